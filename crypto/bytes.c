@@ -1,0 +1,21 @@
+#include "crypto/bytes.h"
+
+#include <openssl/crypto.h>
+
+void hex_encode(char *out, const uint8_t *bytes, size_t size)
+{
+    static const char digits[] = "0123456789abcdef";
+
+    for (size_t i = 0; i < size; i++) {
+        *out++ = digits[bytes[i] >> 4];
+        *out++ = digits[bytes[i] & 0xfU];
+    }
+    *out = '\0';
+}
+
+bool hex_decode(uint8_t *out, size_t size, const char *text)
+{
+    size_t decoded = 0;
+
+    return OPENSSL_hexstr2buf_ex(out, size, &decoded, text, '\0') && decoded == size;
+}

@@ -1,0 +1,35 @@
+/* Byte strings: little-endian fields, hexadecimal, runs of zeros. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline void put_le(uint8_t *out, uint64_t value, size_t width)
+{
+    for (size_t i = 0; i < width; i++)
+        out[i] = (uint8_t)(value >> (8 * i));
+}
+
+static inline uint64_t get_le(const uint8_t *in, size_t width)
+{
+    uint64_t value = 0;
+
+    for (size_t i = 0; i < width; i++)
+        value |= (uint64_t)in[i] << (8 * i);
+    return value;
+}
+
+static inline bool is_all_zero(const uint8_t *bytes, size_t size)
+{
+    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
+/* The room that `size` bytes take in hexadecimal, with the closing NUL. */
+#define HEX_SIZE(size) (2 * (size) + 1)
+
+void hex_encode(char *out, const uint8_t *bytes, size_t size);
+
+/* True if `text` is exactly `size` bytes in hexadecimal. */
+bool hex_decode(uint8_t *out, size_t size, const char *text);

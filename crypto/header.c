@@ -1,0 +1,218 @@
+#include "crypto/header.h"
+
+#include "crypto/block.h"
+#include "crypto/bytes.h"
+#include "crypto/kdf.h"
+#include "crypto/secret.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+
+#define CHECK_BYTES 24
+
+/* Another source's id is this close with a probability of 3e-19. */
+#define MAX_FLIPPED_ID_BITS 16
+
+/* The magic and four bytes of the id: anything shorter could be anyone's file. */
+#define MIN_CUT_HEADER 8
+
+struct stored_copy {
+    uint8_t magic[4];
+    struct id source;
+    uint8_t version[2];
+    uint8_t format[2];
+    struct id file;
+    uint8_t check[CHECK_BYTES]; /* covers all of the above */
+};
+
+#define CHECKED_BYTES offsetof(struct stored_copy, check)
+#define MARK_BYTES    offsetof(struct stored_copy, version)
+
+static_assert(sizeof(struct stored_copy) == HEADER_COPY_BYTES, "the header has no padding");
+
+static const uint8_t magic[] = {0x89, 'M', 'F', 'S'};
+
+int source_id_generate(struct id *source)
+{
+    int err;
+
+    do
+        err = random_bytes(source->bytes, ID_BYTES);
+    while (!err && memchr(source->bytes, 0, ID_BYTES));
+    return err;
+}
+
+/* What the file lacks reads as zeros. */
+static void load_copies(struct stored_copy *copies, const uint8_t *head, size_t size)
+{
+    memset(copies, 0, HEADER_BYTES);
+    memcpy(copies, head, size);
+}
+
+static bool resembles(const struct id *found, const struct id *source)
+{
+    int flipped = 0;
+
+    for (size_t i = 0; i < ID_BYTES; i++)
+        flipped += __builtin_popcount(found->bytes[i] ^ source->bytes[i]);
+    return flipped <= MAX_FLIPPED_ID_BITS;
+}
+
+static bool starts_with_mark(const uint8_t *head, size_t size, const struct id *source)
+{
+    return size >= sizeof(magic) && memcmp(head, magic, sizeof(magic)) == 0 &&
+           memcmp(head + sizeof(magic), source->bytes, size - sizeof(magic)) == 0;
+}
+
+bool header_is_claimed(const uint8_t *head, size_t size, const struct id *source)
+{
+    struct stored_copy copies[2];
+
+    if (size >= MIN_CUT_HEADER && size < MARK_BYTES && starts_with_mark(head, size, source))
+        return true;
+    load_copies(copies, head, size);
+    return resembles(&copies[0].source, source) || resembles(&copies[1].source, source);
+}
+
+/* The check of the formats that have no key: it detects damage, not forgery. */
+static int compute_digest(const struct stored_copy *copy, uint8_t *check)
+{
+    uint8_t digest[EVP_MAX_MD_SIZE];
+
+    if (!EVP_Digest(copy, CHECKED_BYTES, digest, NULL, EVP_sha256(), NULL))
+        return -ENOMEM;
+    memcpy(check, digest, CHECK_BYTES);
+    return 0;
+}
+
+/* One derivation yields check and key, so the check also commits to the key. */
+static int derive(const struct stored_copy *copy, const struct master_key *master, uint8_t *check,
+                  struct file_key **key)
+{
+    const size_t size = CHECK_BYTES + FILE_KEY_BYTES;
+    uint8_t *derived = secret_alloc(size);
+    int err;
+
+    if (!derived)
+        return -ENOMEM;
+    err = kdf_hkdf(derived, size, (struct byte_span){master->bytes, MASTER_KEY_BYTES},
+                   (struct byte_span){copy->file.bytes, ID_BYTES},
+                   (struct byte_span){(const uint8_t *)copy, CHECKED_BYTES});
+    if (!err) {
+        memcpy(check, derived, CHECK_BYTES);
+        *key = file_key_new((enum format)get_le(copy->format, 2), derived + CHECK_BYTES);
+        err = *key ? 0 : -ENOMEM;
+    }
+    secret_free(derived);
+    return err;
+}
+
+static struct header damaged(const char *why)
+{
+    return (struct header){.format = FORMAT_DAMAGED, .damage = why};
+}
+
+static struct header parse_copy(const struct stored_copy *copy, const struct id *source)
+{
+    uint64_t format = get_le(copy->format, 2);
+    uint8_t check[CHECK_BYTES];
+
+    if (!starts_with_mark((const uint8_t *)copy, MARK_BYTES, source))
+        return damaged("the header is damaged");
+    if (get_le(copy->version, 2) != FORMAT_VERSION || format == FORMAT_PLAIN ||
+        format >= FORMAT_DAMAGED)
+        return damaged("the header is damaged, or from a later version of measfs");
+    if (!format_is_encrypted((enum format)format) &&
+        (compute_digest(copy, check) != 0 || memcmp(check, copy->check, CHECK_BYTES) != 0))
+        return damaged("the header's checksum is wrong");
+    return (struct header){.format = (enum format)format, .file = copy->file};
+}
+
+struct header header_parse(const uint8_t *head, size_t size, const struct id *source)
+{
+    struct stored_copy copies[2];
+    struct header first, second;
+
+    if (!header_is_claimed(head, size, source))
+        return (struct header){.format = FORMAT_PLAIN};
+
+    load_copies(copies, head, size);
+    first = parse_copy(&copies[0], source);
+    second = parse_copy(&copies[1], source);
+
+    /* The last steps of converting a tiny file leave only one copy standing. */
+    if (first.format == FORMAT_CONVERTING)
+        return first;
+    if (second.format == FORMAT_CONVERTING)
+        return second;
+    if (size < HEADER_BYTES)
+        return damaged("the header is cut short");
+    if (memcmp(&copies[0], &copies[1], HEADER_COPY_BYTES) != 0)
+        return damaged("the header's two copies differ");
+    return first;
+}
+
+int header_build(uint8_t *out, const struct header *header, const struct id *source,
+                 const struct master_key *master, struct file_key **key)
+{
+    struct stored_copy copy = {.source = *source, .file = header->file};
+    int err;
+
+    memcpy(copy.magic, magic, sizeof(magic));
+    put_le(copy.version, FORMAT_VERSION, 2);
+    put_le(copy.format, header->format, 2);
+    *key = NULL;
+    if (format_is_encrypted(header->format))
+        err = derive(&copy, master, copy.check, key);
+    else
+        err = compute_digest(&copy, copy.check);
+    memcpy(out, &copy, HEADER_COPY_BYTES);
+    memcpy(out + HEADER_COPY_BYTES, &copy, HEADER_COPY_BYTES);
+    return err;
+}
+
+int header_unlock(const uint8_t *head, const struct master_key *master, struct file_key **key)
+{
+    struct stored_copy copy;
+    uint8_t check[CHECK_BYTES];
+    int err;
+
+    memcpy(&copy, head, sizeof(copy));
+    err = derive(&copy, master, check, key);
+    if (!err && CRYPTO_memcmp(check, copy.check, CHECK_BYTES) != 0) {
+        file_key_free(*key);
+        *key = NULL;
+        err = -EBADMSG;
+    }
+    return err;
+}
+
+static bool is_authentic(const struct stored_copy *copy, const struct id *source,
+                         const struct master_key *master)
+{
+    enum format format = parse_copy(copy, source).format;
+    struct file_key *key;
+
+    if (!format_is_encrypted(format))
+        return format == FORMAT_VERBATIM;
+    if (!master || header_unlock((const uint8_t *)copy, master, &key) != 0)
+        return false;
+    file_key_free(key);
+    return true;
+}
+
+bool header_salvage(uint8_t *head, const struct id *source, const struct master_key *master)
+{
+    struct stored_copy copies[2];
+
+    load_copies(copies, head, HEADER_BYTES);
+    for (size_t i = 0; i < 2; i++) {
+        if (is_authentic(&copies[i], source, master)) {
+            memcpy(head + (1 - i) * HEADER_COPY_BYTES, &copies[i], HEADER_COPY_BYTES);
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,135 @@
+#include "crypto/keystore.h"
+
+#include "crypto/secret.h"
+
+#include <errno.h>
+#include <openssl/evp.h>
+#include <string.h>
+
+#define WRAPPING_KEY_BYTES 32
+
+/* 64 MiB, twice over: a few tenths of a second, and within the daemon's memory budget. */
+static const struct scrypt_cost default_cost = {.n = 65536, .r = 8, .p = 2};
+
+const char *slot_kind_name(enum slot_kind kind)
+{
+    static const char *const names[SLOT_KINDS] = {"passphrase", "keyfile", "default"};
+
+    return names[kind];
+}
+
+int keystore_generate(struct keystore *store, struct master_key *master)
+{
+    int err;
+
+    *store = (struct keystore){0};
+    err = source_id_generate(&store->source);
+    return err ? err : random_bytes(master->bytes, MASTER_KEY_BYTES);
+}
+
+/* Binds the slot to the source id, so that a store with a damaged id opens nothing. */
+static int derive_wrapping_key(uint8_t *key, const struct id *source, const struct key_slot *slot,
+                               struct byte_span secret)
+{
+    const struct byte_span salt = {slot->salt, SLOT_SALT_BYTES};
+    uint8_t *stretched = key + WRAPPING_KEY_BYTES;
+
+    if (slot->kind == SLOT_PASSPHRASE) {
+        int err = kdf_scrypt(stretched, WRAPPING_KEY_BYTES, secret, salt, slot->cost);
+
+        if (err)
+            return err;
+        secret = (struct byte_span){stretched, WRAPPING_KEY_BYTES};
+    }
+    return kdf_hkdf(key, WRAPPING_KEY_BYTES, secret, salt,
+                    (struct byte_span){source->bytes, ID_BYTES});
+}
+
+/* AES key wrap (RFC 3394) in either direction. `out` needs room for SLOT_WRAPPED_BYTES. */
+static int run_key_wrap(const uint8_t *key, bool wrap, const uint8_t *in, uint8_t *out)
+{
+    EVP_CIPHER *cipher = EVP_CIPHER_fetch(NULL, "AES-256-WRAP", NULL);
+    EVP_CIPHER_CTX *evp;
+    int written, err = 0;
+
+    secret_scope_begin();
+    evp = EVP_CIPHER_CTX_new();
+    if (!cipher || !evp || !EVP_CipherInit_ex2(evp, cipher, key, NULL, wrap, NULL))
+        err = -ENOMEM;
+    secret_scope_end();
+    if (!err &&
+        EVP_CipherUpdate(evp, out, &written, in, wrap ? MASTER_KEY_BYTES : SLOT_WRAPPED_BYTES) <= 0)
+        err = -EKEYREJECTED;
+    EVP_CIPHER_CTX_free(evp);
+    EVP_CIPHER_free(cipher);
+    return err;
+}
+
+static int run_slot(const struct id *source, const struct key_slot *slot, struct byte_span secret,
+                    bool wrap, const uint8_t *in, uint8_t *out)
+{
+    struct {
+        uint8_t keys[2 * WRAPPING_KEY_BYTES];
+        uint8_t result[SLOT_WRAPPED_BYTES];
+    } *work = secret_alloc(sizeof(*work));
+    int err;
+
+    if (!work)
+        return -ENOMEM;
+    err = derive_wrapping_key(work->keys, source, slot, secret);
+    if (!err)
+        err = run_key_wrap(work->keys, wrap, in, work->result);
+    if (!err)
+        memcpy(out, work->result, wrap ? SLOT_WRAPPED_BYTES : MASTER_KEY_BYTES);
+    secret_free(work);
+    return err;
+}
+
+int keystore_add_slot(struct keystore *store, enum slot_kind kind, struct byte_span secret,
+                      const struct master_key *master)
+{
+    struct key_slot slot = {.id = store->next_slot_id, .kind = kind, .cost = default_cost};
+    int err;
+
+    if (store->slot_count == KEYSTORE_MAX_SLOTS || slot.id >= KEYSTORE_MAX_SLOT_ID)
+        return -ENOSPC;
+    err = random_bytes(slot.salt, SLOT_SALT_BYTES);
+    if (!err)
+        err = run_slot(&store->source, &slot, secret, true, master->bytes, slot.wrapped);
+    if (err)
+        return err;
+    store->slots[store->slot_count++] = slot;
+    store->next_slot_id++;
+    return (int)slot.id;
+}
+
+int keystore_remove_slot(struct keystore *store, unsigned id)
+{
+    for (size_t i = 0; i < store->slot_count; i++) {
+        if (store->slots[i].id != id)
+            continue;
+        if (store->slot_count == 1)
+            return -EPERM;
+        store->slot_count--;
+        memmove(&store->slots[i], &store->slots[i + 1],
+                (store->slot_count - i) * sizeof(store->slots[0]));
+        return 0;
+    }
+    return -ENOENT;
+}
+
+int keystore_unlock(const struct keystore *store, enum slot_kind kind, struct byte_span secret,
+                    struct master_key *master)
+{
+    for (size_t i = 0; i < store->slot_count; i++) {
+        const struct key_slot *slot = &store->slots[i];
+        int err;
+
+        if ((slot->kind == SLOT_PASSPHRASE) != (kind == SLOT_PASSPHRASE))
+            continue;
+        err = run_slot(&store->source, slot, secret, false, slot->wrapped, master->bytes);
+        if (err != -EKEYREJECTED)
+            return err ? err : (int)slot->id;
+    }
+    return -EKEYREJECTED;
+}

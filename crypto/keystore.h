@@ -1,0 +1,59 @@
+/* Key slots: each holds the source's master key, wrapped by one passphrase or key file. */
+#pragma once
+
+#include "crypto/header.h"
+#include "crypto/kdf.h"
+
+#define KEYSTORE_MAX_SLOTS   32
+#define KEYSTORE_MAX_BYTES   65536
+#define KEYSTORE_MAX_SLOT_ID 1000000
+#define SLOT_SALT_BYTES      32
+#define SLOT_WRAPPED_BYTES   (MASTER_KEY_BYTES + 8)
+
+enum slot_kind {
+    SLOT_PASSPHRASE,
+    SLOT_KEYFILE,
+    SLOT_DEFAULT, /* a key file that measfs made and finds by itself */
+    SLOT_KINDS,
+};
+
+struct key_slot {
+    unsigned id;
+    enum slot_kind kind;
+    struct scrypt_cost cost; /* SLOT_PASSPHRASE only */
+    uint8_t salt[SLOT_SALT_BYTES];
+    uint8_t wrapped[SLOT_WRAPPED_BYTES];
+};
+
+struct keystore {
+    struct id source;
+    unsigned next_slot_id; /* ids are not reused, so a repeated removal cannot hit a new slot */
+    size_t slot_count;
+    struct key_slot slots[KEYSTORE_MAX_SLOTS];
+};
+
+const char *slot_kind_name(enum slot_kind kind);
+
+/* Makes a store without slots, with a random source id and master key. */
+int keystore_generate(struct keystore *store, struct master_key *master);
+
+/* Returns the new slot's id, -ENOSPC if the store is full, or another negative errno. */
+int keystore_add_slot(struct keystore *store, enum slot_kind kind, struct byte_span secret,
+                      const struct master_key *master);
+
+/* Returns -ENOENT for an unknown slot and -EPERM for the last one. */
+int keystore_remove_slot(struct keystore *store, unsigned id);
+
+/*
+ * Returns the id of the slot that `secret` opens, or -EKEYREJECTED. The default key is a key file
+ * like any other, so a copy of it can be given as one.
+ */
+int keystore_unlock(const struct keystore *store, enum slot_kind kind, struct byte_span secret,
+                    struct master_key *master);
+
+/* The store as JSON text, to be freed; NULL without memory. */
+char *keystore_to_json(const struct keystore *store);
+
+/* Returns 0, or -EINVAL with the cause in `why`. */
+int keystore_from_json(struct keystore *store, const char *text, size_t size, char *why,
+                       size_t why_size);

@@ -1,0 +1,20 @@
+crypto_deps = [jansson, libcrypto, threads]
+crypto = declare_dependency(
+  link_with: static_library(
+    'measfs-crypto',
+    files(
+      'block.c',
+      'bytes.c',
+      'header.c',
+      'kdf.c',
+      'keystore.c',
+      'keystore_json.c',
+      'layout.c',
+      'secret.c',
+    ),
+    include_directories: root,
+    dependencies: crypto_deps,
+  ),
+  include_directories: root,
+  dependencies: crypto_deps,
+)

@@ -1,0 +1,113 @@
+#include "crypto/secret.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <openssl/rand.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+/* Half of the usual RLIMIT_MEMLOCK. An open encrypted file takes 128 bytes of it. */
+#define HEAP_SIZE      ((size_t)4 << 20)
+#define HEAP_MIN_CHUNK 32
+
+/* What CRYPTO_secure_malloc_init() returns when the heap works but is not fully protected. */
+#define HEAP_UNPROTECTED 2
+
+static bool heap_is_locked;
+static _Thread_local bool in_secret_scope;
+
+void *secret_alloc(size_t size)
+{
+    /* libcrypto allocates to report a full heap; that must not come back here. */
+    bool was_in_scope = in_secret_scope;
+    void *secret;
+
+    in_secret_scope = false;
+    secret = OPENSSL_secure_zalloc(size);
+    in_secret_scope = was_in_scope;
+    return secret;
+}
+
+void secret_free(void *secret)
+{
+    if (secret)
+        OPENSSL_secure_free(secret);
+}
+
+static void *hooked_malloc(size_t size, const char *file, int line)
+{
+    if (size == 0)
+        return NULL;
+    return in_secret_scope ? secret_alloc(size) : malloc(size);
+}
+
+static void hooked_free(void *memory, const char *file, int line)
+{
+    if (CRYPTO_secure_allocated(memory))
+        secret_free(memory);
+    else
+        free(memory);
+}
+
+static void *hooked_realloc(void *memory, size_t size, const char *file, int line)
+{
+    void *moved;
+
+    if (!memory)
+        return hooked_malloc(size, file, line);
+    if (size == 0) {
+        hooked_free(memory, file, line);
+        return NULL;
+    }
+    if (!CRYPTO_secure_allocated(memory))
+        return realloc(memory, size);
+
+    moved = secret_alloc(size);
+    if (moved) {
+        size_t old_size = CRYPTO_secure_actual_size(memory);
+
+        memcpy(moved, memory, MIN(size, old_size));
+        secret_free(memory);
+    }
+    return moved;
+}
+
+int secret_init(void)
+{
+    int status;
+
+    if (prctl(PR_SET_DUMPABLE, 0) != 0)
+        return -errno;
+    if (!CRYPTO_set_mem_functions(hooked_malloc, hooked_realloc, hooked_free))
+        return -EALREADY;
+    /* libcrypto's clean-up at exit dismantles the secure heap before it has freed everything. */
+    if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL))
+        return -ENOMEM;
+    status = CRYPTO_secure_malloc_init(HEAP_SIZE, HEAP_MIN_CHUNK);
+    if (status == 0)
+        return -ENOMEM;
+    heap_is_locked = status != HEAP_UNPROTECTED;
+    return 0;
+}
+
+bool secret_memory_is_locked(void)
+{
+    return heap_is_locked;
+}
+
+void secret_scope_begin(void)
+{
+    in_secret_scope = true;
+}
+
+void secret_scope_end(void)
+{
+    in_secret_scope = false;
+}
+
+int random_bytes(void *out, size_t size)
+{
+    return RAND_bytes(out, (int)size) == 1 ? 0 : -EIO;
+}

@@ -1,0 +1,264 @@
+#include "fs/backing/data.h"
+
+#include "crypto/bytes.h"
+#include "fs/backing/calls.h"
+#include "fs/backing/engine.h"
+#include "fs/util/scratch.h"
+#include "prof/span.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#define PAGE ((size_t)IO_ALIGNMENT)
+
+static const struct engine *engine = &sync_engine;
+static char engine_note[128];
+
+int backing_choose_engine(enum io_engine choice, bool direct)
+{
+    int refusal = choice == IO_SYNC ? 0 : uring_engine.thread_setup();
+    bool wants_uring = choice == IO_URING || (choice == IO_AUTO && direct);
+
+    uring_engine.thread_cleanup();
+    engine = wants_uring && !refusal ? &uring_engine : &sync_engine;
+    engine_note[0] = '\0';
+    if (choice != IO_AUTO)
+        return refusal;
+
+    if (refusal)
+        snprintf(engine_note, sizeof(engine_note),
+                 "io=auto fell back to sync: io_uring is unavailable (%s)", strerror(-refusal));
+    else
+        snprintf(engine_note, sizeof(engine_note),
+                 "io=auto uses io_uring only with backing_direct");
+    return 0;
+}
+
+const char *backing_engine_name(void)
+{
+    return engine->name;
+}
+
+const char *backing_engine_note(void)
+{
+    return engine_note[0] ? engine_note : NULL;
+}
+
+void backing_thread_cleanup(void)
+{
+    engine->thread_cleanup();
+}
+
+void backing_file_close(struct backing_file *file)
+{
+    backing_close(file->direct_fd);
+    backing_close(file->fd);
+    *file = NO_BACKING_FILE;
+}
+
+static void run(const struct backing_file *file, struct transfer *batch, size_t count)
+{
+    uint64_t started = prof_enter();
+
+    engine->run(batch, count);
+    prof_leave(PROF_BACKING, started);
+    for (size_t i = 0; i < count; i++)
+        if (batch[i].result > 0 && !file->is_bookkeeping)
+            prof_span.backing_bytes += (uint64_t)batch[i].result;
+}
+
+static struct transfer read_of(int fd, void *into, size_t length, uint64_t offset)
+{
+    return (struct transfer){
+        .kind = TRANSFER_READ, .fd = fd, .into = into, .length = length, .offset = offset};
+}
+
+static ssize_t read_fully(const struct backing_file *file, int fd, uint8_t *into, size_t length,
+                          uint64_t offset)
+{
+    size_t done = 0;
+
+    while (done < length) {
+        struct transfer read = read_of(fd, into + done, length - done, offset + done);
+
+        run(file, &read, 1);
+        if (read.result < 0)
+            return read.result;
+        done += (size_t)read.result;
+        /* O_DIRECT stops inside a page only at the end, and could not go on from there. */
+        if (read.result == 0 || (fd == file->direct_fd && done % PAGE))
+            break;
+    }
+    return (ssize_t)done;
+}
+
+static int write_fully(const struct backing_file *file, int fd, const uint8_t *from, size_t length,
+                       uint64_t offset, size_t *written)
+{
+    for (*written = 0; *written < length;) {
+        struct transfer write = {.kind = TRANSFER_WRITE,
+                                 .fd = fd,
+                                 .from = from + *written,
+                                 .length = length - *written,
+                                 .offset = offset + *written};
+
+        run(file, &write, 1);
+        if (write.result <= 0)
+            return write.result ? (int)write.result : -EIO;
+        *written += (size_t)write.result;
+    }
+    return 0;
+}
+
+static bool is_aligned(const void *buffer, size_t length, uint64_t offset)
+{
+    return ((uintptr_t)buffer | length | offset) % PAGE == 0;
+}
+
+static ssize_t read_widened(const struct backing_file *file, void *into, size_t length,
+                            uint64_t offset)
+{
+    uint8_t *pages = scratch(SCRATCH_ALIGNED);
+    size_t lead = offset % PAGE;
+    ssize_t got;
+
+    if (!pages)
+        return -ENOMEM;
+    got = read_fully(file, file->direct_fd, pages, roundup(lead + length, PAGE), offset - lead);
+    if (got <= (ssize_t)lead)
+        return MIN(got, 0);
+    length = MIN(length, (size_t)got - lead);
+    memcpy(into, pages + lead, length);
+    return (ssize_t)length;
+}
+
+ssize_t backing_read(const struct backing_file *file, void *into, size_t length, uint64_t offset)
+{
+    if (file->direct_fd < 0)
+        return read_fully(file, file->fd, into, length, offset);
+    if (is_aligned(into, length, offset))
+        return read_fully(file, file->direct_fd, into, length, offset);
+    return read_widened(file, into, length, offset);
+}
+
+/*
+ * Writes a piece of the file's unfinished last page. O_DIRECT would have to write the whole page
+ * and cut the file back, and a crash between the two would leave it too long.
+ */
+static int write_last_piece(const struct backing_file *file, const uint8_t *from, size_t length,
+                            uint64_t offset, uint64_t file_size, size_t *written)
+{
+    int err;
+
+    if (file_size <= offset && is_all_zero(from, length)) {
+        err = backing_fallocate(file->fd, 0, offset, length);
+        *written = err ? 0 : length;
+        if (err != -EOPNOTSUPP)
+            return err;
+    }
+    err = write_fully(file, file->fd, from, length, offset, written);
+    return err ? err : backing_evict(file->fd, offset - offset % PAGE, PAGE);
+}
+
+/* Fills the first and the last of `size` bytes of pages from the file, as far as asked. */
+static int read_edges(const struct backing_file *file, uint8_t *pages, size_t size, uint64_t start,
+                      bool first, bool last)
+{
+    struct transfer edges[2];
+    size_t count = 0;
+
+    if (first)
+        edges[count++] = read_of(file->direct_fd, pages, PAGE, start);
+    if (last && !(first && size == PAGE))
+        edges[count++] = read_of(file->direct_fd, pages + size - PAGE, PAGE, start + size - PAGE);
+    if (count)
+        run(file, edges, count);
+    for (size_t i = 0; i < count; i++) {
+        if (edges[i].result < 0)
+            return (int)edges[i].result;
+        memset((uint8_t *)edges[i].into + edges[i].result, 0, PAGE - (size_t)edges[i].result);
+    }
+    return 0;
+}
+
+static int write_widened(const struct backing_file *file, const uint8_t *from, size_t length,
+                         uint64_t offset, size_t *written)
+{
+    uint8_t *pages = scratch(SCRATCH_ALIGNED);
+    size_t lead = offset % PAGE;
+    size_t size = roundup(lead + length, PAGE);
+    size_t done = 0;
+    int err;
+
+    if (!pages)
+        return -ENOMEM;
+    err = read_edges(file, pages, size, offset - lead, lead != 0, lead + length != size);
+    if (!err) {
+        memcpy(pages + lead, from, length);
+        err = write_fully(file, file->direct_fd, pages, size, offset - lead, &done);
+    }
+    *written = done > lead ? MIN(done - lead, length) : 0;
+    return err;
+}
+
+static int write_direct(const struct backing_file *file, const uint8_t *from, size_t length,
+                        uint64_t offset, size_t *written)
+{
+    size_t piece = MIN((offset + length) % PAGE, length);
+    struct backing_stat attr = {0};
+    size_t piece_written = 0;
+    int err = piece ? backing_stat(file->fd, "", &attr) : 0;
+
+    *written = 0;
+    if (err)
+        return err;
+    if ((uint64_t)attr.st.st_size >= roundup(offset + length, PAGE))
+        piece = 0;
+    length -= piece;
+
+    if (is_aligned(from, length, offset))
+        err = write_fully(file, file->direct_fd, from, length, offset, written);
+    else if (length)
+        err = write_widened(file, from, length, offset, written);
+    if (!err && piece)
+        err = write_last_piece(file, from + length, piece, offset + length,
+                               (uint64_t)attr.st.st_size, &piece_written);
+    *written += piece_written;
+    return err;
+}
+
+int backing_write(const struct backing_file *file, const void *from, size_t length, uint64_t offset,
+                  size_t *written)
+{
+    size_t ignored;
+
+    if (!written)
+        written = &ignored;
+    if (file->direct_fd < 0)
+        return write_fully(file, file->fd, from, length, offset, written);
+    return write_direct(file, from, length, offset, written);
+}
+
+int backing_zero(const struct backing_file *file, uint64_t offset, uint64_t length)
+{
+    static const uint8_t zeros[16 * PAGE];
+    int err =
+        backing_fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length);
+
+    if (err != -EOPNOTSUPP)
+        return err;
+    err = 0;
+    for (uint64_t done = 0; !err && done < length; done += sizeof(zeros))
+        err = backing_write(file, zeros, MIN(length - done, sizeof(zeros)), offset + done, NULL);
+    return err;
+}
+
+int backing_sync(int open_fd, bool data_only)
+{
+    struct backing_file file = buffered_file(open_fd);
+    struct transfer sync = {.kind = data_only ? TRANSFER_FDATASYNC : TRANSFER_FSYNC, .fd = open_fd};
+
+    run(&file, &sync, 1);
+    return (int)sync.result;
+}

@@ -1,0 +1,63 @@
+/* Directories of the source: listing, walking, and small files read or replaced whole. */
+#pragma once
+
+#include "fs/backing/calls.h"
+
+#include <dirent.h>
+
+/* A deeper tree is refused with -ELOOP: each level holds a descriptor. */
+#define WALK_MAX_DEPTH 512
+
+/* Reads an open directory one entry at a time. Zero it, set `fd`, and it starts at the top. */
+struct listing {
+    int fd;
+    int64_t position; /* the d_off of the entry before the next one */
+    size_t next;
+    size_t filled;
+    _Alignas(struct dirent64) char entries[8192];
+};
+
+/* Yields the next entry without consuming it, or NULL at the end. Returns 0 or a negative errno. */
+int listing_peek(struct listing *listing, const struct dirent64 **entry);
+void listing_advance(struct listing *listing);
+int listing_seek(struct listing *listing, int64_t position);
+
+bool is_dot_or_dotdot(const char *name);
+
+/* A result other than 0 ends the iteration and becomes its result. */
+typedef int name_visitor(void *context, int dir_fd, const char *name);
+
+/* Visits every name in a directory but "." and "..". */
+int tree_each_name(int dir_fd, name_visitor *visit, void *context);
+
+struct walk_entry {
+    const char *path;
+    const char *name;
+    unsigned depth;
+    int fd;    /* O_PATH */
+    int error; /* if not 0, the entry could not be opened or listed, and only `path` is set */
+    struct stat st;
+};
+
+#define WALK_SKIP 1
+
+/* Returns 0 to go on, WALK_SKIP to stay out of a directory, or a negative errno to stop. */
+typedef int walk_visitor(void *context, const struct walk_entry *entry);
+
+/* Visits `fd`, known as `path`, and then all below it, parents first. Follows no symlink. */
+int tree_walk(int fd, const char *path, walk_visitor *visit, void *context);
+
+/* Opens a relative path with O_PATH, following no symlink and refusing "..". */
+int tree_open_path(int dir_fd, const char *path);
+
+/* Opens a subdirectory for reading; with `create`, first makes it, durably and with mode 0700. */
+int tree_open_private_dir(int dir_fd, const char *name, bool create);
+
+/* Returns the file's size, or -EFBIG if it has more than `capacity` bytes. */
+ssize_t tree_read_file(int dir_fd, const char *name, void *into, size_t capacity);
+
+/*
+ * Puts a file of mode 0600 in place, atomically and durably, by way of "NAME.partial". The caller
+ * keeps other writers of that name away. `dir_fd` is open for reading.
+ */
+int tree_replace_file(int dir_fd, const char *name, const void *data, size_t size);

@@ -1,0 +1,43 @@
+/* What a user unlocks a source with, read straight into secret memory. */
+#pragma once
+
+#include "crypto/keystore.h"
+#include "fs/util/error.h"
+
+#define KEYFILE_MIN_BYTES    32
+#define KEYFILE_MAX_BYTES    65536
+#define PASSPHRASE_MAX_BYTES 1024
+
+/* Where to get it. At most one is set. */
+struct credential_spec {
+    const char *keyfile;
+    const char *passfile;
+    const char *passcmd;
+};
+
+struct credential {
+    enum slot_kind kind;
+    size_t size;
+    uint8_t bytes[];
+};
+
+static inline struct byte_span credential_bytes(const struct credential *credential)
+{
+    return (struct byte_span){credential->bytes, credential->size};
+}
+
+/* These return 0 or a negative errno, and yield a credential to be freed. */
+
+/* Yields NULL if `spec` names nothing. */
+int credential_load(const struct credential_spec *spec, struct credential **out,
+                    struct error *error);
+
+/* Asks on the terminal, without echo; with `confirm`, twice. */
+int credential_prompt(const char *question, bool confirm, struct credential **out,
+                      struct error *error);
+
+/* A random key file's contents. */
+int credential_generate(struct credential **out);
+
+bool credential_can_prompt(void);
+void credential_free(struct credential *credential);

@@ -1,0 +1,118 @@
+#include "fs/keys/default_key.h"
+
+#include "crypto/bytes.h"
+#include "fs/backing/data.h"
+#include "fs/backing/tree.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define KEY_NAME_BYTES (HEX_SIZE(ID_BYTES) + sizeof(".key"))
+
+static bool is_absolute(const char *path)
+{
+    return path && path[0] == '/';
+}
+
+void default_key_locate(char directory[PATH_MAX])
+{
+    const int room = PATH_MAX - KEY_NAME_BYTES;
+    const char *data_home = getenv("XDG_DATA_HOME");
+    const char *home = getenv("HOME");
+    int length = room;
+
+    /* A mount from fstab has no HOME. */
+    if (!is_absolute(home)) {
+        const struct passwd *user = getpwuid(geteuid());
+
+        home = user ? user->pw_dir : NULL;
+    }
+    if (is_absolute(data_home))
+        length = snprintf(directory, PATH_MAX, "%s/measfs/keys", data_home);
+    else if (is_absolute(home))
+        length = snprintf(directory, PATH_MAX, "%s/.local/share/measfs/keys", home);
+    if (length >= room)
+        directory[0] = '\0';
+}
+
+static void key_name(char name[KEY_NAME_BYTES], const struct id *source)
+{
+    char hex[HEX_SIZE(ID_BYTES)];
+
+    hex_encode(hex, source->bytes, ID_BYTES);
+    snprintf(name, KEY_NAME_BYTES, "%s.key", hex);
+}
+
+void default_key_path(char path[PATH_MAX], const char *directory, const struct id *source)
+{
+    char name[KEY_NAME_BYTES];
+
+    key_name(name, source);
+    snprintf(path, PATH_MAX, "%s/%s", directory, name);
+}
+
+/* Like mkdir -p, and durable. This is the user's own path, so its symlinks are followed. */
+static int open_made_directory(const char *directory)
+{
+    char path[PATH_MAX];
+    char *rest = path;
+    const char *name;
+    int fd = open("/", O_PATH | O_CLOEXEC);
+
+    snprintf(path, sizeof(path), "%s", directory);
+    if (fd < 0)
+        return -errno;
+    while (fd >= 0 && (name = strsep(&rest, "/"))) {
+        int parent = fd;
+
+        if (!*name)
+            continue;
+        fd = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0 && errno == ENOENT) {
+            int readable = backing_reopen(parent, O_RDONLY);
+
+            fd = readable < 0 ? readable : tree_open_private_dir(readable, name, true);
+            backing_close(readable);
+        } else if (fd < 0) {
+            fd = -errno;
+        }
+        close(parent);
+    }
+    return fd;
+}
+
+static int store_key(const char *directory, const struct id *source, const struct credential *key)
+{
+    char name[KEY_NAME_BYTES];
+    int path_fd = open_made_directory(directory);
+    int dir_fd = path_fd < 0 ? path_fd : backing_reopen(path_fd, O_RDONLY);
+    int err;
+
+    key_name(name, source);
+    err = dir_fd < 0 ? dir_fd : tree_replace_file(dir_fd, name, key->bytes, key->size);
+    backing_close(dir_fd);
+    backing_close(path_fd);
+    return err;
+}
+
+int default_key_create(const char *directory, const struct id *source, struct credential **out,
+                       struct error *error)
+{
+    int err;
+
+    if (!directory[0])
+        return fail(error, -ENOKEY, "no place for the default key: set HOME or XDG_DATA_HOME");
+    err = credential_generate(out);
+    if (err)
+        return fail_errno(error, err, "cannot make a key");
+    err = store_key(directory, source, *out);
+    if (err) {
+        credential_free(*out);
+        *out = NULL;
+        return fail_errno(error, err, "cannot store the default key in %s", directory);
+    }
+    return 0;
+}

@@ -1,0 +1,185 @@
+#include "fs/keys/source.h"
+
+#include "crypto/secret.h"
+#include "fs/backing/tree.h"
+#include "fs/keys/default_key.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+/* umount returns before the daemon has exited, so a remount finds the lock taken for a moment. */
+#define CLAIM_ATTEMPTS   200
+#define CLAIM_PAUSE_NS   10000000
+#define MAX_CONTROL_NAME 64
+
+bool path_is_within(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+
+    return strcmp(directory, "/") == 0 ||
+           (strncmp(path, directory, length) == 0 && (path[length] == '/' || !path[length]));
+}
+
+bool is_valid_control_name(const char *name)
+{
+    return name[0] && strlen(name) <= MAX_CONTROL_NAME && !strchr(name, '/') &&
+           !is_dot_or_dotdot(name);
+}
+
+static int parse_keystore(struct source *source, const char *text, ssize_t size,
+                          struct error *error)
+{
+    char why[256];
+
+    if (size < 0)
+        return fail_errno(error, (int)size, "cannot read %s/%s/" KEYSTORE_NAME, source->path,
+                          source->control_name);
+    if (keystore_from_json(&source->store, text, (size_t)size, why, sizeof(why)) != 0)
+        return fail(error, -EINVAL, "%s/%s/" KEYSTORE_NAME " is unusable: %s", source->path,
+                    source->control_name, why);
+    source->id = source->store.source;
+    source->keyed = true;
+    return 0;
+}
+
+/* In a mount, the control directory stands where the state directory would. */
+static bool state_is_a_control_directory(const struct source *source)
+{
+    struct backing_stat attr;
+
+    return backing_stat(source->state_fd, "stats.json", &attr) == 0 &&
+           backing_stat(source->state_fd, "control", &attr) == 0;
+}
+
+static int load_keystore(struct source *source, struct error *error)
+{
+    char *text;
+    ssize_t size;
+    int err = 0;
+
+    if (source->state_fd < 0)
+        source->state_fd = tree_open_private_dir(source->root_fd, source->control_name, false);
+    if (source->state_fd == -ENOENT)
+        return 0;
+    if (source->state_fd < 0)
+        return fail_errno(error, source->state_fd,
+                          "cannot open %s/%s, where measfs keeps its state", source->path,
+                          source->control_name);
+
+    text = malloc(KEYSTORE_MAX_BYTES);
+    size =
+        text ? tree_read_file(source->state_fd, KEYSTORE_NAME, text, KEYSTORE_MAX_BYTES) : -ENOMEM;
+    if (size != -ENOENT || source->keyed)
+        err = parse_keystore(source, text, size, error);
+    else if (state_is_a_control_directory(source))
+        err = fail(error, -EINVAL,
+                   "%s is a measfs mount, not a source; to stack on it, choose another name for "
+                   "%s with the control option",
+                   source->path, source->control_name);
+    free(text);
+    return err;
+}
+
+int source_open(struct source *source, const char *path, const char *control_name,
+                struct error *error)
+{
+    *source = (struct source){.control_name = control_name, .root_fd = -1, .state_fd = -1};
+    pthread_mutex_init(&source->key_lock, NULL);
+    default_key_locate(source->default_key_dir);
+
+    if (!realpath(path, source->path))
+        return fail_errno(error, -errno, "source %s", path);
+    source->root_fd = backing_open(AT_FDCWD, source->path, O_RDONLY | O_DIRECTORY, 0);
+    if (source->root_fd < 0)
+        return fail_errno(error, source->root_fd, "source %s", path);
+    return load_keystore(source, error);
+}
+
+void source_close(struct source *source)
+{
+    secret_free(source->master);
+    credential_free(source->offered);
+    backing_close(source->state_fd);
+    backing_close(source->root_fd);
+    pthread_mutex_destroy(&source->key_lock);
+}
+
+static int lock_root(const struct source *source, bool exclusive)
+{
+    const struct timespec pause = {.tv_nsec = CLAIM_PAUSE_NS};
+    int err = -EWOULDBLOCK;
+
+    for (int attempt = 0; attempt < CLAIM_ATTEMPTS && err == -EWOULDBLOCK; attempt++) {
+        if (attempt)
+            nanosleep(&pause, NULL);
+        err = backing_flock(source->root_fd, (exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB);
+    }
+    return err;
+}
+
+int source_claim(struct source *source, bool exclusive, struct error *error)
+{
+    int err = lock_root(source, exclusive || source->keyed);
+
+    /* Whoever held the lock may have made the first key meanwhile. */
+    if (!err && !source->keyed) {
+        err = load_keystore(source, error);
+        if (err)
+            return err;
+        if (source->keyed)
+            err = lock_root(source, true);
+    }
+    if (err == -EWOULDBLOCK)
+        return fail(error, -EBUSY,
+                    "%s is in use by a writable mount or a measfs command; encrypted files can "
+                    "have only one writer, or they would be corrupted",
+                    source->path);
+    return err ? fail_errno(error, err, "cannot lock %s", source->path) : 0;
+}
+
+int source_edit_keystore(struct source *source, struct error *error)
+{
+    int err = backing_flock(source->state_fd, LOCK_EX);
+
+    if (err)
+        return fail_errno(error, err, "cannot lock the key store of %s", source->path);
+    return load_keystore(source, error);
+}
+
+/* When root edits a user's key store, the user must still be able to read it. */
+static void keep_owner(const struct source *source)
+{
+    struct backing_stat state;
+    int fd;
+
+    if (backing_stat(source->state_fd, "", &state) != 0 || state.st.st_uid == geteuid())
+        return;
+    fd = backing_open(source->state_fd, KEYSTORE_NAME, O_PATH, 0);
+    if (fd >= 0)
+        backing_chown(fd, state.st.st_uid, state.st.st_gid);
+    backing_close(fd);
+}
+
+int source_save_keystore(struct source *source, struct error *error)
+{
+    char *text = keystore_to_json(&source->store);
+    int err = text ? 0 : -ENOMEM;
+
+    if (!err && !source->keyed) {
+        backing_close(source->state_fd);
+        source->state_fd = tree_open_private_dir(source->root_fd, source->control_name, true);
+        err = source->state_fd < 0 ? source->state_fd : 0;
+    }
+    if (!err)
+        err = tree_replace_file(source->state_fd, KEYSTORE_NAME, text, strlen(text));
+    free(text);
+    if (err)
+        return fail_errno(error, err, "cannot write %s/%s/" KEYSTORE_NAME, source->path,
+                          source->control_name);
+    keep_owner(source);
+    return 0;
+}

@@ -1,0 +1,54 @@
+/* A source directory: its lock, its state directory and its key store. */
+#pragma once
+
+#include "fs/keys/credential.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define DEFAULT_CONTROL_NAME ".measfs"
+#define KEYSTORE_NAME        "keys.json"
+
+struct source {
+    /* Fixed once the source is open. */
+    char path[PATH_MAX];
+    const char *control_name;
+    int root_fd;
+    char default_key_dir[PATH_MAX];
+
+    /* Set at most once, before `keyed` is; read only after seeing it. */
+    atomic_bool keyed;
+    int state_fd;
+    struct id id;
+    struct master_key *master; /* NULL while locked */
+    enum slot_kind unlocked_by;
+
+    pthread_mutex_t key_lock; /* guards making the first key, and the fields below */
+    struct keystore store;
+    struct credential *offered; /* wraps the first key, if one is ever made */
+};
+
+/* Functions with an `error` return 0 or a negative errno. */
+
+/* Opens a directory and reads its key store, if it has one. Always pair with source_close(). */
+int source_open(struct source *source, const char *path, const char *control_name,
+                struct error *error);
+void source_close(struct source *source);
+
+/*
+ * Claims the right to change the source. Claims on a source with keys exclude each other; the
+ * others may coexist unless one is `exclusive`. Gives a mount that is going away time to go.
+ */
+int source_claim(struct source *source, bool exclusive, struct error *error);
+
+/* Keeps others from changing the key store until source_close(), and reads it afresh. */
+int source_edit_keystore(struct source *source, struct error *error);
+
+/* Replaces the stored key store with `source->store`, atomically and durably. */
+int source_save_keystore(struct source *source, struct error *error);
+
+/* Whether `path`, which is absolute and resolved, is `directory` or lies below it. */
+bool path_is_within(const char *path, const char *directory);
+
+/* Whether `name` can stand for the control directory. */
+bool is_valid_control_name(const char *name);

@@ -1,0 +1,190 @@
+#include "fs/keys/unlock.h"
+
+#include "crypto/secret.h"
+#include "fs/backing/calls.h"
+#include "fs/keys/default_key.h"
+#include "fs/util/log.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static bool has_slot(const struct source *source, enum slot_kind kind)
+{
+    for (size_t i = 0; i < source->store.slot_count; i++)
+        if (source->store.slots[i].kind == kind)
+            return true;
+    return false;
+}
+
+static void warn_if_swappable(void)
+{
+    if (!secret_memory_is_locked())
+        log_line(LOG_WARNING, "keys may be swapped out: raise ulimit -l to 4096 or more");
+}
+
+/* Consumes `credential`. `what` names it in an error. */
+static int unlock_with(struct source *source, struct credential *credential, const char *what,
+                       struct error *error)
+{
+    struct master_key *master = secret_alloc(sizeof(*master));
+    int slot = master ? keystore_unlock(&source->store, credential->kind,
+                                        credential_bytes(credential), master)
+                      : -ENOMEM;
+
+    source->unlocked_by = credential->kind;
+    credential_free(credential);
+    if (slot >= 0) {
+        source->master = master;
+        warn_if_swappable();
+        return 0;
+    }
+    secret_free(master);
+    if (slot == -EKEYREJECTED)
+        return fail(error, slot, "wrong %s: it opens no key slot of %s", what, source->path);
+    return fail_errno(error, slot, "cannot unlock %s", source->path);
+}
+
+/* Returns -ENOENT if there is no default key to try. */
+static int unlock_by_default(struct source *source, struct error *error)
+{
+    char path[PATH_MAX], what[PATH_MAX + 16];
+    struct credential *credential;
+    int err;
+
+    if (!has_slot(source, SLOT_DEFAULT) || !source->default_key_dir[0])
+        return -ENOENT;
+    default_key_path(path, source->default_key_dir, &source->id);
+    err = credential_load(&(struct credential_spec){.keyfile = path}, &credential, error);
+    if (err)
+        return err;
+    credential->kind = SLOT_DEFAULT;
+    snprintf(what, sizeof(what), "default key %s", path);
+    return unlock_with(source, credential, what, error);
+}
+
+int source_unlock(struct source *source, const struct credential_spec *spec, struct error *error)
+{
+    struct credential *credential;
+    int err = credential_load(spec, &credential, error);
+
+    if (err || !source->keyed) {
+        source->offered = credential;
+        return err;
+    }
+    if (credential)
+        return unlock_with(source, credential, spec->keyfile ? "key file" : "passphrase", error);
+
+    err = unlock_by_default(source, error);
+    if (err != -ENOENT)
+        return err;
+    if (!has_slot(source, SLOT_PASSPHRASE) || !credential_can_prompt())
+        return 0;
+    err = credential_prompt("Passphrase: ", false, &credential, error);
+    return err ? err : unlock_with(source, credential, "passphrase", error);
+}
+
+/* The default key is stored before the key store that needs it. */
+static int store_first_key(struct source *source, struct master_key *master, struct error *error)
+{
+    struct credential *made = NULL;
+    const struct credential *credential = source->offered;
+    int err = keystore_generate(&source->store, master);
+
+    if (err)
+        return fail_errno(error, err, "cannot make a key");
+    if (!credential) {
+        err = default_key_create(source->default_key_dir, &source->store.source, &made, error);
+        if (err)
+            return err;
+        credential = made;
+    }
+    source->unlocked_by = credential->kind;
+    err = keystore_add_slot(&source->store, credential->kind, credential_bytes(credential), master);
+    credential_free(made);
+    if (err < 0)
+        return fail_errno(error, err, "cannot make a key slot");
+    return source_save_keystore(source, error);
+}
+
+/* Needs the source to itself: another mount would take the new ciphertext for plain files. */
+static int make_first_key(struct source *source, struct error *error)
+{
+    struct master_key *master = secret_alloc(sizeof(*master));
+    int err = master ? source_claim(source, true, error) : fail(error, -ENOMEM, "out of memory");
+
+    if (!err && source->keyed)
+        err = fail(error, -ENOKEY, "%s got its keys elsewhere: mount it again", source->path);
+    else if (!err)
+        err = store_first_key(source, master, error);
+    if (err) {
+        secret_free(master);
+        if (!source->keyed)
+            backing_flock(source->root_fd, LOCK_SH | LOCK_NB);
+        return err;
+    }
+    credential_free(source->offered);
+    source->offered = NULL;
+    source->id = source->store.source;
+    source->master = master;
+    source->keyed = true;
+    return 0;
+}
+
+int source_require_key(struct source *source)
+{
+    int err = 0;
+
+    if (!source->keyed) {
+        pthread_mutex_lock(&source->key_lock);
+        if (!source->keyed) {
+            char note[KEY_NOTE_BYTES];
+            struct error error;
+
+            err = make_first_key(source, &error);
+            if (err) {
+                log_line(LOG_ERR, "%s", error.text);
+            } else {
+                source_describe_key(source, note);
+                log_line(LOG_NOTICE, "made a key for %s: %s", source->path, note);
+                warn_if_swappable();
+            }
+        }
+        pthread_mutex_unlock(&source->key_lock);
+    }
+    if (err)
+        return err;
+    return source->master ? 0 : -ENOKEY;
+}
+
+const char *source_key_state(const struct source *source)
+{
+    if (!source->keyed)
+        return "none";
+    return source->master ? "unlocked" : "locked";
+}
+
+void source_describe_key(const struct source *source, char note[KEY_NOTE_BYTES])
+{
+    char path[PATH_MAX];
+
+    if (!source->keyed) {
+        snprintf(note, KEY_NOTE_BYTES, "none yet: the first encryption makes one");
+    } else if (!source->master) {
+        snprintf(note, KEY_NOTE_BYTES,
+                 "locked: encrypted files cannot be opened; mount with keyfile=, passfile= or "
+                 "passcmd=");
+    } else if (source->unlocked_by == SLOT_DEFAULT) {
+        default_key_path(path, source->default_key_dir, &source->id);
+        snprintf(note, KEY_NOTE_BYTES,
+                 "default key %s needs a backup, as does %s/" KEYSTORE_NAME
+                 " in the source: without both, encrypted files are lost",
+                 path, source->control_name);
+    } else {
+        snprintf(note, KEY_NOTE_BYTES,
+                 "unlocked by a %s; %s/" KEYSTORE_NAME " in the source needs a backup",
+                 source->unlocked_by == SLOT_PASSPHRASE ? "passphrase" : "key file",
+                 source->control_name);
+    }
+}

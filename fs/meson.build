@@ -1,0 +1,35 @@
+# All that reads and writes a source, with or without a mount.
+storage_deps = [crypto, prof, liburing]
+storage = declare_dependency(
+  link_with: static_library(
+    'storage',
+    files(
+      'backing/calls.c',
+      'backing/data.c',
+      'backing/engine_sync.c',
+      'backing/engine_uring.c',
+      'backing/tree.c',
+      'keys/credential.c',
+      'keys/default_key.c',
+      'keys/source.c',
+      'keys/unlock.c',
+      'store/blocks.c',
+      'store/content.c',
+      'store/file_convert.c',
+      'store/file_io.c',
+      'store/file_open.c',
+      'store/holes.c',
+      'store/redo.c',
+      'store/staging.c',
+      'store/store.c',
+      'util/error.c',
+      'util/log.c',
+      'util/range_lock.c',
+      'util/scratch.c',
+      'util/stall.c',
+      'util/text.c',
+    ),
+    dependencies: storage_deps,
+  ),
+  dependencies: storage_deps,
+)

@@ -1,0 +1,411 @@
+#include "fs/store/blocks.h"
+
+#include "crypto/bytes.h"
+#include "fs/backing/calls.h"
+#include "fs/util/scratch.h"
+#include "prof/span.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+/* A block whose old bytes a rewrite needs: to keep some of its content, or to undo a failure. */
+struct edge {
+    uint64_t block;
+    size_t stored_length;
+    uint8_t stored[MAX_STORED_BLOCK];
+    uint8_t content[BLOCK_BYTES];
+};
+
+/* One backing write: adjacent blocks that get new bytes, a new length, or both. */
+struct rewrite {
+    struct content *content;
+    const uint8_t *data;
+    uint64_t offset;
+    size_t length; /* 0 to change only the length of the block at `offset` */
+    uint64_t old_size;
+    uint64_t new_size;
+
+    uint64_t first;
+    uint64_t last;
+    uint8_t *stored;
+    uint64_t stored_offset;
+    size_t stored_length;
+    size_t edge_count;
+    struct edge *edges; /* at most two: the first block, and the last one that existed */
+};
+
+static enum format format_of(const struct content *content)
+{
+    return content->header.format;
+}
+
+static int encode(const struct content *content, uint64_t block, const uint8_t *from, size_t length,
+                  uint8_t *stored)
+{
+    if (content->key)
+        return block_encrypt(content->key, block, from, length, stored);
+    memcpy(stored, from, length);
+    return 0;
+}
+
+static int decode(const struct content *content, uint64_t block, const uint8_t *stored,
+                  size_t length, uint8_t *into)
+{
+    if (content->key)
+        return block_decrypt(content->key, block, stored, length, into);
+    memcpy(into, stored, length);
+    return 0;
+}
+
+static void charge_crypto(const struct content *content, uint64_t started)
+{
+    if (content->key)
+        prof_leave(PROF_CRYPTO, started);
+}
+
+/* The stored bytes of blocks `first` to `last` in a file of `size` bytes. */
+static size_t stored_span(enum format format, uint64_t size, uint64_t first, uint64_t last)
+{
+    return layout_block_offset(format, last) - layout_block_offset(format, first) +
+           layout_stored_block_size(format, block_length(size, last));
+}
+
+ssize_t blocks_read(const struct content *content, uint8_t *into, size_t length, uint64_t offset)
+{
+    const enum format format = format_of(content);
+    const uint64_t size = content->size;
+    uint8_t *stored = scratch(SCRATCH_STORED);
+    uint8_t partial[BLOCK_BYTES];
+    uint64_t first = offset / BLOCK_BYTES, started;
+    size_t span, done = 0;
+    ssize_t got;
+    int err = 0;
+
+    if (offset >= size || length == 0)
+        return 0;
+    if (!stored)
+        return -ENOMEM;
+    length = MIN(length, size - offset);
+    span = stored_span(format, size, first, (offset + length - 1) / BLOCK_BYTES);
+    got = backing_read(content->file, stored, span, layout_block_offset(format, first));
+    if (got != (ssize_t)span)
+        return got < 0 ? got : -EBADMSG;
+
+    started = prof_enter();
+    for (uint64_t block = first; !err && done < length; block++) {
+        size_t whole = block_length(size, block);
+        size_t skip = (offset + done) % BLOCK_BYTES;
+        size_t wanted = MIN(whole - skip, length - done);
+
+        err = decode(content, block, stored, whole, wanted == whole ? into + done : partial);
+        if (!err && wanted != whole)
+            memcpy(into + done, partial + skip, wanted);
+        stored += layout_stored_block_size(format, whole);
+        done += wanted;
+    }
+    charge_crypto(content, started);
+    return err ? err : (ssize_t)length;
+}
+
+static bool changes_size(const struct rewrite *rewrite)
+{
+    return rewrite->new_size != rewrite->old_size;
+}
+
+static bool data_covers(const struct rewrite *rewrite, uint64_t block, size_t length)
+{
+    uint64_t start = block * BLOCK_BYTES;
+
+    return rewrite->offset <= start && start + length <= rewrite->offset + rewrite->length;
+}
+
+/* Reads and decrypts a block if the rewrite keeps some of it, or moves the end of file in it. */
+static int load_edge(struct rewrite *rewrite, uint64_t block)
+{
+    const struct content *content = rewrite->content;
+    const enum format format = format_of(content);
+    size_t old_length = block_length(rewrite->old_size, block);
+    size_t kept = MIN(old_length, block_length(rewrite->new_size, block));
+    bool keeps_content = kept && !data_covers(rewrite, block, kept);
+    bool holds_the_end =
+        changes_size(rewrite) && block == MIN(rewrite->old_size, rewrite->new_size) / BLOCK_BYTES;
+    uint64_t offset = layout_block_offset(format, block), started;
+    struct edge *edge = &rewrite->edges[rewrite->edge_count];
+    ssize_t got;
+    int err;
+
+    if (!keeps_content && !holds_the_end)
+        return 0;
+    rewrite->edge_count++;
+    edge->block = block;
+    edge->stored_length = layout_stored_block_size(format, old_length);
+    if (holds_the_end)
+        edge->stored_length =
+            MIN(layout_stored_size(format, rewrite->old_size) - offset, (uint64_t)MAX_STORED_BLOCK);
+    if (old_length == 0) {
+        memset(edge->stored, 0, edge->stored_length);
+        return 0;
+    }
+
+    got = backing_read(content->file, edge->stored, edge->stored_length, offset);
+    if (got < 0 || (keeps_content && got != (ssize_t)edge->stored_length))
+        return got < 0 ? (int)got : -EBADMSG;
+    edge->stored_length = (size_t)got;
+    if (!keeps_content)
+        return 0;
+    started = prof_enter();
+    err = decode(content, block, edge->stored, old_length, edge->content);
+    charge_crypto(content, started);
+    return err;
+}
+
+static const struct edge *find_edge(const struct rewrite *rewrite, uint64_t block)
+{
+    for (size_t i = 0; i < rewrite->edge_count; i++)
+        if (rewrite->edges[i].block == block)
+            return &rewrite->edges[i];
+    return NULL;
+}
+
+/* The new content of a block that the data covers only in part: old bytes, zeros, then the data. */
+static void merge_block(const struct rewrite *rewrite, uint64_t block, uint8_t *merged)
+{
+    const struct edge *edge = find_edge(rewrite, block);
+    uint64_t start = block * BLOCK_BYTES;
+    uint64_t from = MAX(rewrite->offset, start);
+    uint64_t to = MIN(rewrite->offset + rewrite->length, start + BLOCK_BYTES);
+    size_t kept = edge ? block_length(rewrite->old_size, block) : 0;
+
+    if (kept)
+        memcpy(merged, edge->content, kept);
+    memset(merged + kept, 0, BLOCK_BYTES - kept);
+    if (from < to)
+        memcpy(merged + (from - start), rewrite->data + (from - rewrite->offset), to - from);
+}
+
+static int encode_blocks(const struct rewrite *rewrite)
+{
+    const struct content *content = rewrite->content;
+    uint64_t started = prof_enter();
+    uint8_t merged[BLOCK_BYTES];
+    size_t done = 0;
+    int err = 0;
+
+    for (uint64_t block = rewrite->first; !err && block <= rewrite->last; block++) {
+        size_t length = block_length(rewrite->new_size, block);
+        const uint8_t *from = merged;
+
+        if (length == 0)
+            break;
+        if (data_covers(rewrite, block, length))
+            from = rewrite->data + (block * BLOCK_BYTES - rewrite->offset);
+        else
+            merge_block(rewrite, block, merged);
+        err = encode(content, block, from, length, rewrite->stored + done);
+        done += layout_stored_block_size(format_of(content), length);
+    }
+    charge_crypto(content, started);
+    memset(rewrite->stored + done, 0, rewrite->stored_length - done);
+    return err;
+}
+
+/* Makes whole a block that a failed write left half old and half new, and whose old form is gone.
+ */
+static void mend_torn_block(const struct rewrite *rewrite, uint64_t block, uint64_t torn_at)
+{
+    const struct content *content = rewrite->content;
+    uint64_t start = layout_block_offset(format_of(content), block);
+    size_t rest =
+        start + stored_span(format_of(content), rewrite->old_size, block, block) - torn_at;
+    uint8_t found[MAX_STORED_BLOCK];
+
+    /* If it was a hole, a full disk is the likely cause, and only going back can succeed. */
+    if (backing_read(content->file, found, rest, torn_at) == (ssize_t)rest &&
+        is_all_zero(found, rest))
+        backing_zero(content->file, start, torn_at - start);
+    else
+        backing_write(content->file, rewrite->stored + (torn_at - rewrite->stored_offset), rest,
+                      torn_at, NULL);
+}
+
+/* After a failure: restores the size, and leaves each block wholly old or wholly new. */
+static void undo(const struct rewrite *rewrite, size_t written)
+{
+    const struct content *content = rewrite->content;
+    const enum format format = format_of(content);
+    uint64_t stopped_at = rewrite->stored_offset + written;
+    uint64_t torn = layout_block_at(format, stopped_at);
+
+    if (rewrite->new_size > rewrite->old_size)
+        backing_truncate(content->file->fd, layout_stored_size(format, rewrite->old_size));
+    for (size_t i = 0; i < rewrite->edge_count; i++) {
+        const struct edge *edge = &rewrite->edges[i];
+        uint64_t start = layout_block_offset(format, edge->block);
+
+        if (start < stopped_at)
+            backing_write(content->file, edge->stored, MIN(edge->stored_length, stopped_at - start),
+                          start, NULL);
+    }
+    if (written < rewrite->stored_length && stopped_at != layout_block_offset(format, torn) &&
+        block_length(MIN(rewrite->old_size, rewrite->new_size), torn) && !find_edge(rewrite, torn))
+        mend_torn_block(rewrite, torn, stopped_at);
+}
+
+/* A write within one page happens whole or not at all; so does every XTS unit. */
+static bool could_tear(const struct rewrite *rewrite)
+{
+    if (format_of(rewrite->content) != FORMAT_GCM || rewrite->stored_length == 0)
+        return false;
+    return rewrite->new_size < rewrite->old_size ||
+           rewrite->stored_offset % BLOCK_BYTES + rewrite->stored_length > BLOCK_BYTES;
+}
+
+static struct redo_record *protect(const struct rewrite *rewrite)
+{
+    uint64_t old_blocks = blocks_spanning(rewrite->old_size);
+    uint64_t existing = MIN(old_blocks, rewrite->last + 1) - MIN(old_blocks, rewrite->first);
+    struct redo_write write = {
+        .file = rewrite->content->header.file,
+        .first_block = rewrite->first,
+        .stored = rewrite->stored,
+        .length = rewrite->stored_length,
+        .replacing = MIN(existing * MAX_STORED_BLOCK, rewrite->stored_length),
+    };
+
+    return rewrite->content->redo && could_tear(rewrite)
+               ? redo_begin(rewrite->content->redo, &write)
+               : NULL;
+}
+
+static int store(const struct rewrite *rewrite)
+{
+    struct content *content = rewrite->content;
+    struct redo_record *record = protect(rewrite);
+    size_t written;
+    int err = backing_write(content->file, rewrite->stored, rewrite->stored_length,
+                            rewrite->stored_offset, &written);
+
+    if (!err && rewrite->new_size < rewrite->old_size)
+        err = backing_truncate(content->file->fd, rewrite->stored_offset + rewrite->stored_length);
+    if (err)
+        undo(rewrite, written);
+    else if (changes_size(rewrite))
+        content->size = rewrite->new_size;
+    redo_end(content->redo, record);
+    return err;
+}
+
+/* If the size changes, the new end of file must lie in, or just after, the last block rewritten. */
+static int rewrite_blocks(struct content *content, const uint8_t *data, size_t length,
+                          uint64_t offset, uint64_t old_size, uint64_t new_size)
+{
+    const enum format format = format_of(content);
+    uint8_t *buffer = scratch(SCRATCH_STORED);
+    struct edge edges[2];
+    struct rewrite rewrite = {
+        .content = content,
+        .data = data,
+        .offset = offset,
+        .length = length,
+        .old_size = old_size,
+        .new_size = new_size,
+        .first = offset / BLOCK_BYTES,
+        .last = (offset + MAX(length, 1U) - 1) / BLOCK_BYTES,
+        .edges = edges,
+    };
+    uint64_t last_existing = MIN(rewrite.last, old_size / BLOCK_BYTES);
+    int err;
+
+    if (!buffer)
+        return -ENOMEM;
+    /* A whole page is skipped for the redo header, to keep the blocks aligned for O_DIRECT. */
+    rewrite.stored = buffer + IO_ALIGNMENT;
+    rewrite.stored_offset = layout_block_offset(format, rewrite.first);
+    rewrite.stored_length = changes_size(&rewrite)
+                                ? layout_stored_size(format, new_size) - rewrite.stored_offset
+                                : stored_span(format, new_size, rewrite.first, rewrite.last);
+
+    err = load_edge(&rewrite, rewrite.first);
+    if (!err && last_existing > rewrite.first)
+        err = load_edge(&rewrite, last_existing);
+    if (!err)
+        err = encode_blocks(&rewrite);
+    return err ? err : store(&rewrite);
+}
+
+int blocks_is_hole(const struct content *content, uint64_t block, size_t length)
+{
+    uint8_t stored[MAX_STORED_BLOCK];
+    ssize_t got =
+        backing_read(content->file, stored, length, layout_block_offset(format_of(content), block));
+
+    return got < 0 ? (int)got : is_all_zero(stored, (size_t)got);
+}
+
+static int set_stored_size(struct content *content, uint64_t size)
+{
+    int err = backing_truncate(content->file->fd, layout_stored_size(format_of(content), size));
+
+    if (!err)
+        content->size = size;
+    return err;
+}
+
+/*
+ * A block is stored according to its length, so the one in which the shorter of the two sizes
+ * ends has to be encrypted anew, unless it is a hole. Moves the size as far as that block reaches.
+ */
+static int resize_end_block(struct content *content, uint64_t size)
+{
+    const enum format format = format_of(content);
+    uint64_t shorter = MIN(size, content->size);
+    uint64_t block = shorter / BLOCK_BYTES;
+    int hole;
+
+    if (layout_stored_size(format, shorter) == layout_block_offset(format, block))
+        return 0;
+    hole = blocks_is_hole(content, block, MAX_STORED_BLOCK);
+    if (hole)
+        return MIN(hole, 0);
+    return rewrite_blocks(content, NULL, 0, block * BLOCK_BYTES, content->size,
+                          MIN(size, (block + 1) * BLOCK_BYTES));
+}
+
+static int resize(struct content *content, uint64_t size)
+{
+    int err = size == content->size ? 0 : resize_end_block(content, size);
+
+    return err || size == content->size ? err : set_stored_size(content, size);
+}
+
+int blocks_resize(struct content *content, uint64_t size)
+{
+    uint64_t old_size = content->size;
+    int err;
+
+    if (size > MAX_FILE_SIZE)
+        return -EFBIG;
+    /* Truncating to the same size still counts as a modification. */
+    err = size == old_size ? set_stored_size(content, size) : resize(content, size);
+    if (err)
+        resize(content, old_size);
+    return err;
+}
+
+int blocks_write(struct content *content, const uint8_t *from, size_t length, uint64_t offset)
+{
+    const uint64_t old_size = content->size;
+    const bool leaves_gap = offset / BLOCK_BYTES > old_size / BLOCK_BYTES;
+    uint64_t size;
+    int err;
+
+    if (offset > MAX_FILE_SIZE - length)
+        return -EFBIG;
+    err = leaves_gap ? resize_end_block(content, offset) : 0;
+    size = leaves_gap ? content->size : old_size;
+    if (!err)
+        err = rewrite_blocks(content, from, length, offset, size, MAX(size, offset + length));
+    if (err && leaves_gap)
+        resize(content, old_size);
+    return err;
+}

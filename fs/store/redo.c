@@ -1,0 +1,336 @@
+#include "fs/store/redo.h"
+
+#include "crypto/bytes.h"
+#include "crypto/secret.h"
+#include "fs/backing/tree.h"
+#include "fs/util/scratch.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define REDO_DIR     "redo"
+#define NAME_BYTES   8
+#define STRIDE       MAX_STORED_BLOCK
+#define SECTOR_BYTES 512
+
+struct stored_record {
+    uint8_t magic[8];
+    struct id file;
+    uint8_t first_block[8];
+    uint8_t length[8];
+    uint8_t replacing[8];
+};
+
+static_assert(sizeof(struct stored_record) == REDO_HEADER_BYTES, "the record has no padding");
+
+static const uint8_t magic[8] = "MFSREDO1";
+
+/* One file in REDO_DIR, holding one record at a time. */
+struct redo_record {
+    LIST_ENTRY(redo_record) link;
+    char name[HEX_SIZE(NAME_BYTES)];
+    struct backing_file storage; /* not open for a leftover */
+    struct id file;              /* zero when void */
+};
+
+void redo_init(struct redo *redo, struct source *source)
+{
+    *redo = (struct redo){.source = source, .dir_fd = -1};
+    pthread_mutex_init(&redo->lock, NULL);
+}
+
+static void free_records(const struct redo *redo, struct redo_records *records, bool remove)
+{
+    struct redo_record *next = LIST_FIRST(records);
+
+    while (next) {
+        struct redo_record *record = next;
+
+        next = LIST_NEXT(record, link);
+        if (remove)
+            backing_unlink(redo->dir_fd, record->name, 0);
+        backing_file_close(&record->storage);
+        free(record);
+    }
+    LIST_INIT(records);
+}
+
+void redo_destroy(struct redo *redo)
+{
+    free_records(redo, &redo->idle, true);
+    free_records(redo, &redo->leftovers, false);
+    backing_close(redo->dir_fd);
+    pthread_mutex_destroy(&redo->lock);
+}
+
+/* Needs redo->lock. */
+static struct redo_record *new_record(struct redo *redo)
+{
+    struct redo_record *record;
+    uint8_t name[NAME_BYTES];
+
+    if (redo->dir_fd < 0) {
+        backing_mkdir(redo->source->state_fd, REDO_DIR, S_IRWXU);
+        redo->dir_fd = tree_open_private_dir(redo->source->state_fd, REDO_DIR, false);
+    }
+    if (redo->dir_fd < 0 || random_bytes(name, sizeof(name)) != 0)
+        return NULL;
+    record = calloc(1, sizeof(*record));
+    if (!record)
+        return NULL;
+    hex_encode(record->name, name, sizeof(name));
+    record->storage = bookkeeping_file(
+        backing_open(redo->dir_fd, record->name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR));
+    if (record->storage.fd < 0) {
+        free(record);
+        return NULL;
+    }
+    return record;
+}
+
+struct redo_record *redo_begin(struct redo *redo, const struct redo_write *write)
+{
+    struct stored_record header = {.file = write->file};
+    uint8_t *start = write->stored - sizeof(header);
+    struct redo_record *record;
+
+    pthread_mutex_lock(&redo->lock);
+    record = LIST_FIRST(&redo->idle);
+    if (record)
+        LIST_REMOVE(record, link);
+    else
+        record = new_record(redo);
+    pthread_mutex_unlock(&redo->lock);
+    if (!record)
+        return NULL;
+
+    memcpy(header.magic, magic, sizeof(magic));
+    put_le(header.first_block, write->first_block, 8);
+    put_le(header.length, write->length, 8);
+    put_le(header.replacing, write->replacing, 8);
+    memcpy(start, &header, sizeof(header));
+    record->file = write->file;
+    /* A record that is only partly written is harmless: replay trusts nothing but the tags. */
+    backing_write(&record->storage, start, sizeof(header) + write->replacing, 0, NULL);
+    return record;
+}
+
+/* The record stays valid. Replaying a write that did complete changes nothing. */
+void redo_end(struct redo *redo, struct redo_record *record)
+{
+    if (!record)
+        return;
+    pthread_mutex_lock(&redo->lock);
+    LIST_INSERT_HEAD(&redo->idle, record, link);
+    pthread_mutex_unlock(&redo->lock);
+}
+
+/* Needs redo->lock. */
+static struct redo_record *find(const struct redo_records *records, const struct id *file)
+{
+    struct redo_record *record = LIST_FIRST(records);
+
+    while (record && memcmp(&record->file, file, sizeof(*file)) != 0)
+        record = LIST_NEXT(record, link);
+    return record;
+}
+
+static struct redo_record *take(struct redo *redo, struct redo_records *from, const struct id *file)
+{
+    struct redo_record *record;
+
+    pthread_mutex_lock(&redo->lock);
+    record = find(from, file);
+    if (record)
+        LIST_REMOVE(record, link);
+    pthread_mutex_unlock(&redo->lock);
+    return record;
+}
+
+void redo_forget(struct redo *redo, const struct id *file)
+{
+    static const uint8_t void_magic[sizeof(magic)];
+    struct redo_record *record;
+
+    while ((record = take(redo, &redo->idle, file))) {
+        backing_write(&record->storage, void_magic, sizeof(void_magic), 0, NULL);
+        record->file = (struct id){0};
+        redo_end(redo, record);
+    }
+}
+
+/* Returns how many of the first `size` bytes the record has. */
+static ssize_t read_record(int dir_fd, const char *name, void *into, size_t size)
+{
+    struct backing_file file =
+        bookkeeping_file(backing_open(dir_fd, name, O_RDONLY | O_NONBLOCK, 0));
+    ssize_t got = file.fd < 0 ? file.fd : backing_read(&file, into, size, 0);
+
+    backing_file_close(&file);
+    return got;
+}
+
+static int load_leftover(void *context, int dir_fd, const char *name)
+{
+    struct redo *redo = context;
+    struct stored_record header;
+    struct redo_record *record;
+    ssize_t got;
+
+    if (strlen(name) != sizeof(record->name) - 1)
+        return 0;
+    got = read_record(dir_fd, name, &header, sizeof(header));
+    if (got < 0)
+        return (int)got;
+    if (got != sizeof(header) || memcmp(header.magic, magic, sizeof(magic)) != 0)
+        return backing_unlink(dir_fd, name, 0);
+
+    record = calloc(1, sizeof(*record));
+    if (!record)
+        return -ENOMEM;
+    memcpy(record->name, name, sizeof(record->name));
+    record->storage = NO_BACKING_FILE;
+    record->file = header.file;
+    LIST_INSERT_HEAD(&redo->leftovers, record, link);
+    redo->has_leftovers = true;
+    return 0;
+}
+
+int redo_load(struct redo *redo)
+{
+    redo->dir_fd = tree_open_private_dir(redo->source->state_fd, REDO_DIR, false);
+    if (redo->dir_fd < 0)
+        return redo->dir_fd == -ENOENT ? 0 : redo->dir_fd;
+    return tree_each_name(redo->dir_fd, load_leftover, redo);
+}
+
+bool redo_is_needed(struct redo *redo, const struct id *file)
+{
+    bool needed;
+
+    if (!redo->has_leftovers)
+        return false;
+    pthread_mutex_lock(&redo->lock);
+    needed = find(&redo->leftovers, file) != NULL;
+    pthread_mutex_unlock(&redo->lock);
+    return needed;
+}
+
+static bool is_authentic(const struct file_key *key, uint64_t block, const uint8_t *stored,
+                         size_t length)
+{
+    const size_t overhead = STRIDE - BLOCK_BYTES;
+    uint8_t content[BLOCK_BYTES];
+
+    return length > overhead &&
+           block_decrypt(key, block, stored, length - overhead, content) != -EBADMSG;
+}
+
+/*
+ * Completes one block, and returns 1, if this very write tore it. Writes go front to back, so a
+ * torn block begins with the write's nonce; a stale record cannot bring old data back.
+ */
+static int complete_block(const struct backing_file *file, const struct file_key *key,
+                          uint64_t block, const uint8_t *wanted, size_t length)
+{
+    uint64_t offset = layout_block_offset(FORMAT_GCM, block);
+    size_t certain = MIN((size_t)GCM_NONCE_BYTES, SECTOR_BYTES - offset % SECTOR_BYTES);
+    uint8_t found[STRIDE];
+    ssize_t got = backing_read(file, found, sizeof(found), offset);
+    int err;
+
+    if (got < (ssize_t)certain)
+        return got < 0 ? (int)got : 0;
+    if (!is_authentic(key, block, wanted, length) || memcmp(found, wanted, certain) != 0 ||
+        is_authentic(key, block, found, (size_t)got))
+        return 0;
+    err = backing_write(file, wanted, length, offset, NULL);
+    if (!err && length < (size_t)got)
+        err = backing_truncate(file->fd, offset + length);
+    return err ? err : 1;
+}
+
+/* Cuts off a new last block, and returns 1, if the write stopped inside it. It held no old data. */
+static int drop_cut_block(const struct backing_file *file, const struct file_key *key,
+                          uint64_t new_from, uint64_t new_to)
+{
+    struct backing_stat attr;
+    uint8_t found[STRIDE];
+    uint64_t size, block, offset;
+    ssize_t got;
+    int err = backing_stat(file->fd, "", &attr);
+
+    if (err)
+        return err;
+    size = (uint64_t)attr.st.st_size;
+    if (size <= new_from || size >= new_to || size % SECTOR_BYTES)
+        return 0;
+    block = layout_block_at(FORMAT_GCM, size - 1);
+    offset = layout_block_offset(FORMAT_GCM, block);
+    got = backing_read(file, found, sizeof(found), offset);
+    if (got < 0 || is_authentic(key, block, found, (size_t)got))
+        return got < 0 ? (int)got : 0;
+    err = backing_truncate(file->fd, offset);
+    return err ? err : 1;
+}
+
+static int replay_record(const struct redo *redo, const struct redo_record *record,
+                         const struct backing_file *file, const struct file_key *key)
+{
+    uint8_t *buffer = scratch(SCRATCH_STORED);
+    ssize_t got = buffer ? read_record(redo->dir_fd, record->name, buffer, SCRATCH_BYTES) : -ENOMEM;
+    struct stored_record header;
+    uint64_t first, length, replacing, offset;
+    int mended = 0, result;
+
+    if (got < (ssize_t)sizeof(header))
+        return got < 0 ? (int)got : 0;
+    memcpy(&header, buffer, sizeof(header));
+    first = get_le(header.first_block, 8);
+    length = get_le(header.length, 8);
+    replacing = get_le(header.replacing, 8);
+    if (first > MAX_FILE_SIZE / BLOCK_BYTES || length > SCRATCH_BYTES || replacing > length ||
+        replacing > (size_t)got - sizeof(header))
+        return 0;
+
+    for (size_t at = 0; at < replacing; at += STRIDE) {
+        result = complete_block(file, key, first + at / STRIDE, buffer + sizeof(header) + at,
+                                MIN((size_t)STRIDE, replacing - at));
+        if (result < 0)
+            return result;
+        mended += result;
+    }
+    offset = layout_block_offset(FORMAT_GCM, first);
+    result = drop_cut_block(file, key, offset + replacing, offset + length);
+    return result < 0 ? result : mended + result;
+}
+
+int redo_replay(struct redo *redo, const struct id *id, const struct backing_file *file,
+                const struct file_key *key)
+{
+    struct redo_record *record;
+    int mended = 0;
+
+    while ((record = take(redo, &redo->leftovers, id))) {
+        int result = replay_record(redo, record, file, key);
+        int err = result < 0 ? result : backing_sync(file->fd, true);
+
+        if (err) {
+            pthread_mutex_lock(&redo->lock);
+            LIST_INSERT_HEAD(&redo->leftovers, record, link);
+            pthread_mutex_unlock(&redo->lock);
+            return err;
+        }
+        backing_unlink(redo->dir_fd, record->name, 0);
+        free(record);
+        mended += result;
+    }
+    return mended;
+}
+
+void redo_drop_leftovers(struct redo *redo)
+{
+    free_records(redo, &redo->leftovers, true);
+}

@@ -1,0 +1,50 @@
+/*
+ * Replaces the bytes of a backing file, in place and crash-safely. The new bytes are first written
+ * to an image in the state directory. Then the file gets a marker, a header that says "my bytes
+ * are in that image", and from there on the change can only be completed, which needs no key.
+ * Failures are negative errnos.
+ */
+#pragma once
+
+#include "crypto/header.h"
+#include "fs/backing/calls.h"
+#include "fs/backing/data.h"
+#include "fs/keys/source.h"
+
+#define STAGING_DIR          "convert"
+#define MAX_CAPABILITY_BYTES 32
+
+/* What writing to a file disturbs, and a conversion puts back. */
+struct kept_attrs {
+    bool known;
+    mode_t mode;
+    struct timespec times[2]; /* access, modification */
+    size_t capability_size;
+    uint8_t capability[MAX_CAPABILITY_BYTES];
+};
+
+struct staged {
+    const struct source *source;
+    int dir_fd;
+    struct id id;
+    struct backing_file image;
+    struct kept_attrs attrs;
+};
+
+/* Starts an empty image for the file at `target_fd`. Yields NULL on failure. */
+int staging_begin(const struct source *source, int target_fd, struct staged **out);
+
+/* Makes the image durable, and checks that the target has room to grow to its size. */
+int staging_commit(struct staged *staged, int target_fd);
+
+/* Opens the image that a marker names. -EBADMSG if it is missing. */
+int staging_load(const struct source *source, const struct id *id, struct staged **out);
+
+/* Copies a committed image over its file. After a failure, only repeating this is safe. */
+int staging_install(const struct staged *staged, const struct backing_file *target);
+
+/* Frees `staged`; with `discard`, also deletes the image. Ignores NULL. */
+void staging_close(struct staged *staged, bool discard);
+
+/* After a crash: deletes unfinished images, and installs those whose file is where it was. */
+int staging_recover(const struct source *source);

@@ -1,0 +1,36 @@
+/* A source, opened for the sake of its files' contents: by a mount, or by an offline command. */
+#pragma once
+
+#include "fs/keys/source.h"
+#include "fs/store/redo.h"
+
+struct store {
+    struct source source;
+    struct redo redo;
+    bool read_only;
+    bool direct; /* bypass the page cache below */
+    bool noatime;
+};
+
+struct store_config {
+    const char *path;
+    const char *control_name;
+    struct credential_spec credential;
+    bool read_only;
+    bool direct;
+    bool noatime;
+};
+
+/*
+ * Opens and unlocks a source and, unless read-only, claims it. A source on a read-only filesystem
+ * becomes read-only. Returns 0 or a negative errno; either way, call store_close().
+ */
+int store_open(struct store *store, const struct store_config *config, struct error *error);
+
+/* Cleans up after a crash, as far as is possible without a walk over the whole tree. */
+void store_recover(struct store *store);
+
+void store_close(struct store *store);
+
+/* Releases what this thread holds for reading and writing files. */
+void store_thread_cleanup(void);

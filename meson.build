@@ -1,0 +1,44 @@
+project(
+  'measfs', 'c',
+  version: '0.1.0',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=2', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DFUSE_USE_VERSION=314',
+  '-DMEASFS_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-fstack-protector-strong',
+    '-Wconversion',
+    '-Wdouble-promotion',
+    '-Wduplicated-cond',
+    '-Wformat=2',
+    '-Wimplicit-fallthrough',
+    '-Wlogical-op',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wundef',
+    '-Wvla',
+    '-Wwrite-strings',
+    # Callbacks take what their library passes, and messages may be cut short.
+    '-Wno-unused-parameter',
+    '-Wno-format-truncation',
+  ),
+  language: 'c',
+)
+
+root = include_directories('.')
+threads = dependency('threads')
+libm = cc.find_library('m')
+fuse = dependency('fuse3', version: '>= 3.14', include_type: 'system')
+libcrypto = dependency('libcrypto', version: '>= 3.0', include_type: 'system')
+liburing = dependency('liburing', include_type: 'system')
+jansson = dependency('jansson', include_type: 'system')
+
+subdir('prof')
+subdir('crypto')
+subdir('fs')

@@ -1,0 +1,34 @@
+#include "prof/histogram.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+void histogram_merge(struct histogram *into, const struct histogram *from)
+{
+    if (from->count == 0)
+        return;
+    into->min_ns = into->count ? MIN(into->min_ns, from->min_ns) : from->min_ns;
+    into->max_ns = MAX(into->max_ns, from->max_ns);
+    into->count += from->count;
+    into->sum_ns += from->sum_ns;
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+        into->buckets[i] += from->buckets[i];
+}
+
+uint64_t histogram_percentile(const struct histogram *histogram, double fraction)
+{
+    double rank = fmax(1.0, ceil(fraction * (double)histogram->count));
+
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        double samples = (double)histogram->buckets[i];
+
+        if (rank <= samples) {
+            uint64_t low = MAX(i ? UINT64_C(1) << i : 0, histogram->min_ns);
+            uint64_t high = MIN(UINT64_MAX >> (63 - i), histogram->max_ns);
+
+            return low + (uint64_t)((double)(high - low) * (rank - 0.5) / samples);
+        }
+        rank -= samples;
+    }
+    return histogram->max_ns;
+}

@@ -1,0 +1,28 @@
+/* Latency distributions in powers of two. */
+#pragma once
+
+#include <stdint.h>
+
+#define HISTOGRAM_BUCKETS 64
+
+/* Bucket i counts times in [2^i, 2^(i+1)) ns; bucket 0 also holds 0. All zero is empty. */
+struct histogram {
+    uint64_t count;
+    uint64_t sum_ns;
+    uint64_t min_ns;
+    uint64_t max_ns;
+    uint64_t buckets[HISTOGRAM_BUCKETS];
+};
+
+static inline unsigned histogram_bucket(uint64_t ns)
+{
+    return 63U - (unsigned)__builtin_clzll(ns | 1U);
+}
+
+void histogram_merge(struct histogram *into, const struct histogram *from);
+
+/*
+ * Estimates the time that `fraction` of the samples do not exceed, by interpolating inside the
+ * bucket that holds it. The true value is in the same bucket. An empty histogram gives 0.
+ */
+uint64_t histogram_percentile(const struct histogram *histogram, double fraction);

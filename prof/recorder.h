@@ -1,0 +1,43 @@
+/*
+ * Collects spans. Each thread records into a shard of its own, with no lock, no allocation and no
+ * store to a shared cache line; a snapshot merges the shards.
+ */
+#pragma once
+
+#include "prof/snapshot.h"
+#include "prof/span.h"
+
+struct prof_recorder;
+struct prof_shard;
+
+/* NULL when out of memory. */
+struct prof_recorder *prof_recorder_new(bool enabled);
+void prof_recorder_free(struct prof_recorder *recorder);
+
+/* A shard lives as long as its recorder and serves one thread at a time. NULL without memory. */
+struct prof_shard *prof_shard_new(struct prof_recorder *recorder);
+
+/* Opens this thread's span for a request whose receipt began at `started` and has just ended. */
+void prof_begin(struct prof_shard *shard, unsigned op, uint64_t started);
+
+/*
+ * Call just before replying. The span is recorded after the reply, so the caller could otherwise
+ * take a snapshot that misses a request it has seen complete; snapshots wait for prof_end().
+ * A request that is never answered gets no round trip added.
+ */
+void prof_replying(void);
+
+/* Records and closes this thread's span. */
+void prof_end(void);
+
+void prof_set_enabled(struct prof_recorder *recorder, bool enabled);
+bool prof_is_enabled(const struct prof_recorder *recorder);
+
+/* Sets the part of a request's journey that the daemon cannot time. */
+void prof_set_round_trip(struct prof_recorder *recorder, uint64_t ns);
+
+/* Forgets everything, requests now in progress included. */
+void prof_reset(struct prof_recorder *recorder);
+
+/* Fills all of `snapshot` but its setup. */
+void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *snapshot);
