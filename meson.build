@@ -42,3 +42,5 @@ jansson = dependency('jansson', include_type: 'system')
 subdir('prof')
 subdir('crypto')
 subdir('fs')
+
+mount_measfs = executable('mount.measfs', mount_main, dependencies: filesystem, install: true)

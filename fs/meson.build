@@ -33,3 +33,41 @@ storage = declare_dependency(
   ),
   dependencies: storage_deps,
 )
+
+# The filesystem, but for its main(): the tests link it in other ways.
+filesystem_deps = [storage, fuse]
+filesystem = declare_dependency(
+  link_with: static_library(
+    'filesystem',
+    files(
+      'control/commands.c',
+      'control/control.c',
+      'control/files.c',
+      'inode/descriptor.c',
+      'inode/node_file.c',
+      'inode/numbers.c',
+      'inode/table.c',
+      'mount/background.c',
+      'mount/calibration.c',
+      'mount/daemon.c',
+      'mount/loop.c',
+      'mount/options.c',
+      'mount/session.c',
+      'mount/visitor.c',
+      'ops/attrs.c',
+      'ops/caller.c',
+      'ops/create.c',
+      'ops/data.c',
+      'ops/dirs.c',
+      'ops/names.c',
+      'ops/ops.c',
+      'ops/policy.c',
+      'ops/request.c',
+      'ops/switch.c',
+      'ops/xattr.c',
+    ),
+    dependencies: filesystem_deps,
+  ),
+  dependencies: filesystem_deps,
+)
+mount_main = files('mount/main.c')

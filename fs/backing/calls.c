@@ -4,10 +4,12 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -23,6 +25,9 @@ static _Thread_local uint64_t call_started;
  */
 static pthread_mutex_t mode_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint loans;
+
+static dev_t own_device;   /* of the mount; 0 if there is none */
+static dev_t local_device; /* the source's, if its cached attributes are always current */
 
 static int64_t finish_call(int64_t result)
 {
@@ -50,11 +55,12 @@ static struct timespec from_statx_time(struct statx_timestamp time)
     return (struct timespec){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
 }
 
-static int stat_once(int fd, const char *name, struct backing_stat *out)
+static int stat_once(int fd, const char *name, int flags, struct backing_stat *out)
 {
     struct statx x;
-    int err = (int)TIMED(statx(fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
-                               STATX_BASIC_STATS | STATX_BTIME, &x));
+    int err =
+        (int)TIMED(statx(fd, name, flags | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
+                         STATX_BASIC_STATS | STATX_BTIME, &x));
 
     if (err)
         return err;
@@ -77,17 +83,57 @@ static int stat_once(int fd, const char *name, struct backing_stat *out)
     return 0;
 }
 
-int backing_stat(int fd, const char *name, struct backing_stat *out)
+static int stat_between_loans(int fd, const char *name, int flags, struct backing_stat *out)
 {
     unsigned loans_before = loans;
-    int err = stat_once(fd, name, out);
+    int err = stat_once(fd, name, flags, out);
 
     if (loans_before % 2 || loans != loans_before) {
         pthread_mutex_lock(&mode_lock);
-        err = stat_once(fd, name, out);
+        err = stat_once(fd, name, flags, out);
         pthread_mutex_unlock(&mode_lock);
     }
     return err;
+}
+
+int backing_stat(int fd, const char *name, struct backing_stat *out)
+{
+    return stat_between_loans(fd, name, 0, out);
+}
+
+int backing_stat_reached(int fd, const char *name, struct backing_stat *out)
+{
+    if (own_device) {
+        int err = stat_between_loans(fd, name, AT_STATX_DONT_SYNC, out);
+
+        if (err || out->st.st_dev == local_device)
+            return err;
+        if (out->st.st_dev == own_device)
+            return -ELOOP;
+    }
+    return backing_stat(fd, name, out);
+}
+
+static bool is_local_filesystem(int fd)
+{
+    struct statfs filesystem;
+
+    return fstatfs(fd, &filesystem) == 0 &&
+           (filesystem.f_type == EXT4_SUPER_MAGIC || filesystem.f_type == XFS_SUPER_MAGIC ||
+            filesystem.f_type == BTRFS_SUPER_MAGIC || filesystem.f_type == TMPFS_MAGIC);
+}
+
+int backing_avoid_mount(const char *mountpoint, int root_fd)
+{
+    struct backing_stat attr;
+    int err = stat_once(AT_FDCWD, mountpoint, AT_STATX_DONT_SYNC, &attr);
+
+    if (err)
+        return err;
+    own_device = attr.st.st_dev;
+    if (is_local_filesystem(root_fd) && backing_stat(root_fd, "", &attr) == 0)
+        local_device = attr.st.st_dev;
+    return 0;
 }
 
 static int set_mode(int fd, mode_t mode)
@@ -103,7 +149,7 @@ static bool begin_loan(int fd, mode_t *original)
 
     pthread_mutex_lock(&mode_lock);
     loans++;
-    if (stat_once(fd, "", &attr) == 0 && attr.st.st_uid == geteuid() &&
+    if (stat_once(fd, "", 0, &attr) == 0 && attr.st.st_uid == geteuid() &&
         (attr.st.st_mode & access) != access && set_mode(fd, attr.st.st_mode | access) == 0) {
         *original = attr.st.st_mode;
         return true;

@@ -39,6 +39,16 @@ int backing_flush(int open_fd);
 
 /* An empty `name` means `fd` itself. */
 int backing_stat(int fd, const char *name, struct backing_stat *out);
+
+/*
+ * The same for what was just reached by name, and so may be this very mount: -ELOOP if it is.
+ * Asking our own filesystem for attributes could leave no thread to answer.
+ */
+int backing_stat_reached(int fd, const char *name, struct backing_stat *out);
+
+/* Tells backing_stat_reached() where the mount is. Call it before any thread starts. */
+int backing_avoid_mount(const char *mountpoint, int root_fd);
+
 int backing_statvfs(int fd, struct statvfs *out);
 
 /* Where the kernel believes `fd` is, for messages and hints; "?" if it cannot say. */

@@ -88,7 +88,7 @@ static int walk_entry(const struct walk_level *parent, struct walk_entry *entry)
     struct backing_stat attr = {0};
     int result;
 
-    entry->error = entry->fd < 0 ? entry->fd : backing_stat(entry->fd, "", &attr);
+    entry->error = entry->fd < 0 ? entry->fd : backing_stat_reached(entry->fd, "", &attr);
     entry->st = attr.st;
     result = level.visit(level.context, entry);
     if (result == 0 && !entry->error && S_ISDIR(attr.st.st_mode)) {

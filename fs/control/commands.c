@@ -1,0 +1,78 @@
+/* The lines that can be written to the control file. */
+#include "fs/control/files.h"
+#include "fs/util/log.h"
+#include "fs/util/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#define MAX_COMMAND_BYTES 8192
+
+/* The sum of the lines of one write. */
+struct orders {
+    bool reset;
+    bool sets_profile;
+    bool profile;
+};
+
+/* `line` is trimmed and not empty. */
+static bool parse_line(const char *line, size_t size, struct orders *orders)
+{
+    size_t verb_size = 0, argument_size;
+    const char *argument;
+
+    while (verb_size < size && !isspace((unsigned char)line[verb_size]))
+        verb_size++;
+    argument = line + verb_size;
+    argument_size = size - verb_size;
+    text_trim(&argument, &argument_size);
+
+    if (text_is_word(line, verb_size, "reset") && argument_size == 0) {
+        orders->reset = true;
+        return true;
+    }
+    if (text_is_word(line, verb_size, "profile")) {
+        orders->sets_profile = true;
+        return text_to_switch(argument, argument_size, &orders->profile);
+    }
+    return false;
+}
+
+static int parse(const char *text, size_t size, struct orders *orders)
+{
+    const char byte_order_mark[] = "\xef\xbb\xbf";
+    const char *end = text + size;
+
+    if (size >= strlen(byte_order_mark) &&
+        memcmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+        text += strlen(byte_order_mark);
+    while (text < end) {
+        const char *newline = memchr(text, '\n', (size_t)(end - text));
+        const char *line = text;
+        size_t length = (size_t)((newline ? newline : end) - text);
+
+        text = newline ? newline + 1 : end;
+        text_trim(&line, &length);
+        if (length && !parse_line(line, length, orders)) {
+            log_line(LOG_WARNING, "bad control line '%.*s': write reset, profile on or profile off",
+                     (int)length, line);
+            return -EINVAL;
+        }
+    }
+    return 0;
+}
+
+int control_obey(struct mount *mount, const char *text, size_t size)
+{
+    struct orders orders = {0};
+    int err = size > MAX_COMMAND_BYTES ? -EINVAL : parse(text, size, &orders);
+
+    if (err)
+        return err;
+    if (orders.sets_profile)
+        prof_set_enabled(mount->recorder, orders.profile);
+    if (orders.reset)
+        prof_reset(mount->recorder);
+    return 0;
+}

@@ -1,0 +1,157 @@
+#include "fs/control/control.h"
+
+#include "fs/control/files.h"
+#include "fs/mount/calibration.h"
+#include "fs/ops/caller.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define FIRST_FILE_ID (CONTROL_DIRECTORY_ID + 1)
+
+/* In the one range of inode numbers that is never given to the source. */
+#define INODE_NUMBER_BASE (UINT64_C(0xffff) << 48)
+
+/* An open file: what it said when it was opened. */
+struct control_handle {
+    const struct control_file *file; /* NULL for the echo file */
+    char *text;
+    size_t size;
+};
+
+static const struct control_file *file_with_id(fuse_ino_t ino)
+{
+    return ino - FIRST_FILE_ID < control_file_count ? &control_files[ino - FIRST_FILE_ID] : NULL;
+}
+
+static mode_t mode_of(const struct mount *mount, fuse_ino_t ino)
+{
+    const struct control_file *file = file_with_id(ino);
+    const bool is_public = mount->options.stats_public;
+
+    if (ino == CONTROL_DIRECTORY_ID)
+        return S_IFDIR | (is_public ? 0555U : 0500U);
+    if (file && file->obey)
+        return S_IFREG | 0600U;
+    return S_IFREG | (file && file->can_be_public && is_public ? 0444U : 0400U);
+}
+
+/* Files have no size, as in /proc: their text is made when they are opened. */
+void control_stat(const struct mount *mount, fuse_ino_t ino, struct stat *attr)
+{
+    *attr = (struct stat){
+        .st_ino = INODE_NUMBER_BASE + ino,
+        .st_mode = mode_of(mount, ino),
+        .st_nlink = ino == CONTROL_DIRECTORY_ID ? 2 : 1,
+        .st_uid = mount_owner(),
+        .st_gid = getegid(),
+        .st_atim = mount->started,
+        .st_mtim = mount->started,
+        .st_ctim = mount->started,
+    };
+}
+
+static fuse_ino_t id_of(const char *name)
+{
+    for (size_t i = 0; i < control_file_count; i++)
+        if (strcmp(name, control_files[i].name) == 0)
+            return FIRST_FILE_ID + i;
+    return strcmp(name, CONTROL_ECHO_NAME) == 0 ? CONTROL_ECHO_ID : 0;
+}
+
+int control_look_up(const struct mount *mount, fuse_ino_t parent, const char *name,
+                    struct fuse_entry_param *entry)
+{
+    *entry = (struct fuse_entry_param){
+        .ino = parent == FUSE_ROOT_ID ? CONTROL_DIRECTORY_ID : id_of(name),
+        .attr_timeout = CACHE_SECONDS,
+        .entry_timeout = CACHE_SECONDS,
+    };
+    if (!entry->ino)
+        return -ENOENT;
+    control_stat(mount, entry->ino, &entry->attr);
+    return 0;
+}
+
+const char *control_list(const struct mount *mount, off_t position, struct stat *attr)
+{
+    const fuse_ino_t ino = FIRST_FILE_ID + (fuse_ino_t)position - 2;
+
+    if (position == 0 || position == 1) {
+        control_stat(mount, CONTROL_DIRECTORY_ID, attr);
+        if (position == 1)
+            attr->st_ino = mount->nodes.root->ino;
+        return position == 0 ? "." : "..";
+    }
+    if (!file_with_id(ino))
+        return NULL;
+    control_stat(mount, ino, attr);
+    return file_with_id(ino)->name;
+}
+
+static int render(struct mount *mount, struct control_handle *handle)
+{
+    FILE *out = open_memstream(&handle->text, &handle->size);
+    int err = out ? handle->file->render(mount, out) : -ENOMEM;
+
+    if (out && fclose(out) != 0 && !err)
+        err = -ENOMEM;
+    return err;
+}
+
+static int fill_handle(struct mount *mount, struct control_handle *handle, int access)
+{
+    if (access != O_RDONLY && !(handle->file && handle->file->obey))
+        return -EACCES;
+    if (handle->file)
+        return access == O_WRONLY ? 0 : render(mount, handle);
+    handle->size = CALIBRATION_ECHO_BYTES;
+    handle->text = calloc(1, handle->size);
+    return handle->text ? 0 : -ENOMEM;
+}
+
+void control_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+{
+    struct control_handle *handle = calloc(1, sizeof(*handle));
+    int err = -ENOMEM;
+
+    if (handle) {
+        handle->file = file_with_id(ino);
+        err = fill_handle(mount_of(req), handle, info->flags & O_ACCMODE);
+    }
+    info->fh = (uintptr_t)handle;
+    info->direct_io = true;
+    info->noflush = true;
+    if (err)
+        reply_status(req, err);
+    if (handle && (err || REPLY(fuse_reply_open(req, info)) != 0))
+        control_release(info);
+}
+
+void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
+{
+    const struct control_handle *handle = address_of(info->fh);
+    size_t start = MIN((size_t)offset, handle->size);
+
+    reply_data(req, handle->text + start, (ssize_t)MIN(size, handle->size - start));
+}
+
+ssize_t control_write(struct mount *mount, const char *data, size_t size,
+                      const struct fuse_file_info *info)
+{
+    const struct control_handle *handle = address_of(info->fh);
+    int err = handle->file->obey(mount, data, size);
+
+    return err ? err : (ssize_t)size;
+}
+
+void control_release(const struct fuse_file_info *info)
+{
+    struct control_handle *handle = address_of(info->fh);
+
+    free(handle->text);
+    free(handle);
+}

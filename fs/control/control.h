@@ -1,0 +1,39 @@
+/* The control directory as the kernel sees it. None of it exists in the source. */
+#pragma once
+
+#include "fs/ops/request.h"
+
+#include <string.h>
+
+/* Ids up to the last are too small to be the address of a node. */
+#define CONTROL_DIRECTORY_ID 2
+#define CONTROL_LAST_ID      63
+
+/* Unlisted. Its reads do no work, so timing them shows the cost of a round trip. */
+#define CONTROL_ECHO_ID   CONTROL_LAST_ID
+#define CONTROL_ECHO_NAME "echo"
+
+static inline bool is_control(fuse_ino_t ino)
+{
+    return ino >= CONTROL_DIRECTORY_ID && ino <= CONTROL_LAST_ID;
+}
+
+static inline bool names_control(const struct mount *mount, fuse_ino_t parent, const char *name)
+{
+    return parent == FUSE_ROOT_ID && strcmp(name, mount->options.store.control_name) == 0;
+}
+
+void control_stat(const struct mount *mount, fuse_ino_t ino, struct stat *attr);
+int control_look_up(const struct mount *mount, fuse_ino_t parent, const char *name,
+                    struct fuse_entry_param *entry);
+
+/* The name and attributes of the directory's entry at `position`; NULL past the end. */
+const char *control_list(const struct mount *mount, off_t position, struct stat *attr);
+
+/* These two reply. */
+void control_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
+void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info);
+
+ssize_t control_write(struct mount *mount, const char *data, size_t size,
+                      const struct fuse_file_info *info);
+void control_release(const struct fuse_file_info *info);

@@ -1,0 +1,17 @@
+/* What the files of the control directory say and do. Failures are negative errnos. */
+#pragma once
+
+#include "fs/mount/mount.h"
+
+struct control_file {
+    const char *name;
+    bool can_be_public; /* under stats_public */
+    int (*render)(struct mount *mount, FILE *out);
+    int (*obey)(struct mount *mount, const char *text, size_t size); /* NULL if read-only */
+};
+
+extern const struct control_file control_files[];
+extern const size_t control_file_count;
+
+/* Carries out the lines of `text`: all of them, or none if one is bad. */
+int control_obey(struct mount *mount, const char *text, size_t size);

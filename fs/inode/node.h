@@ -1,0 +1,136 @@
+/*
+ * The inodes that the kernel knows. A node remembers where it was seen, and only the recently used
+ * ones hold a descriptor, so their number is not limited by the number of descriptors.
+ * Failures are negative errnos; -ESTALE makes the kernel look the path up again.
+ */
+#pragma once
+
+#include "fs/store/file.h"
+
+struct node_name {
+    struct node_name *next;
+    struct node *parent; /* holds a reference */
+    char text[];
+};
+
+/* What a closed file's header said, and how to tell that it may have changed. */
+struct format_memo {
+    bool is_valid;
+    bool is_unsettled; /* a crash left work to do on the file */
+    enum format format;
+    int64_t ctime_ns;
+    off_t stored_size;
+};
+
+struct node {
+    dev_t dev;
+    ino_t ino;
+    mode_t type;
+
+    /* Guarded by the table's lock. */
+    bool is_deleted; /* its number may come to mean another inode */
+    bool sheds_fd;   /* close `fd` when unused, to give the space back at once */
+    bool is_idle;
+    int fd; /* O_PATH, or -1 */
+    unsigned fd_users;
+    int64_t birth_ns;
+    uint64_t refs;           /* the kernel's lookups, children's names, and users here */
+    struct node_name *names; /* latest first; without one, `fd` is the only way to the inode */
+    struct node *next_in_bucket;
+    TAILQ_ENTRY(node) idle_link;
+
+    /* Regular files only. Never take this lock while holding the table's. */
+    pthread_mutex_t lock;
+    atomic_uint opens; /* changed under `lock` */
+    struct file *file; /* while there are opens */
+    struct format_memo memo;
+
+    /* What the kernel was last told. */
+    _Atomic uint64_t reported_size;
+    atomic_bool has_set_id;
+};
+
+struct node_table {
+    struct store *store;
+    struct node *root;
+    int covered_fd; /* the directory under the mount, shown where the source leads back to us */
+    size_t max_idle;
+
+    pthread_mutex_t lock;
+    struct node **buckets;
+    size_t bucket_count; /* a power of two */
+    size_t node_count;
+    TAILQ_HEAD(, node) idle; /* those whose descriptor may be closed, least recently used first */
+    size_t idle_count;
+};
+
+/* table.c: which nodes there are, and their names. */
+
+/* Borrows `covered_fd`. Pair with node_table_destroy() if it succeeds. */
+int node_table_init(struct node_table *table, struct store *store, int covered_fd, size_t max_idle);
+void node_table_destroy(struct node_table *table);
+
+/* Finds or makes the node of an inode that was seen under this name. Yields a reference. */
+int node_intern(struct node_table *table, struct node *parent, const char *name,
+                const struct backing_stat *attr, struct node **out);
+
+/* A reference to the node of an inode, or NULL if the kernel does not know it. */
+struct node *node_find(struct node_table *table, const struct backing_stat *attr);
+
+/* A reference to the directory in which the node was last seen, or NULL. */
+struct node *node_parent(struct node_table *table, struct node *node);
+
+void node_ref(struct node_table *table, struct node *node);
+void node_unref(struct node_table *table, struct node *node, uint64_t count);
+
+/* Whoever changes a name in the source holds the node's descriptor until it has said so here. */
+void node_add_name(struct node_table *table, struct node *node, struct node *parent,
+                   const char *name);
+void node_remove_name(struct node_table *table, struct node *node, struct node *parent,
+                      const char *name);
+
+/* The inode's last name is gone. `size` is what it still occupies. */
+void node_mark_deleted(struct node_table *table, struct node *node, uint64_t size);
+
+/* Whether `attr` describes this node's inode. Needs the table's lock. */
+bool node_matches(struct node *node, const struct backing_stat *attr);
+
+/* descriptor.c: the way from a node to its inode. */
+
+/* Returns an O_PATH descriptor and takes a reference, both good until node_release(). */
+int node_acquire(struct node_table *table, struct node *node);
+void node_release(struct node_table *table, struct node *node);
+
+/* Keeps the node's descriptor from being closed for being unused. Needs the table's lock. */
+void node_leave_idle_list(struct node_table *table, struct node *node);
+
+/* Reads the stored attributes of a name in a directory. */
+int node_stat_child(const struct node_table *table, int dir_fd, const char *name,
+                    struct backing_stat *attr);
+
+/* node_file.c: the one open file of a node, and the attributes that depend on its format. */
+
+/* Each success is paired with node_close(), and keeps the node and `*out` alive until then. */
+int node_open(struct node_table *table, struct node *node, bool writable, struct file **out);
+void node_close(struct node_table *table, struct node *node);
+
+/* As node_open(), for a file that was just created. Consumes `created`. */
+int node_adopt(struct node_table *table, struct node *node, struct file *created,
+               struct file **out);
+
+/* The attributes as users see them, and the format unless `format` is NULL. */
+int node_stat(struct node_table *table, struct node *node, struct backing_stat *attr,
+              enum format *format);
+
+/* The same, where `attr` already holds the stored attributes. */
+int node_translate(struct node_table *table, struct node *node, struct backing_stat *attr,
+                   enum format *format);
+
+/* Brackets a change of mode, owner, times or attributes, which a conversion must not overlap. */
+struct node_change {
+    struct file *file; /* NULL if the node is not open, and then kept from being opened */
+    struct range gate;
+};
+
+int node_begin_change(struct node_table *table, struct node *node, struct node_change *change);
+void node_end_change(struct node_table *table, struct node *node, struct node_change *change);

@@ -1,0 +1,200 @@
+#include "fs/inode/node.h"
+
+#include <errno.h>
+
+/* Needs node->lock, and node->file set. */
+static void count_open(struct node_table *table, struct node *node, struct file **out)
+{
+    node->memo = (struct format_memo){0};
+    if (node->opens++ == 0)
+        node_ref(table, node);
+    *out = node->file;
+}
+
+int node_open(struct node_table *table, struct node *node, bool writable, struct file **out)
+{
+    int fd = node_acquire(table, node);
+    int err;
+
+    if (fd < 0)
+        return fd;
+    pthread_mutex_lock(&node->lock);
+    if (node->file)
+        err = file_widen_access(node->file, writable);
+    else
+        err = file_open(table->store, fd, writable, &node->file);
+    if (!err)
+        count_open(table, node, out);
+    pthread_mutex_unlock(&node->lock);
+    node_release(table, node);
+    return err;
+}
+
+int node_adopt(struct node_table *table, struct node *node, struct file *created, struct file **out)
+{
+    int err = 0;
+
+    pthread_mutex_lock(&node->lock);
+    /* Someone may have opened it already, by way of a name that appeared below us. */
+    if (node->file) {
+        file_close(created);
+        err = file_widen_access(node->file, true);
+    } else {
+        node->file = created;
+    }
+    if (!err)
+        count_open(table, node, out);
+    pthread_mutex_unlock(&node->lock);
+    return err;
+}
+
+void node_close(struct node_table *table, struct node *node)
+{
+    bool was_last;
+
+    pthread_mutex_lock(&node->lock);
+    was_last = --node->opens == 0;
+    if (was_last) {
+        file_close(node->file);
+        node->file = NULL;
+    }
+    pthread_mutex_unlock(&node->lock);
+    if (was_last)
+        node_unref(table, node, 1);
+}
+
+/* Needs node->lock. Returns -EAGAIN if the header has to be read. */
+static int translate_known(const struct node_table *table, const struct node *node,
+                           struct backing_stat *attr, enum format *format)
+{
+    const struct format_memo *memo = &node->memo;
+
+    if (node->file) {
+        *format = file_format(node->file);
+        return file_stat(node->file, attr);
+    }
+    /* Asked after the attributes were read: no file had a header before there was a key. */
+    if (!table->store->source.keyed || attr->st.st_size == 0)
+        return 0;
+    if (!memo->is_valid || memo->ctime_ns != timespec_ns(attr->st.st_ctim) ||
+        memo->stored_size != attr->st.st_size)
+        return -EAGAIN;
+    *format = memo->format;
+    attr->st.st_size = (off_t)layout_content_size(*format, (uint64_t)attr->st.st_size);
+    return 0;
+}
+
+/* Needs node->lock. */
+static int inspect(const struct node_table *table, struct node *node, int fd,
+                   struct backing_stat *attr, enum format *format)
+{
+    const off_t stored_size = attr->st.st_size;
+    bool settled;
+    int err = file_inspect(table->store, fd, attr, format, &settled);
+
+    if (!err)
+        node->memo = (struct format_memo){.is_valid = settled,
+                                          .is_unsettled = !settled,
+                                          .format = *format,
+                                          .ctime_ns = timespec_ns(attr->st.st_ctim),
+                                          .stored_size = stored_size};
+    return err;
+}
+
+static int translate_file(struct node_table *table, struct node *node, struct backing_stat *attr,
+                          enum format *format)
+{
+    int err, fd;
+
+    pthread_mutex_lock(&node->lock);
+    err = translate_known(table, node, attr, format);
+    pthread_mutex_unlock(&node->lock);
+    if (err != -EAGAIN)
+        return err;
+
+    fd = node_acquire(table, node);
+    if (fd < 0)
+        return fd;
+    pthread_mutex_lock(&node->lock);
+    err = node->file ? translate_known(table, node, attr, format)
+                     : inspect(table, node, fd, attr, format);
+    pthread_mutex_unlock(&node->lock);
+    node_release(table, node);
+    return err;
+}
+
+int node_translate(struct node_table *table, struct node *node, struct backing_stat *attr,
+                   enum format *format)
+{
+    enum format found = FORMAT_PLAIN;
+    int err = S_ISREG(node->type) ? translate_file(table, node, attr, &found) : 0;
+
+    if (format)
+        *format = found;
+    /* Another user's file that we may not read can still be listed, renamed and deleted. */
+    return err == -EACCES && !format ? 0 : err;
+}
+
+/* Returns -EAGAIN if the node is not open. */
+static int stat_open_file(struct node *node, struct backing_stat *attr, enum format *format)
+{
+    int err = -EAGAIN;
+
+    pthread_mutex_lock(&node->lock);
+    if (node->file) {
+        err = file_stat(node->file, attr);
+        if (format)
+            *format = file_format(node->file);
+    }
+    pthread_mutex_unlock(&node->lock);
+    return err;
+}
+
+int node_stat(struct node_table *table, struct node *node, struct backing_stat *attr,
+              enum format *format)
+{
+    int err = node->opens ? stat_open_file(node, attr, format) : -EAGAIN;
+    int fd;
+
+    if (err != -EAGAIN)
+        return err;
+    fd = node_acquire(table, node);
+    if (fd < 0)
+        return fd;
+    err = backing_stat(fd, "", attr);
+    if (!err)
+        err = node_translate(table, node, attr, format);
+    node_release(table, node);
+    return err;
+}
+
+int node_begin_change(struct node_table *table, struct node *node, struct node_change *change)
+{
+    int err;
+
+    change->file = NULL;
+    pthread_mutex_lock(&node->lock);
+    if (!node->file && !node->memo.is_unsettled)
+        return 0;
+    if (node->file)
+        count_open(table, node, &change->file);
+    pthread_mutex_unlock(&node->lock);
+
+    err = change->file ? 0 : node_open(table, node, true, &change->file);
+    if (err)
+        return err;
+    err = file_begin_change(change->file, &change->gate);
+    if (err)
+        node_close(table, node);
+    return err;
+}
+
+void node_end_change(struct node_table *table, struct node *node, struct node_change *change)
+{
+    if (change->file) {
+        file_end_change(change->file, &change->gate);
+        node_close(table, node);
+    } else {
+        pthread_mutex_unlock(&node->lock);
+    }
+}

@@ -1,0 +1,208 @@
+#include "fs/mount/daemon.h"
+
+#include "crypto/secret.h"
+#include "fs/control/control.h"
+#include "fs/keys/unlock.h"
+#include "fs/mount/background.h"
+#include "fs/mount/calibration.h"
+#include "fs/mount/loop.h"
+#include "fs/mount/session.h"
+#include "fs/mount/visitor.h"
+#include "fs/ops/caller.h"
+#include "fs/ops/policy.h"
+#include "fs/util/log.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define MAX_IDLE_DESCRIPTORS 4096
+
+/* Raises the limit on descriptors, and returns how many may be kept for inodes that are not in use.
+ */
+static size_t claim_descriptors(void)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    return MIN(limit.rlim_cur / 4, (rlim_t)MAX_IDLE_DESCRIPTORS);
+}
+
+/* Returns a descriptor that reports the signals that end the daemon. Threads inherit the mask. */
+static int catch_signals(void)
+{
+    sigset_t ending;
+    int fd;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGTERM);
+    sigaddset(&ending, SIGINT);
+    sigaddset(&ending, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &ending, NULL);
+    fd = signalfd(-1, &ending, SFD_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+static void calibrate(struct mount *mount)
+{
+    char path[2 * PATH_MAX];
+    int64_t round_trip_ns;
+
+    snprintf(path, sizeof(path), "%s/%s/" CONTROL_ECHO_NAME, mount->mountpoint,
+             mount->options.store.control_name);
+    round_trip_ns = calibration_run(mount->calibration, path);
+    if (round_trip_ns < 0)
+        log_line(LOG_WARNING, "cannot calibrate the round trip: %s", strerror((int)-round_trip_ns));
+    else
+        prof_set_round_trip(mount->recorder, (uint64_t)round_trip_ns);
+    prof_reset(mount->recorder);
+}
+
+static int write_back_kernel_cache(const void *mountpoint)
+{
+    int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return fd < 0 || syncfs(fd) != 0 ? -errno : 0;
+}
+
+/* True if a signal ended the wait, with the filesystem still mounted. */
+static bool await_end(const struct loop *loop, int signal_fd, int timeout_ms)
+{
+    struct pollfd events[] = {{.fd = loop_ended_fd(loop), .events = POLLIN},
+                              {.fd = signal_fd, .events = POLLIN}};
+
+    TEMP_FAILURE_RETRY(poll(events, 2, timeout_ms));
+    return !events[0].revents;
+}
+
+static void announce(const struct mount *mount, bool foreground)
+{
+    const struct source *source = &mount->store.source;
+    char note[KEY_NOTE_BYTES];
+
+    source_describe_key(source, note);
+    if (!foreground && source->keyed && !source->master)
+        log_line(LOG_WARNING, "%s is %s", source->path, note);
+    if (!foreground)
+        background_ready();
+    log_line(LOG_INFO, "mounted %s on %s; key: %s", source->path, mount->mountpoint, note);
+}
+
+static int serve(struct mount *mount, int signal_fd, bool foreground, struct error *error)
+{
+    struct loop *loop;
+    int err = backing_avoid_mount(mount->mountpoint, mount->store.source.root_fd);
+
+    /* The working directory must not keep another filesystem busy. */
+    if (!err && chdir("/") != 0)
+        err = -errno;
+    if (!err)
+        err = loop_start(mount, &loop);
+    if (err)
+        return fail_errno(error, err, "cannot serve %s", mount->mountpoint);
+    calibrate(mount);
+    if (await_end(loop, -1, 0))
+        announce(mount, foreground);
+
+    if (await_end(loop, signal_fd, -1)) {
+        mount->is_stopping = true;
+        err = visit_mount(write_back_kernel_cache, mount->mountpoint);
+        if (err)
+            log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
+        mount->needs_final_sync = true;
+    }
+    err = loop_finish(loop);
+    return err ? fail_errno(error, err, "the connection to the kernel failed") : 0;
+}
+
+static int mount_and_serve(struct mount *mount, bool foreground, struct error *error)
+{
+    int signal_fd = catch_signals();
+    int err = signal_fd < 0 ? fail_errno(error, signal_fd, "cannot catch signals") : 0;
+
+    if (!err)
+        err = session_mount(mount, error);
+    if (!err) {
+        err = serve(mount, signal_fd, foreground, error);
+        session_unmount(mount);
+    }
+    if (signal_fd >= 0)
+        close(signal_fd);
+    return err;
+}
+
+static int run_on_store(struct mount *mount, int covered_fd, bool foreground, struct error *error)
+{
+    int err = node_table_init(&mount->nodes, &mount->store, covered_fd, claim_descriptors());
+
+    if (err)
+        return fail_errno(error, err, "source %s", mount->store.source.path);
+    inode_numbers_init(&mount->numbers, mount->nodes.root->dev);
+    policy_choose_xattr(mount);
+    clock_gettime(CLOCK_REALTIME, &mount->started);
+    mount->recorder = prof_recorder_new(mount->options.profile);
+    mount->calibration = calibration_new();
+    umask(0);
+    caller_setup();
+
+    if (mount->recorder && mount->calibration)
+        err = mount_and_serve(mount, foreground, error);
+    else
+        err = fail(error, -ENOMEM, "out of memory");
+
+    calibration_free(mount->calibration);
+    prof_recorder_free(mount->recorder);
+    inode_numbers_destroy(&mount->numbers);
+    node_table_destroy(&mount->nodes);
+    if (!err && mount->needs_final_sync && !mount->store.read_only) {
+        err = backing_syncfs(mount->store.source.root_fd);
+        if (err)
+            fail_errno(error, err, "cannot sync %s", mount->store.source.path);
+    }
+    return err;
+}
+
+static int prepare_process(const struct options *options, struct error *error)
+{
+    int err = secret_init();
+
+    if (err)
+        return fail_errno(error, err, "cannot set up memory for keys");
+    prof_clock_init(options->allow_tsc);
+    err = backing_choose_engine(options->io, options->store.direct);
+    if (err)
+        return fail(error, err,
+                    "io=uring: the kernel refuses io_uring (%s); use io=auto or io=sync",
+                    strerror(-err));
+    return 0;
+}
+
+int daemon_run(struct mount *mount, const struct daemon_config *config, struct error *error)
+{
+    int err = prepare_process(&mount->options, error);
+    int covered_fd = err ? err : session_open_mountpoint(mount, config->mountpoint, error);
+
+    if (covered_fd < 0)
+        return covered_fd;
+    err = store_open(&mount->store, &mount->options.store, error);
+    /* Only now: the key may have come through one of them. */
+    if (!config->foreground)
+        background_shed_descriptors();
+    if (!err) {
+        store_recover(&mount->store);
+        err = run_on_store(mount, covered_fd, config->foreground, error);
+    }
+    store_close(&mount->store);
+    store_thread_cleanup();
+    close(covered_fd);
+    return err;
+}

@@ -1,0 +1,21 @@
+/*
+ * The threads that serve requests. libfuse's own loop waits and receives in one blocking read; here
+ * the two are apart, so that receiving can be timed. Threads start as they are needed.
+ */
+#pragma once
+
+#include "fs/mount/mount.h"
+
+struct loop;
+
+/* Returns 0 or a negative errno. */
+int loop_start(struct mount *mount, struct loop **out);
+
+/* Becomes readable when the filesystem is unmounted or the connection breaks. */
+int loop_ended_fd(const struct loop *loop);
+
+/* Serves what is queued, joins the threads and frees `loop`. Returns what broke it, or 0. */
+int loop_finish(struct loop *loop);
+
+/* Whether the write being served is to drop set-id bits: a flag that libfuse does not pass on. */
+bool loop_write_drops_set_id(void);

@@ -1,0 +1,40 @@
+/* The -o options of mount.measfs. */
+#pragma once
+
+#include "fs/backing/data.h"
+#include "fs/store/store.h"
+
+#define MAX_OPTIONS_BYTES 65536
+#define MAX_THREADS       1024
+#define MAX_POLL_US       100000
+
+enum cache_mode {
+    CACHE_AUTO,
+    CACHE_NONE,
+    CACHE_WRITEBACK,
+};
+
+struct options {
+    struct store_config store;
+    bool encrypt;
+    enum format cipher;
+    enum cache_mode cache;
+    enum io_engine io;
+    bool profile;
+    bool allow_tsc;
+    bool stats_public;
+    unsigned threads;
+    unsigned poll_us;
+    unsigned max_read; /* 0 for no limit */
+    char *for_fuse;    /* what libfuse is to handle, in its syntax; may be NULL */
+    char *text;        /* holds the strings above */
+};
+
+const char *cache_mode_name(enum cache_mode mode);
+
+/*
+ * Parses a comma-separated list, in which a backslash or double quotes keep a comma in a value.
+ * `sloppy` ignores unknown options. Returns 0 or a negative errno; always call options_free().
+ */
+int options_parse(struct options *options, const char *list, bool sloppy, struct error *error);
+void options_free(struct options *options);

@@ -1,0 +1,11 @@
+/* Attaching a mount to the kernel through libfuse. Failures are negative errnos. */
+#pragma once
+
+#include "fs/mount/mount.h"
+
+/* Sets mount->mountpoint, and returns a descriptor of the directory that the mount will cover. */
+int session_open_mountpoint(struct mount *mount, const char *path, struct error *error);
+
+/* Sets mount->session. */
+int session_mount(struct mount *mount, struct error *error);
+void session_unmount(struct mount *mount);

@@ -1,0 +1,190 @@
+/* Finding inodes, and reading and changing their attributes. */
+#include "fs/control/control.h"
+#include "fs/ops/ops.h"
+
+#include <errno.h>
+
+#define OWNER_FIELDS (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)
+#define TIME_FIELDS  (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
+
+void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+    struct mount *mount = mount_of(req);
+    struct fuse_entry_param entry;
+    struct held directory;
+    int err;
+
+    if (is_control(parent) || names_control(mount, parent, name)) {
+        prof_discard();
+        reply_entry(req, control_look_up(mount, parent, name, &entry), &entry);
+        return;
+    }
+    err = hold(mount, parent, &directory);
+    if (!err)
+        err = look_up(mount, &directory, name, &entry);
+    release(mount, &directory);
+    reply_entry(req, err, &entry);
+}
+
+void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
+{
+    forget_node(mount_of(req), ino, count);
+    fuse_reply_none(req);
+}
+
+void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *forgets)
+{
+    bool only_control = true;
+
+    for (size_t i = 0; i < count; i++) {
+        only_control = only_control && is_control(forgets[i].ino);
+        forget_node(mount_of(req), forgets[i].ino, forgets[i].nlookup);
+    }
+    if (only_control)
+        prof_discard();
+    fuse_reply_none(req);
+}
+
+static void reply_attr(fuse_req_t req, fuse_ino_t ino)
+{
+    struct mount *mount = mount_of(req);
+    struct node *node = node_of(mount, ino);
+    struct backing_stat attr;
+    struct stat shown;
+    int err = node ? node_stat(&mount->nodes, node, &attr, NULL) : 0;
+
+    if (!node)
+        control_stat(mount, ino, &shown);
+    else if (!err)
+        err = present_attr(mount, node, &attr, &shown);
+    if (err)
+        reply_status(req, err);
+    else
+        REPLY(fuse_reply_attr(req, &shown, CACHE_SECONDS));
+}
+
+void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+{
+    /* The way to the control directory leads through the root's permission check. */
+    if (ino == FUSE_ROOT_ID)
+        prof_discard();
+    reply_attr(req, ino);
+}
+
+static int resize(struct mount *mount, struct node *node, off_t size)
+{
+    struct file *file;
+    int err = node_open(&mount->nodes, node, true, &file);
+
+    if (err)
+        return err;
+    err = file_resize(file, (uint64_t)size);
+    node_close(&mount->nodes, node);
+    return err;
+}
+
+static struct timespec chosen_time(struct timespec time, bool is_set, bool is_now)
+{
+    if (!is_set || is_now)
+        time.tv_nsec = is_set ? UTIME_NOW : UTIME_OMIT;
+    return time;
+}
+
+/* The owner comes first, because changing it drops set-id bits that the mode may ask for. */
+static int change_metadata(int fd, const struct stat *wanted, int fields)
+{
+    const struct timespec times[2] = {
+        chosen_time(wanted->st_atim, fields & FUSE_SET_ATTR_ATIME,
+                    fields & FUSE_SET_ATTR_ATIME_NOW),
+        chosen_time(wanted->st_mtim, fields & FUSE_SET_ATTR_MTIME,
+                    fields & FUSE_SET_ATTR_MTIME_NOW),
+    };
+    int err = 0;
+
+    /* A request without fields is chown(-1, -1), which still sets the change time. */
+    if ((fields & OWNER_FIELDS) || fields == 0)
+        err = backing_chown(fd, fields & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1,
+                            fields & FUSE_SET_ATTR_GID ? wanted->st_gid : (gid_t)-1);
+    if (!err && (fields & FUSE_SET_ATTR_MODE))
+        err = backing_chmod(fd, wanted->st_mode);
+    if (!err && (fields & TIME_FIELDS))
+        err = backing_utimens(fd, times);
+    return err;
+}
+
+/*
+ * The kernel sets times and drops set-id bits on behalf of a writer, who need not be the owner. A
+ * daemon that is not the owner either is refused, but the source has done the same by itself.
+ */
+static bool is_side_effect_of_writing(int fields)
+{
+    return (fields & FUSE_SET_ATTR_SIZE) || fields == (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_CTIME);
+}
+
+static int set_metadata(struct mount *mount, const struct held *target, const struct stat *wanted,
+                        int fields)
+{
+    struct node_change change;
+    int err = node_begin_change(&mount->nodes, target->node, &change);
+
+    if (err)
+        return err;
+    err = change_metadata(target->fd, wanted, fields);
+    node_end_change(&mount->nodes, target->node, &change);
+    return err == -EPERM && is_side_effect_of_writing(fields) ? 0 : err;
+}
+
+static int set_attr(struct mount *mount, fuse_ino_t ino, const struct stat *wanted, int fields)
+{
+    struct held target;
+    int err = hold(mount, ino, &target);
+
+    if (!err && (fields & FUSE_SET_ATTR_SIZE))
+        err = resize(mount, target.node, wanted->st_size);
+    if (!err && fields != FUSE_SET_ATTR_SIZE)
+        err = set_metadata(mount, &target, wanted, fields);
+    release(mount, &target);
+    return err;
+}
+
+void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *wanted, int fields,
+                struct fuse_file_info *info)
+{
+    /* A shell truncates a control file that it writes to, which is to have no effect. */
+    bool is_harmless = is_control(ino) && !(fields & (OWNER_FIELDS | FUSE_SET_ATTR_MODE));
+    int err = is_harmless ? 0 : set_attr(mount_of(req), ino, wanted, fields);
+
+    if (err)
+        reply_status(req, err);
+    else
+        reply_attr(req, ino);
+}
+
+void op_readlink(fuse_req_t req, fuse_ino_t ino)
+{
+    struct mount *mount = mount_of(req);
+    char target[PATH_MAX];
+    struct held link;
+    ssize_t length = hold(mount, ino, &link);
+
+    if (length == 0)
+        length = backing_readlink(link.fd, target, sizeof(target));
+    release(mount, &link);
+    reply_data(req, target, length == sizeof(target) ? -ENAMETOOLONG : length);
+}
+
+void op_statfs(fuse_req_t req, fuse_ino_t ino)
+{
+    struct mount *mount = mount_of(req);
+    struct statvfs filesystem;
+    struct held target;
+    int err = hold(mount, is_control(ino) ? FUSE_ROOT_ID : ino, &target);
+
+    if (!err)
+        err = backing_statvfs(target.fd, &filesystem);
+    release(mount, &target);
+    if (err)
+        reply_status(req, err);
+    else
+        REPLY(fuse_reply_statfs(req, &filesystem));
+}

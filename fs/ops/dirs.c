@@ -1,0 +1,167 @@
+/* Listing directories. Offsets are the source's own, so deleting entries disturbs no listing. */
+#include "fs/backing/tree.h"
+#include "fs/control/control.h"
+#include "fs/ops/ops.h"
+#include "fs/util/scratch.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* The kernel sends one request at a time for an open directory. */
+static struct listing *listing_of(const struct fuse_file_info *info)
+{
+    return address_of(info->fh);
+}
+
+static void close_listing(struct listing *listing)
+{
+    if (listing)
+        backing_close(listing->fd);
+    free(listing);
+}
+
+static int open_listing(struct mount *mount, fuse_ino_t ino, struct listing **out)
+{
+    const int flags = O_RDONLY | O_DIRECTORY | (mount->store.noatime ? O_NOATIME : 0);
+    struct held directory;
+    int fd = hold(mount, ino, &directory);
+
+    if (fd == 0)
+        fd = backing_reopen(directory.fd, flags);
+    release(mount, &directory);
+    if (fd < 0)
+        return fd;
+    *out = calloc(1, sizeof(**out));
+    if (!*out) {
+        backing_close(fd);
+        return -ENOMEM;
+    }
+    (*out)->fd = fd;
+    return 0;
+}
+
+void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+{
+    struct listing *listing = NULL;
+    int err = is_control(ino) ? 0 : open_listing(mount_of(req), ino, &listing);
+
+    info->fh = (uintptr_t)listing;
+    if (err)
+        reply_status(req, err);
+    else if (REPLY(fuse_reply_open(req, info)) != 0)
+        close_listing(listing);
+}
+
+/* One reply in the making. */
+struct page {
+    fuse_req_t req;
+    bool with_attrs;
+    char *buffer;
+    size_t size;
+    size_t used;
+};
+
+static bool has_room(const struct page *page, const char *name)
+{
+    size_t needed = page->with_attrs ? fuse_add_direntry_plus(page->req, NULL, 0, name, NULL, 0)
+                                     : fuse_add_direntry(page->req, NULL, 0, name, NULL, 0);
+
+    return needed <= page->size - page->used;
+}
+
+static void append(struct page *page, const char *name, const struct fuse_entry_param *entry,
+                   off_t next)
+{
+    char *end = page->buffer + page->used;
+    size_t room = page->size - page->used;
+
+    if (page->with_attrs)
+        page->used += fuse_add_direntry_plus(page->req, end, room, name, entry, next);
+    else
+        page->used += fuse_add_direntry(page->req, end, room, name, &entry->attr, next);
+}
+
+/* A name that cannot be looked up is listed without attributes; stat() will then say why. */
+static int append_found(struct page *page, const struct held *directory,
+                        const struct dirent64 *found)
+{
+    struct mount *mount = mount_of(page->req);
+    struct fuse_entry_param entry;
+    int err = 0;
+
+    if (!page->with_attrs || is_dot_or_dotdot(found->d_name) ||
+        look_up(mount, directory, found->d_name, &entry) != 0) {
+        entry = (struct fuse_entry_param){
+            .attr = {.st_ino = found->d_ino, .st_mode = (mode_t)DTTOIF(found->d_type)}};
+        err = inode_number_map(&mount->numbers, directory->node->dev, &entry.attr.st_ino);
+    }
+    if (!err)
+        append(page, found->d_name, &entry, found->d_off);
+    return err;
+}
+
+static int fill_from_source(struct page *page, fuse_ino_t ino, struct listing *listing,
+                            off_t offset)
+{
+    struct mount *mount = mount_of(page->req);
+    const struct held directory = {node_of(mount, ino), listing->fd};
+    const struct dirent64 *found;
+    int err = offset == listing->position ? 0 : listing_seek(listing, offset);
+
+    while (!err && (err = listing_peek(listing, &found)) == 0 && found &&
+           has_room(page, found->d_name)) {
+        if (!names_control(mount, ino, found->d_name))
+            err = append_found(page, &directory, found);
+        if (!err)
+            listing_advance(listing);
+    }
+    return err;
+}
+
+static void fill_from_control(struct page *page, off_t offset)
+{
+    struct fuse_entry_param entry = {0};
+    const char *name;
+
+    while ((name = control_list(mount_of(page->req), offset, &entry.attr)) && has_room(page, name))
+        append(page, name, &entry, ++offset);
+}
+
+static void read_directory(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+                           struct listing *listing, bool with_attrs)
+{
+    struct page page = {req, with_attrs, (char *)scratch(SCRATCH_CONTENT), MIN(size, MAX_IO_BYTES),
+                        0};
+    int err = page.buffer ? 0 : -ENOMEM;
+
+    if (!err && is_control(ino))
+        fill_from_control(&page, offset);
+    else if (!err)
+        err = fill_from_source(&page, ino, listing, offset);
+    /* Entries hold references, so they go out; the next request meets the error again. */
+    reply_data(req, page.buffer, err && page.used == 0 ? err : (ssize_t)page.used);
+}
+
+void op_readdir(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+                struct fuse_file_info *info)
+{
+    read_directory(req, ino, size, offset, listing_of(info), false);
+}
+
+void op_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+                    struct fuse_file_info *info)
+{
+    read_directory(req, ino, size, offset, listing_of(info), true);
+}
+
+void op_releasedir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+{
+    close_listing(listing_of(info));
+    reply_status(req, 0);
+}
+
+void op_fsyncdir(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
+{
+    reply_status(req, is_control(ino) ? 0 : backing_sync(listing_of(info)->fd, data_only));
+}
