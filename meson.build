@@ -42,5 +42,16 @@ jansson = dependency('jansson', include_type: 'system')
 subdir('prof')
 subdir('crypto')
 subdir('fs')
+subdir('cli')
 
 mount_measfs = executable('mount.measfs', mount_main, dependencies: filesystem, install: true)
+measfs = executable('measfs', cli_sources, dependencies: storage, install: true)
+
+# mount(8) looks for its helpers in sbin, which is not on a normal user's PATH.
+if get_option('sbindir') != get_option('bindir')
+  install_symlink(
+    'mount.measfs',
+    install_dir: get_option('sbindir'),
+    pointing_to: get_option('prefix') / get_option('bindir') / 'mount.measfs',
+  )
+endif

@@ -20,6 +20,7 @@ storage = declare_dependency(
       'store/file_open.c',
       'store/holes.c',
       'store/redo.c',
+      'store/scan.c',
       'store/staging.c',
       'store/store.c',
       'util/error.c',

@@ -171,7 +171,7 @@ int backing_open(int dir_fd, const char *name, int flags, mode_t mode)
     return (int)TIMED(openat(dir_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, mode));
 }
 
-static int reopen_once(int fd, int flags)
+int backing_reopen_as_is(int fd, int flags)
 {
     int result = (int)TIMED(openat(AT_FDCWD, proc_path(fd).text, flags | O_CLOEXEC, 0));
 
@@ -183,11 +183,11 @@ static int reopen_once(int fd, int flags)
 
 int backing_reopen(int fd, int flags)
 {
-    int result = reopen_once(fd, flags);
+    int result = backing_reopen_as_is(fd, flags);
     mode_t original;
 
     if (result == -EACCES && begin_loan(fd, &original)) {
-        result = reopen_once(fd, flags);
+        result = backing_reopen_as_is(fd, flags);
         end_loan(fd, original);
     }
     return result;

@@ -31,6 +31,9 @@ int backing_open(int dir_fd, const char *name, int flags, mode_t mode);
  */
 int backing_reopen(int fd, int flags);
 
+/* The same, but the mode holds for the owner too. */
+int backing_reopen_as_is(int fd, int flags);
+
 /* Ignores a negative `fd`. */
 void backing_close(int fd);
 

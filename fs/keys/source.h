@@ -22,6 +22,7 @@ struct source {
     struct id id;
     struct master_key *master; /* NULL while locked */
     enum slot_kind unlocked_by;
+    unsigned unlocked_slot;
 
     pthread_mutex_t key_lock; /* guards making the first key, and the fields below */
     struct keystore store;

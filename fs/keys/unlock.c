@@ -37,6 +37,7 @@ static int unlock_with(struct source *source, struct credential *credential, con
     credential_free(credential);
     if (slot >= 0) {
         source->master = master;
+        source->unlocked_slot = (unsigned)slot;
         warn_if_swappable();
         return 0;
     }
@@ -46,8 +47,7 @@ static int unlock_with(struct source *source, struct credential *credential, con
     return fail_errno(error, slot, "cannot unlock %s", source->path);
 }
 
-/* Returns -ENOENT if there is no default key to try. */
-static int unlock_by_default(struct source *source, struct error *error)
+int source_unlock_by_default(struct source *source, struct error *error)
 {
     char path[PATH_MAX], what[PATH_MAX + 16];
     struct credential *credential;
@@ -76,7 +76,7 @@ int source_unlock(struct source *source, const struct credential_spec *spec, str
     if (credential)
         return unlock_with(source, credential, spec->keyfile ? "key file" : "passphrase", error);
 
-    err = unlock_by_default(source, error);
+    err = source_unlock_by_default(source, error);
     if (err != -ENOENT)
         return err;
     if (!has_slot(source, SLOT_PASSPHRASE) || !credential_can_prompt())
@@ -108,8 +108,7 @@ static int store_first_key(struct source *source, struct master_key *master, str
     return source_save_keystore(source, error);
 }
 
-/* Needs the source to itself: another mount would take the new ciphertext for plain files. */
-static int make_first_key(struct source *source, struct error *error)
+int source_make_first_key(struct source *source, struct error *error)
 {
     struct master_key *master = secret_alloc(sizeof(*master));
     int err = master ? source_claim(source, true, error) : fail(error, -ENOMEM, "out of memory");
@@ -142,7 +141,7 @@ int source_require_key(struct source *source)
             char note[KEY_NOTE_BYTES];
             struct error error;
 
-            err = make_first_key(source, &error);
+            err = source_make_first_key(source, &error);
             if (err) {
                 log_line(LOG_ERR, "%s", error.text);
             } else {

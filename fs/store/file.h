@@ -32,6 +32,12 @@ struct file {
 /* Opens the file behind `fd`, which may be O_PATH. Mends what a crash tore in it. */
 int file_open(struct store *store, int fd, bool writable, struct file **out);
 
+/* Opens a file with a damaged header for reading, if one copy of the header is authentic. */
+int file_open_salvaged(struct store *store, int fd, struct file **out);
+
+/* Writes the authentic copy of a damaged header over the other. The file must not be open. */
+int file_repair_header(struct store *store, int fd);
+
 /* Creates a file, which never appears without its header. -EEXIST if the name is taken. */
 int file_create(struct store *store, int dir_fd, const char *name, mode_t mode, enum format format,
                 struct file **out);
@@ -89,6 +95,9 @@ struct cancellation {
  * that is already on that side stays as it is. Readers go on meanwhile. The file must be writable.
  */
 int file_convert(struct file *file, enum format format, const struct cancellation *cancellation);
+
+/* Whether the file is served from the image of a conversion, which a change would complete. */
+bool file_is_converting(struct file *file);
 
 /* Gives a plain file a FORMAT_VERBATIM header, after which its content may be anything. */
 int file_wrap(struct file *file);

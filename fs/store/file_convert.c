@@ -163,6 +163,16 @@ int file_convert(struct file *file, enum format format, const struct cancellatio
     return convert(file, format, cancellation);
 }
 
+bool file_is_converting(struct file *file)
+{
+    bool converting;
+
+    pthread_mutex_lock(&file->attr_lock);
+    converting = file->staged != NULL;
+    pthread_mutex_unlock(&file->attr_lock);
+    return converting;
+}
+
 int file_wrap(struct file *file)
 {
     return convert(file, FORMAT_VERBATIM, NULL);

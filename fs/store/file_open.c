@@ -177,6 +177,48 @@ int file_open(struct store *store, int fd, bool writable, struct file **out)
     return hand_over(file, err ? err : attach(file), out);
 }
 
+static int read_salvaged_head(const struct source *source, int open_fd, struct head *head)
+{
+    int err = head_read(head, source, open_fd);
+
+    if (err)
+        return err;
+    if (!header_salvage(head->bytes, &source->id, source->master))
+        return -EBADMSG;
+    head->header = header_parse(head->bytes, HEADER_BYTES, &source->id);
+    return 0;
+}
+
+int file_open_salvaged(struct store *store, int fd, struct file **out)
+{
+    struct file *file = file_new(store);
+    struct head head;
+    int err = file ? open_target(store, fd, false, &file->target, &file->access) : -ENOMEM;
+
+    if (!err)
+        err = read_salvaged_head(&store->source, file->target.fd, &head);
+    if (!err)
+        err = content_attach(&file->content, &store->source, &file->target, &head);
+    return hand_over(file, err, out);
+}
+
+int file_repair_header(struct store *store, int fd)
+{
+    struct backing_file target = NO_BACKING_FILE;
+    struct head head;
+    int access;
+    int err = open_target(store, fd, true, &target, &access);
+
+    if (!err)
+        err = read_salvaged_head(&store->source, target.fd, &head);
+    if (!err)
+        err = backing_write(&target, head.bytes, HEADER_BYTES, 0, NULL);
+    if (!err)
+        err = backing_sync(target.fd, true);
+    backing_file_close(&target);
+    return err;
+}
+
 /* The header is written through the page cache: it need not be on the device before the data. */
 static int fill_new_file(struct file *file, int fd, mode_t mode, enum format format)
 {

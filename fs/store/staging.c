@@ -422,11 +422,38 @@ static int recover_name(void *context, int dir_fd, const char *name)
     return 0;
 }
 
-int staging_recover(const struct source *source)
+static int each_staged_name(const struct source *source, name_visitor *visit, void *context)
 {
     int dir_fd = tree_open_private_dir(source->state_fd, STAGING_DIR, false);
-    int err = dir_fd < 0 ? dir_fd : tree_each_name(dir_fd, recover_name, (void *)source);
+    int err = dir_fd < 0 ? dir_fd : tree_each_name(dir_fd, visit, context);
 
     backing_close(dir_fd);
     return err == -ENOENT ? 0 : err;
+}
+
+int staging_recover(const struct source *source)
+{
+    return each_staged_name(source, recover_name, (void *)source);
+}
+
+struct sweep {
+    bool discard;
+    int images;
+};
+
+static int sweep_name(void *context, int dir_fd, const char *name)
+{
+    struct sweep *sweep = context;
+    const char *suffix = strrchr(name, '.');
+
+    sweep->images += suffix && strcmp(suffix, ".image") == 0;
+    return sweep->discard ? backing_unlink(dir_fd, name, 0) : 0;
+}
+
+int staging_sweep(const struct source *source, bool discard)
+{
+    struct sweep sweep = {.discard = discard};
+    int err = each_staged_name(source, sweep_name, &sweep);
+
+    return err ? err : sweep.images;
 }

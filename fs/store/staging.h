@@ -48,3 +48,6 @@ void staging_close(struct staged *staged, bool discard);
 
 /* After a crash: deletes unfinished images, and installs those whose file is where it was. */
 int staging_recover(const struct source *source);
+
+/* Returns how many images there are; with `discard`, deletes them. No conversion may be running. */
+int staging_sweep(const struct source *source, bool discard);

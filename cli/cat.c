@@ -1,0 +1,108 @@
+/* measfs cat. */
+#include "cli/offline.h"
+#include "cli/output.h"
+#include "fs/backing/tree.h"
+#include "fs/store/scan.h"
+#include "fs/util/log.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+struct rescue {
+    const char *name;
+    bool skips_bad;
+    bool met_damage;
+};
+
+static int write_piece(void *context, const struct piece *piece)
+{
+    static const uint8_t zeros[16 * BLOCK_BYTES];
+    struct rescue *rescue = context;
+
+    if (piece->error) {
+        log_line(LOG_ERR, "%s: bytes %ju-%ju: %s; %s", rescue->name, (uintmax_t)piece->offset,
+                 (uintmax_t)(piece->offset + piece->length - 1), explain(piece->error),
+                 rescue->skips_bad ? "wrote zeros" : "--skip-bad would write zeros and go on");
+        rescue->met_damage = true;
+        if (!rescue->skips_bad)
+            return 1;
+    }
+    if (piece->data)
+        fwrite(piece->data, 1, piece->length, stdout);
+    for (uint64_t at = 0; !piece->data && at < piece->length && !ferror(stdout);
+         at += sizeof(zeros))
+        fwrite(zeros, 1, MIN(piece->length - at, sizeof(zeros)), stdout);
+    return ferror(stdout) ? 1 : 0;
+}
+
+/* `name` is relative to the source, or else any path that leads into it. */
+static int find_file(const struct source *source, const char *name, struct error *error)
+{
+    int fd = name[0] == '/' ? -ENOENT : tree_open_path(source->root_fd, name);
+    struct backing_stat attr;
+    char resolved[PATH_MAX];
+
+    if (fd < 0 && realpath(name, resolved)) {
+        if (!path_is_within(resolved, source->path))
+            return fail(error, -EXDEV, "%s is not in %s", name, source->path);
+        fd = backing_open(AT_FDCWD, resolved, O_PATH, 0);
+    }
+    if (fd < 0)
+        return fail_errno(error, fd, "%s in %s", name, source->path);
+    if (backing_stat(fd, "", &attr) == 0 && S_ISREG(attr.st.st_mode))
+        return fd;
+    backing_close(fd);
+    return fail(error, -EINVAL, "%s is not a regular file", name);
+}
+
+static int copy_out(struct store *store, struct rescue *rescue, struct error *error)
+{
+    int fd = find_file(&store->source, rescue->name, error);
+    struct file *file;
+    int err;
+
+    if (fd < 0)
+        return fd;
+    err = file_open(store, fd, false, &file);
+    if (err == -EBADMSG && rescue->skips_bad) {
+        rescue->met_damage = true;
+        err = file_open_salvaged(store, fd, &file);
+    }
+    if (!err)
+        err = file_scan(file, write_piece, rescue);
+    file_close(file);
+    backing_close(fd);
+    if (err == -EBADMSG)
+        return fail(error, err, "%s: %s", rescue->name,
+                    rescue->skips_bad ? "neither copy of the header is usable"
+                                      : "--skip-bad would try each copy of the header");
+    return err < 0 ? fail(error, err, "%s: %s", rescue->name, explain(err)) : 0;
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct rescue rescue = {arguments->operands[1], arguments->flags[FLAG_SKIP_BAD], false};
+    struct store store;
+    struct error error;
+    int err = offline_open(&store, arguments, true, &error);
+
+    if (!err)
+        err = copy_out(&store, &rescue, &error);
+    store_close(&store);
+    return rescue.met_damage && !err ? STATUS_FAILED : conclude(err, &error);
+}
+
+const struct command cat_command = {
+    .name = "cat",
+    .operands = "SOURCE FILE",
+    .summary = "print a file of a source, with no mount",
+    .details = "Decrypts FILE, a path in SOURCE, to standard output, and changes nothing. It stops "
+               "at the\n"
+               "first damaged block. The exit status is 1 if it met damage, also with --skip-bad.",
+    .example = "measfs cat /data dir/notes.txt > notes.txt",
+    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_SKIP_BAD),
+    .min_operands = 2,
+    .max_operands = 2,
+    .run = run,
+};

@@ -1,0 +1,66 @@
+/* A subcommand of measfs, and its arguments. */
+#pragma once
+
+#include "fs/keys/credential.h"
+
+enum {
+    STATUS_OK = 0,
+    STATUS_FAILED = 1,
+    STATUS_WRONG_CALL = 2,
+};
+
+enum flag {
+    FLAG_KEYFILE,
+    FLAG_PASSFILE,
+    FLAG_PASSCMD,
+    FLAG_NEW_KEYFILE,
+    FLAG_NEW_PASSFILE,
+    FLAG_NEW_PASSCMD,
+    FLAG_REPLACE,
+    FLAG_RECURSIVE,
+    FLAG_PROGRESS,
+    FLAG_CHECK_ONLY,
+    FLAG_REPAIR,
+    FLAG_SKIP_BAD,
+    FLAG_CONTROL,
+    FLAG_JSON,
+    FLAG_HELP,
+    FLAG_COUNT,
+};
+
+#define TAKES(flag) (1U << (flag))
+#define TAKES_SOURCE_FLAGS                                                                         \
+    (TAKES(FLAG_KEYFILE) | TAKES(FLAG_PASSFILE) | TAKES(FLAG_PASSCMD) | TAKES(FLAG_CONTROL))
+
+struct arguments {
+    const struct command *command;
+    const char *flags[FLAG_COUNT]; /* NULL if absent; "" for one that takes no value */
+    char **operands;
+    int operand_count;
+};
+
+struct command {
+    const char *name; /* one word or two */
+    const char *operands;
+    const char *summary;
+    const char *details;
+    const char *example;
+    unsigned flags;
+    int min_operands;
+    int max_operands;
+    int (*run)(const struct arguments *arguments); /* returns the exit status */
+};
+
+extern const struct command init_command, key_add_command, key_remove_command, key_list_command,
+    encrypt_command, decrypt_command, status_command, fsck_command, cat_command;
+
+/* Parses what follows the command's name, which is in argv[0], and runs it or prints its help. */
+int command_run(const struct command *command, int argc, char **argv);
+
+/* Reports a mistake on the command line, and returns STATUS_WRONG_CALL. */
+int wrong_call(const struct command *command, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* `first` is FLAG_KEYFILE or FLAG_NEW_KEYFILE. */
+struct credential_spec credential_from_flags(const struct arguments *arguments, enum flag first);
+bool credential_is_given(struct credential_spec spec);

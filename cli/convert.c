@@ -1,0 +1,138 @@
+/* measfs encrypt and measfs decrypt. */
+#include "cli/mounted.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "fs/interface.h"
+#include "fs/util/log.h"
+#include "prof/units.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct conversion {
+    bool encrypt;
+    struct progress progress;
+    json_int_t converted;
+    json_int_t bytes;
+    json_int_t unchanged;
+    json_int_t directories;
+    json_int_t failed;
+};
+
+static bool needs_converting(const struct conversion *conversion, const struct mounted_entry *entry)
+{
+    return S_ISREG(entry->st.st_mode) &&
+           (!entry->cipher[0] || strcmp(entry->cipher, "damaged") == 0 ||
+            is_cipher(entry->cipher) != conversion->encrypt);
+}
+
+static void count_work(void *context, const struct mounted_entry *entry)
+{
+    struct conversion *conversion = context;
+
+    if (!entry->error && needs_converting(conversion, entry)) {
+        conversion->progress.total_files++;
+        conversion->progress.total_bytes += (uint64_t)entry->st.st_size;
+    }
+}
+
+/* The ioctl needs permission to read, and the attribute permission to write. */
+static int set_switch(int fd, uint32_t on)
+{
+    int open_fd = backing_reopen_as_is(fd, O_RDONLY);
+    int err;
+
+    if (open_fd == -EACCES)
+        return backing_setxattr(fd, SWITCH_XATTR, on ? "1" : "0", 1, 0);
+    if (open_fd < 0)
+        return open_fd;
+    err = ioctl(open_fd, SWITCH_IOCTL, &on) == 0 ? 0 : -errno;
+    backing_close(open_fd);
+    return err;
+}
+
+/* A directory comes before its files, so whatever is created meanwhile is born on the right side.
+ */
+static void convert_entry(void *context, const struct mounted_entry *entry)
+{
+    struct conversion *conversion = context;
+    const bool is_work = !entry->error && needs_converting(conversion, entry);
+    int err = entry->error;
+
+    if (is_work || (!err && S_ISDIR(entry->st.st_mode)))
+        err = set_switch(entry->fd, conversion->encrypt);
+    if (err) {
+        progress_clear(&conversion->progress);
+        log_line(LOG_ERR, "%s: %s", entry->path,
+                 err == -EPERM ? "only its owner or root may convert it" : explain(err));
+        conversion->failed++;
+    } else if (is_work) {
+        conversion->converted++;
+        conversion->bytes += entry->st.st_size;
+    } else if (S_ISDIR(entry->st.st_mode)) {
+        conversion->directories++;
+    } else {
+        conversion->unchanged++;
+    }
+    if (is_work)
+        progress_advance(&conversion->progress, 1, (uint64_t)entry->st.st_size);
+}
+
+static int report(const struct conversion *conversion, bool as_json)
+{
+    if (as_json)
+        return print_json(json_pack("{si sI sI sI sI sI}", "schema", 1, "converted",
+                                    conversion->converted, "bytes", conversion->bytes, "unchanged",
+                                    conversion->unchanged, "directories", conversion->directories,
+                                    "failed", conversion->failed));
+    print_line("files %s: %lld (%s); already so: %lld; directories set: %lld; failed: %lld",
+               conversion->encrypt ? "encrypted" : "decrypted", conversion->converted,
+               format_bytes((uint64_t)conversion->bytes).text, conversion->unchanged,
+               conversion->directories, conversion->failed);
+    return STATUS_OK;
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct conversion conversion = {.encrypt = arguments->command == &encrypt_command};
+    int status;
+
+    progress_init(&conversion.progress, arguments->flags[FLAG_PROGRESS]);
+    if (conversion.progress.is_shown) {
+        mounted_walk(arguments, count_work, &conversion);
+        progress_advance(&conversion.progress, 0, 0);
+    }
+    mounted_walk(arguments, convert_entry, &conversion);
+    progress_clear(&conversion.progress);
+    status = report(&conversion, arguments->flags[FLAG_JSON]);
+    return conversion.failed ? STATUS_FAILED : status;
+}
+
+#define CONVERT_FLAGS (TAKES(FLAG_RECURSIVE) | TAKES(FLAG_PROGRESS) | TAKES(FLAG_JSON))
+
+const struct command encrypt_command = {
+    .name = "encrypt",
+    .operands = "PATH...",
+    .summary = "encrypt files in a mount",
+    .details = "Encrypts files in a mount, and makes directories encrypt what is created in them.\n"
+               "It is safe to interrupt and run again. The old plaintext may remain in free\n"
+               "space on the device.",
+    .example = "measfs encrypt -r /mnt/projects",
+    .flags = CONVERT_FLAGS,
+    .min_operands = 1,
+    .max_operands = INT_MAX,
+    .run = run,
+};
+
+const struct command decrypt_command = {
+    .name = "decrypt",
+    .operands = "PATH...",
+    .summary = "decrypt files in a mount",
+    .details = "Decrypts files in a mount, and makes directories leave new files plain.\n"
+               "It is safe to interrupt and run again.",
+    .example = "measfs decrypt -r /mnt/projects",
+    .flags = CONVERT_FLAGS,
+    .min_operands = 1,
+    .max_operands = INT_MAX,
+    .run = run,
+};

@@ -1,0 +1,233 @@
+/* measfs fsck. */
+#include "cli/offline.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "fs/backing/tree.h"
+#include "fs/store/scan.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct check {
+    struct store store;
+    bool repairs;
+    struct progress progress;
+    json_t *findings; /* NULL unless the report is in JSON */
+
+    const char *path; /* of the file at hand */
+    bool is_damaged;
+
+    json_int_t authenticated;
+    json_int_t unauthenticated;
+    json_int_t plain;
+    json_int_t damaged;
+    json_int_t unfinished; /* conversions */
+    bool saw_every_header;
+};
+
+/* `range` may be NULL. `is_damage` is false for what has been, or can be, put right. */
+static void report(struct check *check, bool is_damage, const struct piece *range, const char *what)
+{
+    check->damaged += is_damage && !check->is_damaged;
+    check->is_damaged |= is_damage;
+    progress_clear(&check->progress);
+    if (check->findings)
+        json_array_append_new(
+            check->findings,
+            json_pack("{so sb so* so* ss}", "path", json_printable(check->path), "damaged",
+                      is_damage, "offset", range ? json_integer((json_int_t)range->offset) : NULL,
+                      "length", range ? json_integer((json_int_t)range->length) : NULL, "message",
+                      what));
+    else if (range)
+        print_line("%s: bytes %ju-%ju: %s", check->path, (uintmax_t)range->offset,
+                   (uintmax_t)(range->offset + range->length - 1), what);
+    else
+        print_line("%s: %s", check->path, what);
+}
+
+static int check_piece(void *context, const struct piece *piece)
+{
+    struct check *check = context;
+
+    if (piece->error)
+        report(check, true, piece, explain(piece->error));
+    progress_advance(&check->progress, 0, piece->length);
+    return 0;
+}
+
+/* Yields the file all the same if one copy of its header is good. */
+static int open_despite_header(struct check *check, int fd, struct file **file)
+{
+    int err = file_open_salvaged(&check->store, fd, file);
+
+    if (err == -EBADMSG) {
+        check->saw_every_header = false;
+        report(check, true, NULL, "damaged header: the whole file is unreadable");
+        return 0;
+    }
+    if (!err && check->repairs)
+        err = file_repair_header(&check->store, fd);
+    if (!err)
+        report(check, !check->repairs, NULL,
+               check->repairs ? "restored the header from its good copy"
+                              : "damaged header: --repair would restore it from its good copy");
+    return err;
+}
+
+static int finish_conversion(struct check *check, struct file *file)
+{
+    int err = check->store.read_only ? -EROFS : file_widen_access(file, true);
+
+    if (!err)
+        err = file_sync(file, false);
+    check->unfinished += err != 0;
+    if (!err || check->store.read_only)
+        report(check, false, NULL,
+               err ? "its interrupted conversion is still to be finished"
+                   : "finished its interrupted conversion");
+    return check->store.read_only ? 0 : err;
+}
+
+static int check_file(struct check *check, int fd)
+{
+    struct file *file;
+    int err = file_open(&check->store, fd, false, &file);
+
+    if (err == -EBADMSG)
+        err = open_despite_header(check, fd, &file);
+    if (!err && file && file_is_converting(file))
+        err = finish_conversion(check, file);
+    if (!err && file) {
+        const enum format format = file_format(file);
+
+        check->authenticated += format == FORMAT_GCM;
+        check->unauthenticated += format == FORMAT_XTS;
+        check->plain += format_is_plaintext(format);
+        if (format_is_encrypted(format))
+            err = file_scan(file, check_piece, check);
+    }
+    file_close(file);
+    return err;
+}
+
+static bool is_state_directory(const struct check *check, const struct walk_entry *entry)
+{
+    return entry->depth == 1 && strcmp(entry->name, check->store.source.control_name) == 0;
+}
+
+static int check_entry(void *context, const struct walk_entry *entry)
+{
+    struct check *check = context;
+    const uint64_t bytes_before = check->progress.bytes;
+    int err = entry->error;
+
+    if (is_state_directory(check, entry))
+        return WALK_SKIP;
+    check->path = entry->depth ? entry->path : ".";
+    check->is_damaged = false;
+    if (!err && S_ISREG(entry->st.st_mode)) {
+        err = check_file(check, entry->fd);
+        check->progress.bytes = bytes_before;
+        progress_advance(&check->progress, 1, (uint64_t)entry->st.st_size);
+    }
+    if (err) {
+        check->saw_every_header = false;
+        report(check, true, NULL, explain(err));
+    }
+    return 0;
+}
+
+static int count_entry(void *context, const struct walk_entry *entry)
+{
+    struct check *check = context;
+
+    if (!entry->error && S_ISREG(entry->st.st_mode)) {
+        check->progress.total_files++;
+        check->progress.total_bytes += (uint64_t)entry->st.st_size;
+    }
+    return is_state_directory(check, entry) ? WALK_SKIP : 0;
+}
+
+/* Only a walk that saw every file can tell that what a crash left belongs to none. */
+static int sweep_leftovers(struct check *check)
+{
+    int images;
+
+    if (!check->saw_every_header || check->unfinished || check->store.read_only)
+        return 0;
+    redo_drop_leftovers(&check->store.redo);
+    images = staging_sweep(&check->store.source, check->repairs);
+    check->path = check->store.source.control_name;
+    if (images > 0)
+        report(check, false, NULL,
+               check->repairs
+                   ? "deleted conversion images that no file needs"
+                   : "holds conversion images that no file needs; --repair deletes them");
+    return images < 0 ? images : 0;
+}
+
+static int check_source(struct check *check, struct error *error)
+{
+    const struct source *source = &check->store.source;
+    int err = 0;
+
+    store_recover(&check->store);
+    if (check->progress.is_shown)
+        err = tree_walk(source->root_fd, "", count_entry, check);
+    if (!err)
+        err = tree_walk(source->root_fd, "", check_entry, check);
+    if (!err && source->keyed)
+        err = sweep_leftovers(check);
+    progress_clear(&check->progress);
+    return err ? fail_errno(error, err, "cannot check %s", source->path) : 0;
+}
+
+static int summarize(const struct check *check)
+{
+    if (check->findings)
+        return print_json(json_pack(
+            "{si sb sI sI sI sI sO}", "schema", 1, "has_keys", (bool)check->store.source.keyed,
+            "authenticated", check->authenticated, "unauthenticated", check->unauthenticated,
+            "plain", check->plain, "damaged", check->damaged, "findings", check->findings));
+    if (!check->store.source.keyed)
+        print_line("%s has no keys, so every file counts as plain", check->store.source.path);
+    print_line(
+        "GCM files: %lld; XTS files, where damage cannot be seen: %lld; plain: %lld; damaged: %lld",
+        check->authenticated, check->unauthenticated, check->plain, check->damaged);
+    return STATUS_OK;
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct check check = {.repairs = arguments->flags[FLAG_REPAIR], .saw_every_header = true};
+    struct error error;
+    int err, status;
+
+    if (check.repairs && arguments->flags[FLAG_CHECK_ONLY])
+        return wrong_call(arguments->command, "--repair and --check-only contradict each other");
+    check.findings = arguments->flags[FLAG_JSON] ? json_array() : NULL;
+    progress_init(&check.progress, arguments->flags[FLAG_PROGRESS]);
+    err = offline_open(&check.store, arguments, arguments->flags[FLAG_CHECK_ONLY], &error);
+    if (!err)
+        err = check_source(&check, &error);
+    status = err ? conclude(err, &error) : summarize(&check);
+    store_close(&check.store);
+    json_decref(check.findings);
+    return check.damaged ? STATUS_FAILED : status;
+}
+
+const struct command fsck_command = {
+    .name = "fsck",
+    .operands = "SOURCE",
+    .summary = "check a source and finish what a crash interrupted",
+    .details =
+        "Reads every encrypted block of SOURCE, which must not be mounted, and names the damaged\n"
+        "paths and byte ranges. Finishes interrupted conversions and writes. The exit status\n"
+        "is 1 if anything is damaged or could not be read.",
+    .example = "measfs fsck /data",
+    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_CHECK_ONLY) | TAKES(FLAG_REPAIR) |
+             TAKES(FLAG_PROGRESS) | TAKES(FLAG_JSON),
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

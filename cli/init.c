@@ -1,0 +1,53 @@
+/* measfs init. */
+#include "cli/command.h"
+#include "cli/output.h"
+#include "fs/keys/unlock.h"
+
+#include <errno.h>
+
+static int make_keys(struct source *source, const struct arguments *arguments, struct error *error)
+{
+    const struct credential_spec spec = credential_from_flags(arguments, FLAG_KEYFILE);
+    int err;
+
+    if (source->keyed)
+        return fail(error, -EEXIST, "%s already has keys; measfs key add gives it another",
+                    source->path);
+    if (!credential_is_given(spec) && credential_can_prompt())
+        err = credential_prompt("New passphrase: ", true, &source->offered, error);
+    else
+        err = credential_load(&spec, &source->offered, error);
+    return err ? err : source_make_first_key(source, error);
+}
+
+static int run(const struct arguments *arguments)
+{
+    char note[KEY_NOTE_BYTES];
+    struct source source;
+    struct error error;
+    int err = source_open(&source, arguments->operands[0], arguments->flags[FLAG_CONTROL], &error);
+
+    if (!err)
+        err = make_keys(&source, arguments, &error);
+    if (!err) {
+        source_describe_key(&source, note);
+        print_line("made a key for %s: %s", source.path, note);
+    }
+    source_close(&source);
+    return conclude(err, &error);
+}
+
+const struct command init_command = {
+    .name = "init",
+    .operands = "SOURCE",
+    .summary = "give a source its first key",
+    .details =
+        "Makes a master key for SOURCE, which must not be mounted, and one slot that opens it.\n"
+        "With no option it asks for a passphrase, or without a terminal makes a default key.\n"
+        "It encrypts nothing.",
+    .example = "measfs init /data --passfile ~/passphrase",
+    .flags = TAKES_SOURCE_FLAGS,
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,89 @@
+/* measfs: finds the subcommand. */
+#include "cli/command.h"
+#include "crypto/secret.h"
+#include "fs/store/store.h"
+#include "fs/util/log.h"
+#include "fs/util/text.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct command *const commands[] = {
+    &init_command,    &key_add_command, &key_remove_command, &key_list_command, &encrypt_command,
+    &decrypt_command, &status_command,  &fsck_command,       &cat_command,
+};
+
+static bool has_first_word(const struct command *command, const char *word)
+{
+    size_t length = strcspn(command->name, " ");
+
+    return strlen(word) == length && strncmp(command->name, word, length) == 0;
+}
+
+/* Lists the commands that begin with `group`, or all if it is NULL. */
+static void print_overview(const char *group, FILE *out)
+{
+    const struct command *first = NULL;
+
+    fputs("usage: measfs COMMAND ...\n\n", out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (group && !has_first_word(commands[i], group))
+            continue;
+        fprintf(out, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
+        first = first ? first : commands[i];
+    }
+    fprintf(out, "\nEach has --help. To mount, use mount.measfs.\n\nExample:\n  %s\n",
+            first ? first->example : "");
+}
+
+static bool asks_for_help(const char *word)
+{
+    return word &&
+           (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const char *group = NULL;
+    const char *word;
+
+    if (argc > 1 && strcmp(argv[1], "--version") == 0) {
+        puts("measfs " MEASFS_VERSION);
+        return STATUS_OK;
+    }
+    for (size_t i = 0; argc > 1 && i < COUNT_OF(commands); i++) {
+        const char *space = strchr(commands[i]->name, ' ');
+
+        if (!has_first_word(commands[i], argv[1]))
+            continue;
+        if (!space)
+            return command_run(commands[i], argc - 1, argv + 1);
+        if (argc > 2 && strcmp(space + 1, argv[2]) == 0)
+            return command_run(commands[i], argc - 2, argv + 2);
+        group = argv[1];
+    }
+    word = argv[group ? 2 : 1];
+    if (word && !asks_for_help(word))
+        log_line(LOG_ERR, "unknown command '%s'", word);
+    print_overview(group, asks_for_help(word) ? stdout : stderr);
+    return asks_for_help(word) ? STATUS_OK : STATUS_WRONG_CALL;
+}
+
+int main(int argc, char **argv)
+{
+    int err = secret_init();
+    int status;
+
+    if (err) {
+        log_line(LOG_ERR, "cannot set up memory for keys: %s", strerror(-err));
+        return STATUS_FAILED;
+    }
+    status = dispatch(argc, argv);
+    store_thread_cleanup();
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        log_line(LOG_ERR, "cannot write the output: %s", strerror(errno));
+        return STATUS_FAILED;
+    }
+    return status;
+}

@@ -1,0 +1,12 @@
+/* Opening a source with no mount. Failures are negative errnos. */
+#pragma once
+
+#include "cli/command.h"
+#include "fs/store/store.h"
+
+/* Opens and unlocks the source in the first operand. Always pair with store_close(). */
+int offline_open(struct store *store, const struct arguments *arguments, bool read_only,
+                 struct error *error);
+
+/* Fails with advice if the source has keys and nothing unlocked them. */
+int require_unlocked(const struct source *source, struct error *error);

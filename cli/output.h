@@ -1,0 +1,22 @@
+/* Results and errors. Users' text is made printable on the way out. */
+#pragma once
+
+#include "fs/util/error.h"
+
+#include <jansson.h>
+
+/* Prints one line on standard output. */
+void print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A JSON string, or NULL without memory. */
+json_t *json_printable(const char *text);
+
+/* Prints and frees `value`, which may be NULL for want of memory. Returns an exit status. */
+int print_json(json_t *value);
+
+/* Logs `error` if `err` is a failure. Returns an exit status. */
+int conclude(int err, const struct error *error);
+
+/* What a negative errno means for a file in a mount or a source, with advice where there is some.
+ */
+const char *explain(int err);
