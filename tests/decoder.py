@@ -1,0 +1,186 @@
+"""An independent reader of the stored format.
+
+It is written from docs/format.md and shares no code with measfs, so a test that agrees with it
+shows that the page and the program agree. It ignores redo records, as the page allows.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import struct
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+from cryptography.hazmat.primitives.keywrap import InvalidUnwrap, aes_key_unwrap
+
+MAGIC = b"\x89MFS"
+KINDS = {1: "gcm", 2: "xts", 3: "verbatim", 4: "converting"}
+BLOCK = 4096
+NONCE = 12
+TAG = 16
+UNIT = 16
+
+
+class Damaged(Exception):
+    """The file belongs to this source but does not follow the format."""
+
+
+class _Header(NamedTuple):
+    kind: str
+    file_id: bytes = b""
+    key: bytes = b""
+
+
+def _hkdf(secret: bytes, salt: bytes, info: bytes, length: int) -> bytes:
+    return HKDF(SHA256(), length, salt, info).derive(secret)
+
+
+def _differing_bits(a: bytes, b: bytes) -> int:
+    return sum(bin(x ^ y).count("1") for x, y in zip(a, b))
+
+
+def _read_gcm(key: bytes, stored: bytes) -> bytes:
+    cipher = AESGCM(key[:32])
+    stride = NONCE + BLOCK + TAG
+    content = bytearray()
+    for i, at in enumerate(range(128, len(stored), stride)):
+        block = stored[at:at + stride]
+        if len(block) <= NONCE + TAG:
+            raise Damaged(f"block {i} has only {len(block)} stored bytes")
+        if not any(block):
+            content += bytes(len(block) - NONCE - TAG)
+            continue
+        try:
+            content += cipher.decrypt(block[:NONCE], block[NONCE:], struct.pack("<Q", i))
+        except InvalidTag:
+            raise Damaged(f"block {i} fails authentication") from None
+    return bytes(content)
+
+
+def _read_xts(key: bytes, stored: bytes) -> bytes:
+    if len(stored) == BLOCK:
+        return b""
+    size = len(stored) - BLOCK - UNIT
+    if size <= 0:
+        raise Damaged(f"no XTS file is {len(stored)} bytes long")
+    body = stored[BLOCK:BLOCK + size + -size % UNIT]
+    content = bytearray()
+    for i, at in enumerate(range(0, len(body), BLOCK)):
+        block = body[at:at + BLOCK]
+        cipher = Cipher(algorithms.AES(key), modes.XTS(i.to_bytes(16, "little")))
+        clear = cipher.decryptor().update(block)
+        for u in range(0, len(block), UNIT):
+            content += clear[u:u + UNIT] if any(block[u:u + UNIT]) else bytes(UNIT)
+    return bytes(content[:size])
+
+
+class Source:
+    """A source directory, unlocked by a key file's bytes, a passphrase or else its default key.
+
+    Raises ValueError if no slot opens. `master` is empty if the source has no key store.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, keyfile: bytes | None = None,
+                 passphrase: bytes | None = None) -> None:
+        self._root = Path(path)
+        self._id = b""
+        self.master = b""
+        try:
+            store = json.loads((self._root / ".measfs/keys.json").read_bytes())
+        except FileNotFoundError:
+            return
+        if store["version"] != 1:
+            raise ValueError("unknown key store version")
+        self._id = bytes.fromhex(store["source"])
+        if keyfile is None and passphrase is None:
+            home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+            default = home / "measfs/keys" / f"{self._id.hex()}.key"
+            keyfile = default.read_bytes() if default.exists() else None
+        self.master = self._unlock(store["slots"], keyfile, passphrase)
+
+    def kind(self, relative_path: str | os.PathLike[str]) -> str:
+        """Return "plain", "gcm", "xts", "verbatim" or "converting", from the header alone."""
+        with open(self._root / relative_path, "rb") as file:
+            return self._classify(file.read(128)).kind
+
+    def read(self, relative_path: str | os.PathLike[str]) -> bytes:
+        """Return the file's content; that of a converting file comes from its image."""
+        stored = (self._root / relative_path).read_bytes()
+        header = self._classify(stored[:128])
+        if header.kind == "converting":
+            image = self._root / ".measfs/convert" / f"{header.file_id.hex()}.image"
+            try:
+                stored = image.read_bytes()
+            except FileNotFoundError:
+                raise Damaged(f"{image.name} is missing") from None
+            header = self._classify(stored[:128])
+        if header.kind == "plain":
+            return stored
+        if header.kind == "gcm":
+            return _read_gcm(header.key, stored)
+        if header.kind == "xts":
+            return _read_xts(header.key, stored)
+        if header.kind == "converting":
+            raise Damaged("the image is itself converting")
+        if len(stored) < BLOCK:
+            raise Damaged(f"no verbatim file is {len(stored)} bytes long")
+        return stored[BLOCK:]
+
+    def _unlock(self, slots: list[dict[str, Any]], keyfile: bytes | None,
+                passphrase: bytes | None) -> bytes:
+        for slot in slots:
+            salt = bytes.fromhex(slot["salt"])
+            if slot["kind"] == "passphrase" and passphrase is not None:
+                cost = slot["scrypt"]
+                secret = Scrypt(salt, 32, cost["n"], cost["r"], cost["p"]).derive(passphrase)
+            elif slot["kind"] in ("keyfile", "default") and keyfile is not None:
+                secret = keyfile
+            else:
+                continue
+            wrapping_key = _hkdf(secret, salt, self._id, 32)
+            try:
+                return aes_key_unwrap(wrapping_key, bytes.fromhex(slot["wrapped"]))
+            except InvalidUnwrap:
+                continue
+        raise ValueError("no key slot opens")
+
+    def _claimed(self, start: bytes) -> bool:
+        if not self._id:
+            return False
+        if 8 <= len(start) <= 19 and (MAGIC + self._id).startswith(start):
+            return True
+        padded = start.ljust(128, b"\0")
+        return any(_differing_bits(padded[at:at + 16], self._id) <= 16 for at in (4, 68))
+
+    def _parse(self, copy: bytes) -> _Header | None:
+        """Return what one copy of the header says, or None if it is not whole and valid."""
+        if len(copy) < 64:
+            return None
+        magic, source, version, number, file_id, check = struct.unpack("<4s16sHH16s24s", copy)
+        if (magic, source, version) != (MAGIC, self._id, 1) or number not in KINDS:
+            return None
+        kind = KINDS[number]
+        if kind in ("gcm", "xts"):
+            derived = _hkdf(self.master, file_id, copy[:40], 88)
+        else:
+            derived = hashlib.sha256(copy[:40]).digest()[:24]
+        return _Header(kind, file_id, derived[24:]) if derived[:24] == check else None
+
+    def _classify(self, start: bytes) -> _Header:
+        if not self._claimed(start):
+            return _Header("plain")
+        first, second = self._parse(start[:64]), self._parse(start[64:])
+        for header in (first, second):
+            if header and header.kind == "converting":
+                return header
+        if first is None or first != second:
+            raise Damaged("the header's copies are not whole, equal and valid")
+        return first
