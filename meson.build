@@ -31,6 +31,11 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzzers')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+  add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 root = include_directories('.')
 threads = dependency('threads')
 libm = cc.find_library('m')
@@ -55,3 +60,5 @@ if get_option('sbindir') != get_option('bindir')
     pointing_to: get_option('prefix') / get_option('bindir') / 'mount.measfs',
   )
 endif
+
+subdir('tests')

@@ -21,9 +21,8 @@ struct conversion {
 
 static bool needs_converting(const struct conversion *conversion, const struct mounted_entry *entry)
 {
-    return S_ISREG(entry->st.st_mode) &&
-           (!entry->cipher[0] || strcmp(entry->cipher, "damaged") == 0 ||
-            is_cipher(entry->cipher) != conversion->encrypt);
+    return S_ISREG(entry->st.st_mode) && (strcmp(entry->cipher, "damaged") == 0 ||
+                                          is_cipher(entry->cipher) != conversion->encrypt);
 }
 
 static void count_work(void *context, const struct mounted_entry *entry)
@@ -36,21 +35,6 @@ static void count_work(void *context, const struct mounted_entry *entry)
     }
 }
 
-/* The ioctl needs permission to read, and the attribute permission to write. */
-static int set_switch(int fd, uint32_t on)
-{
-    int open_fd = backing_reopen_as_is(fd, O_RDONLY);
-    int err;
-
-    if (open_fd == -EACCES)
-        return backing_setxattr(fd, SWITCH_XATTR, on ? "1" : "0", 1, 0);
-    if (open_fd < 0)
-        return open_fd;
-    err = ioctl(open_fd, SWITCH_IOCTL, &on) == 0 ? 0 : -errno;
-    backing_close(open_fd);
-    return err;
-}
-
 /* A directory comes before its files, so whatever is created meanwhile is born on the right side.
  */
 static void convert_entry(void *context, const struct mounted_entry *entry)
@@ -60,7 +44,8 @@ static void convert_entry(void *context, const struct mounted_entry *entry)
     int err = entry->error;
 
     if (is_work || (!err && S_ISDIR(entry->st.st_mode)))
-        err = set_switch(entry->fd, conversion->encrypt);
+        err = backing_setxattr(entry->fd, SYSTEM_XATTR SWITCH_XATTR,
+                               conversion->encrypt ? "1" : "0", 1, 0);
     if (err) {
         progress_clear(&conversion->progress);
         log_line(LOG_ERR, "%s: %s", entry->path,

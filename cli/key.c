@@ -101,7 +101,7 @@ static int add(struct source *source, const struct arguments *arguments, struct 
 
     if (!err)
         err = gather(source, arguments, &new, error);
-    slot = err ? err : add_slot(source, new, error);
+    slot = new ? add_slot(source, new, error) : err;
     credential_free(new);
     if (slot < 0)
         return slot;

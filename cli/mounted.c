@@ -28,10 +28,11 @@ static int read_cipher(struct mounted_entry *entry)
         return -errno;
     if (filesystem.f_type != FUSE_SUPER_MAGIC)
         return -EMEDIUMTYPE;
-    size = backing_getxattr(entry->fd, CIPHER_XATTR, entry->cipher, sizeof(entry->cipher) - 1);
+    size = backing_getxattr(entry->fd, SYSTEM_XATTR CIPHER_XATTR, entry->cipher,
+                            sizeof(entry->cipher) - 1);
     if (size == -ENODATA || size == -EOPNOTSUPP)
         return -EMEDIUMTYPE;
-    return size >= 0 || size == -EACCES ? 0 : (int)size;
+    return size >= 0 ? 0 : (int)size;
 }
 
 static int visit_found(void *context, const struct walk_entry *found)

@@ -10,7 +10,7 @@ struct mounted_entry {
     int error; /* -EMEDIUMTYPE outside a measfs mount. If not 0, only `path` is set */
     struct stat st;
     bool is_operand;
-    char cipher[32]; /* as CIPHER_XATTR gives it; empty if we may not read it */
+    char cipher[32]; /* as CIPHER_XATTR gives it */
 };
 
 typedef void mounted_visitor(void *context, const struct mounted_entry *entry);

@@ -64,6 +64,8 @@ const char *explain(int err)
         return "not in a measfs mount";
     case -EBADFD:
         return "neither a regular file nor a directory";
+    case -EDEADLK:
+        return "it unlocks this mount, so encrypting it would lose the key";
     case -EBADMSG:
         return "damaged";
     case -ELOOP:

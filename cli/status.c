@@ -17,8 +17,9 @@ struct survey {
 static void note_key(struct survey *survey, int fd)
 {
     char text[KEY_NOTE_BYTES] = "";
-    json_t *note =
-        backing_getxattr(fd, KEY_XATTR, text, sizeof(text) - 1) > 0 ? json_printable(text) : NULL;
+    json_t *note = backing_getxattr(fd, SYSTEM_XATTR KEY_XATTR, text, sizeof(text) - 1) > 0
+                       ? json_printable(text)
+                       : NULL;
 
     for (size_t i = 0; note && i < json_array_size(survey->keys); i++) {
         if (json_equal(note, json_array_get(survey->keys, i))) {
@@ -50,7 +51,7 @@ static json_t *entry_json(const struct mounted_entry *entry)
 static void survey_entry(void *context, const struct mounted_entry *entry)
 {
     struct survey *survey = context;
-    int err = entry->error || entry->cipher[0] ? entry->error : -EACCES;
+    int err = entry->error;
 
     if (!err && entry->is_operand)
         note_key(survey, entry->fd);

@@ -69,3 +69,8 @@ uint64_t layout_content_size(enum format format, uint64_t stored_size)
         rest = rest > layout->block_overhead ? rest - layout->block_overhead : 1;
     return data / stride(format) * BLOCK_BYTES + rest;
 }
+
+bool layout_is_possible(enum format format, uint64_t stored_size)
+{
+    return stored_size == layouts[format].data_offset || layout_content_size(format, stored_size);
+}

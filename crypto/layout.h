@@ -59,6 +59,9 @@ uint64_t layout_stored_size(enum format format, uint64_t size);
  */
 uint64_t layout_content_size(enum format format, uint64_t stored_size);
 
+/* False if the backing file is too short to hold even its first byte, and yet not empty. */
+bool layout_is_possible(enum format format, uint64_t stored_size);
+
 /* How many bytes of a file of `size` bytes lie in `block`. */
 static inline size_t block_length(uint64_t size, uint64_t block)
 {

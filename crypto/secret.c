@@ -8,6 +8,10 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 /* Half of the usual RLIMIT_MEMLOCK. An open encrypted file takes 128 bytes of it. */
 #define HEAP_SIZE      ((size_t)4 << 20)
 #define HEAP_MIN_CHUNK 32
@@ -74,6 +78,17 @@ static void *hooked_realloc(void *memory, size_t size, const char *file, int lin
     return moved;
 }
 
+/* libcrypto keeps pointers in the secure heap, where the leak checker does not look by itself. */
+static void show_heap_to_leak_checker(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    void *whole = secret_alloc(HEAP_SIZE);
+
+    __lsan_register_root_region(whole, HEAP_SIZE);
+    secret_free(whole);
+#endif
+}
+
 int secret_init(void)
 {
     int status;
@@ -88,6 +103,7 @@ int secret_init(void)
     status = CRYPTO_secure_malloc_init(HEAP_SIZE, HEAP_MIN_CHUNK);
     if (status == 0)
         return -ENOMEM;
+    show_heap_to_leak_checker();
     heap_is_locked = status != HEAP_UNPROTECTED;
     return 0;
 }

@@ -62,6 +62,7 @@ filesystem = declare_dependency(
       'ops/dirs.c',
       'ops/names.c',
       'ops/ops.c',
+      'ops/page_cache.c',
       'ops/policy.c',
       'ops/request.c',
       'ops/switch.c',

@@ -114,6 +114,14 @@ int backing_stat_reached(int fd, const char *name, struct backing_stat *out)
     return backing_stat(fd, name, out);
 }
 
+bool backing_is_own_mount(const char *path)
+{
+    struct backing_stat attr;
+
+    return stat_once(AT_FDCWD, path, AT_STATX_DONT_SYNC, &attr) == 0 &&
+           attr.st.st_dev == own_device;
+}
+
 static bool is_local_filesystem(int fd)
 {
     struct statfs filesystem;
@@ -171,7 +179,7 @@ int backing_open(int dir_fd, const char *name, int flags, mode_t mode)
     return (int)TIMED(openat(dir_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, mode));
 }
 
-int backing_reopen_as_is(int fd, int flags)
+static int reopen_once(int fd, int flags)
 {
     int result = (int)TIMED(openat(AT_FDCWD, proc_path(fd).text, flags | O_CLOEXEC, 0));
 
@@ -183,11 +191,11 @@ int backing_reopen_as_is(int fd, int flags)
 
 int backing_reopen(int fd, int flags)
 {
-    int result = backing_reopen_as_is(fd, flags);
+    int result = reopen_once(fd, flags);
     mode_t original;
 
     if (result == -EACCES && begin_loan(fd, &original)) {
-        result = backing_reopen_as_is(fd, flags);
+        result = reopen_once(fd, flags);
         end_loan(fd, original);
     }
     return result;
@@ -362,9 +370,24 @@ ssize_t backing_copy(int from_fd, uint64_t from, int to_fd, uint64_t to, size_t 
     return TIMED(copy_file_range(from_fd, &from_offset, to_fd, &to_offset, length, 0));
 }
 
+int backing_set_flags(int open_fd, int flags)
+{
+    return (int)TIMED(fcntl(open_fd, F_SETFL, flags));
+}
+
 int backing_flock(int open_fd, int operation)
 {
     return (int)TIMED(flock(open_fd, operation));
+}
+
+int backing_announce(int open_fd, bool alone)
+{
+    struct flock own = {.l_type = F_RDLCK}, other = {.l_type = F_WRLCK};
+    int err = alone ? (int)TIMED(fcntl(open_fd, F_OFD_GETLK, &other)) : 0;
+
+    if (!err && alone && other.l_type != F_UNLCK)
+        return -EWOULDBLOCK;
+    return err ? err : (int)TIMED(fcntl(open_fd, F_OFD_SETLK, &own));
 }
 
 int backing_syncfs(int open_fd)

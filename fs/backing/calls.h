@@ -31,9 +31,6 @@ int backing_open(int dir_fd, const char *name, int flags, mode_t mode);
  */
 int backing_reopen(int fd, int flags);
 
-/* The same, but the mode holds for the owner too. */
-int backing_reopen_as_is(int fd, int flags);
-
 /* Ignores a negative `fd`. */
 void backing_close(int fd);
 
@@ -51,6 +48,7 @@ int backing_stat_reached(int fd, const char *name, struct backing_stat *out);
 
 /* Tells backing_stat_reached() where the mount is. Call it before any thread starts. */
 int backing_avoid_mount(const char *mountpoint, int root_fd);
+bool backing_is_own_mount(const char *path);
 
 int backing_statvfs(int fd, struct statvfs *out);
 
@@ -83,8 +81,12 @@ int backing_truncate(int open_fd, uint64_t size);
 int backing_fallocate(int open_fd, int mode, uint64_t offset, uint64_t length);
 int64_t backing_seek(int open_fd, int64_t offset, int whence);
 ssize_t backing_copy(int from_fd, uint64_t from, int to_fd, uint64_t to, size_t length);
+int backing_set_flags(int open_fd, int flags);
 int backing_flock(int open_fd, int operation);
 int backing_syncfs(int open_fd);
+
+/* Read-locks a directory until it is closed. With `alone`, -EWOULDBLOCK if another has done so. */
+int backing_announce(int open_fd, bool alone);
 
 /* Writes a range of the page cache out, waits, and drops it. */
 int backing_evict(int open_fd, uint64_t offset, uint64_t length);

@@ -3,6 +3,7 @@
 #include "fs/control/files.h"
 #include "fs/mount/calibration.h"
 #include "fs/ops/caller.h"
+#include "fs/util/scratch.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -134,9 +135,14 @@ void control_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
 {
     const struct control_handle *handle = address_of(info->fh);
+    uint8_t *buffer = scratch(SCRATCH_CONTENT);
     size_t start = MIN((size_t)offset, handle->size);
 
-    reply_data(req, handle->text + start, (ssize_t)MIN(size, handle->size - start));
+    size = MIN(MIN(size, MAX_IO_BYTES), handle->size - start);
+    /* A copy, because another thread may release the handle before the reply has returned. */
+    if (buffer)
+        memcpy(buffer, handle->text + start, size);
+    reply_data(req, buffer, buffer ? (ssize_t)size : -ENOMEM);
 }
 
 ssize_t control_write(struct mount *mount, const char *data, size_t size,

@@ -42,7 +42,7 @@ void node_release(struct node_table *table, struct node *node)
     pthread_mutex_lock(&table->lock);
     if (--node->fd_users == 0 && node->sheds_fd) {
         unwanted = take_fd(table, node);
-    } else if (node->fd_users == 0 && node->names) {
+    } else if (node->fd_users == 0 && !node->is_deleted && node != table->root) {
         TAILQ_INSERT_TAIL(&table->idle, node, idle_link);
         node->is_idle = true;
         if (++table->idle_count > table->max_idle)

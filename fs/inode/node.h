@@ -45,8 +45,11 @@ struct node {
     struct file *file; /* while there are opens */
     struct format_memo memo;
 
-    /* What the kernel was last told. */
+    /* About the kernel's copy. */
     _Atomic uint64_t reported_size;
+    _Atomic int64_t cached_mtime_ns; /* of the data in its pages */
+    atomic_uint dirtiers;            /* open handles through which it may hold back writes */
+    atomic_bool was_changed;         /* through this mount, since cached_mtime_ns */
     atomic_bool has_set_id;
 };
 
@@ -89,8 +92,14 @@ void node_add_name(struct node_table *table, struct node *node, struct node *par
 void node_remove_name(struct node_table *table, struct node *node, struct node *parent,
                       const char *name);
 
-/* The inode's last name is gone. `size` is what it still occupies. */
-void node_mark_deleted(struct node_table *table, struct node *node, uint64_t size);
+/*
+ * The inode's last name is gone. Its descriptor, and so its space, is kept until the kernel forgets
+ * it. With `sheds_fd` the space returns now, and only those who have the file open can reach it.
+ */
+void node_mark_deleted(struct node_table *table, struct node *node, bool sheds_fd);
+
+typedef void node_visitor(void *context, struct node *node);
+int node_each_open(struct node_table *table, node_visitor *visit, void *context);
 
 /* Whether `attr` describes this node's inode. Needs the table's lock. */
 bool node_matches(struct node *node, const struct backing_stat *attr);

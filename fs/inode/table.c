@@ -10,10 +10,7 @@
 /* One working name is enough, so a file with thousands of links need not list them all. */
 #define MAX_NAMES 16
 
-/* Smaller deleted files stay reachable for O_PATH descriptors until the kernel forgets them. */
-#define SHED_FD_ABOVE_BYTES (UINT64_C(256) * 1024)
-
-static_assert(sizeof(struct node) <= 192, "millions of nodes have to fit in memory");
+static_assert(sizeof(struct node) <= 200, "millions of nodes have to fit in memory");
 
 static struct node **bucket_of(const struct node_table *table, dev_t dev, ino_t ino)
 {
@@ -317,15 +314,39 @@ void node_remove_name(struct node_table *table, struct node *node, struct node *
     link = find_name(node, parent, name);
     if (*link)
         unlink_name(table, link, &dead);
-    if (!node->names)
-        node_leave_idle_list(table, node);
     unlock_and_bury(table, dead);
 }
 
-void node_mark_deleted(struct node_table *table, struct node *node, uint64_t size)
+void node_mark_deleted(struct node_table *table, struct node *node, bool sheds_fd)
 {
     pthread_mutex_lock(&table->lock);
     node->is_deleted = true;
-    node->sheds_fd = S_ISREG(node->type) && size > SHED_FD_ABOVE_BYTES;
+    node->sheds_fd = sheds_fd;
     pthread_mutex_unlock(&table->lock);
+}
+
+int node_each_open(struct node_table *table, node_visitor *visit, void *context)
+{
+    struct node **open;
+    size_t count = 0;
+
+    pthread_mutex_lock(&table->lock);
+    open = calloc(table->node_count, sizeof(struct node *));
+    for (size_t i = 0; open && i < table->bucket_count; i++) {
+        for (struct node *node = table->buckets[i]; node; node = node->next_in_bucket) {
+            if (node->opens) {
+                node->refs++;
+                open[count++] = node;
+            }
+        }
+    }
+    pthread_mutex_unlock(&table->lock);
+    if (!open)
+        return -ENOMEM;
+    for (size_t i = 0; i < count; i++) {
+        visit(context, open[i]);
+        node_unref(table, open[i], 1);
+    }
+    free(open);
+    return 0;
 }

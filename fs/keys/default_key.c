@@ -3,6 +3,7 @@
 #include "crypto/bytes.h"
 #include "fs/backing/data.h"
 #include "fs/backing/tree.h"
+#include "fs/keys/source.h"
 
 #include <errno.h>
 #include <pwd.h>
@@ -36,6 +37,21 @@ void default_key_locate(char directory[PATH_MAX])
         length = snprintf(directory, PATH_MAX, "%s/.local/share/measfs/keys", home);
     if (length >= room)
         directory[0] = '\0';
+}
+
+bool default_key_is_within(const char *directory, const char *top)
+{
+    char path[PATH_MAX], resolved[PATH_MAX];
+    char *slash;
+
+    snprintf(path, sizeof(path), "%s", directory);
+    while (!realpath(path, resolved)) {
+        slash = strrchr(path, '/');
+        if (!slash)
+            return false;
+        *slash = '\0';
+    }
+    return path_is_within(resolved, top);
 }
 
 static void key_name(char name[KEY_NAME_BYTES], const struct id *source)

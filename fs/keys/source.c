@@ -93,6 +93,7 @@ int source_open(struct source *source, const char *path, const char *control_nam
 
     if (!realpath(path, source->path))
         return fail_errno(error, -errno, "source %s", path);
+    source->holds_default_key_dir = default_key_is_within(source->default_key_dir, source->path);
     source->root_fd = backing_open(AT_FDCWD, source->path, O_RDONLY | O_DIRECTORY, 0);
     if (source->root_fd < 0)
         return fail_errno(error, source->root_fd, "source %s", path);
@@ -108,37 +109,41 @@ void source_close(struct source *source)
     pthread_mutex_destroy(&source->key_lock);
 }
 
-static int lock_root(const struct source *source, bool exclusive)
+/*
+ * Writers of a source with keys hold its root's flock. Those of a source without show that they
+ * are there with a read lock, because flock() would drop a shared lock that it cannot upgrade.
+ */
+static int try_claim(struct source *source, bool exclusive, struct error *error)
 {
-    const struct timespec pause = {.tv_nsec = CLAIM_PAUSE_NS};
-    int err = -EWOULDBLOCK;
+    int err = backing_flock(source->root_fd, LOCK_EX | LOCK_NB);
 
-    for (int attempt = 0; attempt < CLAIM_ATTEMPTS && err == -EWOULDBLOCK; attempt++) {
-        if (attempt)
-            nanosleep(&pause, NULL);
-        err = backing_flock(source->root_fd, (exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB);
+    if (err)
+        return fail_errno(error, err, "cannot lock %s", source->path);
+    /* Whoever held the lock may have made the first key meanwhile. */
+    err = source->keyed ? 0 : load_keystore(source, error);
+    if (!err && !source->keyed) {
+        err = backing_announce(source->root_fd, exclusive);
+        if (err)
+            fail_errno(error, err, "cannot lock %s", source->path);
     }
+    if (err || !(exclusive || source->keyed))
+        backing_flock(source->root_fd, LOCK_UN);
     return err;
 }
 
 int source_claim(struct source *source, bool exclusive, struct error *error)
 {
-    int err = lock_root(source, exclusive || source->keyed);
+    for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
+        int err = try_claim(source, exclusive, error);
 
-    /* Whoever held the lock may have made the first key meanwhile. */
-    if (!err && !source->keyed) {
-        err = load_keystore(source, error);
-        if (err)
+        if (err != -EWOULDBLOCK)
             return err;
-        if (source->keyed)
-            err = lock_root(source, true);
+        nanosleep(&(struct timespec){.tv_nsec = CLAIM_PAUSE_NS}, NULL);
     }
-    if (err == -EWOULDBLOCK)
-        return fail(error, -EBUSY,
-                    "%s is in use by a writable mount or a measfs command; encrypted files can "
-                    "have only one writer, or they would be corrupted",
-                    source->path);
-    return err ? fail_errno(error, err, "cannot lock %s", source->path) : 0;
+    return fail(error, -EBUSY,
+                "%s is in use by a writable mount or a measfs command; encrypted files can have "
+                "only one writer, or they would be corrupted",
+                source->path);
 }
 
 int source_edit_keystore(struct source *source, struct error *error)

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #define DEFAULT_CONTROL_NAME ".measfs"
 #define KEYSTORE_NAME        "keys.json"
@@ -15,6 +16,8 @@ struct source {
     const char *control_name;
     int root_fd;
     char default_key_dir[PATH_MAX];
+    bool holds_default_key_dir; /* the source or its mountpoint does */
+    struct stat secret_file;    /* the key or passphrase file in use; zero if none */
 
     /* Set at most once, before `keyed` is; read only after seeing it. */
     atomic_bool keyed;

@@ -24,6 +24,12 @@ static void warn_if_swappable(void)
         log_line(LOG_WARNING, "keys may be swapped out: raise ulimit -l to 4096 or more");
 }
 
+static void note_secret_file(struct source *source, const char *path)
+{
+    if (!path || stat(path, &source->secret_file) != 0)
+        source->secret_file = (struct stat){0};
+}
+
 /* Consumes `credential`. `what` names it in an error. */
 static int unlock_with(struct source *source, struct credential *credential, const char *what,
                        struct error *error)
@@ -59,6 +65,7 @@ int source_unlock_by_default(struct source *source, struct error *error)
     err = credential_load(&(struct credential_spec){.keyfile = path}, &credential, error);
     if (err)
         return err;
+    note_secret_file(source, path);
     credential->kind = SLOT_DEFAULT;
     snprintf(what, sizeof(what), "default key %s", path);
     return unlock_with(source, credential, what, error);
@@ -69,6 +76,7 @@ int source_unlock(struct source *source, const struct credential_spec *spec, str
     struct credential *credential;
     int err = credential_load(spec, &credential, error);
 
+    note_secret_file(source, spec->keyfile ? spec->keyfile : spec->passfile);
     if (err || !source->keyed) {
         source->offered = credential;
         return err;
@@ -94,6 +102,11 @@ static int store_first_key(struct source *source, struct master_key *master, str
 
     if (err)
         return fail_errno(error, err, "cannot make a key");
+    if (!credential && source->holds_default_key_dir)
+        return fail(error, -ENOKEY,
+                    "the default key would be stored in %s, among the files that it protects; give "
+                    "a key file or passphrase, or set XDG_DATA_HOME to another place",
+                    source->default_key_dir);
     if (!credential) {
         err = default_key_create(source->default_key_dir, &source->store.source, &made, error);
         if (err)
@@ -120,7 +133,7 @@ int source_make_first_key(struct source *source, struct error *error)
     if (err) {
         secret_free(master);
         if (!source->keyed)
-            backing_flock(source->root_fd, LOCK_SH | LOCK_NB);
+            backing_flock(source->root_fd, LOCK_UN);
         return err;
     }
     credential_free(source->offered);

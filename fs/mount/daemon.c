@@ -2,6 +2,7 @@
 
 #include "crypto/secret.h"
 #include "fs/control/control.h"
+#include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
 #include "fs/mount/background.h"
 #include "fs/mount/calibration.h"
@@ -9,6 +10,7 @@
 #include "fs/mount/session.h"
 #include "fs/mount/visitor.h"
 #include "fs/ops/caller.h"
+#include "fs/ops/page_cache.h"
 #include "fs/ops/policy.h"
 #include "fs/util/log.h"
 
@@ -74,6 +76,24 @@ static int write_back_kernel_cache(const void *mountpoint)
     return fd < 0 || syncfs(fd) != 0 ? -errno : 0;
 }
 
+static void write_back_file(void *context, struct node *node)
+{
+    page_cache_write_back(context, node, 0);
+}
+
+/* syncfs() is the fast way. Going file by file also works for a mount that was detached. */
+static void flush_kernel_cache(struct mount *mount)
+{
+    int err;
+
+    mount->is_stopping = true;
+    if (session_is_attached(mount))
+        visit_mount(write_back_kernel_cache, mount->mountpoint);
+    err = node_each_open(&mount->nodes, write_back_file, mount);
+    if (err)
+        log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
+}
+
 /* True if a signal ended the wait, with the filesystem still mounted. */
 static bool await_end(const struct loop *loop, int signal_fd, int timeout_ms)
 {
@@ -113,13 +133,9 @@ static int serve(struct mount *mount, int signal_fd, bool foreground, struct err
     if (await_end(loop, -1, 0))
         announce(mount, foreground);
 
-    if (await_end(loop, signal_fd, -1)) {
-        mount->is_stopping = true;
-        err = visit_mount(write_back_kernel_cache, mount->mountpoint);
-        if (err)
-            log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
-        mount->needs_final_sync = true;
-    }
+    mount->was_signalled = await_end(loop, signal_fd, -1);
+    if (mount->was_signalled)
+        flush_kernel_cache(mount);
     err = loop_finish(loop);
     return err ? fail_errno(error, err, "the connection to the kernel failed") : 0;
 }
@@ -163,7 +179,7 @@ static int run_on_store(struct mount *mount, int covered_fd, bool foreground, st
     prof_recorder_free(mount->recorder);
     inode_numbers_destroy(&mount->numbers);
     node_table_destroy(&mount->nodes);
-    if (!err && mount->needs_final_sync && !mount->store.read_only) {
+    if (!err && mount->was_signalled && !mount->store.read_only) {
         err = backing_syncfs(mount->store.source.root_fd);
         if (err)
             fail_errno(error, err, "cannot sync %s", mount->store.source.path);
@@ -194,6 +210,8 @@ int daemon_run(struct mount *mount, const struct daemon_config *config, struct e
     if (covered_fd < 0)
         return covered_fd;
     err = store_open(&mount->store, &mount->options.store, error);
+    if (default_key_is_within(mount->store.source.default_key_dir, mount->mountpoint))
+        mount->store.source.holds_default_key_dir = true;
     /* Only now: the key may have come through one of them. */
     if (!config->foreground)
         background_shed_descriptors();

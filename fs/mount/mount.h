@@ -24,5 +24,5 @@ struct mount {
     struct node_table nodes;
     struct inode_numbers numbers;
     atomic_bool is_stopping;
-    bool needs_final_sync; /* a signal ended the mount; for the main thread only */
+    bool was_signalled; /* to stop, as opposed to unmounted; for the main thread only */
 };

@@ -102,8 +102,15 @@ int session_mount(struct mount *mount, struct error *error)
     return fail(error, -EIO, "cannot mount on %s", mount->mountpoint);
 }
 
+bool session_is_attached(const struct mount *mount)
+{
+    return backing_is_own_mount(mount->mountpoint);
+}
+
 void session_unmount(struct mount *mount)
 {
-    fuse_session_unmount(mount->session);
+    /* libfuse unmounts by path, unless the kernel has already ended the connection. */
+    if (!mount->was_signalled || session_is_attached(mount))
+        fuse_session_unmount(mount->session);
     fuse_session_destroy(mount->session);
 }

@@ -9,3 +9,6 @@ int session_open_mountpoint(struct mount *mount, const char *path, struct error 
 /* Sets mount->session. */
 int session_mount(struct mount *mount, struct error *error);
 void session_unmount(struct mount *mount);
+
+/* False after umount -l, or with another mount on top: the path then leads elsewhere. */
+bool session_is_attached(const struct mount *mount);

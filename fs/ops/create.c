@@ -165,9 +165,9 @@ void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
         reply_status(req, err == -EEXIST && !(info->flags & O_EXCL) ? -ESTALE : err);
         return;
     }
-    prepare_handle(mount, new.file, info);
+    open_handle(mount, node_of(mount, entry.ino), new.file, info);
     if (REPLY(fuse_reply_create(req, &entry, info)) != 0) {
-        node_close(&mount->nodes, node_of(mount, entry.ino));
+        close_handle(mount, node_of(mount, entry.ino), info);
         forget_node(mount, entry.ino, 1);
     }
 }

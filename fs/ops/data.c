@@ -2,10 +2,12 @@
 #include "fs/control/control.h"
 #include "fs/mount/loop.h"
 #include "fs/ops/ops.h"
+#include "fs/ops/page_cache.h"
 #include "fs/util/scratch.h"
 
 #include <errno.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 static struct file *file_of(const struct fuse_file_info *info)
 {
@@ -17,13 +19,18 @@ static bool is_writable(const struct fuse_file_info *info)
     return (info->flags & O_ACCMODE) != O_RDONLY;
 }
 
-void prepare_handle(const struct mount *mount, struct file *file, struct fuse_file_info *info)
+void open_handle(const struct mount *mount, struct node *node, struct file *file,
+                 struct fuse_file_info *info)
 {
     info->fh = (uintptr_t)file;
-    info->direct_io = mount->options.cache == CACHE_NONE;
-    /* The kernel drops its pages by itself when it sees a new size or modification time. */
-    info->keep_cache = !info->direct_io;
     info->noflush = !is_writable(info);
+    page_cache_open(mount, node, file, info);
+}
+
+void close_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info)
+{
+    page_cache_release(mount, node, file_of(info), info);
+    node_close(&mount->nodes, node);
 }
 
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
@@ -42,9 +49,9 @@ void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
         reply_status(req, err);
         return;
     }
-    prepare_handle(mount, file, info);
+    open_handle(mount, node, file, info);
     if (REPLY(fuse_reply_open(req, info)) != 0)
-        node_close(&mount->nodes, node);
+        close_handle(mount, node, info);
 }
 
 void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
@@ -54,7 +61,7 @@ void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
     if (is_control(ino))
         control_release(info);
     else
-        node_close(&mount->nodes, node_of(mount, ino));
+        close_handle(mount, node_of(mount, ino), info);
     reply_status(req, 0);
 }
 
@@ -73,26 +80,37 @@ void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct f
     reply_data(req, buffer, got);
 }
 
+static int clear_set_id_bits(int fd)
+{
+    struct backing_stat attr;
+    int err = backing_stat(fd, "", &attr);
+    mode_t dropped;
+
+    if (err)
+        return err;
+    dropped = S_ISUID | (attr.st.st_mode & S_IXGRP ? S_ISGID : 0);
+    err = attr.st.st_mode & dropped ? backing_chmod(fd, attr.st.st_mode & ~dropped) : 0;
+    /* A daemon that may not change the mode has no privilege for the source to spare. */
+    return err == -EPERM ? 0 : err;
+}
+
 /* With cache=none the kernel leaves this to us, and the source would spare a root daemon's writes.
  */
 static int drop_set_id(struct mount *mount, fuse_ino_t ino)
 {
-    struct backing_stat attr;
+    struct node_change change;
     struct held target;
     int err = hold(mount, ino, &target);
 
     if (!err)
-        err = backing_stat(target.fd, "", &attr);
+        err = node_begin_change(&mount->nodes, target.node, &change);
     if (!err) {
-        mode_t dropped = S_ISUID | (attr.st.st_mode & S_IXGRP ? S_ISGID : 0);
-
-        if (attr.st.st_mode & dropped)
-            err = backing_chmod(target.fd, attr.st.st_mode & ~dropped);
+        err = clear_set_id_bits(target.fd);
+        node_end_change(&mount->nodes, target.node, &change);
         fuse_lowlevel_notify_inval_inode(mount->session, ino, -1, 0);
     }
     release(mount, &target);
-    /* A daemon that may not change the mode has no privilege for the source to spare. */
-    return err == -EPERM ? 0 : err;
+    return err;
 }
 
 /*
@@ -112,6 +130,19 @@ static int64_t write_offset(const struct mount *mount, const struct node *node, 
     return err ? err : MAX(offset, attr.st.st_size);
 }
 
+static ssize_t write_rest(struct file *file, const char *data, size_t size, uint64_t offset,
+                          size_t done)
+{
+    while (done < size) {
+        ssize_t written = file_write(file, data + done, size - done, offset + done);
+
+        if (written < 0)
+            return written;
+        done += (size_t)written;
+    }
+    return (ssize_t)size;
+}
+
 static ssize_t write_data(struct mount *mount, fuse_ino_t ino, const char *data, size_t size,
                           off_t offset, const struct fuse_file_info *info)
 {
@@ -122,11 +153,14 @@ static ssize_t write_data(struct mount *mount, fuse_ino_t ino, const char *data,
 
     if (!err && node->has_set_id && loop_write_drops_set_id())
         err = drop_set_id(mount, ino);
+    page_cache_note_change(node, 0);
     written = err ? err : file_write(file_of(info), data, size, (uint64_t)at);
     if (written < 0)
         return written;
-    if ((uint64_t)(offset + written) > node->reported_size)
-        node->reported_size = (uint64_t)(offset + written);
+    page_cache_note_change(node, offset + written);
+    /* The kernel ignores a short write of dirty pages. Trying the rest yields the error. */
+    if (info->writepage && (size_t)written < size)
+        return write_rest(file_of(info), data, size, (uint64_t)at, (size_t)written);
     /* In the other modes the kernel follows such a write with a request to sync. */
     if (mount->options.cache == CACHE_NONE && (info->flags & O_DSYNC))
         err = file_sync(file_of(info), (info->flags & O_SYNC) != O_SYNC);
@@ -153,7 +187,11 @@ void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
 
 void op_flush(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
-    reply_status(req, is_control(ino) ? 0 : file_flush(file_of(info)));
+    struct node *node = node_of(mount_of(req), ino);
+
+    if (node)
+        page_cache_settle(node, file_of(info));
+    reply_status(req, node ? file_flush(file_of(info)) : 0);
 }
 
 void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
@@ -164,15 +202,33 @@ void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_in
 void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,
                   struct fuse_file_info *info)
 {
-    reply_status(req, is_control(ino)
-                          ? -EOPNOTSUPP
-                          : file_allocate(file_of(info), mode, (uint64_t)offset, (uint64_t)length));
+    struct node *node = node_of(mount_of(req), ino);
+    int err =
+        node ? file_allocate(file_of(info), mode, (uint64_t)offset, (uint64_t)length) : -EOPNOTSUPP;
+
+    if (!err)
+        page_cache_note_change(node, mode & FALLOC_FL_KEEP_SIZE ? 0 : offset + length);
+    reply_status(req, err);
+}
+
+/* The kernel asks without writing back first, so a hole may have data, and cp would copy zeros. */
+static int64_t seek(struct mount *mount, fuse_ino_t ino, struct file *file, off_t offset,
+                    int whence)
+{
+    int64_t found = file_seek(file, (uint64_t)offset, whence);
+    off_t hole = whence == SEEK_HOLE ? MAX(found, offset) : offset;
+
+    if ((whence == SEEK_DATA && found == offset) ||
+        !page_cache_write_back(mount, node_of(mount, ino), hole))
+        return found;
+    return file_seek(file, (uint64_t)offset, whence);
 }
 
 void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct fuse_file_info *info)
 {
-    int64_t found =
-        is_control(ino) || offset < 0 ? -ENXIO : file_seek(file_of(info), (uint64_t)offset, whence);
+    int64_t found = is_control(ino) || offset < 0
+                        ? -ENXIO
+                        : seek(mount_of(req), ino, file_of(info), offset, whence);
 
     if (found < 0)
         reply_status(req, (int)found);
@@ -184,8 +240,12 @@ void op_copy_file_range(fuse_req_t req, fuse_ino_t from_ino, off_t from_offset,
                         struct fuse_file_info *from, fuse_ino_t to_ino, off_t to_offset,
                         struct fuse_file_info *to, size_t length, int flags)
 {
-    reply_written(req, is_control(from_ino) || is_control(to_ino)
-                           ? -EOPNOTSUPP
-                           : file_copy(file_of(from), (uint64_t)from_offset, file_of(to),
-                                       (uint64_t)to_offset, length));
+    ssize_t copied = -EOPNOTSUPP;
+
+    if (!is_control(from_ino) && !is_control(to_ino))
+        copied = file_copy(file_of(from), (uint64_t)from_offset, file_of(to), (uint64_t)to_offset,
+                           length);
+    if (copied > 0)
+        page_cache_note_change(node_of(mount_of(req), to_ino), to_offset + copied);
+    reply_written(req, copied);
 }

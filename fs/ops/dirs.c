@@ -14,13 +14,16 @@ static struct listing *listing_of(const struct fuse_file_info *info)
     return address_of(info->fh);
 }
 
-static void close_listing(struct listing *listing)
+static void close_listing(struct mount *mount, fuse_ino_t ino, struct listing *listing)
 {
-    if (listing)
-        backing_close(listing->fd);
+    if (!listing)
+        return;
+    backing_close(listing->fd);
     free(listing);
+    node_release(&mount->nodes, node_of(mount, ino));
 }
 
+/* Keeps the node held, so that an open directory stays usable wherever it is moved below us. */
 static int open_listing(struct mount *mount, fuse_ino_t ino, struct listing **out)
 {
     const int flags = O_RDONLY | O_DIRECTORY | (mount->store.noatime ? O_NOATIME : 0);
@@ -29,28 +32,27 @@ static int open_listing(struct mount *mount, fuse_ino_t ino, struct listing **ou
 
     if (fd == 0)
         fd = backing_reopen(directory.fd, flags);
-    release(mount, &directory);
-    if (fd < 0)
-        return fd;
-    *out = calloc(1, sizeof(**out));
-    if (!*out) {
-        backing_close(fd);
-        return -ENOMEM;
+    *out = fd < 0 ? NULL : calloc(1, sizeof(**out));
+    if (*out) {
+        (*out)->fd = fd;
+        return 0;
     }
-    (*out)->fd = fd;
-    return 0;
+    backing_close(fd);
+    release(mount, &directory);
+    return fd < 0 ? fd : -ENOMEM;
 }
 
 void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
+    struct mount *mount = mount_of(req);
     struct listing *listing = NULL;
-    int err = is_control(ino) ? 0 : open_listing(mount_of(req), ino, &listing);
+    int err = is_control(ino) ? 0 : open_listing(mount, ino, &listing);
 
     info->fh = (uintptr_t)listing;
     if (err)
         reply_status(req, err);
     else if (REPLY(fuse_reply_open(req, info)) != 0)
-        close_listing(listing);
+        close_listing(mount, ino, listing);
 }
 
 /* One reply in the making. */
@@ -157,7 +159,7 @@ void op_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
 
 void op_releasedir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
-    close_listing(listing_of(info));
+    close_listing(mount_of(req), ino, listing_of(info));
     reply_status(req, 0);
 }
 

@@ -6,6 +6,9 @@
 #include <errno.h>
 #include <stdio.h>
 
+#define NOTICEABLE_BYTES 65536
+#define NOTICEABLE_SHARE 16 /* of the free space */
+
 /* A name that is about to change. Holding what it names keeps that reachable, and its number taken.
  */
 struct place {
@@ -44,6 +47,18 @@ static void leave_place(struct mount *mount, struct place *place)
     release(mount, &place->directory);
 }
 
+/* Whether someone is likely to need the space of a deleted file before the kernel has forgotten it.
+ */
+static bool is_space_wanted(const struct place *place)
+{
+    const uint64_t occupied = (uint64_t)place->attr.st.st_blocks * S_BLKSIZE;
+    struct statvfs filesystem;
+
+    return S_ISREG(place->attr.st.st_mode) && occupied >= NOTICEABLE_BYTES &&
+           backing_statvfs(place->occupant.fd, &filesystem) == 0 &&
+           occupied > filesystem.f_bavail * filesystem.f_frsize / NOTICEABLE_SHARE;
+}
+
 static void note_removal(struct mount *mount, const struct place *place)
 {
     struct node *node = place->occupant.node;
@@ -54,7 +69,7 @@ static void note_removal(struct mount *mount, const struct place *place)
     node_remove_name(&mount->nodes, node, place->directory.node, place->name);
     if (S_ISDIR(node->type) || place->attr.st.st_nlink == 1 ||
         (backing_stat(place->occupant.fd, "", &attr) == 0 && attr.st.st_nlink == 0))
-        node_mark_deleted(&mount->nodes, node, (uint64_t)place->attr.st.st_blocks * S_BLKSIZE);
+        node_mark_deleted(&mount->nodes, node, is_space_wanted(place));
 }
 
 static void note_move(struct mount *mount, const struct place *from, const struct place *to)

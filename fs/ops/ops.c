@@ -17,6 +17,11 @@ static void op_init(void *userdata, struct fuse_conn_info *connection)
     /* Left to the kernel, which knows the caller's privileges: dropping set-id bits, O_TRUNC's too.
      */
     connection->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_ATOMIC_O_TRUNC);
+    /*
+     * With this the kernel drops a file's pages after our own writes too, and a read that races
+     * with one can then cache the old bytes. See page_cache.h for what is done instead.
+     */
+    connection->want &= ~(unsigned)FUSE_CAP_AUTO_INVAL_DATA;
     connection->max_write = (unsigned)MIN(connection->max_write, MAX_IO_BYTES);
     connection->max_read = mount->options.max_read;
     connection->max_background = MAX_BACKGROUND_REQUESTS;
@@ -58,5 +63,4 @@ const struct fuse_lowlevel_ops operations = {
     .listxattr = op_listxattr,
     .setxattr = op_setxattr,
     .removexattr = op_removexattr,
-    .ioctl = op_ioctl,
 };

@@ -30,7 +30,12 @@ void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t n
                const char *new_name, unsigned flags);
 
 /* data.c */
-void prepare_handle(const struct mount *mount, struct file *file, struct fuse_file_info *info);
+
+/* The first takes over one node_open(), and the second ends it. */
+void open_handle(const struct mount *mount, struct node *node, struct file *file,
+                 struct fuse_file_info *info);
+void close_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info);
+
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);
 void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
              struct fuse_file_info *info);
@@ -62,6 +67,3 @@ void op_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size);
 void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *value, size_t size,
                  int flags);
 void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name);
-void op_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, void *argument,
-              struct fuse_file_info *info, unsigned flags, const void *in, size_t in_size,
-              size_t out_size);

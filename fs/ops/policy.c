@@ -86,7 +86,7 @@ static int admit_entry(void *context, const struct walk_entry *entry)
         return -EXDEV;
     if (S_ISREG(entry->st.st_mode))
         return holds_ciphertext(mount, entry->fd) ? 0 : -EXDEV;
-    if (S_ISDIR(entry->st.st_mode) && entry->depth == 0)
+    if (S_ISDIR(entry->st.st_mode))
         return policy_format(mount, entry->fd) > FORMAT_PLAIN ? 0 : -EXDEV;
     return 0;
 }

@@ -51,6 +51,7 @@ static int convert_file(fuse_req_t req, struct node *node, enum format format)
 int switch_set(fuse_req_t req, const struct held *target, enum policy policy)
 {
     struct mount *mount = mount_of(req);
+    const struct stat *secret = &mount->store.source.secret_file;
     const bool encrypt = policy == POLICY_ENCRYPT;
     struct backing_stat attr;
     enum format format;
@@ -58,8 +59,6 @@ int switch_set(fuse_req_t req, const struct held *target, enum policy policy)
 
     if (err)
         return err;
-    if (mount->store.read_only)
-        return -EROFS;
     if (!caller_is(req, attr.st.st_uid))
         return -EPERM;
     if (S_ISDIR(attr.st.st_mode))
@@ -67,6 +66,9 @@ int switch_set(fuse_req_t req, const struct held *target, enum policy policy)
     /* A file has no default to return to, and removing an attribute must never decrypt. */
     if (!S_ISREG(attr.st.st_mode) || policy == POLICY_UNSET)
         return -EINVAL;
+    /* It would take the key to read the key. */
+    if (encrypt && attr.st.st_ino == secret->st_ino && attr.st.st_dev == secret->st_dev)
+        return -EDEADLK;
     /* Without the key, nothing could be in progress on an encrypted file. */
     if (encrypt && format_is_encrypted(format) && !mount->store.source.master)
         return 0;

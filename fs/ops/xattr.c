@@ -15,16 +15,23 @@
 #define ACCESS_ACL_XATTR "system.posix_acl_access"
 #define ACL_XATTR_PREFIX "system.posix_acl_"
 
-static bool is_acl(const char *name)
+static bool has_prefix(const char *name, const char *prefix)
 {
-    return strncmp(name, ACL_XATTR_PREFIX, strlen(ACL_XATTR_PREFIX)) == 0;
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_own(const char *name, const char *short_name)
+{
+    if (has_prefix(name, USER_XATTR))
+        return strcmp(name + strlen(USER_XATTR), short_name) == 0;
+    return has_prefix(name, SYSTEM_XATTR) && strcmp(name + strlen(SYSTEM_XATTR), short_name) == 0;
 }
 
 /* These are never listed, so that no copying program carries them along. */
 static bool is_reserved(const struct mount *mount, const char *name)
 {
-    return strcmp(name, SWITCH_XATTR) == 0 || strcmp(name, CIPHER_XATTR) == 0 ||
-           strcmp(name, KEY_XATTR) == 0 || strcmp(name, mount->policy_xattr) == 0;
+    return is_own(name, SWITCH_XATTR) || is_own(name, CIPHER_XATTR) || is_own(name, KEY_XATTR) ||
+           strcmp(name, mount->policy_xattr) == 0;
 }
 
 /* A request of size 0 asks how much there is. */
@@ -43,16 +50,16 @@ static ssize_t get_reserved(fuse_req_t req, const struct held *target, const cha
     const char *text;
     int format;
 
-    if (strcmp(name, KEY_XATTR) == 0 && caller_is(req, mount_owner())) {
+    if (is_own(name, KEY_XATTR) && caller_is(req, mount_owner())) {
         source_describe_key(&mount->store.source, value);
         return (ssize_t)strlen(value);
     }
-    if (strcmp(name, SWITCH_XATTR) != 0 && strcmp(name, CIPHER_XATTR) != 0)
+    if (!is_own(name, SWITCH_XATTR) && !is_own(name, CIPHER_XATTR))
         return -ENODATA;
     format = switch_read(mount, target);
     if (format < 0)
         return format;
-    if (strcmp(name, CIPHER_XATTR) == 0)
+    if (is_own(name, CIPHER_XATTR))
         text = format_name((enum format)format);
     else
         text = format_is_plaintext((enum format)format) ? "0" : "1";
@@ -71,7 +78,7 @@ static ssize_t get_xattr(fuse_req_t req, fuse_ino_t ino, const char *name, char 
         length = backing_getxattr(target.fd, name, value, MIN(size, (size_t)XATTR_SIZE_MAX));
     release(mount, &target);
     /* The kernel would deny all access where it cannot learn whether there is an ACL. */
-    return length == -EOPNOTSUPP && is_acl(name) ? -ENODATA : length;
+    return length == -EOPNOTSUPP && has_prefix(name, ACL_XATTR_PREFIX) ? -ENODATA : length;
 }
 
 void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
@@ -89,9 +96,7 @@ void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
 
 static bool is_listed(fuse_req_t req, const char *name)
 {
-    const char trusted[] = "trusted.";
-
-    if (strncmp(name, trusted, strlen(trusted)) == 0)
+    if (has_prefix(name, "trusted."))
         return caller_is(req, 0);
     return !is_reserved(mount_of(req), name);
 }
@@ -171,7 +176,7 @@ static int change_reserved(fuse_req_t req, const struct held *target,
 {
     bool on;
 
-    if (strcmp(xattr->name, SWITCH_XATTR) != 0)
+    if (!is_own(xattr->name, SWITCH_XATTR))
         return -EPERM;
     if (!xattr->value)
         return switch_set(req, target, POLICY_UNSET);
@@ -203,23 +208,4 @@ void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *v
 void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
 {
     reply_status(req, change_xattr(req, ino, &(struct xattr_change){.name = name}));
-}
-
-void op_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, void *argument,
-              struct fuse_file_info *info, unsigned flags, const void *in, size_t in_size,
-              size_t out_size)
-{
-    uint32_t on;
-    int err = -ENOTTY;
-
-    if (command == SWITCH_IOCTL && in_size == sizeof(on)) {
-        memcpy(&on, in, sizeof(on));
-        err = on > 1 ? -EINVAL
-                     : change_xattr(req, ino,
-                                    &(struct xattr_change){SWITCH_XATTR, on ? "1" : "0", 1, 0});
-    }
-    if (err)
-        reply_status(req, err);
-    else
-        REPLY(fuse_reply_ioctl(req, 0, NULL, 0));
 }

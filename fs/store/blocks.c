@@ -116,7 +116,8 @@ static bool data_covers(const struct rewrite *rewrite, uint64_t block, size_t le
 {
     uint64_t start = block * BLOCK_BYTES;
 
-    return rewrite->offset <= start && start + length <= rewrite->offset + rewrite->length;
+    return rewrite->data && rewrite->offset <= start &&
+           start + length <= rewrite->offset + rewrite->length;
 }
 
 /* Reads and decrypts a block if the rewrite keeps some of it, or moves the end of file in it. */
@@ -179,7 +180,7 @@ static void merge_block(const struct rewrite *rewrite, uint64_t block, uint8_t *
     if (kept)
         memcpy(merged, edge->content, kept);
     memset(merged + kept, 0, BLOCK_BYTES - kept);
-    if (from < to)
+    if (rewrite->data && from < to)
         memcpy(merged + (from - start), rewrite->data + (from - rewrite->offset), to - from);
 }
 
@@ -211,7 +212,7 @@ static int encode_blocks(const struct rewrite *rewrite)
 
 /* Makes whole a block that a failed write left half old and half new, and whose old form is gone.
  */
-static void mend_torn_block(const struct rewrite *rewrite, uint64_t block, uint64_t torn_at)
+static int mend_torn_block(const struct rewrite *rewrite, uint64_t block, uint64_t torn_at)
 {
     const struct content *content = rewrite->content;
     uint64_t start = layout_block_offset(format_of(content), block);
@@ -222,33 +223,35 @@ static void mend_torn_block(const struct rewrite *rewrite, uint64_t block, uint6
     /* If it was a hole, a full disk is the likely cause, and only going back can succeed. */
     if (backing_read(content->file, found, rest, torn_at) == (ssize_t)rest &&
         is_all_zero(found, rest))
-        backing_zero(content->file, start, torn_at - start);
-    else
-        backing_write(content->file, rewrite->stored + (torn_at - rewrite->stored_offset), rest,
-                      torn_at, NULL);
+        return backing_zero(content->file, start, torn_at - start);
+    return backing_write(content->file, rewrite->stored + (torn_at - rewrite->stored_offset), rest,
+                         torn_at, NULL);
 }
 
-/* After a failure: restores the size, and leaves each block wholly old or wholly new. */
-static void undo(const struct rewrite *rewrite, size_t written)
+/* After a failure: restores the size, and leaves each block wholly old or wholly new, if it can. */
+static bool undo(const struct rewrite *rewrite, size_t written)
 {
     const struct content *content = rewrite->content;
     const enum format format = format_of(content);
     uint64_t stopped_at = rewrite->stored_offset + written;
     uint64_t torn = layout_block_at(format, stopped_at);
+    int failed = 0;
 
     if (rewrite->new_size > rewrite->old_size)
-        backing_truncate(content->file->fd, layout_stored_size(format, rewrite->old_size));
+        failed |=
+            backing_truncate(content->file->fd, layout_stored_size(format, rewrite->old_size));
     for (size_t i = 0; i < rewrite->edge_count; i++) {
         const struct edge *edge = &rewrite->edges[i];
         uint64_t start = layout_block_offset(format, edge->block);
 
         if (start < stopped_at)
-            backing_write(content->file, edge->stored, MIN(edge->stored_length, stopped_at - start),
-                          start, NULL);
+            failed |= backing_write(content->file, edge->stored,
+                                    MIN(edge->stored_length, stopped_at - start), start, NULL);
     }
     if (written < rewrite->stored_length && stopped_at != layout_block_offset(format, torn) &&
         block_length(MIN(rewrite->old_size, rewrite->new_size), torn) && !find_edge(rewrite, torn))
-        mend_torn_block(rewrite, torn, stopped_at);
+        failed |= mend_torn_block(rewrite, torn, stopped_at);
+    return !failed;
 }
 
 /* A write within one page happens whole or not at all; so does every XTS unit. */
@@ -287,11 +290,12 @@ static int store(const struct rewrite *rewrite)
 
     if (!err && rewrite->new_size < rewrite->old_size)
         err = backing_truncate(content->file->fd, rewrite->stored_offset + rewrite->stored_length);
-    if (err)
-        undo(rewrite, written);
-    else if (changes_size(rewrite))
+    if (!err && changes_size(rewrite))
         content->size = rewrite->new_size;
-    redo_end(content->redo, record);
+    if (err && !undo(rewrite, written))
+        redo_keep(content->redo, record);
+    else
+        redo_end(content->redo, record);
     return err;
 }
 
@@ -354,6 +358,8 @@ static int set_stored_size(struct content *content, uint64_t size)
 /*
  * A block is stored according to its length, so the one in which the shorter of the two sizes
  * ends has to be encrypted anew, unless it is a hole. Moves the size as far as that block reaches.
+ * Only GCM needs that for shrinking. The others are just cut, which no crash can tear, and what
+ * that leaves past the end is cleared here when the file grows.
  */
 static int resize_end_block(struct content *content, uint64_t size)
 {
@@ -362,7 +368,8 @@ static int resize_end_block(struct content *content, uint64_t size)
     uint64_t block = shorter / BLOCK_BYTES;
     int hole;
 
-    if (layout_stored_size(format, shorter) == layout_block_offset(format, block))
+    if (layout_stored_size(format, shorter) == layout_block_offset(format, block) ||
+        (size < content->size && format != FORMAT_GCM))
         return 0;
     hole = blocks_is_hole(content, block, MAX_STORED_BLOCK);
     if (hole)
@@ -373,8 +380,11 @@ static int resize_end_block(struct content *content, uint64_t size)
 
 static int resize(struct content *content, uint64_t size)
 {
-    int err = size == content->size ? 0 : resize_end_block(content, size);
+    int err;
 
+    if (size < content->size && content->redo)
+        redo_forget(content->redo, &content->header.file);
+    err = size == content->size ? 0 : resize_end_block(content, size);
     return err || size == content->size ? err : set_stored_size(content, size);
 }
 

@@ -42,6 +42,8 @@ int content_attach(struct content *content, const struct source *source,
     err = backing_stat(file->fd, "", &attr);
     if (err)
         return err;
+    if (!layout_is_possible(head->header.format, (uint64_t)attr.st.st_size))
+        return -EBADMSG;
     content->size = layout_content_size(head->header.format, (uint64_t)attr.st.st_size);
     if (!format_is_encrypted(head->header.format))
         return 0;

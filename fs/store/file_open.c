@@ -163,7 +163,8 @@ static int attach(struct file *file)
                          file->staged ? &file->staged->image : &file->target, &head);
     if (err == -EBADMSG)
         log_about(LOG_ERR, file->target.fd,
-                  head.header.damage ? head.header.damage : "the header is not authentic");
+                  head.header.damage ? head.header.damage
+                                     : "the header is not authentic, or cut short");
     if (!err && !file->staged && needs_mending(file->store, &head.header))
         err = mend(file);
     return err;
@@ -238,6 +239,23 @@ static int fill_new_file(struct file *file, int fd, mode_t mode, enum format for
     return err ? err : add_direct_fd(file->store, &file->target, O_RDWR);
 }
 
+/* To the kernel, a file that was opened without a name never has a path, which notes and logs want.
+ */
+static void reopen_by_name(struct file *file, int dir_fd, const char *name, int flags)
+{
+    struct backing_stat made, found;
+    int fd = backing_open(dir_fd, name, flags | O_NONBLOCK | O_NOCTTY, 0);
+
+    if (fd >= 0 && backing_stat(fd, "", &found) == 0 &&
+        backing_stat(file->target.fd, "", &made) == 0 && found.st.st_ino == made.st.st_ino &&
+        found.st.st_dev == made.st.st_dev && backing_set_flags(fd, flags) == 0) {
+        backing_close(file->target.fd);
+        file->target.fd = fd;
+    } else {
+        backing_close(fd);
+    }
+}
+
 int file_create(struct store *store, int dir_fd, const char *name, mode_t mode, enum format format,
                 struct file **out)
 {
@@ -253,7 +271,11 @@ int file_create(struct store *store, int dir_fd, const char *name, mode_t mode, 
         fd = backing_open(dir_fd, ".", flags | O_TMPFILE, mode);
     if (fd != -EOPNOTSUPP) {
         err = fill_new_file(file, fd, mode, format);
-        return hand_over(file, err ? err : backing_link(fd, dir_fd, name), out);
+        if (!err)
+            err = backing_link(fd, dir_fd, name);
+        if (!err)
+            reopen_by_name(file, dir_fd, name, flags);
+        return hand_over(file, err, out);
     }
 
     fd = backing_open(dir_fd, name, flags | O_CREAT | O_EXCL, mode);

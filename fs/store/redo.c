@@ -127,6 +127,17 @@ void redo_end(struct redo *redo, struct redo_record *record)
     pthread_mutex_unlock(&redo->lock);
 }
 
+void redo_keep(struct redo *redo, struct redo_record *record)
+{
+    if (!record)
+        return;
+    backing_file_close(&record->storage);
+    pthread_mutex_lock(&redo->lock);
+    LIST_INSERT_HEAD(&redo->leftovers, record, link);
+    redo->has_leftovers = true;
+    pthread_mutex_unlock(&redo->lock);
+}
+
 /* Needs redo->lock. */
 static struct redo_record *find(const struct redo_records *records, const struct id *file)
 {
@@ -276,8 +287,16 @@ static int drop_cut_block(const struct backing_file *file, const struct file_key
     return err ? err : 1;
 }
 
+/* Every record gets to complete its blocks before any decides that a last block is beyond saving.
+ */
+enum phase {
+    PHASE_COMPLETE,
+    PHASE_DROP,
+};
+
 static int replay_record(const struct redo *redo, const struct redo_record *record,
-                         const struct backing_file *file, const struct file_key *key)
+                         const struct backing_file *file, const struct file_key *key,
+                         enum phase phase)
 {
     uint8_t *buffer = scratch(SCRATCH_STORED);
     ssize_t got = buffer ? read_record(redo->dir_fd, record->name, buffer, SCRATCH_BYTES) : -ENOMEM;
@@ -295,6 +314,9 @@ static int replay_record(const struct redo *redo, const struct redo_record *reco
         replacing > (size_t)got - sizeof(header))
         return 0;
 
+    offset = layout_block_offset(FORMAT_GCM, first);
+    if (phase == PHASE_DROP)
+        return drop_cut_block(file, key, offset + replacing, offset + length);
     for (size_t at = 0; at < replacing; at += STRIDE) {
         result = complete_block(file, key, first + at / STRIDE, buffer + sizeof(header) + at,
                                 MIN((size_t)STRIDE, replacing - at));
@@ -302,32 +324,42 @@ static int replay_record(const struct redo *redo, const struct redo_record *reco
             return result;
         mended += result;
     }
-    offset = layout_block_offset(FORMAT_GCM, first);
-    result = drop_cut_block(file, key, offset + replacing, offset + length);
-    return result < 0 ? result : mended + result;
+    return mended;
+}
+
+static int replay_records(const struct redo *redo, const struct redo_records *records,
+                          const struct backing_file *file, const struct file_key *key)
+{
+    int mended = 0, err;
+
+    for (enum phase phase = PHASE_COMPLETE; phase <= PHASE_DROP; phase++) {
+        for (const struct redo_record *record = LIST_FIRST(records); record;
+             record = LIST_NEXT(record, link)) {
+            int result = replay_record(redo, record, file, key, phase);
+
+            if (result < 0)
+                return result;
+            mended += result;
+        }
+    }
+    err = backing_sync(file->fd, true);
+    return err ? err : mended;
 }
 
 int redo_replay(struct redo *redo, const struct id *id, const struct backing_file *file,
                 const struct file_key *key)
 {
+    struct redo_records own = LIST_HEAD_INITIALIZER(own);
     struct redo_record *record;
-    int mended = 0;
+    int result;
 
-    while ((record = take(redo, &redo->leftovers, id))) {
-        int result = replay_record(redo, record, file, key);
-        int err = result < 0 ? result : backing_sync(file->fd, true);
-
-        if (err) {
-            pthread_mutex_lock(&redo->lock);
-            LIST_INSERT_HEAD(&redo->leftovers, record, link);
-            pthread_mutex_unlock(&redo->lock);
-            return err;
-        }
-        backing_unlink(redo->dir_fd, record->name, 0);
-        free(record);
-        mended += result;
-    }
-    return mended;
+    while ((record = take(redo, &redo->leftovers, id)))
+        LIST_INSERT_HEAD(&own, record, link);
+    result = replay_records(redo, &own, file, key);
+    while (result < 0 && (record = take(redo, &own, id)))
+        redo_keep(redo, record);
+    free_records(redo, &own, true);
+    return result;
 }
 
 void redo_drop_leftovers(struct redo *redo)

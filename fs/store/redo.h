@@ -46,7 +46,10 @@ void redo_destroy(struct redo *redo);
 struct redo_record *redo_begin(struct redo *redo, const struct redo_write *write);
 void redo_end(struct redo *redo, struct redo_record *record);
 
-/* Voids the records of a file that is being closed, so that a crash does not leave them behind. */
+/* Instead of redo_end(), if the write may have left a block torn: its next opening mends it. */
+void redo_keep(struct redo *redo, struct redo_record *record);
+
+/* Voids the records of a file that is closed or has shrunk, so that a crash leaves none behind. */
 void redo_forget(struct redo *redo, const struct id *file);
 
 /* Finds what a crash left. Returns 0 or a negative errno. */

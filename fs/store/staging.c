@@ -64,9 +64,12 @@ void staging_close(struct staged *staged, bool discard)
     if (!staged)
         return;
     if (discard && staged->dir_fd >= 0) {
+        int err = backing_unlink(staged->dir_fd, name_of(&staged->id, ".image").text, 0);
+
         backing_unlink(staged->dir_fd, name_of(&staged->id, ".partial").text, 0);
-        backing_unlink(staged->dir_fd, name_of(&staged->id, ".image").text, 0);
-        backing_unlink(staged->dir_fd, name_of(&staged->id, ".note").text, 0);
+        /* The note is how the next mount finds an image that would not go. */
+        if (!err || err == -ENOENT)
+            backing_unlink(staged->dir_fd, name_of(&staged->id, ".note").text, 0);
     }
     backing_file_close(&staged->image);
     backing_close(staged->dir_fd);
@@ -375,7 +378,7 @@ static int settle(const struct staged *staged, const struct backing_file *target
     /* A power cut can keep the marker's bytes and lose the length that a short file gained. */
     header = header_parse(found, (size_t)found_size, &staged->source->id);
     if ((header.format == FORMAT_CONVERTING && memcmp(&header.file, &staged->id, ID_BYTES) == 0) ||
-        memcmp(found, marker, (size_t)found_size) == 0)
+        (found_size > 0 && memcmp(found, marker, (size_t)found_size) == 0))
         return staging_install(staged, target);
     /* A header too damaged to tell may be the marker, and the image the only copy. */
     return header.format == FORMAT_DAMAGED ? -EBADMSG : 0;

@@ -1,0 +1,60 @@
+#include "fs/ops/page_cache.h"
+
+#include "fs/util/stall.h"
+
+/* In the default mode only a shared mapping can dirty a page, and that takes O_RDWR. */
+static bool can_dirty_pages(const struct mount *mount, const struct fuse_file_info *info)
+{
+    if (mount->options.cache == CACHE_WRITEBACK)
+        return (info->flags & O_ACCMODE) != O_RDONLY;
+    return mount->options.cache == CACHE_AUTO && (info->flags & O_ACCMODE) == O_RDWR;
+}
+
+/* Returns whether the modification time is as last seen. */
+static bool refresh_mtime(struct node *node, struct file *file)
+{
+    struct backing_stat attr;
+
+    return file_stat(file, &attr) == 0 &&
+           atomic_exchange(&node->cached_mtime_ns, timespec_ns(attr.st.st_mtim)) ==
+               timespec_ns(attr.st.st_mtim);
+}
+
+void page_cache_open(const struct mount *mount, struct node *node, struct file *file,
+                     struct fuse_file_info *info)
+{
+    node->dirtiers += can_dirty_pages(mount, info);
+    info->direct_io = mount->options.cache == CACHE_NONE;
+    if (!info->direct_io)
+        info->keep_cache = refresh_mtime(node, file) || node->was_changed;
+}
+
+void page_cache_release(const struct mount *mount, struct node *node, struct file *file,
+                        const struct fuse_file_info *info)
+{
+    page_cache_settle(node, file);
+    node->dirtiers -= can_dirty_pages(mount, info);
+}
+
+void page_cache_note_change(struct node *node, off_t end)
+{
+    node->was_changed = true;
+    if ((uint64_t)end > node->reported_size)
+        node->reported_size = (uint64_t)end;
+}
+
+void page_cache_settle(struct node *node, struct file *file)
+{
+    if (atomic_exchange(&node->was_changed, false))
+        refresh_mtime(node, file);
+}
+
+bool page_cache_write_back(const struct mount *mount, struct node *node, off_t offset)
+{
+    if (!node->dirtiers)
+        return false;
+    stall_begin();
+    fuse_lowlevel_notify_inval_inode(mount->session, (uintptr_t)node, offset, 0);
+    stall_end();
+    return true;
+}

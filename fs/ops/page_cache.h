@@ -1,0 +1,26 @@
+/*
+ * The kernel's cache of file data, above measfs: when it may be kept, and getting dirty pages out
+ * of it. It is kept from one open to the next unless the file was modified by someone below us.
+ */
+#pragma once
+
+#include "fs/ops/request.h"
+
+/* For each handle, as it is opened and released. The first says how the kernel is to cache. */
+void page_cache_open(const struct mount *mount, struct node *node, struct file *file,
+                     struct fuse_file_info *info);
+void page_cache_release(const struct mount *mount, struct node *node, struct file *file,
+                        const struct fuse_file_info *info);
+
+/* Call before and after changing a file's content. `end` is how far the file then reaches at least.
+ */
+void page_cache_note_change(struct node *node, off_t end);
+
+/* Accepts the present modification time as the result of our own changes, if there were any. */
+void page_cache_settle(struct node *node, struct file *file);
+
+/*
+ * Makes the kernel write back what it holds from `offset` on; false if it cannot hold anything.
+ * Another thread has to serve those writes.
+ */
+bool page_cache_write_back(const struct mount *mount, struct node *node, off_t offset);

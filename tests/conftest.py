@@ -1,0 +1,55 @@
+"""Fixtures. Every test gets a scratch folder, and whatever it mounted is unmounted after it."""
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import harness
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=12, help="kill -9s in the random crash test")
+
+
+def pytest_runtest_setup(item):
+    reason = None
+    if not item.get_closest_marker("unmounted") and not harness.can_mount():
+        reason = "NO USABLE /dev/fuse: the mounted tests did not run"
+    if reason and os.environ.get("CI"):
+        pytest.fail(reason)
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        reason = reason or "needs root"
+    if reason:
+        pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    path = Path(tempfile.mkdtemp(prefix="measfs-test-"))
+    is_own_filesystem = harness.prepare_session(path)
+    yield path
+    if is_own_filesystem:
+        harness.run("umount", "--lazy", path)
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def lab(scratch, monkeypatch):
+    lab = harness.Lab(Path(tempfile.mkdtemp(dir=scratch)))
+    monkeypatch.setenv("XDG_DATA_HOME", str(lab.path / "home"))
+    monkeypatch.chdir(lab.path)
+    yield lab
+    lab.clean_up()
+
+
+@pytest.fixture(params=harness.EACH_KIND_AND_CACHE_ONCE if harness.SANITIZED else harness.VARIANTS)
+def options(request):
+    """Mount options for plain files and both ciphers, in every cache mode."""
+    return request.param
+
+
+@pytest.fixture
+def mount(lab, options):
+    return lab.mount(options)

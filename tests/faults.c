@@ -1,0 +1,154 @@
+/*
+ * Makes one of the daemon's system calls go wrong. The linker sends them here, and the test says
+ * which and how in a file that both map, named by MEASFS_FAULTS. See mounted/faults.py.
+ */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define PAGE 4096
+
+enum fault {
+    FAULT_ERROR,
+    FAULT_SHORT,            /* a transfer stops halfway */
+    FAULT_SHORT_THEN_ERROR, /* and the next one fails, as when a disk fills up */
+    FAULT_KILL,
+    FAULT_SHORT_THEN_DEAD, /* and every later write fails */
+    FAULT_TEAR,            /* the daemon is killed in a write, between two pages */
+};
+
+struct plan {
+    atomic_int countdown; /* the call that brings this to 0 is hit */
+    atomic_int fault;
+    atomic_int error;
+    char victim[32]; /* set to the name of that call */
+};
+
+static struct plan *plan;
+
+__attribute__((constructor)) static void map_plan(void)
+{
+    const char *path = getenv("MEASFS_FAULTS");
+    int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+
+    plan = mmap(NULL, sizeof(*plan), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (plan == MAP_FAILED)
+        abort();
+    close(fd);
+}
+
+static bool is_due(const char *call)
+{
+    if (plan->countdown <= 0 || --plan->countdown != 0)
+        return false;
+    snprintf(plan->victim, sizeof(plan->victim), "%s", call);
+    return true;
+}
+
+static bool is_for_transfers(void)
+{
+    return plan->fault != FAULT_ERROR && plan->fault != FAULT_KILL;
+}
+
+static bool fails(const char *call)
+{
+    if (is_for_transfers() || !is_due(call))
+        return false;
+    if (plan->fault == FAULT_KILL)
+        kill(getpid(), SIGKILL);
+    errno = plan->error;
+    return true;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
+ */
+#define DECLARE(type, name, parameters)                                                            \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters
+
+#define WRAP(type, name, parameters, arguments)                                                    \
+    DECLARE(type, name, parameters);                                                               \
+    type __wrap_##name parameters                                                                  \
+    {                                                                                              \
+        return fails(#name) ? -1 : __real_##name arguments;                                        \
+    }
+
+typedef const char *text;
+
+/* clang-format off */
+WRAP(int, chmod, (text a, mode_t b), (a, b))
+WRAP(ssize_t, copy_file_range, (int a, off_t *b, int c, off_t *d, size_t e, unsigned f),
+     (a, b, c, d, e, f))
+WRAP(int, fallocate64, (int a, int b, off_t c, off_t d), (a, b, c, d))
+WRAP(int, fchownat, (int a, text b, uid_t c, gid_t d, int e), (a, b, c, d, e))
+WRAP(int, fdatasync, (int a), (a))
+WRAP(int, fstatvfs64, (int a, struct statvfs *b), (a, b))
+WRAP(int, fsync, (int a), (a))
+WRAP(int, ftruncate64, (int a, off_t b), (a, b))
+WRAP(ssize_t, getdents64, (int a, void *b, size_t c), (a, b, c))
+WRAP(ssize_t, getxattr, (text a, text b, void *c, size_t d), (a, b, c, d))
+WRAP(int, linkat, (int a, text b, int c, text d, int e), (a, b, c, d, e))
+WRAP(ssize_t, listxattr, (text a, char *b, size_t c), (a, b, c))
+WRAP(off_t, lseek64, (int a, off_t b, int c), (a, b, c))
+WRAP(int, mkdirat, (int a, text b, mode_t c), (a, b, c))
+WRAP(int, mknodat, (int a, text b, mode_t c, dev_t d), (a, b, c, d))
+WRAP(int, openat64, (int a, text b, int c, mode_t d), (a, b, c, d))
+WRAP(ssize_t, readlinkat, (int a, text b, char *c, size_t d), (a, b, c, d))
+WRAP(int, removexattr, (text a, text b), (a, b))
+WRAP(int, renameat2, (int a, text b, int c, text d, unsigned e), (a, b, c, d, e))
+WRAP(int, setxattr, (text a, text b, const void *c, size_t d, int e), (a, b, c, d, e))
+WRAP(int, statx, (int a, text b, int c, unsigned d, struct statx *e), (a, b, c, d, e))
+WRAP(int, symlinkat, (text a, int b, text c), (a, b, c))
+WRAP(int, unlinkat, (int a, text b, int c), (a, b, c))
+WRAP(int, utimensat, (int a, text b, const struct timespec *c, int d), (a, b, c, d))
+/* clang-format on */
+
+DECLARE(ssize_t, pread64, (int fd, void *into, size_t size, off_t offset));
+DECLARE(ssize_t, pwrite64, (int fd, const void *from, size_t size, off_t offset));
+
+ssize_t __wrap_pread64(int fd, void *into, size_t size, off_t offset)
+{
+    if (plan->fault == FAULT_SHORT && size > 1 && is_due("pread64"))
+        size /= 2;
+    return fails("pread64") ? -1 : __real_pread64(fd, into, size, offset);
+}
+
+ssize_t __wrap_pwrite64(int fd, const void *from, size_t size, off_t offset)
+{
+    const size_t to_page_end = PAGE - (size_t)offset % PAGE;
+
+    if (plan->fault == FAULT_SHORT_THEN_DEAD && plan->countdown < 0) {
+        errno = plan->error;
+        return -1;
+    }
+    if (!is_for_transfers())
+        return fails("pwrite64") ? -1 : __real_pwrite64(fd, from, size, offset);
+    if (plan->fault == FAULT_TEAR) {
+        /* Each page boundary inside the write counts as one chance. */
+        for (size_t cut = to_page_end; cut < size; cut += PAGE) {
+            if (is_due("pwrite64")) {
+                __real_pwrite64(fd, from, cut, offset);
+                kill(getpid(), SIGKILL);
+            }
+        }
+    } else if (size > 1 && is_due("pwrite64")) {
+        size /= 2;
+        if (plan->fault == FAULT_SHORT_THEN_DEAD)
+            plan->countdown = -1;
+        if (plan->fault == FAULT_SHORT_THEN_ERROR) {
+            plan->fault = FAULT_ERROR;
+            plan->countdown = 1;
+        }
+    }
+    return __real_pwrite64(fd, from, size, offset);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses) */

@@ -1,0 +1,35 @@
+/* The input is a set of changes to a real header, since no fuzzer would guess a source id. */
+#include "crypto/header.h"
+#include "crypto/block.h"
+#include "crypto/bytes.h"
+#include "tests/fuzz/fuzz.h"
+
+static const struct id source = {{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}};
+static const struct master_key master = {{42}};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    uint8_t original[HEADER_BYTES], head[HEADER_BYTES];
+    struct header header = {0};
+    struct file_key *key;
+    size_t length;
+
+    if (size < 2 || size > 2 + HEADER_BYTES)
+        return 0;
+    header.format = (enum format)(FORMAT_GCM + data[0] % 4);
+    length = data[1] > HEADER_BYTES ? HEADER_BYTES : data[1];
+    require(header_build(original, &header, &source, &master, &key) == 0);
+    file_key_free(key);
+    for (size_t i = 0; i < HEADER_BYTES; i++)
+        head[i] = i < length ? original[i] ^ (i + 2 < size ? data[i + 2] : 0) : 0;
+
+    header = header_parse(head, length, &source);
+    require((header.format != FORMAT_PLAIN) == header_is_claimed(head, length, &source));
+    if (format_is_encrypted(header.format) && header_unlock(head, &master, &key) == 0) {
+        require(memcmp(head, original, HEADER_BYTES) == 0);
+        file_key_free(key);
+    }
+    if (header.format == FORMAT_DAMAGED && header_salvage(head, &source, &master))
+        require(memcmp(head, original, HEADER_BYTES) == 0);
+    return 0;
+}

@@ -1,0 +1,295 @@
+"""Runs the real programs on real mounts."""
+import contextlib
+import ctypes
+import errno
+import functools
+import json
+import os
+import pickle
+import random
+import shutil
+import signal
+import stat
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import decoder
+
+PROJECT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("MEASFS_BUILD", PROJECT / "build")).resolve()
+SANITIZED = bool(os.environ.get("MEASFS_SANITIZED"))
+SWITCH = "user.measfs.encrypt"
+GCM = "encrypt,cipher=aes-256-gcm"
+XTS = "encrypt,cipher=aes-256-xts"
+CACHES = ["cache=auto", "cache=none", "cache=writeback"]
+VARIANTS = [f"{cache},{kind}".rstrip(",") for kind in ("", GCM, XTS) for cache in CACHES]
+EACH_KIND_AND_CACHE_ONCE = VARIANTS[::4]
+NOBODY = 65534
+CACHE_SECONDS = 1.0
+
+# A caller of a hung daemon cannot be interrupted, so it is the daemon that gets killed.
+WATCHDOG_SECONDS = 240
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+programs = BUILD
+
+
+def run(*command, check=True, **options):
+    options.setdefault("text", True)
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run([str(word) for word in command], capture_output=True, timeout=200,
+                            **options)
+    assert not check or result.returncode == 0, (command, result.stdout, result.stderr)
+    return result
+
+
+def measfs(*arguments, **options):
+    return run(programs / "measfs", *arguments, **options)
+
+
+def mount_measfs(*arguments, **options):
+    return run(programs / "mount.measfs", *arguments, **options)
+
+
+@functools.cache
+def can_mount():
+    try:
+        os.close(os.open("/dev/fuse", os.O_RDWR))
+    except OSError:
+        return False
+    return bool(shutil.which("fusermount3"))
+
+
+def prepare_session(path):
+    """As root, moves into a mount namespace where users may mount. True if `path` got a tmpfs."""
+    global programs
+    clone_newns = 0x20000
+    is_isolated = os.geteuid() == 0 and can_mount() and LIBC.unshare(clone_newns) == 0
+    if is_isolated:
+        run("mount", "--make-rprivate", "/")
+        run("mount", "-t", "tmpfs", "-o", "nr_inodes=0", "tmpfs", path)
+        os.mknod(path / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
+        os.chmod(path / "fuse", 0o666)
+        run("mount", "--bind", path / "fuse", "/dev/fuse")
+    path.chmod(0o755)
+    programs = path / "bin"
+    programs.mkdir()
+    for name in ("measfs", "mount.measfs", "tests/mount.faulty", "tests/without_io_uring"):
+        shutil.copy(BUILD / name, programs)
+    return is_isolated
+
+
+def wait_until(condition, what, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.005)
+
+
+def mounts_under(path):
+    with open("/proc/self/mountinfo", "rb") as table:
+        points = [line.split()[4].decode("unicode_escape") for line in table]
+    return [point for point in points if Path(point).is_relative_to(path)]
+
+
+def data(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+def set_switch(path, on):
+    os.setxattr(path, SWITCH, b"1" if on else b"0")
+
+
+def is_encrypted(path):
+    return {b"0": False, b"1": True}[os.getxattr(path, SWITCH)]
+
+
+@contextlib.contextmanager
+def fails_with(*codes):
+    with pytest.raises(OSError) as caught:
+        yield
+    assert caught.value.errno in codes, errno.errorcode[caught.value.errno]
+
+
+@contextlib.contextmanager
+def opened(path, flags=os.O_RDWR, mode=0o644):
+    fd = os.open(path, flags, mode)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def read_uncached(path):
+    with opened(path, os.O_RDONLY) as fd:
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+    return Path(path).read_bytes()
+
+
+def fallocate(fd, mode, offset, length):
+    if LIBC.fallocate(fd, mode, ctypes.c_int64(offset), ctypes.c_int64(length)) != 0:
+        raise OSError(ctypes.get_errno(), "fallocate")
+
+
+def punch_hole(fd, offset, length):
+    fallocate(fd, 3, offset, length)
+
+
+def rename2(old, new, flags):
+    if LIBC.renameat2(-100, bytes(old), -100, bytes(new), flags) != 0:
+        raise OSError(ctypes.get_errno(), "renameat2")
+
+
+def flip_bit(path, offset, bit=0):
+    with opened(path) as fd:
+        os.pwrite(fd, bytes([os.pread(fd, 1, offset)[0] ^ 1 << bit]), offset)
+
+
+def as_user(uid, action, groups=()):
+    """Calls `action` in a child process of that user. Returns or raises what it did."""
+    reader, writer = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            os.setgroups(groups)
+            os.setresgid(uid, uid, uid)
+            os.setresuid(uid, uid, uid)
+            os.write(writer, pickle.dumps((action(), None)))
+        except BaseException as error:
+            os.write(writer, pickle.dumps((None, error)))
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        result, error = pickle.load(pipe)
+    os.waitpid(child, 0)
+    if error:
+        raise error
+    return result
+
+
+class Mount:
+    """A daemon in the foreground, so that its log and its exit status can be checked."""
+
+    def __init__(self, source, path, options, log, command, user, env):
+        self.source, self.path, self.options, self.log = source, path, options, log
+        self.command = [*map(str, command), str(source), str(path), "-f", "-o", options]
+        self.identity = {} if user is None else {"user": user, "group": user, "extra_groups": []}
+        self.env = {**os.environ, **env}
+        self.process = None
+        self.start()
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def start(self):
+        with open(self.log, "wb") as log:
+            self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stderr=log,
+                                            env=self.env, **self.identity)
+        self.watchdog = threading.Timer(WATCHDOG_SECONDS, self.process.kill)
+        self.watchdog.daemon = True
+        self.watchdog.start()
+        wait_until(lambda: ": mounted " in self.messages() or self.process.poll() is not None,
+                   "the mount")
+        assert self.process.poll() is None, self.messages()
+
+    def messages(self):
+        return self.log.read_text(errors="replace")
+
+    def reap(self, expected_status):
+        process, self.process = self.process, None
+        status = process.wait()
+        self.watchdog.cancel()
+        assert status == expected_status, self.messages()
+
+    def unmount(self):
+        run("fusermount3", "-u", "-z", self.path)
+        self.reap(0)
+
+    def kill(self):
+        self.process.kill()
+        self.reap(-signal.SIGKILL)
+        run("fusermount3", "-u", "-z", self.path)
+
+    def remount(self):
+        self.unmount()
+        self.start()
+
+    def stats(self):
+        return json.loads((self / ".measfs/stats.json").read_text())
+
+    def control(self, line):
+        with opened(self / ".measfs/control", os.O_WRONLY | os.O_TRUNC) as fd:
+            os.write(fd, line.encode())
+
+    def memory(self, field):
+        """A figure of /proc/PID/status, in bytes."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0]) * 1024
+
+
+class Lab:
+    """One test's folder, with a source and a mountpoint."""
+
+    def __init__(self, path):
+        self.path = path
+        self.mounts = []
+        path.chmod(0o755)
+        self.source, self.mountpoint = self.directory("source"), self.directory("mnt")
+
+    def directory(self, name):
+        (self.path / name).mkdir(exist_ok=True)
+        return self.path / name
+
+    def file(self, name, content):
+        (self.path / name).write_bytes(content)
+        return self.path / name
+
+    def mount(self, options="", source=None, at=None, user=None, command=None, env=None):
+        env = dict(env or {})
+        if user is not None:
+            for path in (source or self.source, at or self.mountpoint, self.directory("home")):
+                os.chown(path, user, user)
+            # The leak checker has to trace the daemon, which only root may.
+            env["ASAN_OPTIONS"] = "detect_leaks=0"
+        self.mounts.append(Mount(source or self.source, at or self.mountpoint, options,
+                                 self.path / f"log{len(self.mounts)}",
+                                 command or [programs / "mount.measfs"], user, env))
+        return self.mounts[-1]
+
+    def filesystem(self, kind, at=None, megabytes=320):
+        """Mounts a new filesystem, by default on the source."""
+        at = at or self.source
+        if kind in ("tmpfs", "ramfs"):
+            run("mount", "-t", kind, "-o", f"size={megabytes}m", kind, at)
+            return at
+        image = self.file(f"{kind}.img", b"")
+        os.truncate(image, megabytes << 20)
+        run(f"mkfs.{kind}", "-q", image)
+        run("mount", "-o", "loop", image, at)
+        return at
+
+    def default_key(self):
+        (key,) = (self.path / "home/measfs/keys").iterdir()
+        return key
+
+    def decoder(self, source=None):
+        return decoder.Source(source or self.source, keyfile=self.default_key().read_bytes())
+
+    def clean_up(self):
+        os.chdir("/")
+        try:
+            with contextlib.ExitStack() as stack:
+                for mount in self.mounts:
+                    if mount.process:
+                        stack.callback(mount.unmount)
+        finally:
+            for point in reversed(mounts_under(self.path)):
+                run(*(["umount", "-l"] if os.geteuid() == 0 else ["fusermount3", "-uz"]), point)
+            run("chmod", "-R", "u+rwx", self.path)
+            run("rm", "-rf", self.path)

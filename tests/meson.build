@@ -1,0 +1,35 @@
+if get_option('fuzzers')
+  foreach name : ['header', 'keystore', 'options']
+    executable(
+      'fuzz_' + name,
+      'fuzz' / name + '.c',
+      dependencies: filesystem,
+      link_args: '-fsanitize=fuzzer',
+    )
+  endforeach
+endif
+
+cmocka = dependency('cmocka', required: get_option('tests'), include_type: 'system')
+if not cmocka.found()
+  subdir_done()
+endif
+
+foreach name : ['block', 'header', 'keystore', 'options', 'prof', 'range_lock', 'text']
+  executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, cmocka])
+endforeach
+
+# The daemon, with faults.c between it and these calls.
+wrapped = [
+  'chmod', 'copy_file_range', 'fallocate64', 'fchownat', 'fdatasync', 'fstatvfs64', 'fsync',
+  'ftruncate64', 'getdents64', 'getxattr', 'linkat', 'listxattr', 'lseek64', 'mkdirat', 'mknodat',
+  'openat64', 'pread64', 'pwrite64', 'readlinkat', 'removexattr', 'renameat2', 'setxattr', 'statx',
+  'symlinkat', 'unlinkat', 'utimensat',
+]
+executable(
+  'mount.faulty',
+  mount_main,
+  'faults.c',
+  dependencies: filesystem,
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
+)
+executable('without_io_uring', 'without_io_uring.c')

@@ -1,0 +1,29 @@
+"""Steers tests/faults.c."""
+import mmap
+import struct
+
+import harness
+
+ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, TEAR = range(6)
+PLAN = struct.Struct("iii32s")
+
+
+class Faults:
+    def __init__(self, lab, options):
+        path = lab.file("faults", bytes(PLAN.size))
+        with open(path, "r+b") as file:
+            self.plan = mmap.mmap(file.fileno(), 0)
+        self.mount = lab.mount(f"{options},io=sync", command=[harness.programs / "mount.faulty"],
+                               env={"MEASFS_FAULTS": str(path)})
+
+    def during(self, action, nth, fault, error=0):
+        """Hits the nth call. Returns its name, or "" if there are fewer, and the action's errno."""
+        self.plan[4:] = PLAN.pack(0, fault, error, b"")[4:]
+        self.plan[:4] = struct.pack("i", nth)
+        try:
+            action()
+            code = 0
+        except OSError as caught:
+            code = caught.errno
+        self.plan[:4] = bytes(4)
+        return PLAN.unpack(self.plan)[3].rstrip(b"\0").decode(), code

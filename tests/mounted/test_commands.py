@@ -1,0 +1,79 @@
+"""The measfs command on trees, and its manners."""
+import json
+import os
+
+import pytest
+
+from harness import data, is_encrypted, measfs, mount_measfs
+
+COMMANDS = ["init", "key", "key add", "key remove", "key list", "encrypt", "decrypt", "status",
+            "fsck", "cat"]
+
+
+def report(*arguments):
+    return json.loads(measfs(*arguments, "--json").stdout)
+
+
+@pytest.mark.unmounted
+def test_everything_has_help_with_an_example(lab):
+    texts = [measfs(*command.split(), "--help").stdout for command in ["", *COMMANDS]]
+    for text in [*texts, mount_measfs("--help").stdout]:
+        assert "Example:" in text and max(map(len, text.splitlines())) <= 100
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("call", [
+    "", "bogus", "key", "key bogus", "fsck", "fsck a b", "status -x a", "init a --keyfile",
+    "init a --keyfile k --passfile p", "key remove a first", "fsck a --control ..",
+    "fsck a -n --repair"])
+def test_a_wrong_call_exits_with_2(lab, call):
+    result = measfs(*call.split(), check=False)
+    assert (result.returncode, result.stdout) == (2, "") and "usage:" in result.stderr
+
+
+def test_trees_convert_both_ways_and_again(lab):
+    mount = lab.mount()
+    (mount / "d/sub").mkdir(parents=True)
+    (mount / "outside").write_text("text")
+    for name in ("d/a", "d/sub/b"):
+        (mount / name).write_bytes(data(5000))
+    os.symlink("../outside", mount / "d/link")
+    os.mkfifo(mount / "d/fifo")
+    assert report("encrypt", mount / "d")["converted"] == 0 and is_encrypted(mount / "d")
+
+    first = measfs("encrypt", "-r", "--progress", "--json", mount / "d")
+    assert json.loads(first.stdout)["bytes"] == 10_000 and "100%  2/2 files" in first.stderr
+    assert report("encrypt", "-r", mount / "d")["unchanged"] == 2
+    status = report("status", "-r", "mnt")
+    assert {entry["path"] for entry in status["entries"] if entry["encrypted"]} == {
+        "mnt/d", "mnt/d/a", "mnt/d/sub", "mnt/d/sub/b"}
+    assert str(lab.default_key()) in status["keys"][0]
+    assert "encrypted   aes-256-gcm  mnt/d/a\nkey: default" in measfs("status", "mnt/d/a").stdout
+
+    assert report("decrypt", "-r", mount.path)["converted"] == 2
+    assert (lab.source / "d/sub/b").read_bytes() == data(5000) and not is_encrypted(mount / "d/sub")
+
+
+def test_one_bad_path_does_not_stop_the_others(lab):
+    mount = lab.mount()
+    (mount / "f").touch()
+    result = measfs("encrypt", "missing", "source/f", "mnt/f", check=False)
+    assert result.returncode == 1 and is_encrypted(mount / "f")
+    assert "missing: No such file" in result.stderr and "not in a measfs mount" in result.stderr
+    assert os.listxattr("source/f") == []
+
+
+def test_names_stay_text(lab):
+    mount = lab.mount()
+    for name in (b'\033[2J"\n', b"\xff"):
+        open(b"mnt/" + name, "w").close()
+    text = measfs("status", "-r", mount.path).stdout
+    assert "\033" not in text and len(text.splitlines()) == 4
+    assert {entry["path"] for entry in report("status", "-r", "mnt")["entries"]} == {
+        "mnt", 'mnt/\033[2J"\n', "mnt/\\xff"}
+
+
+def test_too_deep_a_tree_is_refused(lab):
+    os.makedirs(lab.source / ("d/" * 520))
+    result = measfs("fsck", "source", check=False)
+    assert result.returncode == 1 and "512 deep" in result.stdout

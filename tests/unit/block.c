@@ -1,0 +1,159 @@
+#include "crypto/block.h"
+#include "crypto/bytes.h"
+#include "crypto/kdf.h"
+#include "crypto/secret.h"
+#include "tests/unit/unit.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+
+static void assert_hex(const uint8_t *bytes, const char *expected)
+{
+    char found[256];
+
+    hex_encode(found, bytes, strlen(expected) / 2);
+    assert_string_equal(found, expected);
+}
+
+static struct byte_span span_of(const char *text)
+{
+    return (struct byte_span){(const uint8_t *)text, strlen(text)};
+}
+
+static void hkdf_matches_rfc_5869_case_1(void **state)
+{
+    uint8_t secret[22], salt[13], info[10], out[42];
+
+    memset(secret, 0x0b, sizeof(secret));
+    assert_true(hex_decode(salt, sizeof(salt), "000102030405060708090a0b0c"));
+    assert_true(hex_decode(info, sizeof(info), "f0f1f2f3f4f5f6f7f8f9"));
+    assert_int_equal(kdf_hkdf(out, sizeof(out), (struct byte_span){secret, sizeof(secret)},
+                              (struct byte_span){salt, sizeof(salt)},
+                              (struct byte_span){info, sizeof(info)}),
+                     0);
+    assert_hex(
+        out,
+        "3cb25f25faacd57a90434f64d0362f2a2d2d0a90cf1a5a4c5db02d56ecc4c5bf34007208d5b887185865");
+}
+
+static void scrypt_matches_rfc_7914(void **state)
+{
+    uint8_t out[64];
+
+    assert_int_equal(kdf_scrypt(out, sizeof(out), span_of("password"), span_of("NaCl"),
+                                (struct scrypt_cost){1024, 8, 16}),
+                     0);
+    assert_hex(out, "fdbabe1c9d3472007856e7190d01e9fe7c6ad7cbc8237830e77376634b373162");
+}
+
+static void xts_matches_ieee_1619_vector_10(void **state)
+{
+    uint8_t bytes[FILE_KEY_BYTES], content[512], stored[512];
+    struct file_key *key;
+
+    assert_true(hex_decode(bytes, sizeof(bytes),
+                           "2718281828459045235360287471352662497757247093699959574966967627"
+                           "3141592653589793238462643383279502884197169399375105820974944592"));
+    for (size_t i = 0; i < sizeof(content); i++)
+        content[i] = (uint8_t)i;
+    key = file_key_new(FORMAT_XTS, bytes);
+    assert_int_equal(block_encrypt(key, 0xff, content, sizeof(content), stored), 0);
+    assert_hex(stored, "1c3b3a102f770386e4836c99e370cf9bea00803f5e482357a4ae12d414a3e63b");
+    file_key_free(key);
+}
+
+static struct file_key *random_key(enum format format)
+{
+    uint8_t bytes[FILE_KEY_BYTES];
+
+    assert_int_equal(random_bytes(bytes, sizeof(bytes)), 0);
+    return file_key_new(format, bytes);
+}
+
+static void every_length_round_trips(void **state)
+{
+    uint8_t content[BLOCK_BYTES], stored[MAX_STORED_BLOCK], back[BLOCK_BYTES];
+
+    for (size_t i = 0; i < sizeof(content); i++)
+        content[i] = (uint8_t)(i * 7);
+    for (enum format format = FORMAT_GCM; format <= FORMAT_XTS; format++) {
+        struct file_key *key = random_key(format);
+
+        for (size_t length = 1; length <= BLOCK_BYTES; length++) {
+            assert_int_equal(block_encrypt(key, length, content, length, stored), 0);
+            assert_int_equal(block_decrypt(key, length, stored, length, back), 0);
+            assert_memory_equal(content, back, length);
+        }
+        file_key_free(key);
+    }
+}
+
+static void gcm_notices_every_flipped_bit_and_every_move(void **state)
+{
+    struct file_key *key = random_key(FORMAT_GCM), *other = random_key(FORMAT_GCM);
+    uint8_t content[BLOCK_BYTES] = {1}, stored[MAX_STORED_BLOCK], back[BLOCK_BYTES];
+
+    assert_int_equal(block_encrypt(key, 5, content, BLOCK_BYTES, stored), 0);
+    for (size_t bit = 0; bit < 8 * sizeof(stored); bit++) {
+        stored[bit / 8] ^= (uint8_t)(1U << bit % 8);
+        assert_int_equal(block_decrypt(key, 5, stored, BLOCK_BYTES, back), -EBADMSG);
+        stored[bit / 8] ^= (uint8_t)(1U << bit % 8);
+    }
+    assert_int_equal(block_decrypt(key, 6, stored, BLOCK_BYTES, back), -EBADMSG);
+    assert_int_equal(block_decrypt(other, 5, stored, BLOCK_BYTES, back), -EBADMSG);
+    assert_true(is_all_zero(back, sizeof(back)));
+    assert_int_equal(block_decrypt(key, 5, stored, BLOCK_BYTES, back), 0);
+    file_key_free(other);
+    file_key_free(key);
+}
+
+static void gcm_repeats_no_nonce(void **state)
+{
+    enum {
+        WRITES = 1000
+    };
+    static uint8_t stored[WRITES][64];
+    struct file_key *key = random_key(FORMAT_GCM);
+
+    for (size_t i = 0; i < WRITES; i++) {
+        assert_int_equal(block_encrypt(key, 0, (const uint8_t *)"x", 1, stored[i]), 0);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            assert_memory_not_equal(stored[i], stored[earlier], GCM_NONCE_BYTES);
+    }
+    file_key_free(key);
+}
+
+static void keys_live_in_secret_memory(void **state)
+{
+    struct file_key *key = random_key(FORMAT_GCM);
+
+    assert_true(CRYPTO_secure_allocated(key));
+    file_key_free(key);
+}
+
+static void stored_size_leads_back_to_size(void **state)
+{
+    for (enum format format = FORMAT_PLAIN; format <= FORMAT_VERBATIM; format++) {
+        for (uint64_t size = 0; size < 20000; size++)
+            assert_int_equal(layout_content_size(format, layout_stored_size(format, size)), size);
+        assert_true(layout_stored_size(format, MAX_FILE_SIZE) <= INT64_MAX);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hkdf_matches_rfc_5869_case_1),
+        cmocka_unit_test(scrypt_matches_rfc_7914),
+        cmocka_unit_test(xts_matches_ieee_1619_vector_10),
+        cmocka_unit_test(every_length_round_trips),
+        cmocka_unit_test(gcm_notices_every_flipped_bit_and_every_move),
+        cmocka_unit_test(gcm_repeats_no_nonce),
+        cmocka_unit_test(keys_live_in_secret_memory),
+        cmocka_unit_test(stored_size_leads_back_to_size),
+    };
+    int failed = secret_init() ? 1 : cmocka_run_group_tests(tests, NULL, NULL);
+
+    block_thread_cleanup();
+    return failed;
+}

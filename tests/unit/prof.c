@@ -1,0 +1,134 @@
+#include "prof/recorder.h"
+#include "prof/units.h"
+#include "tests/unit/unit.h"
+
+#include <linux/fuse.h>
+#include <pthread.h>
+#include <time.h>
+
+enum {
+    THREADS = 4,
+    REQUESTS = 50000,
+};
+
+static struct prof_snapshot snapshot;
+
+static void buckets_are_powers_of_two(void **state)
+{
+    assert_int_equal(histogram_bucket(0), 0);
+    for (unsigned i = 1; i < HISTOGRAM_BUCKETS; i++) {
+        assert_int_equal(histogram_bucket((UINT64_C(1) << i) - 1), i - 1);
+        assert_int_equal(histogram_bucket(UINT64_C(1) << i), i);
+    }
+}
+
+static void percentiles_stay_in_their_bucket(void **state)
+{
+    struct histogram hits_and_a_miss = {.count = 1001, .min_ns = 10000, .max_ns = 10000000};
+
+    hits_and_a_miss.buckets[histogram_bucket(10000)] = 1000;
+    hits_and_a_miss.buckets[histogram_bucket(10000000)] = 1;
+    assert_in_range(histogram_percentile(&hits_and_a_miss, 0.99), 10000, 16383);
+    assert_in_range(histogram_percentile(&hits_and_a_miss, 1.0), 8388608, 10000000);
+    assert_int_equal(histogram_percentile(&(struct histogram){0}, 0.5), 0);
+}
+
+/* Each reading is bracketed, so a preemption widens the bounds instead of failing the test. */
+static void ticks_agree_with_the_monotonic_clock(void **state)
+{
+    uint64_t before = prof_monotonic_ns(), start = prof_ticks(), after = prof_monotonic_ns();
+    uint64_t shortest, measured;
+
+    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    shortest = prof_monotonic_ns() - after;
+    measured = prof_ticks_to_ns(prof_ticks_since(start));
+    assert_in_range(measured, shortest / 100 * 99, (prof_monotonic_ns() - before) / 100 * 101);
+}
+
+static void record_read(struct prof_shard *shard)
+{
+    prof_begin(shard, FUSE_READ, prof_ticks());
+    prof_leave(PROF_BACKING, prof_enter());
+    prof_span.bytes = 3;
+    prof_replying();
+    prof_end();
+}
+
+static void *record_many(void *recorder)
+{
+    struct prof_shard *shard = prof_shard_new(recorder);
+
+    for (int i = 0; i < REQUESTS; i++)
+        record_read(shard);
+    return NULL;
+}
+
+static uint64_t consistent_count(struct prof_recorder *recorder)
+{
+    const struct prof_op_stats *reads = &snapshot.ops[FUSE_READ];
+    uint64_t layers_ns = 0, in_buckets = 0;
+
+    prof_take_snapshot(recorder, &snapshot);
+    for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++)
+        layers_ns += reads->layers[layer].sum_ns;
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+        in_buckets += reads->layers[PROF_TOTAL].buckets[i];
+    assert_int_equal(layers_ns, reads->layers[PROF_TOTAL].sum_ns);
+    assert_int_equal(in_buckets, reads->layers[PROF_TOTAL].count);
+    assert_int_equal(reads->bytes, 3 * in_buckets);
+    assert_int_equal(reads->layers[PROF_CRYPTO].count, 0);
+    return in_buckets;
+}
+
+static void snapshots_are_consistent_while_threads_record(void **state)
+{
+    struct prof_recorder *recorder = prof_recorder_new(true);
+    pthread_t threads[THREADS];
+
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, record_many, recorder), 0);
+    for (int i = 0; i < 200; i++)
+        consistent_count(recorder);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(consistent_count(recorder), THREADS * REQUESTS);
+    prof_recorder_free(recorder);
+}
+
+static void reset_and_off_record_nothing(void **state)
+{
+    struct prof_recorder *recorder = prof_recorder_new(true);
+    struct prof_shard *shard = prof_shard_new(recorder);
+
+    record_read(shard);
+    prof_reset(recorder);
+    assert_int_equal(consistent_count(recorder), 0);
+    record_read(shard);
+    prof_set_enabled(recorder, false);
+    record_read(shard);
+    assert_int_equal(consistent_count(recorder), 1);
+    prof_recorder_free(recorder);
+}
+
+static void quantities_have_three_digits(void **state)
+{
+    assert_string_equal(format_ns(999).text, "999 ns");
+    assert_string_equal(format_ns(12345).text, "12.3 us");
+    assert_string_equal(format_ns(999999).text, "1.00 ms");
+    assert_string_equal(format_bytes(3 << 20).text, "3.00 MiB");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(buckets_are_powers_of_two),
+        cmocka_unit_test(percentiles_stay_in_their_bucket),
+        cmocka_unit_test(ticks_agree_with_the_monotonic_clock),
+        cmocka_unit_test(snapshots_are_consistent_while_threads_record),
+        cmocka_unit_test(reset_and_off_record_nothing),
+        cmocka_unit_test(quantities_have_three_digits),
+    };
+
+    prof_clock_init(true);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
