@@ -47,10 +47,11 @@ jansson = dependency('jansson', include_type: 'system')
 subdir('prof')
 subdir('crypto')
 subdir('fs')
+subdir('workloads')
 subdir('cli')
 
 mount_measfs = executable('mount.measfs', mount_main, dependencies: filesystem, install: true)
-measfs = executable('measfs', cli_sources, dependencies: storage, install: true)
+measfs = executable('measfs', cli_sources, dependencies: [storage, workloads], install: true)
 
 # mount(8) looks for its helpers in sbin, which is not on a normal user's PATH.
 if get_option('sbindir') != get_option('bindir')

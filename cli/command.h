@@ -22,6 +22,9 @@ enum flag {
     FLAG_CHECK_ONLY,
     FLAG_REPAIR,
     FLAG_SKIP_BAD,
+    FLAG_DEVICE,
+    FLAG_CIPHER,
+    FLAG_STEP_MS,
     FLAG_CONTROL,
     FLAG_JSON,
     FLAG_HELP,
@@ -52,7 +55,8 @@ struct command {
 };
 
 extern const struct command init_command, key_add_command, key_remove_command, key_list_command,
-    encrypt_command, decrypt_command, status_command, fsck_command, cat_command;
+    encrypt_command, decrypt_command, status_command, fsck_command, cat_command, whatif_command,
+    calibrate_command;
 
 /* Parses what follows the command's name, which is in argv[0], and runs it or prints its help. */
 int command_run(const struct command *command, int argc, char **argv);

@@ -1,5 +1,6 @@
 cli_sources = files(
   'arguments.c',
+  'calibrate.c',
   'cat.c',
   'convert.c',
   'fsck.c',
@@ -11,4 +12,5 @@ cli_sources = files(
   'output.c',
   'progress.c',
   'status.c',
+  'whatif.c',
 )

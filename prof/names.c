@@ -1,5 +1,6 @@
 #include "prof/names.h"
 
+#include <linux/fuse.h>
 #include <stddef.h>
 
 /* Spelled as numbers because the newest of them are missing from older kernel headers. */
@@ -55,4 +56,18 @@ const char *prof_op_name(unsigned op)
 const char *prof_layer_name(enum prof_layer layer)
 {
     return layer_names[layer];
+}
+
+enum prof_flow prof_flow_of(unsigned op)
+{
+    if (op == FUSE_WRITE || op == FUSE_FSYNC)
+        return FLOW_WRITE;
+    return op == FUSE_READ ? FLOW_READ : FLOW_OTHER;
+}
+
+const char *prof_flow_name(enum prof_flow flow)
+{
+    static const char *const names[PROF_FLOWS] = {"read", "write", "other"};
+
+    return names[flow];
 }

@@ -12,6 +12,17 @@ enum prof_layer {
     PROF_LAYERS,
 };
 
+/* Operations in three groups, each of which gets a verdict. Syncing a file counts as writing. */
+enum prof_flow {
+    FLOW_READ,
+    FLOW_WRITE,
+    FLOW_OTHER,
+    PROF_FLOWS,
+};
+
+enum prof_flow prof_flow_of(unsigned op);
+const char *prof_flow_name(enum prof_flow flow);
+
 /* NULL for a number that is no filesystem operation, such as the protocol's handshake. */
 const char *prof_op_name(unsigned op);
 

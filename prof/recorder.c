@@ -1,6 +1,7 @@
 #include "prof/recorder.h"
 
 #include <assert.h>
+#include <linux/fuse.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -8,6 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+/* CPU time takes system calls to read. One request in so many pays that, and all slow ones can. */
+#define CPU_SAMPLE_PERIOD  127
+#define CPU_SAMPLE_SLOW_NS 1000000
 
 #define OP_WORDS (sizeof(struct prof_op_stats) / sizeof(uint64_t))
 
@@ -30,6 +37,13 @@ struct prof_shard {
     struct prof_recorder *recorder;
     struct prof_shard *next; /* recorder->lock */
     shared_word replies;     /* odd between prof_replying() and prof_end() */
+
+    /* For its own thread only. */
+    bool is_in_flight;
+    unsigned found_in_flight;
+    struct pace pace;
+    uint8_t until_cpu_sample[PROF_OPS];
+
     struct live_op ops[PROF_OPS];
 };
 
@@ -37,15 +51,18 @@ struct prof_recorder {
     /* Read for every request, written only by the control file and at start-up. */
     atomic_bool enabled;
     shared_word epoch;
-    shared_word round_trip_ns;
+    atomic_bool is_calibrated; /* publishes transport.round_trip */
+    struct transport transport;
+
+    struct activity activity;
 
     pthread_mutex_t lock; /* guards the rest, and changes of the above */
     struct prof_shard *shards;
     uint64_t enabled_at_ns;
     uint64_t earlier_ns; /* profiled before enabled_at_ns */
+    uint64_t device_bytes_at_reset;
 };
 
-_Thread_local struct prof_span prof_span;
 static _Thread_local struct prof_shard *own_shard;
 
 /*
@@ -69,10 +86,12 @@ static void add(shared_word *word, uint64_t amount)
 
 struct prof_recorder *prof_recorder_new(bool enabled)
 {
-    struct prof_recorder *recorder = calloc(1, sizeof(*recorder));
+    struct prof_recorder *recorder =
+        aligned_alloc(_Alignof(struct prof_recorder), sizeof(*recorder));
 
     if (!recorder)
         return NULL;
+    memset(recorder, 0, sizeof(*recorder));
     pthread_mutex_init(&recorder->lock, NULL);
     recorder->enabled = enabled;
     recorder->enabled_at_ns = prof_monotonic_ns();
@@ -109,23 +128,48 @@ struct prof_shard *prof_shard_new(struct prof_recorder *recorder)
     return shard;
 }
 
-void prof_begin(struct prof_shard *shard, unsigned op, uint64_t started)
+void prof_begin(struct prof_shard *shard, const struct prof_request *request, uint64_t started)
 {
+    struct prof_recorder *recorder = shard->recorder;
+
     own_shard = shard;
+    prof_discard();
+    if (!prof_is_enabled(recorder) || !prof_op_name(request->op))
+        return;
     prof_span = (struct prof_span){
-        .open = prof_is_enabled(shard->recorder) && prof_op_name(op),
-        .op = op,
-        .entered = 1U << PROF_TOTAL | 1U << PROF_DAEMON,
-        .epoch = load(&shard->recorder->epoch),
+        .open = true,
+        .samples_cpu = shard->until_cpu_sample[request->op] == 0,
+        .request = *request,
+        .entered = 1U << PROF_TOTAL | 1U << PROF_FUSE | 1U << PROF_DAEMON,
+        .epoch = load(&recorder->epoch),
         .started = started,
+        .received = prof_ticks(),
     };
-    prof_leave(PROF_FUSE, started);
+    prof_span.ticks[PROF_FUSE] = prof_span.received - MIN(started, prof_span.received);
+    shard->found_in_flight =
+        atomic_fetch_add_explicit(&recorder->activity.in_flight, 1, memory_order_relaxed) + 1;
+    shard->is_in_flight = true;
 }
 
-void prof_replying(void)
+static void leave_flight(struct prof_shard *shard)
 {
-    if (prof_span.open)
-        store(&own_shard->replies, load(&own_shard->replies) | 1U);
+    if (shard->is_in_flight)
+        atomic_fetch_sub_explicit(&shard->recorder->activity.in_flight, 1, memory_order_relaxed);
+    shard->is_in_flight = false;
+}
+
+uint64_t prof_replying(void)
+{
+    struct prof_shard *shard = own_shard;
+    uint64_t now = prof_enter();
+
+    leave_flight(shard);
+    if (prof_span.open) {
+        store(&shard->replies, load(&shard->replies) | 1U);
+        shard->pace = activity_note(&shard->recorder->activity, &prof_span, now);
+        transport_replying(&shard->recorder->transport, &prof_span, now);
+    }
+    return now;
 }
 
 static void add_sample(shared_word *histogram, uint64_t ns)
@@ -141,26 +185,23 @@ static void add_sample(shared_word *histogram, uint64_t ns)
 }
 
 /* The daemon's time is what no other layer claimed, and the total is the layers' exact sum. */
-static void split_by_layer(const struct prof_span *span, uint64_t round_trip_ns, uint64_t *ns)
+void prof_time_so_far(uint64_t layer_ns[PROF_LAYERS])
 {
-    uint64_t elapsed = prof_ticks_to_ns(prof_ticks_since(span->started));
+    uint64_t elapsed = prof_ticks_to_ns(prof_ticks_since(prof_span.started));
     uint64_t claimed = 0;
 
     for (unsigned layer = PROF_FUSE; layer < PROF_DAEMON; layer++) {
-        ns[layer] = prof_ticks_to_ns(span->ticks[layer]);
-        claimed += ns[layer];
+        layer_ns[layer] = prof_ticks_to_ns(prof_span.ticks[layer]);
+        claimed += layer_ns[layer];
     }
-    ns[PROF_DAEMON] = elapsed > claimed ? elapsed - claimed : 0;
-    ns[PROF_FUSE] += round_trip_ns;
-    ns[PROF_TOTAL] = claimed + ns[PROF_DAEMON] + round_trip_ns;
+    layer_ns[PROF_DAEMON] = elapsed > claimed ? elapsed - claimed : 0;
+    layer_ns[PROF_TOTAL] = claimed + layer_ns[PROF_DAEMON];
 }
 
-static void record(struct live_op *op, const struct prof_span *span, uint64_t round_trip_ns)
+static void record(struct prof_shard *shard, const struct prof_span *span, const uint64_t *ns)
 {
     const size_t histogram_words = sizeof(struct histogram) / sizeof(uint64_t);
-    uint64_t ns[PROF_LAYERS];
-
-    split_by_layer(span, round_trip_ns, ns);
+    struct live_op *op = &shard->ops[span->request.op];
 
     add(&op->sequence, 1);
     if (load(&op->epoch) != span->epoch) {
@@ -171,10 +212,39 @@ static void record(struct live_op *op, const struct prof_span *span, uint64_t ro
     add(&op->words[OP_WORD(errors)], span->failed);
     add(&op->words[OP_WORD(bytes)], span->bytes);
     add(&op->words[OP_WORD(backing_bytes)], span->backing_bytes);
+    for (size_t i = 0; i < PROF_TALLIES; i++)
+        if (span->tallies[i])
+            add(&op->words[OP_WORD(tallies) + i], span->tallies[i]);
+    add(&op->words[OP_WORD(in_flight) +
+                   MIN(histogram_bucket(shard->found_in_flight), IN_FLIGHT_BUCKETS - 1U)],
+        1);
+    if (span->request.size)
+        add(&op->words[OP_WORD(sizes) + histogram_bucket(span->request.size)], 1);
     for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
         if (span->entered & (1U << layer))
             add_sample(&op->words[OP_WORD(layers) + layer * histogram_words], ns[layer]);
     add(&op->sequence, 1);
+}
+
+static void finish_span(struct prof_shard *shard, struct prof_span *span, bool replied)
+{
+    uint8_t *until_cpu_sample = &shard->until_cpu_sample[span->request.op];
+    uint64_t ns[PROF_LAYERS];
+
+    prof_time_so_far(ns);
+    span->tallies[TALLY_INSIDE_NS] = ns[PROF_TOTAL];
+    if (replied && shard->recorder->is_calibrated) {
+        ns[PROF_TOTAL] -= ns[PROF_FUSE];
+        ns[PROF_FUSE] =
+            transport_estimate(&shard->recorder->transport, span, shard->pace, ns[PROF_FUSE]);
+        ns[PROF_TOTAL] += ns[PROF_FUSE];
+    }
+    if (span->samples_cpu)
+        span->tallies[TALLY_SAMPLED_WEIGHT] = prof_weight(1, span->bytes);
+    *until_cpu_sample = span->samples_cpu ? CPU_SAMPLE_PERIOD - 1 : *until_cpu_sample - 1;
+    if (ns[PROF_BACKING] > CPU_SAMPLE_SLOW_NS)
+        *until_cpu_sample = 0;
+    record(shard, span, ns);
 }
 
 void prof_end(void)
@@ -182,12 +252,41 @@ void prof_end(void)
     struct prof_shard *shard = own_shard;
     bool replied = load(&shard->replies) & 1U;
 
+    leave_flight(shard);
     if (prof_span.open)
-        record(&shard->ops[prof_span.op], &prof_span,
-               replied ? load(&shard->recorder->round_trip_ns) : 0);
+        finish_span(shard, &prof_span, replied);
     if (replied)
         add(&shard->replies, 1);
-    prof_span.open = false;
+    prof_discard();
+}
+
+double prof_measure_probe(void)
+{
+    enum {
+        ROUNDS = 8,
+        REQUESTS = CPU_SAMPLE_PERIOD
+    };
+    const struct prof_request read = {.op = FUSE_READ, .size = 4096, .is_awaited = true};
+    struct prof_recorder *recorder = prof_recorder_new(true);
+    struct prof_shard *shard = recorder ? prof_shard_new(recorder) : NULL;
+    uint64_t best = shard ? UINT64_MAX : 0;
+
+    for (unsigned round = 0; shard && round < ROUNDS; round++) {
+        uint64_t started = prof_ticks(), took;
+
+        for (unsigned i = 0; i < REQUESTS; i++) {
+            prof_begin(shard, &read, prof_ticks());
+            prof_leave_backing(prof_enter_backing());
+            prof_leave(PROF_CRYPTO, prof_enter());
+            prof_leave(PROF_FUSE, prof_replying());
+            prof_end();
+        }
+        took = prof_ticks_since(started);
+        best = MIN(best, took);
+    }
+    own_shard = NULL;
+    prof_recorder_free(recorder);
+    return (double)prof_ticks_to_ns(best) / REQUESTS;
 }
 
 static uint64_t profiled_ns(const struct prof_recorder *recorder)
@@ -203,6 +302,7 @@ void prof_set_enabled(struct prof_recorder *recorder, bool enabled)
     recorder->earlier_ns = profiled_ns(recorder);
     recorder->enabled_at_ns = prof_monotonic_ns();
     recorder->enabled = enabled;
+    transport_set_enabled(&recorder->transport, enabled);
     pthread_mutex_unlock(&recorder->lock);
 }
 
@@ -211,9 +311,25 @@ bool prof_is_enabled(const struct prof_recorder *recorder)
     return atomic_load_explicit(&recorder->enabled, memory_order_relaxed);
 }
 
-void prof_set_round_trip(struct prof_recorder *recorder, uint64_t ns)
+void prof_set_round_trip(struct prof_recorder *recorder, const struct round_trip *round_trip)
 {
-    store(&recorder->round_trip_ns, ns);
+    pthread_mutex_lock(&recorder->lock);
+    recorder->transport.round_trip = *round_trip;
+    recorder->is_calibrated = true;
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+void prof_set_sampler(struct prof_recorder *recorder, struct sampler_state *kernel)
+{
+    recorder->transport.kernel = kernel;
+    transport_set_enabled(&recorder->transport, recorder->enabled);
+}
+
+static uint64_t device_read_bytes(void)
+{
+    struct rusage usage;
+
+    return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_inblock * 512 : 0;
 }
 
 /* Shards are left alone: each clears an operation when it next records one in the new epoch. */
@@ -221,6 +337,9 @@ void prof_reset(struct prof_recorder *recorder)
 {
     pthread_mutex_lock(&recorder->lock);
     add(&recorder->epoch, 1);
+    activity_reset(&recorder->activity);
+    transport_reset(&recorder->transport);
+    recorder->device_bytes_at_reset = device_read_bytes();
     recorder->earlier_ns = 0;
     recorder->enabled_at_ns = prof_monotonic_ns();
     pthread_mutex_unlock(&recorder->lock);
@@ -258,15 +377,9 @@ static void merge_shard(const struct prof_shard *shard, uint64_t epoch, struct p
     struct prof_op_stats part;
 
     await_pending_reply(shard);
-    for (unsigned op = 0; op < PROF_OPS; op++) {
-        if (!read_op(&shard->ops[op], epoch, &part))
-            continue;
-        ops[op].errors += part.errors;
-        ops[op].bytes += part.bytes;
-        ops[op].backing_bytes += part.backing_bytes;
-        for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-            histogram_merge(&ops[op].layers[layer], &part.layers[layer]);
-    }
+    for (unsigned op = 0; op < PROF_OPS; op++)
+        if (read_op(&shard->ops[op], epoch, &part))
+            prof_op_stats_merge(&ops[op], &part);
 }
 
 void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *snapshot)
@@ -279,6 +392,8 @@ void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *sn
         merge_shard(shard, load(&recorder->epoch), snapshot->ops);
     snapshot->enabled = recorder->enabled;
     snapshot->elapsed_s = (double)profiled_ns(recorder) / (double)NS_PER_S;
-    snapshot->round_trip_ns = load(&recorder->round_trip_ns);
+    snapshot->epoch = load(&recorder->epoch);
+    snapshot->transport = transport_summarize(&recorder->transport);
+    snapshot->device_read_bytes = device_read_bytes() - recorder->device_bytes_at_reset;
     pthread_mutex_unlock(&recorder->lock);
 }

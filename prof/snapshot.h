@@ -1,17 +1,31 @@
-/* The statistics at one moment, with all that is needed to interpret them, and their forms. */
+/* The statistics at one moment, with all that is needed to interpret them. */
 #pragma once
 
-#include "prof/clock.h"
 #include "prof/histogram.h"
-#include "prof/names.h"
+#include "prof/span.h"
+#include "prof/transport/transport.h"
+#include "prof/verdict/device.h"
 
-#include <stdio.h>
+/* Bucket i counts requests that found [2^i, 2^(i+1)) in the daemon, themselves included. */
+#define IN_FLIGHT_BUCKETS 12
 
+/* Nothing but uint64_t, which the recorder relies on. */
 struct prof_op_stats {
     uint64_t errors;
     uint64_t bytes;
     uint64_t backing_bytes;
+    uint64_t tallies[PROF_TALLIES];
+    uint64_t in_flight[IN_FLIGHT_BUCKETS];
+    uint64_t sizes[HISTOGRAM_BUCKETS];    /* of reads and writes as requested, in bytes */
     struct histogram layers[PROF_LAYERS]; /* the count of PROF_TOTAL is the operation's */
+};
+
+/* What the mount measured of this machine as it started. */
+struct prof_machine {
+    unsigned cores;
+    double gcm_ns_per_byte;
+    double xts_ns_per_byte;
+    double probe_ns; /* what recording one request costs the daemon */
 };
 
 /* How the mount is set up. Strings are valid UTF-8 without control characters. */
@@ -20,21 +34,31 @@ struct prof_setup {
     const char *cache;
     const char *cipher;
     const char *io;
-    const char *io_note; /* why io=auto chose that engine, or NULL */
+    const char *io_note;        /* why io=auto chose that engine, or NULL */
+    const char *transport_note; /* why the kernel is not sampled, or NULL */
     bool backing_direct;
+    bool caches_reads; /* above measfs */
+    bool caches_writes;
     const char *key_state;
     const char *key_note; /* for people: how the source is unlocked and what to back up */
+    bool is_modelled;
+    struct device_profile device;
+    struct prof_machine machine;
 };
 
 struct prof_snapshot {
     struct prof_setup setup;
     struct prof_clock clock;
+    struct transport_summary transport;
     bool enabled;
-    double elapsed_s;       /* with profiling on, since the last reset */
-    uint64_t round_trip_ns; /* calibrated; 0 if calibration failed */
+    uint64_t epoch;             /* changes with each reset */
+    double elapsed_s;           /* with profiling on, since the last reset */
+    uint64_t device_read_bytes; /* what the kernel fetched from real devices for the daemon */
     struct prof_op_stats ops[PROF_OPS];
 };
 
-/* Both return 0 or a negative errno. */
-int prof_write_text(const struct prof_snapshot *snapshot, FILE *out);
-int prof_write_json(const struct prof_snapshot *snapshot, FILE *out);
+void prof_op_stats_merge(struct prof_op_stats *into, const struct prof_op_stats *from);
+
+/* The sum of the operations of one flow; of all, for PROF_FLOWS. */
+void prof_sum_flow(const struct prof_snapshot *snapshot, enum prof_flow flow,
+                   struct prof_op_stats *sum);

@@ -2,20 +2,27 @@
  * Makes one of the daemon's system calls go wrong. The linker sends them here, and the test says
  * which and how in a file that both map, named by MEASFS_FAULTS. See mounted/faults.py.
  */
+#include "fs/util/range_lock.h"
+#include "prof/clock.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fuse_lowlevel.h>
+#include <openssl/evp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#define PAGE 4096
+#define PAGE     4096
+#define DELAY_NS 5000000
 
 enum fault {
     FAULT_ERROR,
@@ -23,6 +30,7 @@ enum fault {
     FAULT_SHORT_THEN_ERROR, /* and the next one fails, as when a disk fills up */
     FAULT_KILL,
     FAULT_SHORT_THEN_DEAD, /* and every later write fails */
+    FAULT_DELAY,           /* every call named `victim` takes DELAY_NS longer */
     FAULT_TEAR,            /* the daemon is killed in a write, between two pages */
 };
 
@@ -30,7 +38,8 @@ struct plan {
     atomic_int countdown; /* the call that brings this to 0 is hit */
     atomic_int fault;
     atomic_int error;
-    char victim[32]; /* set to the name of that call */
+    char victim[32];         /* set to the name of that call */
+    _Atomic long delayed_ns; /* as it turned out */
 };
 
 static struct plan *plan;
@@ -59,8 +68,20 @@ static bool is_for_transfers(void)
     return plan->fault != FAULT_ERROR && plan->fault != FAULT_KILL;
 }
 
+static void delay(const char *call)
+{
+    uint64_t started;
+
+    if (plan->fault != FAULT_DELAY || strcmp(plan->victim, call) != 0)
+        return;
+    started = prof_monotonic_ns();
+    nanosleep(&(struct timespec){.tv_nsec = DELAY_NS}, NULL);
+    plan->delayed_ns += (long)(prof_monotonic_ns() - started);
+}
+
 static bool fails(const char *call)
 {
+    delay(call);
     if (is_for_transfers() || !is_due(call))
         return false;
     if (plan->fault == FAULT_KILL)
@@ -114,6 +135,28 @@ WRAP(int, utimensat, (int a, text b, const struct timespec *c, int d), (a, b, c,
 
 DECLARE(ssize_t, pread64, (int fd, void *into, size_t size, off_t offset));
 DECLARE(ssize_t, pwrite64, (int fd, const void *from, size_t size, off_t offset));
+
+DECLARE(void, range_unlock, (struct range_lock * lock, struct range *range));
+DECLARE(int, EVP_CipherFinal_ex, (EVP_CIPHER_CTX * context, unsigned char *out, int *size));
+DECLARE(int, fuse_reply_buf, (fuse_req_t req, const char *data, size_t size));
+
+void __wrap_range_unlock(struct range_lock *lock, struct range *range)
+{
+    delay("range_unlock");
+    __real_range_unlock(lock, range);
+}
+
+int __wrap_EVP_CipherFinal_ex(EVP_CIPHER_CTX *context, unsigned char *out, int *size)
+{
+    delay("EVP_CipherFinal_ex");
+    return __real_EVP_CipherFinal_ex(context, out, size);
+}
+
+int __wrap_fuse_reply_buf(fuse_req_t req, const char *data, size_t size)
+{
+    delay("fuse_reply_buf");
+    return __real_fuse_reply_buf(req, data, size);
+}
 
 ssize_t __wrap_pread64(int fd, void *into, size_t size, off_t offset)
 {

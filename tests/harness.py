@@ -252,6 +252,8 @@ class Lab:
 
     def mount(self, options="", source=None, at=None, user=None, command=None, env=None):
         env = dict(env or {})
+        # Detaching from the kernel's tracepoints is most of the time that a mount takes.
+        options = f"transport=calibrated,{options}"
         if user is not None:
             for path in (source or self.source, at or self.mountpoint, self.directory("home")):
                 os.chown(path, user, user)

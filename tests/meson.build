@@ -14,7 +14,7 @@ if not cmocka.found()
   subdir_done()
 endif
 
-foreach name : ['block', 'header', 'keystore', 'options', 'prof', 'range_lock', 'text']
+foreach name : ['block', 'header', 'keystore', 'model', 'options', 'prof', 'range_lock', 'text', 'verdict']
   executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, cmocka])
 endforeach
 
@@ -23,7 +23,7 @@ wrapped = [
   'chmod', 'copy_file_range', 'fallocate64', 'fchownat', 'fdatasync', 'fstatvfs64', 'fsync',
   'ftruncate64', 'getdents64', 'getxattr', 'linkat', 'listxattr', 'lseek64', 'mkdirat', 'mknodat',
   'openat64', 'pread64', 'pwrite64', 'readlinkat', 'removexattr', 'renameat2', 'setxattr', 'statx',
-  'symlinkat', 'unlinkat', 'utimensat',
+  'symlinkat', 'unlinkat', 'utimensat', 'range_unlock', 'EVP_CipherFinal_ex', 'fuse_reply_buf',
 ]
 executable(
   'mount.faulty',

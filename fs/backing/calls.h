@@ -49,6 +49,7 @@ int backing_stat_reached(int fd, const char *name, struct backing_stat *out);
 /* Tells backing_stat_reached() where the mount is. Call it before any thread starts. */
 int backing_avoid_mount(const char *mountpoint, int root_fd);
 bool backing_is_own_mount(const char *path);
+dev_t backing_own_device(void);
 
 int backing_statvfs(int fd, struct statvfs *out);
 

@@ -3,6 +3,7 @@
 #include "crypto/bytes.h"
 #include "fs/backing/calls.h"
 #include "fs/backing/engine.h"
+#include "fs/device/gate.h"
 #include "fs/util/scratch.h"
 #include "prof/span.h"
 
@@ -59,13 +60,30 @@ void backing_file_close(struct backing_file *file)
 
 static void run(const struct backing_file *file, struct transfer *batch, size_t count)
 {
-    uint64_t started = prof_enter();
+    uint64_t started = prof_enter_backing();
+    uint64_t gate_entered = file->is_bookkeeping ? 0 : gate_enter();
+    bool has_read = false;
 
     engine->run(batch, count);
-    prof_leave(PROF_BACKING, started);
-    for (size_t i = 0; i < count; i++)
-        if (batch[i].result > 0 && !file->is_bookkeeping)
+    if (gate_entered)
+        gate_hold(batch, count, file->direct_fd, gate_entered);
+    prof_leave_backing(started);
+    for (size_t i = 0; i < count; i++) {
+        if (batch[i].result > 0 && !file->is_bookkeeping) {
             prof_span.backing_bytes += (uint64_t)batch[i].result;
+            has_read |= batch[i].kind == TRANSFER_READ;
+        }
+    }
+    prof_span.tallies[TALLY_EXTRA_READS] += has_read && prof_span.in_extra;
+}
+
+/* What O_DIRECT needs for an unaligned transfer is the format's doing if the request was aligned.
+ */
+static uint64_t begin_widening(void)
+{
+    const struct prof_request *request = &prof_span.request;
+
+    return request->size && (request->offset | request->size) % PAGE == 0 ? prof_begin_extra() : 0;
 }
 
 static struct transfer read_of(int fd, void *into, size_t length, uint64_t offset)
@@ -121,6 +139,7 @@ static ssize_t read_widened(const struct backing_file *file, void *into, size_t 
 {
     uint8_t *pages = scratch(SCRATCH_ALIGNED);
     size_t lead = offset % PAGE;
+    uint64_t widening;
     ssize_t got;
 
     if (!pages)
@@ -129,7 +148,9 @@ static ssize_t read_widened(const struct backing_file *file, void *into, size_t 
     if (got <= (ssize_t)lead)
         return MIN(got, 0);
     length = MIN(length, (size_t)got - lead);
+    widening = begin_widening();
     memcpy(into, pages + lead, length);
+    prof_end_extra(widening);
     return (ssize_t)length;
 }
 
@@ -168,16 +189,22 @@ static int read_edges(const struct backing_file *file, uint8_t *pages, size_t si
     struct transfer edges[2];
     size_t count = 0;
 
-    if (first)
-        edges[count++] = read_of(file->direct_fd, pages, PAGE, start);
-    if (last && !(first && size == PAGE))
-        edges[count++] = read_of(file->direct_fd, pages + size - PAGE, PAGE, start + size - PAGE);
+    if (first && last && size == 2 * PAGE) {
+        edges[count++] = read_of(file->direct_fd, pages, size, start);
+    } else {
+        if (first)
+            edges[count++] = read_of(file->direct_fd, pages, PAGE, start);
+        if (last && !(first && size == PAGE))
+            edges[count++] =
+                read_of(file->direct_fd, pages + size - PAGE, PAGE, start + size - PAGE);
+    }
     if (count)
         run(file, edges, count);
     for (size_t i = 0; i < count; i++) {
         if (edges[i].result < 0)
             return (int)edges[i].result;
-        memset((uint8_t *)edges[i].into + edges[i].result, 0, PAGE - (size_t)edges[i].result);
+        memset((uint8_t *)edges[i].into + edges[i].result, 0,
+               edges[i].length - (size_t)edges[i].result);
     }
     return 0;
 }
@@ -189,15 +216,18 @@ static int write_widened(const struct backing_file *file, const uint8_t *from, s
     size_t lead = offset % PAGE;
     size_t size = roundup(lead + length, PAGE);
     size_t done = 0;
+    uint64_t widening;
     int err;
 
     if (!pages)
         return -ENOMEM;
+    widening = begin_widening();
     err = read_edges(file, pages, size, offset - lead, lead != 0, lead + length != size);
-    if (!err) {
+    if (!err)
         memcpy(pages + lead, from, length);
+    prof_end_extra(widening);
+    if (!err)
         err = write_fully(file, file->direct_fd, pages, size, offset - lead, &done);
-    }
     *written = done > lead ? MIN(done - lead, length) : 0;
     return err;
 }
@@ -208,8 +238,10 @@ static int write_direct(const struct backing_file *file, const uint8_t *from, si
     size_t piece = MIN((offset + length) % PAGE, length);
     struct backing_stat attr = {0};
     size_t piece_written = 0;
+    uint64_t widening = piece ? begin_widening() : 0;
     int err = piece ? backing_stat(file->fd, "", &attr) : 0;
 
+    prof_end_extra(widening);
     *written = 0;
     if (err)
         return err;
@@ -221,9 +253,12 @@ static int write_direct(const struct backing_file *file, const uint8_t *from, si
         err = write_fully(file, file->direct_fd, from, length, offset, written);
     else if (length)
         err = write_widened(file, from, length, offset, written);
-    if (!err && piece)
+    if (!err && piece) {
+        widening = begin_widening();
         err = write_last_piece(file, from + length, piece, offset + length,
                                (uint64_t)attr.st.st_size, &piece_written);
+        prof_end_extra(widening);
+    }
     *written += piece_written;
     return err;
 }

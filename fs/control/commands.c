@@ -14,6 +14,8 @@ struct orders {
     bool reset;
     bool sets_profile;
     bool profile;
+    const char *device; /* not terminated */
+    size_t device_size;
 };
 
 /* `line` is trimmed and not empty. */
@@ -31,6 +33,11 @@ static bool parse_line(const char *line, size_t size, struct orders *orders)
     if (text_is_word(line, verb_size, "reset") && argument_size == 0) {
         orders->reset = true;
         return true;
+    }
+    if (text_is_word(line, verb_size, "device") && argument_size > 0) {
+        orders->device = argument;
+        orders->device_size = argument_size;
+        return argument_size < PATH_MAX && !memchr(argument, 0, argument_size);
     }
     if (text_is_word(line, verb_size, "profile")) {
         orders->sets_profile = true;
@@ -55,7 +62,8 @@ static int parse(const char *text, size_t size, struct orders *orders)
         text = newline ? newline + 1 : end;
         text_trim(&line, &length);
         if (length && !parse_line(line, length, orders)) {
-            log_line(LOG_WARNING, "bad control line '%.*s': write reset, profile on or profile off",
+            log_line(LOG_WARNING,
+                     "bad control line '%.*s': write reset, profile on, profile off or device NAME",
                      (int)length, line);
             return -EINVAL;
         }
@@ -63,16 +71,36 @@ static int parse(const char *text, size_t size, struct orders *orders)
     return 0;
 }
 
+/* The daemon has no working directory, and must not read from its own mount. */
+static int switch_device(struct mount *mount, const struct orders *orders)
+{
+    char name[PATH_MAX];
+    struct error error;
+    int err;
+
+    snprintf(name, sizeof(name), "%.*s", (int)orders->device_size, orders->device);
+    if (strpbrk(name, "./") && (name[0] != '/' || path_is_within(name, mount->mountpoint)))
+        err = fail(&error, -EINVAL, "%s: give an absolute path outside the mount", name);
+    else
+        err = profiler_set_device(name, &error);
+    if (err)
+        log_line(LOG_WARNING, "bad control line: %s", error.text);
+    return err;
+}
+
 int control_obey(struct mount *mount, const char *text, size_t size)
 {
     struct orders orders = {0};
     int err = size > MAX_COMMAND_BYTES ? -EINVAL : parse(text, size, &orders);
 
+    if (!err && orders.device)
+        err = switch_device(mount, &orders);
     if (err)
         return err;
     if (orders.sets_profile)
-        prof_set_enabled(mount->recorder, orders.profile);
-    if (orders.reset)
-        prof_reset(mount->recorder);
+        prof_set_enabled(mount->profiler.recorder, orders.profile);
+    /* Numbers from two devices must not be mixed under the name of one. */
+    if (orders.reset || orders.device)
+        profiler_reset(&mount->profiler);
     return 0;
 }

@@ -1,7 +1,6 @@
 #include "fs/control/control.h"
 
 #include "fs/control/files.h"
-#include "fs/mount/calibration.h"
 #include "fs/ops/caller.h"
 #include "fs/util/scratch.h"
 
@@ -96,7 +95,7 @@ const char *control_list(const struct mount *mount, off_t position, struct stat 
 static int render(struct mount *mount, struct control_handle *handle)
 {
     FILE *out = open_memstream(&handle->text, &handle->size);
-    int err = out ? handle->file->render(mount, out) : -ENOMEM;
+    int err = out ? control_render(mount, handle->file, out) : -ENOMEM;
 
     if (out && fclose(out) != 0 && !err)
         err = -ENOMEM;
@@ -107,11 +106,7 @@ static int fill_handle(struct mount *mount, struct control_handle *handle, int a
 {
     if (access != O_RDONLY && !(handle->file && handle->file->obey))
         return -EACCES;
-    if (handle->file)
-        return access == O_WRONLY ? 0 : render(mount, handle);
-    handle->size = CALIBRATION_ECHO_BYTES;
-    handle->text = calloc(1, handle->size);
-    return handle->text ? 0 : -ENOMEM;
+    return handle->file && access != O_WRONLY ? render(mount, handle) : 0;
 }
 
 void control_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
@@ -138,10 +133,12 @@ void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_f
     uint8_t *buffer = scratch(SCRATCH_CONTENT);
     size_t start = MIN((size_t)offset, handle->size);
 
-    size = MIN(MIN(size, MAX_IO_BYTES), handle->size - start);
+    size = MIN(MIN(size, MAX_IO_BYTES), handle->file ? handle->size - start : size);
     /* A copy, because another thread may release the handle before the reply has returned. */
-    if (buffer)
+    if (buffer && handle->file)
         memcpy(buffer, handle->text + start, size);
+    else if (buffer)
+        memset(buffer, 0, size);
     reply_data(req, buffer, buffer ? (ssize_t)size : -ENOMEM);
 }
 

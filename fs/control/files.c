@@ -2,13 +2,12 @@
 
 #include "fs/keys/unlock.h"
 #include "fs/util/text.h"
+#include "prof/report/report.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-typedef int snapshot_writer(const struct prof_snapshot *snapshot, FILE *out);
-
-static int render_snapshot(struct mount *mount, snapshot_writer *write, FILE *out)
+int control_render(struct mount *mount, const struct control_file *file, FILE *out)
 {
     const struct source *source = &mount->store.source;
     struct prof_snapshot *snapshot = malloc(sizeof(*snapshot));
@@ -20,7 +19,6 @@ static int render_snapshot(struct mount *mount, snapshot_writer *write, FILE *ou
     path = text_printable(source->path);
     note = text_printable(raw_note);
     if (snapshot && path && note) {
-        prof_take_snapshot(mount->recorder, snapshot);
         snapshot->setup = (struct prof_setup){
             .source = path,
             .cache = cache_mode_name(mount->options.cache),
@@ -30,8 +28,11 @@ static int render_snapshot(struct mount *mount, snapshot_writer *write, FILE *ou
             .backing_direct = mount->store.direct,
             .key_state = source_key_state(source),
             .key_note = note,
+            .caches_reads = mount->options.cache != CACHE_NONE,
+            .caches_writes = mount->options.cache == CACHE_WRITEBACK,
         };
-        err = write(snapshot, out);
+        profiler_snapshot(&mount->profiler, snapshot);
+        err = file->write(&mount->profiler, snapshot, out);
     }
     free(note);
     free(path);
@@ -39,27 +40,42 @@ static int render_snapshot(struct mount *mount, snapshot_writer *write, FILE *ou
     return err;
 }
 
-static int render_stats(struct mount *mount, FILE *out)
+static int write_stats(struct profiler *profiler, const struct prof_snapshot *snapshot, FILE *out)
 {
-    return render_snapshot(mount, prof_write_text, out);
+    return prof_write_text(snapshot, out);
 }
 
-static int render_stats_json(struct mount *mount, FILE *out)
+static int write_stats_json(struct profiler *profiler, const struct prof_snapshot *snapshot,
+                            FILE *out)
 {
-    return render_snapshot(mount, prof_write_json, out);
+    return prof_write_json(snapshot, out);
 }
 
-/* The lines that would bring a mount to the present state. */
-static int render_control(struct mount *mount, FILE *out)
+static int write_timeline(struct profiler *profiler, const struct prof_snapshot *snapshot,
+                          FILE *out)
 {
-    fprintf(out, "profile %s\n", prof_is_enabled(mount->recorder) ? "on" : "off");
+    return timeline_write_json(profiler->timeline, snapshot, out);
+}
+
+static int write_slow(struct profiler *profiler, const struct prof_snapshot *snapshot, FILE *out)
+{
+    slow_write_text(&profiler->slow, snapshot->setup.is_modelled, out);
+    return 0;
+}
+
+static int write_control(struct profiler *profiler, const struct prof_snapshot *snapshot, FILE *out)
+{
+    fprintf(out, "profile %s\ndevice %s\n", snapshot->enabled ? "on" : "off",
+            snapshot->setup.is_modelled ? snapshot->setup.device.name : "none");
     return 0;
 }
 
 const struct control_file control_files[] = {
-    {"stats", true, render_stats, NULL},
-    {"stats.json", true, render_stats_json, NULL},
-    {"control", false, render_control, control_obey},
+    {"stats", true, write_stats, NULL},
+    {"stats.json", true, write_stats_json, NULL},
+    {"timeline.json", false, write_timeline, NULL},
+    {"slow", false, write_slow, NULL},
+    {"control", false, write_control, control_obey},
 };
 
 const size_t control_file_count = COUNT_OF(control_files);

@@ -6,12 +6,15 @@
 struct control_file {
     const char *name;
     bool can_be_public; /* under stats_public */
-    int (*render)(struct mount *mount, FILE *out);
+    int (*write)(struct profiler *profiler, const struct prof_snapshot *snapshot, FILE *out);
     int (*obey)(struct mount *mount, const char *text, size_t size); /* NULL if read-only */
 };
 
 extern const struct control_file control_files[];
 extern const size_t control_file_count;
+
+/* Writes the file as of this moment. */
+int control_render(struct mount *mount, const struct control_file *file, FILE *out);
 
 /* Carries out the lines of `text`: all of them, or none if one is bad. */
 int control_obey(struct mount *mount, const char *text, size_t size);

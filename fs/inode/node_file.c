@@ -1,5 +1,7 @@
 #include "fs/inode/node.h"
 
+#include "prof/span.h"
+
 #include <errno.h>
 
 /* Needs node->lock, and node->file set. */
@@ -89,9 +91,11 @@ static int inspect(const struct node_table *table, struct node *node, int fd,
                    struct backing_stat *attr, enum format *format)
 {
     const off_t stored_size = attr->st.st_size;
+    const uint64_t extra = prof_begin_extra();
     bool settled;
     int err = file_inspect(table->store, fd, attr, format, &settled);
 
+    prof_end_extra(extra);
     if (!err)
         node->memo = (struct format_memo){.is_valid = settled,
                                           .is_unsettled = !settled,

@@ -218,6 +218,28 @@ struct node *node_parent(struct node_table *table, struct node *node)
     return parent;
 }
 
+void node_path(struct node_table *table, const struct node *node, char *path, size_t size)
+{
+    const char *lost = "...";
+    char *start = path + size - 1;
+
+    *start = '\0';
+    pthread_mutex_lock(&table->lock);
+    for (; node->names; node = node->names->parent) {
+        size_t length = strlen(node->names->text);
+
+        if ((size_t)(start - path) < length + 1 + strlen(lost))
+            break;
+        start -= length + 1;
+        start[0] = '/';
+        memcpy(start + 1, node->names->text, length);
+    }
+    pthread_mutex_unlock(&table->lock);
+    if (node != table->root)
+        start = memcpy(start - strlen(lost), lost, strlen(lost));
+    memmove(path, start, strlen(start) + 1);
+}
+
 /* The link that points to this name, or the one that ends the list. */
 static struct node_name **find_name(struct node *node, const struct node *parent, const char *text)
 {

@@ -5,13 +5,7 @@
  */
 #pragma once
 
-#include <stdint.h>
-
-#define CALIBRATION_READ_BYTES 4096
-#define CALIBRATION_SAMPLES    256
-
-/* A read's offset says which sample it is. */
-#define CALIBRATION_ECHO_BYTES (CALIBRATION_READ_BYTES + CALIBRATION_SAMPLES)
+#include "prof/transport/transport.h"
 
 struct calibration;
 
@@ -19,8 +13,13 @@ struct calibration;
 struct calibration *calibration_new(void);
 void calibration_free(struct calibration *calibration);
 
-/* From the request loop: how long the daemon took for a read of the echo file. */
-void calibration_note_echo(struct calibration *calibration, uint64_t offset, uint64_t ticks);
+/* From the request loop, for a read of the echo file. Its offset says which sample it is. */
+void calibration_echo_replying(struct calibration *calibration, uint64_t unique, uint64_t received);
+void calibration_echo_served(struct calibration *calibration, uint64_t offset, uint64_t ticks);
 
-/* Needs the mount to be served. Returns the round trip in nanoseconds, or a negative errno. */
-int64_t calibration_run(struct calibration *calibration, const char *echo_path);
+/* Needs the mount to be served. `kernel` may be NULL. Returns 0 or a negative errno. */
+int calibration_run(struct calibration *calibration, const char *echo_path,
+                    struct sampler_state *kernel, struct round_trip *trip);
+
+/* Whether the kernel's samples could be matched with the echoes. */
+bool calibration_was_sampled(const struct calibration *calibration);

@@ -1,11 +1,9 @@
 #include "fs/mount/daemon.h"
 
 #include "crypto/secret.h"
-#include "fs/control/control.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
 #include "fs/mount/background.h"
-#include "fs/mount/calibration.h"
 #include "fs/mount/loop.h"
 #include "fs/mount/session.h"
 #include "fs/mount/visitor.h"
@@ -17,7 +15,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -54,21 +52,6 @@ static int catch_signals(void)
     return fd < 0 ? -errno : fd;
 }
 
-static void calibrate(struct mount *mount)
-{
-    char path[2 * PATH_MAX];
-    int64_t round_trip_ns;
-
-    snprintf(path, sizeof(path), "%s/%s/" CONTROL_ECHO_NAME, mount->mountpoint,
-             mount->options.store.control_name);
-    round_trip_ns = calibration_run(mount->calibration, path);
-    if (round_trip_ns < 0)
-        log_line(LOG_WARNING, "cannot calibrate the round trip: %s", strerror((int)-round_trip_ns));
-    else
-        prof_set_round_trip(mount->recorder, (uint64_t)round_trip_ns);
-    prof_reset(mount->recorder);
-}
-
 static int write_back_kernel_cache(const void *mountpoint)
 {
     int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -94,13 +77,15 @@ static void flush_kernel_cache(struct mount *mount)
         log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
 }
 
-/* True if a signal ended the wait, with the filesystem still mounted. */
-static bool await_end(const struct loop *loop, int signal_fd, int timeout_ms)
+/* Keeps the timeline meanwhile. True if a signal ended the wait, with the filesystem still mounted.
+ */
+static bool await_end(struct mount *mount, const struct loop *loop, int signal_fd)
 {
     struct pollfd events[] = {{.fd = loop_ended_fd(loop), .events = POLLIN},
                               {.fd = signal_fd, .events = POLLIN}};
 
-    TEMP_FAILURE_RETRY(poll(events, 2, timeout_ms));
+    while (TEMP_FAILURE_RETRY(poll(events, 2, TIMELINE_INTERVAL_MS)) == 0)
+        profiler_tick(&mount->profiler);
     return !events[0].revents;
 }
 
@@ -120,6 +105,7 @@ static void announce(const struct mount *mount, bool foreground)
 static int serve(struct mount *mount, int signal_fd, bool foreground, struct error *error)
 {
     struct loop *loop;
+    int loop_err;
     int err = backing_avoid_mount(mount->mountpoint, mount->store.source.root_fd);
 
     /* The working directory must not keep another filesystem busy. */
@@ -129,15 +115,15 @@ static int serve(struct mount *mount, int signal_fd, bool foreground, struct err
         err = loop_start(mount, &loop);
     if (err)
         return fail_errno(error, err, "cannot serve %s", mount->mountpoint);
-    calibrate(mount);
-    if (await_end(loop, -1, 0))
+    err = profiler_calibrate(&mount->profiler, &mount->options, mount->mountpoint, error);
+    if (!err && !mount->is_stopping)
         announce(mount, foreground);
 
-    mount->was_signalled = await_end(loop, signal_fd, -1);
+    mount->was_signalled = !err && await_end(mount, loop, signal_fd);
     if (mount->was_signalled)
         flush_kernel_cache(mount);
-    err = loop_finish(loop);
-    return err ? fail_errno(error, err, "the connection to the kernel failed") : 0;
+    loop_err = loop_finish(loop);
+    return loop_err ? fail_errno(error, loop_err, "the connection to the kernel failed") : err;
 }
 
 static int mount_and_serve(struct mount *mount, bool foreground, struct error *error)
@@ -165,18 +151,11 @@ static int run_on_store(struct mount *mount, int covered_fd, bool foreground, st
     inode_numbers_init(&mount->numbers, mount->nodes.root->dev);
     policy_choose_xattr(mount);
     clock_gettime(CLOCK_REALTIME, &mount->started);
-    mount->recorder = prof_recorder_new(mount->options.profile);
-    mount->calibration = calibration_new();
     umask(0);
     caller_setup();
 
-    if (mount->recorder && mount->calibration)
-        err = mount_and_serve(mount, foreground, error);
-    else
-        err = fail(error, -ENOMEM, "out of memory");
+    err = mount_and_serve(mount, foreground, error);
 
-    calibration_free(mount->calibration);
-    prof_recorder_free(mount->recorder);
     inode_numbers_destroy(&mount->numbers);
     node_table_destroy(&mount->nodes);
     if (!err && mount->was_signalled && !mount->store.read_only) {
@@ -217,9 +196,13 @@ int daemon_run(struct mount *mount, const struct daemon_config *config, struct e
         background_shed_descriptors();
     if (!err) {
         store_recover(&mount->store);
-        err = run_on_store(mount, covered_fd, config->foreground, error);
+        err = profiler_init(&mount->profiler, &mount->options, error);
     }
+    if (!err)
+        err = run_on_store(mount, covered_fd, config->foreground, error);
     store_close(&mount->store);
+    /* After the source is free for the next mount: detaching from the kernel takes a while. */
+    profiler_destroy(&mount->profiler);
     store_thread_cleanup();
     close(covered_fd);
     return err;

@@ -1,7 +1,6 @@
 #include "fs/mount/loop.h"
 
-#include "fs/control/control.h"
-#include "fs/mount/calibration.h"
+#include "fs/mount/requests.h"
 #include "fs/util/log.h"
 #include "fs/util/scratch.h"
 #include "fs/util/stall.h"
@@ -29,6 +28,7 @@ struct worker {
     int epoll_fd;
     uint8_t *buffer;
     struct prof_shard *shard;
+    bool has_slept; /* since its last request */
 };
 
 struct loop {
@@ -45,8 +45,6 @@ struct loop {
     struct worker *workers;
     unsigned worker_count;
 };
-
-static _Thread_local const struct fuse_in_header *current_request;
 
 static void *work(void *argument);
 
@@ -84,7 +82,7 @@ static int add_worker(struct loop *loop)
     err = watch(worker);
     if (!err) {
         worker->buffer = aligned_alloc(IO_ALIGNMENT, BUFFER_BYTES);
-        worker->shard = worker->buffer ? prof_shard_new(loop->mount->recorder) : NULL;
+        worker->shard = worker->buffer ? prof_shard_new(loop->mount->profiler.recorder) : NULL;
         err = worker->shard ? 0 : -ENOMEM;
     }
     loop->waiting++;
@@ -169,11 +167,11 @@ static ssize_t poll_briefly(const struct worker *worker, uint64_t *started)
 }
 
 /* Waits for a request and returns its size, or 0 when this thread is to end. */
-static size_t receive(const struct worker *worker, uint64_t *started)
+static size_t receive(struct worker *worker, uint64_t *started)
 {
     struct loop *loop = worker->loop;
 
-    for (;;) {
+    for (worker->has_slept = false;; worker->has_slept = true) {
         const uint64_t deadline = loop->drain_until_ns;
         struct epoll_event event;
         ssize_t size;
@@ -199,18 +197,10 @@ static void serve(const struct worker *worker, size_t size, uint64_t started)
     const struct fuse_buf buffer = {.mem = worker->buffer + REQUEST_OFFSET, .size = size};
     const struct fuse_in_header *request = buffer.mem;
 
-    current_request = request;
-    prof_begin(worker->shard, request->opcode, started);
-    if (is_control(request->nodeid))
-        prof_discard();
+    request_begin(mount, worker->shard, request, started, worker->has_slept);
     keep_one_waiting(worker->loop);
     fuse_session_process_buf(mount->session, &buffer);
-    prof_end();
-
-    if (request->nodeid == CONTROL_ECHO_ID && request->opcode == FUSE_READ)
-        calibration_note_echo(mount->calibration,
-                              ((const struct fuse_read_in *)&request[1])->offset,
-                              prof_ticks_since(started));
+    request_end();
     if (request->opcode == FUSE_INIT && fuse_session_exited(mount->session))
         end_loop(worker->loop, -EPROTO);
 }
@@ -289,11 +279,4 @@ int loop_finish(struct loop *loop)
     pthread_mutex_destroy(&loop->lock);
     free(loop);
     return err;
-}
-
-bool loop_write_drops_set_id(void)
-{
-    const struct fuse_write_in *write = (const void *)&current_request[1];
-
-    return write->write_flags & FUSE_WRITE_KILL_SUIDGID;
 }

@@ -16,6 +16,3 @@ int loop_ended_fd(const struct loop *loop);
 
 /* Serves what is queued, joins the threads and frees `loop`. Returns what broke it, or 0. */
 int loop_finish(struct loop *loop);
-
-/* Whether the write being served is to drop set-id bits: a flag that libfuse does not pass on. */
-bool loop_write_drops_set_id(void);

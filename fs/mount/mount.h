@@ -4,11 +4,9 @@
 #include "fs/inode/node.h"
 #include "fs/inode/numbers.h"
 #include "fs/mount/options.h"
-#include "prof/recorder.h"
+#include "fs/mount/profiler.h"
 
 #include <fuse_lowlevel.h>
-
-struct calibration;
 
 struct mount {
     /* Fixed before the first request. */
@@ -17,9 +15,8 @@ struct mount {
     char policy_xattr[XATTR_NAME_MAX + 1]; /* where directories of the source keep their policy */
     struct timespec started;
     struct fuse_session *session;
-    struct prof_recorder *recorder;
-    struct calibration *calibration;
 
+    struct profiler profiler;
     struct store store;
     struct node_table nodes;
     struct inode_numbers numbers;

@@ -25,7 +25,7 @@ static const char *const io_names[] = {"auto", "sync", "uring", NULL};
 static const char *const cipher_names[] = {"aes-256-gcm", "aes-256-xts", NULL};
 static const char *const profile_names[] = {"on", "off", NULL};
 static const char *const clock_names[] = {"auto", "monotonic", NULL};
-static const char *const transport_names[] = {"auto", "calibrated", NULL};
+static const char *const transport_names[] = {"auto", "kernel", "calibrated", NULL};
 
 static const char *const fuse_flags[] = {
     "allow_other", "allow_root", "auto_unmount", "debug", "ro",      "rw",
@@ -88,8 +88,8 @@ static int apply_choice(struct options *options, struct option option, struct er
         options->profile = choice == 0;
     if (is_named(option, "clock") && !(err = choose(option, clock_names, &choice, error)))
         options->allow_tsc = choice == 0;
-    if (is_named(option, "transport"))
-        err = choose(option, transport_names, &choice, error);
+    if (is_named(option, "transport") && !(err = choose(option, transport_names, &choice, error)))
+        options->transport = (enum transport_mode)choice;
     return err;
 }
 
@@ -137,6 +137,8 @@ static int apply_text(struct options *options, struct option option, struct erro
         options->store.credential.passfile = option.value;
     else if (is_named(option, "passcmd"))
         options->store.credential.passcmd = option.value;
+    else if (is_named(option, "device"))
+        options->device = option.value;
     else if (is_named(option, "control"))
         options->store.control_name = option.value;
     else

@@ -14,12 +14,20 @@ enum cache_mode {
     CACHE_WRITEBACK,
 };
 
+enum transport_mode {
+    TRANSPORT_AUTO,
+    TRANSPORT_KERNEL,
+    TRANSPORT_CALIBRATED,
+};
+
 struct options {
     struct store_config store;
     bool encrypt;
     enum format cipher;
     enum cache_mode cache;
     enum io_engine io;
+    enum transport_mode transport;
+    const char *device; /* a name or a path; NULL for none */
     bool profile;
     bool allow_tsc;
     bool stats_public;

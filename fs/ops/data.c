@@ -1,6 +1,6 @@
 /* Requests on open files. */
 #include "fs/control/control.h"
-#include "fs/mount/loop.h"
+#include "fs/mount/requests.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
 #include "fs/util/scratch.h"
@@ -151,7 +151,7 @@ static ssize_t write_data(struct mount *mount, fuse_ino_t ino, const char *data,
     int err = (int)MIN(at, 0);
     ssize_t written;
 
-    if (!err && node->has_set_id && loop_write_drops_set_id())
+    if (!err && node->has_set_id && request_drops_set_id())
         err = drop_set_id(mount, ino);
     page_cache_note_change(node, 0);
     written = err ? err : file_write(file_of(info), data, size, (uint64_t)at);

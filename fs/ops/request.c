@@ -1,6 +1,7 @@
 #include "fs/ops/request.h"
 
 #include "fs/control/control.h"
+#include "fs/mount/requests.h"
 
 #include <errno.h>
 
@@ -8,8 +9,7 @@ static _Thread_local uint64_t reply_started;
 
 void reply_begin(void)
 {
-    prof_replying();
-    reply_started = prof_enter();
+    reply_started = request_replying();
 }
 
 int reply_end(int result)

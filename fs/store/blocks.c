@@ -57,10 +57,13 @@ static int decode(const struct content *content, uint64_t block, const uint8_t *
     return 0;
 }
 
-static void charge_crypto(const struct content *content, uint64_t started)
+static void charge_crypto(const struct content *content, uint64_t started, size_t bytes)
 {
-    if (content->key)
-        prof_leave(PROF_CRYPTO, started);
+    if (!content->key)
+        return;
+    prof_leave(PROF_CRYPTO, started);
+    prof_span.tallies[format_of(content) == FORMAT_GCM ? TALLY_GCM_BYTES : TALLY_XTS_BYTES] +=
+        bytes;
 }
 
 /* The stored bytes of blocks `first` to `last` in a file of `size` bytes. */
@@ -103,7 +106,7 @@ ssize_t blocks_read(const struct content *content, uint8_t *into, size_t length,
         stored += layout_stored_block_size(format, whole);
         done += wanted;
     }
-    charge_crypto(content, started);
+    charge_crypto(content, started, length);
     return err ? err : (ssize_t)length;
 }
 
@@ -148,7 +151,9 @@ static int load_edge(struct rewrite *rewrite, uint64_t block)
         return 0;
     }
 
+    started = prof_begin_extra();
     got = backing_read(content->file, edge->stored, edge->stored_length, offset);
+    prof_end_extra(started);
     if (got < 0 || (keeps_content && got != (ssize_t)edge->stored_length))
         return got < 0 ? (int)got : -EBADMSG;
     edge->stored_length = (size_t)got;
@@ -156,7 +161,7 @@ static int load_edge(struct rewrite *rewrite, uint64_t block)
         return 0;
     started = prof_enter();
     err = decode(content, block, edge->stored, old_length, edge->content);
-    charge_crypto(content, started);
+    charge_crypto(content, started, 0);
     return err;
 }
 
@@ -205,7 +210,7 @@ static int encode_blocks(const struct rewrite *rewrite)
         err = encode(content, block, from, length, rewrite->stored + done);
         done += layout_stored_block_size(format_of(content), length);
     }
-    charge_crypto(content, started);
+    charge_crypto(content, started, rewrite->length);
     memset(rewrite->stored + done, 0, rewrite->stored_length - done);
     return err;
 }
@@ -274,10 +279,15 @@ static struct redo_record *protect(const struct rewrite *rewrite)
         .length = rewrite->stored_length,
         .replacing = MIN(existing * MAX_STORED_BLOCK, rewrite->stored_length),
     };
+    struct redo_record *record = NULL;
 
-    return rewrite->content->redo && could_tear(rewrite)
-               ? redo_begin(rewrite->content->redo, &write)
-               : NULL;
+    if (rewrite->content->redo && could_tear(rewrite)) {
+        uint64_t extra = prof_begin_extra();
+
+        record = redo_begin(rewrite->content->redo, &write);
+        prof_end_extra(extra);
+    }
+    return record;
 }
 
 static int store(const struct rewrite *rewrite)

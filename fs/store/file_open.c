@@ -2,6 +2,7 @@
 #include "fs/store/file.h"
 
 #include "fs/util/log.h"
+#include "prof/span.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -174,8 +175,12 @@ int file_open(struct store *store, int fd, bool writable, struct file **out)
 {
     struct file *file = file_new(store);
     int err = file ? open_target(store, fd, writable, &file->target, &file->access) : -ENOMEM;
+    uint64_t extra = store->source.keyed ? prof_begin_extra() : 0;
 
-    return hand_over(file, err ? err : attach(file), out);
+    if (!err)
+        err = attach(file);
+    prof_end_extra(extra);
+    return hand_over(file, err, out);
 }
 
 static int read_salvaged_head(const struct source *source, int open_fd, struct head *head)
@@ -270,11 +275,14 @@ int file_create(struct store *store, int dir_fd, const char *name, mode_t mode, 
     if (format != FORMAT_PLAIN)
         fd = backing_open(dir_fd, ".", flags | O_TMPFILE, mode);
     if (fd != -EOPNOTSUPP) {
+        uint64_t extra = prof_begin_extra();
+
         err = fill_new_file(file, fd, mode, format);
         if (!err)
             err = backing_link(fd, dir_fd, name);
         if (!err)
             reopen_by_name(file, dir_fd, name, flags);
+        prof_end_extra(extra);
         return hand_over(file, err, out);
     }
 

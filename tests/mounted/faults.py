@@ -4,8 +4,8 @@ import struct
 
 import harness
 
-ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, TEAR = range(6)
-PLAN = struct.Struct("iii32s")
+ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, DELAY, TEAR = range(7)
+PLAN = struct.Struct("iii32sl")
 
 
 class Faults:
@@ -18,7 +18,7 @@ class Faults:
 
     def during(self, action, nth, fault, error=0):
         """Hits the nth call. Returns its name, or "" if there are fewer, and the action's errno."""
-        self.plan[4:] = PLAN.pack(0, fault, error, b"")[4:]
+        self.plan[4:] = PLAN.pack(0, fault, error, b"", 0)[4:]
         self.plan[:4] = struct.pack("i", nth)
         try:
             action()
@@ -27,3 +27,11 @@ class Faults:
             code = caught.errno
         self.plan[:4] = bytes(4)
         return PLAN.unpack(self.plan)[3].rstrip(b"\0").decode(), code
+
+    def delaying(self, action, call):
+        """Returns by how many nanoseconds the calls were held up in all."""
+        self.plan[:] = PLAN.pack(0, DELAY, 0, call.encode(), 0)
+        action()
+        delayed_ns = PLAN.unpack(self.plan)[4]
+        self.plan[:] = bytes(PLAN.size)
+        return delayed_ns

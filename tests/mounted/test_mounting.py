@@ -26,6 +26,7 @@ def unmount_background(lab, source, at):
     (["source", "mnt", "-x"], 1, "-x"),
     (["source", "mnt", "-o", "encrpyt"], 1, "encrpyt"),
     (["source", "mnt", "-o", "cipher=rot13"], 1, "aes-256-xts"),
+    (["source", "mnt", "-o", "device=floppy"], 32, "floppy: unknown device"),
     (["missing", "mnt"], 32, "missing: No such file"),
     (["source", "missing"], 32, "missing: No such file"),
     (["short", "mnt"], 32, "Not a directory"),

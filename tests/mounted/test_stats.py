@@ -18,7 +18,7 @@ def counts(mount):
 
 @pytest.mark.parametrize("options, stored_block", [
     ("", 4096), (GCM, 4124), (XTS, 4096), (f"{GCM},io=uring", 4124), ("clock=monotonic", 4096),
-    ("poll=50,threads=2", 4096)])
+    ("poll=50,threads=2", 4096), ("transport=auto", 4096), ("device=nvme", 4096)])
 def test_reads_from_several_threads_count_exactly(lab, options, stored_block):
     mount = lab.mount(f"cache=none,{options}")
     (mount / "f").write_bytes(data(1 << 20))
@@ -61,7 +61,7 @@ def test_errors_are_counted(lab):
 
 
 def test_looking_counts_nothing(lab):
-    mount = lab.mount()
+    mount = lab.mount("transport=auto")
     for _ in range(2):
         run("cp", "-r", mount / ".measfs", "copy")
         assert counts(mount) == {}
@@ -78,7 +78,7 @@ def test_reset_and_profile(lab):
 
 
 @pytest.mark.parametrize("line", ["bogus", "reset now", "profile", "profile maybe", "reset\nbogus",
-                                  "reset\n" * 2000])
+                                  "reset\n" * 2000, "device", "device floppy", "device /missing"])
 def test_a_bad_control_line_changes_nothing(lab, line):
     mount = lab.mount()
     os.statvfs(mount.path)

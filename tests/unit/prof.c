@@ -1,4 +1,6 @@
+#include "prof/peaks.h"
 #include "prof/recorder.h"
+#include "prof/timeline.h"
 #include "prof/units.h"
 #include "tests/unit/unit.h"
 
@@ -47,7 +49,7 @@ static void ticks_agree_with_the_monotonic_clock(void **state)
 
 static void record_read(struct prof_shard *shard)
 {
-    prof_begin(shard, FUSE_READ, prof_ticks());
+    prof_begin(shard, &(struct prof_request){.op = FUSE_READ}, prof_ticks());
     prof_leave(PROF_BACKING, prof_enter());
     prof_span.bytes = 3;
     prof_replying();
@@ -110,6 +112,53 @@ static void reset_and_off_record_nothing(void **state)
     prof_recorder_free(recorder);
 }
 
+static void peaks_are_found_and_a_misleading_mean_is_named(void **state)
+{
+    struct histogram histogram = {
+        .count = 1000, .sum_ns = 12000000, .min_ns = 9000, .max_ns = 20000};
+    struct peaks found;
+
+    histogram.buckets[histogram_bucket(10000)] = 900;
+    histogram.buckets[histogram_bucket(20000)] = 100;
+    found = peaks_of(&histogram);
+    assert_int_equal(found.count, 1);
+    assert_false(found.mean_misleads);
+
+    histogram.buckets[histogram_bucket(10000000)] = 1;
+    histogram.count++;
+    histogram.sum_ns += histogram.max_ns = 10000000;
+    found = peaks_of(&histogram);
+    assert_int_equal(found.count, 2);
+    assert_in_range(found.peaks[0].ns, 8192, 16383);
+    assert_int_equal(found.peaks[1].ns, 10000000);
+    assert_true(found.peaks[0].share > 0.99 && found.mean_misleads);
+}
+
+static void the_timeline_keeps_only_its_latest_intervals(void **state)
+{
+    struct timeline *timeline = timeline_new();
+    FILE *out = tmpfile();
+    json_t *root, *intervals;
+
+    snapshot = (struct prof_snapshot){0};
+    for (unsigned second = 1; second <= 2 * TIMELINE_INTERVALS; second++) {
+        snapshot.elapsed_s = second;
+        snapshot.ops[FUSE_READ].layers[PROF_TOTAL].count += second;
+        timeline_add(timeline, &snapshot);
+    }
+    assert_int_equal(timeline_write_json(timeline, &snapshot, out), 0);
+    rewind(out);
+    root = json_loadf(out, 0, NULL);
+    intervals = json_object_get(root, "intervals");
+    assert_int_equal(json_array_size(intervals), TIMELINE_INTERVALS);
+    assert_int_equal(json_integer_value(json_object_get(
+                         json_object_get(json_array_get(intervals, 0), "read"), "count")),
+                     TIMELINE_INTERVALS + 1);
+    json_decref(root);
+    fclose(out);
+    timeline_free(timeline);
+}
+
 static void quantities_have_three_digits(void **state)
 {
     assert_string_equal(format_ns(999).text, "999 ns");
@@ -126,6 +175,8 @@ int main(void)
         cmocka_unit_test(ticks_agree_with_the_monotonic_clock),
         cmocka_unit_test(snapshots_are_consistent_while_threads_record),
         cmocka_unit_test(reset_and_off_record_nothing),
+        cmocka_unit_test(peaks_are_found_and_a_misleading_mean_is_named),
+        cmocka_unit_test(the_timeline_keeps_only_its_latest_intervals),
         cmocka_unit_test(quantities_have_three_digits),
     };
 

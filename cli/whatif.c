@@ -1,0 +1,100 @@
+/* measfs whatif. */
+#include "cli/command.h"
+#include "cli/output.h"
+#include "prof/report/report.h"
+#include "prof/units.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static int load_run(const struct arguments *arguments, struct evidence *evidence,
+                    struct error *error)
+{
+    const char *operand = arguments->operands[0];
+    char path[PATH_MAX];
+    struct complaint complaint = {operand, error->text, sizeof(error->text)};
+    struct stat attr;
+
+    if (stat(operand, &attr) == 0 && S_ISDIR(attr.st_mode)) {
+        snprintf(path, sizeof(path), "%s/%s/stats.json", operand, arguments->flags[FLAG_CONTROL]);
+        if (stat(path, &attr) != 0 && errno == ENOENT)
+            return fail(error, -EINVAL, "%s is not the root of a measfs mount", operand);
+        complaint.file = path;
+    }
+    return evidence_load(evidence, &complaint);
+}
+
+static void print_throughput(const char *label, const struct finding *finding)
+{
+    const double per_second = 1 / fmax(finding->seconds, 1e-9);
+
+    printf("%-10s %s/s, %s requests/s; encryption: %s\n", label,
+           format_bytes((uint64_t)fmin(finding->bytes * per_second, 1e18)).text,
+           format_count((uint64_t)fmin(finding->requests * per_second, 1e18)).text,
+           cost_phrase(finding).text);
+}
+
+static int report(const struct evidence *evidence, const struct device_profile *device,
+                  enum cipher_choice choice, const struct arguments *arguments)
+{
+    const char *cipher = arguments->flags[FLAG_CIPHER];
+    struct verdict measured, predicted;
+
+    verdict_of_run(evidence, &measured);
+    verdict_predict(evidence, device, choice, &predicted);
+    if (arguments->flags[FLAG_JSON])
+        return print_json(json_pack("{si sb s{ss sb} ss? so so}", "schema", 1, "predicted", true,
+                                    "device", "name", device ? device->name : "as run", "modelled",
+                                    device || evidence_is_modelled(evidence), "cipher", cipher,
+                                    "verdict", verdict_json(&predicted), "as_run",
+                                    verdict_json(&measured)));
+    printf("A prediction for %s%s%s%s, not a measurement.\n\n",
+           device ? "the modelled " : "the same device", device ? device->name : "",
+           cipher ? " with " : "", cipher ? cipher : "");
+    print_verdict(&predicted, device ? device->name : NULL, stdout);
+    putchar('\n');
+    print_throughput("as run", &measured.mount);
+    print_throughput("predicted", &predicted.mount);
+    return STATUS_OK;
+}
+
+static int run(const struct arguments *arguments)
+{
+    const char *name = arguments->flags[FLAG_DEVICE], *cipher = arguments->flags[FLAG_CIPHER];
+    enum cipher_choice choice = CIPHER_AS_RUN;
+    struct device_profile device;
+    struct evidence evidence;
+    struct error error;
+    int err;
+
+    if (cipher && strcmp(cipher, format_name(FORMAT_GCM)) == 0)
+        choice = CIPHER_GCM;
+    else if (cipher && strcmp(cipher, format_name(FORMAT_XTS)) == 0)
+        choice = CIPHER_XTS;
+    else if (cipher)
+        return wrong_call(arguments->command, "--cipher is aes-256-gcm or aes-256-xts, not '%s'",
+                          cipher);
+    if (!name && !cipher)
+        return wrong_call(arguments->command, "give --device, --cipher or both");
+    err = name ? device_profile_load(&device, name, error.text, sizeof(error.text)) : 0;
+    if (!err)
+        err = load_run(arguments, &evidence, &error);
+    return err ? conclude(err, &error)
+               : report(&evidence, name ? &device : NULL, choice, arguments);
+}
+
+const struct command whatif_command = {
+    .name = "whatif",
+    .operands = "STATS.json|MOUNT",
+    .summary = "predict a run on another device or with the other cipher",
+    .details =
+        "Predicts the throughput, the bottleneck and the cost of encryption for the work that a\n"
+        "mount has recorded, or that a copy of its stats.json holds, on the same CPU.",
+    .example = "measfs whatif /mnt --device nvme",
+    .flags = TAKES(FLAG_DEVICE) | TAKES(FLAG_CIPHER) | TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

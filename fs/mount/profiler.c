@@ -1,0 +1,153 @@
+#include "fs/mount/profiler.h"
+
+#include "crypto/secret.h"
+#include "fs/backing/calls.h"
+#include "fs/control/control.h"
+#include "fs/device/gate.h"
+#include "fs/mount/calibration.h"
+#include "fs/util/log.h"
+#include "prof/transport/sampler.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/param.h>
+
+/* The fastest of a few rounds over one block, under a key that is thrown away. 0 on failure. */
+static double measure_cipher(enum format format)
+{
+    enum {
+        ROUNDS = 8,
+        BLOCKS = 8
+    };
+    uint8_t content[BLOCK_BYTES] = {0}, stored[MAX_STORED_BLOCK], bytes[FILE_KEY_BYTES];
+    struct file_key *key = random_bytes(bytes, sizeof(bytes)) ? NULL : file_key_new(format, bytes);
+    uint64_t best = key ? UINT64_MAX : 0;
+
+    for (unsigned round = 0; key && round < ROUNDS; round++) {
+        uint64_t started = prof_ticks(), took;
+
+        for (unsigned block = 0; block < BLOCKS; block++)
+            block_encrypt(key, block, content, sizeof(content), stored);
+        took = prof_ticks_since(started);
+        best = MIN(best, took);
+    }
+    file_key_free(key);
+    return (double)prof_ticks_to_ns(best) / (BLOCKS * BLOCK_BYTES);
+}
+
+static struct prof_machine measure_machine(void)
+{
+    cpu_set_t allowed;
+
+    return (struct prof_machine){
+        .cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                     ? (unsigned)CPU_COUNT(&allowed)
+                     : 1,
+        .gcm_ns_per_byte = measure_cipher(FORMAT_GCM),
+        .xts_ns_per_byte = measure_cipher(FORMAT_XTS),
+        .probe_ns = prof_measure_probe(),
+    };
+}
+
+int profiler_set_device(const char *name_or_path, struct error *error)
+{
+    struct device_profile profile;
+    const bool is_none = strcasecmp(name_or_path, "none") == 0;
+    int err =
+        is_none ? 0 : device_profile_load(&profile, name_or_path, error->text, sizeof(error->text));
+
+    if (!err)
+        gate_set_device(is_none ? NULL : &profile);
+    return err;
+}
+
+int profiler_init(struct profiler *profiler, const struct options *options, struct error *error)
+{
+    profiler->recorder = prof_recorder_new(options->profile);
+    if (profiler->recorder)
+        slow_init(&profiler->slow);
+    profiler->calibration = calibration_new();
+    profiler->timeline = timeline_new();
+    profiler->tick_snapshot = malloc(sizeof(*profiler->tick_snapshot));
+    profiler->machine = measure_machine();
+    if (!profiler->recorder || !profiler->calibration || !profiler->timeline ||
+        !profiler->tick_snapshot)
+        return fail(error, -ENOMEM, "out of memory");
+    return options->device ? profiler_set_device(options->device, error) : 0;
+}
+
+void profiler_destroy(struct profiler *profiler)
+{
+    sampler_stop(profiler->sampler);
+    free(profiler->tick_snapshot);
+    timeline_free(profiler->timeline);
+    calibration_free(profiler->calibration);
+    if (profiler->recorder)
+        slow_destroy(&profiler->slow);
+    prof_recorder_free(profiler->recorder);
+}
+
+static void start_sampler(struct profiler *profiler, const struct options *options)
+{
+    char *note = profiler->transport_note;
+    const size_t size = sizeof(profiler->transport_note);
+
+    if (options->transport == TRANSPORT_CALIBRATED)
+        snprintf(note, size, "transport=calibrated asks for it");
+    else if (options->transport == TRANSPORT_AUTO && !options->profile)
+        snprintf(note, size, "the mount began with profile=off");
+    else
+        profiler->sampler = sampler_start(backing_own_device(), note, size);
+}
+
+int profiler_calibrate(struct profiler *profiler, const struct options *options,
+                       const char *mountpoint, struct error *error)
+{
+    struct sampler_state *kernel;
+    struct round_trip trip = {0};
+    char path[2 * PATH_MAX];
+    int err;
+
+    start_sampler(profiler, options);
+    kernel = profiler->sampler ? sampler_state(profiler->sampler) : NULL;
+    snprintf(path, sizeof(path), "%s/%s/" CONTROL_ECHO_NAME, mountpoint,
+             options->store.control_name);
+    err = calibration_run(profiler->calibration, path, kernel, &trip);
+    if (err)
+        log_line(LOG_WARNING, "cannot calibrate the round trip: %s", strerror(-err));
+    if (kernel && !calibration_was_sampled(profiler->calibration)) {
+        snprintf(profiler->transport_note, sizeof(profiler->transport_note),
+                 "this kernel traces requests before they have their ids");
+        kernel = NULL;
+    }
+    profiler->has_transport_note = !kernel;
+    if (!kernel && options->transport == TRANSPORT_KERNEL)
+        return fail(error, -EOPNOTSUPP, "transport=kernel: %s", profiler->transport_note);
+    prof_set_round_trip(profiler->recorder, &trip);
+    prof_set_sampler(profiler->recorder, kernel);
+    profiler_reset(profiler);
+    return 0;
+}
+
+void profiler_tick(struct profiler *profiler)
+{
+    slow_expire(&profiler->slow, SLOW_KEPT_S);
+    prof_take_snapshot(profiler->recorder, profiler->tick_snapshot);
+    timeline_add(profiler->timeline, profiler->tick_snapshot);
+}
+
+void profiler_reset(struct profiler *profiler)
+{
+    prof_reset(profiler->recorder);
+    slow_expire(&profiler->slow, 0);
+}
+
+void profiler_snapshot(struct profiler *profiler, struct prof_snapshot *snapshot)
+{
+    struct prof_setup *setup = &snapshot->setup;
+
+    prof_take_snapshot(profiler->recorder, snapshot);
+    setup->machine = profiler->machine;
+    setup->is_modelled = gate_get_device(&setup->device);
+    setup->transport_note = profiler->has_transport_note ? profiler->transport_note : NULL;
+}

@@ -1,0 +1,39 @@
+/* All that one mount measures with. Failures are negative errnos. */
+#pragma once
+
+#include "fs/mount/options.h"
+#include "prof/recorder.h"
+#include "prof/slow.h"
+#include "prof/timeline.h"
+
+struct profiler {
+    struct prof_recorder *recorder; /* NULL until profiler_init() */
+    struct calibration *calibration;
+    struct timeline *timeline;
+    struct prof_snapshot *tick_snapshot; /* for profiler_tick() alone */
+    struct slow_list slow;
+    struct prof_machine machine;
+    struct sampler *sampler; /* may be NULL */
+
+    atomic_bool has_transport_note; /* publishes it */
+    char transport_note[128];
+};
+
+/* Before any thread starts. Whether or not it was called or succeeded, call profiler_destroy(). */
+int profiler_init(struct profiler *profiler, const struct options *options, struct error *error);
+void profiler_destroy(struct profiler *profiler);
+
+/* Once the mount is served: starts the kernel's sampling, times a round trip, and resets. */
+int profiler_calibrate(struct profiler *profiler, const struct options *options,
+                       const char *mountpoint, struct error *error);
+
+/* Takes what device= does, or "none". */
+int profiler_set_device(const char *name_or_path, struct error *error);
+
+/* Due every TIMELINE_INTERVAL_MS, from one thread. */
+void profiler_tick(struct profiler *profiler);
+
+void profiler_reset(struct profiler *profiler);
+
+/* Fills the statistics, and the parts of the setup that are about measuring. */
+void profiler_snapshot(struct profiler *profiler, struct prof_snapshot *snapshot);

@@ -1,0 +1,87 @@
+#include "prof/activity.h"
+
+#include "prof/histogram.h"
+
+#include <stddef.h>
+
+static uint64_t exchange(_Atomic uint64_t *word, uint64_t value)
+{
+    return atomic_exchange_explicit(word, value, memory_order_relaxed);
+}
+
+/* Not atomic as a whole, which is cheaper: a lost update only misjudges one request. */
+static uint64_t replace(_Atomic uint64_t *word, uint64_t value)
+{
+    uint64_t old = atomic_load_explicit(word, memory_order_relaxed);
+
+    atomic_store_explicit(word, value, memory_order_relaxed);
+    return old;
+}
+
+static bool follows_idleness(const struct prof_span *span, uint64_t previous)
+{
+    return previous == 0 || (span->started > previous &&
+                             prof_ticks_to_ns(span->started - previous) > ACTIVITY_IDLE_NS);
+}
+
+/* The wall time that this request adds to a series whose last reply was at `previous`. */
+static uint64_t added_ns(const struct prof_span *span, uint64_t previous, uint64_t now)
+{
+    uint64_t since = follows_idleness(span, previous) ? span->started : previous;
+
+    return now > since ? prof_ticks_to_ns(now - since) : 0;
+}
+
+static uint64_t last_reply(struct activity_slot *slot, uint64_t key, uint64_t now)
+{
+    uint64_t previous = exchange(&slot->replied_at, now);
+
+    return replace(&slot->key, key) == key ? previous : 0;
+}
+
+static void note_file(struct activity *activity, struct prof_span *span, uint64_t now)
+{
+    const struct prof_request *request = &span->request;
+    struct activity_slot *slot =
+        &activity->files[(request->node * UINT64_C(0x9e3779b97f4a7c15) >> 32) % ACTIVITY_SLOTS];
+    uint64_t previous = last_reply(slot, request->node, now);
+
+    span->tallies[TALLY_FILE_NS] = added_ns(span, previous, now);
+    if (request->size) {
+        /* Read-ahead is served a little out of order. */
+        uint64_t slack = UINT64_C(2) * request->size;
+        uint64_t expected = replace(&slot->detail, request->offset + request->size);
+
+        span->tallies[TALLY_SEQUENTIAL] =
+            previous && request->offset + slack >= expected && request->offset <= expected + slack;
+    }
+}
+
+struct pace activity_note(struct activity *activity, struct prof_span *span, uint64_t now)
+{
+    const struct prof_request *request = &span->request;
+    const enum prof_flow flow = prof_flow_of(request->op);
+    const uint64_t kind = request->op * HISTOGRAM_BUCKETS + histogram_bucket(request->size);
+    struct activity_slot *caller = &activity->callers[request->pid % ACTIVITY_SLOTS];
+    const uint64_t previous = last_reply(caller, request->pid, now);
+    struct pace pace = {.is_repeat = replace(&caller->detail, kind) == kind};
+
+    span->tallies[TALLY_CALLER_NS] = added_ns(span, previous, now);
+    span->tallies[TALLY_ACTIVE_NS] = added_ns(span, exchange(&activity->replied_at, now), now);
+    span->tallies[TALLY_FLOW_ACTIVE_NS] =
+        added_ns(span, exchange(&activity->flow_replied_at[flow], now), now);
+    if (flow != FLOW_OTHER)
+        note_file(activity, span, now);
+    if (previous && span->received > previous)
+        pace.gap_ns = prof_ticks_to_ns(span->received - previous);
+    return pace;
+}
+
+void activity_reset(struct activity *activity)
+{
+    activity->replied_at = 0;
+    for (size_t i = 0; i < PROF_FLOWS; i++)
+        activity->flow_replied_at[i] = 0;
+    for (size_t i = 0; i < ACTIVITY_SLOTS; i++)
+        activity->callers[i].replied_at = activity->files[i].replied_at = 0;
+}

@@ -1,0 +1,41 @@
+/*
+ * How requests overlap, which no single thread can know: how long the mount, each caller and each
+ * file were at work. Unlike the histograms this is shared, at a few atomic exchanges per request.
+ */
+#pragma once
+
+#include "prof/span.h"
+
+#include <stdatomic.h>
+
+/* A longer pause between two requests is idleness, not part of the work. */
+#define ACTIVITY_IDLE_NS UINT64_C(250000000)
+
+#define ACTIVITY_SLOTS 128
+
+/* One caller or file. Those that share a slot displace each other, and then count as new. */
+struct activity_slot {
+    _Alignas(64) _Atomic uint64_t key;
+    _Atomic uint64_t replied_at;
+    _Atomic uint64_t detail; /* a caller's last kind of request; a file's next offset */
+};
+
+struct activity {
+    _Alignas(64) atomic_uint in_flight;
+    _Atomic uint64_t replied_at;
+    _Atomic uint64_t flow_replied_at[PROF_FLOWS];
+    struct activity_slot callers[ACTIVITY_SLOTS];
+    struct activity_slot files[ACTIVITY_SLOTS];
+};
+
+/* What the caller's previous request says about this one. */
+struct pace {
+    uint64_t gap_ns; /* from the start of that reply until this had been received; 0 if unknown */
+    bool is_repeat;  /* that request was of the same kind and size */
+};
+
+/* Call as the reply begins, at `now`. Adds to the span's tallies. */
+struct pace activity_note(struct activity *activity, struct prof_span *span, uint64_t now);
+
+/* Forgets the past, so that no time before a reset is counted after it. */
+void activity_reset(struct activity *activity);

@@ -1,0 +1,151 @@
+/* stats.json. Keys may be added; none may be renamed or dropped. */
+#include "prof/peaks.h"
+#include "prof/report/report.h"
+
+#include <errno.h>
+
+#define SCHEMA 1
+
+json_t *counts_json(const uint64_t *counts, size_t count)
+{
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        array = json_with_item(array, json_integer((json_int_t)counts[i]));
+    return array;
+}
+
+static json_t *histogram_json(const struct histogram *histogram)
+{
+    const struct peaks found = peaks_of(histogram);
+    json_t *peaks = json_array();
+
+    for (unsigned i = 0; i < found.count; i++)
+        peaks = json_with_item(peaks, json_pack("{sI sf}", "ns", (json_int_t)found.peaks[i].ns,
+                                                "share", found.peaks[i].share));
+    /* clang-format off */
+    return json_pack("{sI sI sI sI sI sI so so sb}",
+                     "count", (json_int_t)histogram->count,
+                     "sum_ns", (json_int_t)histogram->sum_ns,
+                     "min_ns", (json_int_t)histogram->min_ns,
+                     "max_ns", (json_int_t)histogram->max_ns,
+                     "p50_ns", (json_int_t)histogram_percentile(histogram, 0.50),
+                     "p99_ns", (json_int_t)histogram_percentile(histogram, 0.99),
+                     "buckets", counts_json(histogram->buckets, HISTOGRAM_BUCKETS),
+                     "peaks", peaks,
+                     "mean_misleads", found.mean_misleads);
+    /* clang-format on */
+}
+
+static json_t *op_json(const struct prof_op_stats *op)
+{
+    json_t *layers = json_object();
+
+    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
+        layers = json_with(layers, prof_layer_name(layer), histogram_json(&op->layers[layer]));
+    /* clang-format off */
+    return json_pack("{sI sI sI sI so so so}",
+                     "count", (json_int_t)op->layers[PROF_TOTAL].count,
+                     "errors", (json_int_t)op->errors,
+                     "bytes", (json_int_t)op->bytes,
+                     "backing_bytes", (json_int_t)op->backing_bytes,
+                     "size_buckets", counts_json(op->sizes, HISTOGRAM_BUCKETS),
+                     "in_flight_buckets", counts_json(op->in_flight, IN_FLIGHT_BUCKETS),
+                     "layers", layers);
+    /* clang-format on */
+}
+
+static json_t *ops_json(const struct prof_snapshot *snapshot)
+{
+    json_t *ops = json_object();
+
+    for (unsigned op = 0; op < PROF_OPS; op++)
+        if (prof_op_name(op))
+            ops = json_with(ops, prof_op_name(op), op_json(&snapshot->ops[op]));
+    return ops;
+}
+
+const char *transport_name(const struct prof_snapshot *snapshot)
+{
+    return snapshot->transport.uses_kernel ? "kernel" : "calibrated";
+}
+
+json_t *device_json(const struct prof_setup *setup)
+{
+    if (!setup->is_modelled)
+        return json_pack("{ss sb}", "name", "source", "modelled", false);
+    return json_pack("{ss sb so}", "name", setup->device.name, "modelled", true, "profile",
+                     device_profile_json(&setup->device));
+}
+
+static json_t *transport_json(const struct prof_snapshot *snapshot)
+{
+    const struct transport_summary *transport = &snapshot->transport;
+    struct prof_op_stats all;
+
+    prof_sum_flow(snapshot, PROF_FLOWS, &all);
+    /* clang-format off */
+    return json_pack("{ss? s{sI sI sf sI} s{sI sI sI sI sI}}",
+                     "note", snapshot->setup.transport_note,
+                     "calibrated",
+                         "warm_ns", (json_int_t)transport->round_trip.warm_ns,
+                         "cold_ns", (json_int_t)transport->round_trip.cold_ns,
+                         "ns_per_byte", transport->round_trip.ns_per_byte,
+                         "syscall_ns", (json_int_t)transport->round_trip.syscall_ns,
+                     "sampled",
+                         "samples", (json_int_t)transport->samples,
+                         "requests_covered", (json_int_t)all.tallies[TALLY_KERNEL_TIMED],
+                         "request_ns", (json_int_t)transport->request_ns,
+                         "reply_ns", (json_int_t)transport->reply_ns,
+                         "wake_ns", (json_int_t)transport->wake_ns);
+    /* clang-format on */
+}
+
+int write_json(json_t *root, FILE *out)
+{
+    int failed;
+
+    if (!root)
+        return -ENOMEM;
+    failed = json_dumpf(root, out, JSON_COMPACT | JSON_REAL_PRECISION(12)) || fputc('\n', out) < 0;
+    json_decref(root);
+    return failed ? -EIO : 0;
+}
+
+int prof_write_json(const struct prof_snapshot *snapshot, FILE *out)
+{
+    const struct prof_setup *setup = &snapshot->setup;
+    struct evidence evidence;
+    struct verdict verdict;
+
+    evidence_gather(snapshot, &evidence);
+    verdict_of_run(&evidence, &verdict);
+    /* clang-format off */
+    return write_json(json_pack(
+        "{si sf sb s{ss sI ss?} ss ss ss ss ss? sb ss so so sf s{ss ss} ss so so so}",
+        "schema", SCHEMA,
+        "elapsed_s", snapshot->elapsed_s,
+        "profile", snapshot->enabled,
+        "clock",
+            "source", snapshot->clock.uses_tsc ? "tsc" : "monotonic",
+            "hz", (json_int_t)snapshot->clock.hz,
+            "note", snapshot->clock.note,
+        "source", setup->source,
+        "cache", setup->cache,
+        "cipher", setup->cipher,
+        "io", setup->io,
+        "io_note", setup->io_note,
+        "backing_direct", setup->backing_direct,
+        "transport", transport_name(snapshot),
+        "transport_detail", transport_json(snapshot),
+        "device", device_json(setup),
+        "probe_ns", setup->machine.probe_ns,
+        "key",
+            "state", setup->key_state,
+            "note", setup->key_note,
+        "percentiles", "estimated within a log2 bucket",
+        "verdict", verdict_json(&verdict),
+        "evidence", evidence_json(&evidence),
+        "ops", ops_json(snapshot)), out);
+    /* clang-format on */
+}

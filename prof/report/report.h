@@ -1,0 +1,34 @@
+/* The forms of the statistics and the verdict. Those that write return 0 or a negative errno. */
+#pragma once
+
+#include "prof/verdict/verdict.h"
+
+#include <stdio.h>
+
+#define REPORT_WIDTH 100
+
+int prof_write_text(const struct prof_snapshot *snapshot, FILE *out);
+int prof_write_json(const struct prof_snapshot *snapshot, FILE *out);
+
+/* Wraps `text` to REPORT_WIDTH, with `label` in a margin of `indent` columns. */
+void print_wrapped(FILE *out, const char *label, int indent, const char *text);
+
+/* "HIDDEN, 1% (0-3%)", or what stands for that. */
+struct phrase {
+    char text[96];
+};
+
+struct phrase cost_phrase(const struct finding *finding);
+
+/* The verdict in sentences. `model` names the modelled device, or is NULL. */
+void print_verdict(const struct verdict *verdict, const char *model, FILE *out);
+
+/* These give NULL without memory. */
+json_t *verdict_json(const struct verdict *verdict);
+json_t *device_json(const struct prof_setup *setup);
+json_t *counts_json(const uint64_t *counts, size_t count);
+
+const char *transport_name(const struct prof_snapshot *snapshot);
+
+/* Writes one line and frees `root`, which may be NULL for want of memory. */
+int write_json(json_t *root, FILE *out);

@@ -1,0 +1,311 @@
+/* The statistics for people. */
+#include "prof/peaks.h"
+#include "prof/report/report.h"
+#include "prof/units.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define LABEL_WIDTH 11
+#define BAR_WIDTH   26
+
+static bool is_utf8_continuation(char byte)
+{
+    return ((unsigned char)byte & 0xc0U) == 0x80U;
+}
+
+/* How much of `text` goes on a line with room for `room` bytes: whole words where possible. */
+static size_t line_length(const char *text, size_t room)
+{
+    const char *space;
+
+    if (strlen(text) <= room)
+        return strlen(text);
+    space = memrchr(text, ' ', room + 1);
+    if (space && space > text)
+        return (size_t)(space - text);
+    while (is_utf8_continuation(text[room]))
+        room--;
+    return room;
+}
+
+void print_wrapped(FILE *out, const char *label, int indent, const char *text)
+{
+    do {
+        size_t length = line_length(text, (size_t)(REPORT_WIDTH - indent));
+
+        fprintf(out, "%-*s%.*s\n", indent, label, (int)length, text);
+        text += length + (text[length] == ' ');
+        label = "";
+    } while (*text);
+}
+
+static void print_field(FILE *out, const char *label, const char *text)
+{
+    print_wrapped(out, label, LABEL_WIDTH, text);
+}
+
+static void print_answer(const struct prof_snapshot *snapshot, FILE *out)
+{
+    static const char *const others[] = {"hdd", "nvme"};
+    const char *model = snapshot->setup.is_modelled ? snapshot->setup.device.name : NULL;
+    struct evidence evidence;
+    struct verdict verdict;
+
+    evidence_gather(snapshot, &evidence);
+    verdict_of_run(&evidence, &verdict);
+    print_verdict(&verdict, model, out);
+    for (size_t i = 0; i < 2 && verdict.mount.crypto != CRYPTO_UNUSED && verdict.mount.high < 1;
+         i++) {
+        struct device_profile device;
+        struct verdict predicted;
+        char why[128];
+
+        if ((model && strcmp(model, others[i]) == 0) ||
+            device_profile_load(&device, others[i], why, sizeof(why)) != 0)
+            continue;
+        verdict_predict(&evidence, &device, CIPHER_AS_RUN, &predicted);
+        fprintf(out, "Predicted on %s: %s.\n", others[i], cost_phrase(&predicted.mount).text);
+    }
+    fputc('\n', out);
+}
+
+static void print_transport(const struct prof_snapshot *snapshot, const struct prof_op_stats *all,
+                            FILE *out)
+{
+    const struct transport_summary *transport = &snapshot->transport;
+    char line[512];
+
+    if (transport->uses_kernel)
+        snprintf(line, sizeof(line),
+                 "sampled in the kernel: %s samples stand for %.0f%% of the requests, the rest is "
+                 "calibrated. Means: %s until the daemon has a request, %s for the reply, %s until "
+                 "the caller runs, and a calibrated %s for its system call",
+                 format_count(transport->samples).text,
+                 100.0 * (double)all->tallies[TALLY_KERNEL_TIMED] /
+                     (double)MAX(all->layers[PROF_TOTAL].count, 1U),
+                 format_ns(transport->request_ns).text, format_ns(transport->reply_ns).text,
+                 format_ns(transport->wake_ns).text,
+                 format_ns(transport->round_trip.syscall_ns).text);
+    else if (transport->round_trip.cold_ns)
+        snprintf(
+            line, sizeof(line),
+            "calibrated, because %s: timed receive and reply, plus up to %s and %s per 128 KiB",
+            snapshot->setup.transport_note, format_ns(transport->round_trip.cold_ns).text,
+            format_ns((uint64_t)(transport->round_trip.ns_per_byte * 131072)).text);
+    else
+        snprintf(line, sizeof(line), "timed receive and reply only: the calibration failed");
+    print_field(out, "fuse", line);
+}
+
+static void print_load(const struct prof_snapshot *snapshot, const struct prof_op_stats *all,
+                       FILE *out)
+{
+    const struct histogram *total = &all->layers[PROF_TOTAL];
+    const double probe_ns = snapshot->setup.machine.probe_ns;
+    char line[512];
+    int used = 0;
+
+    snprintf(line, sizeof(line),
+             "%s per request in the daemon, measured at mount: %.2f%% of the requests' time%s",
+             format_ns((uint64_t)probe_ns).text,
+             100 * probe_ns * (double)total->count / (double)MAX(total->sum_ns, 1U),
+             snapshot->transport.uses_kernel ? ". The kernel's hooks come on top" : "");
+    print_field(out, "probe", line);
+    for (unsigned i = 0; i < IN_FLIGHT_BUCKETS; i++)
+        if (all->in_flight[i])
+            used += snprintf(line + used, sizeof(line) - (size_t)used, "%s%u+: %.1f%%",
+                             used ? ", " : "in the daemon as a request arrived, itself included: ",
+                             1U << i, 100.0 * (double)all->in_flight[i] / (double)total->count);
+    if (used)
+        print_field(out, "in flight", line);
+}
+
+static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
+{
+    const struct prof_setup *setup = &snapshot->setup;
+    struct prof_op_stats all;
+    char line[256];
+
+    prof_sum_flow(snapshot, PROF_FLOWS, &all);
+    print_field(out, "source", setup->source);
+    if (setup->is_modelled) {
+        snprintf(line, sizeof(line), "%s, modelled: the backing layer's times are the model's",
+                 setup->device.name);
+        print_field(out, "device", line);
+    }
+    snprintf(line, sizeof(line), "%.1f s since mount or reset%s", snapshot->elapsed_s,
+             snapshot->enabled ? "" : "; profiling is OFF");
+    print_field(out, "profiled", line);
+
+    snprintf(line, sizeof(line), "cache=%s, cipher=%s, io=%s%s", setup->cache, setup->cipher,
+             setup->io, setup->backing_direct ? ", backing_direct" : "");
+    print_field(out, "options", line);
+    if (setup->io_note)
+        print_field(out, "", setup->io_note);
+
+    if (snapshot->clock.uses_tsc)
+        snprintf(line, sizeof(line), "tsc, %.3f GHz", (double)snapshot->clock.hz / 1e9);
+    else
+        snprintf(line, sizeof(line), "monotonic (%s)", snapshot->clock.note);
+    print_field(out, "clock", line);
+
+    print_transport(snapshot, &all, out);
+    print_load(snapshot, &all, out);
+    print_field(out, "key", setup->key_note);
+}
+
+static uint64_t total_ns(const struct prof_snapshot *snapshot, unsigned op)
+{
+    return snapshot->ops[op].layers[PROF_TOTAL].sum_ns;
+}
+
+/* Lists the operations that ran, most time first, and returns how many there are. */
+static unsigned rank_ops(const struct prof_snapshot *snapshot, unsigned *ranked)
+{
+    unsigned count = 0;
+
+    for (unsigned op = 0; op < PROF_OPS; op++) {
+        unsigned place = count;
+
+        if (snapshot->ops[op].layers[PROF_TOTAL].count == 0)
+            continue;
+        for (; place > 0 && total_ns(snapshot, ranked[place - 1]) < total_ns(snapshot, op); place--)
+            ranked[place] = ranked[place - 1];
+        ranked[place] = op;
+        count++;
+    }
+    return count;
+}
+
+static void print_row(const char *name, const struct prof_op_stats *op, FILE *out)
+{
+    const struct histogram *total = &op->layers[PROF_TOTAL];
+
+    fprintf(out, "%-18s %9s %9s %9s %8s %8s", name, format_count(total->count).text,
+            format_count(op->errors).text, op->bytes ? format_bytes(op->bytes).text : "-",
+            format_ns(histogram_percentile(total, 0.50)).text,
+            format_ns(histogram_percentile(total, 0.99)).text);
+    for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++) {
+        const struct histogram *part = &op->layers[layer];
+
+        if (part->count == 0 || total->sum_ns == 0)
+            fprintf(out, " %7s", "-");
+        else
+            fprintf(out, " %6.1f%%", 100.0 * (double)part->sum_ns / (double)total->sum_ns);
+    }
+    fputc('\n', out);
+}
+
+static void print_bucket(const struct prof_op_stats *op, unsigned bucket, uint64_t tallest,
+                         FILE *out)
+{
+    uint64_t requests = op->layers[PROF_TOTAL].buckets[bucket];
+    unsigned bar = (unsigned)(BAR_WIDTH * (double)requests / (double)tallest);
+
+    fprintf(out, "  %8s - %-8s", format_ns(bucket ? UINT64_C(1) << bucket : 0).text,
+            format_ns(UINT64_C(2) << MIN(bucket, 62U)).text);
+    for (unsigned column = 0; column < BAR_WIDTH; column++)
+        fputc(column < MAX(bar, requests ? 1U : 0U) ? '#' : ' ', out);
+    for (unsigned layer = 0; layer < PROF_LAYERS; layer++) {
+        uint64_t count = op->layers[layer].buckets[bucket];
+
+        fprintf(out, " %9s", count ? format_count(count).text : ".");
+    }
+    fputc('\n', out);
+}
+
+static void print_peaks(const struct prof_op_stats *op, enum prof_layer layer, FILE *out)
+{
+    const struct histogram *histogram = &op->layers[layer];
+    const struct peaks found = peaks_of(histogram);
+    char line[512];
+    int used;
+
+    if (found.count < (layer == PROF_TOTAL ? 1U : 2U))
+        return;
+    used = snprintf(line, sizeof(line), "%s peaks near", prof_layer_name(layer));
+    for (unsigned i = 0; i < found.count; i++)
+        used += snprintf(line + used, sizeof(line) - (size_t)used, "%s %s (%.3g%%)", i ? "," : "",
+                         format_ns(found.peaks[i].ns).text, 100 * found.peaks[i].share);
+    snprintf(line + used, sizeof(line) - (size_t)used, "; the mean is %s%s",
+             format_ns(histogram->sum_ns / histogram->count).text,
+             found.mean_misleads ? ", which describes none of them" : "");
+    print_wrapped(out, "", 2, line);
+}
+
+static void print_sizes(const struct prof_op_stats *op, FILE *out)
+{
+    char line[1024];
+    int used = 0;
+
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS / 2; i++)
+        if (op->sizes[i])
+            used += snprintf(line + used, sizeof(line) - (size_t)used, "%s %s: %s",
+                             used ? "," : "sizes from", format_bytes(UINT64_C(1) << i).text,
+                             format_count(op->sizes[i]).text);
+    if (used)
+        print_wrapped(out, "", 2, line);
+    if (op->bytes)
+        fprintf(out, "  %s of backing I/O for %s requested (%.2fx)\n",
+                format_bytes(op->backing_bytes).text, format_bytes(op->bytes).text,
+                (double)op->backing_bytes / (double)op->bytes);
+}
+
+static void print_histograms(const char *name, const struct prof_op_stats *op, FILE *out)
+{
+    const struct histogram *total = &op->layers[PROF_TOTAL];
+    unsigned first = histogram_bucket(total->min_ns);
+    uint64_t tallest = 1;
+
+    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
+        if (op->layers[layer].count)
+            first = MIN(first, histogram_bucket(op->layers[layer].min_ns));
+    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+        tallest = MAX(tallest, total->buckets[bucket]);
+
+    fprintf(out, "\n%-*s", 21 + BAR_WIDTH, name);
+    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
+        fprintf(out, " %9s", prof_layer_name(layer));
+    fputc('\n', out);
+    for (unsigned bucket = first; bucket <= histogram_bucket(total->max_ns); bucket++)
+        print_bucket(op, bucket, tallest, out);
+    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
+        print_peaks(op, layer, out);
+    print_sizes(op, out);
+}
+
+static void print_ops(const struct prof_snapshot *snapshot, FILE *out)
+{
+    unsigned ranked[PROF_OPS];
+    unsigned count = rank_ops(snapshot, ranked);
+
+    if (count == 0) {
+        fputs("\nNo requests recorded.\n", out);
+        return;
+    }
+    fprintf(out, "\n%-18s %9s %9s %9s %8s %8s", "operation", "count", "errors", "bytes", "p50",
+            "p99");
+    for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++)
+        fprintf(out, " %7s", prof_layer_name(layer));
+    fputc('\n', out);
+    for (unsigned i = 0; i < count; i++)
+        print_row(prof_op_name(ranked[i]), &snapshot->ops[ranked[i]], out);
+
+    fputs(
+        "\np50 and p99 are estimated within a power-of-two bucket. A layer's share of the time is "
+        "not its\ncost in throughput: layers of different requests overlap.\n"
+        "\nRequests by time spent in each layer; the bars show the total.\n",
+        out);
+    for (unsigned i = 0; i < count; i++)
+        print_histograms(prof_op_name(ranked[i]), &snapshot->ops[ranked[i]], out);
+}
+
+int prof_write_text(const struct prof_snapshot *snapshot, FILE *out)
+{
+    print_answer(snapshot, out);
+    print_setup(snapshot, out);
+    print_ops(snapshot, out);
+    return ferror(out) ? -EIO : 0;
+}

@@ -1,0 +1,179 @@
+#include "prof/verdict/device.h"
+
+#include "prof/verdict/fields.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stddef.h>
+#include <string.h>
+
+#define MIB                1048576.0
+#define DEFAULT_HOST_CACHE (256 * MIB)
+
+/* Typical figures of a 7,200 rpm disk, a Samsung 870 EVO and a Samsung 980. */
+static const struct device_profile built_in[] = {
+    {.name = "hdd",
+     .read_mb_s = 150,
+     .write_mb_s = 150,
+     .write_latency_us = 50,
+     .channels = 1,
+     .rpm = 7200,
+     .seek_min_us = 1800,
+     .seek_max_us = 13800,
+     .capacity_bytes = 1e12,
+     .read_ahead_bytes = 4 * MIB,
+     .write_cache_bytes = 4 * MIB,
+     .host_cache_bytes = DEFAULT_HOST_CACHE,
+     .flush_us = 8333},
+    {.name = "sata-ssd",
+     .read_mb_s = 560,
+     .write_mb_s = 530,
+     .read_latency_us = 70,
+     .write_latency_us = 22,
+     .write_iops = 88000,
+     .channels = 8,
+     .read_ahead_bytes = 2 * MIB,
+     .write_cache_bytes = 4 * MIB,
+     .host_cache_bytes = DEFAULT_HOST_CACHE,
+     .flush_us = 500},
+    {.name = "nvme",
+     .read_mb_s = 3500,
+     .write_mb_s = 3000,
+     .read_latency_us = 58,
+     .write_latency_us = 17,
+     .write_iops = 480000,
+     .channels = 30,
+     .read_ahead_bytes = 2 * MIB,
+     .write_cache_bytes = 4 * MIB,
+     .host_cache_bytes = DEFAULT_HOST_CACHE,
+     .flush_us = 200},
+    /* No device at all: only the CPU is left. */
+    {.name = "tmpfs", .read_mb_s = 1e6, .write_mb_s = 1e6, .channels = DEVICE_MAX_CHANNELS},
+};
+
+#define FIELD(name, min, max, is_optional)                                                         \
+    {                                                                                              \
+#name, offsetof(struct device_profile, name), min, max, is_optional                        \
+    }
+
+static const struct field fields[] = {
+    FIELD(read_mb_s, 0.1, 1e6, false),
+    FIELD(write_mb_s, 0.1, 1e6, false),
+    FIELD(read_latency_us, 0, 1e6, false),
+    FIELD(write_latency_us, 0, 1e6, false),
+    FIELD(write_iops, 0, 1e9, true),
+    FIELD(channels, 1, DEVICE_MAX_CHANNELS, true),
+    FIELD(rpm, 0, 1e5, true),
+    FIELD(seek_min_us, 0, 1e6, true),
+    FIELD(seek_max_us, 0, 1e6, true),
+    FIELD(capacity_bytes, 0, 1e18, true),
+    FIELD(read_ahead_bytes, 0, 1024 * MIB, true),
+    FIELD(write_cache_bytes, 0, 1e12, true),
+    FIELD(host_cache_bytes, 0, 1e12, true),
+    FIELD(flush_us, 0, 1e7, true),
+    {0},
+};
+
+static int check_keys(json_t *root, const struct complaint *complaint)
+{
+    for (void *at = json_object_iter(root); at; at = json_object_iter_next(root, at)) {
+        const char *key = json_object_iter_key(at);
+        const struct field *field = fields;
+
+        while (field->name && strcmp(field->name, key) != 0)
+            field++;
+        if (!field->name && strcmp(key, "name") != 0 && strcmp(key, "note") != 0)
+            return complain(complaint, "\"%s\" is not a field of a device profile", key);
+    }
+    return 0;
+}
+
+static int check_together(const struct device_profile *profile, const struct complaint *complaint)
+{
+    if (profile->channels != floor(profile->channels))
+        return complain(complaint, "\"channels\" must be a whole number");
+    if (profile->rpm > 0 && profile->rpm < 60)
+        return complain(complaint, "\"rpm\" must be 0, or at least 60");
+    if (profile->write_iops > 0 && profile->write_iops < 1)
+        return complain(complaint, "\"write_iops\" must be 0, or at least 1");
+    if (profile->seek_max_us < profile->seek_min_us)
+        return complain(complaint, "\"seek_max_us\" must be at least \"seek_min_us\"");
+    if (profile->seek_max_us > 0 && profile->capacity_bytes < MIB)
+        return complain(complaint,
+                        "\"capacity_bytes\" must be at least 1 MiB for a device that seeks");
+    return 0;
+}
+
+static bool is_plain_name(const char *name, size_t limit)
+{
+    size_t length = 0;
+
+    while (name && name[length] >= ' ' && name[length] <= '~')
+        length++;
+    return length > 0 && length < limit && !name[length];
+}
+
+static int read_name(struct device_profile *profile, const json_t *value,
+                     const struct complaint *complaint)
+{
+    const char *name = value ? json_string_value(value) : "custom";
+
+    if (!is_plain_name(name, sizeof(profile->name)))
+        return complain(complaint, "\"name\" must be 1 to %zu printable ASCII characters",
+                        sizeof(profile->name) - 1);
+    snprintf(profile->name, sizeof(profile->name), "%s", name);
+    return 0;
+}
+
+int device_profile_load(struct device_profile *profile, const char *name_or_path, char *why,
+                        size_t why_size)
+{
+    const struct complaint complaint = {name_or_path, why, why_size};
+    json_t *root;
+    int err;
+
+    for (size_t i = 0; i < sizeof(built_in) / sizeof(built_in[0]); i++) {
+        if (strcasecmp(name_or_path, built_in[i].name) == 0) {
+            *profile = built_in[i];
+            return 0;
+        }
+    }
+    if (!strpbrk(name_or_path, "./"))
+        return complain(&complaint, "unknown device; give hdd, sata-ssd, nvme, tmpfs or PATH.json");
+    root = json_load_object(&complaint);
+    if (!root)
+        return -EINVAL;
+    *profile = (struct device_profile){.channels = 1, .host_cache_bytes = DEFAULT_HOST_CACHE};
+    err = check_keys(root, &complaint);
+    if (!err)
+        err = fields_from_json(fields, profile, root, "", &complaint);
+    if (!err)
+        err = read_name(profile, json_object_get(root, "name"), &complaint);
+    json_decref(root);
+    return err ? err : check_together(profile, &complaint);
+}
+
+json_t *device_profile_json(const struct device_profile *profile)
+{
+    return json_with(fields_to_json(fields, profile), "name", json_string(profile->name));
+}
+
+/* An arm accelerates and brakes, so its time grows with the root of the distance. */
+double device_seek_s(const struct device_profile *profile, double distance_bytes)
+{
+    if (profile->seek_max_us <= 0)
+        return 0;
+    return (profile->seek_min_us + (profile->seek_max_us - profile->seek_min_us) *
+                                       sqrt(fmin(distance_bytes / profile->capacity_bytes, 1))) /
+           1e6;
+}
+
+double device_revolution_s(const struct device_profile *profile)
+{
+    return profile->rpm > 0 ? 60 / profile->rpm : 0;
+}
+
+double device_transfer_s(const struct device_profile *profile, bool writing, double bytes)
+{
+    return bytes / 1e6 / (writing ? profile->write_mb_s : profile->read_mb_s);
+}

@@ -1,0 +1,41 @@
+/* What a storage device can do: the input of the device model and of predictions. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#define DEVICE_MAX_CHANNELS 256
+
+/* docs/devices.md describes each field. Those that a device lacks are 0. */
+struct device_profile {
+    char name[64];
+    double read_mb_s;
+    double write_mb_s;
+    double read_latency_us;
+    double write_latency_us;
+    double write_iops;
+    double channels;
+    double rpm;
+    double seek_min_us;
+    double seek_max_us;
+    double capacity_bytes;
+    double read_ahead_bytes;
+    double write_cache_bytes;
+    double host_cache_bytes;
+    double flush_us;
+};
+
+/* Takes a built-in name, or the path of a JSON file. Returns 0, or a negative errno and `why`. */
+int device_profile_load(struct device_profile *profile, const char *name_or_path, char *why,
+                        size_t why_size);
+
+/* NULL without memory. */
+json_t *device_profile_json(const struct device_profile *profile);
+
+/* Seconds to bring the head over this distance, not counting rotation. */
+double device_seek_s(const struct device_profile *profile, double distance_bytes);
+
+/* Seconds for one turn of the platter. */
+double device_revolution_s(const struct device_profile *profile);
+
+double device_transfer_s(const struct device_profile *profile, bool writing, double bytes);

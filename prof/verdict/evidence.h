@@ -1,0 +1,68 @@
+/*
+ * A run reduced to what the verdict needs. It is saved in stats.json, so that predictions can be
+ * made later and elsewhere. Times are sums in seconds. docs/verdict.md describes each field.
+ */
+#pragma once
+
+#include "prof/snapshot.h"
+#include "prof/verdict/fields.h"
+
+struct flow {
+    double requests;
+    double transfers; /* those of the requests that carry data */
+    double sequential;
+    double syncs;
+    double bytes;
+    double backing_bytes;
+    double gcm_bytes;
+    double xts_bytes;
+    double extra_reads;
+
+    double active_s;
+    double callers_s;
+    double files_s;
+    double inside_s;
+
+    double fuse_s;
+    double crypto_s;
+    double backing_s;
+    double daemon_s;
+    double extra_s;
+
+    double wait_s; /* the part of backing_s that was not CPU work */
+    double sync_wait_s;
+    double stall_s;
+    double extra_wait_s;
+    double busy_s; /* of a modelled device */
+    double extra_busy_s;
+};
+
+/* The flags are doubles too, 0 or 1, to be saved like the rest. */
+struct evidence {
+    struct flow flows[PROF_FLOWS];
+    double active_s;
+    double cores;
+    double direct;
+    double caches_reads;
+    double caches_writes;
+    double device_read_bytes;
+    double model_read_mb_s; /* 0 on a real device */
+    double model_write_mb_s;
+    double model_late_share;
+    double gcm_ns_per_byte;
+    double xts_ns_per_byte;
+    double warm_trip_ns;
+};
+
+void evidence_gather(const struct prof_snapshot *snapshot, struct evidence *evidence);
+
+/* NULL without memory. */
+json_t *evidence_json(const struct evidence *evidence);
+
+/* Reads complaint->file, a stats.json. Returns 0 or -EINVAL. */
+int evidence_load(struct evidence *evidence, const struct complaint *complaint);
+
+static inline bool evidence_is_modelled(const struct evidence *evidence)
+{
+    return evidence->model_read_mb_s > 0;
+}

@@ -1,0 +1,192 @@
+/* The same work on another device or with another cipher. Times here are sums in seconds. */
+#include "prof/verdict/load.h"
+
+#include <math.h>
+
+/* The relative error allowed for in the range; see docs/verdict.md. */
+#define UNCERTAINTY 0.6
+
+/* Random accesses are taken to range over this much of a disk. */
+#define TYPICAL_SPAN_BYTES 1e9
+
+/* Rewrites the evidence as the other cipher would have left it on the same device. */
+static void swap_cipher(const struct evidence *evidence, enum prof_flow which, bool to_gcm,
+                        struct flow *flow)
+{
+    const double gcm = fmax(evidence->gcm_ns_per_byte, 1e-6),
+                 xts = fmax(evidence->xts_ns_per_byte, 1e-6);
+    const double bytes = flow->gcm_bytes + flow->xts_bytes;
+    const double before_s = flow->crypto_s + flow->extra_s;
+    const double added_share = to_gcm ? fmin(flow->xts_bytes / fmax(flow->bytes, 1), 1) : 0;
+    double change_s, speedup;
+
+    if (bytes <= 0 || (to_gcm ? flow->xts_bytes : flow->gcm_bytes) <= 0)
+        return;
+    flow->crypto_s *=
+        bytes * (to_gcm ? gcm : xts) / (flow->gcm_bytes * gcm + flow->xts_bytes * xts);
+    if (!to_gcm) {
+        flow->wait_s = fmax(flow->wait_s - flow->extra_wait_s, 0);
+        flow->busy_s = fmax(flow->busy_s - flow->extra_busy_s, 0);
+        flow->extra_s = flow->extra_wait_s = flow->extra_busy_s = flow->extra_reads = 0;
+        flow->backing_bytes = flow->bytes;
+    } else if (which == FLOW_WRITE) {
+        /* A redo record costs about as much as the write; O_DIRECT reads the edges as well. */
+        flow->extra_s += added_share * fmax(flow->backing_s - flow->wait_s, 0);
+        flow->extra_reads += evidence->direct * added_share * flow->transfers;
+    }
+    flow->gcm_bytes = to_gcm ? bytes : 0;
+    flow->xts_bytes = to_gcm ? 0 : bytes;
+
+    change_s = flow->crypto_s + flow->extra_s - before_s;
+    speedup = fmax(1 + change_s / fmax(fmax(flow->callers_s, flow->inside_s), 1e-9), 0.01);
+    flow->inside_s = fmax(flow->inside_s + change_s, 0);
+    flow->callers_s *= speedup;
+    flow->files_s *= speedup;
+    flow->active_s *= speedup;
+}
+
+/* What a flow asks of a device. */
+struct demand {
+    double busy_s;
+    double latency_s; /* what its callers have to wait even if the device is idle */
+};
+
+static void add_reads(struct demand *demand, const struct device_profile *device, double accesses,
+                      double random_bytes, double streamed_bytes)
+{
+    const double access_s =
+        accesses * (device->read_latency_us / 1e6 + device_seek_s(device, TYPICAL_SPAN_BYTES / 3) +
+                    device_revolution_s(device) / 2);
+    const double random_s = device_transfer_s(device, false, random_bytes);
+
+    demand->busy_s += fmax((access_s + random_s) / device->channels, random_s) +
+                      device_transfer_s(device, false, streamed_bytes);
+    demand->latency_s += access_s + random_s;
+}
+
+static void add_writes(struct demand *demand, const struct device_profile *device, bool direct,
+                       const struct flow *flow, double bytes)
+{
+    const double accesses = flow->transfers * (1 - sequential_share(flow));
+    const double moving_s = device_transfer_s(device, true, bytes);
+    const double access_s =
+        device_seek_s(device, TYPICAL_SPAN_BYTES / 3) + device_revolution_s(device) / 2;
+    const double flush_s = flow->syncs * device->flush_us / 1e6;
+    double busy_s = fmax(moving_s + accesses * access_s,
+                         device->write_iops > 0 ? accesses / device->write_iops : 0);
+
+    /* What a cache holds at the end, and nobody syncs, is never waited for. */
+    if (flow->syncs == 0)
+        busy_s = fmax(busy_s - device_transfer_s(device, true,
+                                                 device->write_cache_bytes +
+                                                     (direct ? 0 : device->host_cache_bytes)),
+                      0);
+    demand->busy_s += busy_s + flush_s;
+    demand->latency_s += flush_s;
+    if (direct)
+        demand->latency_s +=
+            flow->transfers * device->write_latency_us / 1e6 + (device->rpm > 0 ? 0 : moving_s);
+}
+
+static struct demand demand_of(const struct evidence *evidence, enum prof_flow which,
+                               const struct device_profile *device, bool encrypted)
+{
+    const struct flow *flow = &evidence->flows[which];
+    const double sequential = sequential_share(flow);
+    const double bytes = flow->bytes + (encrypted ? surplus_bytes(flow) : 0);
+    struct demand demand = {0};
+
+    if (which == FLOW_READ)
+        add_reads(&demand, device, flow->transfers * (1 - sequential), bytes * (1 - sequential),
+                  bytes * sequential);
+    else if (which == FLOW_WRITE)
+        add_writes(&demand, device, evidence->direct > 0, flow, bytes);
+    if (encrypted) {
+        const double reads =
+            fmin(flow->extra_reads, which == FLOW_OTHER ? flow->requests : flow->transfers);
+
+        add_reads(&demand, device, reads, reads * 4096, 0);
+    }
+    return demand;
+}
+
+/* The time that the work takes at least, by each of three limits. */
+struct limits {
+    double cpu_s;
+    double streams_s;
+    double device_s;
+};
+
+/* The real call to the source is part of a transfer's latency, not in addition to it. */
+static struct limits limits_of(double work_s, double calls_s, struct demand demand, double streams,
+                               double cores)
+{
+    return (struct limits){work_s / cores, (work_s + fmax(demand.latency_s - calls_s, 0)) / streams,
+                           demand.busy_s};
+}
+
+static double duration_s(struct limits limits)
+{
+    return fmax(fmax(fmax(limits.cpu_s, limits.streams_s), limits.device_s), 1e-9);
+}
+
+static struct finding predict_flow(const struct evidence *evidence, enum prof_flow which,
+                                   const struct device_profile *device)
+{
+    const struct flow *flow = &evidence->flows[which];
+    const struct load load = load_of(evidence, which);
+    const double calls_s = fmax(flow->backing_s - flow->wait_s, 0);
+    const double own_s = fmin(fmax(flow->callers_s, flow->inside_s), load.streams * flow->active_s);
+    const double saved_s = flow->crypto_s + fmax(flow->extra_s - flow->extra_wait_s, 0);
+    const double work_s =
+        fmax(fmin(own_s - flow->wait_s, evidence->cores * flow->active_s), saved_s);
+    const struct demand demand = demand_of(evidence, which, device, true);
+    const struct limits limits = limits_of(work_s, calls_s, demand, load.streams, evidence->cores);
+    const double seconds = duration_s(limits);
+    const double plain_s =
+        duration_s(limits_of(work_s - saved_s, calls_s, demand_of(evidence, which, device, false),
+                             load.streams, evidence->cores));
+    const double parts[] = {flow->fuse_s, flow->crypto_s, fmax(calls_s, demand.latency_s),
+                            flow->daemon_s,
+                            work_s - flow->fuse_s - flow->crypto_s - calls_s - flow->daemon_s};
+    const double cost = 1 - plain_s / seconds;
+
+    return (struct finding){
+        .cost = cost,
+        .low = cost,
+        .high = cost,
+        .bottleneck =
+            limits.device_s >= seconds ? prof_layer_name(PROF_BACKING) : largest_part(parts),
+        .device_busy = limits.device_s / seconds,
+        .waits_for_device = limits.device_s >= seconds || demand.latency_s > 2 * calls_s,
+        .seconds = seconds,
+    };
+}
+
+void verdict_predict(const struct evidence *evidence, const struct device_profile *device,
+                     enum cipher_choice cipher, struct verdict *verdict)
+{
+    struct evidence changed = *evidence;
+    double before_s = 0, after_s = 0;
+
+    for (enum prof_flow flow = 0; cipher != CIPHER_AS_RUN && flow < PROF_FLOWS; flow++) {
+        before_s += changed.flows[flow].active_s;
+        swap_cipher(evidence, flow, cipher == CIPHER_GCM, &changed.flows[flow]);
+        after_s += changed.flows[flow].active_s;
+    }
+    changed.active_s *= before_s > 0 ? after_s / before_s : 1;
+    if (!device) {
+        verdict_of_run(&changed, verdict);
+        return;
+    }
+    *verdict = (struct verdict){0};
+    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
+        verdict->flows[flow] = changed.flows[flow].active_s > 0
+                                   ? predict_flow(&changed, flow, device)
+                                   : (struct finding){.bottleneck = "caller"};
+    /* Here each flow's time is its own, with none of the others' in it. */
+    changed.active_s = 0;
+    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
+        changed.active_s += changed.flows[flow].active_s;
+    verdict_conclude(&changed, UNCERTAINTY, verdict);
+}

@@ -1,0 +1,159 @@
+/* The cost of encryption in the run as it happened. Times here are shares of a flow's duration. */
+#include "prof/verdict/load.h"
+
+#include <math.h>
+
+/* The relative error allowed for in the range; see docs/verdict.md. */
+#define UNCERTAINTY 0.35
+
+/* From these on, the device counts as saturated, and waiting as more than an accident. */
+#define SATURATED  0.9
+#define NOTICEABLE 0.15
+
+/* A daemon that is less busy than this keeps ahead of a caller for whom the kernel works ahead. */
+#define KEEPS_AHEAD_BELOW 0.5
+
+/* How the device limits a flow. */
+struct device_bound {
+    bool is_saturated; /* time saved elsewhere would only be spent waiting for it */
+    double busy;
+    double extra; /* the part of `busy` that plain files would not need */
+    double extra_wait;
+    double doubt; /* waiting that may or may not be due to the format */
+};
+
+static struct device_bound modelled_bound(const struct evidence *evidence, enum prof_flow which,
+                                          struct load load)
+{
+    const struct flow *flow = &evidence->flows[which];
+    const double mb_s =
+        which == FLOW_WRITE ? evidence->model_write_mb_s : evidence->model_read_mb_s;
+    const double surplus_s = surplus_bytes(flow) / 1e6 / fmax(mb_s, 0.1);
+    const bool is_waited_for = which == FLOW_READ || evidence->direct > 0;
+    struct device_bound bound = {
+        .is_saturated = load.busy > SATURATED && load.waiters > NOTICEABLE * load.streams,
+        .extra_wait = (flow->extra_wait_s + (is_waited_for ? fmin(surplus_s, flow->wait_s) : 0)) /
+                      flow->active_s,
+    };
+
+    /* Work that a write cache has taken on, and nobody has waited for, limits nothing yet. */
+    if (load.busy <= 1 || bound.is_saturated) {
+        bound.busy = fmin(load.busy, 1);
+        bound.extra = (flow->extra_busy_s + surplus_s) / flow->active_s / fmax(load.busy, 1);
+    }
+    return bound;
+}
+
+/*
+ * A real device shows only in the waiting. If that is for read-ahead or write-back, or comes in
+ * rare long stalls, the device went on working while the daemon did, and the daemon caught up with
+ * it.
+ */
+static struct device_bound real_bound(const struct evidence *evidence, enum prof_flow which,
+                                      struct load load)
+{
+    const struct flow *flow = &evidence->flows[which];
+    const bool direct = evidence->direct > 0;
+    const double moved = direct ? flow->backing_bytes : flow->bytes + surplus_bytes(flow);
+    const double surplus = moved > flow->bytes && flow->crypto_s > 0 ? 1 - flow->bytes / moved : 0;
+    const double transfer_wait = (flow->wait_s - flow->sync_wait_s) / flow->active_s;
+    /* To change part of a page that it does not have, the kernel reads it first. */
+    const bool reads_to_write =
+        which == FLOW_WRITE && !direct && gcm_share(flow) > 0 &&
+        evidence->device_read_bytes > evidence->flows[FLOW_READ].backing_bytes;
+    const bool works_ahead =
+        !direct && !reads_to_write && (which == FLOW_WRITE || sequential_share(flow) > 0.5);
+    const double elastic = works_ahead ? transfer_wait : flow->stall_s / flow->active_s;
+    struct device_bound bound = {
+        .is_saturated = !reads_to_write && elastic > NOTICEABLE * load.streams,
+        .extra_wait = (flow->extra_wait_s + surplus * flow->sync_wait_s) / flow->active_s +
+                      (reads_to_write ? transfer_wait * gcm_share(flow) : 0),
+        .doubt = surplus * transfer_wait / load.streams,
+    };
+
+    if (bound.is_saturated) {
+        bound.busy = 1;
+        bound.extra = surplus;
+    }
+    return bound;
+}
+
+static const char *bottleneck_of(const struct flow *flow, struct device_bound bound)
+{
+    const double served = flow->fuse_s + flow->crypto_s + flow->backing_s + flow->daemon_s;
+    const double parts[] = {flow->fuse_s, flow->crypto_s, flow->backing_s, flow->daemon_s,
+                            flow->callers_s - served};
+
+    return bound.is_saturated ? prof_layer_name(PROF_BACKING) : largest_part(parts);
+}
+
+static bool overlaps_caller(const struct evidence *evidence, enum prof_flow which)
+{
+    if (which == FLOW_READ)
+        return evidence->caches_reads > 0 && sequential_share(&evidence->flows[which]) > 0.5;
+    return which == FLOW_WRITE && evidence->caches_writes > 0;
+}
+
+static struct finding judge_flow(const struct evidence *evidence, enum prof_flow which)
+{
+    const struct flow *flow = &evidence->flows[which];
+    const struct load load = load_of(evidence, which);
+    const struct device_bound bound = evidence_is_modelled(evidence)
+                                          ? modelled_bound(evidence, which, load)
+                                          : real_bound(evidence, which, load);
+    /* Streams that queue for a core are not working in parallel. */
+    const double parallel = fmin(load.streams, evidence->cores + load.waiters);
+    const double cpu =
+        fmax(flow->crypto_s + flow->extra_s - flow->extra_wait_s, 0) / flow->active_s / parallel;
+    const double serial = cpu + bound.extra_wait / load.streams;
+    const double all_waiting = flow->wait_s / flow->active_s / load.streams;
+    struct finding finding = {
+        .bottleneck = bottleneck_of(flow, bound),
+        .device_busy = evidence_is_modelled(evidence) ? fmin(load.busy, 1) : fmin(load.waiters, 1),
+        .waits_for_device = flow->wait_s > flow->backing_s / 2,
+        .seconds = flow->active_s,
+    };
+
+    finding.cost = bound.is_saturated ? fmax(serial, bound.extra) : serial;
+    /* Plain files would still need the device, and the CPU. */
+    finding.cost = fmin(finding.cost, 1 - (bound.busy - bound.extra));
+    finding.cost = fmin(finding.cost, cpu + all_waiting);
+    finding.low = finding.high = finding.cost;
+    if (bound.is_saturated)
+        finding.low -= bound.doubt;
+    else
+        finding.high += bound.doubt;
+    if (overlaps_caller(evidence, which) && load.serving < KEEPS_AHEAD_BELOW) {
+        finding.cost *= load.serving / KEEPS_AHEAD_BELOW;
+        finding.low = 0;
+    }
+    return finding;
+}
+
+static void add_warnings(const struct evidence *evidence, struct verdict *verdict)
+{
+    const struct flow *reads = &evidence->flows[FLOW_READ], *writes = &evidence->flows[FLOW_WRITE];
+
+    if (evidence->model_late_share > 0.25)
+        verdict_warn(verdict, "The source was often slower than the modelled device, so the run "
+                              "shows the source. Put it on tmpfs.");
+    if (!evidence_is_modelled(evidence) && evidence->device_read_bytes < reads->backing_bytes / 2 &&
+        reads->wait_s < reads->backing_s / 2)
+        verdict_warn(verdict, "Most reads came from memory (the page cache or tmpfs), not from a "
+                              "device. To measure one, use backing_direct or device=.");
+    if (writes->bytes > 0 && writes->wait_s < NOTICEABLE * writes->active_s &&
+        (evidence_is_modelled(evidence) ? writes->busy_s > 1.1 * writes->active_s : true))
+        verdict_warn(verdict, "Writes went to memory (the page cache or tmpfs) and hardly waited "
+                              "for a device. To measure one, use fsync or backing_direct.");
+}
+
+void verdict_of_run(const struct evidence *evidence, struct verdict *verdict)
+{
+    *verdict = (struct verdict){0};
+    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
+        verdict->flows[flow] = evidence->flows[flow].active_s > 0
+                                   ? judge_flow(evidence, flow)
+                                   : (struct finding){.bottleneck = "caller"};
+    verdict_conclude(evidence, UNCERTAINTY, verdict);
+    add_warnings(evidence, verdict);
+}

@@ -1,0 +1,48 @@
+/* What encryption costs in throughput, from one run and no baseline. docs/verdict.md has the
+ * method. */
+#pragma once
+
+#include "prof/verdict/evidence.h"
+
+enum exposure {
+    CRYPTO_UNUSED,
+    CRYPTO_INCONCLUSIVE,
+    CRYPTO_HIDDEN,
+    CRYPTO_PARTIAL,
+    CRYPTO_EXPOSED,
+};
+
+/* `cost` is 1 - encrypted / plain throughput. */
+struct finding {
+    enum exposure crypto;
+    double cost;
+    double low;
+    double high;
+    const char *bottleneck; /* a layer's name, or "caller" */
+    double device_busy;     /* the share of the time; on a real device, that spent waiting for it */
+    bool waits_for_device;
+    double seconds; /* that the work took, or would take */
+    double requests;
+    double bytes;
+};
+
+#define MAX_WARNINGS 4
+
+struct verdict {
+    struct finding mount;
+    struct finding flows[PROF_FLOWS];
+    const char *warnings[MAX_WARNINGS + 1]; /* ends with NULL */
+};
+
+enum cipher_choice {
+    CIPHER_AS_RUN,
+    CIPHER_GCM,
+    CIPHER_XTS,
+};
+
+/* For the run as it happened. */
+void verdict_of_run(const struct evidence *evidence, struct verdict *verdict);
+
+/* For the same work on another device, with another cipher, or both. `device` may be NULL. */
+void verdict_predict(const struct evidence *evidence, const struct device_profile *device,
+                     enum cipher_choice cipher, struct verdict *verdict);

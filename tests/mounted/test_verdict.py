@@ -1,0 +1,208 @@
+"""Layers, device models, the verdict and predictions on real mounts."""
+import errno
+import json
+import os
+import time
+
+import pytest
+
+import harness
+from faults import Faults
+from harness import GCM, NOBODY, as_user, data, fails_with, measfs, mount_measfs, opened, run
+
+LAYERS = ["fuse", "crypto", "backing", "daemon"]
+
+# So slow that it is the bottleneck on any machine, however busy.
+SLOW = {"name": "slow", "read_mb_s": 2, "write_mb_s": 2, "read_latency_us": 0,
+        "write_latency_us": 0, "read_ahead_bytes": "256KiB"}
+
+
+def read_blocks(path, count, size=4096):
+    with opened(path, os.O_RDONLY) as fd:
+        for i in range(count):
+            os.pread(fd, size, i * size)
+
+
+def needs_kernel_transport(mount):
+    stats = mount.stats()
+    if stats["transport"] != "kernel":
+        pytest.skip(stats["transport_detail"]["note"])
+
+
+@pytest.fixture
+def slow_run(lab):
+    mount = lab.mount(f"{GCM},cache=none")
+    (mount / "f").write_bytes(data(2 << 20))
+    mount.control(f"device {lab.file('slow.json', json.dumps(SLOW).encode())}")
+    read_blocks(mount / "f", 64, 32768)
+    return mount
+
+
+@pytest.mark.parametrize("transport", ["calibrated", "auto"])
+@pytest.mark.parametrize("layer, call", zip(LAYERS, ["fuse_reply_buf", "EVP_CipherFinal_ex",
+                                                     "pread64", "range_unlock"]))
+def test_an_injected_delay_appears_in_its_layer_alone(lab, transport, layer, call):
+    def worst_error():
+        mount.control("reset")
+        delayed = faults.delaying(lambda: [os.pread(fd, 4096, 0) for _ in range(60)], call)
+        layers = mount.stats()["ops"]["read"]["layers"]
+        return max(abs(layers[name]["sum_ns"] / delayed - (name == layer)) for name in LAYERS)
+
+    faults = Faults(lab, f"{GCM},cache=none,transport={transport}")
+    mount = faults.mount
+    (mount / "f").write_bytes(data(4096))
+    with opened(mount / "f", os.O_RDONLY) as fd:
+        # Other processes can only add delays of their own, so one clean attempt is proof.
+        assert any(worst_error() < 0.05 for _ in range(10))
+
+
+@pytest.mark.root
+def test_the_kernel_samples_this_mount_only(lab):
+    mount = lab.mount("transport=auto,cache=none")
+    other = lab.mount("transport=auto,cache=none", at=lab.directory("mnt2"))
+    needs_kernel_transport(mount)
+    (lab.source / "f").write_bytes(data(4096))
+    read_blocks(mount / "f", 5000, 1)
+    sampled = mount.stats()["transport_detail"]["sampled"]
+    assert 64 < sampled["samples"] < 500 and sampled["requests_covered"] > 4900
+    assert sampled["request_ns"] > 0 and sampled["wake_ns"] > 0
+    assert other.stats()["transport_detail"]["sampled"]["samples"] == 0
+    assert "sampled in the kernel" in (mount / ".measfs/stats").read_text()
+
+
+@pytest.mark.root
+def test_without_privilege_the_transport_is_calibrated_and_says_why(lab):
+    mount = lab.mount("transport=auto", user=NOBODY)
+    stats = as_user(NOBODY, mount.stats)
+    assert stats["transport"] == "calibrated" and stats["transport_detail"]["calibrated"]["cold_ns"]
+    assert "calibrated, because" in as_user(NOBODY, (mount / ".measfs/stats").read_text)
+    mount.unmount()
+    result = mount_measfs("source", "mnt", "-o", "transport=kernel", user=NOBODY, check=False,
+                          env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert result.returncode == 32 and "transport=kernel: " in result.stderr
+    assert harness.mounts_under(lab.path) == []
+
+
+def test_a_slow_device_hides_crypto_and_is_labelled(slow_run):
+    stats = slow_run.stats()
+    verdict = stats["verdict"]
+    assert (verdict["read"]["crypto"], verdict["bottleneck"]) == ("hidden", "backing")
+    assert verdict["cost_range"][0] <= verdict["cost"] <= verdict["cost_range"][1]
+    assert verdict["read"]["bytes_per_s"] < 2.05e6 and verdict["write"]["crypto"] == "unused"
+    assert (stats["device"]["name"], stats["device"]["modelled"]) == ("slow", True)
+    for name in ("stats", "slow", "timeline.json"):
+        assert "modelled" in (slow_run / ".measfs" / name).read_text()
+    assert (slow_run / ".measfs/stats").read_text().startswith("Encryption")
+
+    slow_run.control("device none")
+    assert not slow_run.stats()["device"]["modelled"]
+    assert slow_run.stats()["ops"]["read"]["count"] == 0
+
+
+def test_whatif_reads_a_mount_or_a_saved_snapshot(slow_run):
+    run("cp", slow_run / ".measfs/stats.json", "saved.json")
+    live, saved = (json.loads(measfs("whatif", origin, "--device", "nvme", "--json").stdout)
+                   for origin in ("mnt", "saved.json"))
+    assert live["verdict"]["read"] == pytest.approx(saved["verdict"]["read"])
+    assert saved["verdict"]["read"]["bytes_per_s"] > saved["as_run"]["read"]["bytes_per_s"]
+    assert saved["verdict"]["cost"] > 0 and saved["device"] == {"name": "nvme", "modelled": True}
+    same = json.loads(measfs("whatif", "mnt", "--device", "slow.json", "--json").stdout)
+    assert same["verdict"]["read"]["bytes_per_s"] == pytest.approx(2e6, rel=0.05)
+    assert "not a measurement" in measfs("whatif", "mnt", "--cipher", "aes-256-xts").stdout
+
+
+def test_unused_inconclusive_and_served_by_memory(lab):
+    mount = lab.mount("cache=none")
+    (mount / "plain").write_bytes(data(1 << 20))
+    read_blocks(mount / "plain", 256)
+    verdict = mount.stats()["verdict"]
+    assert (verdict["crypto"], verdict["cost"]) == ("unused", 0)
+    assert any("page cache" in warning for warning in verdict["warnings"])
+    harness.set_switch(mount / "plain", True)
+    mount.control("reset")
+    read_blocks(mount / "plain", 3)
+    assert mount.stats()["verdict"]["crypto"] == "inconclusive"
+
+
+def test_a_model_faster_than_the_source_is_warned_of(lab):
+    fast = {**SLOW, "read_mb_s": 1e6, "read_latency_us": 0.01, "read_ahead_bytes": 0}
+    mount = lab.mount(f"cache=none,device={lab.file('fast.json', json.dumps(fast).encode())}")
+    (lab.source / "f").write_bytes(data(1 << 20))
+    read_blocks(mount / "f", 256)
+    assert "slower than the modelled" in mount.stats()["verdict"]["warnings"][0]
+
+
+@pytest.mark.parametrize("change, cause", [
+    ({"read_mb_s": "fast"}, '"read_mb_s" must be a number'), ({"read_mb_s": 0}, '"read_mb_s"'),
+    ({"write_mb_s": None}, '"write_mb_s"'), ({"red_mb_s": 1}, '"red_mb_s" is not a field'),
+    ({"channels": 1.5}, '"channels"'), ({"name": "\033[2J"}, '"name"'),
+    ({"read_ahead_bytes": "4 pages"}, '"read_ahead_bytes"'), ({"seek_max_us": 5}, "capacity_bytes")])
+def test_a_bad_profile_is_refused_by_file_and_field(lab, change, cause):
+    path = lab.file("bad.json", json.dumps({**SLOW, **change}).encode())
+    result = mount_measfs("source", "mnt", "-o", "device=bad.json", check=False)
+    assert result.returncode == 32 and "bad.json: " in result.stderr and cause in result.stderr
+    mount = lab.mount("device=hdd")
+    with fails_with(errno.EINVAL):
+        mount.control(f"device {path}")
+    assert mount.stats()["device"]["name"] == "hdd" and cause in mount.messages()
+
+
+def test_profiles_as_people_save_them(lab):
+    mount = lab.mount()
+    for size in ("4k", "4K", "4KiB", "4 kB", 4096):
+        text = json.dumps({**SLOW, "read_ahead_bytes": size}, indent=1).replace("\n", "\r\n\r\n")
+        mount.control(f"device {lab.file('saved.json', text.encode('utf-8-sig'))}")
+        assert mount.stats()["device"]["profile"]["read_ahead_bytes"] == 4096
+
+
+def test_a_bad_snapshot_is_refused_by_file_and_field(lab):
+    stats = lab.mount().stats()
+    stats["evidence"]["read"]["crypto_s"] = -1
+    for content, cause in ((json.dumps(stats), '"evidence.read.crypto_s"'), ("{\n,", "line 2"),
+                           ('{"schema": 2}', '"schema"'), ('{"schema": 1}', '"evidence" is missing'),
+                           ("[" * 100_000, "line 1"), (" " * (5 << 20), "longer than 4 MiB")):
+        lab.file("bad.json", content.encode())
+        result = measfs("whatif", "bad.json", "--device", "hdd", check=False)
+        assert result.returncode == 1 and f"bad.json: {cause}" in result.stderr
+    assert "not the root" in measfs("whatif", "source", "--device", "hdd", check=False).stderr
+
+
+def test_calibrate_makes_a_usable_profile_and_leaves_nothing(lab):
+    profile = measfs("calibrate", "source", "--step-ms", "20").stdout
+    assert os.listdir(lab.source) == []
+    mount = lab.mount(f"device={lab.file('made.json', profile.encode())}")
+    assert mount.stats()["device"]["profile"]["read_mb_s"] == json.loads(profile)["read_mb_s"]
+    assert "No such file" in measfs("calibrate", "missing", check=False).stderr
+
+
+def test_slow_names_the_request(lab):
+    faults = Faults(lab, "cache=none")
+    mount = faults.mount
+    (mount / "d").mkdir()
+    (mount / "d/\033name").write_bytes(data(10))
+    faults.delaying(lambda: read_blocks(mount / "d/\033name", 1), "pread64")
+    lines = (mount / ".measfs/slow").read_text().splitlines()
+    assert [str(os.getpid()), "read", "/d/\\x1bname"] in [line.split()[-3:] for line in lines]
+    for _ in range(100):
+        os.statvfs(mount.path)
+    assert len((mount / ".measfs/slow").read_text().splitlines()) == 2 + 32
+    mount.control("reset")
+    assert len((mount / ".measfs/slow").read_text().splitlines()) == 2
+
+
+def test_the_timeline_adds_up_to_the_totals(lab):
+    mount = lab.mount(f"{GCM},cache=none")
+    (mount / "f").write_bytes(data(1 << 20))
+    mount.control("reset")
+    for size in (4096, 65536):
+        read_blocks(mount / "f", 16, size)
+        time.sleep(1.1)
+    intervals = json.loads((mount / ".measfs/timeline.json").read_text())["intervals"]
+    read = mount.stats()["ops"]["read"]
+    assert sum(1 for interval in intervals if interval["read"]["count"]) >= 2
+    assert all(a["end_s"] == b["start_s"] for a, b in zip(intervals, intervals[1:]))
+    assert sum(interval["read"]["bytes"] for interval in intervals) == read["bytes"]
+    assert sum(interval["read"]["layer_ns"]["crypto"]
+               for interval in intervals) == read["layers"]["crypto"]["sum_ns"]
+    assert (read["size_buckets"][12], read["size_buckets"][16]) == (16, 16)
+    assert sum(read["in_flight_buckets"]) == 32 and mount.stats()["probe_ns"] > 0

@@ -1,0 +1,101 @@
+"""What the validation benchmarks share: mounts, a throttled loop device, and fio."""
+import contextlib
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Iterator
+
+Json = dict[str, Any]
+
+THROTTLE_BYTES_PER_S = 100_000_000
+BLKIO = Path("/sys/fs/cgroup/blkio")
+
+
+def run(*command: object) -> str:
+    return subprocess.check_output([str(word) for word in command], text=True, timeout=300)
+
+
+@dataclass
+class Mount:
+    path: Path
+    source: Path
+
+    def control(self, line: str) -> None:
+        (self.path / ".measfs/control").write_text(line)
+
+    def stats(self) -> Json:
+        return json.loads((self.path / ".measfs/stats.json").read_text())
+
+
+@dataclass
+class Rig:
+    build: Path
+    scratch: Path  # on tmpfs
+
+    @contextlib.contextmanager
+    def mounted(self, source: Path, options: str) -> Iterator[Mount]:
+        """The directories "plain" and "encrypted" in it live up to their names."""
+        path = self.scratch / f"mnt-{source.name}"
+        for directory in (path, source):
+            directory.mkdir(exist_ok=True)
+        command = [self.build / "mount.measfs", source, path, "-f", "-o", options]
+        environment = {**os.environ, "XDG_DATA_HOME": str(self.scratch / "home")}
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as daemon:
+            try:
+                greeting = daemon.stderr.readline() if daemon.stderr else ""
+                assert "mounted" in greeting, greeting
+                for name, value in (("plain", b"0"), ("encrypted", b"1")):
+                    (path / name).mkdir(exist_ok=True)
+                    os.setxattr(path / name, "user.measfs.encrypt", value)
+                yield Mount(path, source)
+            finally:
+                daemon.terminate()
+
+    @contextlib.contextmanager
+    def throttled_loop(self) -> Iterator[Path]:
+        """ext4 on a loop device that the kernel slows down for this process and its children."""
+        image, path, group = self.scratch / "image", self.scratch / "loop", BLKIO / self.scratch.name
+        home = next(BLKIO / line.split(":")[2].lstrip("/")
+                    for line in Path("/proc/self/cgroup").read_text().splitlines() if ":blkio:" in line)
+        with contextlib.ExitStack() as undo:
+            run("truncate", "-s", "3G", image)
+            undo.callback(image.unlink)
+            run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image)
+            path.mkdir(exist_ok=True)
+            run("mount", "-o", "loop", image, path)
+            undo.callback(run, "umount", path)
+            group.mkdir()
+            undo.callback(group.rmdir)
+            device = path.stat().st_dev
+            for direction in ("read", "write"):
+                (group / f"blkio.throttle.{direction}_bps_device").write_text(
+                    f"{os.major(device)}:{os.minor(device)} {THROTTLE_BYTES_PER_S}")
+            (group / "cgroup.procs").write_text(str(os.getpid()))
+            undo.callback((home / "cgroup.procs").write_text, str(os.getpid()))
+            yield path
+
+
+@dataclass
+class Outcome:
+    bytes_per_s: float
+    iops: float
+    mean_latency_ns: float
+
+
+def fio(directory: Path, pattern: str, block: str, **options: object) -> Outcome:
+    """Jobs use the files f.0, f.1, ... The time includes a closing fsync, if there is one."""
+    settings = {"directory": directory, "filename_format": "f.$jobnum", "rw": pattern, "bs": block,
+                "ioengine": "psync", "thread": 1, "group_reporting": 1, "fallocate": "none",
+                "output-format": "json", **options}
+    report = json.loads(run("fio", "--name=job", *(f"--{key}={settings[key]}" for key in settings)))
+    result = report["jobs"][0]["write" if "write" in pattern else "read"]
+    return Outcome(result["bw_bytes"], result["iops"], result["clat_ns"]["mean"])
+
+
+def evict(directory: Path) -> None:
+    for path in directory.iterdir():
+        with open(path, "rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
