@@ -29,11 +29,37 @@ static const struct {
     [FLAG_SKIP_BAD] = {"skip-bad", 0, NULL, "write zeros for damaged blocks, and go on"},
     [FLAG_DEVICE] = {"device", 0, "DEVICE", "hdd, sata-ssd, nvme, tmpfs or PATH.json"},
     [FLAG_CIPHER] = {"cipher", 0, "CIPHER", "aes-256-gcm or aes-256-xts"},
+    [FLAG_WORKLOAD] = {"workload", 0, "LIST", "what to run"},
+    [FLAG_TARGET] = {"target", 0, "LIST",
+                     "hdd, sata-ssd, nvme, PATH.json, or NAME=DIRECTORY for a real one"},
+    [FLAG_VARIANT] = {"variant", 0, "LIST",
+                      "native, plain, encrypted, or control: plain again (plain,encrypted)"},
+    [FLAG_CACHE] = {"cache", 0, "LIST", "direct, cold or warm (direct)"},
+    [FLAG_BLOCK_SIZE] = {"block-size", 0, "LIST",
+                         "such as 4k,1m; for a server, its mean file size"},
+    [FLAG_THREADS] = {"threads", 0, "LIST", "each with files of its own (1)"},
+    [FLAG_QUEUE_DEPTH] = {"queue-depth", 0, "LIST", "for each thread, through io_uring (1)"},
+    [FLAG_SYNC] = {"sync", 0, "LIST", "when writes are synced: end, none or each (end)"},
+    [FLAG_SIZE] = {"size", 0, "LIST", "of the data set, such as 64m"},
+    [FLAG_RUNS] = {"runs", 0, "N",
+                   "exactly so many; else 5, and on until the interval is within 5%"},
+    [FLAG_MAX_RUNS] = {"max-runs", 0, "N", "the cap on that (30)"},
+    [FLAG_DURATION] = {"duration", 0, "SECONDS", "how long a run or a recording lasts"},
+    [FLAG_SEED] = {"seed", 0, "N", "of the order of runs, the offsets and the data (1)"},
+    [FLAG_SCRATCH] = {"scratch", 0, "DIRECTORY", "the store under a modelled target (/dev/shm)"},
+    [FLAG_DRY_RUN] = {"dry-run", 0, NULL, "only say how many runs it is, and how long"},
+    [FLAG_SPEED] = {"speed", 0, "SPEED", "full or recorded (full)"},
+    [FLAG_OUT] = {"out", 'o', "PATH", "where to write"},
     [FLAG_STEP_MS] = {"step-ms", 0, "N", "how long each of the 7 steps takes (2000)"},
     [FLAG_CONTROL] = {"control", 0, "NAME", "the mount's control=NAME, if it has one"},
     [FLAG_JSON] = {"json", 0, NULL, "report in JSON"},
     [FLAG_HELP] = {"help", 'h', NULL, "show this text"},
 };
+
+const char *flag_name(enum flag flag)
+{
+    return flags[flag].name;
+}
 
 static bool takes(const struct command *command, int flag)
 {
@@ -111,6 +137,8 @@ static int parse_flags(struct arguments *arguments, int argc, char **argv)
                             NULL, code_of(flag)};
         if (flags[flag].letter)
             letters[letter_count++] = flags[flag].letter;
+        if (flags[flag].letter && flags[flag].value)
+            letters[letter_count++] = ':';
     }
     while ((code = getopt_long(argc, argv, letters, options, NULL)) != -1) {
         if (code == ':')
@@ -119,9 +147,15 @@ static int parse_flags(struct arguments *arguments, int argc, char **argv)
             return wrong_call(command, "unknown option -%c", optopt);
         if (code == '?')
             return wrong_call(command, "unknown option %s", argv[optind - 1]);
-        for (int flag = 0; flag < FLAG_COUNT; flag++)
-            if (code == code_of(flag))
-                arguments->flags[flag] = flags[flag].value ? optarg : "";
+        if (arguments->given_count == MAX_GIVEN_FLAGS)
+            return wrong_call(command, "more than %d options", MAX_GIVEN_FLAGS);
+        for (int flag = 0; flag < FLAG_COUNT; flag++) {
+            if (code != code_of(flag))
+                continue;
+            arguments->flags[flag] = flags[flag].value ? optarg : "";
+            arguments->given[arguments->given_count++] =
+                (struct given_flag){(enum flag)flag, arguments->flags[flag]};
+        }
     }
     arguments->operands = argv + optind;
     arguments->operand_count = argc - optind;

@@ -4,7 +4,7 @@
 #include "fs/util/log.h"
 #include "fs/util/text.h"
 #include "prof/verdict/fields.h"
-#include "workloads/survey.h"
+#include "workloads/load/survey.h"
 
 #include <errno.h>
 #include <string.h>

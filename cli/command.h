@@ -22,8 +22,25 @@ enum flag {
     FLAG_CHECK_ONLY,
     FLAG_REPAIR,
     FLAG_SKIP_BAD,
+    FLAG_WORKLOAD,
+    FLAG_TARGET,
+    FLAG_VARIANT,
     FLAG_DEVICE,
     FLAG_CIPHER,
+    FLAG_CACHE,
+    FLAG_BLOCK_SIZE,
+    FLAG_THREADS,
+    FLAG_QUEUE_DEPTH,
+    FLAG_SYNC,
+    FLAG_SIZE,
+    FLAG_RUNS,
+    FLAG_MAX_RUNS,
+    FLAG_DURATION,
+    FLAG_SEED,
+    FLAG_SCRATCH,
+    FLAG_DRY_RUN,
+    FLAG_SPEED,
+    FLAG_OUT,
     FLAG_STEP_MS,
     FLAG_CONTROL,
     FLAG_JSON,
@@ -31,13 +48,22 @@ enum flag {
     FLAG_COUNT,
 };
 
-#define TAKES(flag) (1U << (flag))
+#define TAKES(flag) (UINT64_C(1) << (flag))
 #define TAKES_SOURCE_FLAGS                                                                         \
     (TAKES(FLAG_KEYFILE) | TAKES(FLAG_PASSFILE) | TAKES(FLAG_PASSCMD) | TAKES(FLAG_CONTROL))
 
+#define MAX_GIVEN_FLAGS 512
+
+struct given_flag {
+    enum flag flag;
+    const char *value;
+};
+
 struct arguments {
     const struct command *command;
-    const char *flags[FLAG_COUNT]; /* NULL if absent; "" for one that takes no value */
+    const char *flags[FLAG_COUNT]; /* the last value: NULL if absent, "" if it takes none */
+    struct given_flag given[MAX_GIVEN_FLAGS]; /* all, in order */
+    size_t given_count;
     char **operands;
     int operand_count;
 };
@@ -48,7 +74,7 @@ struct command {
     const char *summary;
     const char *details;
     const char *example;
-    unsigned flags;
+    uint64_t flags;
     int min_operands;
     int max_operands;
     int (*run)(const struct arguments *arguments); /* returns the exit status */
@@ -56,7 +82,9 @@ struct command {
 
 extern const struct command init_command, key_add_command, key_remove_command, key_list_command,
     encrypt_command, decrypt_command, status_command, fsck_command, cat_command, whatif_command,
-    calibrate_command;
+    calibrate_command, bench_command, report_command, record_command, replay_command;
+
+const char *flag_name(enum flag flag);
 
 /* Parses what follows the command's name, which is in argv[0], and runs it or prints its help. */
 int command_run(const struct command *command, int argc, char **argv);

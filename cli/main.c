@@ -10,9 +10,9 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &init_command,    &key_add_command, &key_remove_command, &key_list_command,
-    &encrypt_command, &decrypt_command, &status_command,     &fsck_command,
-    &cat_command,     &whatif_command,  &calibrate_command,
+    &init_command,      &key_add_command, &key_remove_command, &key_list_command, &encrypt_command,
+    &decrypt_command,   &status_command,  &fsck_command,       &cat_command,      &whatif_command,
+    &calibrate_command, &bench_command,   &report_command,     &record_command,   &replay_command,
 };
 
 static bool has_first_word(const struct command *command, const char *word)

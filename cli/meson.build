@@ -1,5 +1,6 @@
 cli_sources = files(
   'arguments.c',
+  'bench.c',
   'calibrate.c',
   'cat.c',
   'convert.c',
@@ -11,6 +12,9 @@ cli_sources = files(
   'offline.c',
   'output.c',
   'progress.c',
+  'record.c',
+  'replay.c',
+  'report.c',
   'status.c',
   'whatif.c',
 )

@@ -3,9 +3,12 @@
 #include "cli/command.h"
 #include "fs/util/log.h"
 #include "fs/util/text.h"
+#include "workloads/load/job.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 void print_line(const char *format, ...)
 {
@@ -73,4 +76,27 @@ const char *explain(int err)
     default:
         return strerror(-err);
     }
+}
+
+int open_made_directory(const char *path, struct error *error)
+{
+    int fd = mkdir(path, ACCESSPERMS) == 0 || errno == EEXIST
+                 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                 : -1;
+
+    return fd < 0 ? fail_errno(error, -errno, "%s", path) : fd;
+}
+
+static void note_signal(int signal)
+{
+    job_is_interrupted = true;
+}
+
+void stop_on_signals(void)
+{
+    const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGHUP, &action, NULL);
 }

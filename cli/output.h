@@ -20,3 +20,9 @@ int conclude(int err, const struct error *error);
 /* What a negative errno means for a file in a mount or a source, with advice where there is some.
  */
 const char *explain(int err);
+
+/* Makes a directory unless it exists, and opens it. Returns a negative errno on failure. */
+int open_made_directory(const char *path, struct error *error);
+
+/* From now on, SIGINT, SIGTERM and SIGHUP only set job_is_interrupted. */
+void stop_on_signals(void);

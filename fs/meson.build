@@ -46,6 +46,7 @@ filesystem = declare_dependency(
       'control/commands.c',
       'control/control.c',
       'control/files.c',
+      'control/tracer.c',
       'inode/descriptor.c',
       'inode/node_file.c',
       'inode/numbers.c',

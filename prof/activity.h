@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 /* A longer pause between two requests is idleness, not part of the work. */
-#define ACTIVITY_IDLE_NS UINT64_C(250000000)
+#define ACTIVITY_IDLE_NS UINT64_C(20000000)
 
 #define ACTIVITY_SLOTS 128
 

@@ -10,16 +10,27 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/sysmacros.h>
 
 #define PAGE ((size_t)IO_ALIGNMENT)
 
 static const struct engine *engine = &sync_engine;
 static char engine_note[128];
 
-int backing_choose_engine(enum io_engine choice, bool direct)
+/* Elsewhere io_uring hands each transfer to another thread, which takes longer than the transfer.
+ */
+static bool is_on_block_device(int fd)
+{
+    struct backing_stat attr;
+
+    return backing_stat(fd, "", &attr) == 0 && major(attr.st.st_dev) != 0;
+}
+
+int backing_choose_engine(enum io_engine choice, bool direct, int root_fd)
 {
     int refusal = choice == IO_SYNC ? 0 : uring_engine.thread_setup();
-    bool wants_uring = choice == IO_URING || (choice == IO_AUTO && direct);
+    bool wants_uring =
+        choice == IO_URING || (choice == IO_AUTO && direct && is_on_block_device(root_fd));
 
     uring_engine.thread_cleanup();
     engine = wants_uring && !refusal ? &uring_engine : &sync_engine;
@@ -32,7 +43,7 @@ int backing_choose_engine(enum io_engine choice, bool direct)
                  "io=auto fell back to sync: io_uring is unavailable (%s)", strerror(-refusal));
     else
         snprintf(engine_note, sizeof(engine_note),
-                 "io=auto uses io_uring only with backing_direct");
+                 "io=auto uses io_uring only with backing_direct on a block device");
     return 0;
 }
 
@@ -78,12 +89,13 @@ static void run(const struct backing_file *file, struct transfer *batch, size_t 
 }
 
 /* What O_DIRECT needs for an unaligned transfer is the format's doing if the request was aligned.
- */
+ * GCM pays on top of any such need. */
 static uint64_t begin_widening(void)
 {
     const struct prof_request *request = &prof_span.request;
+    const bool was_aligned = request->size && (request->offset | request->size) % PAGE == 0;
 
-    return request->size && (request->offset | request->size) % PAGE == 0 ? prof_begin_extra() : 0;
+    return was_aligned || prof_span.tallies[TALLY_GCM_BYTES] ? prof_begin_extra() : 0;
 }
 
 static struct transfer read_of(int fd, void *into, size_t length, uint64_t offset)

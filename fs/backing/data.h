@@ -34,7 +34,7 @@ static inline struct backing_file bookkeeping_file(int fd)
 }
 
 /* Call before any thread starts. Fails only for IO_URING, when the kernel refuses it. */
-int backing_choose_engine(enum io_engine choice, bool direct);
+int backing_choose_engine(enum io_engine choice, bool direct, int root_fd);
 const char *backing_engine_name(void);
 
 /* Why IO_AUTO chose as it did, for people; NULL after an explicit choice. */

@@ -17,7 +17,8 @@
 
 /* An open file: what it said when it was opened. */
 struct control_handle {
-    const struct control_file *file; /* NULL for the echo file */
+    const struct control_file *file; /* NULL for the unlisted ones */
+    bool is_tracing;
     char *text;
     size_t size;
 };
@@ -59,6 +60,8 @@ static fuse_ino_t id_of(const char *name)
     for (size_t i = 0; i < control_file_count; i++)
         if (strcmp(name, control_files[i].name) == 0)
             return FIRST_FILE_ID + i;
+    if (strcmp(name, CONTROL_TRACE_NAME) == 0)
+        return CONTROL_TRACE_ID;
     return strcmp(name, CONTROL_ECHO_NAME) == 0 ? CONTROL_ECHO_ID : 0;
 }
 
@@ -111,12 +114,17 @@ static int fill_handle(struct mount *mount, struct control_handle *handle, int a
 
 void control_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
+    struct mount *mount = mount_of(req);
     struct control_handle *handle = calloc(1, sizeof(*handle));
     int err = -ENOMEM;
 
     if (handle) {
         handle->file = file_with_id(ino);
-        err = fill_handle(mount_of(req), handle, info->flags & O_ACCMODE);
+        err = fill_handle(mount, handle, info->flags & O_ACCMODE);
+    }
+    if (!err && ino == CONTROL_TRACE_ID) {
+        err = tracer_start(&mount->tracer);
+        handle->is_tracing = !err;
     }
     info->fh = (uintptr_t)handle;
     info->direct_io = true;
@@ -124,7 +132,7 @@ void control_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
     if (err)
         reply_status(req, err);
     if (handle && (err || REPLY(fuse_reply_open(req, info)) != 0))
-        control_release(info);
+        control_release(mount, info);
 }
 
 void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
@@ -137,6 +145,8 @@ void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_f
     /* A copy, because another thread may release the handle before the reply has returned. */
     if (buffer && handle->file)
         memcpy(buffer, handle->text + start, size);
+    else if (buffer && handle->is_tracing)
+        size = tracer_take(&mount_of(req)->tracer, buffer, size);
     else if (buffer)
         memset(buffer, 0, size);
     reply_data(req, buffer, buffer ? (ssize_t)size : -ENOMEM);
@@ -151,10 +161,12 @@ ssize_t control_write(struct mount *mount, const char *data, size_t size,
     return err ? err : (ssize_t)size;
 }
 
-void control_release(const struct fuse_file_info *info)
+void control_release(struct mount *mount, const struct fuse_file_info *info)
 {
     struct control_handle *handle = address_of(info->fh);
 
+    if (handle->is_tracing)
+        tracer_stop(&mount->tracer);
     free(handle->text);
     free(handle);
 }

@@ -13,6 +13,10 @@
 #define CONTROL_ECHO_ID   CONTROL_LAST_ID
 #define CONTROL_ECHO_NAME "echo"
 
+/* Unlisted, so that only measfs record opens it. */
+#define CONTROL_TRACE_ID   (CONTROL_LAST_ID - 1)
+#define CONTROL_TRACE_NAME "trace"
+
 static inline bool is_control(fuse_ino_t ino)
 {
     return ino >= CONTROL_DIRECTORY_ID && ino <= CONTROL_LAST_ID;
@@ -36,4 +40,4 @@ void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_f
 
 ssize_t control_write(struct mount *mount, const char *data, size_t size,
                       const struct fuse_file_info *info);
-void control_release(const struct fuse_file_info *info);
+void control_release(struct mount *mount, const struct fuse_file_info *info);

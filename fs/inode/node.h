@@ -83,8 +83,12 @@ struct node *node_find(struct node_table *table, const struct backing_stat *attr
 /* A reference to the directory in which the node was last seen, or NULL. */
 struct node *node_parent(struct node_table *table, struct node *node);
 
-/* Writes where the node was last seen, from the root; a path too long loses its beginning. */
-void node_path(struct node_table *table, const struct node *node, char *path, size_t size);
+/*
+ * Writes where the node was last seen, from the root; with `before_last`, by the name before that.
+ * A path that is too long or not known begins with "...".
+ */
+void node_path(struct node_table *table, const struct node *node, bool before_last, char *path,
+               size_t size);
 
 void node_ref(struct node_table *table, struct node *node);
 void node_unref(struct node_table *table, struct node *node, uint64_t count);

@@ -218,21 +218,25 @@ struct node *node_parent(struct node_table *table, struct node *node)
     return parent;
 }
 
-void node_path(struct node_table *table, const struct node *node, char *path, size_t size)
+void node_path(struct node_table *table, const struct node *node, bool before_last, char *path,
+               size_t size)
 {
     const char *lost = "...";
     char *start = path + size - 1;
 
     *start = '\0';
     pthread_mutex_lock(&table->lock);
-    for (; node->names; node = node->names->parent) {
-        size_t length = strlen(node->names->text);
+    for (const struct node_name *name = before_last && node->names ? node->names->next
+                                                                   : node->names;
+         name; name = node->names) {
+        size_t length = strlen(name->text);
 
         if ((size_t)(start - path) < length + 1 + strlen(lost))
             break;
         start -= length + 1;
         start[0] = '/';
-        memcpy(start + 1, node->names->text, length);
+        memcpy(start + 1, name->text, length);
+        node = name->parent;
     }
     pthread_mutex_unlock(&table->lock);
     if (node != table->root)

@@ -173,7 +173,14 @@ static int prepare_process(const struct options *options, struct error *error)
     if (err)
         return fail_errno(error, err, "cannot set up memory for keys");
     prof_clock_init(options->allow_tsc);
-    err = backing_choose_engine(options->io, options->store.direct);
+    return 0;
+}
+
+static int choose_engine(const struct mount *mount, struct error *error)
+{
+    int err =
+        backing_choose_engine(mount->options.io, mount->store.direct, mount->store.source.root_fd);
+
     if (err)
         return fail(error, err,
                     "io=uring: the kernel refuses io_uring (%s); use io=auto or io=sync",
@@ -194,6 +201,8 @@ int daemon_run(struct mount *mount, const struct daemon_config *config, struct e
     /* Only now: the key may have come through one of them. */
     if (!config->foreground)
         background_shed_descriptors();
+    if (!err)
+        err = choose_engine(mount, error);
     if (!err) {
         store_recover(&mount->store);
         err = profiler_init(&mount->profiler, &mount->options, error);

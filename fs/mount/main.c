@@ -147,7 +147,7 @@ static int run(struct mount *mount, const struct arguments *arguments, struct er
 
 int main(int argc, char **argv)
 {
-    static struct mount mount;
+    static struct mount mount = {.tracer.lock = PTHREAD_MUTEX_INITIALIZER};
     struct arguments arguments = {0};
     struct error error;
     int status;

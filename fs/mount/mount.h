@@ -1,6 +1,7 @@
 /* One mounted source: all that the operations share. */
 #pragma once
 
+#include "fs/control/tracer.h"
 #include "fs/inode/node.h"
 #include "fs/inode/numbers.h"
 #include "fs/mount/options.h"
@@ -17,6 +18,7 @@ struct mount {
     struct fuse_session *session;
 
     struct profiler profiler;
+    struct tracer tracer;
     struct store store;
     struct node_table nodes;
     struct inode_numbers numbers;

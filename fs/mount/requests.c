@@ -61,6 +61,9 @@ void request_begin(struct mount *mount, struct prof_shard *shard,
         header->nodeid == CONTROL_ECHO_ID && header->opcode == FUSE_READ ? prof_ticks() : 0;
     request = describe(mount->options.cache, woke_us);
     prof_begin(shard, &request, started);
+    /* The tracer reads these even with profiling off. */
+    prof_span.failed = false;
+    prof_span.bytes = 0;
     if (is_control(header->nodeid))
         prof_discard();
 }
@@ -102,7 +105,8 @@ static void list_as_slow(struct mount *mount)
 
     prof_time_so_far(slow.layer_ns);
     slow.ended_ns = prof_monotonic_ns();
-    node_path(&mount->nodes, node_of(mount, current.header->nodeid), directory, sizeof(directory));
+    node_path(&mount->nodes, node_of(mount, current.header->nodeid), false, directory,
+              sizeof(directory));
     snprintf(path, sizeof(path), "%s%s%s", directory, name || !directory[0] ? "/" : "",
              name ? name : "");
     printable = text_printable(path);
@@ -114,8 +118,11 @@ static void list_as_slow(struct mount *mount)
 uint64_t request_replying(void)
 {
     struct profiler *profiler = &current.mount->profiler;
-    const uint64_t now = prof_replying();
+    uint64_t now;
 
+    if (current.mount->tracer.is_on && !prof_span.failed)
+        tracer_note(current.mount, current.header, name_in_request(), prof_span.bytes);
+    now = prof_replying();
     if (current.echo_received)
         calibration_echo_replying(profiler->calibration, current.header->unique,
                                   current.echo_received);

@@ -59,7 +59,7 @@ void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
     struct mount *mount = mount_of(req);
 
     if (is_control(ino))
-        control_release(info);
+        control_release(mount, info);
     else
         close_handle(mount, node_of(mount, ino), info);
     reply_status(req, 0);

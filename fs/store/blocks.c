@@ -151,7 +151,8 @@ static int load_edge(struct rewrite *rewrite, uint64_t block)
         return 0;
     }
 
-    started = prof_begin_extra();
+    /* With O_DIRECT a plain file has to read its edges too. */
+    started = content->file->direct_fd < 0 ? prof_begin_extra() : 0;
     got = backing_read(content->file, edge->stored, edge->stored_length, offset);
     prof_end_extra(started);
     if (got < 0 || (keeps_content && got != (ssize_t)edge->stored_length))

@@ -140,7 +140,7 @@ int device_profile_load(struct device_profile *profile, const char *name_or_path
     }
     if (!strpbrk(name_or_path, "./"))
         return complain(&complaint, "unknown device; give hdd, sata-ssd, nvme, tmpfs or PATH.json");
-    root = json_load_object(&complaint);
+    root = json_load_object(&complaint, JSON_FILE_MAX_BYTES);
     if (!root)
         return -EINVAL;
     *profile = (struct device_profile){.channels = 1, .host_cache_bytes = DEFAULT_HOST_CACHE};

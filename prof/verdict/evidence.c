@@ -182,7 +182,7 @@ json_t *evidence_json(const struct evidence *evidence)
 
 int evidence_load(struct evidence *evidence, const struct complaint *complaint)
 {
-    json_t *root = json_load_object(complaint);
+    json_t *root = json_load_object(complaint, JSON_FILE_MAX_BYTES);
     const json_t *object = json_object_get(root, "evidence");
     int err = root ? 0 : -EINVAL;
 

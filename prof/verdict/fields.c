@@ -19,15 +19,15 @@ int complain(const struct complaint *complaint, const char *format, ...)
 }
 
 /* Returns the size, which is one too many for a file that is too long, or a negative errno. */
-static ssize_t read_file(const char *path, char *text)
+static ssize_t read_file(const char *path, char *text, size_t max_bytes)
 {
     /* Opening a FIFO that nobody writes must not hang a daemon. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     ssize_t got = fd < 0 || fcntl(fd, F_SETFL, 0) != 0 ? -1 : 1;
     size_t size = 0;
 
-    while (got > 0 && size <= JSON_FILE_MAX_BYTES) {
-        got = TEMP_FAILURE_RETRY(read(fd, text + size, JSON_FILE_MAX_BYTES + 1 - size));
+    while (got > 0 && size <= max_bytes) {
+        got = TEMP_FAILURE_RETRY(read(fd, text + size, max_bytes + 1 - size));
         size += got > 0 ? (size_t)got : 0;
     }
     got = got < 0 ? -errno : (ssize_t)size;
@@ -54,24 +54,23 @@ static json_t *parse_object(const char *text, size_t size, const struct complain
     return NULL;
 }
 
-json_t *json_load_object(const struct complaint *complaint)
+json_t *json_load_object(const struct complaint *complaint, size_t max_bytes)
 {
-    char *text = malloc(JSON_FILE_MAX_BYTES + 1);
-    ssize_t size = text ? read_file(complaint->file, text) : -ENOMEM;
+    char *text = malloc(max_bytes + 1);
+    ssize_t size = text ? read_file(complaint->file, text, max_bytes) : -ENOMEM;
     json_t *root = NULL;
 
     if (size < 0)
         complain(complaint, "%s", strerror((int)-size));
-    else if ((size_t)size > JSON_FILE_MAX_BYTES)
-        complain(complaint, "longer than %zu MiB", JSON_FILE_MAX_BYTES >> 20);
+    else if ((size_t)size > max_bytes)
+        complain(complaint, "longer than %zu MiB", max_bytes >> 20);
     else
         root = parse_object(text, (size_t)size, complaint);
     free(text);
     return root;
 }
 
-/* Reads "4k", "4K", "4KiB" or "4 kB" as 4096, and likewise M, G and T. */
-static bool parse_size(const char *text, double *bytes)
+bool parse_bytes(const char *text, double *bytes)
 {
     const char units[] = "kKmMgGtT";
     const char *unit;
@@ -102,7 +101,7 @@ int fields_from_json(const struct field *fields, void *into, const json_t *objec
         if (!value)
             return complain(complaint, "\"%s%s\" is missing", prefix, field->name);
         if (json_is_string(value) && strstr(field->name, "_bytes"))
-            is_valid = parse_size(json_string_value(value), &number);
+            is_valid = parse_bytes(json_string_value(value), &number);
         if (!is_valid || !(number >= field->min && number <= field->max))
             return complain(complaint, "\"%s%s\" must be a number from %g to %g", prefix,
                             field->name, field->min, field->max);

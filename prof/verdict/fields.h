@@ -27,7 +27,10 @@ int complain(const struct complaint *complaint, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* The object in complaint->file, with or without a byte order mark; NULL on failure. */
-json_t *json_load_object(const struct complaint *complaint);
+json_t *json_load_object(const struct complaint *complaint, size_t max_bytes);
+
+/* Reads "4096", "4k", "4K", "4KiB" or "4 kB" as 4096, and likewise M, G and T. */
+bool parse_bytes(const char *text, double *bytes);
 
 /* `fields` ends with a NULL name. `prefix` leads their names in a complaint. Returns 0 or -EINVAL.
  */

@@ -1,6 +1,7 @@
-#include "workloads/survey.h"
+#include "workloads/load/survey.h"
 
 #include "prof/clock.h"
+#include "workloads/load/pattern.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,14 +46,6 @@ struct runner {
     int err;
 };
 
-static uint64_t next_random(struct runner *runner)
-{
-    runner->random ^= runner->random << 13;
-    runner->random ^= runner->random >> 7;
-    runner->random ^= runner->random << 17;
-    return runner->random;
-}
-
 static int transfer(struct runner *runner)
 {
     const struct step *step = runner->step;
@@ -61,7 +54,7 @@ static int transfer(struct runner *runner)
     ssize_t done;
 
     if (step->is_random)
-        offset = next_random(runner) % (file->size / step->size) * step->size;
+        offset = random_next(&runner->random) % (file->size / step->size) * step->size;
     runner->position += step->size;
     if (step->writes)
         done = pwrite(file->fd, runner->buffer, step->size, (off_t)offset);
@@ -85,7 +78,7 @@ static void *run(void *argument)
     runner->err = runner->buffer ? 0 : -ENOMEM;
     /* Incompressible, for filesystems that would notice. */
     for (size_t i = 0; runner->buffer && i < runner->step->size / sizeof(uint64_t); i++)
-        runner->buffer[i] = next_random(runner);
+        runner->buffer[i] = random_next(&runner->random);
     while (!runner->err && (now < runner->end_at_ns || count == 0)) {
         runner->err = transfer(runner);
         now = prof_monotonic_ns();

@@ -1,0 +1,133 @@
+/* measfs record. */
+#include "cli/command.h"
+#include "cli/output.h"
+#include "fs/util/log.h"
+#include "fs/util/text.h"
+#include "prof/clock.h"
+#include "workloads/load/job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define POLL_NS 10000000
+
+struct recording {
+    int fd;
+    FILE *out;
+    uint64_t events;
+    uint64_t dropped;
+    size_t pending; /* of a line that is not yet whole */
+    char text[1 << 20];
+};
+
+/* Passes on what the mount has, in whole lines. Returns how many bytes it had, or a negative errno.
+ */
+static ssize_t drain(struct recording *recording)
+{
+    const char dropped[] = "# dropped ";
+    const ssize_t got = read(recording->fd, recording->text + recording->pending,
+                             sizeof(recording->text) - recording->pending);
+    const char *line = recording->text, *end, *newline;
+
+    if (got <= 0)
+        return got && errno != EINTR ? -errno : 0;
+    end = line + recording->pending + got;
+    for (; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
+        if (strncmp(line, dropped, strlen(dropped)) == 0)
+            recording->dropped += strtoull(line + strlen(dropped), NULL, 10);
+        recording->events += *line >= '0' && *line <= '9';
+    }
+    fwrite(recording->text, 1, (size_t)(line - recording->text), recording->out);
+    recording->pending = (size_t)(end - line);
+    memmove(recording->text, line, recording->pending);
+    return fflush(recording->out) == 0 ? got : -errno;
+}
+
+/* The command's output goes to standard error, where it cannot get into the trace. */
+static pid_t start_command(char **argv)
+{
+    const pid_t child = fork();
+
+    if (child == 0) {
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+        execvp(argv[0], argv);
+        log_line(LOG_ERR, "%s: %s", argv[0], strerror(errno));
+        _exit(127);
+    }
+    return child < 0 ? -errno : child;
+}
+
+/* Sets `*status` to the command's, if there is one. */
+static int record(struct recording *recording, char **command, uint64_t duration_ns, int *status)
+{
+    const uint64_t started_ns = prof_monotonic_ns();
+    const pid_t child = command[0] ? start_command(command) : 0;
+    ssize_t got = child;
+    bool is_over = false;
+
+    while (got >= 0 && !is_over) {
+        is_over = child ? waitpid(child, status, WNOHANG) != 0 : job_is_interrupted;
+        is_over |= duration_ns && prof_monotonic_ns() - started_ns > duration_ns;
+        if (!is_over)
+            nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
+        /* Bounded, so that a busy mount cannot keep us here. */
+        for (int round = 0; round < 32 && (got = drain(recording)) > 0; round++)
+            continue;
+    }
+    return got < 0 ? (int)got : 0;
+}
+
+static int run(const struct arguments *arguments)
+{
+    static struct recording recording;
+    const char *mount = arguments->operands[0], *out = arguments->flags[FLAG_OUT];
+    const char *duration = arguments->flags[FLAG_DURATION];
+    char path[PATH_MAX], *end = NULL;
+    const double seconds = duration ? strtod(duration, &end) : 0;
+    int err, status = 0;
+
+    if (duration && (*end || !(seconds > 0 && seconds <= 1e6) || arguments->operand_count > 1))
+        return wrong_call(arguments->command,
+                          "--duration needs a number of seconds, and no command");
+    snprintf(path, sizeof(path), "%s/%s/trace", mount, arguments->flags[FLAG_CONTROL]);
+    recording.fd = open(path, O_RDONLY | O_CLOEXEC);
+    recording.out = recording.fd >= 0 && out ? fopen(out, "we") : stdout;
+    if (recording.fd < 0 || !recording.out) {
+        log_line(LOG_ERR, "%s: %s", recording.fd < 0 ? mount : out,
+                 recording.fd < 0 && errno == ENOENT ? "not the root of a measfs mount"
+                 : errno == EBUSY                    ? "it is being recorded already"
+                                                     : strerror(errno));
+        return STATUS_FAILED;
+    }
+    stop_on_signals();
+    log_line(LOG_INFO, "recording %s", mount);
+    err = record(&recording, arguments->operands + 1, (uint64_t)(seconds * 1e9), &status);
+    close(recording.fd);
+    if (out && fclose(recording.out) != 0 && !err)
+        err = -errno;
+    log_line(err ? LOG_ERR : LOG_INFO, "recorded %ju events, dropped %ju%s%s",
+             (uintmax_t)recording.events, (uintmax_t)recording.dropped,
+             err ? "; stopped early: " : "", err ? strerror(-err) : "");
+    if (status)
+        log_line(LOG_ERR, "%s failed", arguments->operands[1]);
+    return err || status ? STATUS_FAILED : STATUS_OK;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .operands = "MOUNT [-- COMMAND...]",
+    .summary = "capture a mount's operations as a trace",
+    .details =
+        "Writes the operations that reach MOUNT to standard output, with paths and sizes but no "
+        "data,\n"
+        "until COMMAND ends, --duration is over, or Ctrl-C. Use cache=none to see every read.",
+    .example = "measfs record /mnt --out untar.trace -- tar -C /mnt -xf linux.tar",
+    .flags = TAKES(FLAG_OUT) | TAKES(FLAG_DURATION) | TAKES(FLAG_CONTROL),
+    .min_operands = 1,
+    .max_operands = INT_MAX,
+    .run = run,
+};

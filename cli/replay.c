@@ -1,0 +1,96 @@
+/* measfs replay. */
+#include "workloads/trace/replay.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "fs/util/log.h"
+#include "prof/clock.h"
+#include "prof/units.h"
+#include "workloads/load/job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int report(const struct replay *replay, double seconds, bool as_json)
+{
+    json_t *counts = as_json ? json_object() : NULL;
+
+    for (enum trace_action action = 0; action < TRACE_ACTIONS; action++) {
+        if (as_json)
+            counts = json_with(counts, trace_action_name(action),
+                               json_integer((json_int_t)replay->counts[action]));
+        else if (replay->counts[action])
+            print_line("%-10s %ju", trace_action_name(action), (uintmax_t)replay->counts[action]);
+    }
+    if (as_json)
+        return print_json(
+            json_pack("{si sf so sI sI sI sI}", "schema", 1, "seconds", seconds, "operations",
+                      counts, "read_bytes", (json_int_t)replay->read_bytes, "written_bytes",
+                      (json_int_t)replay->written_bytes, "failed", (json_int_t)replay->failed,
+                      "dropped", (json_int_t)replay->dropped));
+    print_line("read %s and wrote %s in %s; failed: %ju", format_bytes(replay->read_bytes).text,
+               format_bytes(replay->written_bytes).text, format_ns((uint64_t)(seconds * 1e9)).text,
+               (uintmax_t)replay->failed);
+    return STATUS_OK;
+}
+
+static int play(struct replay *replay, const char *directory, const struct complaint *complaint,
+                double *seconds, struct error *error)
+{
+    uint64_t started_ns;
+    int err = access(directory, F_OK) == 0 ? 0 : replay_check(complaint);
+
+    if (err)
+        return err;
+    replay->dir_fd = open_made_directory(directory, error);
+    if (replay->dir_fd < 0)
+        return replay->dir_fd;
+    err = replay_prepare(replay, complaint);
+    started_ns = prof_monotonic_ns();
+    if (!err)
+        err = replay_run(replay, complaint);
+    *seconds = (double)(prof_monotonic_ns() - started_ns) / 1e9;
+    close(replay->dir_fd);
+    return err;
+}
+
+static int run(const struct arguments *arguments)
+{
+    const char *speed = arguments->flags[FLAG_SPEED] ? arguments->flags[FLAG_SPEED] : "full";
+    struct replay replay = {.keeps_pace = strcmp(speed, "recorded") == 0,
+                            .stop = &job_is_interrupted};
+    struct error error;
+    const struct complaint complaint = {arguments->operands[0], error.text, sizeof(error.text)};
+    double seconds = 0;
+    int err;
+
+    if (!replay.keeps_pace && strcmp(speed, "full") != 0)
+        return wrong_call(arguments->command, "--speed is full or recorded, not '%s'", speed);
+    err = play(&replay, arguments->operands[1], &complaint, &seconds, &error);
+    if (err)
+        return conclude(err, &error);
+    if (replay.dropped)
+        log_line(LOG_WARNING, "the recording had dropped %ju events", (uintmax_t)replay.dropped);
+    if (replay.failed)
+        log_line(LOG_ERR, "%s: line %ju was the first to fail: %s", complaint.file,
+                 (uintmax_t)replay.first_failed_line, strerror(-replay.first_error));
+    return report(&replay, seconds, arguments->flags[FLAG_JSON]) || replay.failed ? STATUS_FAILED
+                                                                                  : STATUS_OK;
+}
+
+const struct command replay_command = {
+    .name = "replay",
+    .operands = "TRACE DIRECTORY",
+    .summary = "play a trace or a fio iolog",
+    .details =
+        "Plays a trace from measfs record, or a fio iolog of version 2 or 3, in DIRECTORY. It "
+        "first\n"
+        "makes the files that the trace expects. It OVERWRITES and deletes what the trace does.",
+    .example = "measfs replay untar.trace /mnt/scratch --speed recorded",
+    .flags = TAKES(FLAG_SPEED) | TAKES(FLAG_JSON),
+    .min_operands = 2,
+    .max_operands = 2,
+    .run = run,
+};

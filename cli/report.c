@@ -1,0 +1,86 @@
+/* measfs report. */
+#include "cli/report.h"
+
+#include "cli/output.h"
+#include "fs/util/log.h"
+#include "workloads/report/publish.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int publish_results(const json_t *results, const char *directory, int dir_fd, bool as_json)
+{
+    int err = results_save(dir_fd, "results.csv", report_write_csv, results);
+
+    if (!err)
+        err = results_save(dir_fd, "report.html", report_write_html, results);
+    (as_json ? results_write_json : report_write_summary)(results, stdout);
+    fflush(stdout);
+    if (err)
+        log_line(LOG_ERR, "cannot write the report in %s: %s", directory, strerror(-err));
+    else
+        log_line(LOG_INFO, "the report is %s/report.html%s", directory,
+                 report_can_draw() ? ""
+                                   : "; for its charts, install gnuplot and run measfs report");
+    return err ? STATUS_FAILED : STATUS_OK;
+}
+
+static int export_charts(const json_t *results, const char *directory, int dir_fd)
+{
+    const int fd = mkdirat(dir_fd, "charts", ACCESSPERMS) == 0 || errno == EEXIST
+                       ? openat(dir_fd, "charts", O_PATH | O_DIRECTORY | O_CLOEXEC)
+                       : -1;
+    const int count = fd < 0 ? -errno : report_export_charts(results, fd);
+
+    if (fd >= 0)
+        close(fd);
+    if (count < 0)
+        log_line(LOG_ERR, "cannot export the charts with gnuplot: %s", strerror(-count));
+    else
+        log_line(LOG_INFO, "%d charts are in %s/charts, as SVG and PDF", count, directory);
+    return count < 0 ? STATUS_FAILED : STATUS_OK;
+}
+
+static int run(const struct arguments *arguments)
+{
+    const char *operand = arguments->operands[0], *directory = arguments->flags[FLAG_OUT];
+    char path[PATH_MAX];
+    struct error error;
+    struct stat attr;
+    json_t *results;
+    int dir_fd, status;
+
+    snprintf(path, sizeof(path), "%s%s", operand,
+             stat(operand, &attr) == 0 && S_ISDIR(attr.st_mode) ? "/" RESULTS_NAME : "");
+    results = results_load(&(struct complaint){path, error.text, sizeof(error.text)});
+    if (!results)
+        return conclude(-EINVAL, &error);
+    results_analyse(results);
+    directory = directory ? directory : dirname(path);
+    dir_fd = open_made_directory(directory, &error);
+    status = dir_fd < 0 ? conclude(dir_fd, &error)
+                        : publish_results(results, directory, dir_fd, arguments->flags[FLAG_JSON]);
+    if (status == STATUS_OK)
+        status = export_charts(results, directory, dir_fd);
+    if (dir_fd >= 0)
+        close(dir_fd);
+    json_decref(results);
+    return status;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .operands = "RESULTS",
+    .summary = "make an experiment's report again, and export its charts",
+    .details =
+        "Analyses RESULTS, a results.json or its directory, finished or not. Writes report.html,\n"
+        "results.csv and every chart as SVG and PDF beside it, or into --out.",
+    .example = "measfs report results/",
+    .flags = TAKES(FLAG_OUT) | TAKES(FLAG_JSON),
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

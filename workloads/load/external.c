@@ -1,0 +1,105 @@
+/* Workloads that the user brings: a command, a fio job file, a trace. */
+#include "workloads/load/worker.h"
+#include "workloads/process.h"
+#include "workloads/trace/replay.h"
+
+#include <jansson.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* A failure is -ECHILD: the program has said why on standard error. */
+static int run_program(struct worker *worker, const char *const *argv, int output_fd)
+{
+    const uint64_t began_ns = prof_monotonic_ns();
+    const pid_t child = process_start(&(struct process_setup){
+        .argv = argv, .directory = worker->directory, .output_fd = output_fd});
+    const int status = child < 0 ? child : process_wait(child, &job_is_interrupted);
+
+    meter_count(&worker->meter, began_ns, 0);
+    return status > 0 ? -ECHILD : status;
+}
+
+static int run_command(struct worker *worker)
+{
+    char variant[64];
+
+    snprintf(variant, sizeof(variant), "MEASFS_VARIANT=%s", worker->job->variant);
+    return run_program(
+        worker, (const char *[]){"env", variant, "sh", "-c", worker->job->argument, NULL}, 0);
+}
+
+static int prepare_fio(struct worker *worker)
+{
+    return run_program(
+        worker, (const char *[]){"env", "fio", "--create_only=1", worker->job->argument, NULL}, 0);
+}
+
+static double reported_mb_s(const json_t *report)
+{
+    const json_t *jobs = json_object_get(report, "jobs");
+    double bytes = 0;
+
+    for (size_t i = 0; i < 2 * json_array_size(jobs); i++)
+        bytes += json_number_value(json_object_get(
+            json_object_get(json_array_get(jobs, i / 2), i % 2 ? "write" : "read"), "bw_bytes"));
+    return bytes / 1e6;
+}
+
+static int run_fio(struct worker *worker)
+{
+    const int fd = memfd_create("fio", MFD_CLOEXEC);
+    int err = fd < 0 ? -errno
+                     : run_program(worker,
+                                   (const char *[]){"env", "fio", "--output-format=json",
+                                                    worker->job->argument, NULL},
+                                   fd);
+    char byte = 0;
+    off_t start = 0;
+    json_t *report;
+
+    /* Its notes come before the report. */
+    while (!err && pread(fd, &byte, 1, start) == 1 && byte != '{')
+        start++;
+    report = !err && lseek(fd, start, SEEK_SET) == start
+                 ? json_loadfd(fd, JSON_DISABLE_EOF_CHECK, NULL)
+                 : NULL;
+    worker->reported_mb_s = reported_mb_s(report);
+    json_decref(report);
+    if (fd >= 0)
+        close(fd);
+    return err || worker->reported_mb_s > 0 ? err : -ENODATA;
+}
+
+/* The plan has already checked the trace, and said what is wrong with it. */
+static int with_trace(struct worker *worker, bool prepares)
+{
+    char why[256];
+    const struct complaint complaint = {worker->job->argument, why, sizeof(why)};
+    struct replay replay = {
+        .dir_fd = worker->dir_fd, .meter = &worker->meter, .stop = &job_is_interrupted};
+    int err = prepares ? replay_prepare(&replay, &complaint) : replay_run(&replay, &complaint);
+
+    if (!err && replay.failed)
+        err = replay.first_error;
+    return err;
+}
+
+static int prepare_trace(struct worker *worker)
+{
+    return with_trace(worker, true);
+}
+
+static int run_trace(struct worker *worker)
+{
+    return with_trace(worker, false);
+}
+
+const struct workload external_workloads[] = {
+    {"command", "runs/s", .has_fixed_work = true, .is_buffered = true, .run = run_command},
+    {"fio", "MB/s", .has_fixed_work = true, .is_buffered = true, .prepare = prepare_fio,
+     .run = run_fio},
+    {"trace", "ops/s", .has_fixed_work = true, .is_buffered = true, .prepare = prepare_trace,
+     .run = run_trace},
+    {0},
+};

@@ -1,0 +1,183 @@
+#include "workloads/load/worker.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* A first guess at how long fixed work takes, for the meter's bins. */
+#define SHORT_RUN_NS (NS_PER_S / 20)
+
+atomic_bool job_is_interrupted;
+
+const struct workload *workload_named(const char *name)
+{
+    const struct workload *const tables[] = {micro_workloads, macro_workloads, external_workloads};
+
+    for (size_t i = 0; i < sizeof(tables) / sizeof(tables[0]); i++)
+        for (const struct workload *workload = tables[i]; workload->name; workload++)
+            if (strcmp(workload->name, name) == 0)
+                return workload;
+    return NULL;
+}
+
+struct file_name worker_file_name(const struct worker *worker, unsigned file)
+{
+    struct file_name name;
+
+    snprintf(name.text, sizeof(name.text), "%u.%u", worker->index, file);
+    return name;
+}
+
+uint64_t worker_file_id(const struct worker *worker, unsigned file)
+{
+    return (uint64_t)file * JOB_MAX_THREADS + worker->index;
+}
+
+int worker_open(const struct worker *worker, unsigned file, int flags)
+{
+    int fd = openat(worker->dir_fd, worker_file_name(worker, file).text,
+                    flags | O_CLOEXEC | (worker->job->is_direct ? O_DIRECT : 0), 0600);
+
+    return fd < 0 ? -errno : fd;
+}
+
+static size_t buffer_size(const struct job *job)
+{
+    return MAX(job->block, PATTERN_POOL_BYTES);
+}
+
+int worker_read(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size)
+{
+    worker->buffer.filled = 0;
+    for (const uint64_t end = offset + size; offset < end; offset += size) {
+        ssize_t got;
+
+        size = MIN(end - offset, buffer_size(worker->job));
+        got = pread(fd, worker->buffer.bytes, size, (off_t)offset);
+        if (got < 0)
+            return -errno;
+        if (got != (ssize_t)size || !pattern_matches(worker->pattern, worker->buffer.bytes,
+                                                     worker_file_id(worker, file), offset, size))
+            return JOB_WRONG_DATA;
+    }
+    return 0;
+}
+
+int worker_write(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size)
+{
+    for (const uint64_t end = offset + size; offset < end; offset += size) {
+        ssize_t written;
+
+        size = MIN(end - offset, buffer_size(worker->job));
+        pattern_fill(worker->pattern, &worker->buffer, worker_file_id(worker, file), offset, size);
+        written = pwrite(fd, worker->buffer.bytes, size, (off_t)offset);
+        if (written != (ssize_t)size)
+            return written < 0 ? -errno : -ENOSPC;
+        if (job_is_interrupted)
+            return -EINTR;
+    }
+    return 0;
+}
+
+int worker_make_file(struct worker *worker, unsigned file, uint64_t size, bool syncs)
+{
+    int fd = worker_open(worker, file, O_WRONLY | O_CREAT | O_EXCL);
+    int err = fd < 0 ? fd : worker_write(worker, fd, file, 0, size);
+
+    if (!err && syncs)
+        err = errno_unless(fsync(fd) == 0);
+    if (fd >= 0)
+        close(fd);
+    return err;
+}
+
+uint64_t worker_share(const struct worker *worker)
+{
+    const struct job *job = worker->job;
+
+    return MAX(job->size / job->threads / job->block, 1U) * job->block;
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+
+    worker->err = worker->task(worker);
+    return NULL;
+}
+
+/* `model` is what every worker starts as. */
+static int run_workers(const struct worker *model, struct worker *workers,
+                       struct job_outcome *outcome)
+{
+    const struct job *job = model->job;
+    unsigned started = 0;
+    int err = 0;
+
+    meter_start(&outcome->meter, job->workload->has_fixed_work ? SHORT_RUN_NS : job->duration_ns);
+    while (!err && started < job->threads) {
+        struct worker *worker = &workers[started];
+
+        *worker = *model;
+        worker->index = started;
+        worker->random = job->seed + started;
+        worker->meter = outcome->meter;
+        worker->buffer.bytes = aligned_alloc(PATTERN_PAGE, buffer_size(job));
+        err = worker->buffer.bytes ? -pthread_create(&worker->thread, NULL, work, worker) : -ENOMEM;
+        if (err)
+            free(worker->buffer.bytes);
+        else
+            started++;
+    }
+    for (unsigned i = 0; i < started; i++) {
+        pthread_join(workers[i].thread, NULL);
+        free(workers[i].buffer.bytes);
+        meter_merge(&outcome->meter, &workers[i].meter);
+        outcome->reported_mb_s += workers[i].reported_mb_s;
+        err = err ? err : workers[i].err;
+    }
+    outcome->seconds = (double)(prof_monotonic_ns() - outcome->meter.started_ns) / 1e9;
+    return job_is_interrupted ? -EINTR : err;
+}
+
+static int perform(const struct job *job, const char *directory, int (*task)(struct worker *),
+                   struct job_outcome *outcome)
+{
+    struct pattern *pattern = pattern_new(job->seed);
+    struct worker *workers = calloc(job->threads, sizeof(*workers));
+    int dir_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int err = errno_unless(dir_fd >= 0);
+
+    *outcome = (struct job_outcome){0};
+    if (!err && pattern && workers)
+        err = run_workers(&(struct worker){.job = job,
+                                           .pattern = pattern,
+                                           .directory = directory,
+                                           .dir_fd = dir_fd,
+                                           .task = task},
+                          workers, outcome);
+    else if (!err)
+        err = -ENOMEM;
+    if (dir_fd >= 0)
+        close(dir_fd);
+    free(workers);
+    free(pattern);
+    return err;
+}
+
+int job_prepare(const struct job *job, const char *directory)
+{
+    struct job buffered = *job;
+    struct job_outcome ignored;
+
+    buffered.is_direct = false;
+    return job->workload->prepare ? perform(&buffered, directory, job->workload->prepare, &ignored)
+                                  : 0;
+}
+
+int job_run(const struct job *job, const char *directory, struct job_outcome *outcome)
+{
+    return perform(job, directory, job->workload->run, outcome);
+}

@@ -1,0 +1,78 @@
+/* A workload with its parameters, run in a directory. Failures are negative errnos. */
+#pragma once
+
+#include "workloads/load/meter.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define JOB_MAX_THREADS     256
+#define JOB_MAX_QUEUE_DEPTH 256
+#define JOB_MAX_BLOCK_BYTES (UINT64_C(16) << 20)
+
+/* What a read that does not match the written data fails with. */
+#define JOB_WRONG_DATA (-EILSEQ)
+
+enum sync_policy {
+    SYNC_END,
+    SYNC_NONE,
+    SYNC_EACH,
+};
+
+/* The parameters that a workload takes notice of. */
+enum {
+    USES_BLOCK = 1,
+    USES_THREADS = 2,
+    USES_QUEUE = 4,
+    USES_SYNC = 8,
+    USES_SIZE = 16,
+};
+
+struct job;
+struct worker;
+
+struct workload {
+    const char *name;
+    const char *unit; /* more is better: MB/s, ops/s or runs/s */
+    unsigned uses;
+    uint64_t default_block;
+    uint64_t default_size;
+    bool has_fixed_work; /* it ends when that is done, not after a duration */
+    bool needs_cache;    /* it is about the page cache, and is never run without */
+    bool is_buffered;    /* it cannot be made to use O_DIRECT */
+
+    /* For each thread. The first may be NULL. */
+    int (*prepare)(struct worker *worker);
+    int (*run)(struct worker *worker);
+};
+
+struct job {
+    const struct workload *workload;
+    const char *argument; /* the path or command of an external workload */
+    const char *variant;
+    uint64_t block;
+    uint64_t size;
+    unsigned threads;
+    unsigned queue_depth;
+    enum sync_policy sync;
+    bool is_direct;
+    uint64_t duration_ns;
+    uint64_t seed;
+};
+
+struct job_outcome {
+    struct meter meter;
+    double seconds;       /* with any closing flush */
+    double reported_mb_s; /* by fio; else 0 */
+};
+
+/* Set by a signal handler: whatever runs stops soon, with -EINTR. */
+extern atomic_bool job_is_interrupted;
+
+/* NULL if there is none of that name. */
+const struct workload *workload_named(const char *name);
+
+/* Makes the files that the job expects to find. */
+int job_prepare(const struct job *job, const char *directory);
+int job_run(const struct job *job, const char *directory, struct job_outcome *outcome);

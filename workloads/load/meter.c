@@ -1,0 +1,65 @@
+#include "workloads/load/meter.h"
+
+#include "prof/clock.h"
+
+#include <sys/param.h>
+
+void meter_start(struct meter *meter, uint64_t expected_ns)
+{
+    *meter = (struct meter){.bin_ns = MAX(expected_ns / (METER_BINS - 4), 1000U)};
+    meter->started_ns = meter->ended_ns = prof_monotonic_ns();
+}
+
+static void add_bin(struct meter_bin *into, const struct meter_bin *from)
+{
+    into->operations += from->operations;
+    into->bytes += from->bytes;
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+        into->latencies[i] += from->latencies[i];
+}
+
+static void double_bins(struct meter *meter)
+{
+    for (size_t i = 1; i < METER_BINS; i++) {
+        add_bin(&meter->bins[i / 2], &meter->bins[i]);
+        meter->bins[i] = (struct meter_bin){0};
+    }
+    meter->bin_ns *= 2;
+}
+
+void meter_count(struct meter *meter, uint64_t began_ns, uint64_t bytes)
+{
+    struct histogram *latency = &meter->latency;
+    const uint64_t now = prof_monotonic_ns(), ns = now - began_ns;
+    struct meter_bin *bin;
+
+    while ((now - meter->started_ns) / meter->bin_ns >= METER_BINS)
+        double_bins(meter);
+    bin = &meter->bins[(now - meter->started_ns) / meter->bin_ns];
+    bin->operations++;
+    bin->bytes += bytes;
+    bin->latencies[histogram_bucket(ns)]++;
+
+    meter->ended_ns = now;
+    meter->bytes += bytes;
+    latency->min_ns = latency->count++ ? MIN(latency->min_ns, ns) : ns;
+    latency->max_ns = MAX(latency->max_ns, ns);
+    latency->sum_ns += ns;
+    latency->buckets[histogram_bucket(ns)]++;
+}
+
+void meter_merge(struct meter *into, struct meter *from)
+{
+    while (into->bin_ns != from->bin_ns)
+        double_bins(into->bin_ns < from->bin_ns ? into : from);
+    for (size_t i = 0; i < METER_BINS; i++)
+        add_bin(&into->bins[i], &from->bins[i]);
+    into->ended_ns = MAX(into->ended_ns, from->ended_ns);
+    into->bytes += from->bytes;
+    histogram_merge(&into->latency, &from->latency);
+}
+
+size_t meter_whole_bins(const struct meter *meter)
+{
+    return (meter->ended_ns - meter->started_ns) / meter->bin_ns;
+}

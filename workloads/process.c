@@ -1,0 +1,65 @@
+#include "workloads/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STOP_CHECK_MS 50
+
+/* Reports through `report_fd` why it could not, since that is closed by a successful exec. */
+static _Noreturn void become(const struct process_setup *setup, int report_fd)
+{
+    const int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int error;
+
+    if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 &&
+        dup2(setup->input_fd ? setup->input_fd : null_fd, STDIN_FILENO) >= 0 &&
+        dup2(setup->output_fd ? setup->output_fd : null_fd, STDOUT_FILENO) >= 0 &&
+        (!setup->error_fd || dup2(setup->error_fd, STDERR_FILENO) >= 0) &&
+        (!setup->directory || chdir(setup->directory) == 0))
+        execvp(setup->argv[0], (char *const *)setup->argv);
+    error = errno;
+    _exit(write(report_fd, &error, sizeof(error)) < 0 ? 126 : 127);
+}
+
+pid_t process_start(const struct process_setup *setup)
+{
+    int ends[2], error = 0;
+    pid_t child;
+
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return -errno;
+    child = fork();
+    if (child == 0)
+        become(setup, ends[1]);
+    error = child < 0 ? errno : 0;
+    close(ends[1]);
+    if (child > 0 && TEMP_FAILURE_RETRY(read(ends[0], &error, sizeof(error))) > 0)
+        process_wait(child, NULL);
+    close(ends[0]);
+    return error ? -error : child;
+}
+
+int process_wait(pid_t child, const atomic_bool *stop)
+{
+    struct pollfd ended = {.fd = stop ? (int)syscall(SYS_pidfd_open, child, 0) : -1,
+                           .events = POLLIN};
+    int status;
+
+    for (int signal = SIGTERM; ended.fd >= 0 && poll(&ended, 1, STOP_CHECK_MS) <= 0;) {
+        if (*stop) {
+            kill(-child, signal);
+            signal = SIGKILL;
+        }
+    }
+    if (ended.fd >= 0)
+        close(ended.fd);
+    if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return -errno;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}

@@ -1,0 +1,122 @@
+#include "workloads/report/canvas.h"
+
+#include "workloads/process.h"
+#include "workloads/report/publish.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define WIDTH           880.0
+#define TOP_MARGIN      36.0
+#define BOTTOM_MARGIN   56.0
+#define ROW_HEIGHT      30
+#define PIXELS_PER_INCH 96.0
+
+static int run_gnuplot(const char *flag, int input_fd, int output_fd)
+{
+    const pid_t child =
+        process_start(&(struct process_setup){.argv = (const char *[]){"gnuplot", flag, NULL},
+                                              .input_fd = input_fd,
+                                              .output_fd = output_fd});
+    const int status = child < 0 ? child : process_wait(child, NULL);
+
+    return status > 0 ? -EIO : status;
+}
+
+bool report_can_draw(void)
+{
+    return run_gnuplot("--version", 0, 0) == 0;
+}
+
+int chart_render(const struct chart *chart, const json_t *results, const json_t *group, bool is_pdf,
+                 int output_fd)
+{
+    const int fd = memfd_create("chart", MFD_CLOEXEC);
+    const struct canvas canvas = {fd < 0 ? NULL : fdopen(fd, "w+"), is_pdf};
+    int result;
+
+    if (!canvas.script)
+        return -errno;
+    result = chart->draw(&canvas, results, group);
+    if (result) {
+        rewind(canvas.script);
+        /* Without the user's own start-up file, every report looks the same. */
+        result = run_gnuplot("--default-settings", fd, output_fd);
+        result = result ? result : 1;
+    }
+    fclose(canvas.script);
+    return result;
+}
+
+void canvas_begin(const struct canvas *canvas, const char *title, size_t height, unsigned left,
+                  unsigned right)
+{
+    const double full = (double)height + TOP_MARGIN + BOTTOM_MARGIN;
+
+    fputs("set encoding utf8\n", canvas->script);
+    if (canvas->is_pdf)
+        fprintf(canvas->script, "set terminal pdfcairo noenhanced font 'sans,11' size %g,%g\n",
+                WIDTH / PIXELS_PER_INCH, full / PIXELS_PER_INCH);
+    else
+        fprintf(canvas->script,
+                "set terminal svg noenhanced font 'sans-serif,12' background 'white' size %g,%g "
+                "dynamic\n",
+                WIDTH, full);
+    fprintf(canvas->script,
+            "set lmargin at screen %g\nset rmargin at screen %g\nset tmargin at screen %g\nset "
+            "bmargin at screen %g\n"
+            "set border 3 lc '#555555'\nset tics nomirror out\nunset key\nset grid xtics lt 1 lc "
+            "'#e4e4e4'\n",
+            left / WIDTH, 1 - right / WIDTH, 1 - TOP_MARGIN / full, BOTTOM_MARGIN / full);
+    canvas_label(canvas, shortened(title, 100).text, "screen 0.01, screen %g font ',14'",
+                 1 - 15 / full);
+}
+
+void canvas_begin_rows(const struct canvas *canvas, const char *title, size_t rows, unsigned left,
+                       unsigned right)
+{
+    canvas_begin(canvas, title, rows * ROW_HEIGHT, left, right);
+    fprintf(canvas->script, "unset ytics\nset yrange [%g:-0.5]\n", (double)rows - 0.5);
+}
+
+void canvas_label(const struct canvas *canvas, const char *text, const char *format, ...)
+{
+    va_list args;
+
+    fputs("set label ", canvas->script);
+    put_text(canvas->script, TO_GNUPLOT, text);
+    fputs(" front at ", canvas->script);
+    va_start(args, format);
+    vfprintf(canvas->script, format, args);
+    va_end(args);
+    fputc('\n', canvas->script);
+}
+
+void canvas_row_labels(const struct canvas *canvas, size_t row, const char *left, const char *right)
+{
+    canvas_label(canvas, shortened(left, 46).text, "graph -0.02, first %zu right", row);
+    canvas_label(canvas, shortened(right, 50).text, "graph 1.02, first %zu left", row);
+}
+
+void canvas_line(const struct canvas *canvas, double x1, double y1, double x2, double y2,
+                 const char *style)
+{
+    fprintf(canvas->script, "set arrow from %e,%e to %e,%e nohead front %s\n", x1, y1, x2, y2,
+            style);
+}
+
+void canvas_box(const struct canvas *canvas, double x1, double y1, double x2, double y2,
+                const char *ink)
+{
+    fprintf(
+        canvas->script,
+        "set object rectangle from %e,%e to %e,%e back fc rgb %s fs solid border lc '#555555'\n",
+        x1, y1, x2, y2, ink);
+}
+
+void canvas_x_title(const struct canvas *canvas, const char *text)
+{
+    canvas_label(canvas, text, "graph 0.5, graph 0 center offset 0,-2.4");
+}

@@ -1,0 +1,53 @@
+/* Writing a gnuplot script, and having it drawn. Users' text gets in through canvas_label() alone.
+ */
+#pragma once
+
+#include "workloads/report/words.h"
+
+/* Apart in lightness too, so they can be told in grey and with colour blindness. */
+#define INK_DARK   "'#12355b'"
+#define INK_MIDDLE "'#d9730d'"
+#define INK_LIGHT  "'#b9dcf5'"
+#define INK_PALE   "'#f1f1f1'"
+
+struct canvas {
+    FILE *script;
+    bool is_pdf;
+};
+
+struct chart {
+    const char *name;
+    const char *caption;
+
+    /* `group` is one of a group's cells; NULL for a chart of all. False if there is nothing to
+     * show. */
+    bool (*draw)(const struct canvas *canvas, const json_t *results, const json_t *group);
+};
+
+/* The tables end with a NULL name. */
+extern const struct chart overview_charts[], group_charts[];
+
+/* Writes the picture to `output_fd`. Returns 1, 0 if there is nothing to show, or a negative errno.
+ */
+int chart_render(const struct chart *chart, const json_t *results, const json_t *group, bool is_pdf,
+                 int output_fd);
+
+/* Sizes are in pixels. The plot lies between the margins, under the title. */
+void canvas_begin(const struct canvas *canvas, const char *title, size_t height, unsigned left,
+                  unsigned right);
+
+/* A plot of `rows` rows, numbered downwards from 0. */
+void canvas_begin_rows(const struct canvas *canvas, const char *title, size_t rows, unsigned left,
+                       unsigned right);
+
+/* `format` gives the position and style, as after gnuplot's "at". */
+void canvas_label(const struct canvas *canvas, const char *text, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+void canvas_row_labels(const struct canvas *canvas, size_t row, const char *left,
+                       const char *right);
+void canvas_line(const struct canvas *canvas, double x1, double y1, double x2, double y2,
+                 const char *style);
+void canvas_box(const struct canvas *canvas, double x1, double y1, double x2, double y2,
+                const char *ink);
+void canvas_x_title(const struct canvas *canvas, const char *text);

@@ -1,0 +1,77 @@
+/* The ways into a trace and into its directory that preparing and playing share. */
+#include "workloads/load/pattern.h"
+#include "workloads/trace/replay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int trace_each_event(const struct complaint *complaint, event_visitor *visit, void *context,
+                     uint64_t *dropped)
+{
+    struct trace_event event;
+    struct trace trace;
+    struct stat attr;
+    FILE *in;
+    int result;
+
+    if (stat(complaint->file, &attr) == 0 && !S_ISREG(attr.st_mode))
+        return complain(complaint, "not a regular file, which a trace has to be to be read twice");
+    in = fopen(complaint->file, "re");
+    if (!in)
+        return complain(complaint, "%s", strerror(errno));
+    result = trace_begin(&trace, in, complaint);
+    while (result == 0 && (result = trace_next(&trace, &event)) > 0)
+        result = visit(context, &trace, &event);
+    *dropped += trace.dropped;
+    fclose(in);
+    return result;
+}
+
+int open_beneath(int dir_fd, const char *path, int flags, mode_t mode)
+{
+    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
+                           .mode = flags & O_CREAT ? mode : 0,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    const long fd = syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+
+    return fd < 0 ? -errno : (int)fd;
+}
+
+int open_parent(int dir_fd, const char *path, const char **name)
+{
+    const char *slash = strrchr(path, '/');
+    char parent[PATH_MAX] = ".";
+
+    *name = slash ? slash + 1 : path;
+    if (slash)
+        snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
+    return open_beneath(dir_fd, parent, O_PATH | O_DIRECTORY, 0);
+}
+
+int64_t transfer_range(int fd, bool writes, uint64_t offset, uint64_t length)
+{
+    /* Only one replay runs at a time. */
+    static uint64_t noise[PATTERN_POOL_BYTES / sizeof(uint64_t)],
+        sink[PATTERN_POOL_BYTES / sizeof(uint64_t)];
+    static uint64_t state;
+    uint64_t done = 0;
+
+    for (size_t i = state ? SIZE_MAX : 0; i < sizeof(noise) / sizeof(noise[0]); i++)
+        noise[i] = random_next(&state);
+    while (done < length) {
+        const size_t size = MIN(length - done, sizeof(noise));
+        const ssize_t result = writes ? pwrite(fd, noise, size, (off_t)(offset + done))
+                                      : pread(fd, sink, size, (off_t)(offset + done));
+
+        if (result <= 0)
+            return result ? -errno : (int64_t)done;
+        done += (uint64_t)result;
+    }
+    return (int64_t)done;
+}
