@@ -32,9 +32,9 @@ static int run(const struct arguments *arguments)
         return STATUS_FAILED;
     }
     snprintf(profile.name, sizeof(profile.name), "calibrated");
-    return print_json(json_with(
-        device_profile_json(&profile), "note",
-        json_string("read_ahead_bytes and the cache sizes are assumed; the rest is measured")));
+    return print_json(
+        json_with(device_profile_json(&profile), "note",
+                  json_string("the sizes in bytes are assumed; the rest is measured")));
 }
 
 const struct command calibrate_command = {

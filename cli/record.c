@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -70,6 +71,8 @@ static int record(struct recording *recording, char **command, uint64_t duration
     bool is_over = false;
 
     while (got >= 0 && !is_over) {
+        if (child && atomic_exchange(&job_is_interrupted, false))
+            kill(child, SIGTERM);
         is_over = child ? waitpid(child, status, WNOHANG) != 0 : job_is_interrupted;
         is_over |= duration_ns && prof_monotonic_ns() - started_ns > duration_ns;
         if (!is_over)
@@ -79,6 +82,13 @@ static int record(struct recording *recording, char **command, uint64_t duration
             continue;
     }
     return got < 0 ? (int)got : 0;
+}
+
+static bool is_on_same_filesystem(int fd, int other_fd)
+{
+    struct stat attr, other;
+
+    return fstat(fd, &attr) == 0 && fstat(other_fd, &other) == 0 && attr.st_dev == other.st_dev;
 }
 
 static int run(const struct arguments *arguments)
@@ -101,6 +111,11 @@ static int run(const struct arguments *arguments)
                  recording.fd < 0 && errno == ENOENT ? "not the root of a measfs mount"
                  : errno == EBUSY                    ? "it is being recorded already"
                                                      : strerror(errno));
+        return STATUS_FAILED;
+    }
+    if (is_on_same_filesystem(recording.fd, fileno(recording.out))) {
+        log_line(LOG_ERR,
+                 "the trace cannot be written into the mount, where it would record itself");
         return STATUS_FAILED;
     }
     stop_on_signals();

@@ -53,7 +53,11 @@ static int report(const struct evidence *evidence, const struct device_profile *
     printf("A prediction for %s%s%s%s, not a measurement.\n\n",
            device ? "the modelled " : "the same device", device ? device->name : "",
            cipher ? " with " : "", cipher ? cipher : "");
-    print_verdict(&predicted, device ? device->name : NULL, stdout);
+    print_verdict(&predicted,
+                  device                           ? device->name
+                  : evidence_is_modelled(evidence) ? "device"
+                                                   : NULL,
+                  stdout);
     putchar('\n');
     print_throughput("as run", &measured.mount);
     print_throughput("predicted", &predicted.mount);

@@ -232,7 +232,7 @@ static void finish_span(struct prof_shard *shard, struct prof_span *span, bool r
     uint64_t ns[PROF_LAYERS];
 
     prof_time_so_far(ns);
-    span->tallies[TALLY_INSIDE_NS] = ns[PROF_TOTAL];
+    span->tallies[TALLY_INSIDE_NS] = ns[PROF_TOTAL] - ns[PROF_FUSE];
     if (replied && shard->recorder->is_calibrated) {
         ns[PROF_TOTAL] -= ns[PROF_FUSE];
         ns[PROF_FUSE] =
@@ -276,8 +276,8 @@ double prof_measure_probe(void)
 
         for (unsigned i = 0; i < REQUESTS; i++) {
             prof_begin(shard, &read, prof_ticks());
-            prof_leave_backing(prof_enter_backing());
-            prof_leave(PROF_CRYPTO, prof_enter());
+            prof_leave_sampled(PROF_BACKING, prof_enter_sampled());
+            prof_leave_sampled(PROF_CRYPTO, prof_enter_sampled());
             prof_leave(PROF_FUSE, prof_replying());
             prof_end();
         }

@@ -30,8 +30,11 @@ void prof_cpu_sample_begin(void)
     cpu_before_ns = thread_cpu_ns();
 }
 
-void prof_cpu_sample_end(void)
+void prof_cpu_sample_end(enum prof_layer layer)
 {
-    prof_span.tallies[TALLY_SAMPLED_CPU_NS] += thread_cpu_ns() - cpu_before_ns;
-    prof_span.tallies[TALLY_SAMPLED_SLEEPS] += thread_sleeps() != sleeps_before;
+    const bool is_crypto = layer == PROF_CRYPTO;
+
+    prof_span.tallies[is_crypto ? TALLY_SAMPLED_CRYPTO_NS : TALLY_SAMPLED_CPU_NS] +=
+        thread_cpu_ns() - cpu_before_ns;
+    prof_span.tallies[TALLY_SAMPLED_SLEEPS] += !is_crypto && thread_sleeps() != sleeps_before;
 }

@@ -22,7 +22,7 @@ struct prof_request {
 
 /* Sums that explain the layers' times. docs/verdict.md says how they are used. */
 enum prof_tally {
-    TALLY_INSIDE_NS,      /* from the start of receiving to the end of replying */
+    TALLY_INSIDE_NS,      /* between receiving and replying */
     TALLY_ACTIVE_NS,      /* wall time, counted once for the mount */
     TALLY_FLOW_ACTIVE_NS, /* once for each flow */
     TALLY_CALLER_NS,      /* once for each caller */
@@ -33,7 +33,8 @@ enum prof_tally {
     TALLY_EXTRA_NS, /* work that only the encrypted format needs, crypto aside */
     TALLY_EXTRA_READS,
     TALLY_SAMPLED_WEIGHT, /* see prof_weight() */
-    TALLY_SAMPLED_CPU_NS,
+    TALLY_SAMPLED_CPU_NS, /* in the backing layer */
+    TALLY_SAMPLED_CRYPTO_NS,
     TALLY_SAMPLED_SLEEPS,
     TALLY_MODEL_TRANSFERS,
     TALLY_MODEL_LATE, /* transfers for which the store below took longer than the model */
@@ -48,7 +49,7 @@ enum prof_tally {
 struct prof_span {
     bool open;
     bool failed;
-    bool samples_cpu; /* of its backing calls */
+    bool samples_cpu; /* of its backing calls and crypto */
     bool in_extra;
     struct prof_request request;
     unsigned entered; /* one bit per layer */
@@ -79,21 +80,22 @@ static inline void prof_leave(enum prof_layer layer, uint64_t entered_at)
 
 /* Only in a request that samples CPU time: adds what this thread uses between the two calls. */
 void prof_cpu_sample_begin(void);
-void prof_cpu_sample_end(void);
+void prof_cpu_sample_end(enum prof_layer layer);
 
-/* As the two above for the backing layer, where working has to be told from waiting. */
-static inline uint64_t prof_enter_backing(void)
+/* As prof_enter() and prof_leave(), where working has to be told from waiting or being preempted.
+ */
+static inline uint64_t prof_enter_sampled(void)
 {
     if (prof_span.samples_cpu)
         prof_cpu_sample_begin();
     return prof_enter();
 }
 
-static inline void prof_leave_backing(uint64_t entered_at)
+static inline void prof_leave_sampled(enum prof_layer layer, uint64_t entered_at)
 {
-    prof_leave(PROF_BACKING, entered_at);
+    prof_leave(layer, entered_at);
     if (prof_span.samples_cpu)
-        prof_cpu_sample_end();
+        prof_cpu_sample_end(layer);
 }
 
 /* Starts work that a plain file would not need, for prof_end_extra(). These may nest. */

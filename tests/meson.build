@@ -1,9 +1,9 @@
 if get_option('fuzzers')
-  foreach name : ['header', 'keystore', 'options']
+  foreach name : ['header', 'keystore', 'options', 'plan', 'trace']
     executable(
       'fuzz_' + name,
       'fuzz' / name + '.c',
-      dependencies: filesystem,
+      dependencies: [filesystem, workloads],
       link_args: '-fsanitize=fuzzer',
     )
   endforeach
@@ -14,8 +14,11 @@ if not cmocka.found()
   subdir_done()
 endif
 
-foreach name : ['block', 'header', 'keystore', 'model', 'options', 'prof', 'range_lock', 'text', 'verdict']
-  executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, cmocka])
+foreach name : [
+  'block', 'experiment', 'header', 'keystore', 'model', 'options', 'prof', 'range_lock', 'text',
+  'verdict',
+]
+  executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, workloads, cmocka])
 endforeach
 
 # The daemon, with faults.c between it and these calls.

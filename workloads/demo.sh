@@ -1,5 +1,6 @@
 #!/bin/bash
 # Mounts a scratch directory, uses a plain and an encrypted file, and prints the statistics.
+# Then runs a short experiment, whose report it leaves in the build directory.
 # usage: demo.sh BUILD_DIRECTORY
 set -euo pipefail
 
@@ -29,4 +30,8 @@ show 'yes "attack at dawn" | head -c 64M | tee mnt/plain > mnt/secret/file || tr
 show 'cmp mnt/plain mnt/secret/file && head -qn1 mnt/plain mnt/secret/file'
 show 'grep -c attack data/plain data/secret/file'
 show 'measfs status -r mnt'
-show 'cat mnt/.measfs/stats'
+show 'head -n 64 mnt/.measfs/stats'
+show 'fusermount3 -u mnt'
+
+rm -rf "$build/demo"
+show "measfs bench hdd-vs-nvme --runs 8 --duration 0.5 --out $(printf %q "$build/demo")"

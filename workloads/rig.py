@@ -5,7 +5,7 @@ import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 Json = dict[str, Any]
 
@@ -15,6 +15,12 @@ BLKIO = Path("/sys/fs/cgroup/blkio")
 
 def run(*command: object) -> str:
     return subprocess.check_output([str(word) for word in command], text=True, timeout=300)
+
+
+def print_table(head: list[str], rows: Iterable[list[object]]) -> None:
+    print("\n| " + " | ".join(head) + " |\n" + "|---" * len(head) + "|")
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
 @dataclass
@@ -42,7 +48,8 @@ class Rig:
             directory.mkdir(exist_ok=True)
         command = [self.build / "mount.measfs", source, path, "-f", "-o", options]
         environment = {**os.environ, "XDG_DATA_HOME": str(self.scratch / "home")}
-        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as daemon:
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE,
+                              text=True) as daemon:
             try:
                 greeting = daemon.stderr.readline() if daemon.stderr else ""
                 assert "mounted" in greeting, greeting
@@ -56,9 +63,11 @@ class Rig:
     @contextlib.contextmanager
     def throttled_loop(self) -> Iterator[Path]:
         """ext4 on a loop device that the kernel slows down for this process and its children."""
-        image, path, group = self.scratch / "image", self.scratch / "loop", BLKIO / self.scratch.name
+        image, path = self.scratch / "image", self.scratch / "loop"
+        group = BLKIO / self.scratch.name
         home = next(BLKIO / line.split(":")[2].lstrip("/")
-                    for line in Path("/proc/self/cgroup").read_text().splitlines() if ":blkio:" in line)
+                    for line in Path("/proc/self/cgroup").read_text().splitlines()
+                    if ":blkio:" in line)
         with contextlib.ExitStack() as undo:
             run("truncate", "-s", "3G", image)
             undo.callback(image.unlink)

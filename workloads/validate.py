@@ -11,9 +11,10 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Iterator
 
-from rig import Json, Mount, Rig, evict, fio, run
+from check_bench import experiments
+from rig import Json, Mount, Rig, evict, fio, print_table, run
 
 MIB = 1 << 20
 TARGETS = ["tmpfs", "loop", "hdd", "sata-ssd", "nvme"]
@@ -21,12 +22,6 @@ MODES = {"cached": "cache=auto", "direct": "cache=none,backing_direct"}
 PATTERNS = {"read": "1m", "write": "1m", "randread": "4k", "randwrite": "4k"}
 CIPHERS = ["gcm", "xts"]
 FILE_BYTES = 64 * MIB
-
-
-def print_table(head: list[str], rows: Iterable[list[object]]) -> None:
-    print("\n| " + " | ".join(head) + " |\n" + "|---" * len(head) + "|")
-    for row in rows:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
 def lay_out(directory: Path, files: int = 1) -> None:
@@ -46,9 +41,9 @@ def layers(rig: Rig) -> None:
             ratios.append(total["sum_ns"] / total["count"] / seen - 1)
         return [transport, pattern, block, threads, *(f"{ratio:+.1%}" for ratio in sorted(ratios))]
 
+    cases = itertools.product(["kernel", "calibrated"], ["read", "write"], ["4k", "128k"], [1, 4])
     print_table(["transport", "operation", "size", "threads", "lowest", "median", "highest"],
-                itertools.starmap(row, itertools.product(["kernel", "calibrated"], ["read", "write"],
-                                                         ["4k", "128k"], [1, 4])))
+                itertools.starmap(row, cases))
 
 
 @dataclass
@@ -78,7 +73,7 @@ def throughput(mount: Mount, target: str, variant: str, pattern: str, threads: i
     elif "read" in pattern and is_cached and target == "loop":
         limits = {"runtime": "600ms"}
     return fio(mount.path / variant, pattern, PATTERNS[pattern], size=FILE_BYTES, numjobs=threads,
-               end_fsync=int("write" in pattern), **limits).bytes_per_s
+               direct=int(not is_cached), end_fsync=int("write" in pattern), **limits).bytes_per_s
 
 
 def measure_cell(mount: Mount, target: str, pattern: str, threads: int, pairs: int) -> Cell:
@@ -93,7 +88,8 @@ def measure_cell(mount: Mount, target: str, pattern: str, threads: int, pairs: i
                 [snapshot["verdict"] for snapshot in snapshots], snapshots[-1])
 
 
-def measure_cells(rig: Rig, targets: list[str], pairs: int) -> Iterator[tuple[tuple[str, ...], Cell]]:
+def measure_cells(rig: Rig, targets: list[str],
+                  pairs: int) -> Iterator[tuple[tuple[str, ...], Cell]]:
     for target, cipher in itertools.product(targets, CIPHERS):
         with contextlib.ExitStack() as stack:
             place = stack.enter_context(rig.throttled_loop()) if target == "loop" else rig.scratch
@@ -109,14 +105,15 @@ def measure_cells(rig: Rig, targets: list[str], pairs: int) -> Iterator[tuple[tu
 
 
 def summarize(what: str, errors: list[float]) -> None:
-    print(f"\n{what}: {len(errors)} cases, median error {100 * statistics.median(errors):.1f} points, "
+    print(f"\n{what}: {len(errors)} cases, median error {100 * statistics.median(errors):.1f}, "
           f"worst {100 * max(errors):.1f}, {sum(error > 0.1 for error in errors)} over 10.")
 
 
 def predict(rig: Rig, snapshot: Json, *flags: str) -> float:
     path = rig.scratch / "stats.json"
     path.write_text(json.dumps(snapshot))
-    return json.loads(run(rig.build / "measfs", "whatif", path, "--json", *flags))["verdict"]["cost"]
+    return json.loads(run(rig.build / "measfs", "whatif", path, "--json",
+                          *flags))["verdict"]["cost"]
 
 
 def verdicts(rig: Rig, targets: list[str], pairs: int, keep: Path | None) -> None:
@@ -135,8 +132,9 @@ def verdicts(rig: Rig, targets: list[str], pairs: int, keep: Path | None) -> Non
 
     cases = [key[1:] for key in cells if key[0] == targets[0]]
     head = ["cipher", "mode", "pattern", "threads"]
-    print_table(head + targets, ([*case, *(entry(cells[(target, *case)], cells[(target, *case)].predicted)
-                                           for target in targets)] for case in cases))
+    print_table(head + targets, ([*case, *(entry(cell, cell.predicted)
+                                           for key, cell in cells.items() if key[1:] == case)]
+                                 for case in cases))
     summarize("Verdict", [abs(cell.predicted - cell.measured) for cell in cells.values()])
     false = [key for key, cell in cells.items() if cell.measured >= 0.1
              and any(verdict["crypto"] == "hidden" for verdict in cell.verdicts)]
@@ -158,13 +156,13 @@ def verdicts(rig: Rig, targets: list[str], pairs: int, keep: Path | None) -> Non
                     f"aes-256-{key[1]}") - cell.measured) for key, cell in cells.items()])
 
 
-def device_figures(directory: Path, **options: object) -> list[float]:
+def device_figures(directory: Path) -> list[float]:
     """Sequential MB/s, then random IOPS with 1 and with 4 threads; each for reads, then writes."""
     figures = []
     for prefix, block, threads in (("", "1m", 1), ("rand", "4k", 1), ("rand", "4k", 4)):
         for direction in ("read", "write"):
             outcome = fio(directory, prefix + direction, block, size=FILE_BYTES, numjobs=threads,
-                          time_based=1, runtime=2, ramp_time="500ms", **options)
+                          time_based=1, runtime=2, ramp_time="500ms", direct=1)
             figures.append(outcome.iops if prefix else outcome.bytes_per_s / 1e6)
     return figures
 
@@ -182,7 +180,8 @@ def devices(rig: Rig) -> None:
         rows = {"throttled loop device": through_measfs(loop / "source", "none")}
     rows["its calibrated model"] = through_measfs(rig.scratch / "source", profile)
     rows.update({name: through_measfs(rig.scratch / "source", name) for name in TARGETS[2:]})
-    print_table(["device", "read MB/s", "write MB/s", "read IOPS", "write IOPS", "read IOPS, 4 threads",
+    print_table(["device", "read MB/s", "write MB/s", "read IOPS", "write IOPS",
+                 "read IOPS, 4 threads",
                  "write IOPS, 4 threads"],
                 ([name, *(f"{figure:,.0f}" for figure in rows[name])] for name in rows))
 
@@ -200,15 +199,16 @@ def probe(rig: Rig, pairs: int = 60) -> None:
                                     time_based=1, runtime="400ms").iops
         costs.append(1 - iops["on"] / iops["off"])
     halfwidth = 2 * statistics.stdev(costs) / len(costs) ** 0.5
-    print(f"\nProfiling costs {statistics.mean(costs):.1%} ±{halfwidth:.1%} (95%) over {pairs} pairs; "
+    print(f"\nProfiling costs {statistics.mean(costs):.1%} ±{halfwidth:.1%} (95%), {pairs} pairs; "
           f"median {statistics.median(costs):.1%}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("check", choices=["layers", "verdict", "devices", "probe"])
-    parser.add_argument("--target", action="append", choices=TARGETS, help="for verdict; default all")
+    parser.add_argument("check", choices=["layers", "verdict", "devices", "probe", "bench"])
+    parser.add_argument("--target", action="append", choices=TARGETS,
+                        help="for verdict; default all")
     parser.add_argument("--pairs", type=int, default=3, help="plain and encrypted runs per case")
     parser.add_argument("--keep", type=Path, help="a directory for each case's stats.json")
     arguments = parser.parse_args()
@@ -217,7 +217,8 @@ def main() -> None:
         if arguments.check == "verdict":
             verdicts(rig, arguments.target or TARGETS, arguments.pairs, arguments.keep)
         else:
-            {"layers": layers, "devices": devices, "probe": probe}[arguments.check](rig)
+            checks = {"layers": layers, "devices": devices, "probe": probe, "bench": experiments}
+            checks[arguments.check](rig)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 /* Evaluates a system call as backing time, and gives its result or its negative errno. */
-#define TIMED(call) (call_started = prof_enter_backing(), finish_call(call))
+#define TIMED(call) (call_started = prof_enter_sampled(), finish_call(call))
 
 static _Thread_local uint64_t call_started;
 
@@ -33,7 +33,7 @@ static int64_t finish_call(int64_t result)
 {
     if (result < 0)
         result = -errno;
-    prof_leave_backing(call_started);
+    prof_leave_sampled(PROF_BACKING, call_started);
     return result;
 }
 

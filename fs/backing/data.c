@@ -71,14 +71,14 @@ void backing_file_close(struct backing_file *file)
 
 static void run(const struct backing_file *file, struct transfer *batch, size_t count)
 {
-    uint64_t started = prof_enter_backing();
+    uint64_t started = prof_enter_sampled();
     uint64_t gate_entered = file->is_bookkeeping ? 0 : gate_enter();
     bool has_read = false;
 
     engine->run(batch, count);
     if (gate_entered)
         gate_hold(batch, count, file->direct_fd, gate_entered);
-    prof_leave_backing(started);
+    prof_leave_sampled(PROF_BACKING, started);
     for (size_t i = 0; i < count; i++) {
         if (batch[i].result > 0 && !file->is_bookkeeping) {
             prof_span.backing_bytes += (uint64_t)batch[i].result;

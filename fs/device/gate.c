@@ -95,7 +95,7 @@ void gate_hold(const struct transfer *batch, size_t count, int direct_fd, uint64
     deadline_ns = entered_ns + (uint64_t)((done_at - entered) * 1e9);
     now_ns = prof_monotonic_ns();
     wait_until(deadline_ns, now_ns);
-    waited_ns = deadline_ns > now_ns ? prof_monotonic_ns() - now_ns : 0;
+    waited_ns = deadline_ns - MIN(deadline_ns, now_ns);
 
     /* What the model serves from a cache may take as long as copying it does. */
     if (deadline_ns > entered_ns) {

@@ -60,9 +60,14 @@ static struct model_mark fetch(struct model *model, uint64_t file, uint64_t from
                           (is_streaming ? 0 : model->profile.read_latency_us / 1e6);
     const double busy = fmax((access + moving) / model->profile.channels, moving);
     double *channel = first_free_channel(model);
+    const double found_at = fmax(now, *channel) + access;
 
-    model->bus_free_at = fmax(fmax(now, *channel) + access, model->bus_free_at) + moving;
-    *channel = model->bus_free_at;
+    /* Bandwidth that is a quota, and not a wire, can be saved up for a burst. */
+    model->bus_free_at =
+        fmax(found_at - device_transfer_s(&model->profile, false, model->profile.burst_bytes),
+             model->bus_free_at) +
+        moving;
+    *channel = fmax(model->bus_free_at, found_at);
     /* Reads go first, and the write cache empties that much later. */
     if (model->writes_done_at > now)
         model->writes_done_at += busy;
@@ -125,13 +130,16 @@ static double write_cost(struct model *model, struct model_stream *stream, uint6
 {
     const struct device_profile *profile = &model->profile;
     const bool continues = from >= stream->write_start && from <= stream->write_next &&
-                           from + PAGE >= stream->write_next && stream->write_next;
+                           from + 4 * PAGE >= stream->write_next && stream->write_next;
     double moving, access;
 
-    if (continues)
-        from = MIN(stream->write_next, to);
-    else
+    /* The few pages that it shares with the last write are still in the cache. */
+    if (continues) {
+        from = stream->write_next;
+        to = MAX(to, from);
+    } else {
         stream->write_start = from;
+    }
     stream->write_next = to;
     moving = device_transfer_s(profile, true, (double)(to - from));
     access = position(model, &model->write_head, stream->file, from, to);
@@ -151,9 +159,10 @@ static void model_write(struct model *model, struct model_stream *stream, uint64
 
     /* A disk's link is much faster than its platter; for flash the link is the limit. */
     if (is_direct)
-        handed_over_at +=
-            profile->write_latency_us / 1e6 +
-            (profile->rpm > 0 ? 0 : device_transfer_s(profile, true, (double)(to - from)));
+        handed_over_at += profile->write_latency_us / 1e6 +
+                          (profile->rpm > 0 || profile->burst_bytes > 0
+                               ? 0
+                               : device_transfer_s(profile, true, (double)(to - from)));
     answer->busy = write_cost(model, stream, from, to);
     model->writes_done_at = fmax(model->writes_done_at, now) + answer->busy;
     model->needs_flush = true;

@@ -117,7 +117,8 @@ int profiler_calibrate(struct profiler *profiler, const struct options *options,
         log_line(LOG_WARNING, "cannot calibrate the round trip: %s", strerror(-err));
     if (kernel && !calibration_was_sampled(profiler->calibration)) {
         snprintf(profiler->transport_note, sizeof(profiler->transport_note),
-                 "this kernel traces requests before they have their ids");
+                 err ? "its samples could not be checked"
+                     : "this kernel traces requests before they have their ids");
         kernel = NULL;
     }
     profiler->has_transport_note = !kernel;

@@ -57,11 +57,16 @@ static int decode(const struct content *content, uint64_t block, const uint8_t *
     return 0;
 }
 
+static uint64_t begin_crypto(const struct content *content)
+{
+    return content->key ? prof_enter_sampled() : 0;
+}
+
 static void charge_crypto(const struct content *content, uint64_t started, size_t bytes)
 {
     if (!content->key)
         return;
-    prof_leave(PROF_CRYPTO, started);
+    prof_leave_sampled(PROF_CRYPTO, started);
     prof_span.tallies[format_of(content) == FORMAT_GCM ? TALLY_GCM_BYTES : TALLY_XTS_BYTES] +=
         bytes;
 }
@@ -94,7 +99,7 @@ ssize_t blocks_read(const struct content *content, uint8_t *into, size_t length,
     if (got != (ssize_t)span)
         return got < 0 ? got : -EBADMSG;
 
-    started = prof_enter();
+    started = begin_crypto(content);
     for (uint64_t block = first; !err && done < length; block++) {
         size_t whole = block_length(size, block);
         size_t skip = (offset + done) % BLOCK_BYTES;
@@ -151,8 +156,8 @@ static int load_edge(struct rewrite *rewrite, uint64_t block)
         return 0;
     }
 
-    /* With O_DIRECT a plain file has to read its edges too. */
-    started = content->file->direct_fd < 0 ? prof_begin_extra() : 0;
+    /* With O_DIRECT a plain file reads the same page as XTS does. */
+    started = content->file->direct_fd < 0 || format == FORMAT_GCM ? prof_begin_extra() : 0;
     got = backing_read(content->file, edge->stored, edge->stored_length, offset);
     prof_end_extra(started);
     if (got < 0 || (keeps_content && got != (ssize_t)edge->stored_length))
@@ -160,7 +165,7 @@ static int load_edge(struct rewrite *rewrite, uint64_t block)
     edge->stored_length = (size_t)got;
     if (!keeps_content)
         return 0;
-    started = prof_enter();
+    started = begin_crypto(content);
     err = decode(content, block, edge->stored, old_length, edge->content);
     charge_crypto(content, started, 0);
     return err;
@@ -193,7 +198,7 @@ static void merge_block(const struct rewrite *rewrite, uint64_t block, uint8_t *
 static int encode_blocks(const struct rewrite *rewrite)
 {
     const struct content *content = rewrite->content;
-    uint64_t started = prof_enter();
+    uint64_t started = begin_crypto(content);
     uint8_t merged[BLOCK_BYTES];
     size_t done = 0;
     int err = 0;

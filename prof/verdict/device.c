@@ -71,6 +71,7 @@ static const struct field fields[] = {
     FIELD(write_cache_bytes, 0, 1e12, true),
     FIELD(host_cache_bytes, 0, 1e12, true),
     FIELD(flush_us, 0, 1e7, true),
+    FIELD(burst_bytes, 0, 1e12, true),
     {0},
 };
 

@@ -23,6 +23,7 @@ struct device_profile {
     double write_cache_bytes;
     double host_cache_bytes;
     double flush_us;
+    double burst_bytes;
 };
 
 /* Takes a built-in name, or the path of a JSON file. Returns 0, or a negative errno and `why`. */

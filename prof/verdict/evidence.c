@@ -19,31 +19,19 @@
     }
 
 static const struct field flow_fields[] = {
-    FLOW_FIELD(requests),
-    FLOW_FIELD(transfers),
-    FLOW_FIELD(sequential),
-    FLOW_FIELD(syncs),
-    FLOW_FIELD(bytes),
-    FLOW_FIELD(backing_bytes),
-    FLOW_FIELD(gcm_bytes),
-    FLOW_FIELD(xts_bytes),
-    FLOW_FIELD(extra_reads),
-    FLOW_FIELD(active_s),
-    FLOW_FIELD(callers_s),
-    FLOW_FIELD(files_s),
-    FLOW_FIELD(inside_s),
-    FLOW_FIELD(fuse_s),
-    FLOW_FIELD(crypto_s),
-    FLOW_FIELD(backing_s),
-    FLOW_FIELD(daemon_s),
-    FLOW_FIELD(extra_s),
-    FLOW_FIELD(wait_s),
-    FLOW_FIELD(sync_wait_s),
-    FLOW_FIELD(stall_s),
-    FLOW_FIELD(extra_wait_s),
-    FLOW_FIELD(busy_s),
-    FLOW_FIELD(extra_busy_s),
-    {0},
+    FLOW_FIELD(requests),     FLOW_FIELD(transfers),
+    FLOW_FIELD(sequential),   FLOW_FIELD(syncs),
+    FLOW_FIELD(bytes),        FLOW_FIELD(backing_bytes),
+    FLOW_FIELD(gcm_bytes),    FLOW_FIELD(xts_bytes),
+    FLOW_FIELD(extra_reads),  FLOW_FIELD(active_s),
+    FLOW_FIELD(callers_s),    FLOW_FIELD(files_s),
+    FLOW_FIELD(inside_s),     FLOW_FIELD(fuse_s),
+    FLOW_FIELD(crypto_s),     FLOW_FIELD(backing_s),
+    FLOW_FIELD(daemon_s),     FLOW_FIELD(extra_s),
+    FLOW_FIELD(preempted_s),  FLOW_FIELD(wait_s),
+    FLOW_FIELD(sync_wait_s),  FLOW_FIELD(stall_s),
+    FLOW_FIELD(extra_wait_s), FLOW_FIELD(busy_s),
+    FLOW_FIELD(extra_busy_s), {0},
 };
 
 static const struct field mount_fields[] = {
@@ -67,21 +55,26 @@ static double seconds(uint64_t ns)
     return (double)ns / 1e9;
 }
 
+/* From the requests that sampled their CPU time, of which there are some, to all. */
+static double scaled_up_s(const struct prof_op_stats *op, enum prof_tally tally)
+{
+    return seconds(op->tallies[tally]) *
+           (double)prof_weight(op->layers[PROF_TOTAL].count, op->bytes) /
+           (double)op->tallies[TALLY_SAMPLED_WEIGHT];
+}
+
 /* Waiting is exact wall time less sampled CPU time: it comes in rare, long stretches, and work does
  * not. */
 static double waiting_s(const struct prof_snapshot *snapshot, const struct prof_op_stats *op)
 {
     const uint64_t *tallies = op->tallies;
-    const double weight = (double)prof_weight(op->layers[PROF_TOTAL].count, op->bytes);
 
     if (snapshot->setup.is_modelled)
         return seconds(tallies[TALLY_MODEL_WAIT_NS]);
     if (!tallies[TALLY_SAMPLED_WEIGHT] ||
         (!tallies[TALLY_SAMPLED_SLEEPS] && !snapshot->device_read_bytes))
         return 0;
-    return fmax(seconds(op->layers[PROF_BACKING].sum_ns) -
-                    seconds(tallies[TALLY_SAMPLED_CPU_NS]) * weight /
-                        (double)tallies[TALLY_SAMPLED_WEIGHT],
+    return fmax(seconds(op->layers[PROF_BACKING].sum_ns) - scaled_up_s(op, TALLY_SAMPLED_CPU_NS),
                 0);
 }
 
@@ -131,6 +124,8 @@ static void gather_flow(const struct prof_snapshot *snapshot, enum prof_flow whi
     for (unsigned op = 0; op < PROF_OPS; op++)
         if (prof_flow_of(op) == which)
             flow->wait_s += waiting_s(snapshot, &snapshot->ops[op]);
+    if (which != FLOW_OTHER && data->tallies[TALLY_SAMPLED_CRYPTO_NS])
+        flow->preempted_s = fmax(flow->crypto_s - scaled_up_s(data, TALLY_SAMPLED_CRYPTO_NS), 0);
     if (which == FLOW_WRITE) {
         flow->syncs = (double)snapshot->ops[FUSE_FSYNC].layers[PROF_TOTAL].count;
         flow->sync_wait_s = waiting_s(snapshot, &snapshot->ops[FUSE_FSYNC]);

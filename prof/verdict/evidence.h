@@ -28,6 +28,7 @@ struct flow {
     double backing_s;
     double daemon_s;
     double extra_s;
+    double preempted_s; /* the part of crypto_s that was spent off the CPU */
 
     double wait_s; /* the part of backing_s that was not CPU work */
     double sync_wait_s;

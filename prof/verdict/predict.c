@@ -9,6 +9,8 @@
 /* Random accesses are taken to range over this much of a disk. */
 #define TYPICAL_SPAN_BYTES 1e9
 
+#define SMALL_BYTES 32768
+
 /* Rewrites the evidence as the other cipher would have left it on the same device. */
 static void swap_cipher(const struct evidence *evidence, enum prof_flow which, bool to_gcm,
                         struct flow *flow)
@@ -18,12 +20,13 @@ static void swap_cipher(const struct evidence *evidence, enum prof_flow which, b
     const double bytes = flow->gcm_bytes + flow->xts_bytes;
     const double before_s = flow->crypto_s + flow->extra_s;
     const double added_share = to_gcm ? fmin(flow->xts_bytes / fmax(flow->bytes, 1), 1) : 0;
-    double change_s, speedup;
+    double scale, change_s, speedup;
 
     if (bytes <= 0 || (to_gcm ? flow->xts_bytes : flow->gcm_bytes) <= 0)
         return;
-    flow->crypto_s *=
-        bytes * (to_gcm ? gcm : xts) / (flow->gcm_bytes * gcm + flow->xts_bytes * xts);
+    scale = bytes * (to_gcm ? gcm : xts) / (flow->gcm_bytes * gcm + flow->xts_bytes * xts);
+    flow->crypto_s *= scale;
+    flow->preempted_s *= scale;
     if (!to_gcm) {
         flow->wait_s = fmax(flow->wait_s - flow->extra_wait_s, 0);
         flow->busy_s = fmax(flow->busy_s - flow->extra_busy_s, 0);
@@ -130,6 +133,21 @@ static double duration_s(struct limits limits)
     return fmax(fmax(fmax(limits.cpu_s, limits.streams_s), limits.device_s), 1e-9);
 }
 
+/* A small request that comes after a long wait finds the cipher's code and tables out of the cache.
+ */
+static double warm_crypto_s(const struct evidence *evidence, const struct flow *flow,
+                            struct load load)
+{
+    const double best_s = (flow->gcm_bytes * evidence->gcm_ns_per_byte +
+                           flow->xts_bytes * evidence->xts_ns_per_byte) /
+                          1e9;
+    const bool was_cold = load.waiters > load.streams / 2 &&
+                          flow->bytes < flow->transfers * SMALL_BYTES && best_s > 0;
+
+    return was_cold ? fmin(flow->crypto_s, 2 * best_s)
+                    : flow->crypto_s - fmin(flow->preempted_s, flow->crypto_s);
+}
+
 static struct finding predict_flow(const struct evidence *evidence, enum prof_flow which,
                                    const struct device_profile *device)
 {
@@ -137,18 +155,19 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
     const struct load load = load_of(evidence, which);
     const double calls_s = fmax(flow->backing_s - flow->wait_s, 0);
     const double own_s = fmin(fmax(flow->callers_s, flow->inside_s), load.streams * flow->active_s);
-    const double saved_s = flow->crypto_s + fmax(flow->extra_s - flow->extra_wait_s, 0);
-    const double work_s =
-        fmax(fmin(own_s - flow->wait_s, evidence->cores * flow->active_s), saved_s);
+    const double crypto_s = warm_crypto_s(evidence, flow, load);
+    const double saved_s = crypto_s + fmax(flow->extra_s - flow->extra_wait_s, 0);
+    const double work_s = fmax(
+        fmin(own_s - flow->wait_s - (flow->crypto_s - crypto_s), evidence->cores * flow->active_s),
+        saved_s);
     const struct demand demand = demand_of(evidence, which, device, true);
     const struct limits limits = limits_of(work_s, calls_s, demand, load.streams, evidence->cores);
     const double seconds = duration_s(limits);
     const double plain_s =
         duration_s(limits_of(work_s - saved_s, calls_s, demand_of(evidence, which, device, false),
                              load.streams, evidence->cores));
-    const double parts[] = {flow->fuse_s, flow->crypto_s, fmax(calls_s, demand.latency_s),
-                            flow->daemon_s,
-                            work_s - flow->fuse_s - flow->crypto_s - calls_s - flow->daemon_s};
+    const double parts[] = {flow->fuse_s, crypto_s, fmax(calls_s, demand.latency_s), flow->daemon_s,
+                            work_s - flow->fuse_s - crypto_s - calls_s - flow->daemon_s};
     const double cost = 1 - plain_s / seconds;
 
     return (struct finding){

@@ -11,7 +11,7 @@
 #define NOTICEABLE 0.15
 
 /* A daemon that is less busy than this keeps ahead of a caller for whom the kernel works ahead. */
-#define KEEPS_AHEAD_BELOW 0.5
+#define KEEPS_AHEAD_BELOW 0.33
 
 /* How the device limits a flow. */
 struct device_bound {
@@ -103,8 +103,12 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
                                           : real_bound(evidence, which, load);
     /* Streams that queue for a core are not working in parallel. */
     const double parallel = fmin(load.streams, evidence->cores + load.waiters);
-    const double cpu =
-        fmax(flow->crypto_s + flow->extra_s - flow->extra_wait_s, 0) / flow->active_s / parallel;
+    /* Among more streams than cores, time off the CPU is the others' time on it. */
+    const double on_cpu = load.streams > evidence->cores && flow->crypto_s > 0
+                              ? fmax(1 - flow->preempted_s / flow->crypto_s, 0)
+                              : 1;
+    const double cpu = on_cpu * fmax(flow->crypto_s + flow->extra_s - flow->extra_wait_s, 0) /
+                       flow->active_s / parallel;
     const double serial = cpu + bound.extra_wait / load.streams;
     const double all_waiting = flow->wait_s / flow->active_s / load.streams;
     struct finding finding = {

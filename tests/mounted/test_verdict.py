@@ -136,7 +136,8 @@ def test_a_model_faster_than_the_source_is_warned_of(lab):
     ({"read_mb_s": "fast"}, '"read_mb_s" must be a number'), ({"read_mb_s": 0}, '"read_mb_s"'),
     ({"write_mb_s": None}, '"write_mb_s"'), ({"red_mb_s": 1}, '"red_mb_s" is not a field'),
     ({"channels": 1.5}, '"channels"'), ({"name": "\033[2J"}, '"name"'),
-    ({"read_ahead_bytes": "4 pages"}, '"read_ahead_bytes"'), ({"seek_max_us": 5}, "capacity_bytes")])
+    ({"read_ahead_bytes": "4 pages"}, '"read_ahead_bytes"'),
+    ({"seek_max_us": 5}, "capacity_bytes")])
 def test_a_bad_profile_is_refused_by_file_and_field(lab, change, cause):
     path = lab.file("bad.json", json.dumps({**SLOW, **change}).encode())
     result = mount_measfs("source", "mnt", "-o", "device=bad.json", check=False)
@@ -159,7 +160,8 @@ def test_a_bad_snapshot_is_refused_by_file_and_field(lab):
     stats = lab.mount().stats()
     stats["evidence"]["read"]["crypto_s"] = -1
     for content, cause in ((json.dumps(stats), '"evidence.read.crypto_s"'), ("{\n,", "line 2"),
-                           ('{"schema": 2}', '"schema"'), ('{"schema": 1}', '"evidence" is missing'),
+                           ('{"schema": 2}', '"schema"'),
+                           ('{"schema": 1}', '"evidence" is missing'),
                            ("[" * 100_000, "line 1"), (" " * (5 << 20), "longer than 4 MiB")):
         lab.file("bad.json", content.encode())
         result = measfs("whatif", "bad.json", "--device", "hdd", check=False)

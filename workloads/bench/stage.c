@@ -11,8 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DAEMON_NAME "mount.measfs"
-#define WALK_FDS    32
+#define DAEMON_NAME    "mount.measfs"
+#define WALK_FDS       32
+#define REMOVAL_PASSES 64
 
 struct stage_path daemon_program(void)
 {
@@ -67,14 +68,17 @@ int stage_make(struct stage *stage, const char *directory, const struct complain
 
 static int remove_entry(const char *path, const struct stat *attr, int type, struct FTW *place)
 {
-    remove(path);
+    if (remove(path) != 0 && type != FTW_NS && S_ISDIR(attr->st_mode))
+        chmod(path, S_IRWXU);
     return 0;
 }
 
+/* A directory that a workload left closed is opened in one pass, and emptied in the next. */
 void stage_remove(struct stage *stage)
 {
     stage_unmount(stage);
-    if (stage->folder[0])
+    for (int pass = 0;
+         pass < REMOVAL_PASSES && stage->folder[0] && access(stage->folder, F_OK) == 0; pass++)
         nftw(stage->folder, remove_entry, WALK_FDS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 

@@ -51,6 +51,7 @@ static struct job job_of(const json_t *cell, const json_t *plan, uint64_t seed)
                 : text_is(parameters, "sync", "each") ? SYNC_EACH
                                                       : SYNC_END,
         .is_direct = text_is(parameters, "cache", "direct"),
+        .is_cold = text_is(parameters, "cache", "cold"),
         .duration_ns = (uint64_t)(plan_number(plan, "duration") * 1e9),
         .seed = seed,
     };
@@ -170,8 +171,9 @@ static json_t *disturbances(const struct trial *trial)
         own_bytes = fmax(
             own_bytes, number_at(json_object_get(evidence, prof_flow_name(flow)), "backing_bytes"));
     if (trial->others.others_cpu_s > fmax(OTHERS_CORES * seconds, OTHERS_MIN_S))
-        found = json_with_item(found, json_sprintf("other work took %.0f%% of a core",
-                                                   100 * trial->others.others_cpu_s / seconds));
+        found = json_with_item(
+            found, json_sprintf("other processes or the hypervisor took %.0f%% of a core",
+                                100 * trial->others.others_cpu_s / seconds));
     /* What a command moves without a mount is not known, so nothing can be said. */
     if (!is_true_at(trial->cell, "modelled") &&
         (own_bytes > 0 || !trial->job.workload->is_buffered) &&
@@ -226,9 +228,9 @@ static json_t *heat_json(const struct meter *meter, size_t bins)
     return json_pack("{si so}", "first_bucket", (int)first, "bins", rows);
 }
 
-static double amount_of(const struct workload *workload, uint64_t operations, uint64_t bytes)
+static double amount_of(const struct workload *workload, double operations, double bytes)
 {
-    return strcmp(workload->unit, "MB/s") == 0 ? (double)bytes / 1e6 : (double)operations;
+    return strcmp(workload->unit, "MB/s") == 0 ? bytes / 1e6 : operations;
 }
 
 static json_t *describe(const struct trial *trial, double *value)
@@ -248,14 +250,15 @@ static json_t *describe(const struct trial *trial, double *value)
         timeline = json_with_item(timeline, json_real(rates[i]));
     }
     phases = phases_of(rates, bins);
-    is_steady =
-        phases.has_settled && !workload->has_fixed_work && tail_s < MAX_TAIL_SHARE * seconds;
+    is_steady = phases.has_settled && !trial->job.is_cold && !workload->has_fixed_work &&
+                tail_s < MAX_TAIL_SHARE * seconds;
     for (size_t i = 0; is_steady && i < phases.steady_from; i++)
         left_out += rates[i] * bin_s;
-    *value = trial->outcome.reported_mb_s > 0
-                 ? trial->outcome.reported_mb_s
-                 : (amount_of(workload, meter->latency.count, meter->bytes) - left_out) /
-                       (seconds - (is_steady ? (double)phases.steady_from * bin_s : 0));
+    *value =
+        trial->outcome.reported_mb_s > 0
+            ? trial->outcome.reported_mb_s
+            : (amount_of(workload, (double)meter->latency.count, (double)meter->bytes) - left_out) /
+                  (seconds - (is_steady ? (double)phases.steady_from * bin_s : 0));
     /* clang-format off */
     record = json_pack("{sf ss sb sf so sf sf so s{sI sI sI sI so}}",
                        "seconds", seconds,
@@ -284,7 +287,8 @@ int trial_run(json_t *cell, const json_t *plan, uint64_t seed, const struct comp
                           .complaint = complaint,
                           .job = job_of(cell, plan, seed),
                           .is_native = text_is(cell, "variant", "native")};
-    int err = stage_make(&trial.stage, place_for(&trial, plan), complaint);
+    const char *place = place_for(&trial, plan);
+    int err = stage_make(&trial.stage, place, complaint);
     double value = 0;
     json_t *record;
 
@@ -293,7 +297,7 @@ int trial_run(json_t *cell, const json_t *plan, uint64_t seed, const struct comp
     if (!err)
         err = measure(&trial);
     stage_remove(&trial.stage);
-    record = err ? NULL : describe(&trial, &value);
+    record = err ? NULL : json_with(describe(&trial, &value), "directory", json_string(place));
     json_decref(trial.stats);
     if (!err && record && value > 0 &&
         json_array_append_new(json_object_get(cell, "runs"), json_real(value)) == 0)

@@ -4,6 +4,7 @@
 #include "workloads/trace/replay.h"
 
 #include <jansson.h>
+#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -35,15 +36,26 @@ static int prepare_fio(struct worker *worker)
         worker, (const char *[]){"env", "fio", "--create_only=1", worker->job->argument, NULL}, 0);
 }
 
+/* The jobs of a group run together, and groups one after another. */
 static double reported_mb_s(const json_t *report)
 {
     const json_t *jobs = json_object_get(report, "jobs");
-    double bytes = 0;
+    double bytes = 0, earlier_ms = 0, group_ms = 0;
+    json_int_t group = 0;
 
-    for (size_t i = 0; i < 2 * json_array_size(jobs); i++)
-        bytes += json_number_value(json_object_get(
-            json_object_get(json_array_get(jobs, i / 2), i % 2 ? "write" : "read"), "bw_bytes"));
-    return bytes / 1e6;
+    for (size_t i = 0; i < 2 * json_array_size(jobs); i++) {
+        const json_t *job = json_array_get(jobs, i / 2),
+                     *side = json_object_get(job, i % 2 ? "write" : "read");
+
+        if (json_integer_value(json_object_get(job, "groupid")) != group) {
+            group = json_integer_value(json_object_get(job, "groupid"));
+            earlier_ms += group_ms;
+            group_ms = 0;
+        }
+        bytes += json_number_value(json_object_get(side, "io_bytes"));
+        group_ms = fmax(group_ms, json_number_value(json_object_get(side, "runtime")));
+    }
+    return bytes / 1e3 / fmax(earlier_ms + group_ms, 1);
 }
 
 static int run_fio(struct worker *worker)

@@ -57,6 +57,7 @@ struct job {
     unsigned queue_depth;
     enum sync_policy sync;
     bool is_direct;
+    bool is_cold; /* a reader ends when it has read everything once */
     uint64_t duration_ns;
     uint64_t seed;
 };

@@ -31,14 +31,20 @@ void meter_count(struct meter *meter, uint64_t began_ns, uint64_t bytes)
 {
     struct histogram *latency = &meter->latency;
     const uint64_t now = prof_monotonic_ns(), ns = now - began_ns;
-    struct meter_bin *bin;
+    uint64_t last;
 
     while ((now - meter->started_ns) / meter->bin_ns >= METER_BINS)
         double_bins(meter);
-    bin = &meter->bins[(now - meter->started_ns) / meter->bin_ns];
-    bin->operations++;
-    bin->bytes += bytes;
-    bin->latencies[histogram_bucket(ns)]++;
+    last = (now - meter->started_ns) / meter->bin_ns;
+    meter->bins[last].latencies[histogram_bucket(ns)]++;
+    for (uint64_t i = (began_ns - meter->started_ns) / meter->bin_ns; i <= last; i++) {
+        const uint64_t from = meter->started_ns + i * meter->bin_ns;
+        const double share =
+            ns ? (double)(MIN(now, from + meter->bin_ns) - MAX(began_ns, from)) / (double)ns : 1;
+
+        meter->bins[i].operations += share;
+        meter->bins[i].bytes += share * (double)bytes;
+    }
 
     meter->ended_ns = now;
     meter->bytes += bytes;

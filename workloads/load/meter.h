@@ -7,10 +7,11 @@
 
 #define METER_BINS 40
 
+/* An operation is shared among the bins that it spans, or slow ones would look like a ripple. */
 struct meter_bin {
-    uint64_t operations;
-    uint64_t bytes;
-    uint32_t latencies[HISTOGRAM_BUCKETS];
+    double operations;
+    double bytes;
+    uint32_t latencies[HISTOGRAM_BUCKETS]; /* of those that ended in it */
 };
 
 /* Bins double in length whenever the run outgrows them. */

@@ -8,6 +8,9 @@
 
 #define MIB (UINT64_C(1) << 20)
 
+/* Its multiples visit every block once, each far from the last. */
+#define SCATTERING_PRIME UINT64_C(2654435761)
+
 struct stream {
     struct worker *worker;
     int fd;
@@ -24,12 +27,26 @@ struct slot {
     uint64_t began_ns;
 };
 
+/* A second pass would come from the page cache. */
+static bool reads_once(const struct stream *stream)
+{
+    return stream->worker->job->is_cold && !stream->writes;
+}
+
+static bool goes_on(const struct stream *stream)
+{
+    return worker_goes_on(stream->worker) &&
+           !(reads_once(stream) && stream->issued >= stream->blocks);
+}
+
 static uint64_t next_offset(struct stream *stream)
 {
-    uint64_t block = stream->is_random ? worker_pick(stream->worker, stream->blocks)
-                                       : stream->issued++ % stream->blocks;
+    uint64_t block = stream->issued++;
 
-    return block * stream->worker->job->block;
+    if (stream->is_random)
+        block =
+            reads_once(stream) ? block * SCATTERING_PRIME : random_next(&stream->worker->random);
+    return block % stream->blocks * stream->worker->job->block;
 }
 
 static int run_one_by_one(struct stream *stream)
@@ -37,7 +54,7 @@ static int run_one_by_one(struct stream *stream)
     struct worker *worker = stream->worker;
     int err = 0;
 
-    while (!err && worker_goes_on(worker)) {
+    while (!err && goes_on(stream)) {
         const uint64_t began_ns = prof_monotonic_ns();
 
         err = (stream->writes ? worker_write : worker_read)(
@@ -101,7 +118,7 @@ static int keep_queue_full(struct stream *stream, struct io_uring *ring, struct 
         err = err ? err : check_completion(stream, slot, cqe->res);
         io_uring_cqe_seen(ring, cqe);
         meter_count(&worker->meter, slot->began_ns, worker->job->block);
-        if (!err && worker_goes_on(worker))
+        if (!err && goes_on(stream))
             enqueue(stream, ring, slot);
         else
             in_flight--;

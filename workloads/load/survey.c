@@ -180,6 +180,8 @@ static void derive(const double per_second[SURVEY_STEPS], struct device_profile 
             rounded(fmax(1e6 / per_second[ONE_WRITE] - SMALL_BYTES / write_mb_s, 0)),
         .write_iops = ceil(fmax(per_second[DEEP_WRITE], per_second[ONE_WRITE])),
         .channels = fmin(fmax(round(per_second[DEEP_READ] / per_second[ONE_READ]), 1), DEEP_QUEUE),
+        /* Only a throttle gives all its bandwidth to one small read at a time. */
+        .burst_bytes = per_second[ONE_READ] * SMALL_BYTES / 1e6 > 0.8 * read_mb_s ? LARGE_BYTES : 0,
         .read_ahead_bytes = 2 * LARGE_BYTES,
         .write_cache_bytes = LARGE_BYTES,
         .host_cache_bytes = 256 * LARGE_BYTES,

@@ -133,12 +133,15 @@ struct words finding_words(const json_t *comparison)
             ? words_of("%s %s", *cipher ? cipher : "encryption", exposure_words(comparison))
             : words_of("%s against %s", text_at(comparison, "variant"),
                        text_at(comparison, "baseline"));
+    const bool looks_real =
+        number_in(comparison, "ci95", 0) > 0 || number_in(comparison, "ci95", 1) < 0;
 
-    return words_of("%s: %s, with %s%s (95%% interval %+.1f%% to %+.1f%%).",
-                    group_words(comparison).text, subject.text,
-                    is_true_at(comparison, "significant") ? "throughput " : "",
-                    change_words(comparison).text, -100 * number_in(comparison, "ci95", 1),
-                    -100 * number_in(comparison, "ci95", 0));
+    return words_of(
+        "%s: %s, with %s%s%s (95%% interval %+.1f%% to %+.1f%%).", group_words(comparison).text,
+        subject.text, is_true_at(comparison, "significant") ? "throughput " : "",
+        change_words(comparison).text,
+        looks_real && !is_true_at(comparison, "significant") ? " by the corrected test" : "",
+        -100 * number_in(comparison, "ci95", 1), -100 * number_in(comparison, "ci95", 0));
 }
 
 const char *phase_words(const json_t *cell)

@@ -16,8 +16,9 @@ enum {
 };
 
 struct survey {
-    json_t *paths; /* to one of the above, in order of appearance */
-    json_t *final; /* those whose later use says nothing of what was there at the start */
+    json_t *paths;   /* to one of the above, in order of appearance */
+    json_t *final;   /* those whose later use says nothing of what was there at the start */
+    json_t *origins; /* from a name that a rename or link gave, to the path at the start */
 };
 
 /* Notes the directories above `path`. Returns false if the trace made one of them. */
@@ -27,7 +28,8 @@ static bool note_parents(struct survey *survey, const char *path)
         const size_t length = (size_t)(slash - path);
         json_t *known = json_object_getn(survey->paths, path, length);
 
-        if (json_integer_value(known) == IS_THE_TRACES)
+        if (json_integer_value(known) == IS_THE_TRACES ||
+            json_object_getn(survey->final, path, length))
             return false;
         if (known)
             json_integer_set(known, IS_DIRECTORY);
@@ -69,17 +71,34 @@ static json_int_t need_of(const struct trace_event *event)
     }
 }
 
+/* Where `path` was at the start, if it or a directory above it has been renamed. */
+static void trace_back(const struct survey *survey, const char *path, char origin[PATH_MAX])
+{
+    size_t length = strlen(path);
+    const char *moved;
+
+    while (!(moved = json_string_value(json_object_getn(survey->origins, path, length))) && length)
+        while (length && path[--length] != '/')
+            continue;
+    snprintf(origin, PATH_MAX, "%s%s", moved ? moved : "", path + length);
+}
+
 static int note_event(void *context, const struct trace *trace, const struct trace_event *event)
 {
     struct survey *survey = context;
+    const bool exchanges = event->action == TRACE_RENAME && (event->numbers[0] & RENAME_EXCHANGE);
+    char origin[PATH_MAX], other[PATH_MAX];
 
-    note_path(survey, event->path, need_of(event));
-    if (event->action == TRACE_LINK || event->action == TRACE_RENAME)
-        note_path(survey, event->other,
-                  event->action == TRACE_RENAME && (event->numbers[0] & RENAME_EXCHANGE)
-                      ? 0
-                      : IS_THE_TRACES);
-    if (json_object_size(survey->paths) > REPLAY_MAX_PATHS)
+    trace_back(survey, event->path, origin);
+    note_path(survey, origin, need_of(event));
+    if (event->action == TRACE_LINK || event->action == TRACE_RENAME) {
+        json_object_del(survey->origins, event->other);
+        trace_back(survey, event->other, other);
+        note_path(survey, other, exchanges ? 0 : IS_THE_TRACES);
+        if (json_object_get(survey->paths, origin) && !exchanges)
+            json_object_set_new_nocheck(survey->origins, event->other, json_string_nocheck(origin));
+    }
+    if (json_object_size(survey->paths) + json_object_size(survey->origins) > REPLAY_MAX_PATHS)
         return complain(trace->complaint, "line %ju: more than %d paths", (uintmax_t)trace->line,
                         REPLAY_MAX_PATHS);
     return 0;
@@ -88,19 +107,18 @@ static int note_event(void *context, const struct trace *trace, const struct tra
 static int make_path(int dir_fd, const char *path, json_int_t need)
 {
     const char *name;
-    struct stat attr;
     int64_t result = 0;
     const int fd = need == IS_DIRECTORY
                        ? open_parent(dir_fd, path, &name)
-                       : open_beneath(dir_fd, path, O_WRONLY | O_CREAT | O_NONBLOCK, 0600);
+                       : open_beneath(dir_fd, path, O_WRONLY | O_CREAT | O_EXCL, 0600);
 
-    /* Something of another kind may be there already; what uses it will fail, and be counted. */
+    /* What is there already stays as it is. */
     if (fd < 0)
-        return fd == -EISDIR || fd == -ELOOP || fd == -ENXIO ? 0 : fd;
+        return fd == -EEXIST || fd == -EISDIR || fd == -ELOOP ? 0 : fd;
     if (need == IS_DIRECTORY)
         result = mkdirat(fd, name, 0700) == 0 || errno == EEXIST ? 0 : -errno;
-    else if (fstat(fd, &attr) == 0 && S_ISREG(attr.st_mode) && attr.st_size < need)
-        result = transfer_range(fd, true, (uint64_t)attr.st_size, (uint64_t)(need - attr.st_size));
+    else
+        result = transfer_range(fd, true, 0, (uint64_t)need);
     close(fd);
     return (int)MIN(result, 0);
 }
@@ -135,12 +153,13 @@ static int make_paths(const struct replay *replay, json_t *paths, const struct c
 /* `replay` may be NULL. */
 static int survey_trace(const struct replay *replay, const struct complaint *complaint)
 {
-    struct survey survey = {json_object(), json_object()};
+    struct survey survey = {json_object(), json_object(), json_object()};
     uint64_t dropped = 0;
     int err = trace_each_event(complaint, note_event, &survey, &dropped);
 
     if (!err && replay)
         err = make_paths(replay, survey.paths, complaint);
+    json_decref(survey.origins);
     json_decref(survey.final);
     json_decref(survey.paths);
     return err;

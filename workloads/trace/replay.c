@@ -59,6 +59,8 @@ static int open_file(struct player *player, const char *path, int flags, mode_t 
         return file->fd;
     close_file(file);
     file->fd = open_beneath(player->replay->dir_fd, path, O_RDWR | O_NOCTTY | flags, mode);
+    if (file->fd == -EACCES || file->fd == -EROFS)
+        file->fd = open_beneath(player->replay->dir_fd, path, O_RDONLY | O_NOCTTY | O_NONBLOCK, 0);
     if (file->fd < 0)
         return file->fd;
     file->path = fstat(file->fd, &attr) == 0 && S_ISREG(attr.st_mode) ? strdup(path) : NULL;
@@ -147,7 +149,10 @@ static int64_t play_on_name(int root_fd, int dir_fd, const char *name,
     case TRACE_RMDIR:
         return result_of(unlinkat(dir_fd, name, event->action == TRACE_RMDIR ? AT_REMOVEDIR : 0));
     case TRACE_CHMOD:
-        return result_of(fchmodat(dir_fd, name, mode, AT_SYMLINK_NOFOLLOW));
+        if (fstatat(dir_fd, name, &attr, AT_SYMLINK_NOFOLLOW) != 0)
+            return -errno;
+        return result_of(fchmodat(dir_fd, name, mode | (S_ISDIR(attr.st_mode) ? S_IXUSR : 0),
+                                  AT_SYMLINK_NOFOLLOW));
     case TRACE_UTIME:
         return result_of(utimensat(dir_fd, name, NULL, AT_SYMLINK_NOFOLLOW));
     default:

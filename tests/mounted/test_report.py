@@ -1,0 +1,122 @@
+"""The statistics against SciPy, and the report in a browser."""
+import csv
+import html
+import json
+import math
+import os
+import re
+import shutil
+import xml.etree.ElementTree as ElementTree
+
+import pytest
+from scipy import stats
+
+from harness import measfs, run
+
+SAMPLES = {
+    "clear": ([100.2, 98.7, 101.9, 99.4, 100.8], [75.1, 77.9, 74.3, 76.6, 73.8, 76.0, 75.2]),
+    "borderline": ([50.0, 52.0, 48.0, 51.0, 49.0], [47.1, 48.9, 46.0, 48.2, 47.5]),
+    "none": ([10.0, 12.0], [11.5, 9.0, 30.0]),
+    "many": ([1000 + 30 * math.sin(i) for i in range(900)], [998.5 + i % 7 for i in range(400)]),
+}
+HOSTILE = ["=cmd|'x'!A1", "\"`touch hacked`\" '`touch hacked`' <script>alert(1)<",
+           "@a_b^{c} %s%n \\ &amp; ü"]
+
+
+def report(lab, cells, **options):
+    lab.file("results.json", json.dumps({"schema": 1, "cells": cells}).encode())
+    return measfs("report", "results.json", **options)
+
+
+def cells_of(samples):
+    return [{"workload": name, "target": "t", "variant": variant, "unit": "MB/s", "runs": runs}
+            for name, pair in samples.items() for variant,
+            runs in zip(("plain", "encrypted"), pair)]
+
+
+@pytest.mark.unmounted
+def test_intervals_and_tests_agree_with_scipy(lab):
+    summary = report(lab, cells_of(SAMPLES)).stdout
+    results = json.loads(measfs("report", "results.json", "--json").stdout)
+    for cell in results["cells"]:
+        runs = cell["runs"]
+        assert cell["ci95"] == pytest.approx(
+            stats.t.interval(0.95, len(runs) - 1, stats.tmean(runs), stats.sem(runs)), rel=1e-7)
+    p_values = [stats.ttest_ind(*pair, equal_var=False).pvalue for pair in SAMPLES.values()]
+    ranked = sorted(p_values)
+    for comparison, p, (plain, encrypted) in zip(results["comparisons"], p_values,
+                                                 SAMPLES.values()):
+        holm = min(1, max((len(ranked) - i) * q for i, q in enumerate(ranked) if q <= p))
+        assert (comparison["p"], comparison["p_adjusted"]) == pytest.approx((p, holm), rel=1e-6)
+        assert comparison["significant"] == (holm < 0.05)
+
+        terms = [(stats.sem(runs) / stats.tmean(runs)) ** 2 for runs in (plain, encrypted)]
+        freedom = sum(terms) ** 2 / (terms[0] ** 2 / (len(plain) - 1)
+                                     + terms[1] ** 2 / (len(encrypted) - 1))
+        ends = stats.t.interval(0.95, freedom,
+                                math.log(stats.tmean(encrypted) / stats.tmean(plain)),
+                                math.sqrt(sum(terms)))
+        assert comparison["ci95"] == pytest.approx([1 - math.exp(end) for end in ends[::-1]],
+                                                   rel=1e-6)
+    assert "clear on t: encryption is exposed" in summary and "0.75x" in summary
+    assert re.search(r"none on t: .*no significant difference.*interval", summary)
+
+
+@pytest.mark.unmounted
+def test_bad_results_are_refused_by_file_and_field(lab):
+    for cells, cause in (([], '"cells"'), ([{"workload": "w"}], '"cells[0].target"'),
+                         (cells_of({"w": ([1], [2, "3"])}), '"cells[1].runs[1]"')):
+        result = report(lab, cells, check=False)
+        assert result.returncode == 1 and f"results.json: {cause}" in result.stderr
+
+
+@pytest.fixture
+def hostile(lab):
+    """A real experiment whose names would all do harm if they were taken for code."""
+    directory = lab.directory("`touch hacked`,'\"<b>")
+    measfs("bench", "--workload", "rand-read", "--size", "1m", "--duration", "0.05", "--runs", "2",
+           *(f"--target={name}={directory}" for name in HOSTILE[1:]), "--out", "out")
+    results = json.loads((lab.path / "out/results.json").read_text())
+    for cell in results["cells"]:
+        cell["label"] = HOSTILE[0]
+    lab.file("out/results.json", json.dumps(results).encode())
+    measfs("report", "out")
+    return lab.path / "out"
+
+
+def test_users_text_stays_text(lab, hostile):
+    assert not list(lab.path.rglob("hacked"))
+    page = (hostile / "report.html").read_text()
+    assert "<script" not in page and "<b>" not in page
+    assert all(name in html.unescape(page) for name in HOSTILE)
+    rows = list(csv.DictReader(open(hostile / "results.csv")))
+    assert {row["label"] for row in rows} == {"'" + HOSTILE[0]}
+    assert {row["target"] for row in rows} == {HOSTILE[1], "'" + HOSTILE[2]}
+    for number, name in enumerate(HOSTILE[1:], 1):
+        chart = ElementTree.parse(hostile / f"charts/{number}-latency.svg")
+        drawn = "".join(chart.getroot().itertext())
+        assert name.replace("'", "’") in drawn
+    assert all(path.read_bytes().startswith(b"%PDF") for path in hostile.glob("charts/*.pdf"))
+    assert len(list(hostile.glob("charts/*.pdf"))) == len(list(hostile.glob("charts/*.svg"))) == 10
+
+
+@pytest.mark.heavy
+def test_a_browser_draws_every_chart_and_fetches_nothing(lab, hostile):
+    # The page's policy would hide a fetch by blocking it, and would stop the script that looks.
+    page = re.sub(r"<meta http-equiv[^>]*>", "", (hostile / "report.html").read_text())
+    lab.file("probe.html", (page + """<script>onload = () => { document.body.innerHTML =
+        JSON.stringify({
+            fetched: performance.getEntriesByType("resource").length,
+            linked: [...document.querySelectorAll("[src], [*|href]")].filter(
+                node => ![...node.attributes].some(a => /^(#|data:)/.test(a.value))).length,
+            charts: [...document.querySelectorAll("figure > svg")].map(svg => [
+                svg.getBoundingClientRect().height, svg.querySelectorAll("text").length])})}
+        </script>""").encode())
+    dom = run(shutil.which("chromium"), "--headless", "--disable-gpu", "--no-first-run",
+              "--disable-background-networking", "--disable-component-update", "--disable-sync",
+              f"--user-data-dir={lab.path}/browser",
+              *(["--no-sandbox"] if os.geteuid() == 0 else []),
+              "--dump-dom", (lab.path / "probe.html").as_uri()).stdout
+    seen = json.loads(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1])
+    assert (seen["fetched"], seen["linked"], len(seen["charts"])) == (0, 0, 10)
+    assert all(height > 100 and texts > 5 for height, texts in seen["charts"])
