@@ -69,9 +69,13 @@ static struct model_answer submit(const struct transfer *transfer, int direct_fd
     if (transfer->kind == TRANSFER_READ || transfer->kind == TRANSFER_WRITE) {
         if (transfer->result <= 0 || fstat(transfer->fd, &attr) != 0)
             return answer;
-        modelled = (struct model_transfer){
-            transfer->kind == TRANSFER_READ ? MODEL_READ : MODEL_WRITE, attr.st_ino,
-            transfer->offset, (uint64_t)transfer->result, transfer->fd == direct_fd};
+        modelled =
+            (struct model_transfer){transfer->kind == TRANSFER_READ ? MODEL_READ : MODEL_WRITE,
+                                    attr.st_ino,
+                                    transfer->offset,
+                                    (uint64_t)transfer->result,
+                                    transfer->fd == direct_fd,
+                                    (uint64_t)attr.st_size};
     }
     pthread_mutex_lock(&lock);
     answer = model_submit(&model, &modelled, now);

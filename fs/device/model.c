@@ -93,10 +93,10 @@ static bool continues_run(const struct model_stream *stream, uint64_t from, uint
 }
 
 static void model_read(struct model *model, struct model_stream *stream, uint64_t from, uint64_t to,
-                       double now, struct model_answer *answer)
+                       uint64_t file_size, double now, struct model_answer *answer)
 {
     const struct model_mark *mark;
-    uint64_t window;
+    uint64_t window, wanted;
 
     if (!continues_run(stream, from, to)) {
         stream->run_start = from;
@@ -113,8 +113,9 @@ static void model_read(struct model *model, struct model_stream *stream, uint64_
 
     stream->read_next = MAX(stream->read_next, to);
     window = MIN((uint64_t)model->profile.read_ahead_bytes, 2 * (to - stream->run_start - PAGE));
-    if (window && stream->ahead.end <= stream->read_next + window / 2)
-        fetch_ahead(model, stream, roundup(stream->read_next + window, PAGE), now, answer);
+    wanted = roundup(MIN(stream->read_next + window, file_size ? file_size : UINT64_MAX), PAGE);
+    if (wanted > stream->ahead.end && stream->ahead.end <= stream->read_next + window / 2)
+        fetch_ahead(model, stream, wanted, now, answer);
 }
 
 static bool was_just_written(const struct model *model, const struct model_stream *stream,
@@ -189,7 +190,7 @@ struct model_answer model_submit(struct model *model, const struct model_transfe
     if (transfer->action == MODEL_WRITE)
         model_write(model, stream, from, to, transfer->is_direct, now, &answer);
     else if (!was_just_written(model, stream, from, to))
-        model_read(model, stream, from, to, now, &answer);
+        model_read(model, stream, from, to, transfer->file_size, now, &answer);
     answer.done_at = fmax(answer.done_at, now);
     return answer;
 }

@@ -21,7 +21,8 @@ struct model_transfer {
     uint64_t file; /* an inode number, which also decides where on a disk the file lies */
     uint64_t offset;
     uint64_t length;
-    bool is_direct; /* it bypasses the host's cache */
+    bool is_direct;     /* it bypasses the host's cache */
+    uint64_t file_size; /* where read-ahead stops; 0 for nowhere */
 };
 
 /* In seconds, on the caller's clock. */

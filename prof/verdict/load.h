@@ -3,6 +3,12 @@
 
 #include "prof/verdict/verdict.h"
 
+/*
+ * A few microseconds more can let a waiting core sleep more deeply, and make its wake-up dearer.
+ * The range allows for the transport's time to grow by this much.
+ */
+#define WAKE_UP_DOUBT 0.25
+
 /* Averages over the time in which a flow was active, counting other flows where they overlap it. */
 struct load {
     double streams; /* requests, or callers between two, that are under way: at least 1 */

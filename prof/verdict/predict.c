@@ -157,15 +157,17 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
     const double own_s = fmin(fmax(flow->callers_s, flow->inside_s), load.streams * flow->active_s);
     const double crypto_s = warm_crypto_s(evidence, flow, load);
     const double saved_s = crypto_s + fmax(flow->extra_s - flow->extra_wait_s, 0);
-    const double work_s = fmax(
-        fmin(own_s - flow->wait_s - (flow->crypto_s - crypto_s), evidence->cores * flow->active_s),
-        saved_s);
+    const double seen_s =
+        fmin(own_s - flow->wait_s - (flow->crypto_s - crypto_s), evidence->cores * flow->active_s);
+    /* Read-ahead is on its way while others wait, so its transport is not part of that. */
+    const double work_s = fmax(seen_s, fmin(crypto_s + calls_s + flow->daemon_s + flow->fuse_s,
+                                            evidence->cores * flow->active_s));
     const struct demand demand = demand_of(evidence, which, device, true);
     const struct limits limits = limits_of(work_s, calls_s, demand, load.streams, evidence->cores);
     const double seconds = duration_s(limits);
-    const double plain_s =
-        duration_s(limits_of(work_s - saved_s, calls_s, demand_of(evidence, which, device, false),
-                             load.streams, evidence->cores));
+    const double plain_s = duration_s(limits_of(fmax(work_s - saved_s, 0), calls_s,
+                                                demand_of(evidence, which, device, false),
+                                                load.streams, evidence->cores));
     const double parts[] = {flow->fuse_s, crypto_s, fmax(calls_s, demand.latency_s), flow->daemon_s,
                             work_s - flow->fuse_s - crypto_s - calls_s - flow->daemon_s};
     const double cost = 1 - plain_s / seconds;
@@ -173,7 +175,9 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
     return (struct finding){
         .cost = cost,
         .low = cost,
-        .high = cost,
+        .high = cost + (limits.device_s < seconds && saved_s > 0
+                            ? WAKE_UP_DOUBT * fmin(flow->fuse_s / seconds / load.streams, 1)
+                            : 0),
         .bottleneck =
             limits.device_s >= seconds ? prof_layer_name(PROF_BACKING) : largest_part(parts),
         .device_busy = limits.device_s / seconds,

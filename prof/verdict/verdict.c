@@ -126,7 +126,10 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
     if (bound.is_saturated)
         finding.low -= bound.doubt;
     else
-        finding.high += bound.doubt;
+        finding.high += bound.doubt +
+                        (flow->crypto_s > 0
+                             ? WAKE_UP_DOUBT * fmin(flow->fuse_s / flow->active_s / load.streams, 1)
+                             : 0);
     if (overlaps_caller(evidence, which) && load.serving < KEEPS_AHEAD_BELOW) {
         finding.cost *= load.serving / KEEPS_AHEAD_BELOW;
         finding.low = 0;

@@ -41,7 +41,7 @@ static uint64_t rate(const char *name, struct load load)
 
     use(name);
     for (uint64_t i = 0; i < TRANSFERS; i++) {
-        struct model_transfer transfer = {load.action, 1, i * load.size, load.size, true};
+        struct model_transfer transfer = {load.action, 1, i * load.size, load.size, true, 0};
         double *caller = ready_at;
 
         for (unsigned other = 1; other < load.depth; other++)
@@ -93,9 +93,9 @@ static void a_flush_waits_for_what_the_cache_took(void **state)
 {
     use("hdd");
     for (uint64_t i = 0; i < 150; i++)
-        assert_true(
-            model_submit(&model, &(struct model_transfer){MODEL_WRITE, 1, i * MIB, MIB, false}, 5)
-                .done_at == 5);
+        assert_true(model_submit(
+                        &model, &(struct model_transfer){MODEL_WRITE, 1, i * MIB, MIB, false, 0}, 5)
+                        .done_at == 5);
     assert_in_range((uint64_t)(1000 * (flush(5) - 5)), 1048, 1090);
     assert_true(flush(7) == 7);
 }
