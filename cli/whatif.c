@@ -69,7 +69,7 @@ static int run(const struct arguments *arguments)
     const char *name = arguments->flags[FLAG_DEVICE], *cipher = arguments->flags[FLAG_CIPHER];
     enum cipher_choice choice = CIPHER_AS_RUN;
     struct device_profile device;
-    struct evidence evidence;
+    struct evidence evidence = {0};
     struct error error;
     int err;
 

@@ -240,7 +240,7 @@ static json_t *describe(const struct trial *trial, double *value)
     const size_t bins = meter->latency.count > 1 ? meter_whole_bins(meter) : 0;
     const double bin_s = (double)meter->bin_ns / 1e9, seconds = trial->outcome.seconds;
     const double tail_s = seconds - (double)(meter->ended_ns - meter->started_ns) / 1e9;
-    double rates[METER_BINS], left_out = 0;
+    double rates[METER_BINS] = {0}, left_out = 0;
     json_t *timeline = json_array(), *record;
     struct phases phases;
     bool is_steady;

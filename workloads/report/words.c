@@ -13,7 +13,7 @@ static bool is_continuation(char byte)
 
 void put_text(FILE *out, enum medium medium, const char *text)
 {
-    const char quote = medium == TO_CSV ? '"' : medium == TO_GNUPLOT ? '\'' : '\0';
+    const int quote = medium == TO_CSV ? '"' : medium == TO_GNUPLOT ? '\'' : '\0';
 
     if (quote)
         fputc(quote, out);

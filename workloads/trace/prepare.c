@@ -65,7 +65,7 @@ static json_int_t need_of(const struct trace_event *event)
     case TRACE_RMDIR:
         return IS_DIRECTORY;
     case TRACE_READ:
-        return (json_int_t)(event->numbers[0] + event->numbers[1]);
+        return (json_int_t)event->numbers[0] + (json_int_t)event->numbers[1];
     default:
         return 0;
     }
