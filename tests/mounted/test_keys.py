@@ -4,13 +4,14 @@ import json
 import os
 import pty
 import shutil
+import termios
 from pathlib import Path
 
 import pytest
 
 import decoder
 import harness
-from harness import data, fails_with, is_encrypted, measfs, mount_measfs, set_switch
+from harness import data, fails_with, is_encrypted, measfs, mount_measfs, set_switch, wait_until
 
 
 def slots():
@@ -37,6 +38,8 @@ def type_at_prompts(command, answers):
     for count, answer in enumerate(answers, 1):
         while screen.lower().count(b"passphrase: ") < count:
             screen += os.read(terminal, 1000)
+        # The prompt is printed an instant before the echo goes off.
+        wait_until(lambda: not termios.tcgetattr(terminal)[3] & termios.ECHO, "no echo")
         os.write(terminal, answer + b"\n")
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     try:
