@@ -23,6 +23,16 @@ void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     if (!err)
         err = look_up(mount, &directory, name, &entry);
     release(mount, &directory);
+    /*
+     * A missing name that is not cached makes racing creators drop each other's entry. The inode
+     * can then come back with an old size, which the writeback cache never corrects, and an append
+     * is lost.
+     */
+    if (err == -ENOENT && mount->options.cache == CACHE_WRITEBACK) {
+        entry = (struct fuse_entry_param){.entry_timeout = CACHE_SECONDS};
+        prof_span.failed = true;
+        err = 0;
+    }
     reply_entry(req, err, &entry);
 }
 

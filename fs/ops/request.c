@@ -43,7 +43,7 @@ void reply_entry(fuse_req_t req, int err, const struct fuse_entry_param *entry)
 
     if (err)
         reply_status(req, err);
-    else if (REPLY(fuse_reply_entry(req, entry)) != 0)
+    else if (REPLY(fuse_reply_entry(req, entry)) != 0 && entry->ino)
         forget_node(mount, entry->ino, 1);
 }
 

@@ -302,3 +302,13 @@ def test_a_shrunk_file_grows_back_with_zeros(mount):
         os.truncate(mount / "f", size)
         os.truncate(mount / "f", 10_000)
         assert read_uncached(mount / "f") == data(10_000)[:size].ljust(10_000, b"\0")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("cache", ["cache=auto", "cache=writeback"])
+def test_racing_creators_lose_no_append(lab, cache):
+    mount = lab.mount(cache)
+    run("sh", "-c", "for p in a b c d; do (for i in $(seq 3000); do echo >>$i; done) & done; wait",
+        cwd=mount.path)
+    mount.unmount()
+    assert {path.stat().st_size for path in lab.source.iterdir()} == {4}
