@@ -105,7 +105,7 @@ static int run(const struct arguments *arguments)
                           "--duration needs a number of seconds, and no command");
     snprintf(path, sizeof(path), "%s/%s/trace", mount, arguments->flags[FLAG_CONTROL]);
     recording.fd = open(path, O_RDONLY | O_CLOEXEC);
-    recording.out = recording.fd >= 0 && out ? fopen(out, "we") : stdout;
+    recording.out = recording.fd >= 0 && out ? fopen(out, "ae") : stdout;
     if (recording.fd < 0 || !recording.out) {
         log_line(LOG_ERR, "%s: %s", recording.fd < 0 ? mount : out,
                  recording.fd < 0 && errno == ENOENT ? "not the root of a measfs mount"
@@ -116,6 +116,11 @@ static int run(const struct arguments *arguments)
     if (is_on_same_filesystem(recording.fd, fileno(recording.out))) {
         log_line(LOG_ERR,
                  "the trace cannot be written into the mount, where it would record itself");
+        return STATUS_FAILED;
+    }
+    /* Only now, so that a refusal costs no file its content. A pipe or device gives EINVAL. */
+    if (out && ftruncate(fileno(recording.out), 0) != 0 && errno != EINVAL) {
+        log_line(LOG_ERR, "%s: %s", out, strerror(errno));
         return STATUS_FAILED;
     }
     stop_on_signals();

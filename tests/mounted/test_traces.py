@@ -130,5 +130,8 @@ def test_preparing_follows_renames_and_leaves_existing_files_alone(lab):
 
 
 def test_a_trace_is_not_written_into_its_own_mount(lab):
-    lab.mount()
+    (lab.mount() / "t").write_text("mine")
     assert "record itself" in measfs("record", "mnt", "--out", "mnt/t", check=False).stderr
+    assert (lab.source / "t").read_text() == "mine"
+    measfs("record", "mnt", "--out", lab.file("old", b"old"), "--", "true")
+    assert (lab.path / "old").read_text().startswith("measfs trace 1")
