@@ -8,8 +8,6 @@
 /* Less than this says more about chance than about the workload. */
 #define MIN_REQUESTS  32
 #define MIN_ACTIVE_S  0.02
-#define HIDDEN_BELOW  0.05
-#define EXPOSED_FROM  0.10
 #define MIN_HALFWIDTH 0.01
 
 struct load load_of(const struct evidence *evidence, enum prof_flow which)

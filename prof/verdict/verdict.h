@@ -4,6 +4,10 @@
 
 #include "prof/verdict/evidence.h"
 
+/* The costs that divide hidden, partial and exposed. */
+#define HIDDEN_BELOW 0.05
+#define EXPOSED_FROM 0.10
+
 enum exposure {
     CRYPTO_UNUSED,
     CRYPTO_INCONCLUSIVE,

@@ -1,10 +1,8 @@
 #include "workloads/report/words.h"
 
-#include <math.h>
+#include "prof/verdict/verdict.h"
 
-/* The thresholds of the verdict. */
-#define HIDDEN_BELOW 0.05
-#define EXPOSED_FROM 0.10
+#include <math.h>
 
 static bool is_continuation(char byte)
 {
