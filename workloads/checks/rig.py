@@ -1,4 +1,4 @@
-"""What the validation benchmarks share: mounts, a throttled loop device, and fio."""
+"""What the benchmarks share: mounts, a throttled loop device, and fio."""
 import contextlib
 import json
 import os
@@ -21,6 +21,28 @@ def print_table(head: list[str], rows: Iterable[list[object]]) -> None:
     print("\n| " + " | ".join(head) + " |\n" + "|---" * len(head) + "|")
     for row in rows:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+@contextlib.contextmanager
+def ext4_image(scratch: Path) -> Iterator[Path]:
+    image = scratch / "image"
+    run("truncate", "-s", "3G", image)
+    try:
+        run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image)
+        yield image
+    finally:
+        image.unlink()
+
+
+@contextlib.contextmanager
+def mounted_image(image: Path) -> Iterator[Path]:
+    path = image.with_name("loop")
+    path.mkdir(exist_ok=True)
+    run("mount", "-o", "loop", image, path)
+    try:
+        yield path
+    finally:
+        run("umount", path)
 
 
 @dataclass
@@ -63,18 +85,12 @@ class Rig:
     @contextlib.contextmanager
     def throttled_loop(self) -> Iterator[Path]:
         """ext4 on a loop device that the kernel slows down for this process and its children."""
-        image, path = self.scratch / "image", self.scratch / "loop"
         group = BLKIO / self.scratch.name
         home = next(BLKIO / line.split(":")[2].lstrip("/")
                     for line in Path("/proc/self/cgroup").read_text().splitlines()
                     if ":blkio:" in line)
         with contextlib.ExitStack() as undo:
-            run("truncate", "-s", "3G", image)
-            undo.callback(image.unlink)
-            run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image)
-            path.mkdir(exist_ok=True)
-            run("mount", "-o", "loop", image, path)
-            undo.callback(run, "umount", path)
+            path = undo.enter_context(mounted_image(undo.enter_context(ext4_image(self.scratch))))
             group.mkdir()
             undo.callback(group.rmdir)
             device = path.stat().st_dev
@@ -88,6 +104,7 @@ class Rig:
 
 @dataclass
 class Outcome:
+    bytes: int
     bytes_per_s: float
     iops: float
     mean_latency_ns: float
@@ -100,7 +117,7 @@ def fio(directory: Path, pattern: str, block: str, **options: object) -> Outcome
                 "output-format": "json", **options}
     report = json.loads(run("fio", "--name=job", *(f"--{key}={settings[key]}" for key in settings)))
     result = report["jobs"][0]["write" if "write" in pattern else "read"]
-    return Outcome(result["bw_bytes"], result["iops"], result["clat_ns"]["mean"])
+    return Outcome(result["io_bytes"], result["bw_bytes"], result["iops"], result["clat_ns"]["mean"])
 
 
 def evict(directory: Path) -> None:

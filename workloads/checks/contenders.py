@@ -1,0 +1,148 @@
+"""The filesystems that the peer benchmark compares, and how to mount and watch each."""
+import contextlib
+import enum
+import os
+import re
+import subprocess
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Iterator
+
+from rig import run
+
+PASSPHRASE = "benchmark"
+MOUNT_PATIENCE_S = 30
+
+
+class Kind(enum.Enum):
+    NATIVE = enum.auto()
+    MEASFS = enum.auto()
+    ENCRYPTING_PEER = enum.auto()
+    PLAIN_PEER = enum.auto()
+
+
+@dataclass
+class Contender:
+    """In the commands, SOURCE and MOUNT stand for those directories. `serve` stays in the
+    foreground."""
+    name: str
+    kind: Kind
+    serve: list[str] = field(default_factory=list)
+    prepare: list[str] = field(default_factory=list)
+    encrypts: bool = False
+
+
+def measfs(name: str, build: Path, options: str) -> Contender:
+    return Contender(name, Kind.MEASFS,
+                     [str(build / "mount.measfs"), "SOURCE", "MOUNT", "-f", "-o", options],
+                     encrypts="encrypt" in options.split(","))
+
+
+def gocryptfs(name: str, when_made: str = "", when_mounted: str = "") -> Contender:
+    common = ["gocryptfs", "-q", "-extpass", f"echo {PASSPHRASE}"]
+    return Contender(name, Kind.ENCRYPTING_PEER,
+                     [*common, "-fg", *when_mounted.split(), "SOURCE", "MOUNT"],
+                     [*common, "-init", "-scryptn", "10", *when_made.split(), "SOURCE"], True)
+
+
+def securefs(name: str, when_mounted: str = "") -> Contender:
+    return Contender(name, Kind.ENCRYPTING_PEER,
+                     ["securefs", "mount", "--pass", PASSPHRASE, *when_mounted.split(), "SOURCE",
+                      "MOUNT"],
+                     ["securefs", "create", "--pass", PASSPHRASE, "--pbkdf",
+                      "pkcs5-pbkdf2-hmac-sha256", "-r", "1000", "SOURCE"], True)
+
+
+def plain_peer(name: str, command: str) -> Contender:
+    return Contender(name, Kind.PLAIN_PEER, [*command.split(), "-f", "SOURCE", "MOUNT"])
+
+
+def all_contenders(build: Path, newer: Path | None) -> list[Contender]:
+    """Tuned peers get what their manuals offer for speed, short of holding writes back in the
+    kernel, which measfs does not do by default either. "mergerfs-writeback" does that too."""
+    mergerfs = "mergerfs -o minfreespace=1M"
+    tuned = f"{mergerfs},cache.files=auto-full,security_capability=false,xattr=nosys," \
+        "cache.negative_entry=1,cache.symlinks=true,cache.readdir=true"
+    return [
+        Contender("native", Kind.NATIVE),
+        measfs("gcm", build, "encrypt"),
+        measfs("plain", build, "defaults"),
+        measfs("xts", build, "encrypt,cipher=aes-256-xts"),
+        measfs("gcm-nocache", build, "encrypt,cache=none"),
+        measfs("gcm-writeback", build, "encrypt,cache=writeback"),
+        measfs("gcm-nopoll", build, "encrypt,poll=0"),
+        measfs("gcm-uring", build, "encrypt,io=uring"),
+        *([measfs("gcm-newer", newer, "encrypt"),
+           measfs("passthrough", newer, "passthrough")] if newer else []),
+        gocryptfs("gocryptfs"),
+        gocryptfs("gocryptfs-tuned", "-plaintextnames", "-noprealloc -kernel_cache"),
+        securefs("securefs"),
+        securefs("securefs-tuned", "--noflock --skip-dot-dot"),
+        plain_peer("mergerfs", mergerfs),
+        plain_peer("mergerfs-tuned", tuned),
+        plain_peer("mergerfs-writeback", f"{tuned},cache.writeback=true"),
+        plain_peer("bindfs", "bindfs"),
+        plain_peer("bindfs-tuned", "bindfs --multithreaded --xattr-none -o big_writes"),
+    ]
+
+
+@dataclass
+class Served:
+    path: Path
+    pid: int | None = None  # of the daemon
+
+    def cpu_s(self) -> float:
+        """The daemon's, with threads that have ended. The id is clock_getcpuclockid(3)'s."""
+        return time.clock_gettime(~self.pid << 3 | 2) if self.pid else 0
+
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text() if self.pid else "VmHWM: 0"
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+
+    def await_rest(self) -> None:
+        """So that start-up is not measured, and work that the daemon puts off is."""
+        for _ in range(100):
+            before = self.cpu_s()
+            time.sleep(0.05)
+            if self.cpu_s() - before < 0.001:
+                return
+
+
+def filled_in(command: list[str], source: Path, path: Path) -> list[str]:
+    return [{"SOURCE": str(source), "MOUNT": str(path)}.get(word, word) for word in command]
+
+
+def prepare(contender: Contender, source: Path) -> None:
+    source.mkdir()
+    if contender.prepare:
+        subprocess.run(filled_in(contender.prepare, source, source), check=True, timeout=60,
+                       capture_output=True)
+
+
+@contextlib.contextmanager
+def served(contender: Contender, source: Path, scratch: Path) -> Iterator[Served]:
+    if not contender.serve:
+        yield Served(source)
+        return
+    path, log = scratch / "mnt", scratch / "daemon.log"
+    path.mkdir(exist_ok=True)
+    with log.open("w") as output, subprocess.Popen(
+            filled_in(contender.serve, source, path), stdout=output, stderr=output,
+            env={**os.environ, "XDG_DATA_HOME": str(scratch / "home")}) as daemon:
+        try:
+            deadline = time.monotonic() + MOUNT_PATIENCE_S
+            while not path.is_mount() or (contender.kind == Kind.MEASFS
+                                          and "mounted" not in log.read_text()):
+                if daemon.poll() is not None or time.monotonic() > deadline:
+                    raise SystemExit(f"{contender.name} did not mount: {log.read_text()}")
+                time.sleep(0.01)
+            mount = Served(path, daemon.pid)
+            mount.await_rest()
+            yield mount
+        finally:
+            if path.is_mount():
+                run("umount", "-l", path)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                daemon.wait(MOUNT_PATIENCE_S)
+            daemon.kill()
