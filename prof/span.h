@@ -43,6 +43,8 @@ enum prof_tally {
     TALLY_MODEL_BUSY_NS,
     TALLY_MODEL_EXTRA_BUSY_NS,
     TALLY_KERNEL_TIMED, /* requests whose FUSE layer came from the kernel's samples */
+    TALLY_HELPED_NS,    /* crypto on other cores, which is in no layer */
+    TALLY_UNSEEN_OPENS, /* of files that the kernel reads and writes by itself */
     PROF_TALLIES,
 };
 

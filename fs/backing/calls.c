@@ -29,6 +29,10 @@ static atomic_uint loans;
 static dev_t own_device;   /* of the mount; 0 if there is none */
 static dev_t local_device; /* the source's, if its cached attributes are always current */
 
+#define DESCRIPTOR_DIRECTORY "/proc/self/fd/"
+
+static const char *descriptor_prefix = DESCRIPTOR_DIRECTORY;
+
 static int64_t finish_call(int64_t result)
 {
     if (result < 0)
@@ -46,8 +50,22 @@ static struct proc_path proc_path(int fd)
 {
     struct proc_path path;
 
-    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    snprintf(path.text, sizeof(path.text), "%s%d", descriptor_prefix, fd);
     return path;
+}
+
+int backing_take_working_directory(void)
+{
+    if (chdir(DESCRIPTOR_DIRECTORY) != 0)
+        return -errno;
+    descriptor_prefix = "";
+    return 0;
+}
+
+void backing_leave_working_directory(void)
+{
+    if (chdir("/") == 0)
+        descriptor_prefix = DESCRIPTOR_DIRECTORY;
 }
 
 static struct timespec from_statx_time(struct statx_timestamp time)
@@ -125,6 +143,11 @@ bool backing_is_own_mount(const char *path)
 dev_t backing_own_device(void)
 {
     return own_device;
+}
+
+bool backing_is_local(dev_t device)
+{
+    return local_device && device == local_device;
 }
 
 static bool is_local_filesystem(int fd)

@@ -51,6 +51,16 @@ int backing_avoid_mount(const char *mountpoint, int root_fd);
 bool backing_is_own_mount(const char *path);
 dev_t backing_own_device(void);
 
+/* Whether this is the source's own filesystem, and of a kind that keeps no error for close(). */
+bool backing_is_local(dev_t device);
+
+/*
+ * Moves the process into /proc/self/fd, which shortens the way to an O_PATH descriptor's inode by
+ * three steps and keeps no filesystem busy. Call both while there is only one thread.
+ */
+int backing_take_working_directory(void);
+void backing_leave_working_directory(void);
+
 int backing_statvfs(int fd, struct statvfs *out);
 
 /* Where the kernel believes `fd` is, for messages and hints; "?" if it cannot say. */

@@ -79,7 +79,9 @@ static int switch_device(struct mount *mount, const struct orders *orders)
     int err;
 
     snprintf(name, sizeof(name), "%.*s", (int)orders->device_size, orders->device);
-    if (strpbrk(name, "./") && (name[0] != '/' || path_is_within(name, mount->mountpoint)))
+    if (mount->options.passthrough && strcasecmp(name, "none") != 0)
+        err = fail(&error, -EINVAL, "under passthrough, plain files would bypass the device");
+    else if (strpbrk(name, "./") && (name[0] != '/' || path_is_within(name, mount->mountpoint)))
         err = fail(&error, -EINVAL, "%s: give an absolute path outside the mount", name);
     else
         err = profiler_set_device(name, &error);

@@ -44,6 +44,8 @@ struct node {
     atomic_uint opens; /* changed under `lock` */
     struct file *file; /* while there are opens */
     struct format_memo memo;
+    unsigned handles; /* of the kernel; counted only under passthrough */
+    int backing_id;   /* by which the kernel has the file itself, or 0 */
 
     /* About the kernel's copy. */
     _Atomic uint64_t reported_size;

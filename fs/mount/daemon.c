@@ -4,6 +4,7 @@
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
 #include "fs/mount/background.h"
+#include "fs/mount/handshake.h"
 #include "fs/mount/loop.h"
 #include "fs/mount/session.h"
 #include "fs/mount/visitor.h"
@@ -28,11 +29,15 @@
 static size_t claim_descriptors(void)
 {
     struct rlimit limit = {0};
+    size_t idle;
 
     getrlimit(RLIMIT_NOFILE, &limit);
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
         limit.rlim_cur = limit.rlim_max;
-    return MIN(limit.rlim_cur / 4, (rlim_t)MAX_IDLE_DESCRIPTORS);
+    idle = MIN(limit.rlim_cur / 4, (rlim_t)MAX_IDLE_DESCRIPTORS);
+    /* Once there are threads, each doubling of the kernel's table waits many milliseconds. */
+    backing_close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)idle));
+    return idle;
 }
 
 /* Returns a descriptor that reports the signals that end the daemon. Threads inherit the mask. */
@@ -108,14 +113,15 @@ static int serve(struct mount *mount, int signal_fd, bool foreground, struct err
     int loop_err;
     int err = backing_avoid_mount(mount->mountpoint, mount->store.source.root_fd);
 
-    /* The working directory must not keep another filesystem busy. */
-    if (!err && chdir("/") != 0)
-        err = -errno;
+    if (!err)
+        err = backing_take_working_directory();
     if (!err)
         err = loop_start(mount, &loop);
     if (err)
         return fail_errno(error, err, "cannot serve %s", mount->mountpoint);
     err = profiler_calibrate(&mount->profiler, &mount->options, mount->mountpoint, error);
+    if (!err && mount->options.passthrough && !mount->can_pass_through)
+        err = fail(error, -EOPNOTSUPP, "passthrough: this kernel does not offer it; Linux 6.9 does");
     if (!err && !mount->is_stopping)
         announce(mount, foreground);
 
@@ -123,6 +129,7 @@ static int serve(struct mount *mount, int signal_fd, bool foreground, struct err
     if (mount->was_signalled)
         flush_kernel_cache(mount);
     loop_err = loop_finish(loop);
+    backing_leave_working_directory();
     return loop_err ? fail_errno(error, loop_err, "the connection to the kernel failed") : err;
 }
 
@@ -170,6 +177,10 @@ static int prepare_process(const struct options *options, struct error *error)
 {
     int err = secret_init();
 
+    if (options->passthrough && !HAS_NEWER_LIBFUSE)
+        return fail(error, -EOPNOTSUPP, "passthrough needs a build against libfuse 3.17 or later; this one has %s", fuse_pkgversion());
+    if (options->passthrough && geteuid() != 0)
+        return fail(error, -EPERM, "passthrough: the kernel grants it to root only");
     if (err)
         return fail_errno(error, err, "cannot set up memory for keys");
     prof_clock_init(options->allow_tsc);

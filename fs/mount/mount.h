@@ -22,6 +22,7 @@ struct mount {
     struct store store;
     struct node_table nodes;
     struct inode_numbers numbers;
+    atomic_bool can_pass_through; /* it was asked for, and the kernel has agreed */
     atomic_bool is_stopping;
     bool was_signalled; /* to stop, as opposed to unmounted; for the main thread only */
 };

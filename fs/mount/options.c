@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define DEFAULT_THREADS 16
+#define DEFAULT_POLL_US 100
 
 /* A result of the steps below: the option is not one of theirs. */
 #define NOT_MINE 1
@@ -124,6 +125,8 @@ static int apply_flag(struct options *options, struct option option, struct erro
         options->store.direct = true;
     else if (is_named(option, "stats_public"))
         options->stats_public = true;
+    else if (is_named(option, "passthrough"))
+        options->passthrough = true;
     else
         return NOT_MINE;
     return option.value ? fail(error, -EINVAL, "option %s takes no value", option.name) : 0;
@@ -222,6 +225,16 @@ static bool cut_option(char **rest, struct option *option)
     return !quoted;
 }
 
+static int check_passthrough(const struct options *options, struct error *error)
+{
+    if (options->passthrough &&
+        (options->cache != CACHE_AUTO || options->store.direct || options->device))
+        return fail(error, -EINVAL,
+                    "passthrough takes plain files past the daemon, so it does not go with "
+                    "cache=none, cache=writeback, backing_direct or device=");
+    return 0;
+}
+
 int options_parse(struct options *options, const char *list, bool sloppy, struct error *error)
 {
     int err = 0;
@@ -232,6 +245,7 @@ int options_parse(struct options *options, const char *list, bool sloppy, struct
         .profile = true,
         .allow_tsc = true,
         .threads = DEFAULT_THREADS,
+        .poll_us = DEFAULT_POLL_US,
     };
     if (strlen(list) > MAX_OPTIONS_BYTES)
         return fail(error, -E2BIG, "the options are longer than %d bytes", MAX_OPTIONS_BYTES);
@@ -247,7 +261,7 @@ int options_parse(struct options *options, const char *list, bool sloppy, struct
         if (option.name[0] || option.value)
             err = apply(options, option, sloppy, error);
     }
-    return err;
+    return err ? err : check_passthrough(options, error);
 }
 
 void options_free(struct options *options)

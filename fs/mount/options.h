@@ -31,6 +31,7 @@ struct options {
     bool profile;
     bool allow_tsc;
     bool stats_public;
+    bool passthrough;
     unsigned threads;
     unsigned poll_us;
     unsigned max_read; /* 0 for no limit */

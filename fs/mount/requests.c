@@ -12,6 +12,10 @@ static _Thread_local struct {
     const struct fuse_in_header *header;
     uint64_t started;
     uint64_t echo_received; /* 0 unless it reads the echo file */
+    uint32_t offered_flags;
+    bool drops_set_id;
+    bool is_awaited;
+    struct intake *intake; /* until it has been told that the request is served */
 } current;
 
 static const void *arguments(void)
@@ -49,18 +53,33 @@ static struct prof_request describe(enum cache_mode cache, bool woke_us)
     return request;
 }
 
-void request_begin(struct mount *mount, struct prof_shard *shard,
-                   const struct fuse_in_header *header, uint64_t started, bool woke_us)
+/* Read before libfuse has the request: it clears the flags that it does not know. */
+static void note_flags(void)
+{
+    const uint32_t opcode = current.header->opcode;
+    const struct fuse_write_in *write = arguments();
+    const struct fuse_setattr_in *setattr = arguments();
+    const struct fuse_init_in *init = arguments();
+
+    current.offered_flags = opcode == FUSE_INIT ? init->flags : 0;
+    current.drops_set_id = (opcode == FUSE_WRITE && (write->write_flags & FUSE_WRITE_KILL_SUIDGID)) ||
+                           (opcode == FUSE_SETATTR && (setattr->valid & FATTR_KILL_SUIDGID));
+}
+
+void request_begin(struct mount *mount, struct intake *intake, struct prof_shard *shard, const struct fuse_in_header *header, const struct receipt *receipt)
 {
     struct prof_request request;
 
     current.mount = mount;
     current.header = header;
-    current.started = started;
+    current.intake = intake;
+    current.started = receipt->started;
+    note_flags();
     current.echo_received =
         header->nodeid == CONTROL_ECHO_ID && header->opcode == FUSE_READ ? prof_ticks() : 0;
-    request = describe(mount->options.cache, woke_us);
-    prof_begin(shard, &request, started);
+    request = describe(mount->options.cache, receipt->has_slept);
+    current.is_awaited = request.is_awaited;
+    prof_begin(shard, &request, receipt->started);
     /* The tracer reads these even with profiling off. */
     prof_span.failed = false;
     prof_span.bytes = 0;
@@ -115,6 +134,13 @@ static void list_as_slow(struct mount *mount)
     slow_add(&mount->profiler.slow, &slow);
 }
 
+static void leave_intake(bool was_awaited)
+{
+    if (current.intake)
+        intake_served(current.intake, was_awaited);
+    current.intake = NULL;
+}
+
 uint64_t request_replying(void)
 {
     struct profiler *profiler = &current.mount->profiler;
@@ -122,6 +148,7 @@ uint64_t request_replying(void)
 
     if (current.mount->tracer.is_on && !prof_span.failed)
         tracer_note(current.mount, current.header, name_in_request(), prof_span.bytes);
+    leave_intake(current.is_awaited);
     now = prof_replying();
     if (current.echo_received)
         calibration_echo_replying(profiler->calibration, current.header->unique,
@@ -135,6 +162,7 @@ uint64_t request_replying(void)
 
 void request_end(void)
 {
+    leave_intake(false);
     prof_end();
     if (current.echo_received)
         calibration_echo_served(current.mount->profiler.calibration,
@@ -144,5 +172,10 @@ void request_end(void)
 
 bool request_drops_set_id(void)
 {
-    return ((const struct fuse_write_in *)arguments())->write_flags & FUSE_WRITE_KILL_SUIDGID;
+    return current.drops_set_id;
+}
+
+uint32_t request_offered_flags(void)
+{
+    return current.offered_flags;
 }

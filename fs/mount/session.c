@@ -1,5 +1,6 @@
 #include "fs/mount/session.h"
 
+#include "fs/mount/handshake.h"
 #include "fs/ops/ops.h"
 #include "fs/util/log.h"
 
@@ -94,8 +95,12 @@ int session_mount(struct mount *mount, struct error *error)
     mount->session = new_session(mount);
     if (!mount->session)
         return fail(error, -EINVAL, "libfuse refused the options");
-    if (fuse_session_mount(mount->session, mount->mountpoint) == 0)
-        return 0;
+    if (fuse_session_mount(mount->session, mount->mountpoint) == 0) {
+        err = handshake_prepare(mount->session);
+        if (err)
+            session_unmount(mount);
+        return err ? fail_errno(error, err, "cannot mount on %s", mount->mountpoint) : 0;
+    }
     fuse_session_destroy(mount->session);
     if (access("/dev/fuse", R_OK | W_OK) != 0)
         return fail_errno(error, -errno, "cannot mount on %s: /dev/fuse", mount->mountpoint);

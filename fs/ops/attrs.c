@@ -1,10 +1,12 @@
 /* Finding inodes, and reading and changing their attributes. */
 #include "fs/control/control.h"
+#include "fs/mount/requests.h"
 #include "fs/ops/ops.h"
 
 #include <errno.h>
 
 #define OWNER_FIELDS (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)
+#define KNOWN_FIELDS (FUSE_SET_ATTR_MODE | OWNER_FIELDS | FUSE_SET_ATTR_SIZE | TIME_FIELDS | FUSE_SET_ATTR_ATIME_NOW | FUSE_SET_ATTR_MTIME_NOW | FUSE_SET_ATTR_CTIME)
 #define TIME_FIELDS  (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
 
 void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
@@ -111,7 +113,10 @@ static int change_metadata(int fd, const struct stat *wanted, int fields)
     };
     int err = 0;
 
-    /* A request without fields is chown(-1, -1), which still sets the change time. */
+    /*
+     * A request without fields is chown(-1, -1), or precedes a write that drops set-id bits. The
+     * same call in the source does both jobs.
+     */
     if ((fields & OWNER_FIELDS) || fields == 0)
         err = backing_chown(fd, fields & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1,
                             fields & FUSE_SET_ATTR_GID ? wanted->st_gid : (gid_t)-1);
@@ -144,11 +149,45 @@ static int set_metadata(struct mount *mount, const struct held *target, const st
     return err == -EPERM && is_side_effect_of_writing(fields) ? 0 : err;
 }
 
+static int clear_set_id_bits(int fd)
+{
+    struct backing_stat attr;
+    int err = backing_stat(fd, "", &attr);
+    mode_t dropped;
+
+    if (err)
+        return err;
+    dropped = S_ISUID | (attr.st.st_mode & S_IXGRP ? S_ISGID : 0);
+    err = attr.st.st_mode & dropped ? backing_chmod(fd, attr.st.st_mode & ~dropped) : 0;
+    /* A daemon that may not change the mode has no privilege for the source to spare. */
+    return err == -EPERM ? 0 : err;
+}
+
+int drop_set_id(struct mount *mount, fuse_ino_t ino)
+{
+    struct node_change change;
+    struct held target;
+    int err = hold(mount, ino, &target);
+
+    if (!err)
+        err = node_begin_change(&mount->nodes, target.node, &change);
+    if (!err) {
+        err = clear_set_id_bits(target.fd);
+        node_end_change(&mount->nodes, target.node, &change);
+        fuse_lowlevel_notify_inval_inode(mount->session, ino, -1, 0);
+    }
+    release(mount, &target);
+    return err;
+}
+
 static int set_attr(struct mount *mount, fuse_ino_t ino, const struct stat *wanted, int fields)
 {
     struct held target;
     int err = hold(mount, ino, &target);
 
+    /* A change of owner drops them in the source, whoever makes it. */
+    if (!err && (fields & FUSE_SET_ATTR_SIZE) && target.node->has_set_id && request_drops_set_id())
+        err = drop_set_id(mount, ino);
     if (!err && (fields & FUSE_SET_ATTR_SIZE))
         err = resize(mount, target.node, wanted->st_size);
     if (!err && fields != FUSE_SET_ATTR_SIZE)
@@ -162,7 +201,7 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *wanted, int fields,
 {
     /* A shell truncates a control file that it writes to, which is to have no effect. */
     bool is_harmless = is_control(ino) && !(fields & (OWNER_FIELDS | FUSE_SET_ATTR_MODE));
-    int err = is_harmless ? 0 : set_attr(mount_of(req), ino, wanted, fields);
+    int err = is_harmless ? 0 : set_attr(mount_of(req), ino, wanted, fields & KNOWN_FIELDS);
 
     if (err)
         reply_status(req, err);

@@ -165,7 +165,7 @@ void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
         reply_status(req, err == -EEXIST && !(info->flags & O_EXCL) ? -ESTALE : err);
         return;
     }
-    open_handle(mount, node_of(mount, entry.ino), new.file, info);
+    open_handle(req, node_of(mount, entry.ino), new.file, info);
     if (REPLY(fuse_reply_create(req, &entry, info)) != 0) {
         close_handle(mount, node_of(mount, entry.ino), info);
         forget_node(mount, entry.ino, 1);

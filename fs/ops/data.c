@@ -3,6 +3,7 @@
 #include "fs/mount/requests.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
+#include "fs/ops/passthrough.h"
 #include "fs/util/scratch.h"
 
 #include <errno.h>
@@ -19,18 +20,39 @@ static bool is_writable(const struct fuse_file_info *info)
     return (info->flags & O_ACCMODE) != O_RDONLY;
 }
 
-void open_handle(const struct mount *mount, struct node *node, struct file *file,
-                 struct fuse_file_info *info)
+/* close() has news only of writes that were held back: by the kernel, or by a remote source. */
+static bool needs_flush(const struct mount *mount, const struct node *node,
+                        const struct fuse_file_info *info)
 {
+    return page_cache_can_hold_writes(mount, info) ||
+           (is_writable(info) && !backing_is_local(node->dev));
+}
+
+void open_handle(fuse_req_t req, struct node *node, struct file *file, struct fuse_file_info *info)
+{
+    const struct mount *mount = mount_of(req);
+
     info->fh = (uintptr_t)file;
-    info->noflush = !is_writable(info);
+    info->noflush = !needs_flush(mount, node, info);
     page_cache_open(mount, node, file, info);
+    if (passthrough_open(req, node, file, info))
+        info->keep_cache = false;
 }
 
 void close_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info)
 {
     page_cache_release(mount, node, file_of(info), info);
+    passthrough_release(mount, node, file_of(info));
     node_close(&mount->nodes, node);
+}
+
+/* With no flush to come, only now can our own change be told from one that is made below. */
+static void note_change(const struct mount *mount, struct node *node, off_t end,
+                        const struct fuse_file_info *info)
+{
+    page_cache_note_change(node, end);
+    if (mount->options.cache == CACHE_AUTO && !info->writepage && !needs_flush(mount, node, info))
+        page_cache_settle(node, file_of(info));
 }
 
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
@@ -49,7 +71,7 @@ void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
         reply_status(req, err);
         return;
     }
-    open_handle(mount, node, file, info);
+    open_handle(req, node, file, info);
     if (REPLY(fuse_reply_open(req, info)) != 0)
         close_handle(mount, node, info);
 }
@@ -78,39 +100,6 @@ void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct f
         got = file_read(file_of(info), buffer, size, (uint64_t)offset);
     prof_span.bytes = (uint64_t)MAX(got, 0);
     reply_data(req, buffer, got);
-}
-
-static int clear_set_id_bits(int fd)
-{
-    struct backing_stat attr;
-    int err = backing_stat(fd, "", &attr);
-    mode_t dropped;
-
-    if (err)
-        return err;
-    dropped = S_ISUID | (attr.st.st_mode & S_IXGRP ? S_ISGID : 0);
-    err = attr.st.st_mode & dropped ? backing_chmod(fd, attr.st.st_mode & ~dropped) : 0;
-    /* A daemon that may not change the mode has no privilege for the source to spare. */
-    return err == -EPERM ? 0 : err;
-}
-
-/* With cache=none the kernel leaves this to us, and the source would spare a root daemon's writes.
- */
-static int drop_set_id(struct mount *mount, fuse_ino_t ino)
-{
-    struct node_change change;
-    struct held target;
-    int err = hold(mount, ino, &target);
-
-    if (!err)
-        err = node_begin_change(&mount->nodes, target.node, &change);
-    if (!err) {
-        err = clear_set_id_bits(target.fd);
-        node_end_change(&mount->nodes, target.node, &change);
-        fuse_lowlevel_notify_inval_inode(mount->session, ino, -1, 0);
-    }
-    release(mount, &target);
-    return err;
 }
 
 /*
@@ -157,12 +146,12 @@ static ssize_t write_data(struct mount *mount, fuse_ino_t ino, const char *data,
     written = err ? err : file_write(file_of(info), data, size, (uint64_t)at);
     if (written < 0)
         return written;
-    page_cache_note_change(node, offset + written);
+    note_change(mount, node, offset + written, info);
     /* The kernel ignores a short write of dirty pages. Trying the rest yields the error. */
     if (info->writepage && (size_t)written < size)
         return write_rest(file_of(info), data, size, (uint64_t)at, (size_t)written);
     /* In the other modes the kernel follows such a write with a request to sync. */
-    if (mount->options.cache == CACHE_NONE && (info->flags & O_DSYNC))
+    if (mount->options.cache == CACHE_NONE && !info->writepage && (info->flags & O_DSYNC))
         err = file_sync(file_of(info), (info->flags & O_SYNC) != O_SYNC);
     return err ? err : written;
 }

@@ -1,35 +1,10 @@
 #include "fs/ops/ops.h"
 
-#include "fs/util/scratch.h"
-
-#include <sys/param.h>
-
-#define MAX_BACKGROUND_REQUESTS 64
-
-static void op_init(void *userdata, struct fuse_conn_info *connection)
-{
-    const struct mount *mount = userdata;
-    unsigned wanted = FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS;
-
-    if (mount->options.cache == CACHE_WRITEBACK)
-        wanted |= FUSE_CAP_WRITEBACK_CACHE;
-    connection->want |= wanted & connection->capable;
-    /* Left to the kernel, which knows the caller's privileges: dropping set-id bits, O_TRUNC's too.
-     */
-    connection->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_ATOMIC_O_TRUNC);
-    /*
-     * With this the kernel drops a file's pages after our own writes too, and a read that races
-     * with one can then cache the old bytes. See page_cache.h for what is done instead.
-     */
-    connection->want &= ~(unsigned)FUSE_CAP_AUTO_INVAL_DATA;
-    connection->max_write = (unsigned)MIN(connection->max_write, MAX_IO_BYTES);
-    connection->max_read = mount->options.max_read;
-    connection->max_background = MAX_BACKGROUND_REQUESTS;
-}
+#include "fs/mount/handshake.h"
 
 /* Without handlers for them, the kernel keeps file locks and checks access itself. */
 const struct fuse_lowlevel_ops operations = {
-    .init = op_init,
+    .init = handshake_negotiate,
     .lookup = op_lookup,
     .forget = op_forget,
     .forget_multi = op_forget_multi,

@@ -6,6 +6,10 @@
 extern const struct fuse_lowlevel_ops operations;
 
 /* attrs.c */
+
+/* For when the kernel leaves that to us: the source would spare the writes of a root daemon. */
+int drop_set_id(struct mount *mount, fuse_ino_t ino);
+
 void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name);
 void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count);
 void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *forgets);
@@ -32,7 +36,7 @@ void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t n
 /* data.c */
 
 /* The first takes over one node_open(), and the second ends it. */
-void open_handle(const struct mount *mount, struct node *node, struct file *file,
+void open_handle(fuse_req_t req, struct node *node, struct file *file,
                  struct fuse_file_info *info);
 void close_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info);
 

@@ -1,13 +1,15 @@
 #include "fs/ops/page_cache.h"
 
+#include "fs/mount/handshake.h"
 #include "fs/util/stall.h"
 
-/* In the default mode only a shared mapping can dirty a page, and that takes O_RDWR. */
-static bool can_dirty_pages(const struct mount *mount, const struct fuse_file_info *info)
+/* In the other modes only a shared mapping can dirty a page, and that takes O_RDWR. */
+bool page_cache_can_hold_writes(const struct mount *mount, const struct fuse_file_info *info)
 {
     if (mount->options.cache == CACHE_WRITEBACK)
         return (info->flags & O_ACCMODE) != O_RDONLY;
-    return mount->options.cache == CACHE_AUTO && (info->flags & O_ACCMODE) == O_RDWR;
+    return (mount->options.cache == CACHE_AUTO || HAS_NEWER_LIBFUSE) &&
+           (info->flags & O_ACCMODE) == O_RDWR;
 }
 
 /* Returns whether the modification time is as last seen. */
@@ -23,8 +25,11 @@ static bool refresh_mtime(struct node *node, struct file *file)
 void page_cache_open(const struct mount *mount, struct node *node, struct file *file,
                      struct fuse_file_info *info)
 {
-    node->dirtiers += can_dirty_pages(mount, info);
+    node->dirtiers += page_cache_can_hold_writes(mount, info);
     info->direct_io = mount->options.cache == CACHE_NONE;
+#if HAS_NEWER_LIBFUSE
+    info->parallel_direct_writes = info->direct_io;
+#endif
     if (!info->direct_io)
         info->keep_cache = refresh_mtime(node, file) || node->was_changed;
 }
@@ -33,7 +38,7 @@ void page_cache_release(const struct mount *mount, struct node *node, struct fil
                         const struct fuse_file_info *info)
 {
     page_cache_settle(node, file);
-    node->dirtiers -= can_dirty_pages(mount, info);
+    node->dirtiers -= page_cache_can_hold_writes(mount, info);
 }
 
 void page_cache_note_change(struct node *node, off_t end)

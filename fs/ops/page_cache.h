@@ -6,6 +6,8 @@
 
 #include "fs/ops/request.h"
 
+bool page_cache_can_hold_writes(const struct mount *mount, const struct fuse_file_info *info);
+
 /* For each handle, as it is opened and released. The first says how the kernel is to cache. */
 void page_cache_open(const struct mount *mount, struct node *node, struct file *file,
                      struct fuse_file_info *info);

@@ -2,11 +2,18 @@
 
 #include "crypto/bytes.h"
 #include "fs/backing/calls.h"
+#include "fs/util/crew.h"
 #include "fs/util/scratch.h"
 #include "prof/span.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/param.h>
+
+/* A large write is encrypted in slices, so that the first can be written during the next. */
+#define SLICE_BLOCKS 16
+
+static_assert(MAX_IO_BYTES / BLOCK_BYTES / SLICE_BLOCKS < CREW_MAX_SLICES, "every slice has a bit");
 
 /* A block whose old bytes a rewrite needs: to keep some of its content, or to undo a failure. */
 struct edge {
@@ -195,15 +202,28 @@ static void merge_block(const struct rewrite *rewrite, uint64_t block, uint8_t *
         memcpy(merged + (from - start), rewrite->data + (from - rewrite->offset), to - from);
 }
 
-static int encode_blocks(const struct rewrite *rewrite)
+/* Where a slice begins among the rewrite's stored bytes; their end for the one after the last. */
+static size_t slice_start(const struct rewrite *rewrite, size_t slice)
 {
+    const uint64_t block = rewrite->first + slice * SLICE_BLOCKS;
+
+    if (block > rewrite->last)
+        return rewrite->stored_length;
+    return layout_block_offset(format_of(rewrite->content), block) - rewrite->stored_offset;
+}
+
+/* Runs on any thread. */
+static int encode_slice(const void *context, size_t slice)
+{
+    const struct rewrite *rewrite = context;
     const struct content *content = rewrite->content;
-    uint64_t started = begin_crypto(content);
+    const uint64_t first = rewrite->first + slice * SLICE_BLOCKS;
+    const uint64_t last = MIN(first + SLICE_BLOCKS - 1, rewrite->last);
+    size_t done = slice_start(rewrite, slice);
     uint8_t merged[BLOCK_BYTES];
-    size_t done = 0;
     int err = 0;
 
-    for (uint64_t block = rewrite->first; !err && block <= rewrite->last; block++) {
+    for (uint64_t block = first; !err && block <= last; block++) {
         size_t length = block_length(rewrite->new_size, block);
         const uint8_t *from = merged;
 
@@ -216,9 +236,22 @@ static int encode_blocks(const struct rewrite *rewrite)
         err = encode(content, block, from, length, rewrite->stored + done);
         done += layout_stored_block_size(format_of(content), length);
     }
-    charge_crypto(content, started, rewrite->length);
-    memset(rewrite->stored + done, 0, rewrite->stored_length - done);
+    memset(rewrite->stored + done, 0, slice_start(rewrite, slice + 1) - done);
     return err;
+}
+
+/* Returns how many of the stored bytes are ready: at least `bytes`. */
+static ssize_t await_encoded(const struct rewrite *rewrite, struct crew_job *job, size_t bytes)
+{
+    const uint64_t started = begin_crypto(rewrite->content);
+    size_t slices = 1;
+    int ready;
+
+    while (slice_start(rewrite, slices) < bytes)
+        slices++;
+    ready = crew_await(job, slices);
+    charge_crypto(rewrite->content, started, 0);
+    return ready < 0 ? ready : (ssize_t)slice_start(rewrite, (size_t)ready);
 }
 
 /* Makes whole a block that a failed write left half old and half new, and whose old form is gone.
@@ -274,16 +307,23 @@ static bool could_tear(const struct rewrite *rewrite)
            rewrite->stored_offset % BLOCK_BYTES + rewrite->stored_length > BLOCK_BYTES;
 }
 
-static struct redo_record *protect(const struct rewrite *rewrite)
+/* How many of the stored bytes a redo record has to hold. */
+static size_t endangered_bytes(const struct rewrite *rewrite)
 {
     uint64_t old_blocks = blocks_spanning(rewrite->old_size);
     uint64_t existing = MIN(old_blocks, rewrite->last + 1) - MIN(old_blocks, rewrite->first);
+
+    return could_tear(rewrite) ? MIN(existing * MAX_STORED_BLOCK, rewrite->stored_length) : 0;
+}
+
+static struct redo_record *protect(const struct rewrite *rewrite)
+{
     struct redo_write write = {
         .file = rewrite->content->header.file,
         .first_block = rewrite->first,
         .stored = rewrite->stored,
         .length = rewrite->stored_length,
-        .replacing = MIN(existing * MAX_STORED_BLOCK, rewrite->stored_length),
+        .replacing = endangered_bytes(rewrite),
     };
     struct redo_record *record = NULL;
 
@@ -296,14 +336,37 @@ static struct redo_record *protect(const struct rewrite *rewrite)
     return record;
 }
 
-static int store(const struct rewrite *rewrite)
+/* Writes the first `ready` bytes, and the others as they become so. */
+static int write_slices(const struct rewrite *rewrite, struct crew_job *job, ssize_t ready,
+                        size_t *written)
+{
+    for (*written = 0; ready >= 0; ready = await_encoded(rewrite, job, *written + 1)) {
+        size_t piece;
+        int err = backing_write(rewrite->content->file, rewrite->stored + *written,
+                                (size_t)ready - *written, rewrite->stored_offset + *written, &piece);
+
+        *written += piece;
+        if (err || *written == rewrite->stored_length)
+            return err;
+    }
+    return (int)ready;
+}
+
+static int store(const struct rewrite *rewrite, struct crew_job *job)
 {
     struct content *content = rewrite->content;
-    struct redo_record *record = protect(rewrite);
+    /* With O_DIRECT each piece would be a transfer of its own, and wait for the device. */
+    const bool is_piecewise = job->helpers && content->file->direct_fd < 0;
+    const ssize_t ready = await_encoded(
+        rewrite, job, is_piecewise ? endangered_bytes(rewrite) : rewrite->stored_length);
+    struct redo_record *record;
     size_t written;
-    int err = backing_write(content->file, rewrite->stored, rewrite->stored_length,
-                            rewrite->stored_offset, &written);
+    int err;
 
+    if (ready < 0)
+        return (int)ready;
+    record = protect(rewrite);
+    err = write_slices(rewrite, job, ready, &written);
     if (!err && rewrite->new_size < rewrite->old_size)
         err = backing_truncate(content->file->fd, rewrite->stored_offset + rewrite->stored_length);
     if (!err && changes_size(rewrite))
@@ -312,6 +375,23 @@ static int store(const struct rewrite *rewrite)
         redo_keep(content->redo, record);
     else
         redo_end(content->redo, record);
+    return err;
+}
+
+static int encode_and_store(const struct rewrite *rewrite)
+{
+    struct crew_job job = {.work = encode_slice,
+                           .context = rewrite,
+                           .slices = (rewrite->last - rewrite->first) / SLICE_BLOCKS + 1};
+    uint64_t started = begin_crypto(rewrite->content), helped;
+    int err;
+
+    crew_begin(&job);
+    charge_crypto(rewrite->content, started, rewrite->length);
+    err = store(rewrite, &job);
+    helped = crew_end(&job);
+    if (rewrite->content->key)
+        prof_span.tallies[TALLY_HELPED_NS] += prof_ticks_to_ns(helped);
     return err;
 }
 
@@ -348,9 +428,7 @@ static int rewrite_blocks(struct content *content, const uint8_t *data, size_t l
     err = load_edge(&rewrite, rewrite.first);
     if (!err && last_existing > rewrite.first)
         err = load_edge(&rewrite, last_existing);
-    if (!err)
-        err = encode_blocks(&rewrite);
-    return err ? err : store(&rewrite);
+    return err ? err : encode_and_store(&rewrite);
 }
 
 int blocks_is_hole(const struct content *content, uint64_t block, size_t length)

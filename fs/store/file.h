@@ -26,6 +26,10 @@ struct file {
     struct content content;
     struct staged *staged; /* during a conversion: the image, from which `content` is served */
 
+    /* These two exclude each other, and are raised under attr_lock. */
+    atomic_uint conversions; /* running or waiting */
+    atomic_bool is_lent;
+
     atomic_bool damage_logged;
 };
 
@@ -93,6 +97,7 @@ struct cancellation {
 /*
  * Encrypts with GCM or XTS, or decrypts with FORMAT_PLAIN; returns when that is durable. A file
  * that is already on that side stays as it is. Readers go on meanwhile. The file must be writable.
+ * -EBUSY if it is lent.
  */
 int file_convert(struct file *file, enum format format, const struct cancellation *cancellation);
 
@@ -101,3 +106,12 @@ bool file_is_converting(struct file *file);
 
 /* Gives a plain file a FORMAT_VERBATIM header, after which its content may be anything. */
 int file_wrap(struct file *file);
+
+/*
+ * Returns a new descriptor through which the file may be read and written directly, or -EBUSY if it
+ * is not plain or may not stay so. Calls for one file must not overlap, and must alternate.
+ */
+int file_lend(struct file *file);
+
+/* Does the file_wrap() that the borrower's writes may have called for. */
+void file_take_back(struct file *file);

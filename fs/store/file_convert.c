@@ -14,6 +14,8 @@
 /* Shorter conversions run to their end: a stray signal should not fail a setxattr(). */
 #define CANCELLABLE_AFTER_BYTES (64 * MAX_IO_BYTES)
 
+#define MAX_LOAN_WAIT_MS 100
+
 /* Serves the file from `content` from now on: from its image if `staged`, else from the target. */
 static void switch_content(struct file *file, const struct content *content, struct staged *staged)
 {
@@ -158,9 +160,32 @@ static int convert(struct file *file, enum format wanted, const struct cancellat
     return err;
 }
 
+static bool count_conversion(struct file *file)
+{
+    bool is_free;
+
+    pthread_mutex_lock(&file->attr_lock);
+    is_free = !file->is_lent;
+    file->conversions += is_free;
+    pthread_mutex_unlock(&file->attr_lock);
+    return is_free;
+}
+
 int file_convert(struct file *file, enum format format, const struct cancellation *cancellation)
 {
-    return convert(file, format, cancellation);
+    int err;
+
+    /* The news that a borrower has closed the file can be overtaken by its next request. */
+    for (unsigned waited_ms = 0; !count_conversion(file); waited_ms++) {
+        if (format == FORMAT_PLAIN || waited_ms == MAX_LOAN_WAIT_MS)
+            return format == FORMAT_PLAIN ? 0 : -EBUSY;
+        stall_begin();
+        usleep(1000);
+        stall_end();
+    }
+    err = convert(file, format, cancellation);
+    file->conversions--;
+    return err;
 }
 
 bool file_is_converting(struct file *file)
@@ -175,7 +200,7 @@ bool file_is_converting(struct file *file)
 
 int file_wrap(struct file *file)
 {
-    return convert(file, FORMAT_VERBATIM, NULL);
+    return file_convert(file, FORMAT_VERBATIM, NULL);
 }
 
 int file_begin_change(struct file *file, struct range *gate)

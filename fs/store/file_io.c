@@ -149,7 +149,7 @@ static int check_head(const struct file *file, const struct change *change)
     size_t size = 0, start, length;
 
     if (change->offset >= HEADER_BYTES || file->content.header.format != FORMAT_PLAIN ||
-        !source->keyed)
+        !source->keyed || file->is_lent)
         return 0;
     start = change->offset;
     length = MIN(change->length, HEADER_BYTES - start);

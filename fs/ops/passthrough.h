@@ -1,0 +1,12 @@
+/*
+ * Hands plain files to the kernel, which then reads and writes the source without us. The kernel
+ * wants all handles of an inode to be alike, so the first one decides for those that overlap it.
+ */
+#pragma once
+
+#include "fs/ops/request.h"
+
+/* For each handle, as it is opened and released. The first says whether the kernel has the file. */
+bool passthrough_open(fuse_req_t req, struct node *node, struct file *file,
+                      struct fuse_file_info *info);
+void passthrough_release(struct mount *mount, struct node *node, struct file *file);
