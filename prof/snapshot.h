@@ -37,6 +37,8 @@ struct prof_setup {
     const char *io_note;        /* why io=auto chose that engine, or NULL */
     const char *transport_note; /* why the kernel is not sampled, or NULL */
     bool backing_direct;
+    bool passthrough;
+    unsigned poll_us;
     bool caches_reads; /* above measfs */
     bool caches_writes;
     const char *key_state;

@@ -22,6 +22,7 @@ import decoder
 PROJECT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MEASFS_BUILD", PROJECT / "build")).resolve()
 SANITIZED = bool(os.environ.get("MEASFS_SANITIZED"))
+HAS_NEWER_LIBFUSE = bool(os.environ.get("MEASFS_NEWER"))
 SWITCH = "user.measfs.encrypt"
 GCM = "encrypt,cipher=aes-256-gcm"
 XTS = "encrypt,cipher=aes-256-xts"

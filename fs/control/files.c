@@ -26,6 +26,8 @@ int control_render(struct mount *mount, const struct control_file *file, FILE *o
             .io = backing_engine_name(),
             .io_note = backing_engine_note(),
             .backing_direct = mount->store.direct,
+            .passthrough = mount->options.passthrough,
+            .poll_us = mount->options.poll_us,
             .key_state = source_key_state(source),
             .key_note = note,
             .caches_reads = mount->options.cache != CACHE_NONE,

@@ -121,7 +121,8 @@ static int serve(struct mount *mount, int signal_fd, bool foreground, struct err
         return fail_errno(error, err, "cannot serve %s", mount->mountpoint);
     err = profiler_calibrate(&mount->profiler, &mount->options, mount->mountpoint, error);
     if (!err && mount->options.passthrough && !mount->can_pass_through)
-        err = fail(error, -EOPNOTSUPP, "passthrough: this kernel does not offer it; Linux 6.9 does");
+        err =
+            fail(error, -EOPNOTSUPP, "passthrough: this kernel does not offer it; Linux 6.9 does");
     if (!err && !mount->is_stopping)
         announce(mount, foreground);
 
@@ -178,7 +179,9 @@ static int prepare_process(const struct options *options, struct error *error)
     int err = secret_init();
 
     if (options->passthrough && !HAS_NEWER_LIBFUSE)
-        return fail(error, -EOPNOTSUPP, "passthrough needs a build against libfuse 3.17 or later; this one has %s", fuse_pkgversion());
+        return fail(error, -EOPNOTSUPP,
+                    "passthrough needs a build against libfuse 3.17 or later; this one has %s",
+                    fuse_pkgversion());
     if (options->passthrough && geteuid() != 0)
         return fail(error, -EPERM, "passthrough: the kernel grants it to root only");
     if (err)

@@ -3,11 +3,15 @@
 #include "fs/mount/requests.h"
 #include "fs/util/scratch.h"
 
+#include <errno.h>
 #include <linux/fuse.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #define MAX_BACKGROUND_REQUESTS 64
+
+/* Newer than the kernel headers of Debian 12. */
+#define OPCODE_STATX 52
 
 /*
  * Under KILLPRIV_V2 the kernel says when set-id bits are to go, and stops asking for
@@ -65,7 +69,8 @@ void handshake_negotiate(void *userdata, struct fuse_conn_info *connection)
     if (mount->options.cache == CACHE_WRITEBACK)
         wanted |= FUSE_CAP_WRITEBACK_CACHE;
     connection->want |= wanted & connection->capable;
-    /* Only the kernel knows a caller's privileges, and these would leave it no say in set-id bits. */
+    /* Only the kernel knows a caller's privileges, and these would leave it no say in set-id bits.
+     */
     connection->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_ATOMIC_O_TRUNC);
     /*
      * With this the kernel drops a file's pages after our own writes too, and a read that races
@@ -78,4 +83,14 @@ void handshake_negotiate(void *userdata, struct fuse_conn_info *connection)
 #if HAS_NEWER_LIBFUSE
     mount->can_pass_through = connection->want & FUSE_CAP_PASSTHROUGH;
 #endif
+}
+
+/* Where libfuse 3.18 was built without statx(), it drops the request, and the caller waits for
+ * ever. */
+bool handshake_decline(struct fuse_session *session, const struct fuse_in_header *request)
+{
+    const struct fuse_out_header reply = {sizeof(reply), -ENOSYS, request->unique};
+
+    return request->opcode == OPCODE_STATX &&
+           (write(fuse_session_fd(session), &reply, sizeof(reply)) > 0 || errno == ENOENT);
 }

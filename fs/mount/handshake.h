@@ -1,7 +1,9 @@
-/* What the mount and the kernel agree on as it starts. */
+/* What the mount and the kernel agree on as it starts, and what is declined later. */
 #pragma once
 
 #include "fs/mount/mount.h"
+
+struct fuse_in_header;
 
 /* Whether libfuse has passthrough, and mmap and parallel writes without the cache. */
 #define HAS_NEWER_LIBFUSE (FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17))
@@ -11,3 +13,6 @@ int handshake_prepare(struct fuse_session *session);
 
 /* libfuse's init operation. `userdata` is the mount. */
 void handshake_negotiate(void *userdata, struct fuse_conn_info *connection);
+
+/* Answers a request that libfuse must not be given, and returns true if this is one. */
+bool handshake_decline(struct fuse_session *session, const struct fuse_in_header *request);

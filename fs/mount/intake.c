@@ -18,7 +18,7 @@
 #define MAX_SOLO_BYTES   65536
 
 /* After this many misses in a row polls thin out, by halves, down to one chance in 64. */
-#define FREE_MISSES   2U
+#define FREE_MISSES  2U
 #define MAX_HALVINGS 6U
 
 static int watch(const struct intake *intake, int operation, int fd, uint32_t events)
@@ -164,7 +164,8 @@ static bool has_request(const struct intake *intake)
 
 void intake_served(struct intake *intake, bool was_awaited)
 {
-    /* A caller with a queue of its own, as with AIO, is found out by a request that does not wait. */
+    /* A caller with a queue of its own, as with AIO, is found out by a request that does not wait.
+     */
     if (was_awaited && intake->streak % SOLO_FROM_STREAK == SOLO_FROM_STREAK - 1 &&
         has_request(intake)) {
         set_solo(intake, false);

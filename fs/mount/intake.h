@@ -32,7 +32,7 @@ struct intake {
 
     /* Hints, which racing threads may get wrong at the price of a wake-up or a tick. */
     atomic_uint caller;
-    atomic_uint streak;  /* requests in a row that suit a lone caller */
+    atomic_uint streak; /* requests in a row that suit a lone caller */
     atomic_uint streak_at_tick;
 
     pthread_mutex_t lock; /* keeps the next in step with the ticks */

@@ -1,5 +1,6 @@
 #include "fs/mount/loop.h"
 
+#include "fs/mount/handshake.h"
 #include "fs/mount/intake.h"
 #include "fs/mount/requests.h"
 #include "fs/util/crew.h"
@@ -137,7 +138,8 @@ static void serve(const struct worker *worker, const struct receipt *receipt)
 
     request_begin(mount, &worker->loop->intake, worker->shard, request, receipt);
     keep_one_waiting(worker->loop);
-    fuse_session_process_buf(mount->session, &buffer);
+    if (!handshake_decline(mount->session, request))
+        fuse_session_process_buf(mount->session, &buffer);
     request_end();
     if (request->opcode == FUSE_INIT && fuse_session_exited(mount->session))
         end_loop(worker->loop, -EPROTO);
@@ -171,7 +173,8 @@ int loop_start(struct mount *mount, struct loop **out)
     loop->mount = mount;
     pthread_mutex_init(&loop->lock, NULL);
     crew_hire(MIN(cores, mount->options.threads), store_thread_cleanup);
-    err = intake_init(&loop->intake, fuse_session_fd(mount->session), mount->options.poll_us, cores);
+    err =
+        intake_init(&loop->intake, fuse_session_fd(mount->session), mount->options.poll_us, cores);
     if (!err) {
         pthread_mutex_lock(&loop->lock);
         err = add_worker(loop);

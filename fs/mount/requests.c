@@ -62,11 +62,13 @@ static void note_flags(void)
     const struct fuse_init_in *init = arguments();
 
     current.offered_flags = opcode == FUSE_INIT ? init->flags : 0;
-    current.drops_set_id = (opcode == FUSE_WRITE && (write->write_flags & FUSE_WRITE_KILL_SUIDGID)) ||
-                           (opcode == FUSE_SETATTR && (setattr->valid & FATTR_KILL_SUIDGID));
+    current.drops_set_id =
+        (opcode == FUSE_WRITE && (write->write_flags & FUSE_WRITE_KILL_SUIDGID)) ||
+        (opcode == FUSE_SETATTR && (setattr->valid & FATTR_KILL_SUIDGID));
 }
 
-void request_begin(struct mount *mount, struct intake *intake, struct prof_shard *shard, const struct fuse_in_header *header, const struct receipt *receipt)
+void request_begin(struct mount *mount, struct intake *intake, struct prof_shard *shard,
+                   const struct fuse_in_header *header, const struct receipt *receipt)
 {
     struct prof_request request;
 

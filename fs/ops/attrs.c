@@ -6,8 +6,10 @@
 #include <errno.h>
 
 #define OWNER_FIELDS (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)
-#define KNOWN_FIELDS (FUSE_SET_ATTR_MODE | OWNER_FIELDS | FUSE_SET_ATTR_SIZE | TIME_FIELDS | FUSE_SET_ATTR_ATIME_NOW | FUSE_SET_ATTR_MTIME_NOW | FUSE_SET_ATTR_CTIME)
-#define TIME_FIELDS  (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
+#define KNOWN_FIELDS                                                                               \
+    (FUSE_SET_ATTR_MODE | OWNER_FIELDS | FUSE_SET_ATTR_SIZE | TIME_FIELDS |                        \
+     FUSE_SET_ATTR_ATIME_NOW | FUSE_SET_ATTR_MTIME_NOW | FUSE_SET_ATTR_CTIME)
+#define TIME_FIELDS (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
 
 void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {

@@ -36,8 +36,7 @@ void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t n
 /* data.c */
 
 /* The first takes over one node_open(), and the second ends it. */
-void open_handle(fuse_req_t req, struct node *node, struct file *file,
-                 struct fuse_file_info *info);
+void open_handle(fuse_req_t req, struct node *node, struct file *file, struct fuse_file_info *info);
 void close_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info);
 
 void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info);

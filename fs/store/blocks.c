@@ -342,8 +342,9 @@ static int write_slices(const struct rewrite *rewrite, struct crew_job *job, ssi
 {
     for (*written = 0; ready >= 0; ready = await_encoded(rewrite, job, *written + 1)) {
         size_t piece;
-        int err = backing_write(rewrite->content->file, rewrite->stored + *written,
-                                (size_t)ready - *written, rewrite->stored_offset + *written, &piece);
+        int err =
+            backing_write(rewrite->content->file, rewrite->stored + *written,
+                          (size_t)ready - *written, rewrite->stored_offset + *written, &piece);
 
         *written += piece;
         if (err || *written == rewrite->stored_length)

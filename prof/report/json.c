@@ -44,11 +44,13 @@ static json_t *op_json(const struct prof_op_stats *op)
     for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
         layers = json_with(layers, prof_layer_name(layer), histogram_json(&op->layers[layer]));
     /* clang-format off */
-    return json_pack("{sI sI sI sI so so so}",
+    return json_pack("{sI sI sI sI sI sI so so so}",
                      "count", (json_int_t)op->layers[PROF_TOTAL].count,
                      "errors", (json_int_t)op->errors,
                      "bytes", (json_int_t)op->bytes,
                      "backing_bytes", (json_int_t)op->backing_bytes,
+                     "parallel_crypto_ns", (json_int_t)op->tallies[TALLY_HELPED_NS],
+                     "passed_through", (json_int_t)op->tallies[TALLY_UNSEEN_OPENS],
                      "size_buckets", counts_json(op->sizes, HISTOGRAM_BUCKETS),
                      "in_flight_buckets", counts_json(op->in_flight, IN_FLIGHT_BUCKETS),
                      "layers", layers);
@@ -122,7 +124,7 @@ int prof_write_json(const struct prof_snapshot *snapshot, FILE *out)
     verdict_of_run(&evidence, &verdict);
     /* clang-format off */
     return write_json(json_pack(
-        "{si sf sb s{ss sI ss?} ss ss ss ss ss? sb ss so so sf s{ss ss} ss so so so}",
+        "{si sf sb s{ss sI ss?} ss ss ss ss ss? sb sb si ss so so sf s{ss ss} ss so so so}",
         "schema", SCHEMA,
         "elapsed_s", snapshot->elapsed_s,
         "profile", snapshot->enabled,
@@ -136,6 +138,8 @@ int prof_write_json(const struct prof_snapshot *snapshot, FILE *out)
         "io", setup->io,
         "io_note", setup->io_note,
         "backing_direct", setup->backing_direct,
+        "passthrough", setup->passthrough,
+        "poll_us", (int)setup->poll_us,
         "transport", transport_name(snapshot),
         "transport_detail", transport_json(snapshot),
         "device", device_json(setup),

@@ -139,11 +139,20 @@ static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
              snapshot->enabled ? "" : "; profiling is OFF");
     print_field(out, "profiled", line);
 
-    snprintf(line, sizeof(line), "cache=%s, cipher=%s, io=%s%s", setup->cache, setup->cipher,
-             setup->io, setup->backing_direct ? ", backing_direct" : "");
+    snprintf(line, sizeof(line), "cache=%s, cipher=%s, io=%s, poll=%u%s%s", setup->cache,
+             setup->cipher, setup->io, setup->poll_us,
+             setup->backing_direct ? ", backing_direct" : "",
+             setup->passthrough ? ", passthrough" : "");
     print_field(out, "options", line);
     if (setup->io_note)
         print_field(out, "", setup->io_note);
+
+    if (setup->passthrough) {
+        snprintf(line, sizeof(line),
+                 "%s opens were handed to the kernel: their reads and writes are not counted",
+                 format_count(all.tallies[TALLY_UNSEEN_OPENS]).text);
+        print_field(out, "unseen", line);
+    }
 
     if (snapshot->clock.uses_tsc)
         snprintf(line, sizeof(line), "tsc, %.3f GHz", (double)snapshot->clock.hz / 1e9);
@@ -251,6 +260,9 @@ static void print_sizes(const struct prof_op_stats *op, FILE *out)
         fprintf(out, "  %s of backing I/O for %s requested (%.2fx)\n",
                 format_bytes(op->backing_bytes).text, format_bytes(op->bytes).text,
                 (double)op->backing_bytes / (double)op->bytes);
+    if (op->tallies[TALLY_HELPED_NS])
+        fprintf(out, "  %s more of crypto ran on other cores meanwhile, and is in no layer\n",
+                format_ns(op->tallies[TALLY_HELPED_NS]).text);
 }
 
 static void print_histograms(const char *name, const struct prof_op_stats *op, FILE *out)

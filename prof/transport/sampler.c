@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
@@ -72,7 +73,10 @@ static struct bpf_link *attach_to_event(const struct sampler *sampler, const cha
     if (fd >= 0)
         link = bpf_program__attach_perf_event(
             bpf_object__find_program_by_name(sampler->object, program), fd);
-    if (fd >= 0 && !link)
+    /* The program runs all the same, and the kernel is spared counting each event. */
+    if (link)
+        ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
+    else if (fd >= 0)
         close(fd);
     return link;
 }

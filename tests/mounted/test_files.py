@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import (CACHE_SECONDS, VARIANTS, data, fails_with, is_encrypted, opened,
-                     read_uncached, rename2, run, set_switch)
+from harness import (CACHE_SECONDS, HAS_NEWER_LIBFUSE, VARIANTS, data, fails_with, is_encrypted,
+                     opened, read_uncached, rename2, run, set_switch)
 
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 CREATE = os.O_RDWR | os.O_CREAT
@@ -36,7 +36,7 @@ def test_shared_mapping(mount):
     with opened(mount / "f") as fd:
         with mmap.mmap(fd, 0, mmap.MAP_PRIVATE) as private:
             assert private[:] == data(10_000)
-        if "cache=none" in mount.options:
+        if "cache=none" in mount.options and not HAS_NEWER_LIBFUSE:
             with fails_with(errno.ENODEV):
                 mmap.mmap(fd, 0)
             return

@@ -1,4 +1,5 @@
 """mount.measfs as a command and as a daemon."""
+import contextlib
 import errno
 import mmap
 import os
@@ -106,6 +107,8 @@ def test_sigterm_flushes_what_the_kernel_holds(lab, mount):
     if mapping:
         mapping.close()
     with fails_with(errno.ENOTCONN, errno.ECONNABORTED):
+        os.fsync(fd)
+    with contextlib.suppress(OSError):
         os.close(fd)
     mount.start()
     assert (mount / "f").read_bytes() == content

@@ -1,0 +1,116 @@
+"""What a build against libfuse 3.17 or later adds. ./dev newer runs these."""
+import errno
+import mmap
+import os
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import (HAS_NEWER_LIBFUSE, NOBODY, as_user, data, fails_with, is_encrypted,
+                     mount_measfs, opened, run, set_switch, wait_until)
+
+newer = pytest.mark.skipif(not HAS_NEWER_LIBFUSE, reason="needs libfuse 3.17; see ./dev newer")
+
+
+@pytest.mark.skipif(HAS_NEWER_LIBFUSE, reason="needs an older libfuse")
+def test_an_older_build_refuses_passthrough(lab):
+    result = mount_measfs("source", "mnt", "-o", "passthrough", check=False)
+    assert result.returncode == 32 and "libfuse 3.17 or later" in result.stderr
+
+
+@pytest.mark.parametrize("other", ["cache=none", "cache=writeback", "backing_direct", "device=hdd"])
+def test_passthrough_refuses_what_it_would_bypass(lab, other):
+    result = mount_measfs("source", "mnt", "-o", f"passthrough,{other}", check=False)
+    assert result.returncode == 1 and "does not go with" in result.stderr
+
+
+@newer
+@pytest.mark.root
+class TestPassthrough:
+    @pytest.fixture
+    def mount(self, lab):
+        return lab.mount("passthrough,allow_other")
+
+    def test_plain_files_bypass_the_daemon_and_the_statistics_say_so(self, lab, mount):
+        (mount / "f").write_bytes(data(300_000))
+        with opened(mount / "f") as fd, mmap.mmap(fd, 0) as shared:
+            shared[:4] = b"head"
+            assert (mount / "f").read_bytes() == b"head" + data(300_000)[4:]
+        assert (lab.source / "f").read_bytes() == b"head" + data(300_000)[4:]
+        ops = mount.stats()["ops"]
+        assert ops["read"]["count"] == ops["write"]["count"] == 0
+        assert ops["open"]["passed_through"] + ops["create"]["passed_through"] == 3
+        assert "3 opens were handed to the kernel" in (mount / ".measfs/stats").read_text()
+        with fails_with(errno.EINVAL):
+            mount.control("device hdd")
+
+    def test_an_open_file_cannot_be_encrypted_and_a_closed_one_can(self, lab, mount):
+        (mount / "f").write_bytes(data(9000))
+        with opened(mount / "f", os.O_RDONLY):
+            set_switch(mount / "f", False)
+            with fails_with(errno.EBUSY):
+                set_switch(mount / "f", True)
+        set_switch(mount / "f", True)
+        assert (mount / "f").read_bytes() == lab.decoder().read("f") == data(9000)
+
+    def test_a_file_decrypted_while_open_stays_with_the_daemon(self, mount):
+        (mount / "f").write_bytes(b"old")
+        set_switch(mount / "f", True)
+        with opened(mount / "f") as fd:
+            set_switch(mount / "f", False)
+            (mount / "f").write_bytes(b"new")
+            assert os.pread(fd, 9, 0) == b"new"
+
+    def test_ciphertext_written_as_plain_reads_back_the_same(self, lab, mount):
+        (mount / "secret").write_bytes(data(9000))
+        set_switch(mount / "secret", True)
+        stored = (lab.source / "secret").read_bytes()
+        (mount / "backup").write_bytes(stored)
+        assert (mount / "backup").read_bytes() == stored
+        wait_until(lambda: (lab.source / "backup").stat().st_size > len(stored), "the release")
+        mount.remount()
+        assert (mount / "backup").read_bytes() == stored and not is_encrypted(mount / "backup")
+
+    def test_a_write_drops_set_id_bits(self, mount):
+        (mount / "f").write_bytes(b"old")
+        os.chmod(mount / "f", 0o6777)
+        as_user(NOBODY, lambda: open(mount / "f", "ab", buffering=0).write(b"new"))
+        assert (mount.source / "f").stat().st_mode & 0o7777 == 0o777
+
+    def test_opens_race_with_conversions(self, mount):
+        def act(seed):
+            choices = random.Random(seed)
+            for _ in range(60):
+                if choices.random() < 0.7:
+                    assert (mount / "f").read_bytes() == content
+                    continue
+                try:
+                    set_switch(mount / "f", choices.random() < 0.5)
+                except OSError as error:
+                    assert error.errno == errno.EBUSY
+
+        content = data(200_000)
+        (mount / "f").write_bytes(content)
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(act, range(3)))
+
+
+@newer
+@pytest.mark.parametrize("kind", ["defaults", "encrypt", "encrypt,cipher=aes-256-xts"])
+def test_uncached_writers_share_the_blocks_of_one_file(lab, kind):
+    def write_every_fourth(first):
+        for at in range(1000 * first, len(content), 4000):
+            os.pwrite(fd, content[at:at + 1000], at)
+
+    mount, content = lab.mount(f"cache=none,{kind}"), data(400_000)
+    (mount / "f").write_bytes(bytes(len(content)))
+    with opened(mount / "f") as fd, ThreadPoolExecutor(4) as pool:
+        list(pool.map(write_every_fourth, range(4)))
+    assert (mount / "f").read_bytes() == content
+
+
+def test_asking_for_a_birth_time_gets_an_answer(lab):
+    mount = lab.mount()
+    (mount / "f").write_bytes(b"four")
+    assert run("stat", "-c", "%s %W", mount / "f").stdout == "4 0\n"

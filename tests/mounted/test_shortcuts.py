@@ -1,0 +1,123 @@
+"""What is done for speed leaves out the requests that it should, and costs no behaviour."""
+import errno
+import itertools
+import os
+import signal
+import struct
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from faults import SHORT_THEN_ERROR, Faults
+from harness import GCM, NOBODY, XTS, as_user, data, fails_with, opened, read_uncached, wait_until
+
+CREATE = os.O_WRONLY | os.O_CREAT
+has_two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+
+
+def test_a_write_is_one_request_and_closing_is_none(lab):
+    mount = lab.mount("encrypt")
+    with opened(mount / "f", CREATE) as fd:
+        for _ in range(100):
+            os.write(fd, bytes(4096))
+    ops = mount.stats()["ops"]
+    assert ops["write"]["count"] == 100 and ops["getxattr"]["count"] < 10
+    assert ops["flush"]["count"] == 0 or os.geteuid() != 0  # whose source is always tmpfs
+
+
+def test_closing_still_reaches_a_source_that_is_not_local(lab):
+    lower = lab.mount("cache=writeback,control=.lower")
+    upper = lab.mount(source=lower.path, at=lab.directory("upper"))
+    (upper / "f").write_bytes(b"held back")
+    assert (lab.source / "f").read_bytes() == b"held back"
+
+
+def test_pages_outlive_our_own_write_but_not_one_below(lab):
+    mount = lab.mount()
+    for number in range(50):
+        (mount / str(number)).write_bytes(b"a" * 4096)
+        if number % 2:
+            with opened(lab.source / str(number)) as fd:
+                os.write(fd, b"b" * 4096)
+                os.utime(fd, (1, 1))
+        assert (mount / str(number)).read_bytes() == (b"b" if number % 2 else b"a") * 4096
+    assert mount.stats()["ops"]["read"]["count"] == 25
+
+
+@pytest.mark.root
+def test_privileges_granted_between_two_writes_are_dropped(lab, options):
+    mount = lab.mount(f"{options},allow_other")
+    with opened(mount / "f", CREATE) as fd:
+        os.write(fd, b"first")
+        os.fchmod(fd, 0o6777)
+        as_user(NOBODY, lambda: os.write(fd, b"second"))
+        assert os.fstat(fd).st_mode & 0o7777 == 0o777
+        os.setxattr(fd, "security.capability", struct.pack("<5I", 0x02000000, 1, 0, 0, 0))
+        os.write(fd, b"third")
+    with fails_with(errno.ENODATA):
+        os.getxattr(lab.source / "f", "security.capability")
+
+
+def test_a_lone_caller_that_is_held_up_keeps_nobody_waiting(lab):
+    def read_until_told():
+        while not done:
+            reads.append(os.pread(fd, 1, 0))
+
+    lower = lab.mount("cache=none,control=.lower")
+    upper = lab.mount("cache=none,poll=5000", source=lower.path, at=lab.directory("upper"))
+    (upper / "f").write_bytes(b"x")
+    done, reads = False, []
+    with opened(upper / "f") as fd, opened(upper / ".measfs/control") as control, \
+            ThreadPoolExecutor(2) as pool:
+        reader = pool.submit(read_until_told)
+        try:
+            for _ in range(10):
+                wanted = len(reads) + 50
+                wait_until(lambda: len(reads) > wanted, "a streak of reads")
+                lower.process.send_signal(signal.SIGSTOP)
+                assert pool.submit(os.pread, control, 7, 0).result(20) == b"profile"
+                lower.process.send_signal(signal.SIGCONT)
+        finally:
+            done = True
+            lower.process.send_signal(signal.SIGCONT)
+        reader.result()
+    assert set(reads) == {b"x"}
+
+
+@has_two_cores
+@pytest.mark.parametrize("cipher", [GCM, XTS])
+@pytest.mark.parametrize("threads", [1, 16])
+def test_large_writes_are_encrypted_on_spare_cores(lab, cipher, threads):
+    def write():
+        with opened(mount / "f", CREATE) as fd:
+            os.pwrite(fd, content, 1234)
+        return mount.stats()["ops"]["write"]["parallel_crypto_ns"] > 0
+
+    mount, content = lab.mount(f"{cipher},threads={threads}"), data(5_000_000)
+    if threads == 1:
+        assert not write()
+    else:
+        wait_until(write, "a spare core")
+        assert "more of crypto ran on other cores" in (mount / ".measfs/stats").read_text()
+    assert read_uncached(mount / "f") == lab.decoder().read("f") == bytes(1234) + content
+
+
+@pytest.mark.parametrize("cipher", [GCM, XTS])
+@pytest.mark.parametrize("offset", [5000, 200_000])
+def test_a_large_write_that_fails_in_any_piece_spares_earlier_data(lab, cipher, offset):
+    faults = Faults(lab, f"{cipher},cache=none")
+    old, new = data(200_000), data(900_000, 1)
+    whole = old[:offset] + new
+    for nth in itertools.count(1):
+        path = faults.mount / str(nth)
+        path.write_bytes(old)
+        with opened(path) as fd:
+            victim, code = faults.during(lambda: os.pwrite(fd, new, offset), nth, SHORT_THEN_ERROR,
+                                         errno.ENOSPC)
+        found = path.read_bytes()
+        assert code in (0, errno.ENOSPC) and len(found) == len(old if code else whole)
+        assert all(found[at:at + 4096] in (old[at:at + 4096], whole[at:at + 4096])
+                   for at in range(0, len(found), 4096))
+        if not victim:
+            break
+    assert nth > 1 and found == whole
