@@ -43,6 +43,7 @@ fuse = dependency('fuse3', version: '>= 3.14', include_type: 'system')
 libcrypto = dependency('libcrypto', version: '>= 3.0', include_type: 'system')
 liburing = dependency('liburing', include_type: 'system')
 jansson = dependency('jansson', include_type: 'system')
+ncurses = dependency('ncursesw', include_type: 'system')
 
 subdir('prof')
 subdir('crypto')
@@ -51,7 +52,7 @@ subdir('workloads')
 subdir('cli')
 
 mount_measfs = executable('mount.measfs', mount_main, dependencies: filesystem, install: true)
-measfs = executable('measfs', cli_sources, dependencies: [storage, workloads], install: true)
+measfs = executable('measfs', cli_sources, dependencies: [storage, workloads, ncurses], install: true)
 
 # mount(8) looks for its helpers in sbin, which is not on a normal user's PATH.
 if get_option('sbindir') != get_option('bindir')
@@ -62,4 +63,5 @@ if get_option('sbindir') != get_option('bindir')
   )
 endif
 
+subdir('packaging')
 subdir('tests')

@@ -1,5 +1,5 @@
 /* measfs bench. */
-#include "cli/output.h"
+#include "cli/common/output.h"
 #include "cli/report.h"
 #include "workloads/bench/plan.h"
 #include "workloads/bench/runner.h"

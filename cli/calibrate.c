@@ -1,9 +1,9 @@
 /* measfs calibrate. */
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/common/output.h"
 #include "fs/util/log.h"
 #include "fs/util/text.h"
-#include "prof/verdict/fields.h"
+#include "prof/text/fields.h"
 #include "workloads/load/survey.h"
 
 #include <errno.h>

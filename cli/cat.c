@@ -1,6 +1,6 @@
 /* measfs cat. */
-#include "cli/offline.h"
-#include "cli/output.h"
+#include "cli/common/offline.h"
+#include "cli/common/output.h"
 #include "fs/backing/tree.h"
 #include "fs/store/scan.h"
 #include "fs/util/log.h"

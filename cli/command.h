@@ -40,6 +40,8 @@ enum flag {
     FLAG_SCRATCH,
     FLAG_DRY_RUN,
     FLAG_SPEED,
+    FLAG_MOUNT_OPTIONS,
+    FLAG_FULL,
     FLAG_OUT,
     FLAG_STEP_MS,
     FLAG_CONTROL,
@@ -82,7 +84,8 @@ struct command {
 
 extern const struct command init_command, key_add_command, key_remove_command, key_list_command,
     encrypt_command, decrypt_command, status_command, fsck_command, cat_command, whatif_command,
-    calibrate_command, bench_command, report_command, record_command, replay_command;
+    calibrate_command, bench_command, report_command, record_command, replay_command, run_command,
+    stats_command, top_command, diff_command, doctor_command;
 
 const char *flag_name(enum flag flag);
 

@@ -1,7 +1,7 @@
 /* measfs fsck. */
-#include "cli/offline.h"
-#include "cli/output.h"
-#include "cli/progress.h"
+#include "cli/common/offline.h"
+#include "cli/common/output.h"
+#include "cli/common/progress.h"
 #include "fs/backing/tree.h"
 #include "fs/store/scan.h"
 

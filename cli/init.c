@@ -1,6 +1,6 @@
 /* measfs init. */
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/common/output.h"
 #include "fs/keys/unlock.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* measfs key add, remove and list. They touch only the key store, so the source may be mounted. */
-#include "cli/offline.h"
-#include "cli/output.h"
+#include "cli/common/offline.h"
+#include "cli/common/output.h"
 #include "crypto/bytes.h"
 #include "crypto/secret.h"
 #include "fs/keys/default_key.h"

@@ -10,9 +10,10 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &init_command,      &key_add_command, &key_remove_command, &key_list_command, &encrypt_command,
-    &decrypt_command,   &status_command,  &fsck_command,       &cat_command,      &whatif_command,
-    &calibrate_command, &bench_command,   &report_command,     &record_command,   &replay_command,
+    &stats_command,      &top_command,      &run_command,    &diff_command,   &whatif_command,
+    &calibrate_command,  &bench_command,    &report_command, &record_command, &replay_command,
+    &encrypt_command,    &decrypt_command,  &status_command, &init_command,   &key_add_command,
+    &key_remove_command, &key_list_command, &fsck_command,   &cat_command,    &doctor_command,
 };
 
 static bool has_first_word(const struct command *command, const char *word)
@@ -34,7 +35,9 @@ static void print_overview(const char *group, FILE *out)
         fprintf(out, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
         first = first ? first : commands[i];
     }
-    fprintf(out, "\nEach has --help. To mount, use mount.measfs.\n\nExample:\n  %s\n",
+    fprintf(out,
+            "\nEach has --help, and measfs --version names the version. To mount, use "
+            "mount.measfs.\n\nExample:\n  %s\n",
             first ? first->example : "");
 }
 

@@ -1,6 +1,7 @@
 /* measfs record. */
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/common/child.h"
+#include "cli/common/output.h"
 #include "fs/util/log.h"
 #include "fs/util/text.h"
 #include "prof/clock.h"
@@ -48,25 +49,12 @@ static ssize_t drain(struct recording *recording)
     return fflush(recording->out) == 0 ? got : -errno;
 }
 
-/* The command's output goes to standard error, where it cannot get into the trace. */
-static pid_t start_command(char **argv)
-{
-    const pid_t child = fork();
-
-    if (child == 0) {
-        dup2(STDERR_FILENO, STDOUT_FILENO);
-        execvp(argv[0], argv);
-        log_line(LOG_ERR, "%s: %s", argv[0], strerror(errno));
-        _exit(127);
-    }
-    return child < 0 ? -errno : child;
-}
-
 /* Sets `*status` to the command's, if there is one. */
 static int record(struct recording *recording, char **command, uint64_t duration_ns, int *status)
 {
     const uint64_t started_ns = prof_monotonic_ns();
-    const pid_t child = command[0] ? start_command(command) : 0;
+    /* The command's output goes to standard error, where it cannot get into the trace. */
+    const pid_t child = command[0] ? child_start(command, STDERR_FILENO) : 0;
     ssize_t got = child;
     bool is_over = false;
 
@@ -96,11 +84,11 @@ static int run(const struct arguments *arguments)
     static struct recording recording;
     const char *mount = arguments->operands[0], *out = arguments->flags[FLAG_OUT];
     const char *duration = arguments->flags[FLAG_DURATION];
-    char path[PATH_MAX], *end = NULL;
-    const double seconds = duration ? strtod(duration, &end) : 0;
+    char path[PATH_MAX];
+    double seconds = 0;
     int err, status = 0;
 
-    if (duration && (*end || !(seconds > 0 && seconds <= 1e6) || arguments->operand_count > 1))
+    if (duration && (!text_to_real(duration, 1e-9, 1e6, &seconds) || arguments->operand_count > 1))
         return wrong_call(arguments->command,
                           "--duration needs a number of seconds, and no command");
     snprintf(path, sizeof(path), "%s/%s/trace", mount, arguments->flags[FLAG_CONTROL]);

@@ -1,10 +1,10 @@
 /* measfs replay. */
 #include "workloads/trace/replay.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/common/output.h"
 #include "fs/util/log.h"
 #include "prof/clock.h"
-#include "prof/units.h"
+#include "prof/text/units.h"
 #include "workloads/load/job.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* measfs report. */
 #include "cli/report.h"
 
-#include "cli/output.h"
+#include "cli/common/output.h"
 #include "fs/util/log.h"
 #include "workloads/report/publish.h"
 

@@ -1,6 +1,6 @@
 /* measfs status. */
-#include "cli/mounted.h"
-#include "cli/output.h"
+#include "cli/common/mounted.h"
+#include "cli/common/output.h"
 #include "fs/interface.h"
 #include "fs/keys/unlock.h"
 #include "fs/util/log.h"

@@ -1,29 +1,23 @@
 /* measfs whatif. */
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/common/output.h"
+#include "cli/common/watch.h"
 #include "prof/report/report.h"
-#include "prof/units.h"
+#include "prof/text/units.h"
 
 #include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static int load_run(const struct arguments *arguments, struct evidence *evidence,
                     struct error *error)
 {
-    const char *operand = arguments->operands[0];
-    char path[PATH_MAX];
-    struct complaint complaint = {operand, error->text, sizeof(error->text)};
-    struct stat attr;
+    struct control_path path;
+    int err = find_snapshot(arguments->operands[0], arguments->flags[FLAG_CONTROL], &path, error);
 
-    if (stat(operand, &attr) == 0 && S_ISDIR(attr.st_mode)) {
-        snprintf(path, sizeof(path), "%s/%s/stats.json", operand, arguments->flags[FLAG_CONTROL]);
-        if (stat(path, &attr) != 0 && errno == ENOENT)
-            return fail(error, -EINVAL, "%s is not the root of a measfs mount", operand);
-        complaint.file = path;
-    }
-    return evidence_load(evidence, &complaint);
+    return err ? err
+               : evidence_load(evidence,
+                               &(struct complaint){path.text, error->text, sizeof(error->text)});
 }
 
 static void print_throughput(const char *label, const struct finding *finding)

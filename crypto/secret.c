@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <openssl/crypto.h>
+#include <openssl/evp.h>
 #include <openssl/rand.h>
 #include <stdlib.h>
 #include <string.h>
@@ -126,4 +127,9 @@ void secret_scope_end(void)
 int random_bytes(void *out, size_t size)
 {
     return RAND_bytes(out, (int)size) == 1 ? 0 : -EIO;
+}
+
+bool secret_ask(char *answer, int most, const char *question, bool twice)
+{
+    return EVP_read_pw_string(answer, most, question, twice) == 0;
 }

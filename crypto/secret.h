@@ -27,3 +27,6 @@ void secret_scope_end(void);
 
 /* Fills `out` from libcrypto's generator. Returns 0 or -EIO. */
 int random_bytes(void *out, size_t size);
+
+/* Reads up to `most` bytes and a NUL from the terminal, unechoed. False if that failed. */
+bool secret_ask(char *answer, int most, const char *question, bool twice);

@@ -23,7 +23,7 @@ uint64_t histogram_percentile(const struct histogram *histogram, double fraction
         double samples = (double)histogram->buckets[i];
 
         if (rank <= samples) {
-            uint64_t low = MAX(i ? UINT64_C(1) << i : 0, histogram->min_ns);
+            uint64_t low = MAX(histogram_bucket_start(i), histogram->min_ns);
             uint64_t high = MIN(UINT64_MAX >> (63 - i), histogram->max_ns);
 
             return low + (uint64_t)((double)(high - low) * (rank - 0.5) / samples);
@@ -31,4 +31,33 @@ uint64_t histogram_percentile(const struct histogram *histogram, double fraction
         rank -= samples;
     }
     return histogram->max_ns;
+}
+
+void histogram_subtract(struct histogram *histogram, const struct histogram *earlier)
+{
+    histogram->count = 0;
+    histogram->sum_ns -= MIN(histogram->sum_ns, earlier->sum_ns);
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        histogram->buckets[i] -= MIN(histogram->buckets[i], earlier->buckets[i]);
+        histogram->count += histogram->buckets[i];
+    }
+    histogram_fit_extremes(histogram);
+}
+
+void histogram_fit_extremes(struct histogram *histogram)
+{
+    unsigned first = 0, last = HISTOGRAM_BUCKETS - 1;
+
+    if (histogram->count == 0) {
+        *histogram = (struct histogram){0};
+        return;
+    }
+    while (!histogram->buckets[first])
+        first++;
+    while (!histogram->buckets[last])
+        last--;
+    if (histogram_bucket(histogram->min_ns) != first)
+        histogram->min_ns = histogram_bucket_start(first);
+    if (histogram_bucket(histogram->max_ns) != last || histogram->max_ns < histogram->min_ns)
+        histogram->max_ns = UINT64_MAX >> (63 - last);
 }

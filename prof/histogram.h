@@ -26,3 +26,15 @@ void histogram_merge(struct histogram *into, const struct histogram *from);
  * bucket that holds it. The true value is in the same bucket. An empty histogram gives 0.
  */
 uint64_t histogram_percentile(const struct histogram *histogram, double fraction);
+
+/* Leaves what was added after `earlier`. The minimum and maximum become bounds. */
+void histogram_subtract(struct histogram *histogram, const struct histogram *earlier);
+
+/* Moves a minimum or maximum that is not in the outermost bucket in use to that bucket's edge. */
+void histogram_fit_extremes(struct histogram *histogram);
+
+/* The lowest time that a bucket holds. */
+static inline uint64_t histogram_bucket_start(unsigned bucket)
+{
+    return bucket ? UINT64_C(1) << bucket : 0;
+}

@@ -61,6 +61,7 @@ struct prof_recorder {
     uint64_t enabled_at_ns;
     uint64_t earlier_ns; /* profiled before enabled_at_ns */
     uint64_t device_bytes_at_reset;
+    struct prof_op_stats before_reset[PROF_OPS];
 };
 
 static _Thread_local struct prof_shard *own_shard;
@@ -95,6 +96,7 @@ struct prof_recorder *prof_recorder_new(bool enabled)
     pthread_mutex_init(&recorder->lock, NULL);
     recorder->enabled = enabled;
     recorder->enabled_at_ns = prof_monotonic_ns();
+    recorder->epoch = recorder->enabled_at_ns / 1000;
     return recorder;
 }
 
@@ -332,19 +334,6 @@ static uint64_t device_read_bytes(void)
     return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_inblock * 512 : 0;
 }
 
-/* Shards are left alone: each clears an operation when it next records one in the new epoch. */
-void prof_reset(struct prof_recorder *recorder)
-{
-    pthread_mutex_lock(&recorder->lock);
-    add(&recorder->epoch, 1);
-    activity_reset(&recorder->activity);
-    transport_reset(&recorder->transport);
-    recorder->device_bytes_at_reset = device_read_bytes();
-    recorder->earlier_ns = 0;
-    recorder->enabled_at_ns = prof_monotonic_ns();
-    pthread_mutex_unlock(&recorder->lock);
-}
-
 static void await_pending_reply(const struct prof_shard *shard)
 {
     uint64_t replies = load(&shard->replies);
@@ -382,18 +371,50 @@ static void merge_shard(const struct prof_shard *shard, uint64_t epoch, struct p
             prof_op_stats_merge(&ops[op], &part);
 }
 
-void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *snapshot)
+/* Needs recorder->lock. */
+static void merge_shards(const struct prof_recorder *recorder, struct prof_op_stats *ops)
+{
+    for (const struct prof_shard *shard = recorder->shards; shard; shard = shard->next)
+        merge_shard(shard, load(&recorder->epoch), ops);
+}
+
+/* Shards are left alone: each clears an operation when it next records one in the new epoch. */
+void prof_reset(struct prof_recorder *recorder)
+{
+    pthread_mutex_lock(&recorder->lock);
+    merge_shards(recorder, recorder->before_reset);
+    add(&recorder->epoch, 1);
+    activity_reset(&recorder->activity);
+    transport_reset(&recorder->transport);
+    recorder->device_bytes_at_reset = device_read_bytes();
+    recorder->earlier_ns = 0;
+    recorder->enabled_at_ns = prof_monotonic_ns();
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+static void take(struct prof_recorder *recorder, bool since_mount, struct prof_snapshot *snapshot)
 {
     memset(snapshot->ops, 0, sizeof(snapshot->ops));
     snapshot->clock = prof_clock;
 
     pthread_mutex_lock(&recorder->lock);
-    for (const struct prof_shard *shard = recorder->shards; shard; shard = shard->next)
-        merge_shard(shard, load(&recorder->epoch), snapshot->ops);
+    if (since_mount)
+        memcpy(snapshot->ops, recorder->before_reset, sizeof(snapshot->ops));
+    merge_shards(recorder, snapshot->ops);
     snapshot->enabled = recorder->enabled;
     snapshot->elapsed_s = (double)profiled_ns(recorder) / (double)NS_PER_S;
     snapshot->epoch = load(&recorder->epoch);
     snapshot->transport = transport_summarize(&recorder->transport);
     snapshot->device_read_bytes = device_read_bytes() - recorder->device_bytes_at_reset;
     pthread_mutex_unlock(&recorder->lock);
+}
+
+void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *snapshot)
+{
+    take(recorder, false, snapshot);
+}
+
+void prof_take_totals(struct prof_recorder *recorder, struct prof_snapshot *snapshot)
+{
+    take(recorder, true, snapshot);
 }

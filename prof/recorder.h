@@ -43,8 +43,11 @@ void prof_time_so_far(uint64_t layer_ns[PROF_LAYERS]);
 /* Measures what recording a read costs, in nanoseconds; 0 without memory. */
 double prof_measure_probe(void);
 
-/* Forgets everything, requests now in progress included. */
+/* Starts the snapshots anew. Requests now in progress are never counted. */
 void prof_reset(struct prof_recorder *recorder);
 
 /* Fills all of `snapshot` but its setup. */
 void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *snapshot);
+
+/* The same, but its operations go back past every reset, so none of their counts ever falls. */
+void prof_take_totals(struct prof_recorder *recorder, struct prof_snapshot *snapshot);

@@ -1,7 +1,7 @@
 #include "prof/slow.h"
 
 #include "prof/clock.h"
-#include "prof/units.h"
+#include "prof/text/units.h"
 
 void slow_init(struct slow_list *list)
 {
@@ -73,4 +73,32 @@ void slow_write_text(struct slow_list *list, bool is_modelled, FILE *out)
                 prof_op_name(request->op), request->path);
     }
     pthread_mutex_unlock(&list->lock);
+}
+
+static json_t *request_json(const struct slow_request *request)
+{
+    json_t *layers = json_object();
+
+    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
+        layers = json_with(layers, prof_layer_name(layer),
+                           json_integer((json_int_t)request->layer_ns[layer]));
+    /* clang-format off */
+    return json_pack("{ss sI sf so ss}",
+                     "op", prof_op_name(request->op),
+                     "pid", (json_int_t)request->pid,
+                     "ago_s", (double)(prof_monotonic_ns() - request->ended_ns) / 1e9,
+                     "layer_ns", layers,
+                     "path", request->path);
+    /* clang-format on */
+}
+
+json_t *slow_json(struct slow_list *list)
+{
+    json_t *requests = json_array();
+
+    pthread_mutex_lock(&list->lock);
+    for (unsigned i = 0; i < list->count; i++)
+        requests = json_with_item(requests, request_json(&list->requests[i]));
+    pthread_mutex_unlock(&list->lock);
+    return requests;
 }

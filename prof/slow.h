@@ -2,6 +2,7 @@
 #pragma once
 
 #include "prof/names.h"
+#include "prof/text/fields.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -41,3 +42,6 @@ void slow_add(struct slow_list *list, const struct slow_request *request);
 void slow_expire(struct slow_list *list, unsigned age_s);
 
 void slow_write_text(struct slow_list *list, bool is_modelled, FILE *out);
+
+/* An array; NULL without memory. */
+json_t *slow_json(struct slow_list *list);

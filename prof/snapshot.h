@@ -31,6 +31,7 @@ struct prof_machine {
 /* How the mount is set up. Strings are valid UTF-8 without control characters. */
 struct prof_setup {
     const char *source;
+    const char *mountpoint;
     const char *cache;
     const char *cipher;
     const char *io;
@@ -53,7 +54,7 @@ struct prof_snapshot {
     struct prof_clock clock;
     struct transport_summary transport;
     bool enabled;
-    uint64_t epoch;             /* changes with each reset */
+    uint64_t epoch;             /* grows with each reset, and from mount to mount */
     double elapsed_s;           /* with profiling on, since the last reset */
     uint64_t device_read_bytes; /* what the kernel fetched from real devices for the daemon */
     struct prof_op_stats ops[PROF_OPS];
@@ -64,3 +65,17 @@ void prof_op_stats_merge(struct prof_op_stats *into, const struct prof_op_stats 
 /* The sum of the operations of one flow; of all, for PROF_FLOWS. */
 void prof_sum_flow(const struct prof_snapshot *snapshot, enum prof_flow flow,
                    struct prof_op_stats *sum);
+
+/* Leaves what happened after `earlier`. Returns false, and all, if a reset lies between them. */
+bool prof_snapshot_subtract(struct prof_snapshot *snapshot, const struct prof_snapshot *earlier);
+
+/* Lists the operations that ran, most time first, and returns how many there are. */
+unsigned prof_rank_ops(const struct prof_snapshot *snapshot, unsigned ranked[PROF_OPS]);
+
+/* A layer's time for each request, also those that did not enter it; 0 without requests. */
+double prof_mean_ns(const struct prof_op_stats *op, enum prof_layer layer);
+
+/* A layer's part of the total time, from 0 to 1. */
+double prof_share(const struct prof_op_stats *op, enum prof_layer layer);
+
+const char *prof_tally_name(enum prof_tally tally);

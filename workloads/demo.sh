@@ -1,10 +1,12 @@
 #!/bin/bash
 # Mounts a scratch directory, uses a plain and an encrypted file, and prints the statistics.
 # Then runs a short experiment, whose report it leaves in the build directory.
-# usage: demo.sh BUILD_DIRECTORY
+# usage: demo.sh BUILD_DIRECTORY [BENCH_OPTION...]
 set -euo pipefail
 
 build=$(realpath "$1")
+shift
+(($#)) || set -- --runs 8 --duration 0.5
 scratch=$(mktemp -d)
 export XDG_DATA_HOME=$scratch/home PATH=$build:$PATH
 
@@ -34,4 +36,4 @@ show 'head -n 64 mnt/.measfs/stats'
 show 'fusermount3 -u mnt'
 
 rm -rf "$build/demo"
-show "measfs bench hdd-vs-nvme --runs 8 --duration 0.5 --out $(printf %q "$build/demo")"
+show "measfs bench hdd-vs-nvme$(printf ' %q' "$@" --out "$build/demo")"

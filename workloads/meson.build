@@ -17,6 +17,7 @@ workloads = declare_dependency(
       'load/micro.c',
       'load/pattern.c',
       'load/survey.c',
+      'mounter.c',
       'process.c',
       'report/canvas.c',
       'report/group_charts.c',

@@ -3,7 +3,7 @@
 #include "crypto/bytes.h"
 #include "fs/backing/calls.h"
 #include "fs/backing/engine.h"
-#include "fs/device/gate.h"
+#include "fs/backing/gate.h"
 #include "fs/util/scratch.h"
 #include "prof/span.h"
 

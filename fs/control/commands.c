@@ -2,6 +2,7 @@
 #include "fs/control/files.h"
 #include "fs/util/log.h"
 #include "fs/util/text.h"
+#include "prof/text/utf8.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -48,12 +49,9 @@ static bool parse_line(const char *line, size_t size, struct orders *orders)
 
 static int parse(const char *text, size_t size, struct orders *orders)
 {
-    const char byte_order_mark[] = "\xef\xbb\xbf";
     const char *end = text + size;
 
-    if (size >= strlen(byte_order_mark) &&
-        memcmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
+    text += utf8_mark_length(text, size);
     while (text < end) {
         const char *newline = memchr(text, '\n', (size_t)(end - text));
         const char *line = text;

@@ -12,15 +12,17 @@ int control_render(struct mount *mount, const struct control_file *file, FILE *o
     const struct source *source = &mount->store.source;
     struct prof_snapshot *snapshot = malloc(sizeof(*snapshot));
     char raw_note[KEY_NOTE_BYTES];
-    char *path, *note;
+    char *path, *mountpoint, *note;
     int err = -ENOMEM;
 
     source_describe_key(source, raw_note);
     path = text_printable(source->path);
+    mountpoint = text_printable(mount->mountpoint);
     note = text_printable(raw_note);
-    if (snapshot && path && note) {
+    if (snapshot && path && mountpoint && note) {
         snapshot->setup = (struct prof_setup){
             .source = path,
+            .mountpoint = mountpoint,
             .cache = cache_mode_name(mount->options.cache),
             .cipher = format_name(mount->options.cipher),
             .io = backing_engine_name(),
@@ -37,35 +39,51 @@ int control_render(struct mount *mount, const struct control_file *file, FILE *o
         err = file->write(&mount->profiler, snapshot, out);
     }
     free(note);
+    free(mountpoint);
     free(path);
     free(snapshot);
     return err;
 }
 
-static int write_stats(struct profiler *profiler, const struct prof_snapshot *snapshot, FILE *out)
+static int write_stats(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
 {
     return prof_write_text(snapshot, out);
 }
 
-static int write_stats_json(struct profiler *profiler, const struct prof_snapshot *snapshot,
-                            FILE *out)
+static int write_stats_json(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
 {
     return prof_write_json(snapshot, out);
 }
 
-static int write_timeline(struct profiler *profiler, const struct prof_snapshot *snapshot,
-                          FILE *out)
+static int write_metrics(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
+{
+    struct verdict verdict;
+
+    recent_narrow(profiler->recent, snapshot);
+    verdict_of_snapshot(snapshot, &verdict);
+    prof_take_totals(profiler->recorder, snapshot);
+    return prof_write_metrics(snapshot, &verdict, out);
+}
+
+static int write_timeline(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
 {
     return timeline_write_json(profiler->timeline, snapshot, out);
 }
 
-static int write_slow(struct profiler *profiler, const struct prof_snapshot *snapshot, FILE *out)
+static int write_slow(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
 {
     slow_write_text(&profiler->slow, snapshot->setup.is_modelled, out);
     return 0;
 }
 
-static int write_control(struct profiler *profiler, const struct prof_snapshot *snapshot, FILE *out)
+static int write_slow_json(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
+{
+    return write_json(json_pack("{si so so}", "schema", 1, "device", device_json(&snapshot->setup),
+                                "requests", slow_json(&profiler->slow)),
+                      out);
+}
+
+static int write_control(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
 {
     fprintf(out, "profile %s\ndevice %s\n", snapshot->enabled ? "on" : "off",
             snapshot->setup.is_modelled ? snapshot->setup.device.name : "none");
@@ -75,8 +93,10 @@ static int write_control(struct profiler *profiler, const struct prof_snapshot *
 const struct control_file control_files[] = {
     {"stats", true, write_stats, NULL},
     {"stats.json", true, write_stats_json, NULL},
+    {"metrics", true, write_metrics, NULL},
     {"timeline.json", false, write_timeline, NULL},
     {"slow", false, write_slow, NULL},
+    {"slow.json", false, write_slow_json, NULL},
     {"control", false, write_control, control_obey},
 };
 

@@ -6,7 +6,8 @@
 struct control_file {
     const char *name;
     bool can_be_public; /* under stats_public */
-    int (*write)(struct profiler *profiler, const struct prof_snapshot *snapshot, FILE *out);
+    /* The snapshot is the function's to change. */
+    int (*write)(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out);
     int (*obey)(struct mount *mount, const char *text, size_t size); /* NULL if read-only */
 };
 

@@ -1,11 +1,10 @@
 #include "fs/keys/credential.h"
 
 #include "crypto/secret.h"
+#include "prof/text/utf8.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -115,7 +114,7 @@ static bool is_blank(const uint8_t *line, size_t size)
 /* Reduces a text to its only line that is not blank. Spaces in that line count. */
 static int keep_passphrase_line(struct credential *text, const char *origin, struct error *error)
 {
-    size_t start = starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+    size_t start = utf8_mark_length(text->bytes, text->size);
     size_t kept = 0;
 
     if (starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff") ||
@@ -211,7 +210,7 @@ int credential_prompt(const char *question, bool confirm, struct credential **ou
 
     if (!credential)
         return fail_errno(error, -ENOMEM, "cannot hold the passphrase");
-    if (EVP_read_pw_string((char *)credential->bytes, PASSPHRASE_MAX_BYTES, question, confirm)) {
+    if (!secret_ask((char *)credential->bytes, PASSPHRASE_MAX_BYTES, question, confirm)) {
         err =
             fail(error, -EINVAL, "%s",
                  confirm ? "the passphrase was not typed twice alike" : "no passphrase was typed");

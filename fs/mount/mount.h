@@ -1,11 +1,11 @@
 /* One mounted source: all that the operations share. */
 #pragma once
 
-#include "fs/control/tracer.h"
 #include "fs/inode/node.h"
 #include "fs/inode/numbers.h"
 #include "fs/mount/options.h"
 #include "fs/mount/profiler.h"
+#include "fs/mount/tracer.h"
 
 #include <fuse_lowlevel.h>
 

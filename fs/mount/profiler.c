@@ -2,9 +2,9 @@
 
 #include "crypto/secret.h"
 #include "fs/backing/calls.h"
-#include "fs/control/control.h"
-#include "fs/device/gate.h"
+#include "fs/backing/gate.h"
 #include "fs/mount/calibration.h"
+#include "fs/mount/ids.h"
 #include "fs/util/log.h"
 #include "prof/transport/sampler.h"
 
@@ -68,9 +68,10 @@ int profiler_init(struct profiler *profiler, const struct options *options, stru
         slow_init(&profiler->slow);
     profiler->calibration = calibration_new();
     profiler->timeline = timeline_new();
+    profiler->recent = recent_new();
     profiler->tick_snapshot = malloc(sizeof(*profiler->tick_snapshot));
     profiler->machine = measure_machine();
-    if (!profiler->recorder || !profiler->calibration || !profiler->timeline ||
+    if (!profiler->recorder || !profiler->calibration || !profiler->timeline || !profiler->recent ||
         !profiler->tick_snapshot)
         return fail(error, -ENOMEM, "out of memory");
     return options->device ? profiler_set_device(options->device, error) : 0;
@@ -80,6 +81,7 @@ void profiler_destroy(struct profiler *profiler)
 {
     sampler_stop(profiler->sampler);
     free(profiler->tick_snapshot);
+    recent_free(profiler->recent);
     timeline_free(profiler->timeline);
     calibration_free(profiler->calibration);
     if (profiler->recorder)
@@ -135,6 +137,7 @@ void profiler_tick(struct profiler *profiler)
     slow_expire(&profiler->slow, SLOW_KEPT_S);
     prof_take_snapshot(profiler->recorder, profiler->tick_snapshot);
     timeline_add(profiler->timeline, profiler->tick_snapshot);
+    recent_add(profiler->recent, profiler->tick_snapshot);
 }
 
 void profiler_reset(struct profiler *profiler)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/mount/options.h"
+#include "prof/recent.h"
 #include "prof/recorder.h"
 #include "prof/slow.h"
 #include "prof/timeline.h"
@@ -10,6 +11,7 @@ struct profiler {
     struct prof_recorder *recorder; /* NULL until profiler_init() */
     struct calibration *calibration;
     struct timeline *timeline;
+    struct recent *recent;
     struct prof_snapshot *tick_snapshot; /* for profiler_tick() alone */
     struct slow_list slow;
     struct prof_machine machine;

@@ -1,8 +1,9 @@
 #include "fs/mount/requests.h"
 
-#include "fs/control/control.h"
 #include "fs/mount/calibration.h"
+#include "fs/mount/ids.h"
 #include "fs/util/text.h"
+#include "prof/text/utf8.h"
 
 #include <linux/fuse.h>
 #include <stdlib.h>
@@ -131,7 +132,9 @@ static void list_as_slow(struct mount *mount)
     snprintf(path, sizeof(path), "%s%s%s", directory, name || !directory[0] ? "/" : "",
              name ? name : "");
     printable = text_printable(path);
-    snprintf(slow.path, sizeof(slow.path), "%s", printable ? printable : "?");
+    snprintf(slow.path, sizeof(slow.path), "%.*s",
+             printable ? (int)utf8_fitting(printable, sizeof(slow.path) - 1) : 1,
+             printable ? printable : "?");
     free(printable);
     slow_add(&mount->profiler.slow, &slow);
 }

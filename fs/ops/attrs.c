@@ -1,6 +1,6 @@
 /* Finding inodes, and reading and changing their attributes. */
-#include "fs/control/control.h"
 #include "fs/mount/requests.h"
+#include "fs/ops/control.h"
 #include "fs/ops/ops.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Requests on open files. */
-#include "fs/control/control.h"
 #include "fs/mount/requests.h"
+#include "fs/ops/control.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
 #include "fs/ops/passthrough.h"

@@ -1,6 +1,6 @@
 /* Listing directories. Offsets are the source's own, so deleting entries disturbs no listing. */
 #include "fs/backing/tree.h"
-#include "fs/control/control.h"
+#include "fs/ops/control.h"
 #include "fs/ops/ops.h"
 #include "fs/util/scratch.h"
 
@@ -103,11 +103,12 @@ static int append_found(struct page *page, const struct held *directory,
     return err;
 }
 
-static int fill_from_source(struct page *page, fuse_ino_t ino, struct listing *listing,
+static int fill_from_source(struct page *page, struct node *node, struct listing *listing,
                             off_t offset)
 {
     struct mount *mount = mount_of(page->req);
-    const struct held directory = {node_of(mount, ino), listing->fd};
+    const struct held directory = {node, listing->fd};
+    const fuse_ino_t ino = node == mount->nodes.root ? FUSE_ROOT_ID : (uintptr_t)node;
     const struct dirent64 *found;
     int err = offset == listing->position ? 0 : listing_seek(listing, offset);
 
@@ -135,12 +136,13 @@ static void read_directory(fuse_req_t req, fuse_ino_t ino, size_t size, off_t of
 {
     struct page page = {req, with_attrs, (char *)scratch(SCRATCH_CONTENT), MIN(size, MAX_IO_BYTES),
                         0};
+    struct node *node = node_of(mount_of(req), ino);
     int err = page.buffer ? 0 : -ENOMEM;
 
-    if (!err && is_control(ino))
+    if (!err && !node)
         fill_from_control(&page, offset);
     else if (!err)
-        err = fill_from_source(&page, ino, listing, offset);
+        err = fill_from_source(&page, node, listing, offset);
     /* Entries hold references, so they go out; the next request meets the error again. */
     reply_data(req, page.buffer, err && page.used == 0 ? err : (ssize_t)page.used);
 }

@@ -1,5 +1,4 @@
 /* Adding, removing and moving the names of existing inodes. */
-#include "fs/control/control.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/policy.h"
 

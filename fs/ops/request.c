@@ -1,6 +1,5 @@
 #include "fs/ops/request.h"
 
-#include "fs/control/control.h"
 #include "fs/mount/requests.h"
 
 #include <errno.h>
@@ -45,13 +44,6 @@ void reply_entry(fuse_req_t req, int err, const struct fuse_entry_param *entry)
         reply_status(req, err);
     else if (REPLY(fuse_reply_entry(req, entry)) != 0 && entry->ino)
         forget_node(mount, entry->ino, 1);
-}
-
-struct node *node_of(const struct mount *mount, fuse_ino_t ino)
-{
-    if (ino == FUSE_ROOT_ID)
-        return mount->nodes.root;
-    return is_control(ino) ? NULL : address_of(ino);
 }
 
 int hold_node(struct mount *mount, struct node *node, struct held *held)

@@ -1,7 +1,7 @@
 /* What every handler needs: the request's nodes, and replies that are timed as the FUSE layer. */
 #pragma once
 
-#include "fs/mount/mount.h"
+#include "fs/mount/ids.h"
 
 /* How long the kernel may trust a name or attributes, and so miss a change in the source. */
 #define CACHE_SECONDS 1.0
@@ -25,15 +25,6 @@ static inline struct mount *mount_of(fuse_req_t req)
 {
     return fuse_req_userdata(req);
 }
-
-/* The kernel's ids for nodes and open directories are addresses. */
-static inline void *address_of(uint64_t id)
-{
-    return (void *)(uintptr_t)id; /* NOLINT(performance-no-int-to-ptr) */
-}
-
-/* NULL for the control directory and its files. */
-struct node *node_of(const struct mount *mount, fuse_ino_t ino);
 
 /* A node with its O_PATH descriptor. */
 struct held {

@@ -1,5 +1,4 @@
 /* Extended attributes: the source's own, and those through which measfs is asked and told. */
-#include "fs/control/control.h"
 #include "fs/interface.h"
 #include "fs/keys/unlock.h"
 #include "fs/ops/caller.h"

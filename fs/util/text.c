@@ -1,5 +1,7 @@
 #include "fs/util/text.h"
 
+#include "prof/text/utf8.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
@@ -21,7 +23,7 @@ static size_t printable_length(const unsigned char *text)
     length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
     code = text[0] & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0U) != 0x80)
+        if (!utf8_is_continuation((char)text[i]))
             return 0;
         code = code << 6 | (text[i] & 0x3fU);
     }
@@ -90,4 +92,12 @@ bool text_to_switch(const char *text, size_t size, bool *on)
         }
     }
     return false;
+}
+
+bool text_to_real(const char *text, double min, double max, double *number)
+{
+    char *end;
+
+    *number = strtod(text, &end);
+    return end != text && *end == '\0' && *number >= min && *number <= max;
 }

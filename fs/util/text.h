@@ -22,5 +22,7 @@ bool text_is_word(const char *text, size_t size, const char *word);
 /* Accepts decimal digits and nothing else. */
 bool text_to_number(const char *text, uint64_t min, uint64_t max, uint64_t *number);
 
+bool text_to_real(const char *text, double min, double max, double *number);
+
 /* Accepts 1/0, on/off, true/false and yes/no, trimmed and in any case. */
 bool text_to_switch(const char *text, size_t size, bool *on);

@@ -3,8 +3,10 @@
 #include "prof/report/report.h"
 
 #include <errno.h>
+#include <pthread.h>
 
-#define SCHEMA 1
+#define SCHEMA     1
+#define DUMP_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(12))
 
 json_t *counts_json(const uint64_t *counts, size_t count)
 {
@@ -37,6 +39,17 @@ static json_t *histogram_json(const struct histogram *histogram)
     /* clang-format on */
 }
 
+static json_t *tallies_json(const struct prof_op_stats *op)
+{
+    json_t *tallies = json_object();
+
+    for (enum prof_tally tally = 0; tally < PROF_TALLIES; tally++)
+        if (op->tallies[tally])
+            tallies = json_with(tallies, prof_tally_name(tally),
+                                json_integer((json_int_t)op->tallies[tally]));
+    return tallies;
+}
+
 static json_t *op_json(const struct prof_op_stats *op)
 {
     json_t *layers = json_object();
@@ -44,7 +57,7 @@ static json_t *op_json(const struct prof_op_stats *op)
     for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
         layers = json_with(layers, prof_layer_name(layer), histogram_json(&op->layers[layer]));
     /* clang-format off */
-    return json_pack("{sI sI sI sI sI sI so so so}",
+    return json_pack("{sI sI sI sI sI sI so so so so}",
                      "count", (json_int_t)op->layers[PROF_TOTAL].count,
                      "errors", (json_int_t)op->errors,
                      "bytes", (json_int_t)op->bytes,
@@ -53,18 +66,50 @@ static json_t *op_json(const struct prof_op_stats *op)
                      "passed_through", (json_int_t)op->tallies[TALLY_UNSEEN_OPENS],
                      "size_buckets", counts_json(op->sizes, HISTOGRAM_BUCKETS),
                      "in_flight_buckets", counts_json(op->in_flight, IN_FLIGHT_BUCKETS),
+                     "tallies", tallies_json(op),
                      "layers", layers);
     /* clang-format on */
 }
 
-static json_t *ops_json(const struct prof_snapshot *snapshot)
+/* To be freed; NULL without memory. */
+static char *op_text(const struct prof_op_stats *op)
 {
-    json_t *ops = json_object();
+    json_t *object = op_json(op);
+    char *text = object ? json_dumps(object, DUMP_FLAGS) : NULL;
 
-    for (unsigned op = 0; op < PROF_OPS; op++)
-        if (prof_op_name(op))
-            ops = json_with(ops, prof_op_name(op), op_json(&snapshot->ops[op]));
-    return ops;
+    json_decref(object);
+    return text;
+}
+
+/* Most operations never run, and spelling out their zeros would be most of the work. */
+static char *unused_op_text;
+
+static void spell_unused_op(void)
+{
+    unused_op_text = op_text(&(struct prof_op_stats){0});
+}
+
+static int write_ops(const struct prof_snapshot *snapshot, FILE *out)
+{
+    static pthread_once_t spelled = PTHREAD_ONCE_INIT;
+    const char *separator = "";
+
+    pthread_once(&spelled, spell_unused_op);
+    for (unsigned op = 0; op < PROF_OPS; op++) {
+        const bool is_unused = snapshot->ops[op].layers[PROF_TOTAL].count == 0 && unused_op_text;
+        char *text;
+
+        if (!prof_op_name(op))
+            continue;
+        text = is_unused ? unused_op_text : op_text(&snapshot->ops[op]);
+        if (!text)
+            return -ENOMEM;
+        fprintf(out, "%s\"%s\":%s", separator, prof_op_name(op), text);
+        separator = ",";
+        if (!is_unused)
+            free(text);
+    }
+    return 0;
 }
 
 const char *transport_name(const struct prof_snapshot *snapshot)
@@ -109,12 +154,12 @@ int write_json(json_t *root, FILE *out)
 
     if (!root)
         return -ENOMEM;
-    failed = json_dumpf(root, out, JSON_COMPACT | JSON_REAL_PRECISION(12)) || fputc('\n', out) < 0;
+    failed = json_dumpf(root, out, DUMP_FLAGS) || fputc('\n', out) < 0;
     json_decref(root);
     return failed ? -EIO : 0;
 }
 
-int prof_write_json(const struct prof_snapshot *snapshot, FILE *out)
+static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
 {
     const struct prof_setup *setup = &snapshot->setup;
     struct evidence evidence;
@@ -123,16 +168,18 @@ int prof_write_json(const struct prof_snapshot *snapshot, FILE *out)
     evidence_gather(snapshot, &evidence);
     verdict_of_run(&evidence, &verdict);
     /* clang-format off */
-    return write_json(json_pack(
-        "{si sf sb s{ss sI ss?} ss ss ss ss ss? sb sb si ss so so sf s{ss ss} ss so so so}",
+    return json_pack(
+        "{si sf sI sb s{ss sI ss?} ss ss ss ss ss ss? sb sb si ss so so sf s{ss ss} ss so so}",
         "schema", SCHEMA,
         "elapsed_s", snapshot->elapsed_s,
+        "epoch", (json_int_t)snapshot->epoch,
         "profile", snapshot->enabled,
         "clock",
             "source", snapshot->clock.uses_tsc ? "tsc" : "monotonic",
             "hz", (json_int_t)snapshot->clock.hz,
             "note", snapshot->clock.note,
         "source", setup->source,
+        "mountpoint", setup->mountpoint,
         "cache", setup->cache,
         "cipher", setup->cipher,
         "io", setup->io,
@@ -149,7 +196,22 @@ int prof_write_json(const struct prof_snapshot *snapshot, FILE *out)
             "note", setup->key_note,
         "percentiles", "estimated within a log2 bucket",
         "verdict", verdict_json(&verdict),
-        "evidence", evidence_json(&evidence),
-        "ops", ops_json(snapshot)), out);
+        "evidence", evidence_json(&evidence));
     /* clang-format on */
+}
+
+int prof_write_json(const struct prof_snapshot *snapshot, FILE *out)
+{
+    json_t *head = all_but_ops_json(snapshot);
+    char *members = head ? json_dumps(head, DUMP_FLAGS | JSON_EMBED) : NULL;
+    int err = members ? 0 : -ENOMEM;
+
+    if (members) {
+        fprintf(out, "{%s,\"ops\":{", members);
+        err = write_ops(snapshot, out);
+        fputs("}}\n", out);
+    }
+    free(members);
+    json_decref(head);
+    return !err && ferror(out) ? -EIO : err;
 }

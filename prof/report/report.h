@@ -10,6 +10,12 @@
 int prof_write_text(const struct prof_snapshot *snapshot, FILE *out);
 int prof_write_json(const struct prof_snapshot *snapshot, FILE *out);
 
+/* The verdict and the operations by layer, without the set-up and the histograms. */
+int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out);
+
+/* `totals` must not be affected by resets. */
+int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict *recent, FILE *out);
+
 /* Wraps `text` to REPORT_WIDTH, with `label` in a margin of `indent` columns. */
 void print_wrapped(FILE *out, const char *label, int indent, const char *text);
 
@@ -19,6 +25,15 @@ struct phrase {
 };
 
 struct phrase cost_phrase(const struct finding *finding);
+
+/* A whole number, never rounded across a threshold. */
+double cost_percent(const struct finding *finding);
+
+/* As stats.json has it. */
+const char *exposure_name(enum exposure crypto);
+
+/* Whether its cost means nothing. */
+bool finding_lacks_data(const struct finding *finding);
 
 /* The verdict in sentences. `model` names the modelled device, or is NULL. */
 void print_verdict(const struct verdict *verdict, const char *model, FILE *out);

@@ -1,7 +1,8 @@
 /* The statistics for people. */
 #include "prof/peaks.h"
 #include "prof/report/report.h"
-#include "prof/units.h"
+#include "prof/text/units.h"
+#include "prof/text/utf8.h"
 
 #include <errno.h>
 #include <string.h>
@@ -9,11 +10,6 @@
 
 #define LABEL_WIDTH 11
 #define BAR_WIDTH   26
-
-static bool is_utf8_continuation(char byte)
-{
-    return ((unsigned char)byte & 0xc0U) == 0x80U;
-}
 
 /* How much of `text` goes on a line with room for `room` bytes: whole words where possible. */
 static size_t line_length(const char *text, size_t room)
@@ -25,9 +21,7 @@ static size_t line_length(const char *text, size_t room)
     space = memrchr(text, ' ', room + 1);
     if (space && space > text)
         return (size_t)(space - text);
-    while (is_utf8_continuation(text[room]))
-        room--;
-    return room;
+    return utf8_fitting(text, room);
 }
 
 void print_wrapped(FILE *out, const char *label, int indent, const char *text)
@@ -122,6 +116,29 @@ static void print_load(const struct prof_snapshot *snapshot, const struct prof_o
         print_field(out, "in flight", line);
 }
 
+static void print_model(const struct prof_setup *setup, FILE *out)
+{
+    char line[256];
+
+    if (!setup->is_modelled)
+        return;
+    snprintf(line, sizeof(line), "%s, modelled: the backing layer's times are the model's",
+             setup->device.name);
+    print_field(out, "device", line);
+}
+
+static void print_unseen(const struct prof_setup *setup, const struct prof_op_stats *all, FILE *out)
+{
+    char line[256];
+
+    if (!setup->passthrough)
+        return;
+    snprintf(line, sizeof(line),
+             "%s opens were handed to the kernel: their reads and writes are not counted",
+             format_count(all->tallies[TALLY_UNSEEN_OPENS]).text);
+    print_field(out, "unseen", line);
+}
+
 static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
 {
     const struct prof_setup *setup = &snapshot->setup;
@@ -130,11 +147,7 @@ static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
 
     prof_sum_flow(snapshot, PROF_FLOWS, &all);
     print_field(out, "source", setup->source);
-    if (setup->is_modelled) {
-        snprintf(line, sizeof(line), "%s, modelled: the backing layer's times are the model's",
-                 setup->device.name);
-        print_field(out, "device", line);
-    }
+    print_model(setup, out);
     snprintf(line, sizeof(line), "%.1f s since mount or reset%s", snapshot->elapsed_s,
              snapshot->enabled ? "" : "; profiling is OFF");
     print_field(out, "profiled", line);
@@ -147,12 +160,7 @@ static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
     if (setup->io_note)
         print_field(out, "", setup->io_note);
 
-    if (setup->passthrough) {
-        snprintf(line, sizeof(line),
-                 "%s opens were handed to the kernel: their reads and writes are not counted",
-                 format_count(all.tallies[TALLY_UNSEEN_OPENS]).text);
-        print_field(out, "unseen", line);
-    }
+    print_unseen(setup, &all, out);
 
     if (snapshot->clock.uses_tsc)
         snprintf(line, sizeof(line), "tsc, %.3f GHz", (double)snapshot->clock.hz / 1e9);
@@ -163,29 +171,6 @@ static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
     print_transport(snapshot, &all, out);
     print_load(snapshot, &all, out);
     print_field(out, "key", setup->key_note);
-}
-
-static uint64_t total_ns(const struct prof_snapshot *snapshot, unsigned op)
-{
-    return snapshot->ops[op].layers[PROF_TOTAL].sum_ns;
-}
-
-/* Lists the operations that ran, most time first, and returns how many there are. */
-static unsigned rank_ops(const struct prof_snapshot *snapshot, unsigned *ranked)
-{
-    unsigned count = 0;
-
-    for (unsigned op = 0; op < PROF_OPS; op++) {
-        unsigned place = count;
-
-        if (snapshot->ops[op].layers[PROF_TOTAL].count == 0)
-            continue;
-        for (; place > 0 && total_ns(snapshot, ranked[place - 1]) < total_ns(snapshot, op); place--)
-            ranked[place] = ranked[place - 1];
-        ranked[place] = op;
-        count++;
-    }
-    return count;
 }
 
 static void print_row(const char *name, const struct prof_op_stats *op, FILE *out)
@@ -202,7 +187,7 @@ static void print_row(const char *name, const struct prof_op_stats *op, FILE *ou
         if (part->count == 0 || total->sum_ns == 0)
             fprintf(out, " %7s", "-");
         else
-            fprintf(out, " %6.1f%%", 100.0 * (double)part->sum_ns / (double)total->sum_ns);
+            fprintf(out, " %6.1f%%", 100 * prof_share(op, layer));
     }
     fputc('\n', out);
 }
@@ -213,8 +198,7 @@ static void print_bucket(const struct prof_op_stats *op, unsigned bucket, uint64
     uint64_t requests = op->layers[PROF_TOTAL].buckets[bucket];
     unsigned bar = (unsigned)(BAR_WIDTH * (double)requests / (double)tallest);
 
-    fprintf(out, "  %8s - %-8s", format_ns(bucket ? UINT64_C(1) << bucket : 0).text,
-            format_ns(UINT64_C(2) << MIN(bucket, 62U)).text);
+    fprintf(out, "  %s", format_buckets(bucket, bucket).text);
     for (unsigned column = 0; column < BAR_WIDTH; column++)
         fputc(column < MAX(bar, requests ? 1U : 0U) ? '#' : ' ', out);
     for (unsigned layer = 0; layer < PROF_LAYERS; layer++) {
@@ -288,10 +272,10 @@ static void print_histograms(const char *name, const struct prof_op_stats *op, F
     print_sizes(op, out);
 }
 
-static void print_ops(const struct prof_snapshot *snapshot, FILE *out)
+static void print_ops(const struct prof_snapshot *snapshot, bool with_histograms, FILE *out)
 {
     unsigned ranked[PROF_OPS];
-    unsigned count = rank_ops(snapshot, ranked);
+    unsigned count = prof_rank_ops(snapshot, ranked);
 
     if (count == 0) {
         fputs("\nNo requests recorded.\n", out);
@@ -307,9 +291,11 @@ static void print_ops(const struct prof_snapshot *snapshot, FILE *out)
 
     fputs(
         "\np50 and p99 are estimated within a power-of-two bucket. A layer's share of the time is "
-        "not its\ncost in throughput: layers of different requests overlap.\n"
-        "\nRequests by time spent in each layer; the bars show the total.\n",
+        "not its\ncost in throughput: layers of different requests overlap.\n",
         out);
+    if (!with_histograms)
+        return;
+    fputs("\nRequests by time spent in each layer; the bars show the total.\n", out);
     for (unsigned i = 0; i < count; i++)
         print_histograms(prof_op_name(ranked[i]), &snapshot->ops[ranked[i]], out);
 }
@@ -318,6 +304,24 @@ int prof_write_text(const struct prof_snapshot *snapshot, FILE *out)
 {
     print_answer(snapshot, out);
     print_setup(snapshot, out);
-    print_ops(snapshot, out);
+    print_ops(snapshot, true, out);
+    return ferror(out) ? -EIO : 0;
+}
+
+int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out)
+{
+    struct prof_op_stats all;
+    char line[256];
+
+    prof_sum_flow(snapshot, PROF_FLOWS, &all);
+    print_answer(snapshot, out);
+    snprintf(line, sizeof(line), "%.2f s%s", snapshot->elapsed_s,
+             snapshot->enabled ? "" : "; profiling is OFF");
+    print_field(out, "profiled", line);
+    print_model(&snapshot->setup, out);
+    print_unseen(&snapshot->setup, &all, out);
+    print_field(out, "fuse",
+                snapshot->transport.uses_kernel ? "sampled in the kernel" : "calibrated");
+    print_ops(snapshot, false, out);
     return ferror(out) ? -EIO : 0;
 }

@@ -1,6 +1,6 @@
 /* A verdict for people and for programs. */
 #include "prof/report/report.h"
-#include "prof/units.h"
+#include "prof/text/units.h"
 
 #include <math.h>
 #include <string.h>
@@ -16,18 +16,27 @@ static const struct {
     [CRYPTO_EXPOSED] = {"exposed", "EXPOSED"},
 };
 
-static bool lacks_data(const struct finding *finding)
+const char *exposure_name(enum exposure crypto)
+{
+    return exposures[crypto].key;
+}
+
+bool finding_lacks_data(const struct finding *finding)
 {
     return finding->crypto == CRYPTO_INCONCLUSIVE && finding->high - finding->low >= 1;
 }
 
-/* The range is rounded outwards, and the cost never across a threshold. */
+double cost_percent(const struct finding *finding)
+{
+    return finding->cost < EXPOSED_FROM ? floor(100 * finding->cost) : round(100 * finding->cost);
+}
+
+/* The range is rounded outwards. */
 static struct phrase percentages(const struct finding *finding)
 {
     struct phrase phrase;
 
-    snprintf(phrase.text, sizeof(phrase.text), "%.0f%% (%.0f-%.0f%%)",
-             finding->cost < 0.1 ? floor(100 * finding->cost) : 100 * finding->cost,
+    snprintf(phrase.text, sizeof(phrase.text), "%.0f%% (%.0f-%.0f%%)", cost_percent(finding),
              floor(100 * finding->low), ceil(100 * finding->high));
     return phrase;
 }
@@ -39,7 +48,7 @@ struct phrase cost_phrase(const struct finding *finding)
     if (finding->crypto == CRYPTO_UNUSED)
         return (struct phrase){"UNUSED"};
     snprintf(phrase.text, sizeof(phrase.text), "%s, %s", exposures[finding->crypto].word,
-             lacks_data(finding) ? "too little data" : percentages(finding).text);
+             finding_lacks_data(finding) ? "too little data" : percentages(finding).text);
     return phrase;
 }
 
@@ -67,7 +76,7 @@ static void print_headline(const struct finding *mount, const char *model, FILE 
 
     if (mount->crypto == CRYPTO_UNUSED)
         snprintf(opening, sizeof(opening), "Encryption is UNUSED: no request has needed it.");
-    else if (lacks_data(mount))
+    else if (finding_lacks_data(mount))
         snprintf(opening, sizeof(opening),
                  "Encryption's cost is INCONCLUSIVE: there is too little data.");
     else
@@ -76,7 +85,7 @@ static void print_headline(const struct finding *mount, const char *model, FILE 
                  mount->crypto == CRYPTO_INCONCLUSIVE ? "'s cost" : "",
                  exposures[mount->crypto].word, percentages(mount).text);
     print_wrapped(out, "", 0, opening);
-    if (mount->requests == 0 || lacks_data(mount))
+    if (mount->requests == 0 || finding_lacks_data(mount))
         return;
     snprintf(line, sizeof(line), "%s%s%s%s.", model ? "On the modelled " : "In this run ",
              model ? model : "", model ? ", " : "", bottleneck_phrase(mount, model).text);

@@ -1,7 +1,5 @@
 #include "prof/verdict/device.h"
 
-#include "prof/verdict/fields.h"
-
 #include <errno.h>
 #include <math.h>
 #include <stddef.h>
@@ -126,6 +124,20 @@ static int read_name(struct device_profile *profile, const json_t *value,
     return 0;
 }
 
+int device_profile_from_json(struct device_profile *profile, json_t *root,
+                             const struct complaint *complaint)
+{
+    int err;
+
+    *profile = (struct device_profile){.channels = 1, .host_cache_bytes = DEFAULT_HOST_CACHE};
+    err = check_keys(root, complaint);
+    if (!err)
+        err = fields_from_json(fields, profile, root, "", complaint);
+    if (!err)
+        err = read_name(profile, json_object_get(root, "name"), complaint);
+    return err;
+}
+
 int device_profile_load(struct device_profile *profile, const char *name_or_path, char *why,
                         size_t why_size)
 {
@@ -144,12 +156,7 @@ int device_profile_load(struct device_profile *profile, const char *name_or_path
     root = json_load_object(&complaint, JSON_FILE_MAX_BYTES);
     if (!root)
         return -EINVAL;
-    *profile = (struct device_profile){.channels = 1, .host_cache_bytes = DEFAULT_HOST_CACHE};
-    err = check_keys(root, &complaint);
-    if (!err)
-        err = fields_from_json(fields, profile, root, "", &complaint);
-    if (!err)
-        err = read_name(profile, json_object_get(root, "name"), &complaint);
+    err = device_profile_from_json(profile, root, &complaint);
     json_decref(root);
     return err ? err : check_together(profile, &complaint);
 }

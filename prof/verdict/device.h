@@ -1,8 +1,7 @@
 /* What a storage device can do: the input of the device model and of predictions. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "prof/text/fields.h"
 
 #define DEVICE_MAX_CHANNELS 256
 
@@ -29,6 +28,10 @@ struct device_profile {
 /* Takes a built-in name, or the path of a JSON file. Returns 0, or a negative errno and `why`. */
 int device_profile_load(struct device_profile *profile, const char *name_or_path, char *why,
                         size_t why_size);
+
+/* Returns 0 or -EINVAL. */
+int device_profile_from_json(struct device_profile *profile, json_t *root,
+                             const struct complaint *complaint);
 
 /* NULL without memory. */
 json_t *device_profile_json(const struct device_profile *profile);

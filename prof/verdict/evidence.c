@@ -175,13 +175,13 @@ json_t *evidence_json(const struct evidence *evidence)
     return object;
 }
 
-int evidence_load(struct evidence *evidence, const struct complaint *complaint)
+int evidence_from_json(struct evidence *evidence, const json_t *root,
+                       const struct complaint *complaint)
 {
-    json_t *root = json_load_object(complaint, JSON_FILE_MAX_BYTES);
     const json_t *object = json_object_get(root, "evidence");
-    int err = root ? 0 : -EINVAL;
+    int err = 0;
 
-    if (!err && json_integer_value(json_object_get(root, "schema")) != 1)
+    if (json_integer_value(json_object_get(root, "schema")) != 1)
         err = complain(complaint, "\"schema\" must be 1, as in a mount's .measfs/stats.json");
     if (!err && !json_is_object(object))
         err = complain(complaint, "\"evidence\" is missing");
@@ -194,6 +194,14 @@ int evidence_load(struct evidence *evidence, const struct complaint *complaint)
         err = fields_from_json(flow_fields, &evidence->flows[flow],
                                json_object_get(object, prof_flow_name(flow)), prefix, complaint);
     }
+    return err;
+}
+
+int evidence_load(struct evidence *evidence, const struct complaint *complaint)
+{
+    json_t *root = json_load_object(complaint, JSON_FILE_MAX_BYTES);
+    int err = root ? evidence_from_json(evidence, root, complaint) : -EINVAL;
+
     json_decref(root);
     return err;
 }

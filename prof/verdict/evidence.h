@@ -5,7 +5,7 @@
 #pragma once
 
 #include "prof/snapshot.h"
-#include "prof/verdict/fields.h"
+#include "prof/text/fields.h"
 
 struct flow {
     double requests;
@@ -60,7 +60,9 @@ void evidence_gather(const struct prof_snapshot *snapshot, struct evidence *evid
 /* NULL without memory. */
 json_t *evidence_json(const struct evidence *evidence);
 
-/* Reads complaint->file, a stats.json. Returns 0 or -EINVAL. */
+/* Both read a stats.json, the second from complaint->file. They return 0 or -EINVAL. */
+int evidence_from_json(struct evidence *evidence, const json_t *root,
+                       const struct complaint *complaint);
 int evidence_load(struct evidence *evidence, const struct complaint *complaint);
 
 static inline bool evidence_is_modelled(const struct evidence *evidence)

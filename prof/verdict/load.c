@@ -47,6 +47,11 @@ double gcm_share(const struct flow *flow)
     return fmin(flow->gcm_bytes / fmax(flow->bytes, 1), 1);
 }
 
+double plain_bytes(const struct flow *flow)
+{
+    return fmax(flow->bytes, flow->transfers * (1 - sequential_share(flow)) * PAGE_BYTES);
+}
+
 /* A block straddles two pages. In a sequential run the second is the next request's first. */
 double surplus_bytes(const struct flow *flow)
 {

@@ -23,6 +23,9 @@ struct load load_of(const struct evidence *evidence, enum prof_flow which);
 double sequential_share(const struct flow *flow);
 double gcm_share(const struct flow *flow);
 
+/* What a device moves for plain files: at least a page for each random transfer. */
+double plain_bytes(const struct flow *flow);
+
 /* The bytes that GCM's layout adds to what a device with a cache has to move. */
 double surplus_bytes(const struct flow *flow);
 

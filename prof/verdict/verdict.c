@@ -19,7 +19,9 @@ struct device_bound {
     double busy;
     double extra; /* the part of `busy` that plain files would not need */
     double extra_wait;
-    double doubt; /* waiting that may or may not be due to the format */
+    double extra_work; /* in seconds: that in the source's filesystem, where it could not be timed
+                          apart */
+    double doubt;      /* waiting that may or may not be due to the format */
 };
 
 static struct device_bound modelled_bound(const struct evidence *evidence, enum prof_flow which,
@@ -54,8 +56,9 @@ static struct device_bound real_bound(const struct evidence *evidence, enum prof
 {
     const struct flow *flow = &evidence->flows[which];
     const bool direct = evidence->direct > 0;
-    const double moved = direct ? flow->backing_bytes : flow->bytes + surplus_bytes(flow);
-    const double surplus = moved > flow->bytes && flow->crypto_s > 0 ? 1 - flow->bytes / moved : 0;
+    const double plain = plain_bytes(flow);
+    const double moved = direct ? flow->backing_bytes : plain + surplus_bytes(flow);
+    const double surplus = moved > plain && flow->crypto_s > 0 ? 1 - plain / moved : 0;
     const double transfer_wait = (flow->wait_s - flow->sync_wait_s) / flow->active_s;
     /* To change part of a page that it does not have, the kernel reads it first. */
     const bool reads_to_write =
@@ -71,6 +74,13 @@ static struct device_bound real_bound(const struct evidence *evidence, enum prof
         .doubt = surplus * transfer_wait / load.streams,
     };
 
+    /* Such a read takes CPU time too. A plain write would take about as much as its redo record. */
+    if (reads_to_write)
+        bound.extra_work =
+            fmin((evidence->device_read_bytes - evidence->flows[FLOW_READ].backing_bytes) /
+                     flow->bytes,
+                 1) *
+            gcm_share(flow) * fmax(flow->backing_s - flow->wait_s - 2 * flow->extra_s, 0);
     if (bound.is_saturated) {
         bound.busy = 1;
         bound.extra = surplus;
@@ -107,8 +117,9 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
     const double on_cpu = load.streams > evidence->cores && flow->crypto_s > 0
                               ? fmax(1 - flow->preempted_s / flow->crypto_s, 0)
                               : 1;
-    const double cpu = on_cpu * fmax(flow->crypto_s + flow->extra_s - flow->extra_wait_s, 0) /
-                       flow->active_s / parallel;
+    const double cpu =
+        on_cpu * fmax(flow->crypto_s + flow->extra_s + bound.extra_work - flow->extra_wait_s, 0) /
+        flow->active_s / parallel;
     const double serial = cpu + bound.extra_wait / load.streams;
     const double all_waiting = flow->wait_s / flow->active_s / load.streams;
     struct finding finding = {
@@ -163,4 +174,12 @@ void verdict_of_run(const struct evidence *evidence, struct verdict *verdict)
                                    : (struct finding){.bottleneck = "caller"};
     verdict_conclude(evidence, UNCERTAINTY, verdict);
     add_warnings(evidence, verdict);
+}
+
+void verdict_of_snapshot(const struct prof_snapshot *snapshot, struct verdict *verdict)
+{
+    struct evidence evidence;
+
+    evidence_gather(snapshot, &evidence);
+    verdict_of_run(&evidence, verdict);
 }

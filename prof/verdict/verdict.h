@@ -46,6 +46,7 @@ enum cipher_choice {
 
 /* For the run as it happened. */
 void verdict_of_run(const struct evidence *evidence, struct verdict *verdict);
+void verdict_of_snapshot(const struct prof_snapshot *snapshot, struct verdict *verdict);
 
 /* For the same work on another device, with another cipher, or both. `device` may be NULL. */
 void verdict_predict(const struct evidence *evidence, const struct device_profile *device,

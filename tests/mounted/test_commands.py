@@ -7,7 +7,8 @@ import pytest
 from harness import data, is_encrypted, measfs, mount_measfs
 
 COMMANDS = ["init", "key", "key add", "key remove", "key list", "encrypt", "decrypt", "status",
-            "fsck", "cat", "whatif", "calibrate", "bench", "report", "record", "replay"]
+            "fsck", "cat", "whatif", "calibrate", "bench", "report", "record", "replay", "run",
+            "stats", "top", "diff", "doctor"]
 
 
 def report(*arguments):
@@ -26,7 +27,8 @@ def test_everything_has_help_with_an_example(lab):
     "", "bogus", "key", "key bogus", "fsck", "fsck a b", "status -x a", "init a --keyfile",
     "init a --keyfile k --passfile p", "key remove a first", "fsck a --control ..",
     "fsck a -n --repair", "bench", "replay a b --speed slow", "record a --duration x", "whatif a",
-    "whatif a --cipher des", "calibrate a --step-ms 0"])
+    "whatif a --cipher des", "calibrate a --step-ms 0", "run a", "stats a 0", "stats a nan",
+    "stats a 1 0", "stats a 1,5", "top a x", "diff a", "doctor a b"])
 def test_a_wrong_call_exits_with_2(lab, call):
     result = measfs(*call.split(), check=False)
     assert (result.returncode, result.stdout) == (2, "") and "usage:" in result.stderr

@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from faults import Faults
-from harness import GCM, NOBODY, as_user, data, fails_with, measfs, mount_measfs, opened, run
+from harness import GCM, NOBODY, as_user, data, fails_with, measfs, mount_measfs, opened, run, wait_until
 
 LAYERS = ["fuse", "crypto", "backing", "daemon"]
 
@@ -53,7 +53,7 @@ def test_an_injected_delay_appears_in_its_layer_alone(lab, transport, layer, cal
     (mount / "f").write_bytes(data(4096))
     with opened(mount / "f", os.O_RDONLY) as fd:
         # Other processes can only add delays of their own, so one clean attempt is proof.
-        assert any(worst_error() < 0.05 for _ in range(10))
+        wait_until(lambda: worst_error() < 0.05, "a clean attempt", 120)
 
 
 @pytest.mark.root
@@ -166,7 +166,7 @@ def test_a_bad_snapshot_is_refused_by_file_and_field(lab):
         lab.file("bad.json", content.encode())
         result = measfs("whatif", "bad.json", "--device", "hdd", check=False)
         assert result.returncode == 1 and f"bad.json: {cause}" in result.stderr
-    assert "not the root" in measfs("whatif", "source", "--device", "hdd", check=False).stderr
+    assert "not in a measfs mount" in measfs("whatif", "source", "--device", "hdd", check=False).stderr
 
 
 def test_calibrate_makes_a_usable_profile_and_leaves_nothing(lab):

@@ -1,7 +1,7 @@
 #include "prof/peaks.h"
 #include "prof/recorder.h"
+#include "prof/text/units.h"
 #include "prof/timeline.h"
-#include "prof/units.h"
 #include "tests/unit/unit.h"
 
 #include <linux/fuse.h>

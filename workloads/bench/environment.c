@@ -1,7 +1,7 @@
 #include "workloads/bench/environment.h"
 
 #include "workloads/bench/results.h"
-#include "workloads/bench/stage.h"
+#include "workloads/mounter.h"
 
 #include <stdint.h>
 #include <sys/resource.h>

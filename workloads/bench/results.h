@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "prof/verdict/fields.h"
+#include "prof/text/fields.h"
 #include "workloads/stats/statistics.h"
 
 #include <string.h>

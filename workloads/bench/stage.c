@@ -1,30 +1,15 @@
 #include "workloads/bench/stage.h"
 
-#include "workloads/process.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DAEMON_NAME    "mount.measfs"
 #define WALK_FDS       32
 #define REMOVAL_PASSES 64
-
-struct stage_path daemon_program(void)
-{
-    struct stage_path path = {""};
-    char *slash =
-        readlink("/proc/self/exe", path.text, PATH_MAX - 1) > 0 ? strrchr(path.text, '/') : NULL;
-
-    if (slash)
-        stpcpy(slash + 1, DAEMON_NAME);
-    return slash && access(path.text, X_OK) == 0 ? path : (struct stage_path){DAEMON_NAME};
-}
 
 struct stage_path stage_path(const struct stage *stage, const char *name)
 {
@@ -49,7 +34,7 @@ int stage_make(struct stage *stage, const char *directory, const struct complain
     char key[32];
     int err;
 
-    *stage = (struct stage){.log_fd = -1};
+    *stage = (struct stage){0};
     snprintf(stage->folder, sizeof(stage->folder), "%s/measfs-bench-XXXXXX", directory);
     if (!mkdtemp(stage->folder)) {
         err = -errno;
@@ -82,65 +67,16 @@ void stage_remove(struct stage *stage)
         nftw(stage->folder, remove_entry, WALK_FDS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
-/* Returns false if the daemon ends first. Either way `log` has what it said. */
-static bool await_mounted(int fd, char *log, size_t size)
-{
-    for (size_t used = 0; !strstr(log, ": mounted ");) {
-        const ssize_t got = TEMP_FAILURE_RETRY(read(fd, log + used, size - 1 - used));
-
-        if (got <= 0)
-            return false;
-        used += (size_t)got;
-    }
-    return true;
-}
-
 int stage_mount(struct stage *stage, const char *options, const struct complaint *complaint)
 {
-    const struct stage_path program = daemon_program();
-    const char *const argv[] = {program.text,  "source", "mnt",   "-f", "-o",
-                                "keyfile=key", "-o",     options, NULL};
-    char log[2048] = "";
-    int ends[2];
-    pid_t daemon = pipe2(ends, O_CLOEXEC) == 0 ? 0 : -errno;
-
-    if (daemon == 0) {
-        daemon = process_start(
-            &(struct process_setup){.argv = argv, .directory = stage->folder, .error_fd = ends[1]});
-        close(ends[1]);
-        stage->log_fd = ends[0];
-    }
-    if (daemon < 0)
-        return complain(complaint, "cannot run %s: %s", program.text, strerror(-daemon));
-    stage->daemon = daemon;
-    if (await_mounted(stage->log_fd, log, sizeof(log)))
-        return 0;
-    log[strcspn(log, "\n")] = '\0';
-    return complain(complaint, "%s", log);
+    return child_mount_start(
+        &stage->mount,
+        &(struct mount_order){stage->folder, "source", "mnt", "keyfile=key", options}, complaint);
 }
 
 int stage_unmount(struct stage *stage)
 {
-    int status = 0;
-
-    if (stage->daemon) {
-        kill(stage->daemon, SIGTERM);
-        status = process_wait(stage->daemon, NULL);
-    }
-    /* A daemon that was killed has left its mount behind. */
-    if (status > 128) {
-        const struct stage_path mountpoint = stage_path(stage, "mnt");
-        const pid_t child = process_start(&(struct process_setup){
-            .argv = (const char *[]){"fusermount3", "-uzq", mountpoint.text, NULL}});
-
-        if (child > 0)
-            process_wait(child, NULL);
-    }
-    if (stage->log_fd >= 0)
-        close(stage->log_fd);
-    stage->daemon = 0;
-    stage->log_fd = -1;
-    return status ? -EIO : 0;
+    return child_mount_stop(&stage->mount, NULL);
 }
 
 int stage_control(const struct stage *stage, const char *verb, const char *argument)

@@ -1,7 +1,7 @@
 /* Where one run takes place: a scratch folder, and a mount on it. Failures are negative errnos. */
 #pragma once
 
-#include "prof/verdict/fields.h"
+#include "workloads/mounter.h"
 
 #include <limits.h>
 #include <sys/types.h>
@@ -12,12 +12,8 @@ struct stage_path {
 
 struct stage {
     char folder[PATH_MAX]; /* empty unless made */
-    pid_t daemon;          /* 0 unless mounted */
-    int log_fd;
+    struct child_mount mount;
 };
-
-/* Beside this program, if it is there; else just the name. */
-struct stage_path daemon_program(void);
 
 /* Makes a folder of our own in `directory`, with "source" and "mnt". Always pair with
  * stage_remove(). */

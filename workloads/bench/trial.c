@@ -146,9 +146,9 @@ static int measure(struct trial *trial)
     if (err)
         return explain(trial, err, "setting the cache and the device");
 
-    before = machine_use(stage->daemon);
+    before = machine_use(stage->mount.daemon);
     err = job_run(&trial->job, stage_path(stage, top_of(trial)).text, &trial->outcome);
-    trial->others = machine_use(stage->daemon);
+    trial->others = machine_use(stage->mount.daemon);
     trial->others.others_cpu_s -= before.others_cpu_s;
     trial->others.disk_bytes -= before.disk_bytes;
     if (err || trial->is_native)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Iterator
 
 from check_bench import experiments
+from check_overhead import probe, watching
 from rig import Json, Mount, Rig, evict, fio, print_table, run
 
 MIB = 1 << 20
@@ -186,27 +187,12 @@ def devices(rig: Rig) -> None:
                 ([name, *(f"{figure:,.0f}" for figure in rows[name])] for name in rows))
 
 
-def probe(rig: Rig, pairs: int = 60) -> None:
-    """Two mounts, so that the one without profiling has never had the kernel's hooks."""
-    costs = []
-    for turn in range(pairs):
-        iops = {}
-        for profile in ("on", "off")[::1 if turn % 2 else -1]:
-            with rig.mounted(rig.scratch / "source", f"cache=none,profile={profile}") as mount:
-                if turn == 0:
-                    lay_out(mount.path / "plain")
-                iops[profile] = fio(mount.path / "plain", "randread", "4k", size=FILE_BYTES,
-                                    time_based=1, runtime="400ms").iops
-        costs.append(1 - iops["on"] / iops["off"])
-    halfwidth = 2 * statistics.stdev(costs) / len(costs) ** 0.5
-    print(f"\nProfiling costs {statistics.mean(costs):.1%} ±{halfwidth:.1%} (95%), {pairs} pairs; "
-          f"median {statistics.median(costs):.1%}.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("check", choices=["layers", "verdict", "devices", "probe", "bench"])
+    checks = {"layers": layers, "devices": devices, "probe": probe, "watching": watching,
+              "bench": experiments}
+    parser.add_argument("check", choices=["verdict", *checks])
     parser.add_argument("--target", action="append", choices=TARGETS,
                         help="for verdict; default all")
     parser.add_argument("--pairs", type=int, default=3, help="plain and encrypted runs per case")
@@ -217,7 +203,6 @@ def main() -> None:
         if arguments.check == "verdict":
             verdicts(rig, arguments.target or TARGETS, arguments.pairs, arguments.keep)
         else:
-            checks = {"layers": layers, "devices": devices, "probe": probe, "bench": experiments}
             checks[arguments.check](rig)
 
 

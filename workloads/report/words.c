@@ -1,13 +1,9 @@
 #include "workloads/report/words.h"
 
+#include "prof/text/utf8.h"
 #include "prof/verdict/verdict.h"
 
 #include <math.h>
-
-static bool is_continuation(char byte)
-{
-    return ((unsigned char)byte & 0xc0U) == 0x80U;
-}
 
 void put_text(FILE *out, enum medium medium, const char *text)
 {
@@ -46,7 +42,7 @@ struct words words_of(const char *format, ...)
 
     va_start(args, format);
     if (vsnprintf(words.text, sizeof(words.text), format, args) >= (int)sizeof(words.text)) {
-        while (end && is_continuation(words.text[end]))
+        while (end && utf8_is_continuation(words.text[end]))
             end--;
         words.text[end] = '\0';
     }
@@ -59,8 +55,8 @@ struct words shortened(const char *text, size_t characters)
     size_t cut = 0, seen = 0;
 
     for (size_t i = 0; text[i]; i++) {
-        seen += !is_continuation(text[i]);
-        cut = seen == characters && !is_continuation(text[i]) ? i : cut;
+        seen += !utf8_is_continuation(text[i]);
+        cut = seen == characters && !utf8_is_continuation(text[i]) ? i : cut;
         if (seen > characters)
             return words_of("%.*s\xe2\x80\xa6", (int)cut, text);
     }

@@ -1,5 +1,7 @@
 #include "workloads/trace/trace.h"
 
+#include "prof/text/utf8.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -56,8 +58,7 @@ static int read_line(struct trace *trace, char **line)
         while (length && isblank((unsigned char)trace->text[length - 1]))
             length--;
         trace->text[length] = '\0';
-        *line = trace->text +
-                (trace->line == 1 && strncmp(trace->text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+        *line = trace->text + (trace->line == 1 ? utf8_mark_length(trace->text, length) : 0);
         *line += strspn(*line, BLANKS);
         if (**line)
             return 1;

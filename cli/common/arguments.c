@@ -1,0 +1,188 @@
+#include "cli/command.h"
+
+#include "fs/keys/source.h"
+#include "fs/util/log.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+/* What getopt_long() returns for a flag without a letter, plus its number. */
+#define FIRST_LONG_CODE 256
+
+static const struct {
+    const char *name;
+    char letter;
+    const char *value;
+    const char *meaning;
+} flags[FLAG_COUNT] = {
+    [FLAG_KEYFILE] = {"keyfile", 0, "PATH", "a key file of 32 bytes or more"},
+    [FLAG_PASSFILE] = {"passfile", 0, "PATH", "a file with a passphrase on its only line"},
+    [FLAG_PASSCMD] = {"passcmd", 0, "COMMAND", "a shell command that prints a passphrase"},
+    [FLAG_NEW_KEYFILE] = {"new-keyfile", 0, "PATH", "the key file to add"},
+    [FLAG_NEW_PASSFILE] = {"new-passfile", 0, "PATH", "holds the passphrase to add"},
+    [FLAG_NEW_PASSCMD] = {"new-passcmd", 0, "COMMAND", "prints the passphrase to add"},
+    [FLAG_REPLACE] = {"replace", 0, NULL, "also remove the slot that unlocked the source"},
+    [FLAG_RECURSIVE] = {"recursive", 'r', NULL, "include everything below a directory"},
+    [FLAG_PROGRESS] = {"progress", 0, NULL, "show progress even without a terminal"},
+    [FLAG_CHECK_ONLY] = {"check-only", 'n', NULL, "change nothing"},
+    [FLAG_REPAIR] = {"repair", 0, NULL, "mend headers, and delete images that no file needs"},
+    [FLAG_SKIP_BAD] = {"skip-bad", 0, NULL, "write zeros for damaged blocks, and go on"},
+    [FLAG_DEVICE] = {"device", 0, "DEVICE", "hdd, sata-ssd, nvme, tmpfs or PATH.json"},
+    [FLAG_CIPHER] = {"cipher", 0, "CIPHER", "aes-256-gcm or aes-256-xts"},
+    [FLAG_WORKLOAD] = {"workload", 0, "LIST", "what to run"},
+    [FLAG_TARGET] = {"target", 0, "LIST",
+                     "hdd, sata-ssd, nvme, PATH.json, or NAME=DIRECTORY for a real one"},
+    [FLAG_VARIANT] = {"variant", 0, "LIST",
+                      "native, plain, encrypted, or control: plain again (plain,encrypted)"},
+    [FLAG_CACHE] = {"cache", 0, "LIST", "direct, cold or warm (direct)"},
+    [FLAG_BLOCK_SIZE] = {"block-size", 0, "LIST",
+                         "such as 4k,1m; for a server, its mean file size"},
+    [FLAG_THREADS] = {"threads", 0, "LIST", "each with files of its own (1)"},
+    [FLAG_QUEUE_DEPTH] = {"queue-depth", 0, "LIST", "for each thread, through io_uring (1)"},
+    [FLAG_SYNC] = {"sync", 0, "LIST", "when writes are synced: end, none or each (end)"},
+    [FLAG_SIZE] = {"size", 0, "LIST", "of the data set, such as 64m"},
+    [FLAG_RUNS] = {"runs", 0, "N",
+                   "exactly so many; else 5, and on until the interval is within 5%"},
+    [FLAG_MAX_RUNS] = {"max-runs", 0, "N", "the cap on that (30)"},
+    [FLAG_DURATION] = {"duration", 0, "SECONDS", "how long a run or a recording lasts"},
+    [FLAG_SEED] = {"seed", 0, "N", "of the order of runs, the offsets and the data (1)"},
+    [FLAG_SCRATCH] = {"scratch", 0, "DIRECTORY", "the store under a modelled target (/dev/shm)"},
+    [FLAG_DRY_RUN] = {"dry-run", 0, NULL, "only say how many runs it is, and how long"},
+    [FLAG_SPEED] = {"speed", 0, "SPEED", "full or recorded (full)"},
+    [FLAG_MOUNT_OPTIONS] = {"options", 0, "LIST", "mount options, for a plain directory"},
+    [FLAG_FULL] = {"full", 0, NULL, "add the set-up and the histograms"},
+    [FLAG_OUT] = {"out", 'o', "PATH", "where to write"},
+    [FLAG_STEP_MS] = {"step-ms", 0, "N", "how long each of the 7 steps takes (2000)"},
+    [FLAG_CONTROL] = {"control", 0, "NAME", "the mount's control=NAME, if it has one"},
+    [FLAG_JSON] = {"json", 0, NULL, "report in JSON"},
+    [FLAG_HELP] = {"help", 'h', NULL, "show this text"},
+};
+
+const char *flag_name(enum flag flag)
+{
+    return flags[flag].name;
+}
+
+static bool takes(const struct command *command, int flag)
+{
+    return flag == FLAG_HELP || (command->flags & TAKES(flag));
+}
+
+static int code_of(int flag)
+{
+    return flags[flag].letter ? flags[flag].letter : FIRST_LONG_CODE + flag;
+}
+
+static void print_usage(const struct command *command, FILE *out)
+{
+    fprintf(out, "usage: measfs %s [OPTION...] %s\n", command->name, command->operands);
+}
+
+static void print_help(const struct command *command)
+{
+    print_usage(command, stdout);
+    printf("\n%s\n\n", command->details);
+    for (int flag = 0; flag < FLAG_COUNT; flag++) {
+        char letter[] = {'-', flags[flag].letter, ',', '\0'};
+        char spelling[64];
+
+        if (!takes(command, flag))
+            continue;
+        snprintf(spelling, sizeof(spelling), "--%s %s", flags[flag].name,
+                 flags[flag].value ? flags[flag].value : "");
+        printf("  %3s %-22s %s\n", flags[flag].letter ? letter : "", spelling, flags[flag].meaning);
+    }
+    printf("\nExample:\n  %s\n", command->example);
+}
+
+int wrong_call(const struct command *command, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    log_vline(LOG_ERR, format, args);
+    va_end(args);
+    print_usage(command, stderr);
+    return STATUS_WRONG_CALL;
+}
+
+struct credential_spec credential_from_flags(const struct arguments *arguments, enum flag first)
+{
+    const char *const *given = &arguments->flags[first];
+
+    return (struct credential_spec){.keyfile = given[0], .passfile = given[1], .passcmd = given[2]};
+}
+
+static int count_given(struct credential_spec spec)
+{
+    return (spec.keyfile != NULL) + (spec.passfile != NULL) + (spec.passcmd != NULL);
+}
+
+bool credential_is_given(struct credential_spec spec)
+{
+    return count_given(spec) > 0;
+}
+
+static int parse_flags(struct arguments *arguments, int argc, char **argv)
+{
+    const struct command *command = arguments->command;
+    struct option options[FLAG_COUNT + 1] = {{0}};
+    char letters[FLAG_COUNT + 2] = ":";
+    size_t option_count = 0, letter_count = 1;
+    int code;
+
+    for (int flag = 0; flag < FLAG_COUNT; flag++) {
+        if (!takes(command, flag))
+            continue;
+        options[option_count++] =
+            (struct option){flags[flag].name, flags[flag].value ? required_argument : no_argument,
+                            NULL, code_of(flag)};
+        if (flags[flag].letter)
+            letters[letter_count++] = flags[flag].letter;
+        if (flags[flag].letter && flags[flag].value)
+            letters[letter_count++] = ':';
+    }
+    while ((code = getopt_long(argc, argv, letters, options, NULL)) != -1) {
+        if (code == ':')
+            return wrong_call(command, "a value must follow %s", argv[optind - 1]);
+        if (code == '?' && optopt > 0 && optopt < FIRST_LONG_CODE)
+            return wrong_call(command, "unknown option -%c", optopt);
+        if (code == '?')
+            return wrong_call(command, "unknown option %s", argv[optind - 1]);
+        if (arguments->given_count == MAX_GIVEN_FLAGS)
+            return wrong_call(command, "more than %d options", MAX_GIVEN_FLAGS);
+        for (int flag = 0; flag < FLAG_COUNT; flag++) {
+            if (code != code_of(flag))
+                continue;
+            arguments->flags[flag] = flags[flag].value ? optarg : "";
+            arguments->given[arguments->given_count++] =
+                (struct given_flag){(enum flag)flag, arguments->flags[flag]};
+        }
+    }
+    arguments->operands = argv + optind;
+    arguments->operand_count = argc - optind;
+    return STATUS_OK;
+}
+
+int command_run(const struct command *command, int argc, char **argv)
+{
+    struct arguments arguments = {.command = command, .flags[FLAG_CONTROL] = DEFAULT_CONTROL_NAME};
+
+    if (parse_flags(&arguments, argc, argv) != STATUS_OK)
+        return STATUS_WRONG_CALL;
+    if (arguments.flags[FLAG_HELP]) {
+        print_help(command);
+        return STATUS_OK;
+    }
+    if (arguments.operand_count < command->min_operands)
+        return wrong_call(command, "%s needs %s", command->name, command->operands);
+    if (arguments.operand_count > command->max_operands)
+        return wrong_call(command, "one argument too many: %s",
+                          arguments.operands[command->max_operands]);
+    if (count_given(credential_from_flags(&arguments, FLAG_KEYFILE)) > 1 ||
+        count_given(credential_from_flags(&arguments, FLAG_NEW_KEYFILE)) > 1)
+        return wrong_call(command, "give one key file, passphrase file or command, not several");
+    if (!is_valid_control_name(arguments.flags[FLAG_CONTROL]))
+        return wrong_call(command, "--control needs a file name of up to 64 bytes");
+    return command->run(&arguments);
+}

@@ -1,0 +1,22 @@
+/* What measfs needs of a machine and of a source, each found out by trying it. */
+#pragma once
+
+#include <stddef.h>
+
+enum health {
+    HEALTH_OK,
+    HEALTH_LIMITED, /* measfs works, but does less or is slower */
+    HEALTH_BROKEN,
+};
+
+struct diagnosis {
+    const char *subject;
+    enum health health;
+    char finding[256];
+    const char *remedy; /* NULL if all is well */
+};
+
+#define MAX_DIAGNOSES 10
+
+/* `source` may be NULL. Leaves nothing in it. Returns how many diagnoses there are. */
+size_t checkup(const char *source, struct diagnosis diagnoses[MAX_DIAGNOSES]);

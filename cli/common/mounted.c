@@ -1,0 +1,77 @@
+#include "cli/common/mounted.h"
+
+#include "fs/interface.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+struct walk {
+    bool is_recursive;
+    mounted_visitor *visit;
+    void *context;
+};
+
+bool is_cipher(const char *name)
+{
+    return strcmp(name, "none") != 0;
+}
+
+static int read_cipher(struct mounted_entry *entry)
+{
+    struct statfs filesystem;
+    ssize_t size;
+
+    if (fstatfs(entry->fd, &filesystem) != 0)
+        return -errno;
+    if (filesystem.f_type != FUSE_SUPER_MAGIC)
+        return -EMEDIUMTYPE;
+    size = backing_getxattr(entry->fd, SYSTEM_XATTR CIPHER_XATTR, entry->cipher,
+                            sizeof(entry->cipher) - 1);
+    if (size == -ENODATA || size == -EOPNOTSUPP)
+        return -EMEDIUMTYPE;
+    return size >= 0 ? 0 : (int)size;
+}
+
+static int visit_found(void *context, const struct walk_entry *found)
+{
+    const struct walk *walk = context;
+    struct mounted_entry entry = {found->path, found->fd,         found->error,
+                                  found->st,   found->depth == 0, ""};
+
+    if (!entry.error && !S_ISREG(entry.st.st_mode) && !S_ISDIR(entry.st.st_mode)) {
+        if (!entry.is_operand)
+            return 0;
+        entry.error = -EBADFD;
+    }
+    if (!entry.error)
+        entry.error = read_cipher(&entry);
+    walk->visit(walk->context, &entry);
+    return entry.error || !walk->is_recursive ? WALK_SKIP : 0;
+}
+
+void mounted_walk(const struct arguments *arguments, mounted_visitor *visit, void *context)
+{
+    struct walk walk = {arguments->flags[FLAG_RECURSIVE] != NULL, visit, context};
+
+    for (int i = 0; i < arguments->operand_count; i++) {
+        const char *path = arguments->operands[i];
+        int fd = open(path, O_PATH | O_CLOEXEC);
+        int err = fd < 0 ? -errno : tree_walk(fd, path, visit_found, &walk);
+
+        if (err)
+            visit(context, &(struct mounted_entry){.path = path, .error = err});
+        backing_close(fd);
+    }
+}
+
+int mounted_check(const char *path)
+{
+    struct mounted_entry entry = {.fd = open(path, O_PATH | O_CLOEXEC)};
+    int err = entry.fd < 0 ? -errno : read_cipher(&entry);
+
+    backing_close(entry.fd);
+    return err;
+}

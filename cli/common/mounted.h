@@ -1,0 +1,24 @@
+/* Visiting files and directories in a mount, through its public interface. */
+#pragma once
+
+#include "cli/command.h"
+#include "fs/backing/tree.h"
+
+struct mounted_entry {
+    const char *path;
+    int fd;    /* O_PATH */
+    int error; /* -EMEDIUMTYPE outside a measfs mount. If not 0, only `path` is set */
+    struct stat st;
+    bool is_operand;
+    char cipher[32]; /* as CIPHER_XATTR gives it */
+};
+
+typedef void mounted_visitor(void *context, const struct mounted_entry *entry);
+
+/* Visits each operand and, with --recursive, the regular files and directories below it. */
+void mounted_walk(const struct arguments *arguments, mounted_visitor *visit, void *context);
+
+bool is_cipher(const char *name);
+
+/* Returns 0 for a path in a measfs mount, -EMEDIUMTYPE for another, or else a negative errno. */
+int mounted_check(const char *path);

@@ -1,0 +1,102 @@
+#include "cli/common/output.h"
+
+#include "cli/command.h"
+#include "fs/util/log.h"
+#include "fs/util/text.h"
+#include "workloads/load/job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+void print_line(const char *format, ...)
+{
+    char *raw, *line = NULL;
+    va_list args;
+
+    va_start(args, format);
+    if (vasprintf(&raw, format, args) >= 0) {
+        line = text_printable(raw);
+        free(raw);
+    }
+    va_end(args);
+    puts(line ? line : "(out of memory)");
+    free(line);
+}
+
+json_t *json_printable(const char *text)
+{
+    json_t *value = json_string(text);
+    char *escaped;
+
+    /* JSON can carry any text that is UTF-8. */
+    if (value)
+        return value;
+    escaped = text_printable(text);
+    value = json_string(escaped);
+    free(escaped);
+    return value;
+}
+
+int print_json(json_t *value)
+{
+    if (!value) {
+        log_line(LOG_ERR, "out of memory");
+        return STATUS_FAILED;
+    }
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
+    putchar('\n');
+    json_decref(value);
+    return STATUS_OK;
+}
+
+int conclude(int err, const struct error *error)
+{
+    if (err)
+        log_line(LOG_ERR, "%s", error->text);
+    return err ? STATUS_FAILED : STATUS_OK;
+}
+
+const char *explain(int err)
+{
+    switch (err) {
+    case -ENOKEY:
+        return "the mount is locked; mount again with keyfile=, passfile= or passcmd=";
+    case -EMEDIUMTYPE:
+        return "not in a measfs mount";
+    case -EBADFD:
+        return "neither a regular file nor a directory";
+    case -EDEADLK:
+        return "it unlocks this mount, so encrypting it would lose the key";
+    case -EBADMSG:
+        return "damaged";
+    case -ELOOP:
+        return "nested more than 512 deep, or a loop of links";
+    default:
+        return strerror(-err);
+    }
+}
+
+int open_made_directory(const char *path, struct error *error)
+{
+    int fd = mkdir(path, ACCESSPERMS) == 0 || errno == EEXIST
+                 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                 : -1;
+
+    return fd < 0 ? fail_errno(error, -errno, "%s", path) : fd;
+}
+
+static void note_signal(int signal)
+{
+    job_is_interrupted = true;
+}
+
+void stop_on_signals(void)
+{
+    const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGHUP, &action, NULL);
+}

@@ -1,0 +1,114 @@
+/* measfs run. */
+#include "cli/command.h"
+#include "cli/common/child.h"
+#include "cli/common/output.h"
+#include "cli/common/watch.h"
+#include "fs/util/log.h"
+#include "prof/report/report.h"
+#include "workloads/mounter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+/* On itself, so that the command's paths stay as they are. */
+static int mount_over(struct child_mount *mount, const struct arguments *arguments,
+                      struct error *error)
+{
+    const char *operand = arguments->operands[0], *options = arguments->flags[FLAG_MOUNT_OPTIONS];
+    char path[PATH_MAX], here[PATH_MAX], control[128];
+    int err;
+
+    if (!realpath(operand, path))
+        return fail_errno(error, -errno, "%s", operand);
+    if (strcmp(path, "/") == 0)
+        return fail(error, -EINVAL, "a mount on / would be seen by nobody");
+    snprintf(control, sizeof(control), "control=\"%s\"", arguments->flags[FLAG_CONTROL]);
+    err = child_mount_start(
+        mount, &(struct mount_order){NULL, path, path, options ? options : "", control},
+        &(struct complaint){operand, error->text, sizeof(error->text)});
+    /* A working directory inside it would go on meaning the directory under the mount. */
+    if (!err && getcwd(here, sizeof(here)) && chdir(here) != 0)
+        err = fail_errno(error, -errno, "%s", here);
+    return err;
+}
+
+static int begin(struct watch *watch, struct child_mount *mount, const struct arguments *arguments,
+                 struct error *error)
+{
+    const char *path = arguments->operands[0], *control = arguments->flags[FLAG_CONTROL];
+    int err = watch_begin(watch, path, control, error);
+
+    if (!err && arguments->flags[FLAG_MOUNT_OPTIONS])
+        return fail(error, -EINVAL, "%s is mounted already, so --options cannot apply", path);
+    if (err == -EMEDIUMTYPE) {
+        watch_end(watch);
+        err = mount_over(mount, arguments, error);
+        if (!err)
+            err = watch_begin(watch, mount->mountpoint.text, control, error);
+    }
+    return err ? err : watch_advance(watch, error);
+}
+
+static int report(struct watch *watch, const struct arguments *arguments, FILE *out,
+                  struct error *error)
+{
+    int err = watch_advance(watch, error);
+
+    if (err)
+        return err;
+    if (watch->was_reset)
+        log_line(LOG_WARNING, "the statistics were reset meanwhile, and cover only the time since");
+    /* Only now, so that a failure costs the file nothing. A pipe or device gives EINVAL. */
+    if (out != stdout && ftruncate(fileno(out), 0) != 0 && errno != EINVAL)
+        return fail_errno(error, -errno, "%s", arguments->flags[FLAG_OUT]);
+    if (arguments->flags[FLAG_JSON])
+        err = prof_write_json(watch->window, out);
+    else if (arguments->flags[FLAG_FULL])
+        err = prof_write_text(watch->window, out);
+    else
+        err = prof_write_summary(watch->window, out);
+    if (!err && fflush(out) != 0)
+        err = -errno;
+    return err ? fail_errno(error, err, "cannot write the report") : 0;
+}
+
+static int run(const struct arguments *arguments)
+{
+    const char *path = arguments->flags[FLAG_OUT];
+    FILE *out = path ? fopen(path, "ae") : stdout;
+    struct child_mount mount = {0};
+    struct watch watch = {0};
+    struct error error;
+    int status = STATUS_OK;
+    int err =
+        out ? begin(&watch, &mount, arguments, &error) : fail_errno(&error, -errno, "%s", path);
+
+    if (!err) {
+        status = child_run(arguments->operands + 1);
+        err = report(&watch, arguments, out, &error);
+    }
+    if (path && out)
+        fclose(out);
+    watch_end(&watch);
+    if (child_mount_stop(&mount, stderr) != 0 && !err)
+        err = fail(&error, -EIO, "the mount on %s ended with an error", arguments->operands[0]);
+    return conclude(err, &error) && !status ? STATUS_FAILED : status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .operands = "MOUNT|DIRECTORY -- COMMAND...",
+    .summary = "the verdict and the layers for the time that a command runs",
+    .details =
+        "Runs COMMAND, and reports on all that reached MOUNT meanwhile, with no reset. A plain\n"
+        "DIRECTORY is mounted on itself for that time. Exits with the status of COMMAND.",
+    .example = "measfs run /mnt -- tar -C /mnt -xf linux.tar",
+    .flags = TAKES(FLAG_MOUNT_OPTIONS) | TAKES(FLAG_FULL) | TAKES(FLAG_OUT) | TAKES(FLAG_CONTROL) |
+             TAKES(FLAG_JSON),
+    .min_operands = 2,
+    .max_operands = INT_MAX,
+    .run = run,
+};

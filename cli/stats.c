@@ -1,0 +1,165 @@
+/* measfs stats. */
+#include "cli/command.h"
+#include "cli/common/output.h"
+#include "cli/common/watch.h"
+#include "fs/util/log.h"
+#include "fs/util/text.h"
+#include "prof/report/report.h"
+#include "prof/text/units.h"
+
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LINES_PER_HEAD 20
+#define MIB            1048576.0
+
+static int print_snapshot(const struct watch *watch, bool as_json, struct error *error)
+{
+    const struct control_path path = watch_path(watch, as_json ? "stats.json" : "stats");
+    FILE *in = fopen(path.text, "re");
+    char text[BUFSIZ];
+    size_t size;
+    int err;
+
+    if (!in)
+        return fail_errno(error, -errno, "%s", path.text);
+    while ((size = fread(text, 1, sizeof(text), in)) > 0)
+        fwrite(text, 1, size, stdout);
+    err = ferror(in) ? fail_errno(error, -errno, "%s", path.text) : 0;
+    fclose(in);
+    return err;
+}
+
+static void print_head(const struct prof_snapshot *window)
+{
+    const struct prof_setup *setup = &window->setup;
+
+    printf("# %s%s%sThe fuse layer is %s; p50, p99 and the cost are estimates.\n",
+           setup->is_modelled ? "On the modelled " : "",
+           setup->is_modelled ? setup->device.name : "", setup->is_modelled ? ". " : "",
+           window->transport.uses_kernel ? "sampled" : "calibrated");
+    if (setup->passthrough)
+        puts("# Under passthrough, reads and writes of plain files are not counted.");
+    printf("%7s %7s %7s %7s %7s %8s %8s %5s %7s %8s %7s %5s %s\n", "r/s", "rMiB/s", "w/s", "wMiB/s",
+           "other/s", "p50", "p99", "%fuse", "%crypto", "%backing", "%daemon", "%cost", "crypto");
+}
+
+/* Without its space, so that every line has the same number of words. */
+static struct quantity one_word(struct quantity quantity)
+{
+    char *space = strchr(quantity.text, ' ');
+
+    if (space)
+        memmove(space, space + 1, strlen(space));
+    return quantity;
+}
+
+static void print_row(const struct prof_snapshot *window)
+{
+    const struct rates rates = rates_of(window);
+    struct prof_op_stats all;
+    struct verdict verdict;
+
+    prof_sum_flow(window, PROF_FLOWS, &all);
+    verdict_of_snapshot(window, &verdict);
+    printf("%7.0f %7.1f %7.0f %7.1f %7.0f ", rates.requests[FLOW_READ],
+           rates.bytes[FLOW_READ] / MIB, rates.requests[FLOW_WRITE], rates.bytes[FLOW_WRITE] / MIB,
+           rates.requests[FLOW_OTHER]);
+    if (all.layers[PROF_TOTAL].count)
+        printf("%8s %8s %5.0f %7.0f %8.0f %7.0f ",
+               one_word(format_ns(histogram_percentile(&all.layers[PROF_TOTAL], 0.50))).text,
+               one_word(format_ns(histogram_percentile(&all.layers[PROF_TOTAL], 0.99))).text,
+               100 * prof_share(&all, PROF_FUSE), 100 * prof_share(&all, PROF_CRYPTO),
+               100 * prof_share(&all, PROF_BACKING), 100 * prof_share(&all, PROF_DAEMON));
+    else
+        printf("%8s %8s %5s %7s %8s %7s ", "-", "-", "-", "-", "-", "-");
+    if (verdict.mount.crypto == CRYPTO_UNUSED || finding_lacks_data(&verdict.mount))
+        printf("%5s", "-");
+    else
+        printf("%5.0f", cost_percent(&verdict.mount));
+    printf(" %s\n", exposure_name(verdict.mount.crypto));
+}
+
+/* What the head says can only change with a reset. */
+static void print_window(const struct watch *watch, uint64_t line)
+{
+    if (watch->was_reset)
+        puts("# The statistics were reset.");
+    if (line == 0 || watch->was_reset || (line % LINES_PER_HEAD == 0 && isatty(STDOUT_FILENO)))
+        print_head(watch->window);
+    if (watch->window->enabled || watch->window->elapsed_s > 0)
+        print_row(watch->window);
+    else
+        puts("# Profiling is off.");
+}
+
+/* Keeps to the beat, unless we have fallen behind it. */
+static void await_turn(uint64_t *due_ns, uint64_t interval_ns)
+{
+    const uint64_t now_ns = prof_monotonic_ns();
+    struct timespec due;
+
+    *due_ns = (*due_ns + interval_ns > now_ns ? *due_ns : now_ns) + interval_ns;
+    due = (struct timespec){(time_t)(*due_ns / NS_PER_S), (long)(*due_ns % NS_PER_S)};
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == EINTR)
+        continue;
+}
+
+static int follow(struct watch *watch, double interval_s, uint64_t count, bool as_json,
+                  struct error *error)
+{
+    uint64_t due_ns = prof_monotonic_ns();
+    int err = 0;
+
+    for (uint64_t line = 0; !err && line < count && fflush(stdout) == 0; line++) {
+        if (line)
+            await_turn(&due_ns, (uint64_t)(interval_s * 1e9));
+        err = watch_advance(watch, error);
+        if (!err && !as_json)
+            print_window(watch, line);
+        else if (!err && (err = prof_write_json(watch->window, stdout)) != 0)
+            fail_errno(error, err, "cannot write the output");
+    }
+    return err;
+}
+
+static int run(const struct arguments *arguments)
+{
+    char *const *operands = arguments->operands;
+    const bool as_json = arguments->flags[FLAG_JSON];
+    uint64_t count = UINT64_MAX;
+    double interval_s = 0;
+    struct watch watch;
+    struct error error;
+    int err;
+
+    if (arguments->operand_count > 1 &&
+        !text_to_real(operands[1], MIN_INTERVAL_S, MAX_INTERVAL_S, &interval_s))
+        return wrong_call(arguments->command, "INTERVAL is from %g to %d seconds, not '%s'",
+                          MIN_INTERVAL_S, MAX_INTERVAL_S, operands[1]);
+    if (arguments->operand_count > 2 && !text_to_number(operands[2], 1, UINT64_MAX, &count))
+        return wrong_call(arguments->command, "COUNT is a whole number from 1, not '%s'",
+                          operands[2]);
+    err = watch_begin(&watch, operands[0], arguments->flags[FLAG_CONTROL], &error);
+    if (!err)
+        err = interval_s > 0 ? follow(&watch, interval_s, count, as_json, &error)
+                             : print_snapshot(&watch, as_json, &error);
+    watch_end(&watch);
+    return conclude(err, &error);
+}
+
+const struct command stats_command = {
+    .name = "stats",
+    .operands = "MOUNT [INTERVAL [COUNT]]",
+    .summary = "a mount's statistics, once or a line at a time",
+    .details = "Prints the statistics. With INTERVAL, in seconds, it prints one line for the time "
+               "since the\n"
+               "last reset, and then one for each interval. With --json, each is a whole snapshot.",
+    .example = "measfs stats /mnt 1",
+    .flags = TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
+    .min_operands = 1,
+    .max_operands = 3,
+    .run = run,
+};

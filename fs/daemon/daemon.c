@@ -1,0 +1,232 @@
+#include "fs/daemon/daemon.h"
+
+#include "crypto/secret.h"
+#include "fs/daemon/background.h"
+#include "fs/daemon/loop.h"
+#include "fs/daemon/session.h"
+#include "fs/keys/default_key.h"
+#include "fs/keys/unlock.h"
+#include "fs/mount/handshake.h"
+#include "fs/mount/visitor.h"
+#include "fs/ops/caller.h"
+#include "fs/ops/page_cache.h"
+#include "fs/ops/policy.h"
+#include "fs/util/log.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define MAX_IDLE_DESCRIPTORS 4096
+
+/* Raises the limit on descriptors, and returns how many may be kept for inodes that are not in use.
+ */
+static size_t claim_descriptors(void)
+{
+    struct rlimit limit = {0};
+    size_t idle;
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    idle = MIN(limit.rlim_cur / 4, (rlim_t)MAX_IDLE_DESCRIPTORS);
+    /* Once there are threads, each doubling of the kernel's table waits many milliseconds. */
+    backing_close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)idle));
+    return idle;
+}
+
+/* Returns a descriptor that reports the signals that end the daemon. Threads inherit the mask. */
+static int catch_signals(void)
+{
+    sigset_t ending;
+    int fd;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGTERM);
+    sigaddset(&ending, SIGINT);
+    sigaddset(&ending, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &ending, NULL);
+    fd = signalfd(-1, &ending, SFD_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+static int write_back_kernel_cache(const void *mountpoint)
+{
+    int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return fd < 0 || syncfs(fd) != 0 ? -errno : 0;
+}
+
+static void write_back_file(void *context, struct node *node)
+{
+    page_cache_write_back(context, node, 0);
+}
+
+/* syncfs() is the fast way. Going file by file also works for a mount that was detached. */
+static void flush_kernel_cache(struct mount *mount)
+{
+    int err;
+
+    mount->is_stopping = true;
+    if (session_is_attached(mount))
+        visit_mount(write_back_kernel_cache, mount->mountpoint);
+    err = node_each_open(&mount->nodes, write_back_file, mount);
+    if (err)
+        log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
+}
+
+/* Keeps the timeline meanwhile. True if a signal ended the wait, with the filesystem still mounted.
+ */
+static bool await_end(struct mount *mount, const struct loop *loop, int signal_fd)
+{
+    struct pollfd events[] = {{.fd = loop_ended_fd(loop), .events = POLLIN},
+                              {.fd = signal_fd, .events = POLLIN}};
+
+    while (TEMP_FAILURE_RETRY(poll(events, 2, TIMELINE_INTERVAL_MS)) == 0)
+        profiler_tick(&mount->profiler);
+    return !events[0].revents;
+}
+
+static void announce(const struct mount *mount, bool foreground)
+{
+    const struct source *source = &mount->store.source;
+    char note[KEY_NOTE_BYTES];
+
+    source_describe_key(source, note);
+    if (!foreground && source->keyed && !source->master)
+        log_line(LOG_WARNING, "%s is %s", source->path, note);
+    if (!foreground)
+        background_ready();
+    log_line(LOG_INFO, "mounted %s on %s; key: %s", source->path, mount->mountpoint, note);
+}
+
+static int serve(struct mount *mount, int signal_fd, bool foreground, struct error *error)
+{
+    struct loop *loop;
+    int loop_err;
+    int err = backing_avoid_mount(mount->mountpoint, mount->store.source.root_fd);
+
+    if (!err)
+        err = backing_take_working_directory();
+    if (!err)
+        err = loop_start(mount, &loop);
+    if (err)
+        return fail_errno(error, err, "cannot serve %s", mount->mountpoint);
+    err = profiler_calibrate(&mount->profiler, &mount->options, mount->mountpoint, error);
+    if (!err && mount->options.passthrough && !mount->can_pass_through)
+        err =
+            fail(error, -EOPNOTSUPP, "passthrough: this kernel does not offer it; Linux 6.9 does");
+    if (!err && !mount->is_stopping)
+        announce(mount, foreground);
+
+    mount->was_signalled = !err && await_end(mount, loop, signal_fd);
+    if (mount->was_signalled)
+        flush_kernel_cache(mount);
+    loop_err = loop_finish(loop);
+    backing_leave_working_directory();
+    return loop_err ? fail_errno(error, loop_err, "the connection to the kernel failed") : err;
+}
+
+static int mount_and_serve(struct mount *mount, bool foreground, struct error *error)
+{
+    int signal_fd = catch_signals();
+    int err = signal_fd < 0 ? fail_errno(error, signal_fd, "cannot catch signals") : 0;
+
+    if (!err)
+        err = session_mount(mount, error);
+    if (!err) {
+        err = serve(mount, signal_fd, foreground, error);
+        session_unmount(mount);
+    }
+    if (signal_fd >= 0)
+        close(signal_fd);
+    return err;
+}
+
+static int run_on_store(struct mount *mount, int covered_fd, bool foreground, struct error *error)
+{
+    int err = node_table_init(&mount->nodes, &mount->store, covered_fd, claim_descriptors());
+
+    if (err)
+        return fail_errno(error, err, "source %s", mount->store.source.path);
+    inode_numbers_init(&mount->numbers, mount->nodes.root->dev);
+    policy_choose_xattr(mount);
+    clock_gettime(CLOCK_REALTIME, &mount->started);
+    umask(0);
+    caller_setup();
+
+    err = mount_and_serve(mount, foreground, error);
+
+    inode_numbers_destroy(&mount->numbers);
+    node_table_destroy(&mount->nodes);
+    if (!err && mount->was_signalled && !mount->store.read_only) {
+        err = backing_syncfs(mount->store.source.root_fd);
+        if (err)
+            fail_errno(error, err, "cannot sync %s", mount->store.source.path);
+    }
+    return err;
+}
+
+static int prepare_process(const struct options *options, struct error *error)
+{
+    int err = secret_init();
+
+    if (options->passthrough && !HAS_NEWER_LIBFUSE)
+        return fail(error, -EOPNOTSUPP,
+                    "passthrough needs a build against libfuse 3.17 or later; this one has %s",
+                    fuse_pkgversion());
+    if (options->passthrough && geteuid() != 0)
+        return fail(error, -EPERM, "passthrough: the kernel grants it to root only");
+    if (err)
+        return fail_errno(error, err, "cannot set up memory for keys");
+    prof_clock_init(options->allow_tsc);
+    return 0;
+}
+
+static int choose_engine(const struct mount *mount, struct error *error)
+{
+    int err =
+        backing_choose_engine(mount->options.io, mount->store.direct, mount->store.source.root_fd);
+
+    if (err)
+        return fail(error, err,
+                    "io=uring: the kernel refuses io_uring (%s); use io=auto or io=sync",
+                    strerror(-err));
+    return 0;
+}
+
+int daemon_run(struct mount *mount, const struct daemon_config *config, struct error *error)
+{
+    int err = prepare_process(&mount->options, error);
+    int covered_fd = err ? err : session_open_mountpoint(mount, config->mountpoint, error);
+
+    if (covered_fd < 0)
+        return covered_fd;
+    err = store_open(&mount->store, &mount->options.store, error);
+    if (default_key_is_within(mount->store.source.default_key_dir, mount->mountpoint))
+        mount->store.source.holds_default_key_dir = true;
+    /* Only now: the key may have come through one of them. */
+    if (!config->foreground)
+        background_shed_descriptors();
+    if (!err)
+        err = choose_engine(mount, error);
+    if (!err) {
+        store_recover(&mount->store);
+        err = profiler_init(&mount->profiler, &mount->options, error);
+    }
+    if (!err)
+        err = run_on_store(mount, covered_fd, config->foreground, error);
+    store_close(&mount->store);
+    /* After the source is free for the next mount: detaching from the kernel takes a while. */
+    profiler_destroy(&mount->profiler);
+    store_thread_cleanup();
+    close(covered_fd);
+    return err;
+}

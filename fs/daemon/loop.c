@@ -1,0 +1,223 @@
+#include "fs/daemon/loop.h"
+
+#include "fs/mount/handshake.h"
+#include "fs/mount/intake.h"
+#include "fs/mount/requests.h"
+#include "fs/util/crew.h"
+#include "fs/util/log.h"
+#include "fs/util/scratch.h"
+#include "fs/util/stall.h"
+
+#include <errno.h>
+#include <linux/fuse.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* A request is placed so that a write's data begins on a page, as O_DIRECT needs. */
+#define WRITE_HEADER_BYTES (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
+#define REQUEST_OFFSET     (IO_ALIGNMENT - WRITE_HEADER_BYTES)
+#define BUFFER_BYTES       (MAX_IO_BYTES + (size_t)2 * IO_ALIGNMENT)
+
+/* Busy callers could keep the queue from ever running empty. */
+#define MAX_DRAIN_NS (5 * NS_PER_S)
+
+struct worker {
+    struct loop *loop;
+    struct worker *next;
+    pthread_t thread;
+    uint8_t *buffer;
+    struct prof_shard *shard;
+};
+
+struct loop {
+    struct mount *mount;
+    struct intake intake;
+    atomic_int error;
+    _Atomic uint64_t drain_until_ns; /* 0 until the loop is to end */
+    atomic_uint waiting;             /* threads that would take the next request */
+    atomic_uint active;              /* threads that are not stalled; raised under `lock` */
+
+    pthread_mutex_t lock; /* guards the rest */
+    struct worker *workers;
+    unsigned worker_count;
+};
+
+static void *work(void *argument);
+
+static void free_worker(struct worker *worker)
+{
+    free(worker->buffer);
+    free(worker);
+}
+
+/* Needs loop->lock. */
+static int add_worker(struct loop *loop)
+{
+    struct worker *worker = calloc(1, sizeof(*worker));
+    int err;
+
+    if (!worker)
+        return -ENOMEM;
+    worker->loop = loop;
+    worker->buffer = aligned_alloc(IO_ALIGNMENT, BUFFER_BYTES);
+    worker->shard = worker->buffer ? prof_shard_new(loop->mount->profiler.recorder) : NULL;
+    err = worker->shard ? 0 : -ENOMEM;
+    loop->waiting++;
+    if (!err)
+        err = -pthread_create(&worker->thread, NULL, work, worker);
+    if (err) {
+        loop->waiting--;
+        free_worker(worker);
+        return err;
+    }
+    worker->next = loop->workers;
+    loop->workers = worker;
+    loop->worker_count++;
+    loop->active++;
+    return 0;
+}
+
+static bool needs_worker(const struct loop *loop)
+{
+    return loop->waiting == 0 && loop->active < loop->mount->options.threads;
+}
+
+/* If no thread can be had, requests just wait for the present ones. */
+static void keep_one_waiting(struct loop *loop)
+{
+    if (!needs_worker(loop))
+        return;
+    pthread_mutex_lock(&loop->lock);
+    if (needs_worker(loop) && loop->worker_count < 2 * MAX_THREADS)
+        add_worker(loop);
+    pthread_mutex_unlock(&loop->lock);
+}
+
+static void on_stall(void *context, bool stalled)
+{
+    struct loop *loop = context;
+
+    if (stalled) {
+        loop->active--;
+        keep_one_waiting(loop);
+    } else {
+        loop->active++;
+    }
+}
+
+static void end_loop(struct loop *loop, int error)
+{
+    if (error)
+        loop->error = error;
+    loop->mount->is_stopping = true;
+    loop->drain_until_ns = prof_monotonic_ns() + MAX_DRAIN_NS;
+    intake_end(&loop->intake);
+}
+
+/* Waits for a request. Returns false when this thread is to end. */
+static bool receive(const struct worker *worker, struct receipt *receipt)
+{
+    struct loop *loop = worker->loop;
+    const uint64_t deadline = loop->drain_until_ns;
+    int err;
+
+    if (deadline && prof_monotonic_ns() > deadline)
+        return false;
+    err = intake_receive(&loop->intake, worker->buffer + REQUEST_OFFSET,
+                         BUFFER_BYTES - REQUEST_OFFSET, receipt);
+    if (err && err != -EAGAIN)
+        end_loop(loop, err == -ENODEV || err == -ECONNABORTED ? 0 : err);
+    return !err;
+}
+
+static void serve(const struct worker *worker, const struct receipt *receipt)
+{
+    struct mount *mount = worker->loop->mount;
+    const struct fuse_buf buffer = {.mem = worker->buffer + REQUEST_OFFSET, .size = receipt->size};
+    const struct fuse_in_header *request = buffer.mem;
+
+    request_begin(mount, &worker->loop->intake, worker->shard, request, receipt);
+    keep_one_waiting(worker->loop);
+    if (!handshake_decline(mount->session, request))
+        fuse_session_process_buf(mount->session, &buffer);
+    request_end();
+    if (request->opcode == FUSE_INIT && fuse_session_exited(mount->session))
+        end_loop(worker->loop, -EPROTO);
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct loop *loop = worker->loop;
+    struct receipt receipt;
+
+    stall_listen(on_stall, loop);
+    intake_join(&loop->intake);
+    while (receive(worker, &receipt)) {
+        loop->waiting--;
+        serve(worker, &receipt);
+        loop->waiting++;
+    }
+    store_thread_cleanup();
+    return NULL;
+}
+
+int loop_start(struct mount *mount, struct loop **out)
+{
+    const unsigned cores = mount->profiler.machine.cores;
+    struct loop *loop = calloc(1, sizeof(*loop));
+    int err;
+
+    if (!loop)
+        return -ENOMEM;
+    loop->mount = mount;
+    pthread_mutex_init(&loop->lock, NULL);
+    crew_hire(MIN(cores, mount->options.threads), store_thread_cleanup);
+    err =
+        intake_init(&loop->intake, fuse_session_fd(mount->session), mount->options.poll_us, cores);
+    if (!err) {
+        pthread_mutex_lock(&loop->lock);
+        err = add_worker(loop);
+        pthread_mutex_unlock(&loop->lock);
+    }
+    if (err)
+        loop_finish(loop);
+    else
+        *out = loop;
+    return err;
+}
+
+int loop_ended_fd(const struct loop *loop)
+{
+    return loop->intake.ended_fd;
+}
+
+static struct worker *take_worker(struct loop *loop)
+{
+    struct worker *worker;
+
+    pthread_mutex_lock(&loop->lock);
+    worker = loop->workers;
+    if (worker)
+        loop->workers = worker->next;
+    pthread_mutex_unlock(&loop->lock);
+    return worker;
+}
+
+int loop_finish(struct loop *loop)
+{
+    struct worker *worker;
+    int err;
+
+    end_loop(loop, 0);
+    while ((worker = take_worker(loop))) {
+        pthread_join(worker->thread, NULL);
+        free_worker(worker);
+    }
+    err = loop->error;
+    crew_dismiss();
+    intake_destroy(&loop->intake);
+    pthread_mutex_destroy(&loop->lock);
+    free(loop);
+    return err;
+}

@@ -1,0 +1,165 @@
+/* mount.measfs: the command line, as people and mount(8) write it. */
+#include "fs/daemon/background.h"
+#include "fs/daemon/daemon.h"
+#include "fs/util/log.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* As mount(8). */
+enum {
+    EXIT_USAGE = 1,
+    EXIT_SYSTEM_ERROR = 2,
+    EXIT_MOUNT_FAILURE = 32,
+};
+
+#define USAGE "usage: mount.measfs SOURCE MOUNTPOINT [-f] [-o OPTION,...]"
+
+static const char help[] = USAGE
+    "\n\n"
+    "Shows SOURCE at MOUNTPOINT, encrypts where user.measfs.encrypt says so, and times every\n"
+    "operation by layer. Unmount with fusermount3 -u or umount.\n\n"
+    "  -f                    stay in the foreground and log to standard error\n"
+    "  -s                    ignore unknown options\n"
+    "  -h, --help; -V, --version\n\n"
+    "Options (the first value is the default):\n"
+    "  encrypt               encrypt new files unless their directory says otherwise\n"
+    "  cipher=aes-256-gcm|aes-256-xts\n"
+    "                        for newly encrypted files; XTS is not authenticated\n"
+    "  keyfile=PATH, passfile=PATH, passcmd=COMMAND\n"
+    "                        how to unlock; else the default key, else a prompt, else locked\n"
+    "  cache=auto|none|writeback\n"
+    "                        the kernel's cache above measfs\n"
+    "  backing_direct        bypass the page cache below measfs\n"
+    "  io=auto|sync|uring    the backing I/O engine\n"
+    "  profile=on|off        the histograms\n"
+    "  device=hdd|sata-ssd|nvme|PATH.json\n"
+    "                        put a modelled device in front of the source (none)\n"
+    "  transport=auto|kernel|calibrated\n"
+    "                        where the FUSE layer's time comes from\n"
+    "  clock=auto|monotonic  auto uses the TSC if it is invariant\n"
+    "  threads=N             serve up to N requests at once (16)\n"
+    "  poll=MICROSECONDS     look for the next request this long before sleeping (100)\n"
+    "  passthrough           hand plain files to the kernel, unmeasured; needs root, libfuse 3.17\n"
+    "  control=NAME          another name for .measfs, in the mount and in the source\n"
+    "  stats_public          let other users read the statistics\n"
+    "  max_read=BYTES        the largest read that the kernel sends (1 MiB)\n"
+    "  ro, rw, atime, noatime, allow_other, fsname=NAME, nofail, x-*, ...\n"
+    "                        the usual mount and FUSE options\n\n"
+    "Example:\n"
+    "  mount.measfs /data /mnt\n"
+    "  setfattr -n user.measfs.encrypt -v 1 /mnt/dir\n"
+    "  cat /mnt/.measfs/stats\n";
+
+struct arguments {
+    const char *source;
+    struct daemon_config daemon;
+    bool sloppy;
+    char *options; /* every -o, joined */
+};
+
+static _Noreturn void exit_with_usage(const char *problem, const char *detail)
+{
+    log_line(LOG_ERR, "%s%s", problem, detail);
+    fputs(USAGE "\n", stderr);
+    exit(EXIT_USAGE);
+}
+
+static _Noreturn void exit_with_text(const char *text)
+{
+    exit(fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_SYSTEM_ERROR : EXIT_SUCCESS);
+}
+
+static void add_path(struct arguments *arguments, const char *path)
+{
+    if (arguments->daemon.mountpoint)
+        exit_with_usage("one argument too many: ", path);
+    if (arguments->source)
+        arguments->daemon.mountpoint = path;
+    else
+        arguments->source = path;
+}
+
+/* A passcmd may well contain a secret, and anyone can read a process's arguments. */
+static void add_options(struct arguments *arguments, char *list)
+{
+    char *command = strstr(list, "passcmd=");
+
+    if (fuse_opt_add_opt(&arguments->options, list) != 0)
+        exit(EXIT_SYSTEM_ERROR);
+    if (command)
+        memset(command + strlen("passcmd="), '*', strlen(command) - strlen("passcmd="));
+}
+
+static void parse_arguments(int argc, char **argv, struct arguments *arguments)
+{
+    static const struct option long_options[] = {
+        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
+    int flag;
+
+    /* mount(8) passes -n, -v and -t, which ask for nothing here. */
+    while ((flag = getopt_long(argc, argv, "-:fshVo:nvt:", long_options, NULL)) != -1) {
+        if (flag == 1)
+            add_path(arguments, optarg);
+        else if (flag == 'o')
+            add_options(arguments, optarg);
+        else if (flag == 'f')
+            arguments->daemon.foreground = true;
+        else if (flag == 's')
+            arguments->sloppy = true;
+        else if (flag == 'h' || flag == 'V')
+            exit_with_text(flag == 'h' ? help : "mount.measfs " MEASFS_VERSION "\n");
+        else if (flag == ':' || flag == '?')
+            exit_with_usage(flag == ':' ? "a value must follow " : "unknown flag ",
+                            argv[optind - 1]);
+    }
+    while (optind < argc)
+        add_path(arguments, argv[optind++]);
+    if (!arguments->daemon.mountpoint)
+        exit_with_usage("give a source and a mountpoint", "");
+}
+
+/* A file of the source must never be given a number that messages are written to. */
+static void fill_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            exit(EXIT_SYSTEM_ERROR);
+}
+
+static int run(struct mount *mount, const struct arguments *arguments, struct error *error)
+{
+    int err = options_parse(&mount->options, arguments->options ? arguments->options : "",
+                            arguments->sloppy, error);
+
+    if (err)
+        return EXIT_USAGE;
+    mount->options.store.path = arguments->source;
+    err = arguments->daemon.foreground ? 0 : background_begin();
+    if (err) {
+        fail_errno(error, err, "cannot start the daemon");
+        return EXIT_SYSTEM_ERROR;
+    }
+    return daemon_run(mount, &arguments->daemon, error) ? EXIT_MOUNT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    static struct mount mount = {.tracer.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct arguments arguments = {0};
+    struct error error;
+    int status;
+
+    fill_standard_descriptors();
+    parse_arguments(argc, argv, &arguments);
+    status = run(&mount, &arguments, &error);
+    if (status != EXIT_SUCCESS)
+        log_line(LOG_ERR, "%s", error.text);
+    options_free(&mount.options);
+    free(arguments.options);
+    return status;
+}

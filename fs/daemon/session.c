@@ -1,0 +1,121 @@
+#include "fs/daemon/session.h"
+
+#include "fs/mount/handshake.h"
+#include "fs/ops/ops.h"
+#include "fs/util/log.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int refuse_mountpoint(const char *path, int err, struct error *error)
+{
+    if (err == -ENOTCONN)
+        return fail(error, err,
+                    "%s is a stale mount whose daemon has died; unmount it with fusermount3 -u "
+                    "(add -z if it is busy), then mount again",
+                    path);
+    return fail_errno(error, err, "mountpoint %s", path);
+}
+
+int session_open_mountpoint(struct mount *mount, const char *path, struct error *error)
+{
+    struct statvfs filesystem;
+    int fd, err;
+
+    if (!realpath(path, mount->mountpoint))
+        return refuse_mountpoint(path, -errno, error);
+    fd = backing_open(AT_FDCWD, mount->mountpoint, O_PATH | O_DIRECTORY, 0);
+    /* Unlike attributes, this is never answered from a dead mount's cache. */
+    err = fd < 0 ? fd : backing_statvfs(fd, &filesystem);
+    if (!err)
+        return fd;
+    backing_close(fd);
+    return refuse_mountpoint(path, err, error);
+}
+
+__attribute__((format(printf, 2, 0))) static void log_for_libfuse(enum fuse_log_level level,
+                                                                  const char *format, va_list args)
+{
+    log_vline((int)level, format, args);
+}
+
+/* The user's options come after the name, to override it, and before what must hold. */
+static bool build_options(const struct mount *mount, char **list)
+{
+    char name[PATH_MAX + 16], max_read[32];
+    const struct options *options = &mount->options;
+
+    snprintf(name, sizeof(name), "fsname=%s", mount->store.source.path);
+    snprintf(max_read, sizeof(max_read), "max_read=%u", options->max_read);
+    return fuse_opt_add_opt_escaped(list, name) == 0 &&
+           (!options->for_fuse || fuse_opt_add_opt(list, options->for_fuse) == 0) &&
+           (!options->max_read || fuse_opt_add_opt(list, max_read) == 0) &&
+           (!mount->store.read_only || fuse_opt_add_opt(list, "ro") == 0) &&
+           fuse_opt_add_opt(list, "subtype=measfs,default_permissions") == 0;
+}
+
+static struct fuse_session *new_session(struct mount *mount)
+{
+    struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+    struct fuse_session *session = NULL;
+    char *list = NULL;
+
+    if (build_options(mount, &list) && fuse_opt_add_arg(&args, "mount.measfs") == 0 &&
+        fuse_opt_add_arg(&args, "-o") == 0 && fuse_opt_add_arg(&args, list) == 0)
+        session = fuse_session_new(&args, &operations, sizeof(operations), mount);
+    fuse_opt_free_args(&args);
+    free(list);
+    return session;
+}
+
+/* Otherwise the mount would succeed, and every open fail with EINVAL. */
+static int check_direct_io(const struct store *store, struct error *error)
+{
+    int fd = store->direct && !store->read_only
+                 ? backing_open(store->source.root_fd, ".", O_TMPFILE | O_RDWR | O_DIRECT, 0600)
+                 : -ENOENT;
+
+    backing_close(fd);
+    if (fd == -EINVAL)
+        return fail(error, fd, "backing_direct: the filesystem of %s does not support O_DIRECT",
+                    store->source.path);
+    return 0;
+}
+
+int session_mount(struct mount *mount, struct error *error)
+{
+    int err = check_direct_io(&mount->store, error);
+
+    if (err)
+        return err;
+    fuse_set_log_func(log_for_libfuse);
+    mount->session = new_session(mount);
+    if (!mount->session)
+        return fail(error, -EINVAL, "libfuse refused the options");
+    if (fuse_session_mount(mount->session, mount->mountpoint) == 0) {
+        err = handshake_prepare(mount->session);
+        if (err)
+            session_unmount(mount);
+        return err ? fail_errno(error, err, "cannot mount on %s", mount->mountpoint) : 0;
+    }
+    fuse_session_destroy(mount->session);
+    if (access("/dev/fuse", R_OK | W_OK) != 0)
+        return fail_errno(error, -errno, "cannot mount on %s: /dev/fuse", mount->mountpoint);
+    return fail(error, -EIO, "cannot mount on %s", mount->mountpoint);
+}
+
+bool session_is_attached(const struct mount *mount)
+{
+    return backing_is_own_mount(mount->mountpoint);
+}
+
+void session_unmount(struct mount *mount)
+{
+    /* libfuse unmounts by path, unless the kernel has already ended the connection. */
+    if (!mount->was_signalled || session_is_attached(mount))
+        fuse_session_unmount(mount->session);
+    fuse_session_destroy(mount->session);
+}

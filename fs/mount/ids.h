@@ -1,0 +1,42 @@
+/* What the ids in the kernel's requests stand for. */
+#pragma once
+
+#include "fs/mount/mount.h"
+
+#include <string.h>
+
+/* Ids up to the last are too small to be the address of a node. */
+#define CONTROL_DIRECTORY_ID 2
+#define CONTROL_LAST_ID      63
+
+/* Unlisted. Its reads do no work, so timing them shows the cost of a round trip. */
+#define CONTROL_ECHO_ID   CONTROL_LAST_ID
+#define CONTROL_ECHO_NAME "echo"
+
+/* Unlisted, so that only measfs record opens it. */
+#define CONTROL_TRACE_ID   (CONTROL_LAST_ID - 1)
+#define CONTROL_TRACE_NAME "trace"
+
+static inline bool is_control(fuse_ino_t ino)
+{
+    return ino >= CONTROL_DIRECTORY_ID && ino <= CONTROL_LAST_ID;
+}
+
+static inline bool names_control(const struct mount *mount, fuse_ino_t parent, const char *name)
+{
+    return parent == FUSE_ROOT_ID && strcmp(name, mount->options.store.control_name) == 0;
+}
+
+/* The ids of nodes and of open handles are addresses. */
+static inline void *address_of(uint64_t id)
+{
+    return (void *)(uintptr_t)id; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* NULL for the control directory and its files. */
+static inline struct node *node_of(const struct mount *mount, fuse_ino_t ino)
+{
+    if (ino == FUSE_ROOT_ID)
+        return mount->nodes.root;
+    return is_control(ino) ? NULL : address_of(ino);
+}

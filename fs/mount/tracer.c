@@ -1,0 +1,258 @@
+/* The lines are those of docs/traces.md. */
+#include "fs/mount/tracer.h"
+
+#include "fs/mount/ids.h"
+
+#include <errno.h>
+#include <linux/fuse.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define BUFFER_BYTES  ((size_t)8 << 20)
+#define ESCAPED_BYTES (3 * PATH_MAX)
+
+/* An event in the making. */
+struct event {
+    struct mount *mount;
+    const struct fuse_in_header *request;
+    bool is_nameless; /* a file that it is about has no path, or too long a one */
+};
+
+struct word {
+    char text[ESCAPED_BYTES];
+};
+
+/* Needs the lock. */
+static bool append(struct tracer *tracer, const char *line, size_t length)
+{
+    if (tracer->size + length > BUFFER_BYTES)
+        return false;
+    memcpy(tracer->text + tracer->size, line, length);
+    tracer->size += length;
+    return true;
+}
+
+int tracer_start(struct tracer *tracer)
+{
+    const char header[] = "measfs trace 1\n";
+    int err = -EBUSY;
+
+    pthread_mutex_lock(&tracer->lock);
+    if (!tracer->is_on) {
+        tracer->text = malloc(BUFFER_BYTES);
+        tracer->size = tracer->taken = tracer->dropped = 0;
+        tracer->started_ns = prof_monotonic_ns();
+        tracer->is_on = tracer->text && append(tracer, header, strlen(header));
+        err = tracer->is_on ? 0 : -ENOMEM;
+    }
+    pthread_mutex_unlock(&tracer->lock);
+    return err;
+}
+
+void tracer_stop(struct tracer *tracer)
+{
+    pthread_mutex_lock(&tracer->lock);
+    tracer->is_on = false;
+    free(tracer->text);
+    tracer->text = NULL;
+    pthread_mutex_unlock(&tracer->lock);
+}
+
+size_t tracer_take(struct tracer *tracer, void *into, size_t size)
+{
+    char line[64];
+
+    pthread_mutex_lock(&tracer->lock);
+    if (tracer->dropped &&
+        append(tracer, line,
+               (size_t)snprintf(line, sizeof(line), "# dropped %ju\n", (uintmax_t)tracer->dropped)))
+        tracer->dropped = 0;
+    size = MIN(size, tracer->size - tracer->taken);
+    memcpy(into, tracer->text + tracer->taken, size);
+    tracer->taken += size;
+    if (tracer->taken > tracer->size / 2) {
+        memmove(tracer->text, tracer->text + tracer->taken, tracer->size - tracer->taken);
+        tracer->size -= tracer->taken;
+        tracer->taken = 0;
+    }
+    pthread_mutex_unlock(&tracer->lock);
+    return size;
+}
+
+__attribute__((format(printf, 2, 3))) static void emit(const struct event *event,
+                                                       const char *format, ...)
+{
+    struct tracer *tracer = &event->mount->tracer;
+    char *what = NULL, *line = NULL;
+    va_list args;
+    int length;
+
+    va_start(args, format);
+    length = vasprintf(&what, format, args);
+    va_end(args);
+    pthread_mutex_lock(&tracer->lock);
+    if (length >= 0) {
+        length = asprintf(&line, "%ju %u %s\n",
+                          (uintmax_t)(prof_monotonic_ns() - tracer->started_ns) / 1000,
+                          event->request->pid, what);
+        free(what);
+    }
+    if (tracer->is_on &&
+        (length < 0 || event->is_nameless || !append(tracer, line, (size_t)length)))
+        tracer->dropped++;
+    pthread_mutex_unlock(&tracer->lock);
+    if (length >= 0)
+        free(line);
+}
+
+static struct word escaped(const char *text)
+{
+    struct word word;
+    char *end = word.text;
+
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
+        if (*byte > ' ' && *byte <= '~' && *byte != '%')
+            *end++ = (char)*byte;
+        else
+            end += snprintf(end, 4, "%%%02x", *byte);
+    }
+    *end = '\0';
+    return word;
+}
+
+/* `name` may be NULL. */
+static struct word path_of(struct event *event, fuse_ino_t ino, const char *name)
+{
+    char path[PATH_MAX] = "...";
+    size_t length;
+
+    if (!is_control(ino))
+        node_path(&event->mount->nodes, node_of(event->mount, ino), false, path, sizeof(path));
+    length = strlen(path);
+    if (name || length == 0)
+        length += (size_t)snprintf(path + length, sizeof(path) - length, "/%s", name ? name : "");
+    event->is_nameless |= path[0] != '/' || length >= sizeof(path);
+    return escaped(path);
+}
+
+static void note_setattr(const struct event *event, const char *path,
+                         const struct fuse_setattr_in *in)
+{
+    if (in->valid & FATTR_SIZE)
+        emit(event, "truncate %s %ju", path, (uintmax_t)in->size);
+    if (in->valid & FATTR_MODE)
+        emit(event, "chmod %s %u", path, in->mode & ALLPERMS);
+    /* The kernel writes back the times of a file that it has just deleted; nobody asked for that.
+     */
+    if (!(in->valid & FATTR_SIZE) && (in->valid & (FATTR_ATIME | FATTR_MTIME)) &&
+        !event->is_nameless)
+        emit(event, "utime %s", path);
+}
+
+/* Replaying has to know what to make for a name that is only looked up. */
+static bool is_directory(const struct event *event, const char *name)
+{
+    struct node_table *nodes = &event->mount->nodes;
+    struct node *parent = node_of(event->mount, event->request->nodeid);
+    const int fd = node_acquire(nodes, parent);
+    struct backing_stat attr;
+    bool found =
+        fd >= 0 && node_stat_child(nodes, fd, name, &attr) == 0 && S_ISDIR(attr.st.st_mode);
+
+    if (fd >= 0)
+        node_release(nodes, parent);
+    return found;
+}
+
+/* The requests that name something in a directory. A second name follows the first. */
+static void note_by_name(struct event *event, const char *path, const char *name, const void *in)
+{
+    const struct fuse_rename2_in *rename = in;
+    const struct fuse_mknod_in *mknod = in;
+    const char *second = name + strlen(name) + 1;
+
+    switch (event->request->opcode) {
+    case FUSE_CREATE:
+        emit(event, "create %s %u", path, ((const struct fuse_create_in *)in)->mode & ALLPERMS);
+        break;
+    case FUSE_MKDIR:
+        emit(event, "mkdir %s %u", path, ((const struct fuse_mkdir_in *)in)->mode & ALLPERMS);
+        break;
+    case FUSE_MKNOD:
+        emit(event, "%s %s %u", S_ISREG(mknod->mode) ? "create" : "mkfifo", path,
+             mknod->mode & ALLPERMS);
+        break;
+    case FUSE_SYMLINK:
+        emit(event, "symlink %s %s", path, escaped(second).text);
+        break;
+    case FUSE_RENAME:
+    case FUSE_RENAME2:
+        emit(event, "rename %s %s %u", path, path_of(event, rename->newdir, second).text,
+             event->request->opcode == FUSE_RENAME2 ? rename->flags : 0);
+        break;
+    case FUSE_UNLINK:
+    case FUSE_RMDIR:
+        emit(event, "%s %s", prof_op_name(event->request->opcode), path);
+        break;
+    default:
+        emit(event, "%s %s", is_directory(event, name) ? "statdir" : "stat", path);
+    }
+}
+
+static void note_by_node(struct event *event, const char *path, const void *in, uintmax_t bytes)
+{
+    const struct fuse_copy_file_range_in *copy = in;
+    const struct fuse_fallocate_in *allocate = in;
+    const struct fuse_read_in *read = in; /* a write and a listing begin alike */
+    const unsigned op = event->request->opcode;
+
+    if (op == FUSE_READ || op == FUSE_WRITE) {
+        if (bytes)
+            emit(event, "%s %s %ju %ju", prof_op_name(op), path, (uintmax_t)read->offset, bytes);
+    } else if (op == FUSE_COPY_FILE_RANGE) {
+        emit(event, "read %s %ju %ju", path, (uintmax_t)copy->off_in, bytes);
+        emit(event, "write %s %ju %ju", path_of(event, copy->nodeid_out, NULL).text,
+             (uintmax_t)copy->off_out, bytes);
+    } else if (op == FUSE_FALLOCATE) {
+        emit(event, "fallocate %s %ju %ju %u", path, (uintmax_t)allocate->offset,
+             (uintmax_t)allocate->length, allocate->mode);
+    } else if (op == FUSE_FSYNC) {
+        emit(event, "%s %s",
+             ((const struct fuse_fsync_in *)in)->fsync_flags & 1 ? "fdatasync" : "fsync", path);
+    } else if (op == FUSE_OPEN || (op == FUSE_RELEASE && !event->is_nameless)) {
+        emit(event, "%s %s", op == FUSE_OPEN ? "open" : "close", path);
+    } else if (op == FUSE_SETATTR) {
+        note_setattr(event, path, in);
+    } else if (op == FUSE_GETATTR || op == FUSE_READLINK) {
+        emit(event, "%s %s",
+             S_ISDIR(node_of(event->mount, event->request->nodeid)->type) ? "statdir" : "stat",
+             path);
+    } else if ((op == FUSE_READDIR || op == FUSE_READDIRPLUS) && read->offset == 0) {
+        emit(event, "readdir %s", path);
+    }
+}
+
+void tracer_note(struct mount *mount, const struct fuse_in_header *request, const char *name,
+                 uint64_t bytes)
+{
+    struct event event = {mount, request, false};
+    const void *in = &request[1];
+
+    if (is_control(request->nodeid) || (name && names_control(mount, request->nodeid, name)) ||
+        (request->opcode == FUSE_GETATTR && request->nodeid == FUSE_ROOT_ID))
+        return;
+    if (request->opcode == FUSE_LINK) {
+        char old[PATH_MAX];
+
+        /* By now the node's latest name is the new one. */
+        node_path(&mount->nodes, node_of(mount, ((const struct fuse_link_in *)in)->oldnodeid), true,
+                  old, sizeof(old));
+        event.is_nameless = old[0] != '/';
+        emit(&event, "link %s %s", escaped(old).text, path_of(&event, request->nodeid, name).text);
+    } else if (name) {
+        note_by_name(&event, path_of(&event, request->nodeid, name).text, name, in);
+    } else {
+        note_by_node(&event, path_of(&event, request->nodeid, NULL).text, in, bytes);
+    }
+}

@@ -1,0 +1,188 @@
+#include "prof/report/saved.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Leaves room to add up all the counts in a snapshot. */
+#define MAX_COUNT (INT64_C(1) << 50)
+
+/* 0 for what is absent: keys have been added over time. */
+static uint64_t count_at(const json_t *object, const char *key)
+{
+    const json_int_t value = json_integer_value(json_object_get(object, key));
+
+    return value > 0 ? (uint64_t)value : 0;
+}
+
+static double number_at(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static bool flag_at(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static const char *note_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static const char *word_at(const json_t *object, const char *key)
+{
+    const char *word = note_at(object, key);
+
+    return word ? word : "?";
+}
+
+/* Returns the sum of the counts, or -1 unless `array` is `size` of them. */
+static int64_t read_counts(const json_t *array, uint64_t *counts, size_t size)
+{
+    int64_t sum = 0;
+
+    for (size_t i = 0; i < size; i++) {
+        const json_t *item = json_array_get(array, i);
+        const json_int_t count = json_integer_value(item);
+
+        if (!json_is_integer(item) || count < 0 || count > MAX_COUNT)
+            return -1;
+        counts[i] = (uint64_t)count;
+        sum += count;
+    }
+    return json_array_size(array) == size ? sum : -1;
+}
+
+static bool read_histogram(const json_t *object, struct histogram *histogram)
+{
+    *histogram = (struct histogram){.count = count_at(object, "count"),
+                                    .sum_ns = count_at(object, "sum_ns"),
+                                    .min_ns = count_at(object, "min_ns"),
+                                    .max_ns = count_at(object, "max_ns")};
+    if (read_counts(json_object_get(object, "buckets"), histogram->buckets, HISTOGRAM_BUCKETS) !=
+        (int64_t)histogram->count)
+        return false;
+    histogram_fit_extremes(histogram);
+    return true;
+}
+
+static int read_op(const json_t *object, const char *name, struct prof_op_stats *op,
+                   const struct complaint *complaint)
+{
+    op->errors = count_at(object, "errors");
+    op->bytes = count_at(object, "bytes");
+    op->backing_bytes = count_at(object, "backing_bytes");
+    for (enum prof_tally tally = 0; tally < PROF_TALLIES; tally++)
+        op->tallies[tally] = count_at(json_object_get(object, "tallies"), prof_tally_name(tally));
+    read_counts(json_object_get(object, "size_buckets"), op->sizes, HISTOGRAM_BUCKETS);
+    read_counts(json_object_get(object, "in_flight_buckets"), op->in_flight, IN_FLIGHT_BUCKETS);
+    for (enum prof_layer layer = 0; layer < PROF_LAYERS; layer++)
+        if (!read_histogram(
+                json_object_get(json_object_get(object, "layers"), prof_layer_name(layer)),
+                &op->layers[layer]))
+            return complain(complaint,
+                            "\"ops.%s.layers.%s\" must have %d buckets that add up to its count",
+                            name, prof_layer_name(layer), HISTOGRAM_BUCKETS);
+    return 0;
+}
+
+static struct transport_summary read_transport(const json_t *root)
+{
+    const json_t *detail = json_object_get(root, "transport_detail");
+    const json_t *calibrated = json_object_get(detail, "calibrated");
+    const json_t *sampled = json_object_get(detail, "sampled");
+
+    return (struct transport_summary){
+        .uses_kernel = strcmp(word_at(root, "transport"), "kernel") == 0,
+        .round_trip = {.warm_ns = count_at(calibrated, "warm_ns"),
+                       .cold_ns = count_at(calibrated, "cold_ns"),
+                       .ns_per_byte = number_at(calibrated, "ns_per_byte"),
+                       .syscall_ns = count_at(calibrated, "syscall_ns")},
+        .samples = count_at(sampled, "samples"),
+        .request_ns = count_at(sampled, "request_ns"),
+        .reply_ns = count_at(sampled, "reply_ns"),
+        .wake_ns = count_at(sampled, "wake_ns"),
+    };
+}
+
+static int read_setup(const json_t *root, const struct evidence *evidence, struct prof_setup *setup,
+                      const struct complaint *complaint)
+{
+    const json_t *key = json_object_get(root, "key"), *device = json_object_get(root, "device");
+
+    *setup = (struct prof_setup){
+        .source = word_at(root, "source"),
+        .mountpoint = word_at(root, "mountpoint"),
+        .cache = word_at(root, "cache"),
+        .cipher = word_at(root, "cipher"),
+        .io = word_at(root, "io"),
+        .io_note = note_at(root, "io_note"),
+        .transport_note = note_at(json_object_get(root, "transport_detail"), "note"),
+        .backing_direct = evidence->direct > 0,
+        .passthrough = flag_at(root, "passthrough"),
+        .poll_us = (unsigned)count_at(root, "poll_us"),
+        .caches_reads = evidence->caches_reads > 0,
+        .caches_writes = evidence->caches_writes > 0,
+        .key_state = word_at(key, "state"),
+        .key_note = word_at(key, "note"),
+        .is_modelled = flag_at(device, "modelled"),
+        .machine = {.cores = (unsigned)evidence->cores,
+                    .gcm_ns_per_byte = evidence->gcm_ns_per_byte,
+                    .xts_ns_per_byte = evidence->xts_ns_per_byte,
+                    .probe_ns = number_at(root, "probe_ns")},
+    };
+    return setup->is_modelled ? device_profile_from_json(
+                                    &setup->device, json_object_get(device, "profile"), complaint)
+                              : 0;
+}
+
+static int read_snapshot(struct saved_snapshot *saved, const struct complaint *complaint)
+{
+    const json_t *root = saved->root;
+    const json_t *ops = json_object_get(root, "ops"), *clock = json_object_get(root, "clock");
+    struct prof_snapshot *snapshot = &saved->snapshot;
+    int err = evidence_from_json(&saved->evidence, root, complaint);
+
+    if (!err && !json_is_object(ops))
+        err = complain(complaint, "\"ops\" is missing");
+    if (!err)
+        err = read_setup(root, &saved->evidence, &snapshot->setup, complaint);
+    for (unsigned op = 0; !err && op < PROF_OPS; op++) {
+        const char *name = prof_op_name(op);
+
+        if (name && json_object_get(ops, name))
+            err = read_op(json_object_get(ops, name), name, &snapshot->ops[op], complaint);
+    }
+    snapshot->clock = (struct prof_clock){.uses_tsc = strcmp(word_at(clock, "source"), "tsc") == 0,
+                                          .hz = count_at(clock, "hz"),
+                                          .note = note_at(clock, "note")};
+    snapshot->transport = read_transport(root);
+    snapshot->enabled = flag_at(root, "profile");
+    snapshot->epoch = count_at(root, "epoch");
+    snapshot->elapsed_s = number_at(root, "elapsed_s");
+    snapshot->device_read_bytes = (uint64_t)saved->evidence.device_read_bytes;
+    saved->is_complete = snapshot->epoch != 0;
+    return err;
+}
+
+struct saved_snapshot *saved_snapshot_load(const struct complaint *complaint)
+{
+    struct saved_snapshot *saved = calloc(1, sizeof(*saved));
+
+    if (!saved) {
+        complain(complaint, "%s", strerror(ENOMEM));
+        return NULL;
+    }
+    saved->root = json_load_object(complaint, JSON_FILE_MAX_BYTES);
+    if (saved->root && read_snapshot(saved, complaint) == 0)
+        return saved;
+    saved_snapshot_free(saved);
+    return NULL;
+}
+
+void saved_snapshot_free(struct saved_snapshot *saved)
+{
+    if (saved)
+        json_decref(saved->root);
+    free(saved);
+}

@@ -1,0 +1,58 @@
+#include "prof/text/units.h"
+
+#include "prof/histogram.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* `units` ends with NULL; each is `step` times the one before. */
+static struct quantity format_scaled(uint64_t amount, double step, const char *const *units)
+{
+    struct quantity result;
+    double value = (double)amount;
+    int decimals = 0;
+
+    while (value >= 999.5 && units[1]) {
+        value /= step;
+        units++;
+        decimals = value < 9.995 ? 2 : value < 99.95;
+    }
+    snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, value, *units);
+    return result;
+}
+
+struct quantity format_ns(uint64_t ns)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s", NULL};
+
+    return format_scaled(ns, 1000, units);
+}
+
+struct quantity format_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB", NULL};
+
+    return format_scaled(bytes, 1024, units);
+}
+
+struct quantity format_count(uint64_t count)
+{
+    static const char *const units[] = {"", "k", "M", "G", "T", "P", "E", NULL};
+    struct quantity result;
+
+    if (count > 999999999)
+        return format_scaled(count, 1000, units);
+    snprintf(result.text, sizeof(result.text), "%" PRIu64, count);
+    return result;
+}
+
+struct quantity format_buckets(unsigned first, unsigned last)
+{
+    struct quantity range;
+
+    snprintf(range.text, sizeof(range.text), "%8s - %-8s",
+             format_ns(histogram_bucket_start(first)).text,
+             format_ns(last < HISTOGRAM_BUCKETS - 1 ? histogram_bucket_start(last + 1) : UINT64_MAX)
+                 .text);
+    return range;
+}

@@ -1,0 +1,83 @@
+"""measfs diff."""
+import copy
+import json
+import os
+
+import pytest
+from scipy.stats import wasserstein_distance
+
+from faults import Faults
+from harness import data, measfs, opened
+
+
+def work(mount):
+    with opened(mount / "f") as fd:
+        for number in range(40):
+            os.pread(fd, 100, 0)
+            os.listxattr(fd)
+
+
+def save(lab, name, snapshot):
+    return lab.file(name, json.dumps(snapshot).encode())
+
+
+@pytest.fixture
+def snapshot(lab):
+    mount = lab.mount("encrypt,cache=none")
+    (mount / "f").write_bytes(data(100))
+    work(mount)
+    return mount.stats()
+
+
+@pytest.mark.parametrize("call, layer", [("pread64", "backing"), ("EVP_CipherFinal_ex", "crypto"),
+                                         ("range_unlock", "daemon")])
+def test_names_the_operation_and_the_layer_that_were_delayed(lab, call, layer):
+    faults = Faults(lab, "encrypt,cache=none")
+    (faults.mount / "f").write_bytes(data(100))
+    work(faults.mount)
+    before = faults.mount.stats()
+    faults.mount.control("reset")
+    faults.delaying(lambda: work(faults.mount), call)
+    after = faults.mount.stats()
+    save(lab, "a", before), save(lab, "b", after)
+
+    ops = json.loads(measfs("diff", "a", "b", "--json").stdout)["ops"]
+    shift = ops[0]["shift"]
+    assert (ops[0]["op"], shift["direction"], shift["layer"]) == ("read", "slower", layer)
+    assert shift["doublings"] == pytest.approx(wasserstein_distance(
+        range(64), range(64),
+        *(side["ops"]["read"]["layers"]["total"]["buckets"] for side in (before, after))))
+    assert {"op": "create", "counts": [1, 0]} in ops
+    text = measfs("diff", "mnt", "a").stdout
+    assert f"x faster: {layer} -" in text and "only in B" in text
+    assert max(map(len, text.splitlines())) <= 100
+
+
+def test_a_snapshot_equals_itself_however_it_was_saved(lab, snapshot):
+    older = copy.deepcopy(snapshot)
+    for key in ("epoch", "mountpoint", "poll_us", "passthrough"):
+        del older[key]
+    for op in older["ops"].values():
+        del op["tallies"]
+    save(lab, "a", snapshot)
+    lab.file("b", b"\xef\xbb\xbf" + json.dumps(older, indent=1).replace("\n", "\r\n").encode())
+    report = json.loads(measfs("diff", "a", "b", "--json").stdout)
+    assert {(op["shift"]["doublings"], op["shift"]["layer"]) for op in report["ops"]} == {(0, None)}
+    assert report["a"]["verdict"] == report["b"]["verdict"]
+
+
+@pytest.mark.parametrize("damage, cause", [
+    (lambda root: root.pop("ops"), '"ops" is missing'),
+    (lambda root: root["ops"]["read"]["layers"]["fuse"]["buckets"].pop(), "ops.read.layers.fuse"),
+    (lambda root: root["ops"]["read"]["layers"]["total"].update(count=1), "add up"),
+    (lambda root: root["ops"].update(read=None), "ops.read"),
+    (lambda root: root.update(schema=2), "schema")])
+def test_a_damaged_snapshot_is_named(lab, snapshot, damage, cause):
+    damage(snapshot)
+    result = measfs("diff", "mnt", save(lab, "bad.json", snapshot), check=False)
+    assert result.returncode == 1 and "bad.json: " in result.stderr and cause in result.stderr
+
+
+def test_text_in_a_snapshot_stays_text(lab, snapshot):
+    path = save(lab, "\033[2J", {**snapshot, "cache": "\033[2J"})
+    assert "\033" not in measfs("diff", path, path).stdout

@@ -1,0 +1,130 @@
+"""measfs top, in tmux."""
+import os
+import re
+import shlex
+
+import pytest
+
+import harness
+from harness import data, measfs, run, wait_until
+
+
+class Terminal:
+    def __init__(self, lab, *variables):
+        self.socket = lab.path / "tmux"
+        top = shlex.join(["env", *variables, str(harness.programs / "measfs"), "top", "mnt", "0.1"])
+        self.tmux("-u", "-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24",
+                  f'echo before; {top}; echo "status $?"; stty -a; exec cat')
+
+    def tmux(self, *words):
+        return run("tmux", "-S", self.socket, *words, errors="replace",
+                   env={**os.environ, "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8"}).stdout
+
+    def shows(self, pattern, *flags):
+        def is_shown():
+            self.screen = self.tmux("capture-pane", "-p", *flags)
+            return re.search(pattern, self.screen, re.MULTILINE | re.DOTALL)
+
+        try:
+            wait_until(is_shown, pattern)
+        except AssertionError:
+            print(self.screen)
+            raise
+        return self.screen
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def resize(self, columns, rows):
+        self.tmux("resize-window", "-x", columns, "-y", rows)
+
+
+@pytest.fixture
+def terminal(lab, monkeypatch):
+    def open_one(*variables):
+        terminals.append(Terminal(lab, *variables))
+        terminals[-1].shows("^q quit")
+        return terminals[-1]
+
+    terminals = []
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    yield open_one
+    for each in terminals:
+        each.tmux("kill-server")
+
+
+@pytest.fixture
+def mount(lab):
+    mount = lab.mount("encrypt,cache=none,backing_direct,device=hdd")
+    (mount / "f").write_bytes(data(8 << 20))
+    return mount
+
+
+def test_everything_fits_80_by_24_and_the_keys_work(mount, terminal):
+    top = terminal()
+    top.shows("^last .*no requests")
+    top.press("a")
+    screen = top.shows(r"^all .*cost of encryption: .*write [\d.]+ [KM]iB/s.*modelled hdd"
+                       r".*^> write .*b{10}.*write: total time.*#.*slowest.*backing +write .*/f$")
+    assert screen.splitlines()[23].startswith("q quit")
+    top.press("l", "l")
+    top.shows("write: crypto time")
+    top.press("Down")
+    chosen = re.findall(r"^> (\w+)", top.shows("^  write .*^> "), re.MULTILINE)[0]
+    top.shows(f"{chosen}: crypto time")
+    top.press("q")
+    top.shows("status 0.* echo ", "-S", "-")
+
+
+def test_resizing(mount, terminal):
+    top = terminal()
+    top.press("a")
+    top.resize(132, 50)
+    screen = top.shows(r"^> write [^\n]*b{50}.*^q quit[^\n]*\n\Z")
+    assert len(screen.splitlines()) == 50
+    top.resize(20, 3)
+    top.shows("Needs 60x16")
+    top.resize(60, 16)
+    top.shows("> write.*#.*slowest.*^q quit")
+
+
+@pytest.mark.parametrize("variables, is_coloured", [([], True), (["NO_COLOR=1"], False)])
+def test_colour(mount, terminal, variables, is_coloured):
+    top = terminal(*variables)
+    top.press("a")
+    assert bool(re.search("\033\\[3[1-6]m", top.shows("all.*b{10}.*quit", "-e"))) == is_coloured
+
+
+@pytest.mark.parametrize("locale", ["C.UTF-8", "C"])
+def test_names_cannot_disturb_it(lab, terminal, locale):
+    at = lab.directory("\033]2;taken\a")
+    lab.mountpoint.rmdir()
+    lab.mountpoint.symlink_to(at)
+    mount = lab.mount("cache=none,backing_direct,device=hdd", at=at)
+    for name in (b"\033[2J\033]2;taken\a\n\x9b2J\xff", "\u202e%n%s漢".encode() + b"w" * 200):
+        with open(os.fsencode(mount.path) + b"/" + name, "wb", buffering=0) as file:
+            file.write(bytes(4096))
+            os.fsync(file.fileno())
+    top = terminal(f"LC_ALL={locale}")
+    screen = top.shows(r"(?=.*/\\x1b\[2J\\x1b\]2;taken)(?=.*\?%n%s.*www)^last.*^q quit")
+    assert screen.splitlines()[23].startswith("q quit") and "\u202e" not in screen
+    assert "taken" not in top.tmux("display-message", "-p", "#{pane_title}")
+
+
+@pytest.mark.parametrize("end", ["unmount", "kill"])
+def test_the_mount_going_away(mount, terminal, end):
+    top = terminal()
+    getattr(mount, end)()
+    top.shows("is gone.*status 1.* echo ", "-S", "-", "-J")
+
+
+def test_ctrl_c_restores_the_terminal(mount, terminal):
+    top = terminal()
+    os.kill(int(run("pgrep", "-P", top.tmux("display-message", "-p", "#{pane_pid}").strip()).stdout),
+            2)
+    top.shows("status 0.* echo ", "-S", "-")
+
+
+def test_without_a_terminal(mount):
+    result = measfs("top", "mnt", check=False)
+    assert result.returncode == 1 and "needs a terminal" in result.stderr

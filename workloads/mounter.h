@@ -1,0 +1,37 @@
+/* A mount that is served by a child process, and so ends with us at the latest. */
+#pragma once
+
+#include "prof/text/fields.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+struct program_path {
+    char text[PATH_MAX + 64];
+};
+
+/* All zero while there is no mount. */
+struct child_mount {
+    pid_t daemon;
+    int log_fd;
+    struct program_path mountpoint;
+};
+
+struct mount_order {
+    const char *directory; /* where relative paths begin; NULL for the working directory */
+    const char *source;
+    const char *mountpoint;
+    const char *options;
+    const char *more_options;
+};
+
+/* Beside this program, if it is there; else just the name. */
+struct program_path daemon_program(void);
+
+/* Returns 0 or -EINVAL; either way, call child_mount_stop(). */
+int child_mount_start(struct child_mount *mount, const struct mount_order *order,
+                      const struct complaint *complaint);
+
+/* Copies what the daemon has logged since it mounted to `log`, unless NULL. Returns 0 or -EIO. */
+int child_mount_stop(struct child_mount *mount, FILE *log);
