@@ -105,7 +105,8 @@ static int print_text(const struct side sides[2], const struct shift *shifts, un
     printf("\nMoves and percentiles are estimated from power-of-two buckets; ? marks fewer than %d "
            "requests.\nThe layer is the one whose mean time for a request changed most.\n",
            SHIFT_MIN_REQUESTS);
-    for (unsigned i = 0; i < MIN(count, HISTOGRAMS) && has_mover(&shifts[i]); i++)
+    for (unsigned i = 0;
+         i < MIN(count, HISTOGRAMS) && has_mover(&shifts[i]) && !shifts[i].has_few_requests; i++)
         print_histograms(sides, shifts[i].op);
     return STATUS_OK;
 }

@@ -64,9 +64,8 @@ static void print_row(const struct prof_snapshot *window)
 
     prof_sum_flow(window, PROF_FLOWS, &all);
     verdict_of_snapshot(window, &verdict);
-    printf("%7.0f %7.1f %7.0f %7.1f %7.0f ", rates.requests[FLOW_READ],
-           rates.bytes[FLOW_READ] / MIB, rates.requests[FLOW_WRITE], rates.bytes[FLOW_WRITE] / MIB,
-           rates.requests[FLOW_OTHER]);
+    printf("%7.0f %7.1f %7.0f %7.1f %7.0f ", rates.requests[FLOW_READ], rates.read_bytes / MIB,
+           rates.requests[FLOW_WRITE], rates.written_bytes / MIB, rates.requests[FLOW_OTHER]);
     if (all.layers[PROF_TOTAL].count)
         printf("%8s %8s %5.0f %7.0f %8.0f %7.0f ",
                one_word(format_ns(histogram_percentile(&all.layers[PROF_TOTAL], 0.50))).text,

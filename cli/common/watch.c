@@ -116,9 +116,14 @@ struct rates rates_of(const struct prof_snapshot *window)
     struct rates rates = {0};
 
     for (unsigned op = 0; window->elapsed_s > 0 && op < PROF_OPS; op++) {
-        rates.requests[prof_flow_of(op)] +=
+        const enum prof_flow flow = prof_flow_of(op);
+        const double bytes = (double)window->ops[op].bytes / window->elapsed_s;
+
+        rates.requests[flow] +=
             (double)window->ops[op].layers[PROF_TOTAL].count / window->elapsed_s;
-        rates.bytes[prof_flow_of(op)] += (double)window->ops[op].bytes / window->elapsed_s;
+        /* The only other operation with bytes is a copy, which does both. */
+        rates.read_bytes += flow == FLOW_WRITE ? 0 : bytes;
+        rates.written_bytes += flow == FLOW_READ ? 0 : bytes;
     }
     return rates;
 }

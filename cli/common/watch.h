@@ -43,7 +43,8 @@ struct saved_snapshot *load_snapshot(const char *path, struct error *error);
 /* What people want to know of a window, for each second of it. */
 struct rates {
     double requests[PROF_FLOWS];
-    double bytes[PROF_FLOWS];
+    double read_bytes;
+    double written_bytes;
 };
 
 struct rates rates_of(const struct prof_snapshot *window);

@@ -79,8 +79,8 @@ static void draw_summary(const struct view *view)
         terminal_print(STYLE_PLAIN, "; limit: %s", verdict.mount.bottleneck);
     terminal_row(2);
     terminal_print(STYLE_PLAIN, "read %s/s, %.0f/s   write %s/s, %.0f/s   other %.0f/s",
-                   format_bytes((uint64_t)rates.bytes[FLOW_READ]).text, rates.requests[FLOW_READ],
-                   format_bytes((uint64_t)rates.bytes[FLOW_WRITE]).text, rates.requests[FLOW_WRITE],
+                   format_bytes((uint64_t)rates.read_bytes).text, rates.requests[FLOW_READ],
+                   format_bytes((uint64_t)rates.written_bytes).text, rates.requests[FLOW_WRITE],
                    rates.requests[FLOW_OTHER]);
     terminal_row(3);
     if (snapshot->setup.is_modelled)

@@ -2,6 +2,7 @@
 #include "prof/report/report.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 
 /* The same on every host, so that histograms add up: from 256 ns to 69 s. */
@@ -12,6 +13,10 @@ struct page {
     FILE *out;
     const struct prof_snapshot *totals;
     const char *family;
+
+    /* Spelled once: they stand on thousands of lines. */
+    char mount_label[8 * PATH_MAX + 32];
+    char bounds[LAST_BOUND_LOG2 + 1][24];
 };
 
 static void begin_family(struct page *page, const char *name, const char *type, const char *help)
@@ -35,8 +40,7 @@ static void put_label(FILE *out, const char *lead, const char *name, const char 
 /* Leaves the labels open for more. */
 static void begin_sample(const struct page *page, const char *suffix)
 {
-    fprintf(page->out, "measfs_%s%s", page->family, suffix);
-    put_label(page->out, "{", "mountpoint", page->totals->setup.mountpoint);
+    fprintf(page->out, "measfs_%s%s%s", page->family, suffix, page->mount_label);
 }
 
 static void put_sample(const struct page *page, const char *suffix, const char *labels,
@@ -46,6 +50,13 @@ static void put_sample(const struct page *page, const char *suffix, const char *
     fprintf(page->out, "%s} %.17g\n", labels, value);
 }
 
+static void put_bucket(const struct page *page, const char *labels, const char *bound,
+                       uint64_t count)
+{
+    fprintf(page->out, "measfs_%s_bucket%s%s,le=\"%s\"} %ju\n", page->family, page->mount_label,
+            labels, bound, (uintmax_t)count);
+}
+
 static void put_histogram(const struct page *page, const char *labels,
                           const struct histogram *histogram)
 {
@@ -53,14 +64,10 @@ static void put_histogram(const struct page *page, const char *labels,
 
     for (unsigned bound = 1; bound <= LAST_BOUND_LOG2; bound++) {
         below += histogram->buckets[bound - 1];
-        if (bound < FIRST_BOUND_LOG2)
-            continue;
-        begin_sample(page, "_bucket");
-        fprintf(page->out, "%s,le=\"%.12g\"} %ju\n", labels, ldexp(1, (int)bound) / 1e9,
-                (uintmax_t)below);
+        if (bound >= FIRST_BOUND_LOG2)
+            put_bucket(page, labels, page->bounds[bound], below);
     }
-    begin_sample(page, "_bucket");
-    fprintf(page->out, "%s,le=\"+Inf\"} %ju\n", labels, (uintmax_t)histogram->count);
+    put_bucket(page, labels, "+Inf", histogram->count);
     put_sample(page, "_sum", labels, (double)histogram->sum_ns / 1e9);
     put_sample(page, "_count", labels, (double)histogram->count);
 }
@@ -155,6 +162,14 @@ static void put_verdict(struct page *page, const struct finding *finding)
 int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict *recent, FILE *out)
 {
     struct page page = {.out = out, .totals = totals};
+    FILE *label = fmemopen(page.mount_label, sizeof(page.mount_label), "w");
+
+    if (!label)
+        return -ENOMEM;
+    put_label(label, "{", "mountpoint", totals->setup.mountpoint);
+    fclose(label);
+    for (int bound = FIRST_BOUND_LOG2; bound <= (int)LAST_BOUND_LOG2; bound++)
+        snprintf(page.bounds[bound], sizeof(page.bounds[bound]), "%.12g", ldexp(1, bound) / 1e9);
 
     put_setup(&page);
     put_verdict(&page, &recent->mount);

@@ -44,7 +44,8 @@ def test_blocked_io_uring(lab):
 
 @pytest.mark.root
 def test_a_user_without_the_device_or_the_helper(lab):
-    script = "mount --bind closed /dev/fuse && exec setpriv --reuid $0 env PATH=/none $1 doctor --json"
+    script = "mount --bind closed /dev/fuse && " \
+        "exec setpriv --reuid $0 env PATH=/none $1 doctor --json"
     lab.file("closed", b"").chmod(0o600)
     found = checks(run("unshare", "-m", "sh", "-c", script, NOBODY, harness.programs / "measfs",
                        check=False, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}))

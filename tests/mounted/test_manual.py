@@ -14,7 +14,10 @@ pytestmark = pytest.mark.heavy
 # The pages' commands as they stand, but briefly, on scratch folders, and installing nowhere.
 SHORTCUTS = """set -e -o pipefail
     brief=(--runs 2 --duration 0.05 --size 4m)
-    measfs() { if [[ $1 == bench ]]; then command measfs "$@" "${brief[@]}"; else command measfs "$@"; fi; }
+    measfs() {
+        [[ $1 != bench ]] || set -- "$@" "${brief[@]}"
+        command measfs "$@"
+    }
     sudo() { (cd "$PROJECT" && DESTDIR=$SCRATCH/installed "$@" --no-rebuild); }
     ./dev() {
         case $1 in
@@ -55,7 +58,8 @@ def test_the_tutorial(lab):
 
 
 def man_page(name):
-    result = run("groff", "-man", "-Tascii", "-ww", "-P-cbou", "-rLL=500n", BUILD / "packaging" / name)
+    result = run("groff", "-man", "-Tascii", "-ww", "-P-cbou", "-rLL=500n",
+                 BUILD / "packaging" / name)
     assert result.stderr == ""
     return result.stdout
 
@@ -99,7 +103,8 @@ def test_every_link_leads_to_a_page(lab):
 @pytest.mark.unmounted
 @pytest.mark.parametrize("line, offers", [
     ("measfs st", "stats status"), ("measfs key ", "add remove list"),
-    ("measfs key add --new-p", "--new-passfile --new-passcmd"), ("measfs run /mnt --o", "--options --out"),
+    ("measfs key add --new-p", "--new-passfile --new-passcmd"),
+    ("measfs run /mnt --o", "--options --out"),
     ("measfs whatif --device s", "sata-ssd"), ("measfs stats ", ""),
     ("mount.measfs a b -o ro,cac", "ro,cache=auto ro,cache=none ro,cache=writeback"),
     ("mount.measfs a b -o ro,cache=w", "writeback"), ("mount.measfs a b -o keyf", "keyfile=")])

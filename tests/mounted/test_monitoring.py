@@ -60,8 +60,8 @@ def test_counters_never_fall_across_resets(lab):
     reader = threading.Thread(target=read_often, args=(mount, 5000))
     reader.start()
     earlier = {}
-    for number in range(60):
-        mount.control(["reset", "profile off", "profile on", "device nvme", "device none"][number % 5])
+    for line in 12 * ["reset", "profile off", "profile on", "device nvme", "device none"]:
+        mount.control(line)
         later = {name: value for name, value in metrics(mount).items()
                  if re.match(r"\w+_(total|bucket|sum|count){", name)}
         assert all(later[name] >= value for name, value in earlier.items())
@@ -107,7 +107,7 @@ def test_prometheus_merges_two_mounts_into_one_p99(lab):
     read_often(fast, 1000)
     read_often(slow, 60)
     (lab.directory("textfiles") / "fast.prom").symlink_to(fast / ".measfs/metrics")
-    run("sh", "-c", "cat slow/.measfs/metrics >textfiles/new && mv textfiles/new textfiles/slow.prom")
+    run("sh", "-c", "cat ../slow/.measfs/metrics >new && mv new slow.prom", cwd="textfiles")
     exporter, prometheus = free_address(), free_address()
     lab.file("prometheus.yml", json.dumps({
         "rule_files": [str(RULES)],
@@ -137,8 +137,8 @@ def test_prometheus_merges_two_mounts_into_one_p99(lab):
 @pytest.mark.unmounted
 def test_the_alert_fires_when_hidden_becomes_exposed(lab):
     def series(mountpoint, crypto, values):
-        return {"series": f'measfs_encryption_verdict{{mountpoint="{mountpoint}",crypto="{crypto}"}}',
-                "values": values}
+        labels = f'mountpoint="{mountpoint}",crypto="{crypto}"'
+        return {"series": f"measfs_encryption_verdict{{{labels}}}", "values": values}
 
     summary = "Encryption on  /changed was hidden, and now costs an estimated 10% of throughput " \
         "or more."
@@ -151,6 +151,7 @@ def test_the_alert_fires_when_hidden_becomes_exposed(lab):
         "alert_rule_test": [
             {"eval_time": "15m", "alertname": "MeasfsEncryptionBecameExposed", "exp_alerts": []},
             {"eval_time": "25m", "alertname": "MeasfsEncryptionBecameExposed", "exp_alerts": [{
-                "exp_labels": {"mountpoint": "/changed", "crypto": "exposed", "severity": "warning"},
+                "exp_labels": {"mountpoint": "/changed", "crypto": "exposed",
+                               "severity": "warning"},
                 "exp_annotations": {"summary": summary}}]}]}]}).encode())
     assert "SUCCESS" in run("promtool", "test", "rules", "test.yml").stdout

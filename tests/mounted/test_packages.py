@@ -41,11 +41,13 @@ INSTALL = """set -e
 def test_the_package_and_a_clone_of_its_source(lab):
     def as_nobody(name):
         os.chown(lab.directory(name), NOBODY, NOBODY)
-        return {"HOME": str(lab.path / name), "PATH": f"{lab.path / name}/.local/bin:/usr/bin:/usr/sbin"}
+        return {"HOME": str(lab.path / name),
+                "PATH": f"{lab.path / name}/.local/bin:/usr/bin:/usr/sbin"}
 
     archive, _ = run(PROJECT / "packaging/package.sh", "packages").stdout.split()
     version = archive.rsplit("measfs-", 1)[1].removesuffix(".tar.gz")
-    output = run("unshare", "-m", "sh", "-c", INSTALL, NOBODY, DAILY_USE, env=as_nobody("one")).stdout
+    output = run("unshare", "-m", "sh", "-c", INSTALL, NOBODY, DAILY_USE,
+                 env=as_nobody("one")).stdout
     assert output.endswith(f"measfs {version}\ntext\n")
 
     environment = as_nobody("two")

@@ -2,6 +2,7 @@
 import os
 import re
 import shlex
+import signal
 
 import pytest
 
@@ -65,7 +66,7 @@ def test_everything_fits_80_by_24_and_the_keys_work(mount, terminal):
     top.shows("^last .*no requests")
     top.press("a")
     screen = top.shows(r"^all .*cost of encryption: .*write [\d.]+ [KM]iB/s.*modelled hdd"
-                       r".*^> write .*b{10}.*write: total time.*#.*slowest.*backing +write .*/f$")
+                       r".*^> write .*[fcbd]{28}.*write: total time.*#.*slowest.*backing +write .*/f$")
     assert screen.splitlines()[23].startswith("q quit")
     top.press("l", "l")
     top.shows("write: crypto time")
@@ -80,7 +81,7 @@ def test_resizing(mount, terminal):
     top = terminal()
     top.press("a")
     top.resize(132, 50)
-    screen = top.shows(r"^> write [^\n]*b{50}.*^q quit[^\n]*\n\Z")
+    screen = top.shows(r"^> write [^\n]*[fcbd]{80}.*^q quit[^\n]*\n\Z")
     assert len(screen.splitlines()) == 50
     top.resize(20, 3)
     top.shows("Needs 60x16")
@@ -92,7 +93,7 @@ def test_resizing(mount, terminal):
 def test_colour(mount, terminal, variables, is_coloured):
     top = terminal(*variables)
     top.press("a")
-    assert bool(re.search("\033\\[3[1-6]m", top.shows("all.*b{10}.*quit", "-e"))) == is_coloured
+    assert bool(re.search("\033\\[3[1-6]m", top.shows("all.*> write.*quit", "-e"))) == is_coloured
 
 
 @pytest.mark.parametrize("locale", ["C.UTF-8", "C"])
@@ -118,10 +119,10 @@ def test_the_mount_going_away(mount, terminal, end):
     top.shows("is gone.*status 1.* echo ", "-S", "-", "-J")
 
 
-def test_ctrl_c_restores_the_terminal(mount, terminal):
+def test_an_interrupt_restores_the_terminal(mount, terminal):
     top = terminal()
-    os.kill(int(run("pgrep", "-P", top.tmux("display-message", "-p", "#{pane_pid}").strip()).stdout),
-            2)
+    shell = top.tmux("display-message", "-p", "#{pane_pid}").strip()
+    os.kill(int(open(f"/proc/{shell}/task/{shell}/children").read()), signal.SIGINT)
     top.shows("status 0.* echo ", "-S", "-")
 
 

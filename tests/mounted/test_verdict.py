@@ -8,7 +8,8 @@ import pytest
 
 import harness
 from faults import Faults
-from harness import GCM, NOBODY, as_user, data, fails_with, measfs, mount_measfs, opened, run, wait_until
+from harness import (GCM, NOBODY, as_user, data, fails_with, measfs, mount_measfs, opened, run,
+                     wait_until)
 
 LAYERS = ["fuse", "crypto", "backing", "daemon"]
 
@@ -166,7 +167,7 @@ def test_a_bad_snapshot_is_refused_by_file_and_field(lab):
         lab.file("bad.json", content.encode())
         result = measfs("whatif", "bad.json", "--device", "hdd", check=False)
         assert result.returncode == 1 and f"bad.json: {cause}" in result.stderr
-    assert "not in a measfs mount" in measfs("whatif", "source", "--device", "hdd", check=False).stderr
+    assert "not in a measfs" in measfs("whatif", "source", "--device", "hdd", check=False).stderr
 
 
 def test_calibrate_makes_a_usable_profile_and_leaves_nothing(lab):

@@ -36,7 +36,8 @@ def loss(pairs: list[tuple[float, float]], scale: float = 1) -> str:
     """From pairs of throughput, without and with. The interval is of 95%."""
     base = statistics.mean(without for without, _ in pairs)
     losses = [scale * (without - having) / base for without, having in pairs]
-    return f"{statistics.mean(losses):.2%} ±{1.96 * statistics.stdev(losses) / len(pairs) ** .5:.2%}"
+    margin = 1.96 * statistics.stdev(losses) / len(pairs) ** 0.5
+    return f"{statistics.mean(losses):.2%} ±{margin:.2%}"
 
 
 def alternate(path: Path, size: int, act: Callable[[bool], object],

@@ -160,7 +160,8 @@ def print_idle(contenders: list[Contender], scratch: Path) -> None:
             mount.await_rest()
             before = mount.cpu_s()
             time.sleep(IDLE_S)
-            figures = [f"{(mount.cpu_s() - before) / IDLE_S:.3%}", f"{mount.peak_bytes() / MIB:.1f}"]
+            figures = [f"{(mount.cpu_s() - before) / IDLE_S:.3%}",
+                       f"{mount.peak_bytes() / MIB:.1f}"]
         shutil.rmtree(scratch / "source")
         return [contender.name, *figures]
 

@@ -117,7 +117,8 @@ def fio(directory: Path, pattern: str, block: str, **options: object) -> Outcome
                 "output-format": "json", **options}
     report = json.loads(run("fio", "--name=job", *(f"--{key}={settings[key]}" for key in settings)))
     result = report["jobs"][0]["write" if "write" in pattern else "read"]
-    return Outcome(result["io_bytes"], result["bw_bytes"], result["iops"], result["clat_ns"]["mean"])
+    return Outcome(result["io_bytes"], result["bw_bytes"], result["iops"],
+                   result["clat_ns"]["mean"])
 
 
 def evict(directory: Path) -> None:
