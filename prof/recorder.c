@@ -334,11 +334,13 @@ static uint64_t device_read_bytes(void)
     return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_inblock * 512 : 0;
 }
 
+/* Bounded, because undoing a reply that failed can take long, and even need recorder->lock. */
 static void await_pending_reply(const struct prof_shard *shard)
 {
+    const uint64_t deadline_ns = prof_monotonic_ns() + NS_PER_S;
     uint64_t replies = load(&shard->replies);
 
-    while ((replies & 1U) && load(&shard->replies) == replies)
+    while ((replies & 1U) && load(&shard->replies) == replies && prof_monotonic_ns() < deadline_ns)
         sched_yield();
 }
 

@@ -431,3 +431,10 @@ int backing_evict(int open_fd, uint64_t offset, uint64_t length)
     TIMED(posix_fadvise(open_fd, (off_t)offset, (off_t)length, POSIX_FADV_DONTNEED));
     return err;
 }
+
+int backing_check_unshared(int open_fd)
+{
+    int err = (int)TIMED(fcntl(open_fd, F_SETLEASE, F_WRLCK));
+
+    return err ? err : (int)TIMED(fcntl(open_fd, F_SETLEASE, F_UNLCK));
+}

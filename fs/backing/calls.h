@@ -101,3 +101,6 @@ int backing_announce(int open_fd, bool alone);
 
 /* Writes a range of the page cache out, waits, and drops it. */
 int backing_evict(int open_fd, uint64_t offset, uint64_t length);
+
+/* -EAGAIN if the file is also open or mapped in another way. The process must ignore SIGIO. */
+int backing_check_unshared(int open_fd);

@@ -48,6 +48,7 @@ static int catch_signals(void)
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    signal(SIGIO, SIG_IGN);
     sigemptyset(&ending);
     sigaddset(&ending, SIGTERM);
     sigaddset(&ending, SIGINT);
@@ -157,6 +158,7 @@ static int run_on_store(struct mount *mount, int covered_fd, bool foreground, st
     if (err)
         return fail_errno(error, err, "source %s", mount->store.source.path);
     inode_numbers_init(&mount->numbers, mount->nodes.root->dev);
+    mount->store.lends_files = mount->options.passthrough;
     policy_choose_xattr(mount);
     clock_gettime(CLOCK_REALTIME, &mount->started);
     umask(0);

@@ -50,7 +50,8 @@ struct node {
     /* About the kernel's copy. */
     _Atomic uint64_t reported_size;
     _Atomic int64_t cached_mtime_ns; /* of the data in its pages */
-    atomic_uint dirtiers;            /* open handles through which it may hold back writes */
+    atomic_uint writers;             /* open handles */
+    atomic_uint dirtiers;            /* those through which it may hold back writes */
     atomic_bool was_changed;         /* through this mount, since cached_mtime_ns */
     atomic_bool has_set_id;
 };

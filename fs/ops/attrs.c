@@ -1,5 +1,6 @@
 /* Finding inodes, and reading and changing their attributes. */
 #include "fs/mount/requests.h"
+#include "fs/ops/caller.h"
 #include "fs/ops/control.h"
 #include "fs/ops/ops.h"
 
@@ -97,11 +98,36 @@ static int resize(struct mount *mount, struct node *node, off_t size)
     return err;
 }
 
+static mode_t droppable_bits(mode_t mode)
+{
+    return mode & (S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
+}
+
 static struct timespec chosen_time(struct timespec time, bool is_set, bool is_now)
 {
     if (!is_set || is_now)
         time.tv_nsec = is_set ? UTIME_NOW : UTIME_OMIT;
     return time;
+}
+
+/*
+ * Such a request is chown(-1, -1), or precedes a write that drops set-id bits. The same call in the
+ * source does both jobs.
+ */
+static bool is_empty(int fields)
+{
+    return (fields & ~FUSE_SET_ATTR_CTIME) == 0;
+}
+
+/* The kernel lets anyone send an empty request, but only an owner or a writer may drop the bits. */
+static int check_empty(fuse_req_t req, const struct held *target)
+{
+    struct backing_stat attr;
+    int err = backing_stat(target->fd, "", &attr);
+
+    if (err || S_ISDIR(attr.st.st_mode) || !droppable_bits(attr.st.st_mode))
+        return err;
+    return caller_is(req, attr.st.st_uid) || target->node->writers ? 0 : -EPERM;
 }
 
 /* The owner comes first, because changing it drops set-id bits that the mode may ask for. */
@@ -115,11 +141,7 @@ static int change_metadata(int fd, const struct stat *wanted, int fields)
     };
     int err = 0;
 
-    /*
-     * A request without fields is chown(-1, -1), or precedes a write that drops set-id bits. The
-     * same call in the source does both jobs.
-     */
-    if ((fields & OWNER_FIELDS) || fields == 0)
+    if ((fields & OWNER_FIELDS) || is_empty(fields))
         err = backing_chown(fd, fields & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1,
                             fields & FUSE_SET_ATTR_GID ? wanted->st_gid : (gid_t)-1);
     if (!err && (fields & FUSE_SET_ATTR_MODE))
@@ -159,8 +181,8 @@ static int clear_set_id_bits(int fd)
 
     if (err)
         return err;
-    dropped = S_ISUID | (attr.st.st_mode & S_IXGRP ? S_ISGID : 0);
-    err = attr.st.st_mode & dropped ? backing_chmod(fd, attr.st.st_mode & ~dropped) : 0;
+    dropped = droppable_bits(attr.st.st_mode);
+    err = dropped ? backing_chmod(fd, attr.st.st_mode & ~dropped) : 0;
     /* A daemon that may not change the mode has no privilege for the source to spare. */
     return err == -EPERM ? 0 : err;
 }
@@ -182,13 +204,16 @@ int drop_set_id(struct mount *mount, fuse_ino_t ino)
     return err;
 }
 
-static int set_attr(struct mount *mount, fuse_ino_t ino, const struct stat *wanted, int fields)
+static int set_attr(fuse_req_t req, fuse_ino_t ino, const struct stat *wanted, int fields)
 {
+    struct mount *mount = mount_of(req);
     struct held target;
     int err = hold(mount, ino, &target);
 
+    if (!err && is_empty(fields))
+        err = check_empty(req, &target);
     /* A change of owner drops them in the source, whoever makes it. */
-    if (!err && (fields & FUSE_SET_ATTR_SIZE) && target.node->has_set_id && request_drops_set_id())
+    if (!err && (fields & FUSE_SET_ATTR_SIZE) && request_drops_set_id())
         err = drop_set_id(mount, ino);
     if (!err && (fields & FUSE_SET_ATTR_SIZE))
         err = resize(mount, target.node, wanted->st_size);
@@ -203,7 +228,7 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *wanted, int fields,
 {
     /* A shell truncates a control file that it writes to, which is to have no effect. */
     bool is_harmless = is_control(ino) && !(fields & (OWNER_FIELDS | FUSE_SET_ATTR_MODE));
-    int err = is_harmless ? 0 : set_attr(mount_of(req), ino, wanted, fields & KNOWN_FIELDS);
+    int err = is_harmless ? 0 : set_attr(req, ino, wanted, fields & KNOWN_FIELDS);
 
     if (err)
         reply_status(req, err);

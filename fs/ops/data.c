@@ -34,6 +34,7 @@ void open_handle(fuse_req_t req, struct node *node, struct file *file, struct fu
 
     info->fh = (uintptr_t)file;
     info->noflush = !needs_flush(mount, node, info);
+    node->writers += is_writable(info);
     page_cache_open(mount, node, file, info);
     if (passthrough_open(req, node, file, info))
         info->keep_cache = false;
@@ -41,6 +42,7 @@ void open_handle(fuse_req_t req, struct node *node, struct file *file, struct fu
 
 void close_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info)
 {
+    node->writers -= is_writable(info);
     page_cache_release(mount, node, file_of(info), info);
     passthrough_release(mount, node, file_of(info));
     node_close(&mount->nodes, node);
@@ -51,6 +53,7 @@ static void note_change(const struct mount *mount, struct node *node, off_t end,
                         const struct fuse_file_info *info)
 {
     page_cache_note_change(node, end);
+    /* Only a write says how its handle was opened, and others are too rare for that to matter. */
     if (mount->options.cache == CACHE_AUTO && !info->writepage && !needs_flush(mount, node, info))
         page_cache_settle(node, file_of(info));
 }
@@ -196,7 +199,7 @@ void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t 
         node ? file_allocate(file_of(info), mode, (uint64_t)offset, (uint64_t)length) : -EOPNOTSUPP;
 
     if (!err)
-        page_cache_note_change(node, mode & FALLOC_FL_KEEP_SIZE ? 0 : offset + length);
+        note_change(mount_of(req), node, mode & FALLOC_FL_KEEP_SIZE ? 0 : offset + length, info);
     reply_status(req, err);
 }
 
@@ -235,6 +238,6 @@ void op_copy_file_range(fuse_req_t req, fuse_ino_t from_ino, off_t from_offset,
         copied = file_copy(file_of(from), (uint64_t)from_offset, file_of(to), (uint64_t)to_offset,
                            length);
     if (copied > 0)
-        page_cache_note_change(node_of(mount_of(req), to_ino), to_offset + copied);
+        note_change(mount_of(req), node_of(mount_of(req), to_ino), to_offset + copied, to);
     reply_written(req, copied);
 }

@@ -165,7 +165,10 @@ static bool count_conversion(struct file *file)
     bool is_free;
 
     pthread_mutex_lock(&file->attr_lock);
-    is_free = !file->is_lent;
+    /* A borrower's mapping outlasts the loan, and only the source knows of it. */
+    is_free = !file->is_lent &&
+              (!file->store->lends_files || file->content.header.format != FORMAT_PLAIN ||
+               file->conversions || backing_check_unshared(file->target.fd) == 0);
     file->conversions += is_free;
     pthread_mutex_unlock(&file->attr_lock);
     return is_free;

@@ -10,6 +10,7 @@ struct store {
     bool read_only;
     bool direct; /* bypass the page cache below */
     bool noatime;
+    bool lends_files; /* see file_lend() */
 };
 
 struct store_config {

@@ -93,8 +93,10 @@ def test_set_id_bits_are_dropped_as_on_the_source(both):
         for uid, change in itertools.product((0, ALICE, BOB), (
                 append, allocate, copy_into, lambda path: os.truncate(path, 1),
                 lambda path: path.write_text(""), lambda path: os.chown(path, -1, ALICE),
+                lambda path: os.chown(path, -1, -1),
                 lambda path: run("setfacl", "-m", "u:7:r", path, check=False))):
             (top / "f").write_text("text")
+            os.listdir(top)  # by when the news of its closing has arrived
             os.chown(top / "f", ALICE, STAFF)
             os.chmod(top / "f", 0o6777)
             outcome(uid, lambda: change(top / "f"))

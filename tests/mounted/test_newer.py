@@ -1,4 +1,5 @@
 """What a build against libfuse 3.17 or later adds. ./dev newer runs these."""
+import ctypes
 import errno
 import mmap
 import os
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import (HAS_NEWER_LIBFUSE, NOBODY, as_user, data, fails_with, is_encrypted,
+from harness import (HAS_NEWER_LIBFUSE, LIBC, NOBODY, as_user, data, fails_with, is_encrypted,
                      mount_measfs, opened, run, set_switch, wait_until)
 
 newer = pytest.mark.skipif(not HAS_NEWER_LIBFUSE, reason="needs libfuse 3.17; see ./dev newer")
@@ -53,6 +54,20 @@ class TestPassthrough:
                 set_switch(mount / "f", True)
         set_switch(mount / "f", True)
         assert (mount / "f").read_bytes() == lab.decoder().read("f") == data(9000)
+
+    def test_a_mapping_counts_as_open(self, mount):
+        (mount / "f").write_bytes(data(4096))
+        # Python's own mmap would keep a descriptor.
+        LIBC.mmap.restype = ctypes.c_void_p
+        with opened(mount / "f", os.O_RDONLY) as fd:
+            address = LIBC.mmap(None, 4096, mmap.PROT_READ, mmap.MAP_SHARED, fd, ctypes.c_long(0))
+        try:
+            with fails_with(errno.EBUSY):
+                set_switch(mount / "f", True)
+            assert ctypes.string_at(address, 4096) == data(4096)
+        finally:
+            LIBC.munmap(ctypes.c_void_p(address), 4096)
+        set_switch(mount / "f", True)
 
     def test_a_file_decrypted_while_open_stays_with_the_daemon(self, mount):
         (mount / "f").write_bytes(b"old")

@@ -73,9 +73,9 @@ def probe(rig: Rig) -> None:
 
     with rig.mounted(rig.scratch / "source", "cache=none") as mount:
         switched = alternate(laid_out(mount, "plain"), 4096,
-                             lambda is_on: mount.control(f"profile {int(is_on)}"), 1000)
+                             lambda is_on: mount.control(f"profile {int(is_on)}"), 600)
     mounted = []
-    for turn in range(300):
+    for turn in range(150):
         speeds = {name: on_a_new_mount(name) for name in ("on", "off")[::1 if turn % 2 else -1]}
         mounted.append((speeds["off"], speeds["on"]))
     print_table(["4 KiB reads", "throughput lost to profiling"],
