@@ -76,7 +76,8 @@ def tree_loads(scratch: Path, tree: Path) -> list[Load]:
         return Work(entries, time.monotonic() - started)
 
     return [Load(name, functools.partial(timed, command)) for name, command in (
-        ("untar", ["tar", "-xf", str(archive)]),
+        # Without -P, tar checks inode numbers around symlinks, and securefs does not keep them.
+        ("untar", ["tar", "-xPf", str(archive)]),
         ("ls -lR", ["ls", "-lR", tree.name]),
         ("rm -r", ["rm", "-r", "--", tree.name]))]
 
