@@ -6,6 +6,7 @@ shuffled order; a ratio is taken within each round.
 import argparse
 import contextlib
 import math
+import mmap
 import random
 import resource
 import shutil
@@ -26,6 +27,7 @@ from rig import ext4_image, mounted_image, print_table, run
 
 SUITES = ["data", "tree", "threads", "trickle", "idle"]
 IDLE_S = 10
+CLAIMED_BYTES = 1024 * MIB
 
 
 @dataclass
@@ -45,9 +47,16 @@ def children_cpu_s() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def claim_memory() -> None:
+    """A virtual machine hands free memory back to its host within seconds, and pays dearly for the
+    next use of each page. Pages that were just freed are still its own."""
+    mmap.mmap(-1, CLAIMED_BYTES, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+
+
 def measure(contender: Contender, load: Load, source: Path, scratch: Path) -> Sample:
     with served(contender, source, scratch) as mount:
         (mount.path / "work").mkdir(exist_ok=True)
+        claim_memory()
         daemon_s, load_s = mount.cpu_s(), children_cpu_s()
         work = load.run(mount.path / "work")
         mount.await_rest()
@@ -71,8 +80,6 @@ def take_turn(contender: Contender, loads: list[Load], place: Place,
 def compete(contenders: list[Contender], series: list[list[Load]], place: Place, scratch: Path,
             rounds: int) -> Samples:
     samples: Samples = defaultdict(list)
-    # A virtual machine pays for the first use of each page of its memory.
-    list(take_turn(Contender("warm-up", Kind.NATIVE), series[0], place, scratch))
     for number in range(rounds):
         for loads in series:
             for contender in random.Random(number).sample(contenders, len(contenders)):
