@@ -104,8 +104,8 @@ def test_prometheus_merges_two_mounts_into_one_p99(lab):
     fast = lab.mount("encrypt,cache=none")
     slow = lab.mount("cache=none,backing_direct,device=hdd", source=lab.directory("other"),
                      at=lab.directory("slow"))
-    read_often(fast, 1000)
-    read_often(slow, 60)
+    read_often(fast, 6000)  # long enough to have a verdict
+    read_often(slow, 80)
     (lab.directory("textfiles") / "fast.prom").symlink_to(fast / ".measfs/metrics")
     run("sh", "-c", "cat ../slow/.measfs/metrics >new && mv new slow.prom", cwd="textfiles")
     exporter, prometheus = free_address(), free_address()
@@ -130,7 +130,7 @@ def test_prometheus_merges_two_mounts_into_one_p99(lab):
     merged = [sum(pair) for pair in zip(*(mount.stats()["ops"]["read"]["layers"]["total"]["buckets"]
                                           for mount in (fast, slow)))]
     bucket = next(i for i in range(64) if sum(merged[:i + 1]) >= 0.99 * sum(merged))
-    assert sum(merged) == 1060 and 2 ** bucket <= p99 * 1e9 <= 2 ** (bucket + 1)
+    assert sum(merged) == 6080 and 2 ** bucket <= p99 * 1e9 <= 2 ** (bucket + 1)
 
 
 @pytest.mark.heavy

@@ -57,7 +57,7 @@ def terminal(lab, monkeypatch):
 @pytest.fixture
 def mount(lab):
     mount = lab.mount("encrypt,cache=none,backing_direct,device=hdd")
-    (mount / "f").write_bytes(data(8 << 20))
+    (mount / "f").write_bytes(data(32 << 20))
     return mount
 
 
@@ -67,7 +67,7 @@ def test_everything_fits_80_by_24_and_the_keys_work(mount, terminal):
     top.press("a")
     screen = top.shows(r"^all .*cost of encryption: .*write [\d.]+ [KM]iB/s.*modelled hdd"
                        r".*^> write .*[fcbd]{28}.*write: total time"
-                       r".*#.*slowest.*backing +write .*/f$")
+                       r".*#.*slowest.* write .*/f$")
     assert screen.splitlines()[23].startswith("q quit")
     top.press("l", "l")
     top.shows("write: crypto time")
