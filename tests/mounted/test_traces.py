@@ -36,6 +36,11 @@ def test_a_recorded_untar_replays_to_the_same_tree(lab, mount):
     assert shape(lab.path / "played") == shape(mount.path)
 
 
+def test_a_late_close_may_bear_a_name_that_is_yet_to_be_made(lab):
+    replay(lab, "measfs trace 1\n1 7 create /a 420\n2 0 close /b\n3 7 link /a /b\n")
+    assert (lab.path / "played/b").samefile(lab.path / "played/a")
+
+
 def test_what_was_there_before_the_recording_is_made_first(lab):
     (lab.source / "d/empty").mkdir(parents=True)
     (lab.source / "d/f").write_bytes(data(50_000))

@@ -89,6 +89,9 @@ static int note_event(void *context, const struct trace *trace, const struct tra
     const bool exchanges = event->action == TRACE_RENAME && (event->numbers[0] & RENAME_EXCHANGE);
     char origin[PATH_MAX], other[PATH_MAX];
 
+    /* Nobody waits for a close, so it can bear a name that a later line is yet to make. */
+    if (event->action == TRACE_CLOSE)
+        return 0;
     trace_back(survey, event->path, origin);
     note_path(survey, origin, need_of(event));
     if (event->action == TRACE_LINK || event->action == TRACE_RENAME) {
