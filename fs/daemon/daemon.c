@@ -24,7 +24,8 @@
 
 #define MAX_IDLE_DESCRIPTORS 4096
 
-/* Raises the limit on descriptors, and returns how many may be kept for inodes that are not in use.
+/*
+ * Raises the limit on descriptors, and returns how many may be kept for inodes that are not in use.
  */
 static size_t claim_descriptors(void)
 {
@@ -65,11 +66,6 @@ static int write_back_kernel_cache(const void *mountpoint)
     return fd < 0 || syncfs(fd) != 0 ? -errno : 0;
 }
 
-static void write_back_file(void *context, struct node *node)
-{
-    page_cache_write_back(context, node, 0);
-}
-
 /* syncfs() is the fast way. Going file by file also works for a mount that was detached. */
 static void flush_kernel_cache(struct mount *mount)
 {
@@ -78,12 +74,13 @@ static void flush_kernel_cache(struct mount *mount)
     mount->is_stopping = true;
     if (session_is_attached(mount))
         visit_mount(write_back_kernel_cache, mount->mountpoint);
-    err = node_each_open(&mount->nodes, write_back_file, mount);
+    err = page_cache_write_back_all(mount);
     if (err)
         log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
 }
 
-/* Keeps the timeline meanwhile. True if a signal ended the wait, with the filesystem still mounted.
+/*
+ * Keeps the timeline meanwhile. True if a signal ended the wait, with the filesystem still mounted.
  */
 static bool await_end(struct mount *mount, const struct loop *loop, int signal_fd)
 {

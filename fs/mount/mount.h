@@ -24,5 +24,6 @@ struct mount {
     struct inode_numbers numbers;
     atomic_bool can_pass_through; /* it was asked for, and the kernel has agreed */
     atomic_bool is_stopping;
-    bool was_signalled; /* to stop, as opposed to unmounted; for the main thread only */
+    atomic_uint write_backs; /* requests that wait for the kernel to write its pages */
+    bool was_signalled;      /* to stop, as opposed to unmounted; for the main thread only */
 };

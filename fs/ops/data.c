@@ -209,11 +209,14 @@ static int64_t seek(struct mount *mount, fuse_ino_t ino, struct file *file, off_
 {
     int64_t found = file_seek(file, (uint64_t)offset, whence);
     off_t hole = whence == SEEK_HOLE ? MAX(found, offset) : offset;
+    int wrote_back;
 
-    if ((whence == SEEK_DATA && found == offset) ||
-        !page_cache_write_back(mount, node_of(mount, ino), hole))
+    if (whence == SEEK_DATA && found == offset)
         return found;
-    return file_seek(file, (uint64_t)offset, whence);
+    wrote_back = page_cache_write_back(mount, node_of(mount, ino), hole);
+    if (wrote_back < 0)
+        return wrote_back;
+    return wrote_back ? file_seek(file, (uint64_t)offset, whence) : found;
 }
 
 void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct fuse_file_info *info)

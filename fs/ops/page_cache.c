@@ -3,6 +3,11 @@
 #include "fs/mount/handshake.h"
 #include "fs/util/stall.h"
 
+#include <errno.h>
+#include <time.h>
+
+#define RECHECK_NS 1000000
+
 /* In the other modes only a shared mapping can dirty a page, and that takes O_RDWR. */
 bool page_cache_can_hold_writes(const struct mount *mount, const struct fuse_file_info *info)
 {
@@ -54,12 +59,37 @@ void page_cache_settle(struct node *node, struct file *file)
         refresh_mtime(node, file);
 }
 
-bool page_cache_write_back(const struct mount *mount, struct node *node, off_t offset)
+static void await_kernel(const struct mount *mount, struct node *node, off_t offset)
 {
-    if (!node->dirtiers)
-        return false;
     stall_begin();
     fuse_lowlevel_notify_inval_inode(mount->session, (uintptr_t)node, offset, 0);
     stall_end();
-    return true;
+}
+
+int page_cache_write_back(struct mount *mount, struct node *node, off_t offset)
+{
+    bool is_too_late;
+
+    if (!node->dirtiers)
+        return 0;
+    /* In this order, either we see the flag or page_cache_write_back_all() sees the count. */
+    mount->write_backs++;
+    is_too_late = mount->is_stopping;
+    if (!is_too_late)
+        await_kernel(mount, node, offset);
+    mount->write_backs--;
+    return is_too_late ? -ENOTCONN : 1;
+}
+
+static void write_back_file(void *mount, struct node *node)
+{
+    if (node->dirtiers)
+        await_kernel(mount, node, 0);
+}
+
+int page_cache_write_back_all(struct mount *mount)
+{
+    while (mount->write_backs)
+        nanosleep(&(struct timespec){.tv_nsec = RECHECK_NS}, NULL);
+    return node_each_open(&mount->nodes, write_back_file, mount);
 }

@@ -14,7 +14,8 @@ void page_cache_open(const struct mount *mount, struct node *node, struct file *
 void page_cache_release(const struct mount *mount, struct node *node, struct file *file,
                         const struct fuse_file_info *info);
 
-/* Call before and after changing a file's content. `end` is how far the file then reaches at least.
+/*
+ * Call before and after changing a file's content. `end` is how far the file then reaches at least.
  */
 void page_cache_note_change(struct node *node, off_t end);
 
@@ -22,7 +23,11 @@ void page_cache_note_change(struct node *node, off_t end);
 void page_cache_settle(struct node *node, struct file *file);
 
 /*
- * Makes the kernel write back what it holds from `offset` on; false if it cannot hold anything.
- * Another thread has to serve those writes.
+ * Makes the kernel write back what it holds from `offset` on. Returns 1, or 0 if it cannot hold
+ * anything. Another thread has to serve those writes, so a mount that is stopping gives -ENOTCONN.
  */
-bool page_cache_write_back(const struct mount *mount, struct node *node, off_t offset);
+int page_cache_write_back(struct mount *mount, struct node *node, off_t offset);
+
+/* For a mount that is stopping, while its threads still serve. None waits on the kernel after it.
+ */
+int page_cache_write_back_all(struct mount *mount);

@@ -114,6 +114,26 @@ def test_sigterm_flushes_what_the_kernel_holds(lab, mount):
     assert (mount / "f").read_bytes() == content
 
 
+def test_sigterm_ends_a_daemon_whose_callers_look_for_holes(lab):
+    """Such a request waits for writes that another thread has to serve."""
+    def write_and_seek(path, rounds):
+        with contextlib.suppress(OSError), open(path, "wb", buffering=0) as file:
+            while True:
+                os.pwrite(file.fileno(), b"x", 0)
+                os.lseek(file.fileno(), 0, os.SEEK_HOLE)
+                rounds.append(path)
+
+    for _ in range(5):
+        mount, rounds = lab.mount("cache=writeback"), []
+        with ThreadPoolExecutor() as pool:
+            for name in "abcd":
+                pool.submit(write_and_seek, mount / name, rounds)
+            wait_until(lambda: len(set(rounds)) == 4, "the callers")
+            mount.process.terminate()
+            mount.reap(0)
+        assert mounts_under(lab.path) == []
+
+
 def test_a_keyed_source_has_one_writer(lab):
     mount = lab.mount("encrypt")
     (mount / "f").write_text("text")
