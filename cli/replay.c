@@ -39,20 +39,21 @@ static int report(const struct replay *replay, double seconds, bool as_json)
 static int play(struct replay *replay, const char *directory, const struct complaint *complaint,
                 double *seconds, struct error *error)
 {
+    json_t *paths = replay_survey(complaint);
     uint64_t started_ns;
-    int err = access(directory, F_OK) == 0 ? 0 : replay_check(complaint);
+    int err;
 
-    if (err)
-        return err;
+    if (!paths)
+        return -EINVAL;
     replay->dir_fd = open_made_directory(directory, error);
-    if (replay->dir_fd < 0)
-        return replay->dir_fd;
-    err = replay_prepare(replay, complaint);
+    err = replay->dir_fd < 0 ? replay->dir_fd : replay_prepare(replay, paths, complaint);
+    json_decref(paths);
     started_ns = prof_monotonic_ns();
     if (!err)
         err = replay_run(replay, complaint);
     *seconds = (double)(prof_monotonic_ns() - started_ns) / 1e9;
-    close(replay->dir_fd);
+    if (replay->dir_fd >= 0)
+        close(replay->dir_fd);
     return err;
 }
 
@@ -84,10 +85,9 @@ const struct command replay_command = {
     .name = "replay",
     .operands = "TRACE DIRECTORY",
     .summary = "play a trace or a fio iolog",
-    .details =
-        "Plays a trace from measfs record, or a fio iolog of version 2 or 3, in DIRECTORY. It "
-        "first\n"
-        "makes the files that the trace expects. It OVERWRITES and deletes what the trace does.",
+    .details = "Plays a trace from measfs record, or a fio iolog of version 2 or 3, in DIRECTORY.\n"
+               "It first makes the files that the trace expects.\n"
+               "It OVERWRITES and deletes what the trace does.",
     .example = "measfs replay untar.trace /mnt/scratch --speed recorded",
     .flags = TAKES(FLAG_SPEED) | TAKES(FLAG_JSON),
     .min_operands = 2,

@@ -26,3 +26,13 @@ static inline size_t utf8_mark_length(const void *text, size_t size)
 
     return size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
 }
+
+/* How many bytes the control character at `text` takes, or 0 if it is none. C1's count too. */
+static inline size_t utf8_control_length(const char *text)
+{
+    const unsigned char first = (unsigned char)text[0];
+
+    if (first == 0xc2)
+        return utf8_is_continuation(text[1]) && (unsigned char)text[1] < 0xa0 ? 2 : 0;
+    return first < ' ' || first == 0x7f;
+}

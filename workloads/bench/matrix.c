@@ -32,6 +32,21 @@ static int refuse(const struct expansion *expansion, const char *subject, const 
     return complain(&(struct complaint){subject, expansion->why, expansion->why_size}, "%s", cause);
 }
 
+static int refuse_as_too_large(const struct expansion *expansion)
+{
+    return complain(&(struct complaint){"the plan", expansion->why, expansion->why_size},
+                    "it has more than %d cells", MAX_CELLS);
+}
+
+static int check_trace(const struct expansion *expansion, const char *file)
+{
+    json_t *paths = replay_survey(&(struct complaint){file, expansion->why, expansion->why_size});
+    const int err = paths ? 0 : -EINVAL;
+
+    json_decref(paths);
+    return err;
+}
+
 static json_t *real_target(const struct expansion *expansion, const char *text,
                            const char *directory)
 {
@@ -86,7 +101,7 @@ static int add_cell(const struct expansion *expansion, json_t *group, const char
             return 0;
     }
     if (json_array_size(expansion->cells) == MAX_CELLS)
-        return refuse(expansion, "the plan", "it has more than 2000 cells");
+        return refuse_as_too_large(expansion);
     cell = json_pack("{ss ss s[] s[]}", "variant", variant, "cipher", cipher, "runs", "trials");
     json_object_update(cell, group);
     return json_array_append_new(expansion->cells, cell)
@@ -156,9 +171,7 @@ static int add_groups(const struct expansion *expansion, const struct workload *
 {
     const size_t combinations = count_combinations(expansion->plan, workload),
                  targets = json_array_size(expansion->targets);
-    int err = combinations * targets > MAX_CELLS
-                  ? refuse(expansion, "the plan", "it has more than 2000 cells")
-                  : 0;
+    int err = combinations * targets > MAX_CELLS ? refuse_as_too_large(expansion) : 0;
 
     for (size_t i = 0; !err && i < combinations * targets; i++) {
         char label[LABEL_BYTES];
@@ -188,7 +201,7 @@ static int add_workload(const struct expansion *expansion, const char *text)
         if (!realpath(argument, path))
             return refuse(expansion, argument, strerror(errno));
         if (strcmp(name, "trace") == 0)
-            err = replay_check(&(struct complaint){argument, expansion->why, expansion->why_size});
+            err = check_trace(expansion, argument);
         argument = path;
     }
     if (!err)

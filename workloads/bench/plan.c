@@ -1,5 +1,6 @@
 #include "workloads/bench/plan.h"
 
+#include "prof/text/utf8.h"
 #include "workloads/load/job.h"
 
 #include <errno.h>
@@ -28,7 +29,8 @@ enum kind {
     PATH,
 };
 
-/* A default of "" leaves the choice to the workload or the runner; NULL means that there is none.
+/*
+ * A default of "" leaves the choice to the workload or the runner; NULL means that there is none.
  */
 static const struct key {
     const char *name;
@@ -88,8 +90,8 @@ unsigned plan_line_of(const char *path, const char *key)
 /* It is UTF-8, being JSON. */
 static bool is_printable(const char *text)
 {
-    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++)
-        if (*byte < ' ' || *byte == 0x7f || (byte[0] == 0xc2 && byte[1] < 0xa0))
+    for (const char *at = text; *at; at++)
+        if (utf8_control_length(at))
             return false;
     return strlen(text) <= MAX_TEXT_BYTES;
 }
@@ -113,7 +115,7 @@ static bool is_workload(const char *text)
 
     snprintf(name, sizeof(name), "%.*s", (int)length, text);
     workload = workload_named(name);
-    return workload && (workload->is_buffered ? text[length] && text[length + 1] : !text[length]);
+    return workload && (workload->is_external ? text[length] && text[length + 1] : !text[length]);
 }
 
 static bool is_in_range(const struct key *key, const char *text)

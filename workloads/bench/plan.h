@@ -19,6 +19,7 @@ unsigned plan_line_of(const char *path, const char *key);
 const char *plan_text(const json_t *plan, const char *key);
 double plan_number(const json_t *plan, const char *key);
 
-/* The cells of a normalised plan. Checks the files and directories that it names. NULL on failure.
+/*
+ * The cells of a normalised plan. Checks the files and directories that it names. NULL on failure.
  */
 json_t *plan_expand(const json_t *plan, char *why, size_t why_size);

@@ -27,6 +27,29 @@ bool are_of_one_group(const json_t *a, const json_t *b)
     return strcmp(label_of(a), label_of(b)) == 0 && text_is(a, "target", text_at(b, "target"));
 }
 
+const json_t *comparison_of(const json_t *results, const json_t *cell)
+{
+    const char *key = text_is(cell, "variant", "plain") ? "overheads" : "comparisons";
+
+    for (size_t i = 0; i < count_at(results, key); i++) {
+        const json_t *comparison = item_at(results, key, i);
+
+        if (are_of_one_group(comparison, cell) &&
+            text_is(comparison, "variant", text_at(cell, "variant")) &&
+            text_is(comparison, "cipher", text_at(cell, "cipher")))
+            return comparison;
+    }
+    return NULL;
+}
+
+bool begins_group(const json_t *results, size_t index)
+{
+    for (size_t i = index; i-- > 0;)
+        if (are_of_one_group(item_at(results, "cells", i), item_at(results, "cells", index)))
+            return false;
+    return true;
+}
+
 static struct sample runs_of(const json_t *cell)
 {
     double values[MAX_RUNS];
@@ -167,14 +190,17 @@ int results_save(int dir_fd, const char *name, int (*write)(const json_t *, FILE
 
     snprintf(partial, sizeof(partial), ".%s.partial", name);
     fd = openat(dir_fd, partial, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
-    out = fd < 0 ? NULL : fdopen(fd, "w");
-    if (!out)
+    if (fd < 0)
         return -errno;
-    err = write(results, out);
+    out = fdopen(fd, "w");
+    err = out ? write(results, out) : -ENOMEM;
     if (!err && (fflush(out) != 0 || ferror(out) || fsync(fd) != 0 ||
                  renameat(dir_fd, partial, dir_fd, name) != 0))
         err = errno ? -errno : -EIO;
-    fclose(out);
+    if (out)
+        fclose(out);
+    else
+        close(fd);
     if (err)
         unlinkat(dir_fd, partial, 0);
     return err;

@@ -64,14 +64,19 @@ const char *label_of(const json_t *cell);
 /* Cells of one group differ only in variant and cipher. So do a comparison and its cells. */
 bool are_of_one_group(const json_t *a, const json_t *b);
 
+/* The comparison in which `cell` is judged against its baseline, or NULL. */
+const json_t *comparison_of(const json_t *results, const json_t *cell);
+
+/* Whether no earlier cell is of the same group. */
+bool begins_group(const json_t *results, size_t index);
+
 /* Derives the means, intervals and comparisons from the runs. */
 void results_analyse(json_t *results);
 
 /* Reads and checks complaint->file. NULL on failure. */
 json_t *results_load(const struct complaint *complaint);
 
-/* Replaces a file in `dir_fd` atomically with what `write` produces. Returns 0 or a negative errno.
- */
+/* Atomically replaces a file in `dir_fd` with what `write` produces. 0 or a negative errno. */
 int results_save(int dir_fd, const char *name, int (*write)(const json_t *, FILE *),
                  const json_t *results);
 int results_write_json(const json_t *results, FILE *out);

@@ -9,7 +9,8 @@ json_t *runner_begin(json_t *plan, json_t *cells);
 /* Says how many runs are left, and how long they will take. */
 void runner_print_estimate(const json_t *results, FILE *out);
 
-/* Takes over the runs saved in complaint->file, if it exists. Returns 0, or -EINVAL if they differ.
+/*
+ * Takes over the runs saved in complaint->file, if it exists. Returns 0, or -EINVAL if they differ.
  */
 int runner_resume(json_t *results, const struct complaint *complaint);
 

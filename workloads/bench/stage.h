@@ -15,8 +15,10 @@ struct stage {
     struct child_mount mount;
 };
 
-/* Makes a folder of our own in `directory`, with "source" and "mnt". Always pair with
- * stage_remove(). */
+/*
+ * Makes a folder of our own in `directory`, with "source" and "mnt". Always pair with
+ * stage_remove().
+ */
 int stage_make(struct stage *stage, const char *directory, const struct complaint *complaint);
 void stage_remove(struct stage *stage);
 

@@ -83,14 +83,23 @@ static int run_fio(struct worker *worker)
     return err || worker->reported_mb_s > 0 ? err : -ENODATA;
 }
 
+static int survey_and_prepare(struct replay *replay, const struct complaint *complaint)
+{
+    json_t *paths = replay_survey(complaint);
+    const int err = paths ? replay_prepare(replay, paths, complaint) : -EINVAL;
+
+    json_decref(paths);
+    return err;
+}
+
 /* The plan has already checked the trace, and said what is wrong with it. */
-static int with_trace(struct worker *worker, bool prepares)
+static int with_trace(struct worker *worker, int (*step)(struct replay *, const struct complaint *))
 {
     char why[256];
     const struct complaint complaint = {worker->job->argument, why, sizeof(why)};
     struct replay replay = {
         .dir_fd = worker->dir_fd, .meter = &worker->meter, .stop = &job_is_interrupted};
-    int err = prepares ? replay_prepare(&replay, &complaint) : replay_run(&replay, &complaint);
+    int err = step(&replay, &complaint);
 
     if (!err && replay.failed)
         err = replay.first_error;
@@ -99,19 +108,19 @@ static int with_trace(struct worker *worker, bool prepares)
 
 static int prepare_trace(struct worker *worker)
 {
-    return with_trace(worker, true);
+    return with_trace(worker, survey_and_prepare);
 }
 
 static int run_trace(struct worker *worker)
 {
-    return with_trace(worker, false);
+    return with_trace(worker, replay_run);
 }
 
 const struct workload external_workloads[] = {
-    {"command", "runs/s", .has_fixed_work = true, .is_buffered = true, .run = run_command},
-    {"fio", "MB/s", .has_fixed_work = true, .is_buffered = true, .prepare = prepare_fio,
+    {"command", "runs/s", .has_fixed_work = true, .is_external = true, .run = run_command},
+    {"fio", "MB/s", .has_fixed_work = true, .is_external = true, .prepare = prepare_fio,
      .run = run_fio},
-    {"trace", "ops/s", .has_fixed_work = true, .is_buffered = true, .prepare = prepare_trace,
+    {"trace", "ops/s", .has_fixed_work = true, .is_external = true, .prepare = prepare_trace,
      .run = run_trace},
     {0},
 };

@@ -40,7 +40,7 @@ struct workload {
     uint64_t default_size;
     bool has_fixed_work; /* it ends when that is done, not after a duration */
     bool needs_cache;    /* it is about the page cache, and is never run without */
-    bool is_buffered;    /* it cannot be made to use O_DIRECT */
+    bool is_external;    /* a user's program or trace, which cannot be made to use O_DIRECT */
 
     /* For each thread. The first may be NULL. */
     int (*prepare)(struct worker *worker);

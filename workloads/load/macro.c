@@ -59,11 +59,18 @@ static int run_database(struct worker *worker)
     return err;
 }
 
-/*
- * A server works on a set of files whose mean size is its block size, through a script with one
- * letter per operation: Replace a file, Append to it, read it Whole, Stat it, or add to the Log.
- * A capital letter syncs.
- */
+/* A server repeats a list of these, on a set of files whose mean size is its block size. */
+enum server_operation {
+    END_OF_LIST,
+    REPLACE,
+    REPLACE_AND_SYNC,
+    APPEND,
+    APPEND_AND_SYNC,
+    READ_WHOLE,
+    STAT,
+    ADD_TO_LOG,
+};
+
 static unsigned file_count(const struct worker *worker)
 {
     return (unsigned)MIN(worker_share(worker) / worker->job->block, 1000000U);
@@ -104,31 +111,43 @@ static int64_t use_file(struct worker *worker, unsigned file, bool appends, bool
     return appends ? (int64_t)APPEND_BYTES : attr.st_size;
 }
 
-static int64_t server_step(struct worker *worker, char letter)
+static int64_t replace_file(struct worker *worker, unsigned file, uint64_t size, bool syncs)
+{
+    int err = errno_unless(unlinkat(worker->dir_fd, worker_file_name(worker, file).text, 0) == 0);
+
+    if (!err)
+        err = worker_make_file(worker, file, size, syncs);
+    return err ? err : (int64_t)size;
+}
+
+static int64_t server_step(struct worker *worker, enum server_operation operation)
 {
     const unsigned file = (unsigned)worker_pick(worker, file_count(worker));
     const uint64_t size = any_size(worker);
     struct stat attr;
-    int err;
 
-    if (letter == 's')
+    switch (operation) {
+    case REPLACE:
+    case REPLACE_AND_SYNC:
+        return replace_file(worker, file, size, operation == REPLACE_AND_SYNC);
+    case APPEND:
+    case APPEND_AND_SYNC:
+        return use_file(worker, file, true, operation == APPEND_AND_SYNC);
+    case READ_WHOLE:
+        return use_file(worker, file, false, false);
+    case ADD_TO_LOG:
+        return use_file(worker, file_count(worker), true, false);
+    default:
         return errno_unless(
             fstatat(worker->dir_fd, worker_file_name(worker, file).text, &attr, 0) == 0);
-    if (letter != 'r' && letter != 'R')
-        return use_file(worker, letter == 'l' ? file_count(worker) : file, letter != 'w',
-                        letter == 'A');
-    err = errno_unless(unlinkat(worker->dir_fd, worker_file_name(worker, file).text, 0) == 0);
-    if (!err)
-        err = worker_make_file(worker, file, size, letter == 'R');
-    return err ? err : (int64_t)size;
+    }
 }
 
-static int run_server(struct worker *worker, const char *script)
+static int run_server(struct worker *worker, const enum server_operation *list)
 {
-    for (const char *letter = script; worker_goes_on(worker);
-         letter = letter[1] ? letter + 1 : script) {
+    for (size_t i = 0; worker_goes_on(worker); i = list[i + 1] == END_OF_LIST ? 0 : i + 1) {
         const uint64_t began_ns = prof_monotonic_ns();
-        const int64_t bytes = server_step(worker, *letter);
+        const int64_t bytes = server_step(worker, list[i]);
 
         if (bytes < 0)
             return (int)bytes;
@@ -139,17 +158,26 @@ static int run_server(struct worker *worker, const char *script)
 
 static int run_fileserver(struct worker *worker)
 {
-    return run_server(worker, "raws");
+    static const enum server_operation list[] = {REPLACE, APPEND, READ_WHOLE, STAT, END_OF_LIST};
+
+    return run_server(worker, list);
 }
 
 static int run_mailserver(struct worker *worker)
 {
-    return run_server(worker, "RwAw");
+    static const enum server_operation list[] = {REPLACE_AND_SYNC, READ_WHOLE, APPEND_AND_SYNC,
+                                                 READ_WHOLE, END_OF_LIST};
+
+    return run_server(worker, list);
 }
 
 static int run_webserver(struct worker *worker)
 {
-    return run_server(worker, "wwwwwwwwwwl");
+    static const enum server_operation list[] = {READ_WHOLE, READ_WHOLE, READ_WHOLE, READ_WHOLE,
+                                                 READ_WHOLE, READ_WHOLE, READ_WHOLE, READ_WHOLE,
+                                                 READ_WHOLE, READ_WHOLE, ADD_TO_LOG, END_OF_LIST};
+
+    return run_server(worker, list);
 }
 
 static int copy_in(struct worker *worker, bool syncs)

@@ -1,6 +1,7 @@
 #include "workloads/report/canvas.h"
 
 #include "workloads/process.h"
+#include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
 
 #include <errno.h>

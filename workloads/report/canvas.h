@@ -1,4 +1,5 @@
-/* Writing a gnuplot script, and having it drawn. Users' text gets in through canvas_label() alone.
+/*
+ * Writing a gnuplot script, and having it drawn. Users' text gets in through canvas_label() alone.
  */
 #pragma once
 
@@ -19,15 +20,18 @@ struct chart {
     const char *name;
     const char *caption;
 
-    /* `group` is one of a group's cells; NULL for a chart of all. False if there is nothing to
-     * show. */
+    /*
+     * `group` is one of a group's cells; NULL for a chart of all. False if there is nothing to
+     * show.
+     */
     bool (*draw)(const struct canvas *canvas, const json_t *results, const json_t *group);
 };
 
 /* The tables end with a NULL name. */
 extern const struct chart overview_charts[], group_charts[];
 
-/* Writes the picture to `output_fd`. Returns 1, 0 if there is nothing to show, or a negative errno.
+/*
+ * Writes the picture to `output_fd`. Returns 1, 0 if there is nothing to show, or a negative errno.
  */
 int chart_render(const struct chart *chart, const json_t *results, const json_t *group, bool is_pdf,
                  int output_fd);

@@ -1,7 +1,9 @@
 /* The report as one page that needs nothing else, and its charts as files. */
 #include "prof/text/units.h"
 #include "workloads/report/canvas.h"
+#include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
+#include "workloads/report/remarks.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,16 +27,13 @@ static const char head[] =
     "pre { background: #f1f1f1; padding: 0.8em; white-space: pre-wrap }\n"
     "</style>\n<h1>What encryption costs</h1>\n";
 
-static const char method[] = "<p>Runs were interleaved in a seeded random order, each on new files "
-                             "and a fresh mount. None was "
-                             "dropped. Intervals are Student's, at 95%. A difference is "
-                             "significant if Welch's test, with Holm's "
-                             "correction for all comparisons here, gives p &lt; 0.05; the "
-                             "intervals are not corrected. Encryption "
-                             "is hidden if the whole interval of its cost is below 5%, and exposed "
-                             "if a significant cost is 10% or "
-                             "more. A modelled target is a queueing model in front of a faster "
-                             "store, not a real device.</p>\n";
+static const char method[] =
+    "<p>Runs were interleaved in a seeded random order, each on new files and a fresh mount. "
+    "None was dropped. Intervals are Student's, at 95%. A difference is significant if Welch's "
+    "test, with Holm's correction for all comparisons here, gives p &lt; 0.05; the intervals are "
+    "not corrected. Encryption is hidden if the whole interval of its cost is below 5%, and "
+    "exposed if a significant cost is 10% or more. A modelled target is a queueing model in "
+    "front of a faster store, not a real device.</p>\n";
 
 static void put_element(FILE *out, const char *tag, const char *text)
 {
@@ -123,11 +122,7 @@ static void put_group(const json_t *results, const json_t *first, FILE *out)
         put_element(out, "td", mean_words(cell).text);
         put_element(out, "td", words_of("%zu", count_at(cell, "runs")).text);
         put_element(out, "td", phase_words(cell));
-        put_element(out, "td",
-                    comparison ? words_of("%s against %s", change_words(comparison).text,
-                                          text_at(comparison, "baseline"))
-                                     .text
-                               : "");
+        put_element(out, "td", change_against_words(comparison).text);
         put_element(out, "td",
                     comparison ? words_of("%.2g", number_at(comparison, "p_adjusted")).text : "");
     }
@@ -138,16 +133,8 @@ static void put_group(const json_t *results, const json_t *first, FILE *out)
 
 int report_write_html(const json_t *results, FILE *out)
 {
-    const size_t comparisons = count_at(results, "comparisons"),
-                 overheads = count_at(results, "overheads");
-
     fprintf(out, "%s<h2>Findings</h2>\n<ul>\n", head);
-    for (size_t i = 0; i < comparisons + overheads; i++)
-        put_item(out,
-                 finding_words(i < comparisons ? item_at(results, "comparisons", i)
-                                               : item_at(results, "overheads", i - comparisons))
-                     .text);
-    if (comparisons + overheads == 0)
+    if (each_finding(results, put_item, out) == 0)
         put_item(out, "No two variants with two runs or more were there to compare.");
     fputs("</ul>\n", out);
     for (const struct chart *chart = overview_charts; chart->name; chart++)
@@ -167,7 +154,8 @@ int report_write_html(const json_t *results, FILE *out)
     return ferror(out) ? -EIO : 0;
 }
 
-/* Files are named by number, never by a user's text. Returns how many charts, or a negative errno.
+/*
+ * Files are named by number, never by a user's text. Returns how many charts, or a negative errno.
  */
 static int export_charts(const struct chart *chart, const json_t *results, const json_t *group,
                          size_t number, int dir_fd)

@@ -1,5 +1,7 @@
 /* The results for a terminal and for a spreadsheet. */
+#include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
+#include "workloads/report/remarks.h"
 #include "workloads/report/words.h"
 
 #include <errno.h>
@@ -25,14 +27,12 @@ static void print_group(const json_t *results, const json_t *first, FILE *out)
         words_of("%s%s%s", group_words(first).text, *cache ? ", cache state " : "", cache).text);
     for (size_t i = 0; i < count_at(results, "cells"); i++) {
         const json_t *cell = item_at(results, "cells", i), *comparison;
-        struct words change = {""};
+        struct words change;
 
         if (!are_of_one_group(first, cell))
             continue;
         comparison = comparison_of(results, cell);
-        if (comparison)
-            change = words_of("%s against %s", change_words(comparison).text,
-                              text_at(comparison, "baseline"));
+        change = change_against_words(comparison);
         if (json_is_number(json_object_get(comparison, "predicted_cost")))
             change = words_of("%s; predicted %+.0f%%", change.text,
                               -100 * number_at(comparison, "predicted_cost"));
@@ -45,10 +45,7 @@ static void print_group(const json_t *results, const json_t *first, FILE *out)
 
 int report_write_summary(const json_t *results, FILE *out)
 {
-    for (size_t i = 0; i < count_at(results, "comparisons"); i++)
-        print_line(out, finding_words(item_at(results, "comparisons", i)).text);
-    for (size_t i = 0; i < count_at(results, "overheads"); i++)
-        print_line(out, finding_words(item_at(results, "overheads", i)).text);
+    each_finding(results, print_line, out);
     for (size_t i = 0; i < count_at(results, "cells"); i++)
         if (begins_group(results, i))
             print_group(results, item_at(results, "cells", i), out);

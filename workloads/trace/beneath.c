@@ -1,37 +1,16 @@
-/* The ways into a trace and into its directory that preparing and playing share. */
+#include "workloads/trace/beneath.h"
+
 #include "workloads/load/pattern.h"
-#include "workloads/trace/replay.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/openat2.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-int trace_each_event(const struct complaint *complaint, event_visitor *visit, void *context,
-                     uint64_t *dropped)
-{
-    struct trace_event event;
-    struct trace trace;
-    struct stat attr;
-    FILE *in;
-    int result;
-
-    if (stat(complaint->file, &attr) == 0 && !S_ISREG(attr.st_mode))
-        return complain(complaint, "not a regular file, which a trace has to be to be read twice");
-    in = fopen(complaint->file, "re");
-    if (!in)
-        return complain(complaint, "%s", strerror(errno));
-    result = trace_begin(&trace, in, complaint);
-    while (result == 0 && (result = trace_next(&trace, &event)) > 0)
-        result = visit(context, &trace, &event);
-    *dropped += trace.dropped;
-    fclose(in);
-    return result;
-}
 
 int open_beneath(int dir_fd, const char *path, int flags, mode_t mode)
 {

@@ -1,4 +1,5 @@
 /* The files that were already there when a trace was recorded. */
+#include "workloads/trace/beneath.h"
 #include "workloads/trace/replay.h"
 
 #include <errno.h>
@@ -126,7 +127,21 @@ static int make_path(int dir_fd, const char *path, json_int_t need)
     return (int)MIN(result, 0);
 }
 
-static int make_paths(const struct replay *replay, json_t *paths, const struct complaint *complaint)
+json_t *replay_survey(const struct complaint *complaint)
+{
+    struct survey survey = {json_object(), json_object(), json_object()};
+    uint64_t dropped = 0;
+    const int err = trace_each_event(complaint, note_event, &survey, &dropped);
+
+    json_decref(survey.origins);
+    json_decref(survey.final);
+    if (!err)
+        return survey.paths;
+    json_decref(survey.paths);
+    return NULL;
+}
+
+int replay_prepare(const struct replay *replay, json_t *paths, const struct complaint *complaint)
 {
     struct statvfs filesystem;
     double needed = 0;
@@ -151,29 +166,4 @@ static int make_paths(const struct replay *replay, json_t *paths, const struct c
         }
     }
     return 0;
-}
-
-/* `replay` may be NULL. */
-static int survey_trace(const struct replay *replay, const struct complaint *complaint)
-{
-    struct survey survey = {json_object(), json_object(), json_object()};
-    uint64_t dropped = 0;
-    int err = trace_each_event(complaint, note_event, &survey, &dropped);
-
-    if (!err && replay)
-        err = make_paths(replay, survey.paths, complaint);
-    json_decref(survey.origins);
-    json_decref(survey.final);
-    json_decref(survey.paths);
-    return err;
-}
-
-int replay_check(const struct complaint *complaint)
-{
-    return survey_trace(NULL, complaint);
-}
-
-int replay_prepare(const struct replay *replay, const struct complaint *complaint)
-{
-    return survey_trace(replay, complaint);
 }

@@ -1,6 +1,7 @@
 #include "workloads/trace/replay.h"
 
 #include "prof/clock.h"
+#include "workloads/trace/beneath.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -27,30 +27,13 @@ struct replay {
     int first_error;
 };
 
-/* All three return 0 or a negative errno, with the cause in the complaint. */
+/* All three leave the cause of a failure in the complaint. */
 
-/* Reads the whole trace, and touches nothing. */
-int replay_check(const struct complaint *complaint);
+/* Checks the whole trace and touches nothing. Returns the paths that it expects, or NULL. */
+json_t *replay_survey(const struct complaint *complaint);
 
-/* Checks it too, and then makes what it uses without having created it. */
-int replay_prepare(const struct replay *replay, const struct complaint *complaint);
+/* Makes those paths. Returns 0 or a negative errno. */
+int replay_prepare(const struct replay *replay, json_t *paths, const struct complaint *complaint);
 
-/* An operation that fails is counted, and the rest go on. */
+/* Returns 0 or a negative errno. An operation that fails is only counted, and the rest go on. */
 int replay_run(struct replay *replay, const struct complaint *complaint);
-
-/* For the files of workloads/trace/. */
-
-typedef int event_visitor(void *context, const struct trace *trace,
-                          const struct trace_event *event);
-
-/* A result other than 0 ends it. Adds the events that the recording missed to `*dropped`. */
-int trace_each_event(const struct complaint *complaint, event_visitor *visit, void *context,
-                     uint64_t *dropped);
-
-int open_beneath(int dir_fd, const char *path, int flags, mode_t mode);
-
-/* Opens the directory that holds `path`, and yields the last part. */
-int open_parent(int dir_fd, const char *path, const char **name);
-
-/* Reads, or writes incompressible bytes. Returns how many, or a negative errno. */
-int64_t transfer_range(int fd, bool writes, uint64_t offset, uint64_t length);

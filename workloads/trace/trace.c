@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define MAX_WORDS 8
 #define BLANKS    " \t"
@@ -254,5 +255,27 @@ int trace_next(struct trace *trace, struct trace_event *event)
             parse_number(line + strlen(dropped), MAX_US, &count))
             trace->dropped += count;
     }
+    return result;
+}
+
+int trace_each_event(const struct complaint *complaint, event_visitor *visit, void *context,
+                     uint64_t *dropped)
+{
+    struct trace_event event;
+    struct trace trace;
+    struct stat attr;
+    FILE *in;
+    int result;
+
+    if (stat(complaint->file, &attr) == 0 && !S_ISREG(attr.st_mode))
+        return complain(complaint, "not a regular file, which a trace has to be to be read twice");
+    in = fopen(complaint->file, "re");
+    if (!in)
+        return complain(complaint, "%s", strerror(errno));
+    result = trace_begin(&trace, in, complaint);
+    while (result == 0 && (result = trace_next(&trace, &event)) > 0)
+        result = visit(context, &trace, &event);
+    *dropped += trace.dropped;
+    fclose(in);
     return result;
 }

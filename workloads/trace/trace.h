@@ -61,3 +61,13 @@ int trace_begin(struct trace *trace, FILE *in, const struct complaint *complaint
 
 /* Returns 1, 0 at the end, or -EINVAL as above. */
 int trace_next(struct trace *trace, struct trace_event *event);
+
+typedef int event_visitor(void *context, const struct trace *trace,
+                          const struct trace_event *event);
+
+/*
+ * Reads complaint->file. A result other than 0 from `visit` ends it. Adds the events that the
+ * recording missed to `*dropped`.
+ */
+int trace_each_event(const struct complaint *complaint, event_visitor *visit, void *context,
+                     uint64_t *dropped);

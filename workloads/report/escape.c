@@ -1,0 +1,40 @@
+#include "workloads/report/escape.h"
+
+#include "prof/text/utf8.h"
+
+static bool looks_like_formula(const char *text)
+{
+    return *text && (strchr("=+-@", text[strspn(text, " ")]) || (unsigned char)*text < ' ');
+}
+
+static void put_byte(FILE *out, enum medium medium, char byte)
+{
+    if (medium == TO_HTML && strchr("<>&\"'", byte))
+        fprintf(out, "&#%d;", byte);
+    /* gnuplot looks for commands in backquotes before it has understood a doubled quote. */
+    else if (medium == TO_GNUPLOT && byte == '\'')
+        fputs("\xe2\x80\x99", out);
+    else if (medium == TO_CSV && byte == '"')
+        fputs("\"\"", out);
+    else
+        fputc(byte, out);
+}
+
+void put_text(FILE *out, enum medium medium, const char *text)
+{
+    const char *quote = medium == TO_CSV ? "\"" : medium == TO_GNUPLOT ? "'" : "";
+
+    fputs(quote, out);
+    if (medium == TO_CSV && looks_like_formula(text))
+        fputc('\'', out);
+    while (*text) {
+        const size_t control = utf8_control_length(text);
+
+        if (control)
+            fputc(' ', out);
+        else
+            put_byte(out, medium, *text);
+        text += control ? control : 1;
+    }
+    fputs(quote, out);
+}
