@@ -35,7 +35,8 @@ static void count_work(void *context, const struct mounted_entry *entry)
     }
 }
 
-/* A directory comes before its files, so whatever is created meanwhile is born on the right side.
+/*
+ * A directory comes before its files, so whatever is created meanwhile is born on the right side.
  */
 static void convert_entry(void *context, const struct mounted_entry *entry)
 {

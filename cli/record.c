@@ -26,7 +26,8 @@ struct recording {
     char text[1 << 20];
 };
 
-/* Passes on what the mount has, in whole lines. Returns how many bytes it had, or a negative errno.
+/*
+ * Passes on what the mount has, in whole lines. Returns how many bytes it had, or a negative errno.
  */
 static ssize_t drain(struct recording *recording)
 {

@@ -84,7 +84,8 @@ static inline void prof_leave(enum prof_layer layer, uint64_t entered_at)
 void prof_cpu_sample_begin(void);
 void prof_cpu_sample_end(enum prof_layer layer);
 
-/* As prof_enter() and prof_leave(), where working has to be told from waiting or being preempted.
+/*
+ * As prof_enter() and prof_leave(), where working has to be told from waiting or being preempted.
  */
 static inline uint64_t prof_enter_sampled(void)
 {

@@ -82,7 +82,8 @@ static attr_t attributes_of(enum style style)
     return style == STYLE_HEAD ? A_REVERSE : style == STYLE_STRONG ? A_BOLD : A_NORMAL;
 }
 
-/* What takes no column, such as a change of writing direction, is no more welcome than an escape.
+/*
+ * What takes no column, such as a change of writing direction, is no more welcome than an escape.
  */
 static void put(enum style style, wchar_t character)
 {

@@ -17,7 +17,8 @@
 static const struct engine *engine = &sync_engine;
 static char engine_note[128];
 
-/* Elsewhere io_uring hands each transfer to another thread, which takes longer than the transfer.
+/*
+ * Elsewhere io_uring hands each transfer to another thread, which takes longer than the transfer.
  */
 static bool is_on_block_device(int fd)
 {
@@ -88,8 +89,10 @@ static void run(const struct backing_file *file, struct transfer *batch, size_t 
     prof_span.tallies[TALLY_EXTRA_READS] += has_read && prof_span.in_extra;
 }
 
-/* What O_DIRECT needs for an unaligned transfer is the format's doing if the request was aligned.
- * GCM pays on top of any such need. */
+/*
+ * What O_DIRECT needs for an unaligned transfer is the format's doing if the request was aligned.
+ * GCM pays on top of any such need.
+ */
 static uint64_t begin_widening(void)
 {
     const struct prof_request *request = &prof_span.request;

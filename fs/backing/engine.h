@@ -1,4 +1,5 @@
-/* The two ways to move file data: plain system calls and io_uring. For data.c and the device model.
+/*
+ * The two ways to move file data: plain system calls and io_uring. For data.c and the device model.
  */
 #pragma once
 

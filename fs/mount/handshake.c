@@ -69,7 +69,8 @@ void handshake_negotiate(void *userdata, struct fuse_conn_info *connection)
     if (mount->options.cache == CACHE_WRITEBACK)
         wanted |= FUSE_CAP_WRITEBACK_CACHE;
     connection->want |= wanted & connection->capable;
-    /* Only the kernel knows a caller's privileges, and these would leave it no say in set-id bits.
+    /*
+     * Only the kernel knows a caller's privileges, and these would leave it no say in set-id bits.
      */
     connection->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_ATOMIC_O_TRUNC);
     /*
@@ -85,8 +86,10 @@ void handshake_negotiate(void *userdata, struct fuse_conn_info *connection)
 #endif
 }
 
-/* Where libfuse 3.18 was built without statx(), it drops the request, and the caller waits for
- * ever. */
+/*
+ * Where libfuse 3.18 was built without statx(), it drops the request, and the caller waits for
+ * ever.
+ */
 bool handshake_decline(struct fuse_session *session, const struct fuse_in_header *request)
 {
     const struct fuse_out_header reply = {sizeof(reply), -ENOSYS, request->unique};

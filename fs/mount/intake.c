@@ -164,7 +164,8 @@ static bool has_request(const struct intake *intake)
 
 void intake_served(struct intake *intake, bool was_awaited)
 {
-    /* A caller with a queue of its own, as with AIO, is found out by a request that does not wait.
+    /*
+     * A caller with a queue of its own, as with AIO, is found out by a request that does not wait.
      */
     if (was_awaited && intake->streak % SOLO_FROM_STREAK == SOLO_FROM_STREAK - 1 &&
         has_request(intake)) {

@@ -1,5 +1,7 @@
-/* The request that this thread is serving, as the kernel wrote it, and its way through the
- * profiler. */
+/*
+ * The request that this thread is serving, as the kernel wrote it, and its way through the
+ * profiler.
+ */
 #pragma once
 
 #include "fs/mount/intake.h"
@@ -11,7 +13,8 @@ struct fuse_in_header;
 void request_begin(struct mount *mount, struct intake *intake, struct prof_shard *shard,
                    const struct fuse_in_header *header, const struct receipt *receipt);
 
-/* Call just before replying, while the kernel still holds the request's node. As prof_replying().
+/*
+ * Call just before replying, while the kernel still holds the request's node. As prof_replying().
  */
 uint64_t request_replying(void);
 

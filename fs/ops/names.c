@@ -8,7 +8,8 @@
 #define NOTICEABLE_BYTES 65536
 #define NOTICEABLE_SHARE 16 /* of the free space */
 
-/* A name that is about to change. Holding what it names keeps that reachable, and its number taken.
+/*
+ * A name that is about to change. Holding what it names keeps that reachable, and its number taken.
  */
 struct place {
     const char *name;
@@ -46,7 +47,8 @@ static void leave_place(struct mount *mount, struct place *place)
     release(mount, &place->directory);
 }
 
-/* Whether someone is likely to need the space of a deleted file before the kernel has forgotten it.
+/*
+ * Whether someone is likely to need the space of a deleted file before the kernel has forgotten it.
  */
 static bool is_space_wanted(const struct place *place)
 {

@@ -6,7 +6,8 @@
 
 #include <sys/ioctl.h>
 
-/* fuse_passthrough_close() needs a request, and a handle can outlive the failed reply to its own.
+/*
+ * fuse_passthrough_close() needs a request, and a handle can outlive the failed reply to its own.
  */
 #define CLOSE_BACKING_FILE _IOW(229, 2, uint32_t)
 

@@ -227,7 +227,8 @@ int file_allocate(struct file *file, int mode, uint64_t offset, uint64_t length)
     return (int)perform(file, &(struct change){CHANGE_ALLOCATE, offset, length, NULL, mode});
 }
 
-/* Lets the source do the copy, perhaps by sharing extents. -EXDEV if it cannot. Needs both gates.
+/*
+ * Lets the source do the copy, perhaps by sharing extents. -EXDEV if it cannot. Needs both gates.
  */
 static ssize_t copy_below(struct file *from, uint64_t from_offset, struct file *to,
                           uint64_t to_offset, size_t length)

@@ -244,7 +244,8 @@ static int fill_new_file(struct file *file, int fd, mode_t mode, enum format for
     return err ? err : add_direct_fd(file->store, &file->target, O_RDWR);
 }
 
-/* To the kernel, a file that was opened without a name never has a path, which notes and logs want.
+/*
+ * To the kernel, a file that was opened without a name never has a path, which notes and logs want.
  */
 static void reopen_by_name(struct file *file, int dir_fd, const char *name, int flags)
 {

@@ -287,7 +287,8 @@ static int drop_cut_block(const struct backing_file *file, const struct file_key
     return err ? err : 1;
 }
 
-/* Every record gets to complete its blocks before any decides that a last block is beyond saving.
+/*
+ * Every record gets to complete its blocks before any decides that a last block is beyond saving.
  */
 enum phase {
     PHASE_COMPLETE,

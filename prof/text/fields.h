@@ -32,7 +32,8 @@ json_t *json_load_object(const struct complaint *complaint, size_t max_bytes);
 /* Reads "4096", "4k", "4K", "4KiB" or "4 kB" as 4096, and likewise M, G and T. */
 bool parse_bytes(const char *text, double *bytes);
 
-/* `fields` ends with a NULL name. `prefix` leads their names in a complaint. Returns 0 or -EINVAL.
+/*
+ * `fields` ends with a NULL name. `prefix` leads their names in a complaint. Returns 0 or -EINVAL.
  */
 int fields_from_json(const struct field *fields, void *into, const json_t *object,
                      const char *prefix, const struct complaint *complaint);

@@ -63,8 +63,10 @@ static double scaled_up_s(const struct prof_op_stats *op, enum prof_tally tally)
            (double)op->tallies[TALLY_SAMPLED_WEIGHT];
 }
 
-/* Waiting is exact wall time less sampled CPU time: it comes in rare, long stretches, and work does
- * not. */
+/*
+ * Waiting is exact wall time less sampled CPU time: it comes in rare, long stretches, and work does
+ * not.
+ */
 static double waiting_s(const struct prof_snapshot *snapshot, const struct prof_op_stats *op)
 {
     const uint64_t *tallies = op->tallies;

@@ -133,7 +133,8 @@ static double duration_s(struct limits limits)
     return fmax(fmax(fmax(limits.cpu_s, limits.streams_s), limits.device_s), 1e-9);
 }
 
-/* A small request that comes after a long wait finds the cipher's code and tables out of the cache.
+/*
+ * A small request that comes after a long wait finds the cipher's code and tables out of the cache.
  */
 static double warm_crypto_s(const struct evidence *evidence, const struct flow *flow,
                             struct load load)

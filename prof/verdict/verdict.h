@@ -1,5 +1,7 @@
-/* What encryption costs in throughput, from one run and no baseline. docs/verdict.md has the
- * method. */
+/*
+ * What encryption costs in throughput, from one run and no baseline. docs/verdict.md has the
+ * method.
+ */
 #pragma once
 
 #include "prof/verdict/evidence.h"
