@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import math
 import mmap
+import os
 import random
 import resource
 import shutil
@@ -28,6 +29,7 @@ from rig import ext4_image, mounted_image, print_table, run
 SUITES = ["data", "tree", "threads", "trickle", "idle"]
 IDLE_S = 10
 CLAIMED_BYTES = 1024 * MIB
+DISTURBED_FROM = 0.05
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Sample:
     daemon_cpu: float  # seconds for each unit of that amount
     all_cpu: float  # with the load's own
     peak_bytes: int
+    stolen: float  # the share of all cores' time that the hypervisor gave to others
 
 
 Samples = dict[tuple[str, str], list[Sample]]  # by load and contender, one for each round
@@ -45,6 +48,12 @@ Place = Callable[[], contextlib.AbstractContextManager[Path]]  # gives it with n
 def children_cpu_s() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+def stolen_s() -> float:
+    """For each core, on average. It is the eighth figure of the first line."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / os.sysconf("SC_NPROCESSORS_ONLN")
 
 
 def claim_memory() -> None:
@@ -58,11 +67,13 @@ def measure(contender: Contender, load: Load, source: Path, scratch: Path) -> Sa
         (mount.path / "work").mkdir(exist_ok=True)
         claim_memory()
         daemon_s, load_s = mount.cpu_s(), children_cpu_s()
+        began, stolen_before = time.monotonic(), stolen_s()
         work = load.run(mount.path / "work")
+        stolen = (stolen_s() - stolen_before) / (time.monotonic() - began)
         mount.await_rest()
         daemon_s, load_s = mount.cpu_s() - daemon_s, children_cpu_s() - load_s
         return Sample(work.amount / work.seconds, daemon_s / work.amount,
-                      (daemon_s + load_s) / work.amount, mount.peak_bytes())
+                      (daemon_s + load_s) / work.amount, mount.peak_bytes(), stolen)
 
 
 def take_turn(contender: Contender, loads: list[Load], place: Place,
@@ -159,6 +170,16 @@ def print_costs(contenders: list[Contender], loads: list[Load], samples: Samples
                 (row(contender.name) for contender in contenders))
 
 
+def print_disturbances(contenders: list[Contender], loads: list[Load], samples: Samples) -> None:
+    shares = [sample.stolen for load in loads for contender in contenders
+              for sample in samples[load.name, contender.name]]
+    disturbed = sum(share >= DISTURBED_FROM for share in shares)
+    if disturbed:
+        print(f"\nIn {disturbed} of these {len(shares)} runs the hypervisor took "
+              f"{DISTURBED_FROM:.0%} of the CPU time or more, up to {max(shares):.0%}. "
+              "They are kept.")
+
+
 def print_idle(contenders: list[Contender], scratch: Path) -> None:
     def row(contender: Contender) -> list[object]:
         prepare(contender, scratch / "source")
@@ -217,7 +238,7 @@ def main() -> None:
                     scratch, arguments.rounds)
             print(f"\n## {source}, {arguments.rounds} rounds")
             for loads in series:
-                for report in (print_speeds, print_ratios, print_costs):
+                for report in (print_speeds, print_ratios, print_costs, print_disturbances):
                     report(arguments.contenders, loads, samples)
         if "idle" in suites:
             print_idle(arguments.contenders, scratch)
