@@ -155,14 +155,12 @@ const struct command bench_command = {
     .name = "bench",
     .operands = "[PLAN.json|hdd-vs-nvme|dd-vs-database]",
     .summary = "run an experiment and write its report",
-    .details =
-        "Runs every combination of workload, parameters, target, variant and cipher, interleaved, "
-        "and\n"
-        "writes results.json, results.csv and report.html. A LIST has commas, or its flag "
-        "repeated.\n"
-        "Flags override the plan. The same command resumes an interrupted experiment.\n\n"
-        "Workloads: seq-read, seq-write, rand-read, rand-write, metadata, database, fileserver,\n"
-        "mailserver, webserver, dd, fio=JOBFILE, trace=TRACE, command=TEXT.",
+    .details = "Runs every combination of workload, parameters, target, variant and cipher,\n"
+               "interleaved, and writes results.json, results.csv and report.html. A LIST has\n"
+               "commas, or its flag repeated. Flags override the plan. The same command resumes\n"
+               "an interrupted experiment.\n\n"
+               "Workloads: seq-read, seq-write, rand-read, rand-write, metadata, database,\n"
+               "fileserver, mailserver, webserver, dd, fio=JOBFILE, trace=TRACE, command=TEXT.",
     .example =
         "measfs bench hdd-vs-nvme --target slow=/srv/hdd --target fast=/srv/nvme --out results",
     .flags = TAKES(FLAG_WORKLOAD) | TAKES(FLAG_TARGET) | TAKES(FLAG_VARIANT) | TAKES(FLAG_CIPHER) |

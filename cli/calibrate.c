@@ -41,9 +41,9 @@ const struct command calibrate_command = {
     .name = "calibrate",
     .operands = "DIRECTORY",
     .summary = "measure a device into a profile",
-    .details = "Measures the device under DIRECTORY and prints a profile for device= and whatif. "
-               "It writes\n"
-               "a scratch file of up to 1 GiB, or half the free space, which is gone when it ends.",
+    .details = "Measures the device under DIRECTORY and prints a profile for device= and\n"
+               "whatif. It writes a scratch file of up to 1 GiB, or half the free space, which\n"
+               "is gone when it ends.",
     .example = "measfs calibrate /srv/nvme > nvme.json",
     .flags = TAKES(FLAG_STEP_MS) | TAKES(FLAG_JSON),
     .min_operands = 1,

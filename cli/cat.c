@@ -97,9 +97,9 @@ const struct command cat_command = {
     .name = "cat",
     .operands = "SOURCE FILE",
     .summary = "print a file of a source, with no mount",
-    .details = "Decrypts FILE, a path in SOURCE, to standard output, and changes nothing. It stops "
-               "at the\n"
-               "first damaged block. The exit status is 1 if it met damage, also with --skip-bad.",
+    .details = "Decrypts FILE, a path in SOURCE, to standard output, and changes nothing. It\n"
+               "stops at the first damaged block. The exit status is 1 if it met damage, also\n"
+               "with --skip-bad.",
     .example = "measfs cat /data dir/notes.txt > notes.txt",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_SKIP_BAD),
     .min_operands = 2,

@@ -100,9 +100,9 @@ const struct command encrypt_command = {
     .name = "encrypt",
     .operands = "PATH...",
     .summary = "encrypt files in a mount",
-    .details = "Encrypts files in a mount, and makes directories encrypt what is created in them.\n"
-               "It is safe to interrupt and run again. The old plaintext may remain in free\n"
-               "space on the device.",
+    .details = "Encrypts files in a mount, and makes directories encrypt what is created in\n"
+               "them. It is safe to interrupt and run again. The old plaintext may remain in\n"
+               "free space on the device.",
     .example = "measfs encrypt -r /mnt/projects",
     .flags = CONVERT_FLAGS,
     .min_operands = 1,
@@ -114,8 +114,8 @@ const struct command decrypt_command = {
     .name = "decrypt",
     .operands = "PATH...",
     .summary = "decrypt files in a mount",
-    .details = "Decrypts files in a mount, and makes directories leave new files plain.\n"
-               "It is safe to interrupt and run again.",
+    .details = "Decrypts files in a mount, and makes directories leave new files plain. It is\n"
+               "safe to interrupt and run again.",
     .example = "measfs decrypt -r /mnt/projects",
     .flags = CONVERT_FLAGS,
     .min_operands = 1,

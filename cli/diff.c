@@ -182,9 +182,8 @@ const struct command diff_command = {
     .name = "diff",
     .operands = "A.json|MOUNT B.json|MOUNT",
     .summary = "compare two snapshots, and name the layer that moved",
-    .details =
-        "Sets two copies of stats.json side by side. Operations are ranked by how far their times\n"
-        "moved from A to B, each with the layer that changed most.",
+    .details = "Sets two copies of stats.json side by side. Operations are ranked by how far\n"
+               "their times moved from A to B, each with the layer that changed most.",
     .example = "measfs diff before.json after.json",
     .flags = TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .min_operands = 2,

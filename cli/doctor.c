@@ -49,10 +49,9 @@ const struct command doctor_command = {
     .name = "doctor",
     .operands = "[SOURCE]",
     .summary = "check this machine and a source, and say how to mend them",
-    .details =
-        "Checks /dev/fuse, fusermount3, the TSC, AES instructions, io_uring, the tracepoints and "
-        "locked\n"
-        "memory, and whether SOURCE has xattrs and O_DIRECT. Exits 1 if a mount could not work.",
+    .details = "Checks /dev/fuse, fusermount3, the TSC, AES instructions, io_uring, the\n"
+               "tracepoints and locked memory, and whether SOURCE has xattrs and O_DIRECT.\n"
+               "Exits 1 if a mount could not work.",
     .example = "measfs doctor /data",
     .flags = TAKES(FLAG_JSON),
     .min_operands = 0,

@@ -76,16 +76,21 @@ static int open_despite_header(struct check *check, int fd, struct file **file)
 
 static int finish_conversion(struct check *check, struct file *file)
 {
-    int err = check->store.read_only ? -EROFS : file_widen_access(file, true);
+    int err;
 
+    if (check->store.read_only) {
+        check->unfinished++;
+        report(check, false, NULL, "its interrupted conversion is still to be finished");
+        return 0;
+    }
+    err = file_widen_access(file, true);
     if (!err)
         err = file_sync(file, false);
-    check->unfinished += err != 0;
-    if (!err || check->store.read_only)
-        report(check, false, NULL,
-               err ? "its interrupted conversion is still to be finished"
-                   : "finished its interrupted conversion");
-    return check->store.read_only ? 0 : err;
+    if (err)
+        check->unfinished++;
+    else
+        report(check, false, NULL, "finished its interrupted conversion");
+    return err;
 }
 
 static int check_file(struct check *check, int fd)
@@ -220,10 +225,9 @@ const struct command fsck_command = {
     .name = "fsck",
     .operands = "SOURCE",
     .summary = "check a source and finish what a crash interrupted",
-    .details =
-        "Reads every encrypted block of SOURCE, which must not be mounted, and names the damaged\n"
-        "paths and byte ranges. Finishes interrupted conversions and writes. The exit status\n"
-        "is 1 if anything is damaged or could not be read.",
+    .details = "Reads every encrypted block of SOURCE, which must not be mounted, and names the\n"
+               "damaged paths and byte ranges. Finishes interrupted conversions and writes. The\n"
+               "exit status is 1 if anything is damaged or could not be read.",
     .example = "measfs fsck /data",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_CHECK_ONLY) | TAKES(FLAG_REPAIR) |
              TAKES(FLAG_PROGRESS) | TAKES(FLAG_JSON),

@@ -41,10 +41,9 @@ const struct command init_command = {
     .name = "init",
     .operands = "SOURCE",
     .summary = "give a source its first key",
-    .details =
-        "Makes a master key for SOURCE, which must not be mounted, and one slot that opens it.\n"
-        "With no option it asks for a passphrase, or without a terminal makes a default key.\n"
-        "It encrypts nothing.",
+    .details = "Makes a master key for SOURCE, which must not be mounted, and one slot that\n"
+               "opens it. With no option it asks for a passphrase, or without a terminal makes\n"
+               "a default key. It encrypts nothing.",
     .example = "measfs init /data --passfile ~/passphrase",
     .flags = TAKES_SOURCE_FLAGS,
     .min_operands = 1,

@@ -204,10 +204,10 @@ const struct command key_add_command = {
     .name = "key add",
     .operands = "SOURCE",
     .summary = "add or change a passphrase or key file",
-    .details =
-        "Adds a slot that opens SOURCE; no file is encrypted anew. The --new options give what to\n"
-        "add, and the others unlock; what is missing is asked for. Where the default key unlocks,\n"
-        "--passfile, --keyfile or --passcmd alone gives what to add.",
+    .details = "Adds a slot that opens SOURCE; no file is encrypted anew. The --new options\n"
+               "give what to add, and the others unlock; what is missing is asked for. Where\n"
+               "the default key unlocks, --passfile, --keyfile or --passcmd alone gives what to\n"
+               "add.",
     .example = "measfs key add /data --replace    # from the default key to a passphrase",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_NEW_KEYFILE) | TAKES(FLAG_NEW_PASSFILE) |
              TAKES(FLAG_NEW_PASSCMD) | TAKES(FLAG_REPLACE),

@@ -130,10 +130,9 @@ const struct command record_command = {
     .name = "record",
     .operands = "MOUNT [-- COMMAND...]",
     .summary = "capture a mount's operations as a trace",
-    .details =
-        "Writes the operations that reach MOUNT to standard output, with paths and sizes but no "
-        "data,\n"
-        "until COMMAND ends, --duration is over, or Ctrl-C. Use cache=none to see every read.",
+    .details = "Writes the operations that reach MOUNT to standard output, with paths and sizes\n"
+               "but no data, until COMMAND ends, --duration is over, or Ctrl-C. Use cache=none\n"
+               "to see every read.",
     .example = "measfs record /mnt --out untar.trace -- tar -C /mnt -xf linux.tar",
     .flags = TAKES(FLAG_OUT) | TAKES(FLAG_DURATION) | TAKES(FLAG_CONTROL),
     .min_operands = 1,

@@ -85,9 +85,9 @@ const struct command replay_command = {
     .name = "replay",
     .operands = "TRACE DIRECTORY",
     .summary = "play a trace or a fio iolog",
-    .details = "Plays a trace from measfs record, or a fio iolog of version 2 or 3, in DIRECTORY.\n"
-               "It first makes the files that the trace expects.\n"
-               "It OVERWRITES and deletes what the trace does.",
+    .details = "Plays a trace from measfs record, or a fio iolog of version 2 or 3, in\n"
+               "DIRECTORY. It first makes the files that the trace expects. It OVERWRITES and\n"
+               "deletes what the trace does.",
     .example = "measfs replay untar.trace /mnt/scratch --speed recorded",
     .flags = TAKES(FLAG_SPEED) | TAKES(FLAG_JSON),
     .min_operands = 2,

@@ -75,9 +75,9 @@ const struct command report_command = {
     .name = "report",
     .operands = "RESULTS",
     .summary = "make an experiment's report again, and export its charts",
-    .details =
-        "Analyses RESULTS, a results.json or its directory, finished or not. Writes report.html,\n"
-        "results.csv and every chart as SVG and PDF beside it, or into --out.",
+    .details = "Analyses RESULTS, a results.json or its directory, finished or not. Writes\n"
+               "report.html, results.csv and every chart as SVG and PDF beside it, or into\n"
+               "--out.",
     .example = "measfs report results/",
     .flags = TAKES(FLAG_OUT) | TAKES(FLAG_JSON),
     .min_operands = 1,

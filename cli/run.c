@@ -102,9 +102,9 @@ const struct command run_command = {
     .name = "run",
     .operands = "MOUNT|DIRECTORY -- COMMAND...",
     .summary = "the verdict and the layers for the time that a command runs",
-    .details =
-        "Runs COMMAND, and reports on all that reached MOUNT meanwhile, with no reset. A plain\n"
-        "DIRECTORY is mounted on itself for that time. Exits with the status of COMMAND.",
+    .details = "Runs COMMAND, and reports on all that reached MOUNT meanwhile, with no reset. A\n"
+               "plain DIRECTORY is mounted on itself for that time. Exits with the status of\n"
+               "COMMAND.",
     .example = "measfs run /mnt -- tar -C /mnt -xf linux.tar",
     .flags = TAKES(FLAG_MOUNT_OPTIONS) | TAKES(FLAG_FULL) | TAKES(FLAG_OUT) | TAKES(FLAG_CONTROL) |
              TAKES(FLAG_JSON),

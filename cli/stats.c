@@ -153,9 +153,9 @@ const struct command stats_command = {
     .name = "stats",
     .operands = "MOUNT [INTERVAL [COUNT]]",
     .summary = "a mount's statistics, once or a line at a time",
-    .details = "Prints the statistics. With INTERVAL, in seconds, it prints one line for the time "
-               "since the\n"
-               "last reset, and then one for each interval. With --json, each is a whole snapshot.",
+    .details = "Prints the statistics. With INTERVAL, in seconds, it prints one line for the\n"
+               "time since the last reset, and then one for each interval. With --json, each is\n"
+               "a whole snapshot.",
     .example = "measfs stats /mnt 1",
     .flags = TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .min_operands = 1,

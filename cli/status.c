@@ -85,8 +85,8 @@ const struct command status_command = {
     .name = "status",
     .operands = "PATH...",
     .summary = "show what is encrypted in a mount, and with which key",
-    .details = "Shows whether files in a mount are encrypted, what directories do with new files,\n"
-               "and what has to be backed up to keep the key.",
+    .details = "Shows whether files in a mount are encrypted, what directories do with new\n"
+               "files, and what has to be backed up to keep the key.",
     .example = "measfs status -r /mnt/projects",
     .flags = TAKES(FLAG_RECURSIVE) | TAKES(FLAG_JSON),
     .min_operands = 1,

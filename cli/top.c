@@ -85,11 +85,10 @@ const struct command top_command = {
     .name = "top",
     .operands = "MOUNT [INTERVAL]",
     .summary = "a live view of a mount",
-    .details =
-        "Shows throughput, the verdict, each operation's layers, one histogram and the slowest\n"
-        "requests, anew every INTERVAL seconds (1). Up and down choose the operation, l the layer, "
-        "a\n"
-        "shows all since the last reset, and q quits. NO_COLOR turns colour off.",
+    .details = "Shows throughput, the verdict, each operation's layers, one histogram and the\n"
+               "slowest requests, anew every INTERVAL seconds (1). Up and down choose the\n"
+               "operation, l the layer, a shows all since the last reset, and q quits. NO_COLOR\n"
+               "turns colour off.",
     .example = "measfs top /mnt",
     .flags = TAKES(FLAG_CONTROL),
     .min_operands = 1,

@@ -87,9 +87,9 @@ const struct command whatif_command = {
     .name = "whatif",
     .operands = "STATS.json|MOUNT",
     .summary = "predict a run on another device or with the other cipher",
-    .details =
-        "Predicts the throughput, the bottleneck and the cost of encryption for the work that a\n"
-        "mount has recorded, or that a copy of its stats.json holds, on the same CPU.",
+    .details = "Predicts the throughput, the bottleneck and the cost of encryption for the work\n"
+               "that a mount has recorded, or that a copy of its stats.json holds, on the same\n"
+               "CPU.",
     .example = "measfs whatif /mnt --device nvme",
     .flags = TAKES(FLAG_DEVICE) | TAKES(FLAG_CIPHER) | TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .min_operands = 1,
