@@ -122,6 +122,13 @@ static int64_t write_offset(const struct mount *mount, const struct node *node, 
     return err ? err : MAX(offset, attr.st.st_size);
 }
 
+/* The kernel ignores a short write of dirty pages, and turns a direct one into EIO. */
+static bool may_stop_short(const struct fuse_file_info *info)
+{
+    return !info->writepage && !(info->flags & O_DIRECT);
+}
+
+/* After a short write, this yields the true error. */
 static ssize_t write_rest(struct file *file, const char *data, size_t size, uint64_t offset,
                           size_t done)
 {
@@ -147,12 +154,11 @@ static ssize_t write_data(struct mount *mount, fuse_ino_t ino, const char *data,
         err = drop_set_id(mount, ino);
     page_cache_note_change(node, 0);
     written = err ? err : file_write(file_of(info), data, size, (uint64_t)at);
+    if (written >= 0 && !may_stop_short(info))
+        written = write_rest(file_of(info), data, size, (uint64_t)at, (size_t)written);
     if (written < 0)
         return written;
     note_change(mount, node, offset + written, info);
-    /* The kernel ignores a short write of dirty pages. Trying the rest yields the error. */
-    if (info->writepage && (size_t)written < size)
-        return write_rest(file_of(info), data, size, (uint64_t)at, (size_t)written);
     /* In the other modes the kernel follows such a write with a request to sync. */
     if (mount->options.cache == CACHE_NONE && !info->writepage && (info->flags & O_DSYNC))
         err = file_sync(file_of(info), (info->flags & O_SYNC) != O_SYNC);

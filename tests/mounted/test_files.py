@@ -253,6 +253,18 @@ def test_full_disk(lab, options, kind):
 
 
 @pytest.mark.root
+def test_a_direct_write_that_fits_in_part_says_that_the_source_is_full(lab, options):
+    lab.filesystem("tmpfs", megabytes=8)
+    mount = lab.mount(options)
+    (mount / "spare").write_bytes(data(100_000))
+    with fails_with(errno.ENOSPC), opened(mount / "f", CREATE | os.O_DIRECT) as fd, \
+            mmap.mmap(-1, 1 << 20) as aligned:
+        aligned.write(data(1 << 20))
+        for _ in range(9):
+            os.write(fd, aligned)
+
+
+@pytest.mark.root
 def test_source_without_fallocate_or_xattrs(lab, options):
     lab.filesystem("ramfs")
     mount = lab.mount(options)
