@@ -1,9 +1,9 @@
 /* measfs calibrate. */
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
-#include "fs/util/log.h"
-#include "fs/util/text.h"
-#include "prof/text/fields.h"
 #include "workloads/load/survey.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
 /* measfs cat. */
+#include "base/log.h"
 #include "cli/common/offline.h"
 #include "cli/common/output.h"
 #include "fs/backing/tree.h"
 #include "fs/store/scan.h"
-#include "fs/util/log.h"
 
 #include <errno.h>
 #include <string.h>

@@ -93,8 +93,7 @@ const char *flag_name(enum flag flag);
 int command_run(const struct command *command, int argc, char **argv);
 
 /* Reports a mistake on the command line, and returns STATUS_WRONG_CALL. */
-int wrong_call(const struct command *command, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+int wrong_call(const struct command *command, const char *format, ...) PRINTF_LIKE(2);
 
 /* `first` is FLAG_KEYFILE or FLAG_NEW_KEYFILE. */
 struct credential_spec credential_from_flags(const struct arguments *arguments, enum flag first);

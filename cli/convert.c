@@ -1,10 +1,10 @@
 /* measfs encrypt and measfs decrypt. */
+#include "base/log.h"
+#include "base/units.h"
 #include "cli/common/mounted.h"
 #include "cli/common/output.h"
 #include "cli/common/progress.h"
 #include "fs/interface.h"
-#include "fs/util/log.h"
-#include "prof/text/units.h"
 
 #include <errno.h>
 #include <string.h>

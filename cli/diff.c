@@ -1,10 +1,10 @@
 /* measfs diff. */
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
 #include "prof/report/report.h"
 #include "prof/shift.h"
-#include "prof/text/units.h"
 
 #include <errno.h>
 #include <math.h>
@@ -169,7 +169,7 @@ static int run(const struct arguments *arguments)
         struct control_path path;
 
         if (find_snapshot(sides[i].name, arguments->flags[FLAG_CONTROL], &path, &error) == 0)
-            sides[i].saved = load_snapshot(path.text, &error);
+            saved_snapshot_load(path.text, &sides[i].saved, &error);
     }
     status =
         sides[1].saved ? report(sides, arguments->flags[FLAG_JSON]) : conclude(-EINVAL, &error);

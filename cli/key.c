@@ -1,11 +1,11 @@
 /* measfs key add, remove and list. They touch only the key store, so the source may be mounted. */
+#include "base/text.h"
 #include "cli/common/offline.h"
 #include "cli/common/output.h"
 #include "crypto/bytes.h"
 #include "crypto/secret.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
-#include "fs/util/text.h"
 
 #include <errno.h>
 

@@ -1,9 +1,9 @@
 /* measfs: finds the subcommand. */
+#include "base/log.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "crypto/secret.h"
 #include "fs/store/store.h"
-#include "fs/util/log.h"
-#include "fs/util/text.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -4,7 +4,6 @@ cli_sources = files(
   'cat.c',
   'common/arguments.c',
   'common/checkup.c',
-  'common/child.c',
   'common/mounted.c',
   'common/offline.c',
   'common/output.c',

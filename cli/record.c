@@ -1,9 +1,9 @@
 /* measfs record. */
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
 #include "cli/command.h"
-#include "cli/common/child.h"
 #include "cli/common/output.h"
-#include "fs/util/log.h"
-#include "fs/util/text.h"
 #include "prof/clock.h"
 #include "workloads/load/job.h"
 
@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -53,23 +52,28 @@ static ssize_t drain(struct recording *recording)
 /* Sets `*status` to the command's, if there is one. */
 static int record(struct recording *recording, char **command, uint64_t duration_ns, int *status)
 {
-    const uint64_t started_ns = prof_monotonic_ns();
+    const uint64_t started_ns = monotonic_ns();
     /* The command's output goes to standard error, where it cannot get into the trace. */
-    const pid_t child = command[0] ? child_start(command, STDERR_FILENO) : 0;
-    ssize_t got = child;
-    bool is_over = false;
+    const struct process_setup setup = {
+        .argv = (const char **)command, .output_fd = STDERR_FILENO, .is_users = true};
+    const pid_t child = command[0] ? process_start(&setup) : 0;
+    bool is_over = child < 0;
+    ssize_t got = 0;
 
     while (got >= 0 && !is_over) {
         if (child && atomic_exchange(&job_is_interrupted, false))
             kill(child, SIGTERM);
-        is_over = child ? waitpid(child, status, WNOHANG) != 0 : job_is_interrupted;
-        is_over |= duration_ns && prof_monotonic_ns() - started_ns > duration_ns;
+        is_over = child ? process_has_ended(child) : job_is_interrupted;
+        is_over |= duration_ns && monotonic_ns() - started_ns > duration_ns;
         if (!is_over)
-            nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
+            sleep_for(POLL_NS);
         /* Bounded, so that a busy mount cannot keep us here. */
         for (int round = 0; round < 32 && (got = drain(recording)) > 0; round++)
             continue;
     }
+    if (child < 0)
+        log_line(LOG_ERR, "%s: %s", command[0], strerror(-child));
+    *status = child > 0 && is_over ? process_wait(child, NULL) : child;
     return got < 0 ? (int)got : 0;
 }
 

@@ -1,10 +1,10 @@
 /* measfs replay. */
 #include "workloads/trace/replay.h"
+#include "base/log.h"
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
-#include "fs/util/log.h"
 #include "prof/clock.h"
-#include "prof/text/units.h"
 #include "workloads/load/job.h"
 
 #include <errno.h>
@@ -48,10 +48,10 @@ static int play(struct replay *replay, const char *directory, const struct compl
     replay->dir_fd = open_made_directory(directory, error);
     err = replay->dir_fd < 0 ? replay->dir_fd : replay_prepare(replay, paths, complaint);
     json_decref(paths);
-    started_ns = prof_monotonic_ns();
+    started_ns = monotonic_ns();
     if (!err)
         err = replay_run(replay, complaint);
-    *seconds = (double)(prof_monotonic_ns() - started_ns) / 1e9;
+    *seconds = (double)(monotonic_ns() - started_ns) / 1e9;
     if (replay->dir_fd >= 0)
         close(replay->dir_fd);
     return err;

@@ -1,8 +1,8 @@
 /* measfs report. */
 #include "cli/report.h"
 
+#include "base/log.h"
 #include "cli/common/output.h"
-#include "fs/util/log.h"
 #include "workloads/report/publish.h"
 
 #include <errno.h>

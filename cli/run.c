@@ -1,9 +1,10 @@
 /* measfs run. */
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
 #include "cli/command.h"
-#include "cli/common/child.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
-#include "fs/util/log.h"
 #include "prof/report/report.h"
 #include "workloads/mounter.h"
 
@@ -12,6 +13,10 @@
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
+
+/* As a shell's. */
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND  127
 
 /* On itself, so that the command's paths stay as they are. */
 static int mount_over(struct child_mount *mount, const struct arguments *arguments,
@@ -75,6 +80,37 @@ static int report(struct watch *watch, const struct arguments *arguments, FILE *
     return err ? fail_errno(error, err, "cannot write the report") : 0;
 }
 
+/*
+ * Runs the user's command to its end, and returns its status as a shell would. Meanwhile the
+ * terminal's signals reach it alone, and SIGTERM and SIGHUP are passed on. They stay blocked
+ * afterwards, so that none gets between the command and its report.
+ */
+static int run_to_end(char **argv)
+{
+    const int signals[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+    sigset_t awaited;
+    pid_t child;
+
+    sigemptyset(&awaited);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaddset(&awaited, signals[i]);
+    /* Ignored, it would leave no status to wait for. */
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &awaited, NULL);
+    child = process_start(&(struct process_setup){.argv = (const char **)argv, .is_users = true});
+    if (child < 0) {
+        log_line(LOG_ERR, "%s: %s", argv[0], strerror(-child));
+        return child == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+    }
+    while (!process_has_ended(child)) {
+        const int received = sigwaitinfo(&awaited, NULL);
+
+        if (received == SIGTERM || received == SIGHUP)
+            kill(child, received);
+    }
+    return process_wait(child, NULL);
+}
+
 static int run(const struct arguments *arguments)
 {
     const char *path = arguments->flags[FLAG_OUT];
@@ -87,7 +123,7 @@ static int run(const struct arguments *arguments)
         out ? begin(&watch, &mount, arguments, &error) : fail_errno(&error, -errno, "%s", path);
 
     if (!err) {
-        status = child_run(arguments->operands + 1);
+        status = run_to_end(arguments->operands + 1);
         err = report(&watch, arguments, out, &error);
     }
     if (path && out)

@@ -1,11 +1,11 @@
 /* measfs stats. */
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
-#include "fs/util/log.h"
-#include "fs/util/text.h"
 #include "prof/report/report.h"
-#include "prof/text/units.h"
 
 #include <errno.h>
 #include <string.h>
@@ -97,19 +97,16 @@ static void print_window(const struct watch *watch, uint64_t line)
 /* Keeps to the beat, unless we have fallen behind it. */
 static void await_turn(uint64_t *due_ns, uint64_t interval_ns)
 {
-    const uint64_t now_ns = prof_monotonic_ns();
-    struct timespec due;
+    const uint64_t now_ns = monotonic_ns();
 
     *due_ns = (*due_ns + interval_ns > now_ns ? *due_ns : now_ns) + interval_ns;
-    due = (struct timespec){(time_t)(*due_ns / NS_PER_S), (long)(*due_ns % NS_PER_S)};
-    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == EINTR)
-        continue;
+    sleep_until(*due_ns);
 }
 
 static int follow(struct watch *watch, double interval_s, uint64_t count, bool as_json,
                   struct error *error)
 {
-    uint64_t due_ns = prof_monotonic_ns();
+    uint64_t due_ns = monotonic_ns();
     int err = 0;
 
     for (uint64_t line = 0; !err && line < count && fflush(stdout) == 0; line++) {

@@ -1,9 +1,9 @@
 /* measfs status. */
+#include "base/log.h"
 #include "cli/common/mounted.h"
 #include "cli/common/output.h"
 #include "fs/interface.h"
 #include "fs/keys/unlock.h"
-#include "fs/util/log.h"
 
 #include <errno.h>
 #include <string.h>

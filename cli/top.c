@@ -1,10 +1,10 @@
 /* measfs top. */
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
 #include "cli/screen/terminal.h"
 #include "cli/screen/view.h"
-#include "fs/util/text.h"
 #include "workloads/load/job.h"
 
 #include <sys/param.h>
@@ -28,12 +28,11 @@ static void obey(struct view *view, int key)
 static bool show(const struct watch *watch, struct view *view, uint64_t due_ns)
 {
     struct error ignored;
-    json_t *slow = json_load_object(&(struct complaint){watch_path(watch, "slow.json").text,
-                                                        ignored.text, sizeof(ignored.text)},
-                                    JSON_FILE_MAX_BYTES);
-    uint64_t now_ns = prof_monotonic_ns();
+    json_t *slow;
+    uint64_t now_ns = monotonic_ns();
     int key;
 
+    json_load_object(watch_path(watch, "slow.json").text, JSON_FILE_MAX_BYTES, &slow, &ignored);
     view->slow = json_object_get(slow, "requests");
     do {
         view->snapshot = view->is_total ? &watch->latest->snapshot : watch->window;
@@ -41,7 +40,7 @@ static bool show(const struct watch *watch, struct view *view, uint64_t due_ns)
         key = terminal_await_key(
             (int)MIN((due_ns - MIN(now_ns, due_ns)) / 1000000 + 1, (uint64_t)MAX_WAIT_MS));
         obey(view, key);
-        now_ns = prof_monotonic_ns();
+        now_ns = monotonic_ns();
     } while (key != 'q' && !job_is_interrupted && now_ns < due_ns);
     json_decref(slow);
     return key != 'q' && !job_is_interrupted;
@@ -57,7 +56,7 @@ static int follow(struct watch *watch, double interval_s, struct error *error)
         err = terminal_open(error);
     if (err)
         return err;
-    while (!err && show(watch, &view, prof_monotonic_ns() + (uint64_t)(interval_s * 1e9)))
+    while (!err && show(watch, &view, monotonic_ns() + (uint64_t)(interval_s * 1e9)))
         err = watch_advance(watch, error);
     terminal_close();
     return err;

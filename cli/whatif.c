@@ -1,9 +1,9 @@
 /* measfs whatif. */
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
 #include "prof/report/report.h"
-#include "prof/text/units.h"
 
 #include <errno.h>
 #include <math.h>
@@ -15,9 +15,7 @@ static int load_run(const struct arguments *arguments, struct evidence *evidence
     struct control_path path;
     int err = find_snapshot(arguments->operands[0], arguments->flags[FLAG_CONTROL], &path, error);
 
-    return err ? err
-               : evidence_load(evidence,
-                               &(struct complaint){path.text, error->text, sizeof(error->text)});
+    return err ? err : evidence_load(evidence, path.text, error);
 }
 
 static void print_throughput(const char *label, const struct finding *finding)
@@ -76,7 +74,7 @@ static int run(const struct arguments *arguments)
                           cipher);
     if (!name && !cipher)
         return wrong_call(arguments->command, "give --device, --cipher or both");
-    err = name ? device_profile_load(&device, name, error.text, sizeof(error.text)) : 0;
+    err = name ? device_profile_load(&device, name, &error) : 0;
     if (!err)
         err = load_run(arguments, &evidence, &error);
     return err ? conclude(err, &error)

@@ -1,6 +1,7 @@
 /* Key slots: each holds the source's master key, wrapped by one passphrase or key file. */
 #pragma once
 
+#include "base/error.h"
 #include "crypto/header.h"
 #include "crypto/kdf.h"
 
@@ -54,6 +55,5 @@ int keystore_unlock(const struct keystore *store, enum slot_kind kind, struct by
 /* The store as JSON text, to be freed; NULL without memory. */
 char *keystore_to_json(const struct keystore *store);
 
-/* Returns 0, or -EINVAL with the cause in `why`. */
-int keystore_from_json(struct keystore *store, const char *text, size_t size, char *why,
-                       size_t why_size);
+/* Returns 0 or -EINVAL. */
+int keystore_from_json(struct keystore *store, const char *text, size_t size, struct error *error);

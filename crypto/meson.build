@@ -1,4 +1,4 @@
-crypto_deps = [jansson, libcrypto, threads]
+crypto_deps = [base, libcrypto]
 crypto = declare_dependency(
   link_with: static_library(
     'measfs-crypto',

@@ -2,21 +2,12 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
 struct prof_clock prof_clock = {.hz = NS_PER_S, .ns_per_tick = 1.0};
-
-uint64_t prof_monotonic_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
 
 #if defined(__x86_64__)
 
@@ -60,7 +51,7 @@ static struct clock_pair read_both_clocks(void)
 
     for (int attempt = 0; attempt < PAIRING_ATTEMPTS; attempt++) {
         uint64_t before = __builtin_ia32_rdtsc();
-        uint64_t ns = prof_monotonic_ns();
+        uint64_t ns = monotonic_ns();
         uint64_t width = __builtin_ia32_rdtsc() - before;
 
         if (width < narrowest) {
@@ -74,7 +65,6 @@ static struct clock_pair read_both_clocks(void)
 /* Returns why the TSC cannot be used, or NULL once it is in use. */
 static const char *adopt_tsc(void)
 {
-    struct timespec pause = {.tv_nsec = CALIBRATION_NS};
     struct clock_pair start, end;
 
     if (!tsc_is_invariant())
@@ -83,8 +73,7 @@ static const char *adopt_tsc(void)
         return "the kernel found the TSC unstable";
 
     start = read_both_clocks();
-    while (nanosleep(&pause, &pause) != 0)
-        continue;
+    sleep_for(CALIBRATION_NS);
     end = read_both_clocks();
     if (end.ticks <= start.ticks)
         return "the TSC did not advance";

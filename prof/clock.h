@@ -1,10 +1,9 @@
 /* The time source of every measurement: the TSC where it can be trusted, else CLOCK_MONOTONIC. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/clock.h"
 
-#define NS_PER_S UINT64_C(1000000000)
+#include <stdbool.h>
 
 struct prof_clock {
     bool uses_tsc;
@@ -19,8 +18,6 @@ extern struct prof_clock prof_clock;
 /* Chooses and calibrates the clock, which takes 10 ms. Call it before any thread starts. */
 void prof_clock_init(bool allow_tsc);
 
-uint64_t prof_monotonic_ns(void);
-
 /* Not serialising: a fence would cost more than the few cycles by which a read can drift. */
 static inline uint64_t prof_ticks(void)
 {
@@ -28,7 +25,7 @@ static inline uint64_t prof_ticks(void)
     if (prof_clock.uses_tsc)
         return __builtin_ia32_rdtsc();
 #endif
-    return prof_monotonic_ns();
+    return monotonic_ns();
 }
 
 /* Never negative, even if the thread moved to a core whose counter is slightly behind. */

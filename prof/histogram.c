@@ -1,6 +1,7 @@
 #include "prof/histogram.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 void histogram_merge(struct histogram *into, const struct histogram *from)
@@ -60,4 +61,15 @@ void histogram_fit_extremes(struct histogram *histogram)
         histogram->min_ns = histogram_bucket_start(first);
     if (histogram_bucket(histogram->max_ns) != last || histogram->max_ns < histogram->min_ns)
         histogram->max_ns = UINT64_MAX >> (63 - last);
+}
+
+struct quantity format_buckets(unsigned first, unsigned last)
+{
+    struct quantity range;
+
+    snprintf(range.text, sizeof(range.text), "%8s - %-8s",
+             format_ns(histogram_bucket_start(first)).text,
+             format_ns(last < HISTOGRAM_BUCKETS - 1 ? histogram_bucket_start(last + 1) : UINT64_MAX)
+                 .text);
+    return range;
 }

@@ -1,7 +1,7 @@
 /* Latency distributions in powers of two. */
 #pragma once
 
-#include <stdint.h>
+#include "base/units.h"
 
 #define HISTOGRAM_BUCKETS 64
 
@@ -38,3 +38,6 @@ static inline uint64_t histogram_bucket_start(unsigned bucket)
 {
     return bucket ? UINT64_C(1) << bucket : 0;
 }
+
+/* The times that a run of buckets holds, in 19 columns. */
+struct quantity format_buckets(unsigned first, unsigned last);

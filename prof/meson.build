@@ -1,4 +1,4 @@
-prof_deps = [jansson, libm, threads]
+prof_deps = [base]
 prof_sources = files(
   'activity.c',
   'clock.c',
@@ -16,8 +16,6 @@ prof_sources = files(
   'slow.c',
   'snapshot.c',
   'span.c',
-  'text/fields.c',
-  'text/units.c',
   'timeline.c',
   'transport/transport.c',
   'verdict/device.c',

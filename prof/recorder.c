@@ -95,7 +95,7 @@ struct prof_recorder *prof_recorder_new(bool enabled)
     memset(recorder, 0, sizeof(*recorder));
     pthread_mutex_init(&recorder->lock, NULL);
     recorder->enabled = enabled;
-    recorder->enabled_at_ns = prof_monotonic_ns();
+    recorder->enabled_at_ns = monotonic_ns();
     recorder->epoch = recorder->enabled_at_ns / 1000;
     return recorder;
 }
@@ -293,7 +293,7 @@ double prof_measure_probe(void)
 
 static uint64_t profiled_ns(const struct prof_recorder *recorder)
 {
-    uint64_t current = recorder->enabled ? prof_monotonic_ns() - recorder->enabled_at_ns : 0;
+    uint64_t current = recorder->enabled ? monotonic_ns() - recorder->enabled_at_ns : 0;
 
     return recorder->earlier_ns + current;
 }
@@ -302,7 +302,7 @@ void prof_set_enabled(struct prof_recorder *recorder, bool enabled)
 {
     pthread_mutex_lock(&recorder->lock);
     recorder->earlier_ns = profiled_ns(recorder);
-    recorder->enabled_at_ns = prof_monotonic_ns();
+    recorder->enabled_at_ns = monotonic_ns();
     recorder->enabled = enabled;
     transport_set_enabled(&recorder->transport, enabled);
     pthread_mutex_unlock(&recorder->lock);
@@ -337,10 +337,10 @@ static uint64_t device_read_bytes(void)
 /* Bounded, because undoing a reply that failed can take long, and even need recorder->lock. */
 static void await_pending_reply(const struct prof_shard *shard)
 {
-    const uint64_t deadline_ns = prof_monotonic_ns() + NS_PER_S;
+    const uint64_t deadline_ns = monotonic_ns() + NS_PER_S;
     uint64_t replies = load(&shard->replies);
 
-    while ((replies & 1U) && load(&shard->replies) == replies && prof_monotonic_ns() < deadline_ns)
+    while ((replies & 1U) && load(&shard->replies) == replies && monotonic_ns() < deadline_ns)
         sched_yield();
 }
 
@@ -390,7 +390,7 @@ void prof_reset(struct prof_recorder *recorder)
     transport_reset(&recorder->transport);
     recorder->device_bytes_at_reset = device_read_bytes();
     recorder->earlier_ns = 0;
-    recorder->enabled_at_ns = prof_monotonic_ns();
+    recorder->enabled_at_ns = monotonic_ns();
     pthread_mutex_unlock(&recorder->lock);
 }
 

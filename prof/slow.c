@@ -1,7 +1,7 @@
 #include "prof/slow.h"
 
+#include "base/units.h"
 #include "prof/clock.h"
-#include "prof/text/units.h"
 
 void slow_init(struct slow_list *list)
 {
@@ -44,7 +44,7 @@ void slow_expire(struct slow_list *list, unsigned age_s)
     uint64_t now;
 
     pthread_mutex_lock(&list->lock);
-    now = prof_monotonic_ns();
+    now = monotonic_ns();
     for (unsigned i = 0; i < list->count; i++)
         if (now - list->requests[i].ended_ns < age_s * NS_PER_S)
             list->requests[kept++] = list->requests[i];
@@ -68,9 +68,8 @@ void slow_write_text(struct slow_list *list, bool is_modelled, FILE *out)
         for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
             fprintf(out, "%9s ",
                     request->layer_ns[layer] ? format_ns(request->layer_ns[layer]).text : "-");
-        fprintf(out, "%5.1f s %8u  %-12s %s\n",
-                (double)(prof_monotonic_ns() - request->ended_ns) / 1e9, request->pid,
-                prof_op_name(request->op), request->path);
+        fprintf(out, "%5.1f s %8u  %-12s %s\n", (double)(monotonic_ns() - request->ended_ns) / 1e9,
+                request->pid, prof_op_name(request->op), request->path);
     }
     pthread_mutex_unlock(&list->lock);
 }
@@ -86,7 +85,7 @@ static json_t *request_json(const struct slow_request *request)
     return json_pack("{ss sI sf so ss}",
                      "op", prof_op_name(request->op),
                      "pid", (json_int_t)request->pid,
-                     "ago_s", (double)(prof_monotonic_ns() - request->ended_ns) / 1e9,
+                     "ago_s", (double)(monotonic_ns() - request->ended_ns) / 1e9,
                      "layer_ns", layers,
                      "path", request->path);
     /* clang-format on */

@@ -1,8 +1,8 @@
 /* The slowest recent requests, by the time that the daemon itself measured. Thread-safe. */
 #pragma once
 
+#include "base/json.h"
 #include "prof/names.h"
-#include "prof/text/fields.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -9,11 +9,12 @@ FS_ORDER = ["util", "device", "backing", "keys", "store", "inode", "mount", "con
 LIBRARIES = {"openssl/": "libcrypto", "fuse_": "libfuse", "liburing": "liburing",
              "jansson": "jansson", "bpf/": "libbpf", "curses": "ncurses"}
 ALLOWED = {
-    "prof": {"jansson", "libbpf"},
-    "crypto": {"libcrypto", "jansson"},
-    "fs": {"prof", "crypto", "libfuse", "liburing"},
-    "workloads": {"prof", "jansson", "liburing"},
-    "cli": {"prof", "crypto", "fs", "workloads", "jansson", "ncurses"},
+    "base": {"jansson"},
+    "prof": {"base", "jansson", "libbpf"},
+    "crypto": {"base", "libcrypto", "jansson"},
+    "fs": {"base", "prof", "crypto", "libfuse", "liburing"},
+    "workloads": {"base", "prof", "jansson", "liburing"},
+    "cli": {"base", "prof", "crypto", "fs", "workloads", "jansson", "ncurses"},
 }
 
 # The offline commands link what lies below these, and no libfuse.

@@ -74,9 +74,9 @@ static void delay(const char *call)
 
     if (plan->fault != FAULT_DELAY || strcmp(plan->victim, call) != 0)
         return;
-    started = prof_monotonic_ns();
-    nanosleep(&(struct timespec){.tv_nsec = DELAY_NS}, NULL);
-    plan->delayed_ns += (long)(prof_monotonic_ns() - started);
+    started = monotonic_ns();
+    sleep_for(DELAY_NS);
+    plan->delayed_ns += (long)(monotonic_ns() - started);
 }
 
 static bool fails(const char *call)

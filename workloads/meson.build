@@ -19,7 +19,6 @@ workloads = declare_dependency(
       'load/pattern.c',
       'load/survey.c',
       'mounter.c',
-      'process.c',
       'report/canvas.c',
       'report/escape.c',
       'report/group_charts.c',

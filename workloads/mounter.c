@@ -1,6 +1,6 @@
 #include "workloads/mounter.h"
 
-#include "workloads/process.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -87,7 +87,7 @@ int child_mount_stop(struct child_mount *mount, FILE *log)
     kill(mount->daemon, SIGTERM);
     status = process_wait(mount->daemon, NULL);
     /* A daemon that was killed has left its mount behind. */
-    if (status > 128) {
+    if (status > PROCESS_SIGNALLED) {
         const pid_t child = process_start(&(struct process_setup){
             .argv = (const char *[]){"fusermount3", "-uzq", "--", mount->mountpoint.text, NULL}});
 

@@ -1,7 +1,7 @@
 /* A mount that is served by a child process, and so ends with us at the latest. */
 #pragma once
 
-#include "prof/text/fields.h"
+#include "workloads/complaint.h"
 
 #include <limits.h>
 #include <stdio.h>

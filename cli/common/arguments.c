@@ -1,7 +1,7 @@
 #include "cli/command.h"
 
+#include "base/log.h"
 #include "fs/keys/source.h"
-#include "fs/util/log.h"
 
 #include <getopt.h>
 #include <stdio.h>

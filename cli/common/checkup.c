@@ -20,8 +20,9 @@
 
 #define DEFAULT_PATH "/usr/bin:/bin"
 
-__attribute__((format(printf, 4, 5))) static struct diagnosis
-diagnose(const char *subject, enum health health, const char *remedy, const char *format, ...)
+PRINTF_LIKE(4)
+static struct diagnosis diagnose(const char *subject, enum health health, const char *remedy,
+                                 const char *format, ...)
 {
     struct diagnosis diagnosis = {.subject = subject, .health = health, .remedy = remedy};
     va_list args;
@@ -132,15 +133,15 @@ static struct diagnosis check_uring(void)
 
 static struct diagnosis check_tracepoints(void)
 {
-    char why[128];
-    struct sampler *sampler = sampler_start(0, why, sizeof(why));
+    struct sampler *sampler;
+    struct error error;
 
-    if (!sampler)
+    if (sampler_start(0, &sampler, &error) != 0)
         return diagnose(
             "tracepoints", HEALTH_LIMITED,
             "The FUSE layer's time will be calibrated, not sampled. Sampling takes a mount by "
             "root, a kernel with fuse:fuse_request_send, and a build with libbpf and clang.",
-            "%s", why);
+            "%s", error.text);
     sampler_stop(sampler);
     return diagnose("tracepoints", HEALTH_OK, NULL, "the eBPF program attaches to them");
 }

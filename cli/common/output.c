@@ -1,8 +1,8 @@
 #include "cli/common/output.h"
 
+#include "base/log.h"
+#include "base/text.h"
 #include "cli/command.h"
-#include "fs/util/log.h"
-#include "fs/util/text.h"
 #include "workloads/load/job.h"
 
 #include <errno.h>

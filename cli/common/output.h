@@ -1,12 +1,12 @@
 /* Results and errors. Users' text is made printable on the way out. */
 #pragma once
 
-#include "fs/util/error.h"
+#include "base/error.h"
 
 #include <jansson.h>
 
 /* Prints one line on standard output. */
-void print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void print_line(const char *format, ...) PRINTF_LIKE(1);
 
 /* A JSON string, or NULL without memory. */
 json_t *json_printable(const char *text);

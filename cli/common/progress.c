@@ -1,7 +1,7 @@
 #include "cli/common/progress.h"
 
+#include "base/units.h"
 #include "prof/clock.h"
-#include "prof/text/units.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -27,7 +27,7 @@ static double work(uint64_t files, uint64_t bytes)
 void progress_advance(struct progress *progress, uint64_t files, uint64_t bytes)
 {
     const uint64_t pause_ns = progress->is_terminal ? NS_PER_S / 10 : NS_PER_S;
-    const uint64_t now = prof_monotonic_ns();
+    const uint64_t now = monotonic_ns();
     const double total = work(progress->total_files, progress->total_bytes);
     double done;
 

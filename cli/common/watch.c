@@ -69,16 +69,11 @@ void watch_end(struct watch *watch)
     *watch = (struct watch){0};
 }
 
-struct saved_snapshot *load_snapshot(const char *path, struct error *error)
-{
-    return saved_snapshot_load(&(struct complaint){path, error->text, sizeof(error->text)});
-}
-
 int watch_advance(struct watch *watch, struct error *error)
 {
-    struct saved_snapshot *next = load_snapshot(watch_path(watch, "stats.json").text, error);
+    struct saved_snapshot *next;
 
-    if (!next)
+    if (saved_snapshot_load(watch_path(watch, "stats.json").text, &next, error) != 0)
         return mounted_check(watch->root) == 0
                    ? -EIO
                    : fail(error, -ENOTCONN, "the mount on %s is gone", watch->root);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/util/error.h"
+#include "base/error.h"
 #include "prof/report/saved.h"
 
 /* Seconds between two looks. */
@@ -36,9 +36,6 @@ int watch_advance(struct watch *watch, struct error *error);
 /* Gives the stats.json of a directory in a mount, and any other operand as it is. */
 int find_snapshot(const char *operand, const char *control_name, struct control_path *path,
                   struct error *error);
-
-/* NULL on failure. */
-struct saved_snapshot *load_snapshot(const char *path, struct error *error);
 
 /* What people want to know of a window, for each second of it. */
 struct rates {

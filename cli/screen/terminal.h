@@ -1,7 +1,7 @@
 /* The whole terminal, written to by rows, with text that cannot disturb it. */
 #pragma once
 
-#include "fs/util/error.h"
+#include "base/error.h"
 
 #include <stdbool.h>
 
@@ -35,8 +35,7 @@ void terminal_show(void);
 
 /* Starts a row, and adds to it. What lies outside the terminal is left out. */
 void terminal_row(int row);
-void terminal_print(enum style style, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+void terminal_print(enum style style, const char *format, ...) PRINTF_LIKE(2);
 void terminal_repeat(enum style style, char character, int count);
 
 int terminal_await_key(int milliseconds);

@@ -1,9 +1,9 @@
 #include "cli/screen/view.h"
 
+#include "base/units.h"
 #include "cli/common/watch.h"
 #include "cli/screen/terminal.h"
 #include "prof/report/report.h"
-#include "prof/text/units.h"
 
 #include <math.h>
 #include <sys/param.h>

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "base/clock.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -17,11 +19,6 @@ struct backing_stat {
     struct stat st;
     int64_t birth_ns; /* tells a reused inode number from its predecessor; 0 if unknown */
 };
-
-static inline int64_t timespec_ns(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec);
-}
 
 int backing_open(int dir_fd, const char *name, int flags, mode_t mode);
 

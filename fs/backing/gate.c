@@ -41,7 +41,7 @@ bool gate_get_device(struct device_profile *profile)
 
 uint64_t gate_enter(void)
 {
-    return atomic_load_explicit(&has_device, memory_order_relaxed) ? prof_monotonic_ns() : 0;
+    return atomic_load_explicit(&has_device, memory_order_relaxed) ? monotonic_ns() : 0;
 }
 
 static void wait_until(uint64_t deadline_ns, uint64_t now_ns)
@@ -56,7 +56,7 @@ static void wait_until(uint64_t deadline_ns, uint64_t now_ns)
             has_exact_timers = prctl(PR_SET_TIMERSLACK, 1) == 0;
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
     }
-    while (prof_monotonic_ns() < deadline_ns)
+    while (monotonic_ns() < deadline_ns)
         sched_yield();
 }
 
@@ -97,7 +97,7 @@ void gate_hold(const struct transfer *batch, size_t count, int direct_fd, uint64
         busy += answer.busy;
     }
     deadline_ns = entered_ns + (uint64_t)((done_at - entered) * 1e9);
-    now_ns = prof_monotonic_ns();
+    now_ns = monotonic_ns();
     wait_until(deadline_ns, now_ns);
     waited_ns = deadline_ns - MIN(deadline_ns, now_ns);
 

@@ -1,8 +1,7 @@
 /* The lines that can be written to the control file. */
+#include "base/log.h"
+#include "base/text.h"
 #include "fs/control/files.h"
-#include "fs/util/log.h"
-#include "fs/util/text.h"
-#include "prof/text/utf8.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -15,92 +14,78 @@ struct orders {
     bool reset;
     bool sets_profile;
     bool profile;
-    const char *device; /* not terminated */
-    size_t device_size;
+    struct text device;
 };
 
 /* `line` is trimmed and not empty. */
-static bool parse_line(const char *line, size_t size, struct orders *orders)
+static bool parse_line(struct text line, struct orders *orders)
 {
-    size_t verb_size = 0, argument_size;
-    const char *argument;
+    struct text verb = {line.bytes, 0}, argument;
 
-    while (verb_size < size && !isspace((unsigned char)line[verb_size]))
-        verb_size++;
-    argument = line + verb_size;
-    argument_size = size - verb_size;
-    text_trim(&argument, &argument_size);
+    while (verb.size < line.size && !isspace((unsigned char)line.bytes[verb.size]))
+        verb.size++;
+    argument = text_trimmed((struct text){line.bytes + verb.size, line.size - verb.size});
 
-    if (text_is_word(line, verb_size, "reset") && argument_size == 0) {
+    if (text_is_word(verb, "reset") && argument.size == 0) {
         orders->reset = true;
         return true;
     }
-    if (text_is_word(line, verb_size, "device") && argument_size > 0) {
+    if (text_is_word(verb, "device") && argument.size > 0) {
         orders->device = argument;
-        orders->device_size = argument_size;
-        return argument_size < PATH_MAX && !memchr(argument, 0, argument_size);
+        return argument.size < PATH_MAX;
     }
-    if (text_is_word(line, verb_size, "profile")) {
-        orders->sets_profile = true;
-        return text_to_switch(argument, argument_size, &orders->profile);
-    }
-    return false;
+    orders->sets_profile = true;
+    return text_is_word(verb, "profile") && text_to_switch(argument, &orders->profile);
 }
 
-static int parse(const char *text, size_t size, struct orders *orders)
+static int parse(struct text written, struct orders *orders, struct error *error)
 {
-    const char *end = text + size;
+    struct text rest, line;
+    int err = text_from_bytes(&rest, written.bytes, written.size, error);
 
-    text += utf8_mark_length(text, size);
-    while (text < end) {
-        const char *newline = memchr(text, '\n', (size_t)(end - text));
-        const char *line = text;
-        size_t length = (size_t)((newline ? newline : end) - text);
-
-        text = newline ? newline + 1 : end;
-        text_trim(&line, &length);
-        if (length && !parse_line(line, length, orders)) {
-            log_line(LOG_WARNING,
-                     "bad control line '%.*s': write reset, profile on, profile off or device NAME",
-                     (int)length, line);
-            return -EINVAL;
-        }
+    while (!err && text_next_line(&rest, &line)) {
+        line = text_trimmed(line);
+        if (line.size && !parse_line(line, orders))
+            return fail(
+                error, -EINVAL,
+                "bad control line '%.*s': write reset, profile on, profile off or device NAME",
+                (int)line.size, line.bytes);
     }
-    return 0;
+    return fail_in(error, err, "bad control line");
 }
 
 /* The daemon has no working directory, and must not read from its own mount. */
-static int switch_device(struct mount *mount, const struct orders *orders)
+static int switch_device(struct mount *mount, struct text device, struct error *error)
 {
     char name[PATH_MAX];
-    struct error error;
-    int err;
 
-    snprintf(name, sizeof(name), "%.*s", (int)orders->device_size, orders->device);
+    snprintf(name, sizeof(name), "%.*s", (int)device.size, device.bytes);
     if (mount->options.passthrough && strcasecmp(name, "none") != 0)
-        err = fail(&error, -EINVAL, "under passthrough, plain files would bypass the device");
-    else if (strpbrk(name, "./") && (name[0] != '/' || path_is_within(name, mount->mountpoint)))
-        err = fail(&error, -EINVAL, "%s: give an absolute path outside the mount", name);
-    else
-        err = profiler_set_device(name, &error);
-    if (err)
-        log_line(LOG_WARNING, "bad control line: %s", error.text);
-    return err;
+        return fail(error, -EINVAL, "under passthrough, plain files would bypass the device");
+    if (strpbrk(name, "./") && (name[0] != '/' || path_is_within(name, mount->mountpoint)))
+        return fail(error, -EINVAL, "%s: give an absolute path outside the mount", name);
+    return profiler_set_device(name, error);
 }
 
 int control_obey(struct mount *mount, const char *text, size_t size)
 {
     struct orders orders = {0};
-    int err = size > MAX_COMMAND_BYTES ? -EINVAL : parse(text, size, &orders);
+    struct error error;
+    int err;
 
-    if (!err && orders.device)
-        err = switch_device(mount, &orders);
-    if (err)
+    if (size > MAX_COMMAND_BYTES)
+        return -EINVAL;
+    err = parse(text_trimmed((struct text){text, size}), &orders, &error);
+    if (!err && orders.device.size)
+        err = fail_in(&error, switch_device(mount, orders.device, &error), "bad control line");
+    if (err) {
+        log_line(LOG_WARNING, "%s", error.text);
         return err;
+    }
     if (orders.sets_profile)
         prof_set_enabled(mount->profiler.recorder, orders.profile);
     /* Numbers from two devices must not be mixed under the name of one. */
-    if (orders.reset || orders.device)
+    if (orders.reset || orders.device.size)
         profiler_reset(&mount->profiler);
     return 0;
 }

@@ -1,7 +1,7 @@
 #include "fs/control/files.h"
 
+#include "base/text.h"
 #include "fs/keys/unlock.h"
-#include "fs/util/text.h"
 #include "prof/report/report.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "fs/daemon/background.h"
 
+#include "base/log.h"
+#include "base/text.h"
 #include "fs/backing/tree.h"
-#include "fs/util/log.h"
-#include "fs/util/text.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 #include "fs/daemon/daemon.h"
 
+#include "base/log.h"
 #include "crypto/secret.h"
 #include "fs/daemon/background.h"
 #include "fs/daemon/loop.h"
@@ -11,7 +12,6 @@
 #include "fs/ops/caller.h"
 #include "fs/ops/page_cache.h"
 #include "fs/ops/policy.h"
-#include "fs/util/log.h"
 
 #include <errno.h>
 #include <poll.h>

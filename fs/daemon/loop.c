@@ -1,10 +1,10 @@
 #include "fs/daemon/loop.h"
 
+#include "base/log.h"
 #include "fs/mount/handshake.h"
 #include "fs/mount/intake.h"
 #include "fs/mount/requests.h"
 #include "fs/util/crew.h"
-#include "fs/util/log.h"
 #include "fs/util/scratch.h"
 #include "fs/util/stall.h"
 
@@ -110,7 +110,7 @@ static void end_loop(struct loop *loop, int error)
     if (error)
         loop->error = error;
     loop->mount->is_stopping = true;
-    loop->drain_until_ns = prof_monotonic_ns() + MAX_DRAIN_NS;
+    loop->drain_until_ns = monotonic_ns() + MAX_DRAIN_NS;
     intake_end(&loop->intake);
 }
 
@@ -121,7 +121,7 @@ static bool receive(const struct worker *worker, struct receipt *receipt)
     const uint64_t deadline = loop->drain_until_ns;
     int err;
 
-    if (deadline && prof_monotonic_ns() > deadline)
+    if (deadline && monotonic_ns() > deadline)
         return false;
     err = intake_receive(&loop->intake, worker->buffer + REQUEST_OFFSET,
                          BUFFER_BYTES - REQUEST_OFFSET, receipt);

@@ -1,7 +1,7 @@
 /* mount.measfs: the command line, as people and mount(8) write it. */
+#include "base/log.h"
 #include "fs/daemon/background.h"
 #include "fs/daemon/daemon.h"
-#include "fs/util/log.h"
 
 #include <errno.h>
 #include <getopt.h>

@@ -1,8 +1,8 @@
 #include "fs/daemon/session.h"
 
+#include "base/log.h"
 #include "fs/mount/handshake.h"
 #include "fs/ops/ops.h"
-#include "fs/util/log.h"
 
 #include <errno.h>
 #include <stdio.h>

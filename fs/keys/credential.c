@@ -1,13 +1,15 @@
 #include "fs/keys/credential.h"
 
+#include "base/process.h"
+#include "base/text.h"
 #include "crypto/secret.h"
-#include "prof/text/utf8.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
+#include <signal.h>
 #include <string.h>
-#include <sys/wait.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Room for a passphrase with the blank lines and line ends around it. */
@@ -27,18 +29,13 @@ void credential_free(struct credential *credential)
     secret_free(credential);
 }
 
-/* Reads to the end, which may be that of a pipe. The credential has room for limit + 1 bytes. */
+/* The credential has room for limit + 1 bytes. */
 static int read_all(int fd, struct credential *credential, size_t limit)
 {
-    while (credential->size <= limit) {
-        ssize_t got = TEMP_FAILURE_RETRY(
-            read(fd, credential->bytes + credential->size, limit + 1 - credential->size));
+    const ssize_t size = read_to_end(fd, credential->bytes, limit);
 
-        if (got <= 0)
-            return got ? -errno : 0;
-        credential->size += (size_t)got;
-    }
-    return -EFBIG;
+    credential->size = (size_t)MAX(size, 0);
+    return (int)MIN(size, 0);
 }
 
 static int read_path(const char *path, struct credential *credential, size_t limit,
@@ -54,95 +51,60 @@ static int read_path(const char *path, struct credential *credential, size_t lim
     return err ? fail_errno(error, err, "cannot read %s", path) : 0;
 }
 
-static int spawn_shell(const char *command, int output_fd, pid_t *child)
-{
-    char shell[] = "/bin/sh", flag[] = "-c";
-    char *const argv[] = {shell, flag, (char *)command, NULL};
-    posix_spawn_file_actions_t actions;
-    int status = posix_spawn_file_actions_init(&actions);
-
-    if (status)
-        return -status;
-    status = posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
-    if (!status)
-        status = posix_spawn(child, shell, &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return -status;
-}
-
 /* The command is left out of the messages: it may contain the passphrase. */
 static int read_command(const char *command, struct credential *credential, struct error *error)
 {
-    int ends[2], status = 0;
-    pid_t child = -1;
-    int err;
+    const char *const argv[] = {"/bin/sh", "-c", command, NULL};
+    int ends[2], status, err;
+    pid_t child;
 
     if (pipe2(ends, O_CLOEXEC) != 0)
         return fail_errno(error, -errno, "cannot run passcmd");
-    err = spawn_shell(command, ends[1], &child);
+    child = process_start(&(struct process_setup){argv, .output_fd = ends[1], .is_users = true});
     close(ends[1]);
-    if (!err)
-        err = read_all(ends[0], credential, PASSPHRASE_TEXT_BYTES);
+    err = child < 0 ? child : read_all(ends[0], credential, PASSPHRASE_TEXT_BYTES);
     close(ends[0]);
-    if (child > 0)
-        TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    status = child < 0 ? 0 : process_wait(child, NULL);
 
     if (err == -EFBIG)
         return fail(error, err, "passcmd printed more than %d bytes", PASSPHRASE_TEXT_BYTES);
     if (err)
         return fail_errno(error, err, "cannot run passcmd");
-    if (WIFSIGNALED(status))
-        return fail(error, -EIO, "passcmd was ended by signal %d", WTERMSIG(status));
-    if (WEXITSTATUS(status))
-        return fail(error, -EIO, "passcmd failed with status %d", WEXITSTATUS(status));
-    return 0;
+    if (status > PROCESS_SIGNALLED && status < PROCESS_SIGNALLED + NSIG)
+        return fail(error, -EIO, "passcmd was ended by signal %d", status - PROCESS_SIGNALLED);
+    /* A caller that ignores SIGCHLD leaves no status, and then the output has to do. */
+    return status > 0 ? fail(error, -EIO, "passcmd failed with status %d", status) : 0;
 }
 
-static bool starts_with(const struct credential *text, const char *prefix)
+static bool is_blank(struct text line)
 {
-    return text->size >= strlen(prefix) && memcmp(text->bytes, prefix, strlen(prefix)) == 0;
-}
-
-static bool is_blank(const uint8_t *line, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        if (line[i] != ' ' && line[i] != '\t')
-            return false;
-    return true;
+    while (line.size && isblank((unsigned char)line.bytes[line.size - 1]))
+        line.size--;
+    return line.size == 0;
 }
 
 /* Reduces a text to its only line that is not blank. Spaces in that line count. */
 static int keep_passphrase_line(struct credential *text, const char *origin, struct error *error)
 {
-    size_t start = utf8_mark_length(text->bytes, text->size);
-    size_t kept = 0;
+    struct text rest, line, kept = {0};
+    int err = text_from_bytes(&rest, text->bytes, text->size, error);
 
-    if (starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff") ||
-        memchr(text->bytes, 0, text->size))
-        return fail(error, -EINVAL, "%s, line 1: UTF-16 or binary data; save it as UTF-8", origin);
-
-    for (unsigned line = 1; start < text->size; line++) {
-        size_t end = start;
-
-        while (end < text->size && text->bytes[end] != '\n' && text->bytes[end] != '\r')
-            end++;
-        if (!is_blank(text->bytes + start, end - start)) {
-            if (kept)
-                return fail(error, -EINVAL, "%s, line %u: more text after the passphrase", origin,
-                            line);
-            kept = end - start;
-            memmove(text->bytes, text->bytes + start, kept);
-        }
-        start = end + 1;
-        if (start < text->size && text->bytes[end] == '\r' && text->bytes[start] == '\n')
-            start++;
+    if (err)
+        return fail_in(error, err, "%s, line 1", origin);
+    for (unsigned number = 1; text_next_line(&rest, &line); number++) {
+        if (kept.size && !is_blank(line))
+            return fail(error, -EINVAL, "%s, line %u: more text after the passphrase", origin,
+                        number);
+        if (!is_blank(line))
+            kept = line;
     }
-    text->size = kept;
-    if (kept == 0)
+    if (kept.size == 0)
         return fail(error, -EINVAL, "%s: the passphrase is empty", origin);
-    if (kept > PASSPHRASE_MAX_BYTES)
+    if (kept.size > PASSPHRASE_MAX_BYTES)
         return fail(error, -EINVAL, "%s: the passphrase is longer than %d bytes", origin,
                     PASSPHRASE_MAX_BYTES);
+    memmove(text->bytes, kept.bytes, kept.size);
+    text->size = kept.size;
     return 0;
 }
 

@@ -1,8 +1,8 @@
 /* What a user unlocks a source with, read straight into secret memory. */
 #pragma once
 
+#include "base/error.h"
 #include "crypto/keystore.h"
-#include "fs/util/error.h"
 
 #define KEYFILE_MIN_BYTES    32
 #define KEYFILE_MAX_BYTES    65536

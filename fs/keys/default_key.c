@@ -1,9 +1,9 @@
 #include "fs/keys/default_key.h"
 
+#include "base/text.h"
 #include "crypto/bytes.h"
 #include "fs/backing/data.h"
 #include "fs/backing/tree.h"
-#include "fs/keys/source.h"
 
 #include <errno.h>
 #include <pwd.h>

@@ -8,21 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <time.h>
 #include <unistd.h>
 
 /* umount returns before the daemon has exited, so a remount finds the lock taken for a moment. */
 #define CLAIM_ATTEMPTS   200
 #define CLAIM_PAUSE_NS   10000000
 #define MAX_CONTROL_NAME 64
-
-bool path_is_within(const char *path, const char *directory)
-{
-    size_t length = strlen(directory);
-
-    return strcmp(directory, "/") == 0 ||
-           (strncmp(path, directory, length) == 0 && (path[length] == '/' || !path[length]));
-}
 
 bool is_valid_control_name(const char *name)
 {
@@ -33,14 +24,12 @@ bool is_valid_control_name(const char *name)
 static int parse_keystore(struct source *source, const char *text, ssize_t size,
                           struct error *error)
 {
-    char why[256];
-
     if (size < 0)
         return fail_errno(error, (int)size, "cannot read %s/%s/" KEYSTORE_NAME, source->path,
                           source->control_name);
-    if (keystore_from_json(&source->store, text, (size_t)size, why, sizeof(why)) != 0)
-        return fail(error, -EINVAL, "%s/%s/" KEYSTORE_NAME " is unusable: %s", source->path,
-                    source->control_name, why);
+    if (keystore_from_json(&source->store, text, (size_t)size, error) != 0)
+        return fail_in(error, -EINVAL, "%s/%s/" KEYSTORE_NAME " is unusable", source->path,
+                       source->control_name);
     source->id = source->store.source;
     source->keyed = true;
     return 0;
@@ -138,7 +127,7 @@ int source_claim(struct source *source, bool exclusive, struct error *error)
 
         if (err != -EWOULDBLOCK)
             return err;
-        nanosleep(&(struct timespec){.tv_nsec = CLAIM_PAUSE_NS}, NULL);
+        sleep_for(CLAIM_PAUSE_NS);
     }
     return fail(error, -EBUSY,
                 "%s is in use by a writable mount or a measfs command; encrypted files can have "

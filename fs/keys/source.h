@@ -1,6 +1,7 @@
 /* A source directory: its lock, its state directory and its key store. */
 #pragma once
 
+#include "base/text.h"
 #include "fs/keys/credential.h"
 
 #include <pthread.h>
@@ -50,9 +51,6 @@ int source_edit_keystore(struct source *source, struct error *error);
 
 /* Replaces the stored key store with `source->store`, atomically and durably. */
 int source_save_keystore(struct source *source, struct error *error);
-
-/* Whether `path`, which is absolute and resolved, is `directory` or lies below it. */
-bool path_is_within(const char *path, const char *directory);
 
 /* Whether `name` can stand for the control directory. */
 bool is_valid_control_name(const char *name);

@@ -1,9 +1,9 @@
 #include "fs/keys/unlock.h"
 
+#include "base/log.h"
 #include "crypto/secret.h"
 #include "fs/backing/calls.h"
 #include "fs/keys/default_key.h"
-#include "fs/util/log.h"
 
 #include <errno.h>
 #include <stdio.h>

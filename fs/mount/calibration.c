@@ -76,7 +76,7 @@ static int time_echo(struct calibration *calibration, int fd, enum series series
     int64_t took;
 
     if (series == SERIES_COLD)
-        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+        sleep_for(PAUSE_NS);
     transport_reset(&calibration->sampling);
     started = prof_ticks();
     if (pread(fd, calibration->buffer, size, series * ECHOES + index) != (ssize_t)size)

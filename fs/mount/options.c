@@ -1,7 +1,7 @@
 #include "fs/mount/options.h"
 
+#include "base/text.h"
 #include "fs/util/scratch.h"
-#include "fs/util/text.h"
 
 #include <errno.h>
 #include <fuse_opt.h>

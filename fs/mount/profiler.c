@@ -1,11 +1,11 @@
 #include "fs/mount/profiler.h"
 
+#include "base/log.h"
 #include "crypto/secret.h"
 #include "fs/backing/calls.h"
 #include "fs/backing/gate.h"
 #include "fs/mount/calibration.h"
 #include "fs/mount/ids.h"
-#include "fs/util/log.h"
 #include "prof/transport/sampler.h"
 
 #include <errno.h>
@@ -53,8 +53,7 @@ int profiler_set_device(const char *name_or_path, struct error *error)
 {
     struct device_profile profile;
     const bool is_none = strcasecmp(name_or_path, "none") == 0;
-    int err =
-        is_none ? 0 : device_profile_load(&profile, name_or_path, error->text, sizeof(error->text));
+    int err = is_none ? 0 : device_profile_load(&profile, name_or_path, error);
 
     if (!err)
         gate_set_device(is_none ? NULL : &profile);
@@ -93,13 +92,14 @@ static void start_sampler(struct profiler *profiler, const struct options *optio
 {
     char *note = profiler->transport_note;
     const size_t size = sizeof(profiler->transport_note);
+    struct error error;
 
     if (options->transport == TRANSPORT_CALIBRATED)
         snprintf(note, size, "transport=calibrated asks for it");
     else if (options->transport == TRANSPORT_AUTO && !options->profile)
         snprintf(note, size, "the mount began with profile=off");
-    else
-        profiler->sampler = sampler_start(backing_own_device(), note, size);
+    else if (sampler_start(backing_own_device(), &profiler->sampler, &error) != 0)
+        snprintf(note, size, "%s", error.text);
 }
 
 int profiler_calibrate(struct profiler *profiler, const struct options *options,

@@ -1,9 +1,8 @@
 #include "fs/mount/requests.h"
 
+#include "base/text.h"
 #include "fs/mount/calibration.h"
 #include "fs/mount/ids.h"
-#include "fs/util/text.h"
-#include "prof/text/utf8.h"
 
 #include <linux/fuse.h>
 #include <stdlib.h>
@@ -126,14 +125,14 @@ static void list_as_slow(struct mount *mount)
     char *printable;
 
     prof_time_so_far(slow.layer_ns);
-    slow.ended_ns = prof_monotonic_ns();
+    slow.ended_ns = monotonic_ns();
     node_path(&mount->nodes, node_of(mount, current.header->nodeid), false, directory,
               sizeof(directory));
     snprintf(path, sizeof(path), "%s%s%s", directory, name || !directory[0] ? "/" : "",
              name ? name : "");
     printable = text_printable(path);
     snprintf(slow.path, sizeof(slow.path), "%.*s",
-             printable ? (int)utf8_fitting(printable, sizeof(slow.path) - 1) : 1,
+             printable ? (int)text_fitting(printable, sizeof(slow.path) - 1) : 1,
              printable ? printable : "?");
     free(printable);
     slow_add(&mount->profiler.slow, &slow);

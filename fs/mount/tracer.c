@@ -42,7 +42,7 @@ int tracer_start(struct tracer *tracer)
     if (!tracer->is_on) {
         tracer->text = malloc(BUFFER_BYTES);
         tracer->size = tracer->taken = tracer->dropped = 0;
-        tracer->started_ns = prof_monotonic_ns();
+        tracer->started_ns = monotonic_ns();
         tracer->is_on = tracer->text && append(tracer, header, strlen(header));
         err = tracer->is_on ? 0 : -ENOMEM;
     }
@@ -80,8 +80,7 @@ size_t tracer_take(struct tracer *tracer, void *into, size_t size)
     return size;
 }
 
-__attribute__((format(printf, 2, 3))) static void emit(const struct event *event,
-                                                       const char *format, ...)
+PRINTF_LIKE(2) static void emit(const struct event *event, const char *format, ...)
 {
     struct tracer *tracer = &event->mount->tracer;
     char *what = NULL, *line = NULL;
@@ -93,9 +92,9 @@ __attribute__((format(printf, 2, 3))) static void emit(const struct event *event
     va_end(args);
     pthread_mutex_lock(&tracer->lock);
     if (length >= 0) {
-        length = asprintf(&line, "%ju %u %s\n",
-                          (uintmax_t)(prof_monotonic_ns() - tracer->started_ns) / 1000,
-                          event->request->pid, what);
+        length =
+            asprintf(&line, "%ju %u %s\n", (uintmax_t)(monotonic_ns() - tracer->started_ns) / 1000,
+                     event->request->pid, what);
         free(what);
     }
     if (tracer->is_on &&

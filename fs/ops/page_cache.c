@@ -90,6 +90,6 @@ static void write_back_file(void *mount, struct node *node)
 int page_cache_write_back_all(struct mount *mount)
 {
     while (mount->write_backs)
-        nanosleep(&(struct timespec){.tv_nsec = RECHECK_NS}, NULL);
+        sleep_for(RECHECK_NS);
     return node_each_open(&mount->nodes, write_back_file, mount);
 }

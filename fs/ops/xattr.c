@@ -1,11 +1,11 @@
 /* Extended attributes: the source's own, and those through which measfs is asked and told. */
+#include "base/text.h"
 #include "fs/interface.h"
 #include "fs/keys/unlock.h"
 #include "fs/ops/caller.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/switch.h"
 #include "fs/util/scratch.h"
-#include "fs/util/text.h"
 
 #include <errno.h>
 #include <string.h>
@@ -179,7 +179,7 @@ static int change_reserved(fuse_req_t req, const struct held *target,
         return -EPERM;
     if (!xattr->value)
         return switch_set(req, target, POLICY_UNSET);
-    if (!text_to_switch(xattr->value, xattr->size, &on))
+    if (!text_to_switch((struct text){xattr->value, xattr->size}, &on))
         return -EINVAL;
     return switch_set(req, target, on ? POLICY_ENCRYPT : POLICY_PLAIN);
 }

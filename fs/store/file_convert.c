@@ -1,8 +1,8 @@
 /* Changing the format of an open file, while readers go on. */
 #include "fs/store/file.h"
 
+#include "base/log.h"
 #include "fs/keys/unlock.h"
-#include "fs/util/log.h"
 #include "fs/util/scratch.h"
 #include "fs/util/stall.h"
 

@@ -1,7 +1,7 @@
 /* Reading and changing an open file: which locks each needs, and keeping plain files plain. */
 #include "fs/store/file.h"
 
-#include "fs/util/log.h"
+#include "base/log.h"
 #include "fs/util/scratch.h"
 
 #include <errno.h>

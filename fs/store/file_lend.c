@@ -1,7 +1,7 @@
 /* Lending a plain file to someone who reads and writes it without our locks. */
 #include "fs/store/file.h"
 
-#include "fs/util/log.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <string.h>

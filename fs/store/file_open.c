@@ -1,7 +1,7 @@
 /* The life of a struct file, and the questions about a file that need none of its data. */
 #include "fs/store/file.h"
 
-#include "fs/util/log.h"
+#include "base/log.h"
 #include "prof/span.h"
 
 #include <errno.h>

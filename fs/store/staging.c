@@ -1,9 +1,9 @@
 #include "fs/store/staging.h"
 
+#include "base/log.h"
 #include "crypto/bytes.h"
 #include "crypto/secret.h"
 #include "fs/backing/tree.h"
-#include "fs/util/log.h"
 #include "fs/util/scratch.h"
 
 #include <assert.h>

@@ -1,10 +1,10 @@
 #include "fs/store/store.h"
 
+#include "base/log.h"
 #include "crypto/block.h"
 #include "fs/backing/calls.h"
 #include "fs/keys/unlock.h"
 #include "fs/store/staging.h"
-#include "fs/util/log.h"
 #include "fs/util/scratch.h"
 
 #include <string.h>

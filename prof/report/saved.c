@@ -67,7 +67,7 @@ static bool read_histogram(const json_t *object, struct histogram *histogram)
 }
 
 static int read_op(const json_t *object, const char *name, struct prof_op_stats *op,
-                   const struct complaint *complaint)
+                   struct error *error)
 {
     op->errors = count_at(object, "errors");
     op->bytes = count_at(object, "bytes");
@@ -80,9 +80,9 @@ static int read_op(const json_t *object, const char *name, struct prof_op_stats 
         if (!read_histogram(
                 json_object_get(json_object_get(object, "layers"), prof_layer_name(layer)),
                 &op->layers[layer]))
-            return complain(complaint,
-                            "\"ops.%s.layers.%s\" must have %d buckets that add up to its count",
-                            name, prof_layer_name(layer), HISTOGRAM_BUCKETS);
+            return fail(error, -EINVAL,
+                        "\"ops.%s.layers.%s\" must have %d buckets that add up to its count", name,
+                        prof_layer_name(layer), HISTOGRAM_BUCKETS);
     return 0;
 }
 
@@ -106,7 +106,7 @@ static struct transport_summary read_transport(const json_t *root)
 }
 
 static int read_setup(const json_t *root, const struct evidence *evidence, struct prof_setup *setup,
-                      const struct complaint *complaint)
+                      struct error *error)
 {
     const json_t *key = json_object_get(root, "key"), *device = json_object_get(root, "device");
 
@@ -131,27 +131,27 @@ static int read_setup(const json_t *root, const struct evidence *evidence, struc
                     .xts_ns_per_byte = evidence->xts_ns_per_byte,
                     .probe_ns = number_at(root, "probe_ns")},
     };
-    return setup->is_modelled ? device_profile_from_json(
-                                    &setup->device, json_object_get(device, "profile"), complaint)
-                              : 0;
+    return setup->is_modelled
+               ? device_profile_from_json(&setup->device, json_object_get(device, "profile"), error)
+               : 0;
 }
 
-static int read_snapshot(struct saved_snapshot *saved, const struct complaint *complaint)
+static int read_snapshot(struct saved_snapshot *saved, struct error *error)
 {
     const json_t *root = saved->root;
     const json_t *ops = json_object_get(root, "ops"), *clock = json_object_get(root, "clock");
     struct prof_snapshot *snapshot = &saved->snapshot;
-    int err = evidence_from_json(&saved->evidence, root, complaint);
+    int err = evidence_from_json(&saved->evidence, root, error);
 
     if (!err && !json_is_object(ops))
-        err = complain(complaint, "\"ops\" is missing");
+        err = fail(error, -EINVAL, "\"ops\" is missing");
     if (!err)
-        err = read_setup(root, &saved->evidence, &snapshot->setup, complaint);
+        err = read_setup(root, &saved->evidence, &snapshot->setup, error);
     for (unsigned op = 0; !err && op < PROF_OPS; op++) {
         const char *name = prof_op_name(op);
 
         if (name && json_object_get(ops, name))
-            err = read_op(json_object_get(ops, name), name, &snapshot->ops[op], complaint);
+            err = read_op(json_object_get(ops, name), name, &snapshot->ops[op], error);
     }
     snapshot->clock = (struct prof_clock){.uses_tsc = strcmp(word_at(clock, "source"), "tsc") == 0,
                                           .hz = count_at(clock, "hz"),
@@ -165,19 +165,18 @@ static int read_snapshot(struct saved_snapshot *saved, const struct complaint *c
     return err;
 }
 
-struct saved_snapshot *saved_snapshot_load(const struct complaint *complaint)
+int saved_snapshot_load(const char *path, struct saved_snapshot **out, struct error *error)
 {
     struct saved_snapshot *saved = calloc(1, sizeof(*saved));
+    int err = saved ? json_load_object(path, JSON_FILE_MAX_BYTES, &saved->root, error)
+                    : fail_errno(error, -ENOMEM, "%s", path);
 
-    if (!saved) {
-        complain(complaint, "%s", strerror(ENOMEM));
-        return NULL;
-    }
-    saved->root = json_load_object(complaint, JSON_FILE_MAX_BYTES);
-    if (saved->root && read_snapshot(saved, complaint) == 0)
-        return saved;
-    saved_snapshot_free(saved);
-    return NULL;
+    if (saved && !err)
+        err = fail_in(error, read_snapshot(saved, error), "%s", path);
+    if (err)
+        saved_snapshot_free(saved);
+    *out = err ? NULL : saved;
+    return err;
 }
 
 void saved_snapshot_free(struct saved_snapshot *saved)

@@ -10,8 +10,8 @@ struct saved_snapshot {
     json_t *root;
 };
 
-/* Reads complaint->file. NULL on failure. */
-struct saved_snapshot *saved_snapshot_load(const struct complaint *complaint);
+/* Yields NULL on failure. */
+int saved_snapshot_load(const char *path, struct saved_snapshot **out, struct error *error);
 
 /* Ignores NULL. */
 void saved_snapshot_free(struct saved_snapshot *saved);

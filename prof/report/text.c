@@ -1,8 +1,8 @@
 /* The statistics for people. */
+#include "base/text.h"
+#include "base/units.h"
 #include "prof/peaks.h"
 #include "prof/report/report.h"
-#include "prof/text/units.h"
-#include "prof/text/utf8.h"
 
 #include <errno.h>
 #include <string.h>
@@ -21,7 +21,7 @@ static size_t line_length(const char *text, size_t room)
     space = memrchr(text, ' ', room + 1);
     if (space && space > text)
         return (size_t)(space - text);
-    return utf8_fitting(text, room);
+    return text_fitting(text, room);
 }
 
 void print_wrapped(FILE *out, const char *label, int indent, const char *text)
@@ -54,10 +54,10 @@ static void print_answer(const struct prof_snapshot *snapshot, FILE *out)
          i++) {
         struct device_profile device;
         struct verdict predicted;
-        char why[128];
+        struct error error;
 
         if ((model && strcmp(model, others[i]) == 0) ||
-            device_profile_load(&device, others[i], why, sizeof(why)) != 0)
+            device_profile_load(&device, others[i], &error) != 0)
             continue;
         verdict_predict(&evidence, &device, CIPHER_AS_RUN, &predicted);
         fprintf(out, "Predicted on %s: %s.\n", others[i], cost_phrase(&predicted.mount).text);

@@ -1,6 +1,6 @@
 /* A verdict for people and for programs. */
+#include "base/units.h"
 #include "prof/report/report.h"
-#include "prof/text/units.h"
 
 #include <math.h>
 #include <string.h>

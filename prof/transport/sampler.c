@@ -105,7 +105,7 @@ static int load(struct sampler *sampler, long send_id, long end_id)
     return sampler->links[2] ? 0 : -errno;
 }
 
-struct sampler *sampler_start(dev_t device, char *why, size_t why_size)
+int sampler_start(dev_t device, struct sampler **out, struct error *error)
 {
     const int tracefs = open_tracefs();
     const long send_id = tracefs < 0 ? tracefs : find_event(tracefs, "fuse_request_send");
@@ -119,16 +119,15 @@ struct sampler *sampler_start(dev_t device, char *why, size_t why_size)
         err = load(sampler, send_id, end_id);
     if (sampler && sampler->state && !err) {
         sampler->state->connection = major(device) << KERNEL_MINOR_BITS | minor(device);
-        return sampler;
+        *out = sampler;
+        return 0;
     }
-    if (err == -EPERM || err == -EACCES)
-        snprintf(why, why_size, "tracing the kernel takes root");
-    else if (end_id < 0)
-        snprintf(why, why_size, "the kernel lacks the FUSE tracepoints");
-    else
-        snprintf(why, why_size, "the kernel refused the eBPF program (%s)", strerror(-err));
     sampler_stop(sampler);
-    return NULL;
+    if (err == -EPERM || err == -EACCES)
+        return fail(error, err, "tracing the kernel takes root");
+    if (end_id < 0)
+        return fail(error, err, "the kernel lacks the FUSE tracepoints");
+    return fail(error, -EOPNOTSUPP, "the kernel refused the eBPF program (%s)", strerror(-err));
 }
 
 void sampler_stop(struct sampler *sampler)

@@ -1,12 +1,11 @@
 /* Takes the place of sampler.c in a build without libbpf. */
 #include "prof/transport/sampler.h"
 
-#include <stdio.h>
+#include <errno.h>
 
-struct sampler *sampler_start(dev_t device, char *why, size_t why_size)
+int sampler_start(dev_t device, struct sampler **out, struct error *error)
 {
-    snprintf(why, why_size, "this measfs was built without libbpf and clang");
-    return NULL;
+    return fail(error, -EOPNOTSUPP, "this measfs was built without libbpf and clang");
 }
 
 void sampler_stop(struct sampler *sampler)

@@ -29,7 +29,7 @@ void transport_replying(const struct transport *transport, const struct prof_spa
 
     if (!kernel || LOAD(kernel->unique) != span->request.unique)
         return;
-    replying_at = prof_monotonic_ns();
+    replying_at = monotonic_ns();
     STORE(kernel->received_at, replying_at - prof_ticks_to_ns(now - MIN(now, span->received)));
     STORE(kernel->replying_at, replying_at);
     STORE(kernel->class, class_of(&span->request));

@@ -73,7 +73,7 @@ static const struct field fields[] = {
     {0},
 };
 
-static int check_keys(json_t *root, const struct complaint *complaint)
+static int check_keys(json_t *root, struct error *error)
 {
     for (void *at = json_object_iter(root); at; at = json_object_iter_next(root, at)) {
         const char *key = json_object_iter_key(at);
@@ -82,24 +82,24 @@ static int check_keys(json_t *root, const struct complaint *complaint)
         while (field->name && strcmp(field->name, key) != 0)
             field++;
         if (!field->name && strcmp(key, "name") != 0 && strcmp(key, "note") != 0)
-            return complain(complaint, "\"%s\" is not a field of a device profile", key);
+            return fail(error, -EINVAL, "\"%s\" is not a field of a device profile", key);
     }
     return 0;
 }
 
-static int check_together(const struct device_profile *profile, const struct complaint *complaint)
+static int check_together(const struct device_profile *profile, struct error *error)
 {
     if (profile->channels != floor(profile->channels))
-        return complain(complaint, "\"channels\" must be a whole number");
+        return fail(error, -EINVAL, "\"channels\" must be a whole number");
     if (profile->rpm > 0 && profile->rpm < 60)
-        return complain(complaint, "\"rpm\" must be 0, or at least 60");
+        return fail(error, -EINVAL, "\"rpm\" must be 0, or at least 60");
     if (profile->write_iops > 0 && profile->write_iops < 1)
-        return complain(complaint, "\"write_iops\" must be 0, or at least 1");
+        return fail(error, -EINVAL, "\"write_iops\" must be 0, or at least 1");
     if (profile->seek_max_us < profile->seek_min_us)
-        return complain(complaint, "\"seek_max_us\" must be at least \"seek_min_us\"");
+        return fail(error, -EINVAL, "\"seek_max_us\" must be at least \"seek_min_us\"");
     if (profile->seek_max_us > 0 && profile->capacity_bytes < MIB)
-        return complain(complaint,
-                        "\"capacity_bytes\" must be at least 1 MiB for a device that seeks");
+        return fail(error, -EINVAL,
+                    "\"capacity_bytes\" must be at least 1 MiB for a device that seeks");
     return 0;
 }
 
@@ -112,36 +112,33 @@ static bool is_plain_name(const char *name, size_t limit)
     return length > 0 && length < limit && !name[length];
 }
 
-static int read_name(struct device_profile *profile, const json_t *value,
-                     const struct complaint *complaint)
+static int read_name(struct device_profile *profile, const json_t *value, struct error *error)
 {
     const char *name = value ? json_string_value(value) : "custom";
 
     if (!is_plain_name(name, sizeof(profile->name)))
-        return complain(complaint, "\"name\" must be 1 to %zu printable ASCII characters",
-                        sizeof(profile->name) - 1);
+        return fail(error, -EINVAL, "\"name\" must be 1 to %zu printable ASCII characters",
+                    sizeof(profile->name) - 1);
     snprintf(profile->name, sizeof(profile->name), "%s", name);
     return 0;
 }
 
-int device_profile_from_json(struct device_profile *profile, json_t *root,
-                             const struct complaint *complaint)
+int device_profile_from_json(struct device_profile *profile, json_t *root, struct error *error)
 {
     int err;
 
     *profile = (struct device_profile){.channels = 1, .host_cache_bytes = DEFAULT_HOST_CACHE};
-    err = check_keys(root, complaint);
+    err = check_keys(root, error);
     if (!err)
-        err = fields_from_json(fields, profile, root, "", complaint);
+        err = fields_from_json(fields, profile, root, "", error);
     if (!err)
-        err = read_name(profile, json_object_get(root, "name"), complaint);
+        err = read_name(profile, json_object_get(root, "name"), error);
     return err;
 }
 
-int device_profile_load(struct device_profile *profile, const char *name_or_path, char *why,
-                        size_t why_size)
+int device_profile_load(struct device_profile *profile, const char *name_or_path,
+                        struct error *error)
 {
-    const struct complaint complaint = {name_or_path, why, why_size};
     json_t *root;
     int err;
 
@@ -152,13 +149,15 @@ int device_profile_load(struct device_profile *profile, const char *name_or_path
         }
     }
     if (!strpbrk(name_or_path, "./"))
-        return complain(&complaint, "unknown device; give hdd, sata-ssd, nvme, tmpfs or PATH.json");
-    root = json_load_object(&complaint, JSON_FILE_MAX_BYTES);
-    if (!root)
-        return -EINVAL;
-    err = device_profile_from_json(profile, root, &complaint);
+        return fail(error, -EINVAL,
+                    "%s: unknown device; give hdd, sata-ssd, nvme, tmpfs or PATH.json",
+                    name_or_path);
+    err = json_load_object(name_or_path, JSON_FILE_MAX_BYTES, &root, error);
+    if (err)
+        return err;
+    err = device_profile_from_json(profile, root, error);
     json_decref(root);
-    return err ? err : check_together(profile, &complaint);
+    return fail_in(error, err ? err : check_together(profile, error), "%s", name_or_path);
 }
 
 json_t *device_profile_json(const struct device_profile *profile)

@@ -1,7 +1,7 @@
 /* What a storage device can do: the input of the device model and of predictions. */
 #pragma once
 
-#include "prof/text/fields.h"
+#include "base/json.h"
 
 #define DEVICE_MAX_CHANNELS 256
 
@@ -25,13 +25,12 @@ struct device_profile {
     double burst_bytes;
 };
 
-/* Takes a built-in name, or the path of a JSON file. Returns 0, or a negative errno and `why`. */
-int device_profile_load(struct device_profile *profile, const char *name_or_path, char *why,
-                        size_t why_size);
+/* Takes a built-in name, or the path of a JSON file. Returns 0 or -EINVAL. */
+int device_profile_load(struct device_profile *profile, const char *name_or_path,
+                        struct error *error);
 
 /* Returns 0 or -EINVAL. */
-int device_profile_from_json(struct device_profile *profile, json_t *root,
-                             const struct complaint *complaint);
+int device_profile_from_json(struct device_profile *profile, json_t *root, struct error *error);
 
 /* NULL without memory. */
 json_t *device_profile_json(const struct device_profile *profile);

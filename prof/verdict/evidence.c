@@ -177,33 +177,34 @@ json_t *evidence_json(const struct evidence *evidence)
     return object;
 }
 
-int evidence_from_json(struct evidence *evidence, const json_t *root,
-                       const struct complaint *complaint)
+int evidence_from_json(struct evidence *evidence, const json_t *root, struct error *error)
 {
     const json_t *object = json_object_get(root, "evidence");
     int err = 0;
 
     if (json_integer_value(json_object_get(root, "schema")) != 1)
-        err = complain(complaint, "\"schema\" must be 1, as in a mount's .measfs/stats.json");
+        err = fail(error, -EINVAL, "\"schema\" must be 1, as in a mount's .measfs/stats.json");
     if (!err && !json_is_object(object))
-        err = complain(complaint, "\"evidence\" is missing");
+        err = fail(error, -EINVAL, "\"evidence\" is missing");
     if (!err)
-        err = fields_from_json(mount_fields, evidence, object, "evidence.", complaint);
+        err = fields_from_json(mount_fields, evidence, object, "evidence.", error);
     for (enum prof_flow flow = 0; !err && flow < PROF_FLOWS; flow++) {
         char prefix[32];
 
         snprintf(prefix, sizeof(prefix), "evidence.%s.", prof_flow_name(flow));
         err = fields_from_json(flow_fields, &evidence->flows[flow],
-                               json_object_get(object, prof_flow_name(flow)), prefix, complaint);
+                               json_object_get(object, prof_flow_name(flow)), prefix, error);
     }
     return err;
 }
 
-int evidence_load(struct evidence *evidence, const struct complaint *complaint)
+int evidence_load(struct evidence *evidence, const char *path, struct error *error)
 {
-    json_t *root = json_load_object(complaint, JSON_FILE_MAX_BYTES);
-    int err = root ? evidence_from_json(evidence, root, complaint) : -EINVAL;
+    json_t *root;
+    int err = json_load_object(path, JSON_FILE_MAX_BYTES, &root, error);
 
+    if (!err)
+        err = fail_in(error, evidence_from_json(evidence, root, error), "%s", path);
     json_decref(root);
     return err;
 }

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/json.h"
 #include "prof/snapshot.h"
-#include "prof/text/fields.h"
 
 struct flow {
     double requests;
@@ -60,10 +60,9 @@ void evidence_gather(const struct prof_snapshot *snapshot, struct evidence *evid
 /* NULL without memory. */
 json_t *evidence_json(const struct evidence *evidence);
 
-/* Both read a stats.json, the second from complaint->file. They return 0 or -EINVAL. */
-int evidence_from_json(struct evidence *evidence, const json_t *root,
-                       const struct complaint *complaint);
-int evidence_load(struct evidence *evidence, const struct complaint *complaint);
+/* Both read a stats.json. They return 0 or -EINVAL. */
+int evidence_from_json(struct evidence *evidence, const json_t *root, struct error *error);
+int evidence_load(struct evidence *evidence, const char *path, struct error *error);
 
 static inline bool evidence_is_modelled(const struct evidence *evidence)
 {

@@ -24,11 +24,12 @@ static void each_slot_yields_the_master_key(void **state)
 {
     struct master_key found;
     struct keystore loaded;
-    char why[128], *text;
+    struct error error;
+    char *text;
 
     assert_int_equal(keystore_add_slot(&store, SLOT_PASSPHRASE, secret("second"), &master), 1);
     text = keystore_to_json(&store);
-    assert_int_equal(keystore_from_json(&loaded, text, strlen(text), why, sizeof(why)), 0);
+    assert_int_equal(keystore_from_json(&loaded, text, strlen(text), &error), 0);
     free(text);
     assert_int_equal(keystore_unlock(&loaded, SLOT_PASSPHRASE, secret("second"), &found), 1);
     assert_memory_equal(&found, &master, sizeof(master));
@@ -66,10 +67,10 @@ static void a_cut_store_is_refused_with_a_reason(void **state)
     char *text = keystore_to_json(&store);
 
     for (size_t size = 0; size < (size_t)(strrchr(text, '}') - text); size++) {
-        char why[128] = "";
+        struct error error = {""};
 
-        assert_int_equal(keystore_from_json(&store, text, size, why, sizeof(why)), -EINVAL);
-        assert_true(why[0]);
+        assert_int_equal(keystore_from_json(&store, text, size, &error), -EINVAL);
+        assert_true(error.text[0]);
     }
     free(text);
 }

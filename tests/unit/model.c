@@ -19,9 +19,9 @@ struct load {
 static void use(const char *name)
 {
     struct device_profile profile;
-    char why[128];
+    struct error error;
 
-    assert_int_equal(device_profile_load(&profile, name, why, sizeof(why)), 0);
+    assert_int_equal(device_profile_load(&profile, name, &error), 0);
     model_init(&model, &profile);
 }
 

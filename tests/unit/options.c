@@ -1,5 +1,5 @@
 #include "fs/mount/options.h"
-#include "fs/util/text.h"
+#include "base/text.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

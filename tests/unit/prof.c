@@ -1,6 +1,6 @@
+#include "base/units.h"
 #include "prof/peaks.h"
 #include "prof/recorder.h"
-#include "prof/text/units.h"
 #include "prof/timeline.h"
 #include "tests/unit/unit.h"
 
@@ -38,13 +38,13 @@ static void percentiles_stay_in_their_bucket(void **state)
 /* Each reading is bracketed, so a preemption widens the bounds instead of failing the test. */
 static void ticks_agree_with_the_monotonic_clock(void **state)
 {
-    uint64_t before = prof_monotonic_ns(), start = prof_ticks(), after = prof_monotonic_ns();
+    uint64_t before = monotonic_ns(), start = prof_ticks(), after = monotonic_ns();
     uint64_t shortest, measured;
 
-    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
-    shortest = prof_monotonic_ns() - after;
+    sleep_for(50000000);
+    shortest = monotonic_ns() - after;
     measured = prof_ticks_to_ns(prof_ticks_since(start));
-    assert_in_range(measured, shortest / 100 * 99, (prof_monotonic_ns() - before) / 100 * 101);
+    assert_in_range(measured, shortest / 100 * 99, (monotonic_ns() - before) / 100 * 101);
 }
 
 static void record_read(struct prof_shard *shard)

@@ -8,5 +8,5 @@
 
 #include <cmocka.h>
 
-/* cmocka's own, which would hide the fail() of fs/util/error.h. */
+/* cmocka's own, which would hide the fail() of base/error.h. */
 #undef fail

@@ -108,13 +108,13 @@ static void little_data_and_no_crypto_are_said_so(void **state)
 static void predictions_move_the_bottleneck(void **state)
 {
     struct device_profile device;
-    char why[128];
+    struct error error;
 
     reads->wait_s = 0.6;
-    assert_int_equal(device_profile_load(&device, "hdd", why, sizeof(why)), 0);
+    assert_int_equal(device_profile_load(&device, "hdd", &error), 0);
     verdict_predict(&evidence, &device, CIPHER_AS_RUN, &verdict);
     expect(CRYPTO_HIDDEN, 0);
-    assert_int_equal(device_profile_load(&device, "nvme", why, sizeof(why)), 0);
+    assert_int_equal(device_profile_load(&device, "nvme", &error), 0);
     verdict_predict(&evidence, &device, CIPHER_AS_RUN, &verdict);
     expect(CRYPTO_EXPOSED, 50);
     assert_string_equal(verdict.mount.bottleneck, "crypto");

@@ -66,10 +66,13 @@ static json_t *real_target(const struct expansion *expansion, const char *text,
 static json_t *modelled_target(const struct expansion *expansion, const char *text)
 {
     struct device_profile profile;
+    struct error error;
     char path[PATH_MAX];
 
-    if (device_profile_load(&profile, text, expansion->why, expansion->why_size) != 0)
+    if (device_profile_load(&profile, text, &error) != 0) {
+        snprintf(expansion->why, expansion->why_size, "%s", error.text);
         return NULL;
+    }
     return json_pack("{ss sb ss so}", "target", profile.name, "modelled", true, "device",
                      strpbrk(text, "./") && realpath(text, path) ? path : text, "profile",
                      device_profile_json(&profile));

@@ -1,6 +1,6 @@
 #include "workloads/bench/plan.h"
 
-#include "prof/text/utf8.h"
+#include "base/text.h"
 #include "workloads/load/job.h"
 
 #include <errno.h>
@@ -65,7 +65,7 @@ json_t *plan_load(const struct complaint *complaint)
     for (size_t i = 0; i < sizeof(built_in) / sizeof(built_in[0]); i++)
         if (strcmp(complaint->file, built_in[i].name) == 0)
             return json_loads(built_in[i].json, 0, NULL);
-    return json_load_object(complaint, PLAN_MAX_BYTES);
+    return load_or_complain(complaint, PLAN_MAX_BYTES);
 }
 
 unsigned plan_line_of(const char *path, const char *key)
@@ -87,11 +87,10 @@ unsigned plan_line_of(const char *path, const char *key)
     return found ? number : 1;
 }
 
-/* It is UTF-8, being JSON. */
 static bool is_printable(const char *text)
 {
-    for (const char *at = text; *at; at++)
-        if (utf8_control_length(at))
+    for (const char *at = text; *at; at += text_character(at).size)
+        if (!text_character(at).is_printable)
             return false;
     return strlen(text) <= MAX_TEXT_BYTES;
 }

@@ -166,7 +166,7 @@ static int check_cell(const json_t *cell, size_t index, const struct complaint *
 
 json_t *results_load(const struct complaint *complaint)
 {
-    json_t *results = json_load_object(complaint, RESULTS_MAX_BYTES);
+    json_t *results = load_or_complain(complaint, RESULTS_MAX_BYTES);
     int err = results ? 0 : -EINVAL;
 
     if (!err && number_at(results, "schema") != 1)

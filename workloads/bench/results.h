@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "prof/text/fields.h"
+#include "workloads/complaint.h"
 #include "workloads/stats/statistics.h"
 
 #include <string.h>

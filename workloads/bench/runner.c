@@ -180,7 +180,7 @@ static int run_cell(struct session *session, json_t *cell, uint64_t seed)
             number_in(cell, "runs", count_at(cell, "runs") - 1), text_at(cell, "unit"));
     if (left) {
         fputs("; about ", session->progress);
-        print_duration((double)(prof_monotonic_ns() - session->started_ns) / 1e9 * (double)left /
+        print_duration((double)(monotonic_ns() - session->started_ns) / 1e9 * (double)left /
                            (double)session->done,
                        session->progress);
         fputs(" left", session->progress);
@@ -191,7 +191,7 @@ static int run_cell(struct session *session, json_t *cell, uint64_t seed)
 
 int runner_run(json_t *results, int dir_fd, FILE *progress, char *why, size_t why_size)
 {
-    struct session session = {results, dir_fd, progress, why, why_size, prof_monotonic_ns(), 0};
+    struct session session = {results, dir_fd, progress, why, why_size, monotonic_ns(), 0};
     uint64_t seeds = (uint64_t)plan_number(json_object_get(results, "plan"), "seed");
     const size_t count = count_at(results, "cells");
     size_t order[MAX_CELLS];

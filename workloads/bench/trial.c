@@ -144,7 +144,7 @@ static int measure(struct trial *trial)
     trial->seen.others.disk_bytes -= before.disk_bytes;
     if (err || trial->is_native)
         return explain(trial, err, "running");
-    trial->seen.stats = json_load_object(
+    trial->seen.stats = load_or_complain(
         &(struct complaint){stats.text, trial->complaint->text, trial->complaint->size},
         JSON_FILE_MAX_BYTES);
     return trial->seen.stats ? 0 : -EIO;

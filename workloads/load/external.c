@@ -1,6 +1,6 @@
 /* Workloads that the user brings: a command, a fio job file, a trace. */
+#include "base/process.h"
 #include "workloads/load/worker.h"
-#include "workloads/process.h"
 #include "workloads/trace/replay.h"
 
 #include <jansson.h>
@@ -12,7 +12,7 @@
 /* A failure is -ECHILD: the program has said why on standard error. */
 static int run_program(struct worker *worker, const char *const *argv, int output_fd)
 {
-    const uint64_t began_ns = prof_monotonic_ns();
+    const uint64_t began_ns = monotonic_ns();
     const pid_t child = process_start(&(struct process_setup){
         .argv = argv, .directory = worker->directory, .output_fd = output_fd});
     const int status = child < 0 ? child : process_wait(child, &job_is_interrupted);

@@ -138,7 +138,7 @@ static int run_workers(const struct worker *model, struct worker *workers,
         outcome->reported_mb_s += workers[i].reported_mb_s;
         err = err ? err : workers[i].err;
     }
-    outcome->seconds = (double)(prof_monotonic_ns() - outcome->meter.started_ns) / 1e9;
+    outcome->seconds = (double)(monotonic_ns() - outcome->meter.started_ns) / 1e9;
     return job_is_interrupted ? -EINTR : err;
 }
 

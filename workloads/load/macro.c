@@ -28,7 +28,7 @@ static int database_step(struct worker *worker, int table, int log, uint64_t ste
 {
     const uint64_t page = worker->job->block, turn = step % (READS_PER_COMMIT + 2);
     const uint64_t offset = worker_pick(worker, worker_share(worker) / page) * page;
-    const uint64_t began_ns = prof_monotonic_ns();
+    const uint64_t began_ns = monotonic_ns();
     int err;
 
     if (turn <= READS_PER_COMMIT) {
@@ -146,7 +146,7 @@ static int64_t server_step(struct worker *worker, enum server_operation operatio
 static int run_server(struct worker *worker, const enum server_operation *list)
 {
     for (size_t i = 0; worker_goes_on(worker); i = list[i + 1] == END_OF_LIST ? 0 : i + 1) {
-        const uint64_t began_ns = prof_monotonic_ns();
+        const uint64_t began_ns = monotonic_ns();
         const int64_t bytes = server_step(worker, list[i]);
 
         if (bytes < 0)
@@ -187,7 +187,7 @@ static int copy_in(struct worker *worker, bool syncs)
     int err = MIN(fd, 0);
 
     for (uint64_t offset = 0; !err && offset < worker_share(worker); offset += block) {
-        const uint64_t began_ns = prof_monotonic_ns();
+        const uint64_t began_ns = monotonic_ns();
 
         err = worker_write(worker, fd, 0, offset, block);
         meter_count(&worker->meter, began_ns, block);

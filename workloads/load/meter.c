@@ -7,7 +7,7 @@
 void meter_start(struct meter *meter, uint64_t expected_ns)
 {
     *meter = (struct meter){.bin_ns = MAX(expected_ns / (METER_BINS - 4), 1000U)};
-    meter->started_ns = meter->ended_ns = prof_monotonic_ns();
+    meter->started_ns = meter->ended_ns = monotonic_ns();
 }
 
 static void add_bin(struct meter_bin *into, const struct meter_bin *from)
@@ -30,7 +30,7 @@ static void double_bins(struct meter *meter)
 void meter_count(struct meter *meter, uint64_t began_ns, uint64_t bytes)
 {
     struct histogram *latency = &meter->latency;
-    const uint64_t now = prof_monotonic_ns(), ns = now - began_ns;
+    const uint64_t now = monotonic_ns(), ns = now - began_ns;
     uint64_t last;
 
     while ((now - meter->started_ns) / meter->bin_ns >= METER_BINS)

@@ -55,7 +55,7 @@ static int run_one_by_one(struct stream *stream)
     int err = 0;
 
     while (!err && goes_on(stream)) {
-        const uint64_t began_ns = prof_monotonic_ns();
+        const uint64_t began_ns = monotonic_ns();
 
         err = (stream->writes ? worker_write : worker_read)(
             worker, stream->fd, 0, next_offset(stream), worker->job->block);
@@ -71,7 +71,7 @@ static void enqueue(struct stream *stream, struct io_uring *ring, struct slot *s
     struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
 
     slot->offset = next_offset(stream);
-    slot->began_ns = prof_monotonic_ns();
+    slot->began_ns = monotonic_ns();
     if (stream->writes) {
         pattern_fill(worker->pattern, &slot->buffer, worker_file_id(worker, 0), slot->offset, size);
         io_uring_prep_write(sqe, stream->fd, slot->buffer.bytes, size, slot->offset);
@@ -216,7 +216,7 @@ static int churn_metadata(struct worker *worker)
     int err = 0;
 
     for (unsigned step = 0; !err && worker_goes_on(worker); step++) {
-        const uint64_t began_ns = prof_monotonic_ns();
+        const uint64_t began_ns = monotonic_ns();
 
         err = metadata_step(worker, step);
         meter_count(&worker->meter, began_ns, 0);

@@ -81,7 +81,7 @@ static void *run(void *argument)
         runner->buffer[i] = random_next(&runner->random);
     while (!runner->err && (now < runner->end_at_ns || count == 0)) {
         runner->err = transfer(runner);
-        now = prof_monotonic_ns();
+        now = monotonic_ns();
         count += counted_from != 0;
         if (!counted_from && now >= runner->warm_at_ns)
             counted_from = now;
@@ -94,7 +94,7 @@ static void *run(void *argument)
 static int measure(struct scratch_file *file, const struct step *step, uint64_t step_ms,
                    double *per_second)
 {
-    const uint64_t now = prof_monotonic_ns(), step_ns = step_ms * 1000000;
+    const uint64_t now = monotonic_ns(), step_ns = step_ms * 1000000;
     struct runner runners[DEEP_QUEUE];
     unsigned started = 0;
     int err = 0;

@@ -1,6 +1,6 @@
 #include "workloads/report/canvas.h"
 
-#include "workloads/process.h"
+#include "base/process.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
 

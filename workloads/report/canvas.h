@@ -46,7 +46,7 @@ void canvas_begin_rows(const struct canvas *canvas, const char *title, size_t ro
 
 /* `format` gives the position and style, as after gnuplot's "at". */
 void canvas_label(const struct canvas *canvas, const char *text, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+    PRINTF_LIKE(3);
 
 void canvas_row_labels(const struct canvas *canvas, size_t row, const char *left,
                        const char *right);

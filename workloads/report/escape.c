@@ -1,6 +1,8 @@
 #include "workloads/report/escape.h"
 
-#include "prof/text/utf8.h"
+#include "base/text.h"
+
+#include <string.h>
 
 static bool looks_like_formula(const char *text)
 {
@@ -28,13 +30,13 @@ void put_text(FILE *out, enum medium medium, const char *text)
     if (medium == TO_CSV && looks_like_formula(text))
         fputc('\'', out);
     while (*text) {
-        const size_t control = utf8_control_length(text);
+        const struct character next = text_character(text);
 
-        if (control)
+        for (size_t i = 0; next.is_printable && i < next.size; i++)
+            put_byte(out, medium, text[i]);
+        if (!next.is_printable)
             fputc(' ', out);
-        else
-            put_byte(out, medium, *text);
-        text += control ? control : 1;
+        text += next.size;
     }
     fputs(quote, out);
 }

@@ -1,6 +1,6 @@
 /* The charts of one workload on one target. */
+#include "base/units.h"
 #include "prof/peaks.h"
-#include "prof/text/units.h"
 #include "workloads/report/canvas.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* The charts of a whole experiment. */
+#include "base/units.h"
 #include "prof/names.h"
-#include "prof/text/units.h"
 #include "workloads/report/canvas.h"
 
 #include <math.h>

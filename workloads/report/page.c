@@ -1,5 +1,5 @@
 /* The report as one page that needs nothing else, and its charts as files. */
-#include "prof/text/units.h"
+#include "base/units.h"
 #include "workloads/report/canvas.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/publish.h"

@@ -1,6 +1,6 @@
 #include "workloads/report/words.h"
 
-#include "prof/text/utf8.h"
+#include "base/text.h"
 
 #include <math.h>
 
@@ -11,22 +11,18 @@ struct words words_of(const char *format, ...)
 
     va_start(args, format);
     if (vsnprintf(words.text, sizeof(words.text), format, args) >= (int)sizeof(words.text))
-        words.text[utf8_fitting(words.text, sizeof(words.text) - 2)] = '\0';
+        words.text[text_fitting(words.text, sizeof(words.text) - 2)] = '\0';
     va_end(args);
     return words;
 }
 
 struct words shortened(const char *text, size_t characters)
 {
-    size_t cut = 0, seen = 0;
+    size_t cut = 0;
 
-    for (size_t i = 0; text[i]; i++) {
-        seen += !utf8_is_continuation(text[i]);
-        cut = seen == characters && !utf8_is_continuation(text[i]) ? i : cut;
-        if (seen > characters)
-            return words_of("%.*s\xe2\x80\xa6", (int)cut, text);
-    }
-    return words_of("%s", text);
+    for (size_t seen = 0; text[cut] && seen < characters; seen++)
+        cut += text_character(text + cut).size;
+    return words_of("%.*s%s", (int)cut, text, text[cut] ? "\xe2\x80\xa6" : "");
 }
 
 struct words figure(double value)

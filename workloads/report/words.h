@@ -8,7 +8,7 @@ struct words {
     char text[1024];
 };
 
-struct words words_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+struct words words_of(const char *format, ...) PRINTF_LIKE(1);
 
 /* At most `characters`, with an ellipsis for the rest. */
 struct words shortened(const char *text, size_t characters);

@@ -187,14 +187,14 @@ static int64_t play(struct player *player, const struct trace_event *event)
 
 static void await_turn(struct player *player, uint64_t at_us)
 {
-    uint64_t now = prof_monotonic_ns(), due;
+    uint64_t now = monotonic_ns(), due;
 
     if (!player->started_ns) {
         player->started_ns = now;
         player->first_us = at_us;
     }
     due = player->started_ns + (at_us - MIN(at_us, player->first_us)) * 1000;
-    for (; now < due && !*player->replay->stop; now = prof_monotonic_ns())
+    for (; now < due && !*player->replay->stop; now = monotonic_ns())
         nanosleep(&(struct timespec){.tv_nsec = (long)MIN(due - now, MAX_NAP_NS)}, NULL);
 }
 
@@ -209,7 +209,7 @@ static int play_event(void *context, const struct trace *trace, const struct tra
         await_turn(player, event->at_us);
     if (*replay->stop)
         return -EINTR;
-    began_ns = prof_monotonic_ns();
+    began_ns = monotonic_ns();
     result = play(player, event);
     if (replay->meter)
         meter_count(replay->meter, began_ns, (uint64_t)MAX(result, 0));

@@ -1,6 +1,6 @@
 #include "workloads/trace/trace.h"
 
-#include "prof/text/utf8.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -44,12 +44,12 @@ static int refuse(const struct trace *trace, const char *cause, const char *word
 static int read_line(struct trace *trace, char **line)
 {
     for (int byte = 0; byte != EOF;) {
+        struct error error;
+        struct text text;
         size_t length = 0;
 
         trace->line++;
         while ((byte = getc_unlocked(trace->in)) != EOF && byte != '\n' && byte != '\r') {
-            if (byte == 0)
-                return refuse(trace, "UTF-16 or binary data; save it as UTF-8", "");
             if (length == TRACE_MAX_LINE_BYTES)
                 return refuse(trace, "longer than 32 KiB", "");
             trace->text[length++] = (char)byte;
@@ -59,7 +59,9 @@ static int read_line(struct trace *trace, char **line)
         while (length && isblank((unsigned char)trace->text[length - 1]))
             length--;
         trace->text[length] = '\0';
-        *line = trace->text + (trace->line == 1 ? utf8_mark_length(trace->text, length) : 0);
+        if (text_from_bytes(&text, trace->text, length, &error) != 0)
+            return refuse(trace, error.text, "");
+        *line = trace->text + (length - text.size);
         *line += strspn(*line, BLANKS);
         if (**line)
             return 1;

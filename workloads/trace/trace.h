@@ -1,7 +1,7 @@
 /* Reads a measfs trace or a fio iolog of version 2 or 3, one event at a time. */
 #pragma once
 
-#include "prof/text/fields.h"
+#include "workloads/complaint.h"
 
 #include <limits.h>
 #include <stdint.h>

@@ -1,9 +1,9 @@
-#include "prof/text/units.h"
-
-#include "prof/histogram.h"
+#include "base/units.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* `units` ends with NULL; each is `step` times the one before. */
 static struct quantity format_scaled(uint64_t amount, double step, const char *const *units)
@@ -46,13 +46,20 @@ struct quantity format_count(uint64_t count)
     return result;
 }
 
-struct quantity format_buckets(unsigned first, unsigned last)
+bool parse_bytes(const char *text, double *bytes)
 {
-    struct quantity range;
+    const char units[] = "kKmMgGtT";
+    const char *unit;
+    char *rest;
 
-    snprintf(range.text, sizeof(range.text), "%8s - %-8s",
-             format_ns(histogram_bucket_start(first)).text,
-             format_ns(last < HISTOGRAM_BUCKETS - 1 ? histogram_bucket_start(last + 1) : UINT64_MAX)
-                 .text);
-    return range;
+    *bytes = strtod(text, &rest);
+    if (rest == text)
+        return false;
+    rest += strspn(rest, " ");
+    unit = *rest ? strchr(units, *rest) : NULL;
+    if (unit) {
+        *bytes *= (double)(UINT64_C(1024) << 10 * ((unit - units) / 2));
+        rest += rest[1] == 'i' || rest[1] == 'I' ? 2 : 1;
+    }
+    return !*rest || strcasecmp(rest, "b") == 0;
 }

@@ -1,4 +1,4 @@
-#include "workloads/process.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,16 +11,24 @@
 
 #define STOP_CHECK_MS 50
 
+static bool redirect(int from, int to)
+{
+    return !from || dup2(from, to) >= 0;
+}
+
 /* Reports through `report_fd` why it could not, since that is closed by a successful exec. */
 static _Noreturn void become(const struct process_setup *setup, int report_fd)
 {
-    const int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    const int null_fd = setup->is_users ? 0 : open("/dev/null", O_RDWR | O_CLOEXEC);
+    sigset_t none;
     int error;
 
-    if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 &&
-        dup2(setup->input_fd ? setup->input_fd : null_fd, STDIN_FILENO) >= 0 &&
-        dup2(setup->output_fd ? setup->output_fd : null_fd, STDOUT_FILENO) >= 0 &&
-        (!setup->error_fd || dup2(setup->error_fd, STDERR_FILENO) >= 0) &&
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if ((setup->is_users || (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0)) &&
+        redirect(setup->input_fd ? setup->input_fd : null_fd, STDIN_FILENO) &&
+        redirect(setup->output_fd ? setup->output_fd : null_fd, STDOUT_FILENO) &&
+        redirect(setup->error_fd, STDERR_FILENO) &&
         (!setup->directory || chdir(setup->directory) == 0))
         execvp(setup->argv[0], (char *const *)setup->argv);
     error = errno;
@@ -61,5 +69,12 @@ int process_wait(pid_t child, const atomic_bool *stop)
         close(ended.fd);
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         return -errno;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : PROCESS_SIGNALLED + WTERMSIG(status);
+}
+
+bool process_has_ended(pid_t child)
+{
+    siginfo_t ended = {0};
+
+    return waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid;
 }

@@ -1,6 +1,6 @@
-#include "fs/util/log.h"
+#include "base/log.h"
 
-#include "fs/util/text.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,6 +1,7 @@
-/* Quantities as people read them: three significant digits and a unit. */
+/* Sizes and durations as people write them, and as they read them: three digits and a unit. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Returned by value, so that `format_ns(t).text` can be an argument of printf(). */
@@ -14,5 +15,5 @@ struct quantity format_bytes(uint64_t bytes);
 /* Exact up to nine digits, then scaled. */
 struct quantity format_count(uint64_t count);
 
-/* The times that a run of histogram buckets holds, in 19 columns. */
-struct quantity format_buckets(unsigned first, unsigned last);
+/* Reads "4096", "4k", "4K", "4KiB" or "4 kB" as 4096, and likewise M, G and T. */
+bool parse_bytes(const char *text, double *bytes);

@@ -1,0 +1,67 @@
+/* Text that comes from users: their files, names, paths and numbers. Text is UTF-8. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* A stretch of someone else's bytes, with no closing NUL. */
+struct text {
+    const char *bytes;
+    size_t size;
+};
+
+/*
+ * Reads a file or pipe to its end and returns the size, or -EFBIG past `limit` bytes. `into` has
+ * room for one byte more than that.
+ */
+ssize_t read_to_end(int fd, void *into, size_t limit);
+
+/*
+ * Every reader of a user's file begins here. Yields the text in `bytes` without the byte order mark
+ * that some editors add, or -EINVAL if they are not text. Stray bytes that are not UTF-8 stay as
+ * they are: a passphrase or a file name may have them.
+ */
+int text_from_bytes(struct text *text, const void *bytes, size_t size, struct error *error);
+
+/* Cuts the next line off `rest`, without its LF, CRLF or CR. False when none is left. */
+bool text_next_line(struct text *rest, struct text *line);
+
+/* Leaves out surrounding white space and closing NULs. */
+struct text text_trimmed(struct text text);
+
+/* Whether `text` is `word`, in any case. */
+bool text_is_word(struct text text, const char *word);
+
+/* Accepts 1/0, on/off, true/false and yes/no, trimmed and in any case. */
+bool text_to_switch(struct text text, bool *on);
+
+/* Accepts decimal digits and nothing else. */
+bool text_to_number(const char *text, uint64_t min, uint64_t max, uint64_t *number);
+
+bool text_to_real(const char *text, double min, double max, double *number);
+
+/* The first character of a string that is not empty. A byte that is not UTF-8 stands alone. */
+struct character {
+    size_t size;
+    bool is_printable; /* UTF-8, and no control character */
+};
+
+struct character text_character(const char *text);
+
+/* How many bytes of `text` fit in `room` without cutting a character. */
+size_t text_fitting(const char *text, size_t room);
+
+/*
+ * A copy, to be freed, that is safe in a terminal, a log or JSON: the bytes of what is not
+ * printable become \xNN. NULL without memory.
+ */
+char *text_printable(const char *text);
+
+/* Whether `path`, which is absolute and resolved, is `directory` or lies below it. */
+bool path_is_within(const char *path, const char *directory);
