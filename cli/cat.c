@@ -3,7 +3,7 @@
 #include "cli/common/offline.h"
 #include "cli/common/output.h"
 #include "fs/backing/tree.h"
-#include "fs/store/scan.h"
+#include "fs/store/file.h"
 
 #include <errno.h>
 #include <string.h>
@@ -37,42 +37,44 @@ static int write_piece(void *context, const struct piece *piece)
 }
 
 /* `name` is relative to the source, or else any path that leads into it. */
-static int find_file(const struct source *source, const char *name, struct error *error)
+static int find_file(struct request *req, const struct source *source, const char *name,
+                     struct error *error)
 {
-    int fd = name[0] == '/' ? -ENOENT : tree_open_path(source->root_fd, name);
+    int fd = name[0] == '/' ? -ENOENT : tree_open_path(req, source->root_fd, name);
     struct backing_stat attr;
     char resolved[PATH_MAX];
 
     if (fd < 0 && realpath(name, resolved)) {
         if (!path_is_within(resolved, source->path))
             return fail(error, -EXDEV, "%s is not in %s", name, source->path);
-        fd = backing_open(AT_FDCWD, resolved, O_PATH, 0);
+        fd = backing_open(req, AT_FDCWD, resolved, O_PATH, 0);
     }
     if (fd < 0)
         return fail_errno(error, fd, "%s in %s", name, source->path);
-    if (backing_stat(fd, "", &attr) == 0 && S_ISREG(attr.st.st_mode))
+    if (backing_stat(req, fd, "", &attr) == 0 && S_ISREG(attr.st.st_mode))
         return fd;
-    backing_close(fd);
+    backing_close(req, fd);
     return fail(error, -EINVAL, "%s is not a regular file", name);
 }
 
-static int copy_out(struct store *store, struct rescue *rescue, struct error *error)
+static int copy_out(struct request *req, struct store *store, struct rescue *rescue,
+                    struct error *error)
 {
-    int fd = find_file(&store->source, rescue->name, error);
+    int fd = find_file(req, &store->source, rescue->name, error);
     struct file *file;
     int err;
 
     if (fd < 0)
         return fd;
-    err = file_open(store, fd, false, &file);
+    err = file_open(req, store, fd, false, &file);
     if (err == -EBADMSG && rescue->skips_bad) {
         rescue->met_damage = true;
-        err = file_open_salvaged(store, fd, &file);
+        err = file_open_salvaged(req, store, fd, &file);
     }
     if (!err)
-        err = file_scan(file, write_piece, rescue);
-    file_close(file);
-    backing_close(fd);
+        err = file_scan(req, file, false, write_piece, rescue);
+    file_close(req, file);
+    backing_close(req, fd);
     if (err == -EBADMSG)
         return fail(error, err, "%s: %s", rescue->name,
                     rescue->skips_bad ? "neither copy of the header is usable"
@@ -88,8 +90,8 @@ static int run(const struct arguments *arguments)
     int err = offline_open(&store, arguments, true, &error);
 
     if (!err)
-        err = copy_out(&store, &rescue, &error);
-    store_close(&store);
+        err = copy_out(arguments->req, &store, &rescue, &error);
+    store_close(arguments->req, &store);
     return rescue.met_damage && !err ? STATUS_FAILED : conclude(err, &error);
 }
 

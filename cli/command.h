@@ -62,6 +62,7 @@ struct given_flag {
 };
 
 struct arguments {
+    struct request *req; /* for what the command does to a source or a tree */
     const struct command *command;
     const char *flags[FLAG_COUNT]; /* the last value: NULL if absent, "" if it takes none */
     struct given_flag given[MAX_GIVEN_FLAGS]; /* all, in order */
@@ -90,7 +91,7 @@ extern const struct command init_command, key_add_command, key_remove_command, k
 const char *flag_name(enum flag flag);
 
 /* Parses what follows the command's name, which is in argv[0], and runs it or prints its help. */
-int command_run(const struct command *command, int argc, char **argv);
+int command_run(struct request *req, const struct command *command, int argc, char **argv);
 
 /* Reports a mistake on the command line, and returns STATUS_WRONG_CALL. */
 int wrong_call(const struct command *command, const char *format, ...) PRINTF_LIKE(2);

@@ -25,7 +25,7 @@ static bool needs_converting(const struct conversion *conversion, const struct m
                                           is_cipher(entry->cipher) != conversion->encrypt);
 }
 
-static void count_work(void *context, const struct mounted_entry *entry)
+static void count_work(struct request *req, void *context, const struct mounted_entry *entry)
 {
     struct conversion *conversion = context;
 
@@ -38,14 +38,14 @@ static void count_work(void *context, const struct mounted_entry *entry)
 /*
  * A directory comes before its files, so whatever is created meanwhile is born on the right side.
  */
-static void convert_entry(void *context, const struct mounted_entry *entry)
+static void convert_entry(struct request *req, void *context, const struct mounted_entry *entry)
 {
     struct conversion *conversion = context;
     const bool is_work = !entry->error && needs_converting(conversion, entry);
     int err = entry->error;
 
     if (is_work || (!err && S_ISDIR(entry->st.st_mode)))
-        err = backing_setxattr(entry->fd, SYSTEM_XATTR SWITCH_XATTR,
+        err = backing_setxattr(req, entry->fd, SYSTEM_XATTR SWITCH_XATTR,
                                conversion->encrypt ? "1" : "0", 1, 0);
     if (err) {
         progress_clear(&conversion->progress);

@@ -3,7 +3,7 @@
 #include "cli/common/output.h"
 #include "cli/common/progress.h"
 #include "fs/backing/tree.h"
-#include "fs/store/scan.h"
+#include "fs/store/file.h"
 
 #include <errno.h>
 #include <string.h>
@@ -56,9 +56,9 @@ static int check_piece(void *context, const struct piece *piece)
 }
 
 /* Yields the file all the same if one copy of its header is good. */
-static int open_despite_header(struct check *check, int fd, struct file **file)
+static int open_despite_header(struct request *req, struct check *check, int fd, struct file **file)
 {
-    int err = file_open_salvaged(&check->store, fd, file);
+    int err = file_open_salvaged(req, &check->store, fd, file);
 
     if (err == -EBADMSG) {
         check->saw_every_header = false;
@@ -66,7 +66,7 @@ static int open_despite_header(struct check *check, int fd, struct file **file)
         return 0;
     }
     if (!err && check->repairs)
-        err = file_repair_header(&check->store, fd);
+        err = file_repair_header(req, &check->store, fd);
     if (!err)
         report(check, !check->repairs, NULL,
                check->repairs ? "restored the header from its good copy"
@@ -74,7 +74,7 @@ static int open_despite_header(struct check *check, int fd, struct file **file)
     return err;
 }
 
-static int finish_conversion(struct check *check, struct file *file)
+static int finish_conversion(struct request *req, struct check *check, struct file *file)
 {
     int err;
 
@@ -83,9 +83,9 @@ static int finish_conversion(struct check *check, struct file *file)
         report(check, false, NULL, "its interrupted conversion is still to be finished");
         return 0;
     }
-    err = file_widen_access(file, true);
+    err = file_widen_access(req, file, true);
     if (!err)
-        err = file_sync(file, false);
+        err = file_sync(req, file, false);
     if (err)
         check->unfinished++;
     else
@@ -93,25 +93,24 @@ static int finish_conversion(struct check *check, struct file *file)
     return err;
 }
 
-static int check_file(struct check *check, int fd)
+static int check_file(struct request *req, struct check *check, int fd)
 {
     struct file *file;
-    int err = file_open(&check->store, fd, false, &file);
+    int err = file_open(req, &check->store, fd, false, &file);
 
     if (err == -EBADMSG)
-        err = open_despite_header(check, fd, &file);
+        err = open_despite_header(req, check, fd, &file);
     if (!err && file && file_is_converting(file))
-        err = finish_conversion(check, file);
+        err = finish_conversion(req, check, file);
     if (!err && file) {
-        const enum format format = file_format(file);
+        const struct format *format = file_format(file);
 
-        check->authenticated += format == FORMAT_GCM;
-        check->unauthenticated += format == FORMAT_XTS;
-        check->plain += format_is_plaintext(format);
-        if (format_is_encrypted(format))
-            err = file_scan(file, check_piece, check);
+        check->authenticated += format->is_authenticated;
+        check->unauthenticated += format_is_encrypted(format) && !format->is_authenticated;
+        check->plain += format->is_plaintext;
+        err = file_scan(req, file, true, check_piece, check);
     }
-    file_close(file);
+    file_close(req, file);
     return err;
 }
 
@@ -120,7 +119,7 @@ static bool is_state_directory(const struct check *check, const struct walk_entr
     return entry->depth == 1 && strcmp(entry->name, check->store.source.control_name) == 0;
 }
 
-static int check_entry(void *context, const struct walk_entry *entry)
+static int check_entry(struct request *req, void *context, const struct walk_entry *entry)
 {
     struct check *check = context;
     const uint64_t bytes_before = check->progress.bytes;
@@ -131,7 +130,7 @@ static int check_entry(void *context, const struct walk_entry *entry)
     check->path = entry->depth ? entry->path : ".";
     check->is_damaged = false;
     if (!err && S_ISREG(entry->st.st_mode)) {
-        err = check_file(check, entry->fd);
+        err = check_file(req, check, entry->fd);
         check->progress.bytes = bytes_before;
         progress_advance(&check->progress, 1, (uint64_t)entry->st.st_size);
     }
@@ -142,7 +141,7 @@ static int check_entry(void *context, const struct walk_entry *entry)
     return 0;
 }
 
-static int count_entry(void *context, const struct walk_entry *entry)
+static int count_entry(struct request *req, void *context, const struct walk_entry *entry)
 {
     struct check *check = context;
 
@@ -154,14 +153,14 @@ static int count_entry(void *context, const struct walk_entry *entry)
 }
 
 /* Only a walk that saw every file can tell that what a crash left belongs to none. */
-static int sweep_leftovers(struct check *check)
+static int sweep_leftovers(struct request *req, struct check *check)
 {
     int images;
 
     if (!check->saw_every_header || check->unfinished || check->store.read_only)
         return 0;
-    redo_drop_leftovers(&check->store.redo);
-    images = staging_sweep(&check->store.source, check->repairs);
+    redo_drop_leftovers(req, &check->store.redo);
+    images = staging_sweep(req, &check->store.source, check->repairs);
     check->path = check->store.source.control_name;
     if (images > 0)
         report(check, false, NULL,
@@ -171,18 +170,18 @@ static int sweep_leftovers(struct check *check)
     return images < 0 ? images : 0;
 }
 
-static int check_source(struct check *check, struct error *error)
+static int check_source(struct request *req, struct check *check, struct error *error)
 {
     const struct source *source = &check->store.source;
     int err = 0;
 
-    store_recover(&check->store);
+    store_recover(req, &check->store);
     if (check->progress.is_shown)
-        err = tree_walk(source->root_fd, "", count_entry, check);
+        err = tree_walk(req, source->root_fd, "", count_entry, check);
     if (!err)
-        err = tree_walk(source->root_fd, "", check_entry, check);
+        err = tree_walk(req, source->root_fd, "", check_entry, check);
     if (!err && source->keyed)
-        err = sweep_leftovers(check);
+        err = sweep_leftovers(req, check);
     progress_clear(&check->progress);
     return err ? fail_errno(error, err, "cannot check %s", source->path) : 0;
 }
@@ -214,9 +213,9 @@ static int run(const struct arguments *arguments)
     progress_init(&check.progress, arguments->flags[FLAG_PROGRESS]);
     err = offline_open(&check.store, arguments, arguments->flags[FLAG_CHECK_ONLY], &error);
     if (!err)
-        err = check_source(&check, &error);
+        err = check_source(arguments->req, &check, &error);
     status = err ? conclude(err, &error) : summarize(&check);
-    store_close(&check.store);
+    store_close(arguments->req, &check.store);
     json_decref(check.findings);
     return check.damaged ? STATUS_FAILED : status;
 }

@@ -17,7 +17,7 @@ static int make_keys(struct source *source, const struct arguments *arguments, s
         err = credential_prompt("New passphrase: ", true, &source->offered, error);
     else
         err = credential_load(&spec, &source->offered, error);
-    return err ? err : source_make_first_key(source, error);
+    return err ? err : source_make_first_key(arguments->req, source, error);
 }
 
 static int run(const struct arguments *arguments)
@@ -25,7 +25,8 @@ static int run(const struct arguments *arguments)
     char note[KEY_NOTE_BYTES];
     struct source source;
     struct error error;
-    int err = source_open(&source, arguments->operands[0], arguments->flags[FLAG_CONTROL], &error);
+    int err = source_open(arguments->req, &source, arguments->operands[0],
+                          arguments->flags[FLAG_CONTROL], &error);
 
     if (!err)
         err = make_keys(&source, arguments, &error);
@@ -33,7 +34,7 @@ static int run(const struct arguments *arguments)
         source_describe_key(&source, note);
         print_line("made a key for %s: %s", source.path, note);
     }
-    source_close(&source);
+    source_close(arguments->req, &source);
     return conclude(err, &error);
 }
 

@@ -1,4 +1,4 @@
-/* measfs key add, remove and list. They touch only the key store, so the source may be mounted. */
+/* measfs key add, remove and list. They touch only the key keys, so the source may be mounted. */
 #include "base/text.h"
 #include "cli/common/offline.h"
 #include "cli/common/output.h"
@@ -16,13 +16,14 @@ static int with_keys(const struct arguments *arguments, key_action *act)
 {
     struct source source;
     struct error error;
-    int err = source_open(&source, arguments->operands[0], arguments->flags[FLAG_CONTROL], &error);
+    int err = source_open(arguments->req, &source, arguments->operands[0],
+                          arguments->flags[FLAG_CONTROL], &error);
 
     if (!err && !source.keyed)
         err = fail(&error, -ENOKEY, "%s has no keys yet; measfs init makes the first", source.path);
     if (!err)
         err = act(&source, arguments, &error);
-    source_close(&source);
+    source_close(arguments->req, &source);
     return conclude(err, &error);
 }
 
@@ -33,11 +34,11 @@ static int unlock(struct source *source, struct credential_spec spec, struct err
     return err ? err : require_unlocked(source, error);
 }
 
-static enum slot_kind kind_of(const struct keystore *store, unsigned id)
+static enum slot_kind kind_of(const struct keystore *keys, unsigned id)
 {
-    for (size_t i = 0; i < store->slot_count; i++)
-        if (store->slots[i].id == id)
-            return store->slots[i].kind;
+    for (size_t i = 0; i < keys->slot_count; i++)
+        if (keys->slots[i].id == id)
+            return keys->slots[i].kind;
     return SLOT_KINDS;
 }
 
@@ -77,7 +78,7 @@ static int gather(struct source *source, const struct arguments *arguments, stru
 static int add_slot(struct source *source, const struct credential *new, struct error *error)
 {
     struct master_key *unused = secret_alloc(sizeof(*unused));
-    int slot = unused ? keystore_unlock(&source->store, new->kind, credential_bytes(new), unused)
+    int slot = unused ? keystore_unlock(&source->keystore, new->kind, credential_bytes(new), unused)
                       : -ENOMEM;
 
     secret_free(unused);
@@ -86,7 +87,8 @@ static int add_slot(struct source *source, const struct credential *new, struct 
         return fail(error, -EEXIST, "that %s already opens slot %d",
                     new->kind == SLOT_PASSPHRASE ? "passphrase" : "key file", slot);
     if (slot == -EKEYREJECTED)
-        slot = keystore_add_slot(&source->store, new->kind, credential_bytes(new), source->master);
+        slot =
+            keystore_add_slot(&source->keystore, new->kind, credential_bytes(new), source->master);
     if (slot == -ENOSPC)
         return fail(error, slot, "all %d key slots are in use", KEYSTORE_MAX_SLOTS);
     return slot < 0 ? fail_errno(error, slot, "cannot make a key slot") : slot;
@@ -96,7 +98,7 @@ static int add(struct source *source, const struct arguments *arguments, struct 
 {
     struct credential *new = NULL;
     enum slot_kind replaced = SLOT_KINDS;
-    int err = source_edit_keystore(source, error);
+    int err = source_edit_keystore(arguments->req, source, error);
     int slot;
 
     if (!err)
@@ -106,13 +108,14 @@ static int add(struct source *source, const struct arguments *arguments, struct 
     if (slot < 0)
         return slot;
     if (arguments->flags[FLAG_REPLACE]) {
-        replaced = kind_of(&source->store, source->unlocked_slot);
-        keystore_remove_slot(&source->store, source->unlocked_slot);
+        replaced = kind_of(&source->keystore, source->unlocked_slot);
+        keystore_remove_slot(&source->keystore, source->unlocked_slot);
     }
-    err = source_save_keystore(source, error);
+    err = source_save_keystore(arguments->req, source, error);
     if (err)
         return err;
-    print_line("added slot %d (%s)", slot, slot_kind_name(kind_of(&source->store, (unsigned)slot)));
+    print_line("added slot %d (%s)", slot,
+               slot_kind_name(kind_of(&source->keystore, (unsigned)slot)));
     if (arguments->flags[FLAG_REPLACE])
         report_removal(source, source->unlocked_slot, replaced);
     return 0;
@@ -129,7 +132,7 @@ static int remove_slot(struct source *source, const struct arguments *arguments,
 {
     enum slot_kind kind;
     uint64_t id;
-    int err = source_edit_keystore(source, error);
+    int err = source_edit_keystore(arguments->req, source, error);
 
     if (!err)
         err = unlock(source, credential_from_flags(arguments, FLAG_KEYFILE), error);
@@ -137,15 +140,15 @@ static int remove_slot(struct source *source, const struct arguments *arguments,
         return err;
     if (!parse_slot(arguments, &id))
         id = source->unlocked_slot;
-    kind = kind_of(&source->store, (unsigned)id);
-    err = keystore_remove_slot(&source->store, (unsigned)id);
+    kind = kind_of(&source->keystore, (unsigned)id);
+    err = keystore_remove_slot(&source->keystore, (unsigned)id);
     if (err == -EPERM)
         return fail(error, err, "slot %u is the last one: without it every encrypted file is lost",
                     (unsigned)id);
     if (err)
         return fail(error, err, "%s has no slot %u; see measfs key list", source->path,
                     (unsigned)id);
-    err = source_save_keystore(source, error);
+    err = source_save_keystore(arguments->req, source, error);
     if (!err)
         report_removal(source, (unsigned)id, kind);
     return err;
@@ -159,8 +162,8 @@ static int list(struct source *source, const struct arguments *arguments, struct
 
     default_key_path(path, source->default_key_dir, &source->id);
     hex_encode(id, source->id.bytes, ID_BYTES);
-    for (size_t i = 0; i < source->store.slot_count; i++) {
-        const struct key_slot *slot = &source->store.slots[i];
+    for (size_t i = 0; i < source->keystore.slot_count; i++) {
+        const struct key_slot *slot = &source->keystore.slots[i];
         const bool has_path = slot->kind == SLOT_DEFAULT;
 
         if (as_json)

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "crypto/secret.h"
-#include "fs/store/store.h"
+#include "fs/backing/calls.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -47,7 +47,7 @@ static bool asks_for_help(const char *word)
            (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0);
 }
 
-static int dispatch(int argc, char **argv)
+static int dispatch(struct request *req, int argc, char **argv)
 {
     const char *group = NULL;
     const char *word;
@@ -62,9 +62,9 @@ static int dispatch(int argc, char **argv)
         if (!has_first_word(commands[i], argv[1]))
             continue;
         if (!space)
-            return command_run(commands[i], argc - 1, argv + 1);
+            return command_run(req, commands[i], argc - 1, argv + 1);
         if (argc > 2 && strcmp(space + 1, argv[2]) == 0)
-            return command_run(commands[i], argc - 2, argv + 2);
+            return command_run(req, commands[i], argc - 2, argv + 2);
         group = argv[1];
     }
     word = argv[group ? 2 : 1];
@@ -76,6 +76,8 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    static struct backing backing = BACKING_INITIALIZER;
+    struct request req = {.backing = &backing};
     int err = secret_init();
     int status;
 
@@ -83,8 +85,8 @@ int main(int argc, char **argv)
         log_line(LOG_ERR, "cannot set up memory for keys: %s", strerror(-err));
         return STATUS_FAILED;
     }
-    status = dispatch(argc, argv);
-    store_thread_cleanup();
+    status = dispatch(&req, argc, argv);
+    request_release(&req);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         log_line(LOG_ERR, "cannot write the output: %s", strerror(errno));
         return STATUS_FAILED;

@@ -14,10 +14,10 @@ struct survey {
     bool failed;
 };
 
-static void note_key(struct survey *survey, int fd)
+static void note_key(struct request *req, struct survey *survey, int fd)
 {
     char text[KEY_NOTE_BYTES] = "";
-    json_t *note = backing_getxattr(fd, SYSTEM_XATTR KEY_XATTR, text, sizeof(text) - 1) > 0
+    json_t *note = backing_getxattr(req, fd, SYSTEM_XATTR KEY_XATTR, text, sizeof(text) - 1) > 0
                        ? json_printable(text)
                        : NULL;
 
@@ -48,13 +48,13 @@ static json_t *entry_json(const struct mounted_entry *entry)
                      (json_int_t)entry->st.st_size);
 }
 
-static void survey_entry(void *context, const struct mounted_entry *entry)
+static void survey_entry(struct request *req, void *context, const struct mounted_entry *entry)
 {
     struct survey *survey = context;
     int err = entry->error;
 
     if (!err && entry->is_operand)
-        note_key(survey, entry->fd);
+        note_key(req, survey, entry->fd);
     if (!err && !survey->entries)
         print_entry(entry);
     else if (!err && json_array_append_new(survey->entries, entry_json(entry)) != 0)

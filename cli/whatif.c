@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
+#include "fs/format/content.h"
 #include "prof/report/report.h"
 
 #include <errno.h>
@@ -65,9 +66,9 @@ static int run(const struct arguments *arguments)
     struct error error;
     int err;
 
-    if (cipher && strcmp(cipher, format_name(FORMAT_GCM)) == 0)
+    if (cipher && strcmp(cipher, gcm_format.name) == 0)
         choice = CIPHER_GCM;
-    else if (cipher && strcmp(cipher, format_name(FORMAT_XTS)) == 0)
+    else if (cipher && strcmp(cipher, xts_format.name) == 0)
         choice = CIPHER_XTS;
     else if (cipher)
         return wrong_call(arguments->command, "--cipher is aes-256-gcm or aes-256-xts, not '%s'",

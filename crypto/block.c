@@ -5,11 +5,8 @@
 
 #include <errno.h>
 #include <openssl/evp.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/param.h>
-
-#define NONCES_PER_DRAW 256
 
 enum direction {
     DECRYPT = 0,
@@ -18,39 +15,16 @@ enum direction {
 
 struct file_key {
     uint64_t serial; /* never reused, unlike the address */
-    enum format format;
     uint8_t bytes[FILE_KEY_BYTES];
 };
 
-/* Expanding a key costs about as much as a small block, so a thread keeps the last one. */
-struct keyed_context {
-    EVP_CIPHER_CTX *evp;
-    uint64_t serial;
-};
-
-static EVP_CIPHER *ciphers[2];                            /* GCM, XTS */
-static _Thread_local struct keyed_context contexts[2][2]; /* by cipher, then direction */
-
-/* A forked child would repeat these, so no child of the daemon may encrypt. */
-static _Thread_local uint8_t nonces[NONCES_PER_DRAW][GCM_NONCE_BYTES];
-static _Thread_local size_t nonces_left;
-
-static void fetch_ciphers(void)
+struct file_key *file_key_new(const uint8_t *bytes)
 {
-    ciphers[0] = EVP_CIPHER_fetch(NULL, "AES-256-GCM", NULL);
-    ciphers[1] = EVP_CIPHER_fetch(NULL, "AES-256-XTS", NULL);
-}
-
-struct file_key *file_key_new(enum format format, const uint8_t *bytes)
-{
-    static pthread_once_t fetched = PTHREAD_ONCE_INIT;
     static _Atomic uint64_t last_serial;
     struct file_key *key = secret_alloc(sizeof(*key));
 
-    pthread_once(&fetched, fetch_ciphers);
     if (key) {
         key->serial = ++last_serial;
-        key->format = format;
         memcpy(key->bytes, bytes, FILE_KEY_BYTES);
     }
     return key;
@@ -61,16 +35,18 @@ void file_key_free(struct file_key *key)
     secret_free(key);
 }
 
-void block_thread_cleanup(void)
+void cipher_state_release(struct cipher_state *state)
 {
-    for (size_t cipher = 0; cipher < 2; cipher++)
-        for (size_t direction = 0; direction < 2; direction++)
-            EVP_CIPHER_CTX_free(contexts[cipher][direction].evp);
-    memset(contexts, 0, sizeof(contexts));
+    for (enum direction direction = DECRYPT; direction <= ENCRYPT; direction++) {
+        EVP_CIPHER_CTX_free(state->gcm[direction].evp);
+        EVP_CIPHER_CTX_free(state->xts[direction].evp);
+    }
+    *state = (struct cipher_state){0};
 }
 
-static EVP_CIPHER_CTX *new_context(const EVP_CIPHER *cipher, enum direction direction)
+static EVP_CIPHER_CTX *new_context(const char *name, enum direction direction)
 {
+    EVP_CIPHER *cipher = EVP_CIPHER_fetch(NULL, name, NULL);
     EVP_CIPHER_CTX *evp;
 
     secret_scope_begin();
@@ -80,19 +56,20 @@ static EVP_CIPHER_CTX *new_context(const EVP_CIPHER *cipher, enum direction dire
         evp = NULL;
     }
     secret_scope_end();
+    EVP_CIPHER_free(cipher);
     return evp;
 }
 
-/* This thread's context, ready for one block under `iv`, or NULL. */
-static EVP_CIPHER_CTX *start_block(const struct file_key *key, enum direction direction,
+/* One of the two `contexts` of the cipher `name`, ready for one block under `iv`, or NULL. */
+static EVP_CIPHER_CTX *start_block(struct keyed_context *contexts, const char *name,
+                                   const struct file_key *key, enum direction direction,
                                    const uint8_t *iv)
 {
-    size_t cipher = key->format == FORMAT_XTS;
-    struct keyed_context *context = &contexts[cipher][direction];
+    struct keyed_context *context = &contexts[direction];
     const uint8_t *new_key = context->serial == key->serial ? NULL : key->bytes;
 
     if (!context->evp)
-        context->evp = new_context(ciphers[cipher], direction);
+        context->evp = new_context(name, direction);
     context->serial = 0;
     if (!context->evp || !EVP_CipherInit_ex2(context->evp, NULL, new_key, iv, (int)direction, NULL))
         return NULL;
@@ -100,25 +77,25 @@ static EVP_CIPHER_CTX *start_block(const struct file_key *key, enum direction di
     return context->evp;
 }
 
-static int draw_nonce(uint8_t *nonce)
+static int draw_nonce(struct cipher_state *state, uint8_t *nonce)
 {
-    if (nonces_left == 0) {
-        int err = random_bytes(nonces, sizeof(nonces));
+    if (state->nonces_left == 0) {
+        int err = random_bytes(state->nonces, sizeof(state->nonces));
 
         if (err)
             return err;
-        nonces_left = NONCES_PER_DRAW;
+        state->nonces_left = NONCES_PER_DRAW;
     }
-    memcpy(nonce, nonces[--nonces_left], GCM_NONCE_BYTES);
+    memcpy(nonce, state->nonces[--state->nonces_left], GCM_NONCE_BYTES);
     return 0;
 }
 
 /* Writes `tag` when encrypting and checks it when decrypting. */
-static int run_gcm(const struct file_key *key, enum direction direction, uint64_t block,
-                   const uint8_t *nonce, const uint8_t *in, size_t length, uint8_t *out,
-                   uint8_t *tag)
+static int run_gcm(struct cipher_state *state, const struct file_key *key, enum direction direction,
+                   uint64_t block, const uint8_t *nonce, const uint8_t *in, size_t length,
+                   uint8_t *out, uint8_t *tag)
 {
-    EVP_CIPHER_CTX *evp = start_block(key, direction, nonce);
+    EVP_CIPHER_CTX *evp = start_block(state->gcm, "AES-256-GCM", key, direction, nonce);
     uint8_t number[8];
     int written;
 
@@ -139,9 +116,33 @@ static int run_gcm(const struct file_key *key, enum direction direction, uint64_
     return 0;
 }
 
+int gcm_encrypt(struct cipher_state *state, const struct file_key *key, uint64_t block,
+                const uint8_t *in, size_t length, uint8_t *out)
+{
+    uint8_t *ciphertext = out + GCM_NONCE_BYTES;
+    int err = draw_nonce(state, out);
+
+    if (err)
+        return err;
+    return run_gcm(state, key, ENCRYPT, block, out, in, length, ciphertext, ciphertext + length);
+}
+
+int gcm_decrypt(struct cipher_state *state, const struct file_key *key, uint64_t block,
+                const uint8_t *in, size_t length, uint8_t *out)
+{
+    uint8_t tag[GCM_TAG_BYTES];
+    int err;
+
+    memcpy(tag, in + GCM_NONCE_BYTES + length, sizeof(tag));
+    err = run_gcm(state, key, DECRYPT, block, in, in + GCM_NONCE_BYTES, length, out, tag);
+    if (err)
+        memset(out, 0, length);
+    return err;
+}
+
 /* Works on whole units, through a padded copy if the content ends inside one. */
-static int run_xts(const struct file_key *key, enum direction direction, uint64_t block,
-                   const uint8_t *in, size_t length, uint8_t *out)
+static int run_xts(struct cipher_state *state, const struct file_key *key, enum direction direction,
+                   uint64_t block, const uint8_t *in, size_t length, uint8_t *out)
 {
     size_t whole = roundup(length, (size_t)XTS_UNIT_BYTES);
     uint8_t tweak[XTS_UNIT_BYTES] = {0};
@@ -151,7 +152,7 @@ static int run_xts(const struct file_key *key, enum direction direction, uint64_
     int written;
 
     put_le(tweak, block, sizeof(block));
-    evp = start_block(key, direction, tweak);
+    evp = start_block(state->xts, "AES-256-XTS", key, direction, tweak);
     if (!evp)
         return -ENOMEM;
     if (whole != length && direction == ENCRYPT) {
@@ -168,53 +169,27 @@ static int run_xts(const struct file_key *key, enum direction direction, uint64_
     return 0;
 }
 
-/*
- * XTS holes are recognised unit by unit, so a block that a crash left partly unwritten reads as
- * zeros there, as it would in a plain file, and not as noise.
- */
-static void clear_xts_holes(const uint8_t *stored, size_t length, uint8_t *content)
+int xts_encrypt(struct cipher_state *state, const struct file_key *key, uint64_t block,
+                const uint8_t *in, size_t length, uint8_t *out)
 {
+    return run_xts(state, key, ENCRYPT, block, in, length, out);
+}
+
+/*
+ * Holes are recognised unit by unit, so a block that a crash left partly unwritten reads as zeros
+ * there, as it would in a plain file, and not as noise.
+ */
+int xts_decrypt(struct cipher_state *state, const struct file_key *key, uint64_t block,
+                const uint8_t *in, size_t length, uint8_t *out)
+{
+    int err = run_xts(state, key, DECRYPT, block, in, length, out);
+
     for (size_t at = 0; at < length; at += XTS_UNIT_BYTES) {
         uint64_t halves[2];
 
-        memcpy(halves, stored + at, sizeof(halves));
+        memcpy(halves, in + at, sizeof(halves));
         if ((halves[0] | halves[1]) == 0)
-            memset(content + at, 0, MIN(length - at, (size_t)XTS_UNIT_BYTES));
+            memset(out + at, 0, MIN(length - at, (size_t)XTS_UNIT_BYTES));
     }
-}
-
-int block_encrypt(const struct file_key *key, uint64_t block, const uint8_t *content, size_t length,
-                  uint8_t *stored)
-{
-    uint8_t *ciphertext = stored + GCM_NONCE_BYTES;
-    int err;
-
-    if (key->format == FORMAT_XTS)
-        return run_xts(key, ENCRYPT, block, content, length, stored);
-    err = draw_nonce(stored);
-    if (err)
-        return err;
-    return run_gcm(key, ENCRYPT, block, stored, content, length, ciphertext, ciphertext + length);
-}
-
-int block_decrypt(const struct file_key *key, uint64_t block, const uint8_t *stored, size_t length,
-                  uint8_t *content)
-{
-    uint8_t tag[GCM_TAG_BYTES];
-    int err;
-
-    if (is_all_zero(stored, layout_stored_block_size(key->format, length))) {
-        memset(content, 0, length);
-        return 0;
-    }
-    if (key->format == FORMAT_XTS) {
-        err = run_xts(key, DECRYPT, block, stored, length, content);
-        clear_xts_holes(stored, length, content);
-        return err;
-    }
-    memcpy(tag, stored + GCM_NONCE_BYTES + length, sizeof(tag));
-    err = run_gcm(key, DECRYPT, block, stored, stored + GCM_NONCE_BYTES, length, content, tag);
-    if (err)
-        memset(content, 0, length);
     return err;
 }

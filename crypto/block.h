@@ -1,30 +1,59 @@
-/* Encrypts and decrypts one block of a file. Safe to call from any number of threads. */
+/* Encrypts and decrypts one block of a file. */
 #pragma once
 
-#include "crypto/layout.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define BLOCK_BYTES     4096
+#define GCM_NONCE_BYTES 12
+#define GCM_TAG_BYTES   16
+#define XTS_UNIT_BYTES  16
+
+/* No stored block is longer, not even a last one with its filler. */
+#define MAX_STORED_BLOCK (BLOCK_BYTES + GCM_NONCE_BYTES + GCM_TAG_BYTES)
 
 /* XTS takes all of it, as two AES-256 keys; GCM takes the first half. */
 #define FILE_KEY_BYTES 64
 
-struct file_key;
+#define NONCES_PER_DRAW 256
 
-/* Copies the key into secret memory. `format` is GCM or XTS. NULL when that memory is full. */
-struct file_key *file_key_new(enum format format, const uint8_t *bytes);
+/* Copies the key into secret memory, or gives NULL when that is full. Threads may share a key. */
+struct file_key *file_key_new(const uint8_t *bytes);
 void file_key_free(struct file_key *key);
 
-/*
- * Turns `length` bytes (1 to BLOCK_BYTES) into layout_stored_block_size() bytes, with a fresh
- * nonce under GCM. The buffers must not overlap. Returns 0 or a negative errno.
- */
-int block_encrypt(const struct file_key *key, uint64_t block, const uint8_t *content, size_t length,
-                  uint8_t *stored);
+/* Expanding a key costs about as much as a small block, so the last one is kept. */
+struct keyed_context {
+    struct evp_cipher_ctx_st *evp;
+    uint64_t serial;
+};
 
 /*
- * The inverse; `length` is again the content's. Stored zeros are a hole and give zeros. Returns
- * -EBADMSG if a GCM block is not what was written at this place in this file.
+ * What one thread keeps from block to block. It starts as zeros. A copy would repeat the nonces, so
+ * it must never be copied, nor used in the child of a fork().
  */
-int block_decrypt(const struct file_key *key, uint64_t block, const uint8_t *stored, size_t length,
-                  uint8_t *content);
+struct cipher_state {
+    struct keyed_context gcm[2]; /* by direction */
+    struct keyed_context xts[2];
+    uint8_t nonces[NONCES_PER_DRAW][GCM_NONCE_BYTES];
+    size_t nonces_left;
+};
 
-/* Wipes the key schedules that this thread keeps. Call it before the thread ends. */
-void block_thread_cleanup(void);
+/* Wipes the expanded keys. */
+void cipher_state_release(struct cipher_state *state);
+
+/*
+ * Turns content into its stored form, or back. `length` is the content's, from 1 to BLOCK_BYTES.
+ * The buffers must not overlap. Returns 0 or a negative errno.
+ */
+typedef int block_cipher(struct cipher_state *state, const struct file_key *key, uint64_t block,
+                         const uint8_t *in, size_t length, uint8_t *out);
+
+/* Stores a fresh nonce, the ciphertext and the tag. */
+block_cipher gcm_encrypt;
+
+/* Returns -EBADMSG if the block is not what was written at this place in this file. */
+block_cipher gcm_decrypt;
+
+/* Stores whole units. A unit of stored zeros is a hole, and decrypts to zeros. */
+block_cipher xts_encrypt, xts_decrypt;

@@ -1,6 +1,5 @@
 #include "crypto/header.h"
 
-#include "crypto/block.h"
 #include "crypto/bytes.h"
 #include "crypto/kdf.h"
 #include "crypto/secret.h"
@@ -22,7 +21,7 @@ struct stored_copy {
     uint8_t magic[4];
     struct id source;
     uint8_t version[2];
-    uint8_t format[2];
+    uint8_t kind[2];
     struct id file;
     uint8_t check[CHECK_BYTES]; /* covers all of the above */
 };
@@ -33,6 +32,12 @@ struct stored_copy {
 static_assert(sizeof(struct stored_copy) == HEADER_COPY_BYTES, "the header has no padding");
 
 static const uint8_t magic[] = {0x89, 'M', 'F', 'S'};
+
+/* Of the kinds that are stored, all but these two are encrypted. */
+static bool has_key(enum header_kind kind)
+{
+    return kind != HEADER_VERBATIM && kind != HEADER_CONVERTING;
+}
 
 int source_id_generate(struct id *source)
 {
@@ -76,7 +81,7 @@ bool header_is_claimed(const uint8_t *head, size_t size, const struct id *source
     return resembles(&copies[0].source, source) || resembles(&copies[1].source, source);
 }
 
-/* The check of the formats that have no key: it detects damage, not forgery. */
+/* The check of the kinds that have no key: it detects damage, not forgery. */
 static int compute_digest(const struct stored_copy *copy, uint8_t *check)
 {
     uint8_t digest[EVP_MAX_MD_SIZE];
@@ -102,7 +107,7 @@ static int derive(const struct stored_copy *copy, const struct master_key *maste
                    (struct byte_span){(const uint8_t *)copy, CHECKED_BYTES});
     if (!err) {
         memcpy(check, derived, CHECK_BYTES);
-        *key = file_key_new((enum format)get_le(copy->format, 2), derived + CHECK_BYTES);
+        *key = file_key_new(derived + CHECK_BYTES);
         err = *key ? 0 : -ENOMEM;
     }
     secret_free(derived);
@@ -111,23 +116,22 @@ static int derive(const struct stored_copy *copy, const struct master_key *maste
 
 static struct header damaged(const char *why)
 {
-    return (struct header){.format = FORMAT_DAMAGED, .damage = why};
+    return (struct header){.kind = HEADER_DAMAGED, .damage = why};
 }
 
 static struct header parse_copy(const struct stored_copy *copy, const struct id *source)
 {
-    uint64_t format = get_le(copy->format, 2);
+    uint64_t kind = get_le(copy->kind, 2);
     uint8_t check[CHECK_BYTES];
 
     if (!starts_with_mark((const uint8_t *)copy, MARK_BYTES, source))
         return damaged("the header is damaged");
-    if (get_le(copy->version, 2) != FORMAT_VERSION || format == FORMAT_PLAIN ||
-        format >= FORMAT_DAMAGED)
+    if (get_le(copy->version, 2) != FORMAT_VERSION || kind == HEADER_NONE || kind >= HEADER_DAMAGED)
         return damaged("the header is damaged, or from a later version of measfs");
-    if (!format_is_encrypted((enum format)format) &&
+    if (!has_key((enum header_kind)kind) &&
         (compute_digest(copy, check) != 0 || memcmp(check, copy->check, CHECK_BYTES) != 0))
         return damaged("the header's checksum is wrong");
-    return (struct header){.format = (enum format)format, .file = copy->file};
+    return (struct header){.kind = (enum header_kind)kind, .file = copy->file};
 }
 
 struct header header_parse(const uint8_t *head, size_t size, const struct id *source)
@@ -136,16 +140,16 @@ struct header header_parse(const uint8_t *head, size_t size, const struct id *so
     struct header first, second;
 
     if (!header_is_claimed(head, size, source))
-        return (struct header){.format = FORMAT_PLAIN};
+        return (struct header){.kind = HEADER_NONE};
 
     load_copies(copies, head, size);
     first = parse_copy(&copies[0], source);
     second = parse_copy(&copies[1], source);
 
     /* The last steps of converting a tiny file leave only one copy standing. */
-    if (first.format == FORMAT_CONVERTING)
+    if (first.kind == HEADER_CONVERTING)
         return first;
-    if (second.format == FORMAT_CONVERTING)
+    if (second.kind == HEADER_CONVERTING)
         return second;
     if (size < HEADER_BYTES)
         return damaged("the header is cut short");
@@ -162,9 +166,9 @@ int header_build(uint8_t *out, const struct header *header, const struct id *sou
 
     memcpy(copy.magic, magic, sizeof(magic));
     put_le(copy.version, FORMAT_VERSION, 2);
-    put_le(copy.format, header->format, 2);
+    put_le(copy.kind, header->kind, 2);
     *key = NULL;
-    if (format_is_encrypted(header->format))
+    if (has_key(header->kind))
         err = derive(&copy, master, copy.check, key);
     else
         err = compute_digest(&copy, copy.check);
@@ -192,11 +196,11 @@ int header_unlock(const uint8_t *head, const struct master_key *master, struct f
 static bool is_authentic(const struct stored_copy *copy, const struct id *source,
                          const struct master_key *master)
 {
-    enum format format = parse_copy(copy, source).format;
+    enum header_kind kind = parse_copy(copy, source).kind;
     struct file_key *key;
 
-    if (!format_is_encrypted(format))
-        return format == FORMAT_VERBATIM;
+    if (kind == HEADER_DAMAGED || !has_key(kind))
+        return kind == HEADER_VERBATIM;
     if (!master || header_unlock((const uint8_t *)copy, master, &key) != 0)
         return false;
     file_key_free(key);

@@ -1,7 +1,7 @@
 /* The header by which a backing file says that it is not plain. See docs/format.md. */
 #pragma once
 
-#include "crypto/layout.h"
+#include "crypto/block.h"
 
 #define FORMAT_VERSION    1
 #define HEADER_COPY_BYTES 64
@@ -17,13 +17,21 @@ struct master_key {
     uint8_t bytes[MASTER_KEY_BYTES];
 };
 
-struct header {
-    enum format format;
-    struct id file;
-    const char *damage; /* for people, with FORMAT_DAMAGED */
+/* What a backing file says that it is. The values from 1 to 4 are stored in headers. */
+enum header_kind {
+    HEADER_NONE = 0, /* the backing file is the content */
+    HEADER_GCM = 1,
+    HEADER_XTS = 2,
+    HEADER_VERBATIM = 3,   /* unencrypted content that would itself pass for a header */
+    HEADER_CONVERTING = 4, /* a marker: the content is in a staged image named by the file id */
+    HEADER_DAMAGED = 5,    /* ours, but the header is unusable */
 };
 
-struct file_key;
+struct header {
+    enum header_kind kind;
+    struct id file;
+    const char *damage; /* for people, with HEADER_DAMAGED */
+};
 
 /* Makes a random source id, one that zeros cannot complete. Returns 0 or a negative errno. */
 int source_id_generate(struct id *source);
@@ -39,7 +47,7 @@ bool header_is_claimed(const uint8_t *head, size_t size, const struct id *source
 struct header header_parse(const uint8_t *head, size_t size, const struct id *source);
 
 /*
- * Writes HEADER_BYTES to `out`. An encrypted format needs `master` and also yields the file's key,
+ * Writes HEADER_BYTES to `out`. An encrypted kind needs `master` and also yields the file's key,
  * to be freed with file_key_free(); the others leave *key NULL. Returns 0 or a negative errno.
  */
 int header_build(uint8_t *out, const struct header *header, const struct id *source,

@@ -18,16 +18,16 @@ const char *slot_kind_name(enum slot_kind kind)
     return names[kind];
 }
 
-int keystore_generate(struct keystore *store, struct master_key *master)
+int keystore_generate(struct keystore *keys, struct master_key *master)
 {
     int err;
 
-    *store = (struct keystore){0};
-    err = source_id_generate(&store->source);
+    *keys = (struct keystore){0};
+    err = source_id_generate(&keys->source);
     return err ? err : random_bytes(master->bytes, MASTER_KEY_BYTES);
 }
 
-/* Binds the slot to the source id, so that a store with a damaged id opens nothing. */
+/* Binds the slot to the source id, so that a key store with a damaged id opens nothing. */
 static int derive_wrapping_key(uint8_t *key, const struct id *source, const struct key_slot *slot,
                                struct byte_span secret)
 {
@@ -85,49 +85,49 @@ static int run_slot(const struct id *source, const struct key_slot *slot, struct
     return err;
 }
 
-int keystore_add_slot(struct keystore *store, enum slot_kind kind, struct byte_span secret,
+int keystore_add_slot(struct keystore *keys, enum slot_kind kind, struct byte_span secret,
                       const struct master_key *master)
 {
-    struct key_slot slot = {.id = store->next_slot_id, .kind = kind, .cost = default_cost};
+    struct key_slot slot = {.id = keys->next_slot_id, .kind = kind, .cost = default_cost};
     int err;
 
-    if (store->slot_count == KEYSTORE_MAX_SLOTS || slot.id >= KEYSTORE_MAX_SLOT_ID)
+    if (keys->slot_count == KEYSTORE_MAX_SLOTS || slot.id >= KEYSTORE_MAX_SLOT_ID)
         return -ENOSPC;
     err = random_bytes(slot.salt, SLOT_SALT_BYTES);
     if (!err)
-        err = run_slot(&store->source, &slot, secret, true, master->bytes, slot.wrapped);
+        err = run_slot(&keys->source, &slot, secret, true, master->bytes, slot.wrapped);
     if (err)
         return err;
-    store->slots[store->slot_count++] = slot;
-    store->next_slot_id++;
+    keys->slots[keys->slot_count++] = slot;
+    keys->next_slot_id++;
     return (int)slot.id;
 }
 
-int keystore_remove_slot(struct keystore *store, unsigned id)
+int keystore_remove_slot(struct keystore *keys, unsigned id)
 {
-    for (size_t i = 0; i < store->slot_count; i++) {
-        if (store->slots[i].id != id)
+    for (size_t i = 0; i < keys->slot_count; i++) {
+        if (keys->slots[i].id != id)
             continue;
-        if (store->slot_count == 1)
+        if (keys->slot_count == 1)
             return -EPERM;
-        store->slot_count--;
-        memmove(&store->slots[i], &store->slots[i + 1],
-                (store->slot_count - i) * sizeof(store->slots[0]));
+        keys->slot_count--;
+        memmove(&keys->slots[i], &keys->slots[i + 1],
+                (keys->slot_count - i) * sizeof(keys->slots[0]));
         return 0;
     }
     return -ENOENT;
 }
 
-int keystore_unlock(const struct keystore *store, enum slot_kind kind, struct byte_span secret,
+int keystore_unlock(const struct keystore *keys, enum slot_kind kind, struct byte_span secret,
                     struct master_key *master)
 {
-    for (size_t i = 0; i < store->slot_count; i++) {
-        const struct key_slot *slot = &store->slots[i];
+    for (size_t i = 0; i < keys->slot_count; i++) {
+        const struct key_slot *slot = &keys->slots[i];
         int err;
 
         if ((slot->kind == SLOT_PASSPHRASE) != (kind == SLOT_PASSPHRASE))
             continue;
-        err = run_slot(&store->source, slot, secret, false, slot->wrapped, master->bytes);
+        err = run_slot(&keys->source, slot, secret, false, slot->wrapped, master->bytes);
         if (err != -EKEYREJECTED)
             return err ? err : (int)slot->id;
     }

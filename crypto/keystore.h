@@ -35,25 +35,25 @@ struct keystore {
 
 const char *slot_kind_name(enum slot_kind kind);
 
-/* Makes a store without slots, with a random source id and master key. */
-int keystore_generate(struct keystore *store, struct master_key *master);
+/* Makes a key store without slots, with a random source id and master key. */
+int keystore_generate(struct keystore *keys, struct master_key *master);
 
-/* Returns the new slot's id, -ENOSPC if the store is full, or another negative errno. */
-int keystore_add_slot(struct keystore *store, enum slot_kind kind, struct byte_span secret,
+/* Returns the new slot's id, -ENOSPC if the key store is full, or another negative errno. */
+int keystore_add_slot(struct keystore *keys, enum slot_kind kind, struct byte_span secret,
                       const struct master_key *master);
 
 /* Returns -ENOENT for an unknown slot and -EPERM for the last one. */
-int keystore_remove_slot(struct keystore *store, unsigned id);
+int keystore_remove_slot(struct keystore *keys, unsigned id);
 
 /*
  * Returns the id of the slot that `secret` opens, or -EKEYREJECTED. The default key is a key file
  * like any other, so a copy of it can be given as one.
  */
-int keystore_unlock(const struct keystore *store, enum slot_kind kind, struct byte_span secret,
+int keystore_unlock(const struct keystore *keys, enum slot_kind kind, struct byte_span secret,
                     struct master_key *master);
 
-/* The store as JSON text, to be freed; NULL without memory. */
-char *keystore_to_json(const struct keystore *store);
+/* The key store as JSON text, to be freed; NULL without memory. */
+char *keystore_to_json(const struct keystore *keys);
 
 /* Returns 0 or -EINVAL. */
-int keystore_from_json(struct keystore *store, const char *text, size_t size, struct error *error);
+int keystore_from_json(struct keystore *keys, const char *text, size_t size, struct error *error);

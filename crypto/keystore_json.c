@@ -32,20 +32,20 @@ static json_t *slot_json(const struct key_slot *slot)
                      hex_json(slot->wrapped, SLOT_WRAPPED_BYTES));
 }
 
-char *keystore_to_json(const struct keystore *store)
+char *keystore_to_json(const struct keystore *keys)
 {
     json_t *slots = json_array();
     json_t *root;
     char *text;
 
-    for (size_t i = 0; i < store->slot_count; i++) {
-        if (json_array_append_new(slots, slot_json(&store->slots[i])) != 0) {
+    for (size_t i = 0; i < keys->slot_count; i++) {
+        if (json_array_append_new(slots, slot_json(&keys->slots[i])) != 0) {
             json_decref(slots);
             return NULL;
         }
     }
     root = json_pack("{si so si so}", "version", KEYSTORE_VERSION, "source",
-                     hex_json(store->source.bytes, ID_BYTES), "next_slot", (int)store->next_slot_id,
+                     hex_json(keys->source.bytes, ID_BYTES), "next_slot", (int)keys->next_slot_id,
                      "slots", slots);
     text = json_dumps(root, JSON_INDENT(2));
     json_decref(root);
@@ -98,7 +98,7 @@ static int parse_slot(struct key_slot *slot, json_t *object, json_int_t next_id,
     return 0;
 }
 
-static int parse_keystore(struct keystore *store, json_t *root, struct error *error)
+static int parse_keystore(struct keystore *keys, json_t *root, struct error *error)
 {
     json_int_t version, next_id;
     json_error_t fault;
@@ -113,26 +113,26 @@ static int parse_keystore(struct keystore *store, json_t *root, struct error *er
     if (json_unpack_ex(root, &fault, 0, "{ss sI so}", "source", &source, "next_slot", &next_id,
                        "slots", &slots) != 0)
         return refuse(error, fault.text);
-    if (!hex_decode(store->source.bytes, ID_BYTES, source))
+    if (!hex_decode(keys->source.bytes, ID_BYTES, source))
         return refuse(error, "\"source\" is not 16 bytes in hexadecimal");
-    if (memchr(store->source.bytes, 0, ID_BYTES))
+    if (memchr(keys->source.bytes, 0, ID_BYTES))
         return refuse(error, "\"source\" holds a zero byte");
     if (next_id < 1 || next_id > KEYSTORE_MAX_SLOT_ID)
         return refuse(error, "\"next_slot\" is out of range");
     if (json_array_size(slots) < 1 || json_array_size(slots) > KEYSTORE_MAX_SLOTS)
         return refuse(error, "\"slots\" must list 1 to 32 slots");
 
-    store->next_slot_id = (unsigned)next_id;
-    store->slot_count = json_array_size(slots);
-    for (size_t i = 0; !err && i < store->slot_count; i++) {
-        err = parse_slot(&store->slots[i], json_array_get(slots, i), next_id, error);
-        if (!err && i > 0 && store->slots[i].id <= store->slots[i - 1].id)
+    keys->next_slot_id = (unsigned)next_id;
+    keys->slot_count = json_array_size(slots);
+    for (size_t i = 0; !err && i < keys->slot_count; i++) {
+        err = parse_slot(&keys->slots[i], json_array_get(slots, i), next_id, error);
+        if (!err && i > 0 && keys->slots[i].id <= keys->slots[i - 1].id)
             err = refuse(error, "the slots' ids do not increase");
     }
     return err;
 }
 
-int keystore_from_json(struct keystore *store, const char *text, size_t size, struct error *error)
+int keystore_from_json(struct keystore *keys, const char *text, size_t size, struct error *error)
 {
     json_error_t fault;
     json_t *root = json_loadb(text, size, JSON_REJECT_DUPLICATES, &fault);
@@ -140,8 +140,8 @@ int keystore_from_json(struct keystore *store, const char *text, size_t size, st
 
     if (!root)
         return fail(error, -EINVAL, "line %d: %s", fault.line, fault.text);
-    *store = (struct keystore){0};
-    err = parse_keystore(store, root, error);
+    *keys = (struct keystore){0};
+    err = parse_keystore(keys, root, error);
     json_decref(root);
     return err;
 }

@@ -9,7 +9,6 @@ crypto = declare_dependency(
       'kdf.c',
       'keystore.c',
       'keystore_json.c',
-      'layout.c',
       'secret.c',
     ),
     include_directories: root,

@@ -1,5 +1,6 @@
 prof_deps = [base]
 prof_sources = files(
+  'account.c',
   'activity.c',
   'clock.c',
   'histogram.c',
@@ -15,7 +16,6 @@ prof_sources = files(
   'shift.c',
   'slow.c',
   'snapshot.c',
-  'span.c',
   'timeline.c',
   'transport/transport.c',
   'verdict/device.c',

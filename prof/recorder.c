@@ -64,25 +64,23 @@ struct prof_recorder {
     struct prof_op_stats before_reset[PROF_OPS];
 };
 
-static _Thread_local struct prof_shard *own_shard;
-
 /*
- * Every store() pairs with a load() in read_op(): a reader that sees a new word also sees the odd
- * sequence stored before it. Each word has one writer, so add() needs no locked instruction.
+ * Every publish() pairs with a observe() in read_op(): a reader that sees a new word also sees the
+ * odd sequence stored before it. Each word has one writer, so add() needs no locked instruction.
  */
-static void store(shared_word *word, uint64_t value)
+static void publish(shared_word *word, uint64_t value)
 {
     atomic_store_explicit(word, value, memory_order_release);
 }
 
-static uint64_t load(const shared_word *word)
+static uint64_t observe(const shared_word *word)
 {
     return atomic_load_explicit(word, memory_order_acquire);
 }
 
 static void add(shared_word *word, uint64_t amount)
 {
-    store(word, load(word) + amount);
+    publish(word, observe(word) + amount);
 }
 
 struct prof_recorder *prof_recorder_new(bool enabled)
@@ -130,24 +128,20 @@ struct prof_shard *prof_shard_new(struct prof_recorder *recorder)
     return shard;
 }
 
-void prof_begin(struct prof_shard *shard, const struct prof_request *request, uint64_t started)
+void prof_begin(struct prof_span *span, struct prof_shard *shard,
+                const struct prof_request *request, uint64_t started)
 {
     struct prof_recorder *recorder = shard->recorder;
 
-    own_shard = shard;
-    prof_discard();
+    *span = (struct prof_span){.shard = shard, .request = *request, .started = started};
     if (!prof_is_enabled(recorder) || !prof_op_name(request->op))
         return;
-    prof_span = (struct prof_span){
-        .open = true,
-        .samples_cpu = shard->until_cpu_sample[request->op] == 0,
-        .request = *request,
-        .entered = 1U << PROF_TOTAL | 1U << PROF_FUSE | 1U << PROF_DAEMON,
-        .epoch = load(&recorder->epoch),
-        .started = started,
-        .received = prof_ticks(),
-    };
-    prof_span.ticks[PROF_FUSE] = prof_span.received - MIN(started, prof_span.received);
+    span->open = true;
+    span->samples_cpu = shard->until_cpu_sample[request->op] == 0;
+    span->entered = 1U << PROF_TOTAL | 1U << PROF_DAEMON;
+    span->epoch = observe(&recorder->epoch);
+    span->received = prof_ticks();
+    prof_charge(span, PROF_FUSE, span->received - MIN(started, span->received));
     shard->found_in_flight =
         atomic_fetch_add_explicit(&recorder->activity.in_flight, 1, memory_order_relaxed) + 1;
     shard->is_in_flight = true;
@@ -160,44 +154,36 @@ static void leave_flight(struct prof_shard *shard)
     shard->is_in_flight = false;
 }
 
-uint64_t prof_replying(void)
+uint64_t prof_replying(struct prof_span *span)
 {
-    struct prof_shard *shard = own_shard;
-    uint64_t now = prof_enter();
+    struct prof_shard *shard = span->shard;
+    uint64_t now = span->open ? prof_ticks() : 0;
 
     leave_flight(shard);
-    if (prof_span.open) {
-        store(&shard->replies, load(&shard->replies) | 1U);
-        shard->pace = activity_note(&shard->recorder->activity, &prof_span, now);
-        transport_replying(&shard->recorder->transport, &prof_span, now);
+    if (span->open) {
+        publish(&shard->replies, observe(&shard->replies) | 1U);
+        shard->pace = activity_note(&shard->recorder->activity, span, now);
+        transport_replying(&shard->recorder->transport, span, now);
     }
     return now;
 }
 
+void prof_replied(struct prof_span *span, uint64_t since)
+{
+    if (span->open)
+        prof_charge(span, PROF_FUSE, prof_ticks_since(since));
+}
+
 static void add_sample(shared_word *histogram, uint64_t ns)
 {
-    if (load(&histogram[HISTOGRAM_WORD(count)]) == 0 ||
-        ns < load(&histogram[HISTOGRAM_WORD(min_ns)]))
-        store(&histogram[HISTOGRAM_WORD(min_ns)], ns);
-    if (ns > load(&histogram[HISTOGRAM_WORD(max_ns)]))
-        store(&histogram[HISTOGRAM_WORD(max_ns)], ns);
+    if (observe(&histogram[HISTOGRAM_WORD(count)]) == 0 ||
+        ns < observe(&histogram[HISTOGRAM_WORD(min_ns)]))
+        publish(&histogram[HISTOGRAM_WORD(min_ns)], ns);
+    if (ns > observe(&histogram[HISTOGRAM_WORD(max_ns)]))
+        publish(&histogram[HISTOGRAM_WORD(max_ns)], ns);
     add(&histogram[HISTOGRAM_WORD(count)], 1);
     add(&histogram[HISTOGRAM_WORD(sum_ns)], ns);
     add(&histogram[HISTOGRAM_WORD(buckets) + histogram_bucket(ns)], 1);
-}
-
-/* The daemon's time is what no other layer claimed, and the total is the layers' exact sum. */
-void prof_time_so_far(uint64_t layer_ns[PROF_LAYERS])
-{
-    uint64_t elapsed = prof_ticks_to_ns(prof_ticks_since(prof_span.started));
-    uint64_t claimed = 0;
-
-    for (unsigned layer = PROF_FUSE; layer < PROF_DAEMON; layer++) {
-        layer_ns[layer] = prof_ticks_to_ns(prof_span.ticks[layer]);
-        claimed += layer_ns[layer];
-    }
-    layer_ns[PROF_DAEMON] = elapsed > claimed ? elapsed - claimed : 0;
-    layer_ns[PROF_TOTAL] = claimed + layer_ns[PROF_DAEMON];
 }
 
 static void record(struct prof_shard *shard, const struct prof_span *span, const uint64_t *ns)
@@ -206,10 +192,10 @@ static void record(struct prof_shard *shard, const struct prof_span *span, const
     struct live_op *op = &shard->ops[span->request.op];
 
     add(&op->sequence, 1);
-    if (load(&op->epoch) != span->epoch) {
+    if (observe(&op->epoch) != span->epoch) {
         for (size_t i = 0; i < OP_WORDS; i++)
-            store(&op->words[i], 0);
-        store(&op->epoch, span->epoch);
+            publish(&op->words[i], 0);
+        publish(&op->epoch, span->epoch);
     }
     add(&op->words[OP_WORD(errors)], span->failed);
     add(&op->words[OP_WORD(bytes)], span->bytes);
@@ -233,7 +219,8 @@ static void finish_span(struct prof_shard *shard, struct prof_span *span, bool r
     uint8_t *until_cpu_sample = &shard->until_cpu_sample[span->request.op];
     uint64_t ns[PROF_LAYERS];
 
-    prof_time_so_far(ns);
+    account_layers(span, ns);
+    span->tallies[TALLY_HELPED_NS] = prof_ticks_to_ns(span->helped_ticks);
     span->tallies[TALLY_INSIDE_NS] = ns[PROF_TOTAL] - ns[PROF_FUSE];
     if (replied && shard->recorder->is_calibrated) {
         ns[PROF_TOTAL] -= ns[PROF_FUSE];
@@ -244,22 +231,22 @@ static void finish_span(struct prof_shard *shard, struct prof_span *span, bool r
     if (span->samples_cpu)
         span->tallies[TALLY_SAMPLED_WEIGHT] = prof_weight(1, span->bytes);
     *until_cpu_sample = span->samples_cpu ? CPU_SAMPLE_PERIOD - 1 : *until_cpu_sample - 1;
-    if (ns[PROF_BACKING] > CPU_SAMPLE_SLOW_NS)
+    if (ns[PROF_BACKING] + span->tallies[TALLY_OVERLAP_NS] > CPU_SAMPLE_SLOW_NS)
         *until_cpu_sample = 0;
     record(shard, span, ns);
 }
 
-void prof_end(void)
+void prof_end(struct prof_span *span)
 {
-    struct prof_shard *shard = own_shard;
-    bool replied = load(&shard->replies) & 1U;
+    struct prof_shard *shard = span->shard;
+    bool replied = observe(&shard->replies) & 1U;
 
     leave_flight(shard);
-    if (prof_span.open)
-        finish_span(shard, &prof_span, replied);
+    if (span->open)
+        finish_span(shard, span, replied);
     if (replied)
         add(&shard->replies, 1);
-    prof_discard();
+    prof_discard(span);
 }
 
 double prof_measure_probe(void)
@@ -272,21 +259,23 @@ double prof_measure_probe(void)
     struct prof_recorder *recorder = prof_recorder_new(true);
     struct prof_shard *shard = recorder ? prof_shard_new(recorder) : NULL;
     uint64_t best = shard ? UINT64_MAX : 0;
+    struct prof_span span;
 
     for (unsigned round = 0; shard && round < ROUNDS; round++) {
         uint64_t started = prof_ticks(), took;
 
         for (unsigned i = 0; i < REQUESTS; i++) {
-            prof_begin(shard, &read, prof_ticks());
-            prof_leave_sampled(PROF_BACKING, prof_enter_sampled());
-            prof_leave_sampled(PROF_CRYPTO, prof_enter_sampled());
-            prof_leave(PROF_FUSE, prof_replying());
-            prof_end();
+            prof_begin(&span, shard, &read, prof_ticks());
+            account_start(&span);
+            account_backing(&span);
+            account_start(&span);
+            account_cipher(&span, AES_GCM, 0);
+            prof_replied(&span, prof_replying(&span));
+            prof_end(&span);
         }
         took = prof_ticks_since(started);
         best = MIN(best, took);
     }
-    own_shard = NULL;
     prof_recorder_free(recorder);
     return (double)prof_ticks_to_ns(best) / REQUESTS;
 }
@@ -338,9 +327,9 @@ static uint64_t device_read_bytes(void)
 static void await_pending_reply(const struct prof_shard *shard)
 {
     const uint64_t deadline_ns = monotonic_ns() + NS_PER_S;
-    uint64_t replies = load(&shard->replies);
+    uint64_t replies = observe(&shard->replies);
 
-    while ((replies & 1U) && load(&shard->replies) == replies && monotonic_ns() < deadline_ns)
+    while ((replies & 1U) && observe(&shard->replies) == replies && monotonic_ns() < deadline_ns)
         sched_yield();
 }
 
@@ -350,13 +339,13 @@ static bool read_op(const struct live_op *op, uint64_t epoch, struct prof_op_sta
     uint64_t words[OP_WORDS];
 
     for (;; sched_yield()) {
-        uint64_t sequence = load(&op->sequence);
+        uint64_t sequence = observe(&op->sequence);
 
-        if (sequence == 0 || load(&op->epoch) != epoch)
+        if (sequence == 0 || observe(&op->epoch) != epoch)
             return false;
         for (size_t i = 0; i < OP_WORDS; i++)
-            words[i] = load(&op->words[i]);
-        if (!(sequence & 1U) && load(&op->sequence) == sequence)
+            words[i] = observe(&op->words[i]);
+        if (!(sequence & 1U) && observe(&op->sequence) == sequence)
             break;
     }
     memcpy(stats, words, sizeof(*stats));
@@ -377,7 +366,7 @@ static void merge_shard(const struct prof_shard *shard, uint64_t epoch, struct p
 static void merge_shards(const struct prof_recorder *recorder, struct prof_op_stats *ops)
 {
     for (const struct prof_shard *shard = recorder->shards; shard; shard = shard->next)
-        merge_shard(shard, load(&recorder->epoch), ops);
+        merge_shard(shard, observe(&recorder->epoch), ops);
 }
 
 /* Shards are left alone: each clears an operation when it next records one in the new epoch. */
@@ -405,7 +394,7 @@ static void take(struct prof_recorder *recorder, bool since_mount, struct prof_s
     merge_shards(recorder, snapshot->ops);
     snapshot->enabled = recorder->enabled;
     snapshot->elapsed_s = (double)profiled_ns(recorder) / (double)NS_PER_S;
-    snapshot->epoch = load(&recorder->epoch);
+    snapshot->epoch = observe(&recorder->epoch);
     snapshot->transport = transport_summarize(&recorder->transport);
     snapshot->device_read_bytes = device_read_bytes() - recorder->device_bytes_at_reset;
     pthread_mutex_unlock(&recorder->lock);

@@ -4,11 +4,10 @@
  */
 #pragma once
 
+#include "prof/account.h"
 #include "prof/snapshot.h"
-#include "prof/span.h"
 
 struct prof_recorder;
-struct prof_shard;
 
 /* NULL when out of memory. */
 struct prof_recorder *prof_recorder_new(bool enabled);
@@ -17,18 +16,22 @@ void prof_recorder_free(struct prof_recorder *recorder);
 /* A shard lives as long as its recorder and serves one thread at a time. NULL without memory. */
 struct prof_shard *prof_shard_new(struct prof_recorder *recorder);
 
-/* Opens this thread's span for a request whose receipt began at `started` and has just ended. */
-void prof_begin(struct prof_shard *shard, const struct prof_request *request, uint64_t started);
+/* Opens the span for a request whose receipt began at `started` and has just ended. */
+void prof_begin(struct prof_span *span, struct prof_shard *shard,
+                const struct prof_request *request, uint64_t started);
 
 /*
  * Call just before replying. The span is recorded after the reply, so the caller could otherwise
  * take a snapshot that misses a request it has seen complete; snapshots wait for prof_end().
- * A request that is never answered gets no round trip added. Returns what prof_enter() would.
+ * A request that is never answered gets no round trip added. Returns the time, in ticks.
  */
-uint64_t prof_replying(void);
+uint64_t prof_replying(struct prof_span *span);
 
-/* Records and closes this thread's span. */
-void prof_end(void);
+/* Call just after replying, with the time at which that began. */
+void prof_replied(struct prof_span *span, uint64_t since);
+
+/* Records and closes the span. */
+void prof_end(struct prof_span *span);
 
 void prof_set_enabled(struct prof_recorder *recorder, bool enabled);
 bool prof_is_enabled(const struct prof_recorder *recorder);
@@ -36,9 +39,6 @@ bool prof_is_enabled(const struct prof_recorder *recorder);
 /* Both are for start-up, while no request counts. `kernel` may be NULL. */
 void prof_set_round_trip(struct prof_recorder *recorder, const struct round_trip *round_trip);
 void prof_set_sampler(struct prof_recorder *recorder, struct sampler_state *kernel);
-
-/* The open span's time so far by layer, all of it measured in the daemon. */
-void prof_time_so_far(uint64_t layer_ns[PROF_LAYERS]);
 
 /* Measures what recording a read costs, in nanoseconds; 0 without memory. */
 double prof_measure_probe(void);

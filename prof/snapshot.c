@@ -25,6 +25,7 @@ static const char *const tally_names[PROF_TALLIES] = {
     [TALLY_MODEL_EXTRA_BUSY_NS] = "model_extra_busy_ns",
     [TALLY_KERNEL_TIMED] = "kernel_timed",
     [TALLY_HELPED_NS] = "helped_ns",
+    [TALLY_OVERLAP_NS] = "overlap_ns",
     [TALLY_UNSEEN_OPENS] = "unseen_opens",
 };
 

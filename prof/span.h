@@ -1,7 +1,6 @@
 /*
- * The span of the request that this thread is serving. The request loop opens and closes it; the
- * code below charges its time to a layer. With no open span, as in the offline commands or with
- * profiling off, charging reads no clock.
+ * The span of a request: what is measured while it is served. The recorder opens and closes it, and
+ * the account fills it in between.
  */
 #pragma once
 
@@ -43,16 +42,30 @@ enum prof_tally {
     TALLY_MODEL_BUSY_NS,
     TALLY_MODEL_EXTRA_BUSY_NS,
     TALLY_KERNEL_TIMED, /* requests whose FUSE layer came from the kernel's samples */
-    TALLY_HELPED_NS,    /* crypto on other cores, which is in no layer */
+    TALLY_HELPED_NS,    /* crypto on other cores */
+    TALLY_OVERLAP_NS,   /* the part of that during a transfer, which is charged to crypto */
     TALLY_UNSEEN_OPENS, /* of files that the kernel reads and writes by itself */
     PROF_TALLIES,
 };
 
+/* What calls on the source, and the copying around them, are for. */
+enum purpose {
+    FOR_CONTENT,    /* what the caller asked for */
+    FOR_BLOCK_REST, /* the rest of a block that is being rewritten */
+    FOR_PAGE_REST,  /* the rest of a page, which O_DIRECT moves whole */
+    FOR_HEADER,
+    FOR_REDO,
+    FOR_CONVERSION,
+    FOR_STATE, /* keys, and the notes of conversions */
+};
+
 struct prof_span {
+    struct prof_shard *shard;
     bool open;
     bool failed;
     bool samples_cpu; /* of its backing calls and crypto */
     bool in_extra;
+    enum purpose purpose; /* kept also while the span is not open */
     struct prof_request request;
     unsigned entered; /* one bit per layer */
     uint64_t epoch;   /* of the recorder, when the request arrived */
@@ -62,61 +75,22 @@ struct prof_span {
     uint64_t bytes;
     uint64_t backing_bytes;
     uint64_t tallies[PROF_TALLIES];
+    _Atomic uint64_t helped_ticks; /* the one member that other threads write */
+
+    /* The readings at the start of the present interval. */
+    struct {
+        uint64_t ticks;
+        uint64_t helped_ticks;
+        uint64_t cpu_ns;
+        long sleeps;
+    } interval;
 };
 
-extern _Thread_local struct prof_span prof_span;
-
-/* Starts an interval for prof_leave(). Intervals must not nest. */
-static inline uint64_t prof_enter(void)
+/* For the account and the recorder. */
+static inline void prof_charge(struct prof_span *span, enum prof_layer layer, uint64_t ticks)
 {
-    return prof_span.open ? prof_ticks() : 0;
-}
-
-static inline void prof_leave(enum prof_layer layer, uint64_t entered_at)
-{
-    if (!prof_span.open)
-        return;
-    prof_span.ticks[layer] += prof_ticks_since(entered_at);
-    prof_span.entered |= 1U << layer;
-}
-
-/* Only in a request that samples CPU time: adds what this thread uses between the two calls. */
-void prof_cpu_sample_begin(void);
-void prof_cpu_sample_end(enum prof_layer layer);
-
-/*
- * As prof_enter() and prof_leave(), where working has to be told from waiting or being preempted.
- */
-static inline uint64_t prof_enter_sampled(void)
-{
-    if (prof_span.samples_cpu)
-        prof_cpu_sample_begin();
-    return prof_enter();
-}
-
-static inline void prof_leave_sampled(enum prof_layer layer, uint64_t entered_at)
-{
-    prof_leave(layer, entered_at);
-    if (prof_span.samples_cpu)
-        prof_cpu_sample_end(layer);
-}
-
-/* Starts work that a plain file would not need, for prof_end_extra(). These may nest. */
-static inline uint64_t prof_begin_extra(void)
-{
-    if (!prof_span.open || prof_span.in_extra)
-        return 0;
-    prof_span.in_extra = true;
-    return prof_ticks() - prof_span.ticks[PROF_CRYPTO];
-}
-
-static inline void prof_end_extra(uint64_t mark)
-{
-    if (!mark)
-        return;
-    prof_span.in_extra = false;
-    prof_span.tallies[TALLY_EXTRA_NS] +=
-        prof_ticks_to_ns(prof_ticks_since(mark + prof_span.ticks[PROF_CRYPTO]));
+    span->ticks[layer] += ticks;
+    span->entered |= 1U << layer;
 }
 
 /* CPU time is taken to grow with this, to scale the samples up to all requests. */
@@ -125,8 +99,8 @@ static inline uint64_t prof_weight(uint64_t requests, uint64_t bytes)
     return requests * 4096 + bytes;
 }
 
-/* Keeps the current request out of the statistics. */
-static inline void prof_discard(void)
+/* Keeps the request out of the statistics. */
+static inline void prof_discard(struct prof_span *span)
 {
-    prof_span.open = prof_span.samples_cpu = false;
+    span->open = span->samples_cpu = false;
 }

@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 # Within fs/, a folder may use those before it.
-FS_ORDER = ["util", "device", "backing", "keys", "store", "inode", "mount", "control", "ops",
-            "daemon"]
+FS_ORDER = ["device", "engine", "request", "backing", "keys", "format", "store", "inode",
+            "options", "intake", "transport", "mount", "handshake", "control", "ops", "daemon"]
 LIBRARIES = {"openssl/": "libcrypto", "fuse_": "libfuse", "liburing": "liburing",
              "jansson": "jansson", "bpf/": "libbpf", "curses": "ncurses"}
 ALLOWED = {
@@ -18,7 +18,7 @@ ALLOWED = {
 }
 
 # The offline commands link what lies below these, and no libfuse.
-FIRST_WITH_FUSE = FS_ORDER.index("mount")
+FIRST_WITH_FUSE = FS_ORDER.index("options")
 
 
 def rank(path: Path) -> int:

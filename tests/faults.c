@@ -2,7 +2,7 @@
  * Makes one of the daemon's system calls go wrong. The linker sends them here, and the test says
  * which and how in a file that both map, named by MEASFS_FAULTS. See mounted/faults.py.
  */
-#include "fs/util/range_lock.h"
+#include "base/range_lock.h"
 #include "prof/clock.h"
 
 #include <dirent.h>

@@ -164,9 +164,10 @@ static int parse_flags(struct arguments *arguments, int argc, char **argv)
     return STATUS_OK;
 }
 
-int command_run(const struct command *command, int argc, char **argv)
+int command_run(struct request *req, const struct command *command, int argc, char **argv)
 {
-    struct arguments arguments = {.command = command, .flags[FLAG_CONTROL] = DEFAULT_CONTROL_NAME};
+    struct arguments arguments = {
+        .req = req, .command = command, .flags[FLAG_CONTROL] = DEFAULT_CONTROL_NAME};
 
     if (parse_flags(&arguments, argc, argv) != STATUS_OK)
         return STATUS_WRONG_CALL;

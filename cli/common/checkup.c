@@ -1,8 +1,7 @@
 #include "cli/common/checkup.h"
 
 #include "crypto/secret.h"
-#include "fs/backing/engine.h"
-#include "fs/util/scratch.h"
+#include "fs/request/request.h"
 #include "prof/clock.h"
 #include "prof/transport/sampler.h"
 
@@ -119,9 +118,8 @@ static struct diagnosis check_aes(void)
 
 static struct diagnosis check_uring(void)
 {
-    const int err = uring_engine.thread_setup();
+    const int err = uring_probe();
 
-    uring_engine.thread_cleanup();
     if (err)
         return diagnose(
             "io_uring", HEALTH_LIMITED,

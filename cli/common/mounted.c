@@ -19,7 +19,7 @@ bool is_cipher(const char *name)
     return strcmp(name, "none") != 0;
 }
 
-static int read_cipher(struct mounted_entry *entry)
+static int read_cipher(struct request *req, struct mounted_entry *entry)
 {
     struct statfs filesystem;
     ssize_t size;
@@ -28,14 +28,14 @@ static int read_cipher(struct mounted_entry *entry)
         return -errno;
     if (filesystem.f_type != FUSE_SUPER_MAGIC)
         return -EMEDIUMTYPE;
-    size = backing_getxattr(entry->fd, SYSTEM_XATTR CIPHER_XATTR, entry->cipher,
+    size = backing_getxattr(req, entry->fd, SYSTEM_XATTR CIPHER_XATTR, entry->cipher,
                             sizeof(entry->cipher) - 1);
     if (size == -ENODATA || size == -EOPNOTSUPP)
         return -EMEDIUMTYPE;
     return size >= 0 ? 0 : (int)size;
 }
 
-static int visit_found(void *context, const struct walk_entry *found)
+static int visit_found(struct request *req, void *context, const struct walk_entry *found)
 {
     const struct walk *walk = context;
     struct mounted_entry entry = {found->path, found->fd,         found->error,
@@ -47,8 +47,8 @@ static int visit_found(void *context, const struct walk_entry *found)
         entry.error = -EBADFD;
     }
     if (!entry.error)
-        entry.error = read_cipher(&entry);
-    walk->visit(walk->context, &entry);
+        entry.error = read_cipher(req, &entry);
+    walk->visit(req, walk->context, &entry);
     return entry.error || !walk->is_recursive ? WALK_SKIP : 0;
 }
 
@@ -59,19 +59,21 @@ void mounted_walk(const struct arguments *arguments, mounted_visitor *visit, voi
     for (int i = 0; i < arguments->operand_count; i++) {
         const char *path = arguments->operands[i];
         int fd = open(path, O_PATH | O_CLOEXEC);
-        int err = fd < 0 ? -errno : tree_walk(fd, path, visit_found, &walk);
+        int err = fd < 0 ? -errno : tree_walk(arguments->req, fd, path, visit_found, &walk);
 
         if (err)
-            visit(context, &(struct mounted_entry){.path = path, .error = err});
-        backing_close(fd);
+            visit(arguments->req, context, &(struct mounted_entry){.path = path, .error = err});
+        backing_close(arguments->req, fd);
     }
 }
 
 int mounted_check(const char *path)
 {
+    struct backing backing = BACKING_INITIALIZER;
+    struct request req = {.backing = &backing};
     struct mounted_entry entry = {.fd = open(path, O_PATH | O_CLOEXEC)};
-    int err = entry.fd < 0 ? -errno : read_cipher(&entry);
+    int err = entry.fd < 0 ? -errno : read_cipher(&req, &entry);
 
-    backing_close(entry.fd);
+    backing_close(&req, entry.fd);
     return err;
 }

@@ -13,7 +13,7 @@ struct mounted_entry {
     char cipher[32]; /* as CIPHER_XATTR gives it */
 };
 
-typedef void mounted_visitor(void *context, const struct mounted_entry *entry);
+typedef void mounted_visitor(struct request *req, void *context, const struct mounted_entry *entry);
 
 /* Visits each operand and, with --recursive, the regular files and directories below it. */
 void mounted_walk(const struct arguments *arguments, mounted_visitor *visit, void *context);

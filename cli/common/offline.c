@@ -20,7 +20,7 @@ int offline_open(struct store *store, const struct arguments *arguments, bool re
         .read_only = read_only,
         .noatime = true,
     };
-    int err = store_open(store, &config, error);
+    int err = store_open(arguments->req, store, &config, error);
 
     return err ? err : require_unlocked(&store->source, error);
 }

@@ -1,43 +1,26 @@
 #include "fs/backing/calls.h"
 
-#include "prof/span.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <linux/magic.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-/* Evaluates a system call as backing time, and gives its result or its negative errno. */
-#define TIMED(call) (call_started = prof_enter_sampled(), finish_call(call))
-
-static _Thread_local uint64_t call_started;
-
-/*
- * An owner's access is granted by changing the mode for an instant. Whatever changes a mode holds
- * mode_lock, and `loans` is odd meanwhile, so that a borrowed mode is never reported or kept.
- */
-static pthread_mutex_t mode_lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_uint loans;
-
-static dev_t own_device;   /* of the mount; 0 if there is none */
-static dev_t local_device; /* the source's, if its cached attributes are always current */
+/* Evaluates a system call for `req`, and gives its result or its negative errno. */
+#define TIMED(call) (account_start(&req->span), finish_call(req, call))
 
 #define DESCRIPTOR_DIRECTORY "/proc/self/fd/"
 
-static const char *descriptor_prefix = DESCRIPTOR_DIRECTORY;
-
-static int64_t finish_call(int64_t result)
+static int64_t finish_call(struct request *req, int64_t result)
 {
     if (result < 0)
         result = -errno;
-    prof_leave_sampled(PROF_BACKING, call_started);
+    account_backing(&req->span);
     return result;
 }
 
@@ -46,26 +29,25 @@ struct proc_path {
     char text[32];
 };
 
-static struct proc_path proc_path(int fd)
+static struct proc_path proc_path(struct request *req, int fd)
 {
     struct proc_path path;
 
-    snprintf(path.text, sizeof(path.text), "%s%d", descriptor_prefix, fd);
+    snprintf(path.text, sizeof(path.text), "%s%d",
+             req->backing->is_among_descriptors ? "" : DESCRIPTOR_DIRECTORY, fd);
     return path;
 }
 
-int backing_take_working_directory(void)
+int backing_take_working_directory(struct backing *backing)
 {
-    if (chdir(DESCRIPTOR_DIRECTORY) != 0)
-        return -errno;
-    descriptor_prefix = "";
-    return 0;
+    backing->is_among_descriptors = chdir(DESCRIPTOR_DIRECTORY) == 0;
+    return backing->is_among_descriptors ? 0 : -errno;
 }
 
-void backing_leave_working_directory(void)
+void backing_leave_working_directory(struct backing *backing)
 {
     if (chdir("/") == 0)
-        descriptor_prefix = DESCRIPTOR_DIRECTORY;
+        backing->is_among_descriptors = false;
 }
 
 static struct timespec from_statx_time(struct statx_timestamp time)
@@ -73,7 +55,8 @@ static struct timespec from_statx_time(struct statx_timestamp time)
     return (struct timespec){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
 }
 
-static int stat_once(int fd, const char *name, int flags, struct backing_stat *out)
+static int stat_once(struct request *req, int fd, const char *name, int flags,
+                     struct backing_stat *out)
 {
     struct statx x;
     int err =
@@ -101,53 +84,49 @@ static int stat_once(int fd, const char *name, int flags, struct backing_stat *o
     return 0;
 }
 
-static int stat_between_loans(int fd, const char *name, int flags, struct backing_stat *out)
+static int stat_between_grants(struct request *req, int fd, const char *name, int flags,
+                               struct backing_stat *out)
 {
-    unsigned loans_before = loans;
-    int err = stat_once(fd, name, flags, out);
+    unsigned grants_before = req->backing->grants;
+    int err = stat_once(req, fd, name, flags, out);
 
-    if (loans_before % 2 || loans != loans_before) {
-        pthread_mutex_lock(&mode_lock);
-        err = stat_once(fd, name, flags, out);
-        pthread_mutex_unlock(&mode_lock);
+    if (grants_before % 2 || req->backing->grants != grants_before) {
+        pthread_mutex_lock(&req->backing->mode_lock);
+        err = stat_once(req, fd, name, flags, out);
+        pthread_mutex_unlock(&req->backing->mode_lock);
     }
     return err;
 }
 
-int backing_stat(int fd, const char *name, struct backing_stat *out)
+int backing_stat(struct request *req, int fd, const char *name, struct backing_stat *out)
 {
-    return stat_between_loans(fd, name, 0, out);
+    return stat_between_grants(req, fd, name, 0, out);
 }
 
-int backing_stat_reached(int fd, const char *name, struct backing_stat *out)
+int backing_stat_reached(struct request *req, int fd, const char *name, struct backing_stat *out)
 {
-    if (own_device) {
-        int err = stat_between_loans(fd, name, AT_STATX_DONT_SYNC, out);
+    if (req->backing->own_device) {
+        int err = stat_between_grants(req, fd, name, AT_STATX_DONT_SYNC, out);
 
-        if (err || out->st.st_dev == local_device)
+        if (err || out->st.st_dev == req->backing->local_device)
             return err;
-        if (out->st.st_dev == own_device)
+        if (out->st.st_dev == req->backing->own_device)
             return -ELOOP;
     }
-    return backing_stat(fd, name, out);
+    return backing_stat(req, fd, name, out);
 }
 
-bool backing_is_own_mount(const char *path)
+bool backing_is_own_mount(struct request *req, const char *path)
 {
     struct backing_stat attr;
 
-    return stat_once(AT_FDCWD, path, AT_STATX_DONT_SYNC, &attr) == 0 &&
-           attr.st.st_dev == own_device;
+    return stat_once(req, AT_FDCWD, path, AT_STATX_DONT_SYNC, &attr) == 0 &&
+           attr.st.st_dev == req->backing->own_device;
 }
 
-dev_t backing_own_device(void)
+bool backing_is_local(const struct backing *backing, dev_t device)
 {
-    return own_device;
-}
-
-bool backing_is_local(dev_t device)
-{
-    return local_device && device == local_device;
+    return backing->local_device && device == backing->local_device;
 }
 
 static bool is_local_filesystem(int fd)
@@ -159,83 +138,83 @@ static bool is_local_filesystem(int fd)
             filesystem.f_type == BTRFS_SUPER_MAGIC || filesystem.f_type == TMPFS_MAGIC);
 }
 
-int backing_avoid_mount(const char *mountpoint, int root_fd)
+int backing_avoid_mount(struct request *req, const char *mountpoint, int root_fd)
 {
     struct backing_stat attr;
-    int err = stat_once(AT_FDCWD, mountpoint, AT_STATX_DONT_SYNC, &attr);
+    int err = stat_once(req, AT_FDCWD, mountpoint, AT_STATX_DONT_SYNC, &attr);
 
     if (err)
         return err;
-    own_device = attr.st.st_dev;
-    if (is_local_filesystem(root_fd) && backing_stat(root_fd, "", &attr) == 0)
-        local_device = attr.st.st_dev;
+    req->backing->own_device = attr.st.st_dev;
+    if (is_local_filesystem(root_fd) && backing_stat(req, root_fd, "", &attr) == 0)
+        req->backing->local_device = attr.st.st_dev;
     return 0;
 }
 
-static int set_mode(int fd, mode_t mode)
+static int set_mode(struct request *req, int fd, mode_t mode)
 {
-    return (int)TIMED(chmod(proc_path(fd).text, mode & ALLPERMS));
+    return (int)TIMED(chmod(proc_path(req, fd).text, mode & ALLPERMS));
 }
 
-/* Lets the owner read and write until end_loan(). False if that would not help. */
-static bool begin_loan(int fd, mode_t *original)
+/* Lets the owner read and write until end_grant(). False if that would not help. */
+static bool begin_grant(struct request *req, int fd, mode_t *original)
 {
     const mode_t access = S_IRUSR | S_IWUSR;
     struct backing_stat attr;
 
-    pthread_mutex_lock(&mode_lock);
-    loans++;
-    if (stat_once(fd, "", 0, &attr) == 0 && attr.st.st_uid == geteuid() &&
-        (attr.st.st_mode & access) != access && set_mode(fd, attr.st.st_mode | access) == 0) {
+    pthread_mutex_lock(&req->backing->mode_lock);
+    req->backing->grants++;
+    if (stat_once(req, fd, "", 0, &attr) == 0 && attr.st.st_uid == geteuid() &&
+        (attr.st.st_mode & access) != access && set_mode(req, fd, attr.st.st_mode | access) == 0) {
         *original = attr.st.st_mode;
         return true;
     }
-    loans++;
-    pthread_mutex_unlock(&mode_lock);
+    req->backing->grants++;
+    pthread_mutex_unlock(&req->backing->mode_lock);
     return false;
 }
 
-static void end_loan(int fd, mode_t original)
+static void end_grant(struct request *req, int fd, mode_t original)
 {
-    set_mode(fd, original);
-    loans++;
-    pthread_mutex_unlock(&mode_lock);
+    set_mode(req, fd, original);
+    req->backing->grants++;
+    pthread_mutex_unlock(&req->backing->mode_lock);
 }
 
-int backing_open(int dir_fd, const char *name, int flags, mode_t mode)
+int backing_open(struct request *req, int dir_fd, const char *name, int flags, mode_t mode)
 {
     return (int)TIMED(openat(dir_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, mode));
 }
 
-static int reopen_once(int fd, int flags)
+static int reopen_once(struct request *req, int fd, int flags)
 {
-    int result = (int)TIMED(openat(AT_FDCWD, proc_path(fd).text, flags | O_CLOEXEC, 0));
+    int result = (int)TIMED(openat(AT_FDCWD, proc_path(req, fd).text, flags | O_CLOEXEC, 0));
 
     if (result == -EPERM && (flags & O_NOATIME))
-        result =
-            (int)TIMED(openat(AT_FDCWD, proc_path(fd).text, (flags ^ O_NOATIME) | O_CLOEXEC, 0));
+        result = (int)TIMED(
+            openat(AT_FDCWD, proc_path(req, fd).text, (flags ^ O_NOATIME) | O_CLOEXEC, 0));
     return result;
 }
 
-int backing_reopen(int fd, int flags)
+int backing_reopen(struct request *req, int fd, int flags)
 {
-    int result = reopen_once(fd, flags);
+    int result = reopen_once(req, fd, flags);
     mode_t original;
 
-    if (result == -EACCES && begin_loan(fd, &original)) {
-        result = reopen_once(fd, flags);
-        end_loan(fd, original);
+    if (result == -EACCES && begin_grant(req, fd, &original)) {
+        result = reopen_once(req, fd, flags);
+        end_grant(req, fd, original);
     }
     return result;
 }
 
-void backing_close(int fd)
+void backing_close(struct request *req, int fd)
 {
     if (fd >= 0)
         TIMED(close(fd));
 }
 
-int backing_flush(int open_fd)
+int backing_flush(struct request *req, int open_fd)
 {
     int copy = (int)TIMED(fcntl(open_fd, F_DUPFD_CLOEXEC, 0));
 
@@ -243,14 +222,14 @@ int backing_flush(int open_fd)
     return copy < 0 ? 0 : (int)TIMED(close(copy));
 }
 
-int backing_statvfs(int fd, struct statvfs *out)
+int backing_statvfs(struct request *req, int fd, struct statvfs *out)
 {
     return (int)TIMED(fstatvfs(fd, out));
 }
 
-void backing_path(int fd, char path[PATH_MAX])
+void backing_path(struct request *req, int fd, char path[PATH_MAX])
 {
-    ssize_t length = TIMED(readlink(proc_path(fd).text, path, PATH_MAX - 1));
+    ssize_t length = TIMED(readlink(proc_path(req, fd).text, path, PATH_MAX - 1));
 
     if (length < 0)
         snprintf(path, PATH_MAX, "?");
@@ -258,139 +237,159 @@ void backing_path(int fd, char path[PATH_MAX])
         path[length] = '\0';
 }
 
-int backing_mkdir(int dir_fd, const char *name, mode_t mode)
+void backing_log(struct request *req, int priority, int fd, const char *format, ...)
+{
+    char path[PATH_MAX], *what;
+    va_list args;
+
+    backing_path(req, fd, path);
+    va_start(args, format);
+    if (vasprintf(&what, format, args) >= 0) {
+        log_line(priority, "%s: %s", path, what);
+        free(what);
+    }
+    va_end(args);
+}
+
+int backing_mkdir(struct request *req, int dir_fd, const char *name, mode_t mode)
 {
     return (int)TIMED(mkdirat(dir_fd, name, mode));
 }
 
-int backing_mknod(int dir_fd, const char *name, mode_t mode, dev_t device)
+int backing_mknod(struct request *req, int dir_fd, const char *name, mode_t mode, dev_t device)
 {
     return (int)TIMED(mknodat(dir_fd, name, mode, device));
 }
 
-int backing_symlink(const char *target, int dir_fd, const char *name)
+int backing_symlink(struct request *req, const char *target, int dir_fd, const char *name)
 {
     return (int)TIMED(symlinkat(target, dir_fd, name));
 }
 
-int backing_link(int fd, int dir_fd, const char *name)
+int backing_link(struct request *req, int fd, int dir_fd, const char *name)
 {
-    return (int)TIMED(linkat(AT_FDCWD, proc_path(fd).text, dir_fd, name, AT_SYMLINK_FOLLOW));
+    return (int)TIMED(linkat(AT_FDCWD, proc_path(req, fd).text, dir_fd, name, AT_SYMLINK_FOLLOW));
 }
 
-int backing_unlink(int dir_fd, const char *name, int flags)
+int backing_unlink(struct request *req, int dir_fd, const char *name, int flags)
 {
     return (int)TIMED(unlinkat(dir_fd, name, flags));
 }
 
-int backing_rename(int from_fd, const char *from, int to_fd, const char *to, unsigned flags)
+int backing_rename(struct request *req, int from_fd, const char *from, int to_fd, const char *to,
+                   unsigned flags)
 {
     return (int)TIMED(renameat2(from_fd, from, to_fd, to, flags));
 }
 
-ssize_t backing_readlink(int fd, char *target, size_t size)
+ssize_t backing_readlink(struct request *req, int fd, char *target, size_t size)
 {
     return TIMED(readlinkat(fd, "", target, size));
 }
 
-ssize_t backing_getdents(int open_fd, void *entries, size_t size)
+ssize_t backing_getdents(struct request *req, int open_fd, void *entries, size_t size)
 {
     return TIMED(getdents64(open_fd, entries, size));
 }
 
-int backing_chmod(int fd, mode_t mode)
+int backing_chmod(struct request *req, int fd, mode_t mode)
 {
     int err;
 
-    pthread_mutex_lock(&mode_lock);
-    err = set_mode(fd, mode);
-    pthread_mutex_unlock(&mode_lock);
+    pthread_mutex_lock(&req->backing->mode_lock);
+    err = set_mode(req, fd, mode);
+    pthread_mutex_unlock(&req->backing->mode_lock);
     return err;
 }
 
-int backing_chown(int fd, uid_t uid, gid_t gid)
+int backing_chown(struct request *req, int fd, uid_t uid, gid_t gid)
 {
     return (int)TIMED(fchownat(fd, "", uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW));
 }
 
-int backing_utimens(int fd, const struct timespec times[2])
+int backing_utimens(struct request *req, int fd, const struct timespec times[2])
 {
-    return (int)TIMED(utimensat(AT_FDCWD, proc_path(fd).text, times, 0));
+    return (int)TIMED(utimensat(AT_FDCWD, proc_path(req, fd).text, times, 0));
 }
 
-ssize_t backing_getxattr(int fd, const char *name, void *value, size_t size)
+ssize_t backing_getxattr(struct request *req, int fd, const char *name, void *value, size_t size)
 {
-    return TIMED(getxattr(proc_path(fd).text, name, value, size));
+    return TIMED(getxattr(proc_path(req, fd).text, name, value, size));
 }
 
-ssize_t backing_listxattr(int fd, char *names, size_t size)
+ssize_t backing_listxattr(struct request *req, int fd, char *names, size_t size)
 {
-    return TIMED(listxattr(proc_path(fd).text, names, size));
+    return TIMED(listxattr(proc_path(req, fd).text, names, size));
 }
 
-static int change_xattr(int fd, const char *name, const void *value, size_t size, int flags)
+static int change_xattr(struct request *req, int fd, const char *name, const void *value,
+                        size_t size, int flags)
 {
     if (!value)
-        return (int)TIMED(removexattr(proc_path(fd).text, name));
-    return (int)TIMED(setxattr(proc_path(fd).text, name, value, size, flags));
+        return (int)TIMED(removexattr(proc_path(req, fd).text, name));
+    return (int)TIMED(setxattr(proc_path(req, fd).text, name, value, size, flags));
 }
 
-int backing_setxattr(int fd, const char *name, const void *value, size_t size, int flags)
+int backing_setxattr(struct request *req, int fd, const char *name, const void *value, size_t size,
+                     int flags)
 {
     int err;
 
     /* An access ACL sets the mode. */
-    pthread_mutex_lock(&mode_lock);
-    err = change_xattr(fd, name, value ? value : "", size, flags);
-    pthread_mutex_unlock(&mode_lock);
+    pthread_mutex_lock(&req->backing->mode_lock);
+    err = change_xattr(req, fd, name, value ? value : "", size, flags);
+    pthread_mutex_unlock(&req->backing->mode_lock);
     return err;
 }
 
-int backing_removexattr(int fd, const char *name)
+int backing_removexattr(struct request *req, int fd, const char *name)
 {
-    return change_xattr(fd, name, NULL, 0, 0);
+    return change_xattr(req, fd, name, NULL, 0, 0);
 }
 
-ssize_t backing_get_own_xattr(int fd, const char *name, void *value, size_t size)
+ssize_t backing_get_own_xattr(struct request *req, int fd, const char *name, void *value,
+                              size_t size)
 {
-    ssize_t result = backing_getxattr(fd, name, value, size);
+    ssize_t result = backing_getxattr(req, fd, name, value, size);
     mode_t original;
 
-    if (result == -EACCES && begin_loan(fd, &original)) {
-        result = backing_getxattr(fd, name, value, size);
-        end_loan(fd, original);
+    if (result == -EACCES && begin_grant(req, fd, &original)) {
+        result = backing_getxattr(req, fd, name, value, size);
+        end_grant(req, fd, original);
     }
     return result;
 }
 
-int backing_set_own_xattr(int fd, const char *name, const void *value, size_t size)
+int backing_set_own_xattr(struct request *req, int fd, const char *name, const void *value,
+                          size_t size)
 {
-    int err = change_xattr(fd, name, value, size, 0);
+    int err = change_xattr(req, fd, name, value, size, 0);
     mode_t original;
 
-    if (err == -EACCES && begin_loan(fd, &original)) {
-        err = change_xattr(fd, name, value, size, 0);
-        end_loan(fd, original);
+    if (err == -EACCES && begin_grant(req, fd, &original)) {
+        err = change_xattr(req, fd, name, value, size, 0);
+        end_grant(req, fd, original);
     }
     return err;
 }
 
-int backing_truncate(int open_fd, uint64_t size)
+int backing_truncate(struct request *req, int open_fd, uint64_t size)
 {
     return (int)TIMED(ftruncate(open_fd, (off_t)size));
 }
 
-int backing_fallocate(int open_fd, int mode, uint64_t offset, uint64_t length)
+int backing_fallocate(struct request *req, int open_fd, int mode, uint64_t offset, uint64_t length)
 {
     return (int)TIMED(fallocate(open_fd, mode, (off_t)offset, (off_t)length));
 }
 
-int64_t backing_seek(int open_fd, int64_t offset, int whence)
+int64_t backing_seek(struct request *req, int open_fd, int64_t offset, int whence)
 {
     return TIMED(lseek(open_fd, offset, whence));
 }
 
-ssize_t backing_copy(int from_fd, uint64_t from, int to_fd, uint64_t to, size_t length)
+ssize_t backing_copy(struct request *req, int from_fd, uint64_t from, int to_fd, uint64_t to,
+                     size_t length)
 {
     off_t from_offset = (off_t)from;
     off_t to_offset = (off_t)to;
@@ -398,17 +397,17 @@ ssize_t backing_copy(int from_fd, uint64_t from, int to_fd, uint64_t to, size_t 
     return TIMED(copy_file_range(from_fd, &from_offset, to_fd, &to_offset, length, 0));
 }
 
-int backing_set_flags(int open_fd, int flags)
+int backing_set_flags(struct request *req, int open_fd, int flags)
 {
     return (int)TIMED(fcntl(open_fd, F_SETFL, flags));
 }
 
-int backing_flock(int open_fd, int operation)
+int backing_flock(struct request *req, int open_fd, int operation)
 {
     return (int)TIMED(flock(open_fd, operation));
 }
 
-int backing_announce(int open_fd, bool alone)
+int backing_announce(struct request *req, int open_fd, bool alone)
 {
     struct flock own = {.l_type = F_RDLCK}, other = {.l_type = F_WRLCK};
     int err = alone ? (int)TIMED(fcntl(open_fd, F_OFD_GETLK, &other)) : 0;
@@ -418,12 +417,12 @@ int backing_announce(int open_fd, bool alone)
     return err ? err : (int)TIMED(fcntl(open_fd, F_OFD_SETLK, &own));
 }
 
-int backing_syncfs(int open_fd)
+int backing_syncfs(struct request *req, int open_fd)
 {
     return (int)TIMED(syncfs(open_fd));
 }
 
-int backing_evict(int open_fd, uint64_t offset, uint64_t length)
+int backing_evict(struct request *req, int open_fd, uint64_t offset, uint64_t length)
 {
     int err = (int)TIMED(
         sync_file_range(open_fd, (off_t)offset, (off_t)length, SYNC_FILE_RANGE_WRITE_AND_WAIT));
@@ -432,7 +431,7 @@ int backing_evict(int open_fd, uint64_t offset, uint64_t length)
     return err;
 }
 
-int backing_check_unshared(int open_fd)
+int backing_check_unshared(struct request *req, int open_fd)
 {
     int err = (int)TIMED(fcntl(open_fd, F_SETLEASE, F_WRLCK));
 

@@ -1,11 +1,6 @@
 #include "fs/backing/data.h"
 
 #include "crypto/bytes.h"
-#include "fs/backing/calls.h"
-#include "fs/backing/engine.h"
-#include "fs/backing/gate.h"
-#include "fs/util/scratch.h"
-#include "prof/span.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -14,91 +9,59 @@
 
 #define PAGE ((size_t)IO_ALIGNMENT)
 
-static const struct engine *engine = &sync_engine;
-static char engine_note[128];
-
 /*
  * Elsewhere io_uring hands each transfer to another thread, which takes longer than the transfer.
  */
-static bool is_on_block_device(int fd)
+static bool is_on_block_device(struct request *req, int fd)
 {
     struct backing_stat attr;
 
-    return backing_stat(fd, "", &attr) == 0 && major(attr.st.st_dev) != 0;
+    return backing_stat(req, fd, "", &attr) == 0 && major(attr.st.st_dev) != 0;
 }
 
-int backing_choose_engine(enum io_engine choice, bool direct, int root_fd)
+int backing_choose_engine(struct request *req, enum io_engine choice, bool direct, int root_fd)
 {
-    int refusal = choice == IO_SYNC ? 0 : uring_engine.thread_setup();
-    bool wants_uring =
-        choice == IO_URING || (choice == IO_AUTO && direct && is_on_block_device(root_fd));
+    struct backing *backing = req->backing;
+    const int refusal = choice == IO_SYNC ? 0 : uring_probe();
+    const bool wants_uring =
+        choice == IO_URING || (choice == IO_AUTO && direct && is_on_block_device(req, root_fd));
 
-    uring_engine.thread_cleanup();
-    engine = wants_uring && !refusal ? &uring_engine : &sync_engine;
-    engine_note[0] = '\0';
+    backing->engine = wants_uring && !refusal ? &uring_engine : &sync_engine;
     if (choice != IO_AUTO)
         return refusal;
 
     if (refusal)
-        snprintf(engine_note, sizeof(engine_note),
+        snprintf(backing->engine_note, sizeof(backing->engine_note),
                  "io=auto fell back to sync: io_uring is unavailable (%s)", strerror(-refusal));
     else
-        snprintf(engine_note, sizeof(engine_note),
+        snprintf(backing->engine_note, sizeof(backing->engine_note),
                  "io=auto uses io_uring only with backing_direct on a block device");
     return 0;
 }
 
-const char *backing_engine_name(void)
+void backing_file_close(struct request *req, struct backing_file *file)
 {
-    return engine->name;
-}
-
-const char *backing_engine_note(void)
-{
-    return engine_note[0] ? engine_note : NULL;
-}
-
-void backing_thread_cleanup(void)
-{
-    engine->thread_cleanup();
-}
-
-void backing_file_close(struct backing_file *file)
-{
-    backing_close(file->direct_fd);
-    backing_close(file->fd);
+    backing_close(req, file->direct_fd);
+    backing_close(req, file->fd);
     *file = NO_BACKING_FILE;
 }
 
-static void run(const struct backing_file *file, struct transfer *batch, size_t count)
+static void run(struct request *req, int direct_fd, struct transfer *batch, size_t count)
 {
-    uint64_t started = prof_enter_sampled();
-    uint64_t gate_entered = file->is_bookkeeping ? 0 : gate_enter();
-    bool has_read = false;
+    struct delay *delay = &req->backing->delay;
+    struct transfer_report report = {0};
+    uint64_t entered_ns;
 
-    engine->run(batch, count);
-    if (gate_entered)
-        gate_hold(batch, count, file->direct_fd, gate_entered);
-    prof_leave_sampled(PROF_BACKING, started);
+    account_start(&req->span);
+    entered_ns = delay->has_device && !account_is_bookkeeping(&req->span) ? monotonic_ns() : 0;
+    req->backing->engine->run(&req->ring, batch, count);
+    if (entered_ns)
+        delay_hold(delay, batch, count, direct_fd, entered_ns, &report);
     for (size_t i = 0; i < count; i++) {
-        if (batch[i].result > 0 && !file->is_bookkeeping) {
-            prof_span.backing_bytes += (uint64_t)batch[i].result;
-            has_read |= batch[i].kind == TRANSFER_READ;
-        }
+        report.bytes += (uint64_t)MAX(batch[i].result, 0);
+        report.has_read |= batch[i].kind == TRANSFER_READ && batch[i].result > 0;
     }
-    prof_span.tallies[TALLY_EXTRA_READS] += has_read && prof_span.in_extra;
-}
-
-/*
- * What O_DIRECT needs for an unaligned transfer is the format's doing if the request was aligned.
- * GCM pays on top of any such need.
- */
-static uint64_t begin_widening(void)
-{
-    const struct prof_request *request = &prof_span.request;
-    const bool was_aligned = request->size && (request->offset | request->size) % PAGE == 0;
-
-    return was_aligned || prof_span.tallies[TALLY_GCM_BYTES] ? prof_begin_extra() : 0;
+    account_transfers(&req->span, &report);
 }
 
 static struct transfer read_of(int fd, void *into, size_t length, uint64_t offset)
@@ -107,15 +70,15 @@ static struct transfer read_of(int fd, void *into, size_t length, uint64_t offse
         .kind = TRANSFER_READ, .fd = fd, .into = into, .length = length, .offset = offset};
 }
 
-static ssize_t read_fully(const struct backing_file *file, int fd, uint8_t *into, size_t length,
-                          uint64_t offset)
+static ssize_t read_fully(struct request *req, const struct backing_file *file, int fd,
+                          uint8_t *into, size_t length, uint64_t offset)
 {
     size_t done = 0;
 
     while (done < length) {
         struct transfer read = read_of(fd, into + done, length - done, offset + done);
 
-        run(file, &read, 1);
+        run(req, file->direct_fd, &read, 1);
         if (read.result < 0)
             return read.result;
         done += (size_t)read.result;
@@ -126,8 +89,8 @@ static ssize_t read_fully(const struct backing_file *file, int fd, uint8_t *into
     return (ssize_t)done;
 }
 
-static int write_fully(const struct backing_file *file, int fd, const uint8_t *from, size_t length,
-                       uint64_t offset, size_t *written)
+static int write_fully(struct request *req, const struct backing_file *file, int fd,
+                       const uint8_t *from, size_t length, uint64_t offset, size_t *written)
 {
     for (*written = 0; *written < length;) {
         struct transfer write = {.kind = TRANSFER_WRITE,
@@ -136,7 +99,7 @@ static int write_fully(const struct backing_file *file, int fd, const uint8_t *f
                                  .length = length - *written,
                                  .offset = offset + *written};
 
-        run(file, &write, 1);
+        run(req, file->direct_fd, &write, 1);
         if (write.result <= 0)
             return write.result ? (int)write.result : -EIO;
         *written += (size_t)write.result;
@@ -149,57 +112,60 @@ static bool is_aligned(const void *buffer, size_t length, uint64_t offset)
     return ((uintptr_t)buffer | length | offset) % PAGE == 0;
 }
 
-static ssize_t read_widened(const struct backing_file *file, void *into, size_t length,
-                            uint64_t offset)
+static ssize_t read_widened(struct request *req, const struct backing_file *file, void *into,
+                            size_t length, uint64_t offset)
 {
-    uint8_t *pages = scratch(SCRATCH_ALIGNED);
+    uint8_t *pages = scratch(req, SCRATCH_ALIGNED);
     size_t lead = offset % PAGE;
-    uint64_t widening;
+    struct account_scope widening;
     ssize_t got;
 
     if (!pages)
         return -ENOMEM;
-    got = read_fully(file, file->direct_fd, pages, roundup(lead + length, PAGE), offset - lead);
+    got =
+        read_fully(req, file, file->direct_fd, pages, roundup(lead + length, PAGE), offset - lead);
     if (got <= (ssize_t)lead)
         return MIN(got, 0);
     length = MIN(length, (size_t)got - lead);
-    widening = begin_widening();
+    widening = account_enter(&req->span, FOR_PAGE_REST);
     memcpy(into, pages + lead, length);
-    prof_end_extra(widening);
+    account_leave(&req->span, widening);
     return (ssize_t)length;
 }
 
-ssize_t backing_read(const struct backing_file *file, void *into, size_t length, uint64_t offset)
+ssize_t backing_read(struct request *req, const struct backing_file *file, void *into,
+                     size_t length, uint64_t offset)
 {
     if (file->direct_fd < 0)
-        return read_fully(file, file->fd, into, length, offset);
+        return read_fully(req, file, file->fd, into, length, offset);
     if (is_aligned(into, length, offset))
-        return read_fully(file, file->direct_fd, into, length, offset);
-    return read_widened(file, into, length, offset);
+        return read_fully(req, file, file->direct_fd, into, length, offset);
+    return read_widened(req, file, into, length, offset);
 }
 
 /*
  * Writes a piece of the file's unfinished last page. O_DIRECT would have to write the whole page
  * and cut the file back, and a crash between the two would leave it too long.
  */
-static int write_last_piece(const struct backing_file *file, const uint8_t *from, size_t length,
-                            uint64_t offset, uint64_t file_size, size_t *written)
+static int write_last_piece(struct request *req, const struct backing_file *file,
+                            const uint8_t *from, size_t length, uint64_t offset, uint64_t file_size,
+                            size_t *written)
 {
     int err;
 
     if (file_size <= offset && is_all_zero(from, length)) {
-        err = backing_fallocate(file->fd, 0, offset, length);
+        err = backing_fallocate(req, file->fd, 0, offset, length);
         *written = err ? 0 : length;
         if (err != -EOPNOTSUPP)
             return err;
     }
-    err = write_fully(file, file->fd, from, length, offset, written);
-    return err ? err : backing_evict(file->fd, offset - offset % PAGE, PAGE);
+    err = write_fully(req, file, file->fd, from, length, offset, written);
+    return err ? err : backing_evict(req, file->fd, offset - offset % PAGE, PAGE);
 }
 
 /* Fills the first and the last of `size` bytes of pages from the file, as far as asked. */
-static int read_edges(const struct backing_file *file, uint8_t *pages, size_t size, uint64_t start,
-                      bool first, bool last)
+static int read_edges(struct request *req, const struct backing_file *file, uint8_t *pages,
+                      size_t size, uint64_t start, bool first, bool last)
 {
     struct transfer edges[2];
     size_t count = 0;
@@ -214,7 +180,7 @@ static int read_edges(const struct backing_file *file, uint8_t *pages, size_t si
                 read_of(file->direct_fd, pages + size - PAGE, PAGE, start + size - PAGE);
     }
     if (count)
-        run(file, edges, count);
+        run(req, file->direct_fd, edges, count);
     for (size_t i = 0; i < count; i++) {
         if (edges[i].result < 0)
             return (int)edges[i].result;
@@ -224,39 +190,43 @@ static int read_edges(const struct backing_file *file, uint8_t *pages, size_t si
     return 0;
 }
 
-static int write_widened(const struct backing_file *file, const uint8_t *from, size_t length,
-                         uint64_t offset, size_t *written)
+static int write_widened(struct request *req, const struct backing_file *file, const uint8_t *from,
+                         size_t length, uint64_t offset, size_t *written)
 {
-    uint8_t *pages = scratch(SCRATCH_ALIGNED);
+    uint8_t *pages = scratch(req, SCRATCH_ALIGNED);
     size_t lead = offset % PAGE;
     size_t size = roundup(lead + length, PAGE);
     size_t done = 0;
-    uint64_t widening;
+    struct account_scope widening;
     int err;
 
     if (!pages)
         return -ENOMEM;
-    widening = begin_widening();
-    err = read_edges(file, pages, size, offset - lead, lead != 0, lead + length != size);
+    widening = account_enter(&req->span, FOR_PAGE_REST);
+    err = read_edges(req, file, pages, size, offset - lead, lead != 0, lead + length != size);
     if (!err)
         memcpy(pages + lead, from, length);
-    prof_end_extra(widening);
+    account_leave(&req->span, widening);
     if (!err)
-        err = write_fully(file, file->direct_fd, pages, size, offset - lead, &done);
+        err = write_fully(req, file, file->direct_fd, pages, size, offset - lead, &done);
     *written = done > lead ? MIN(done - lead, length) : 0;
     return err;
 }
 
-static int write_direct(const struct backing_file *file, const uint8_t *from, size_t length,
-                        uint64_t offset, size_t *written)
+static int write_direct(struct request *req, const struct backing_file *file, const uint8_t *from,
+                        size_t length, uint64_t offset, size_t *written)
 {
     size_t piece = MIN((offset + length) % PAGE, length);
     struct backing_stat attr = {0};
     size_t piece_written = 0;
-    uint64_t widening = piece ? begin_widening() : 0;
-    int err = piece ? backing_stat(file->fd, "", &attr) : 0;
+    struct account_scope widening;
+    int err = 0;
 
-    prof_end_extra(widening);
+    if (piece) {
+        widening = account_enter(&req->span, FOR_PAGE_REST);
+        err = backing_stat(req, file->fd, "", &attr);
+        account_leave(&req->span, widening);
+    }
     *written = 0;
     if (err)
         return err;
@@ -265,50 +235,51 @@ static int write_direct(const struct backing_file *file, const uint8_t *from, si
     length -= piece;
 
     if (is_aligned(from, length, offset))
-        err = write_fully(file, file->direct_fd, from, length, offset, written);
+        err = write_fully(req, file, file->direct_fd, from, length, offset, written);
     else if (length)
-        err = write_widened(file, from, length, offset, written);
+        err = write_widened(req, file, from, length, offset, written);
     if (!err && piece) {
-        widening = begin_widening();
-        err = write_last_piece(file, from + length, piece, offset + length,
+        widening = account_enter(&req->span, FOR_PAGE_REST);
+        err = write_last_piece(req, file, from + length, piece, offset + length,
                                (uint64_t)attr.st.st_size, &piece_written);
-        prof_end_extra(widening);
+        account_leave(&req->span, widening);
     }
     *written += piece_written;
     return err;
 }
 
-int backing_write(const struct backing_file *file, const void *from, size_t length, uint64_t offset,
-                  size_t *written)
+int backing_write(struct request *req, const struct backing_file *file, const void *from,
+                  size_t length, uint64_t offset, size_t *written)
 {
     size_t ignored;
 
     if (!written)
         written = &ignored;
     if (file->direct_fd < 0)
-        return write_fully(file, file->fd, from, length, offset, written);
-    return write_direct(file, from, length, offset, written);
+        return write_fully(req, file, file->fd, from, length, offset, written);
+    return write_direct(req, file, from, length, offset, written);
 }
 
-int backing_zero(const struct backing_file *file, uint64_t offset, uint64_t length)
+int backing_zero(struct request *req, const struct backing_file *file, uint64_t offset,
+                 uint64_t length)
 {
     static const uint8_t zeros[16 * PAGE];
-    int err =
-        backing_fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length);
+    int err = backing_fallocate(req, file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
+                                length);
 
     if (err != -EOPNOTSUPP)
         return err;
     err = 0;
     for (uint64_t done = 0; !err && done < length; done += sizeof(zeros))
-        err = backing_write(file, zeros, MIN(length - done, sizeof(zeros)), offset + done, NULL);
+        err =
+            backing_write(req, file, zeros, MIN(length - done, sizeof(zeros)), offset + done, NULL);
     return err;
 }
 
-int backing_sync(int open_fd, bool data_only)
+int backing_sync(struct request *req, int open_fd, bool data_only)
 {
-    struct backing_file file = buffered_file(open_fd);
     struct transfer sync = {.kind = data_only ? TRANSFER_FDATASYNC : TRANSFER_FSYNC, .fd = open_fd};
 
-    run(&file, &sync, 1);
+    run(req, -1, &sync, 1);
     return (int)sync.result;
 }

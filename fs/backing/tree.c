@@ -1,7 +1,5 @@
 #include "fs/backing/tree.h"
 
-#include "fs/backing/data.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,11 +10,12 @@ static const struct dirent64 *current_entry(const struct listing *listing)
     return (const void *)(listing->entries + listing->next);
 }
 
-int listing_peek(struct listing *listing, const struct dirent64 **entry)
+int listing_peek(struct request *req, struct listing *listing, const struct dirent64 **entry)
 {
     *entry = NULL;
     if (listing->next == listing->filled) {
-        ssize_t got = backing_getdents(listing->fd, listing->entries, sizeof(listing->entries));
+        ssize_t got =
+            backing_getdents(req, listing->fd, listing->entries, sizeof(listing->entries));
 
         /* A directory that was removed while open is simply empty. */
         if (got <= 0)
@@ -34,9 +33,9 @@ void listing_advance(struct listing *listing)
     listing->next += current_entry(listing)->d_reclen;
 }
 
-int listing_seek(struct listing *listing, int64_t position)
+int listing_seek(struct request *req, struct listing *listing, int64_t position)
 {
-    int64_t result = backing_seek(listing->fd, position, SEEK_SET);
+    int64_t result = backing_seek(req, listing->fd, position, SEEK_SET);
 
     if (result < 0)
         return (int)result;
@@ -50,7 +49,7 @@ bool is_dot_or_dotdot(const char *name)
     return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
-int tree_each_name(int dir_fd, name_visitor *visit, void *context)
+int tree_each_name(struct request *req, int dir_fd, name_visitor *visit, void *context)
 {
     struct listing *listing = calloc(1, sizeof(*listing));
     const struct dirent64 *entry;
@@ -58,14 +57,14 @@ int tree_each_name(int dir_fd, name_visitor *visit, void *context)
 
     if (!listing)
         return -ENOMEM;
-    listing->fd = backing_reopen(dir_fd, O_RDONLY | O_DIRECTORY | O_NOATIME);
+    listing->fd = backing_reopen(req, dir_fd, O_RDONLY | O_DIRECTORY | O_NOATIME);
     result = listing->fd < 0 ? listing->fd : 0;
-    while (result == 0 && (result = listing_peek(listing, &entry)) == 0 && entry) {
+    while (result == 0 && (result = listing_peek(req, listing, &entry)) == 0 && entry) {
         if (!is_dot_or_dotdot(entry->d_name))
-            result = visit(context, listing->fd, entry->d_name);
+            result = visit(req, context, listing->fd, entry->d_name);
         listing_advance(listing);
     }
-    backing_close(listing->fd);
+    backing_close(req, listing->fd);
     free(listing);
     return result;
 }
@@ -78,33 +77,35 @@ struct walk_level {
     bool stopped; /* by the visitor, as opposed to an error in listing */
 };
 
-static int walk_name(void *context, int dir_fd, const char *name);
+static int walk_name(struct request *req, void *context, int dir_fd, const char *name);
 
 /* Takes over `entry->fd`, which may be a negative errno. */
-static int walk_entry(const struct walk_level *parent, struct walk_entry *entry)
+static int walk_entry(struct request *req, const struct walk_level *parent,
+                      struct walk_entry *entry)
 {
     struct walk_level level = {parent->visit, parent->context, entry->path, entry->depth + 1,
                                false};
     struct backing_stat attr = {0};
     int result;
 
-    entry->error = entry->fd < 0 ? entry->fd : backing_stat_reached(entry->fd, "", &attr);
+    entry->error = entry->fd < 0 ? entry->fd : backing_stat_reached(req, entry->fd, "", &attr);
     entry->st = attr.st;
-    result = level.visit(level.context, entry);
+    result = level.visit(req, level.context, entry);
     if (result == 0 && !entry->error && S_ISDIR(attr.st.st_mode)) {
         int dir_fd = entry->fd;
 
-        result = level.depth > WALK_MAX_DEPTH ? -ELOOP : tree_each_name(dir_fd, walk_name, &level);
+        result =
+            level.depth > WALK_MAX_DEPTH ? -ELOOP : tree_each_name(req, dir_fd, walk_name, &level);
         if (result && !level.stopped) {
             entry->error = result;
-            result = level.visit(level.context, entry);
+            result = level.visit(req, level.context, entry);
         }
     }
-    backing_close(entry->fd);
+    backing_close(req, entry->fd);
     return result == WALK_SKIP ? 0 : result;
 }
 
-static int walk_name(void *context, int dir_fd, const char *name)
+static int walk_name(struct request *req, void *context, int dir_fd, const char *name)
 {
     struct walk_level *level = context;
     struct walk_entry entry = {.name = name, .depth = level->depth};
@@ -116,89 +117,96 @@ static int walk_name(void *context, int dir_fd, const char *name)
     if (asprintf(&path, "%s%s%s", level->path, needs_slash ? "/" : "", name) < 0)
         return -ENOMEM;
     entry.path = path;
-    entry.fd = backing_open(dir_fd, name, O_PATH, 0);
+    entry.fd = backing_open(req, dir_fd, name, O_PATH, 0);
     if (entry.fd != -ENOENT)
-        result = walk_entry(level, &entry);
+        result = walk_entry(req, level, &entry);
     free(path);
     level->stopped = result != 0;
     return result;
 }
 
-int tree_walk(int fd, const char *path, walk_visitor *visit, void *context)
+int tree_walk(struct request *req, int fd, const char *path, walk_visitor *visit, void *context)
 {
     struct walk_level top = {.visit = visit, .context = context};
-    struct walk_entry entry = {.path = path, .name = path, .fd = backing_reopen(fd, O_PATH)};
+    struct walk_entry entry = {.path = path, .name = path, .fd = backing_reopen(req, fd, O_PATH)};
 
-    return walk_entry(&top, &entry);
+    return walk_entry(req, &top, &entry);
 }
 
-int tree_open_path(int dir_fd, const char *path)
+int tree_open_path(struct request *req, int dir_fd, const char *path)
 {
     char *copy = strdup(path);
     char *rest = copy;
     const char *name;
-    int fd = copy ? backing_reopen(dir_fd, O_PATH) : -ENOMEM;
+    int fd = copy ? backing_reopen(req, dir_fd, O_PATH) : -ENOMEM;
 
     while (fd >= 0 && (name = strsep(&rest, "/"))) {
         int parent = fd;
 
         if (!*name)
             continue;
-        fd = strcmp(name, "..") == 0 ? -EXDEV : backing_open(parent, name, O_PATH, 0);
-        backing_close(parent);
+        fd = strcmp(name, "..") == 0 ? -EXDEV : backing_open(req, parent, name, O_PATH, 0);
+        backing_close(req, parent);
     }
     free(copy);
     return fd;
 }
 
-int tree_open_private_dir(int dir_fd, const char *name, bool create)
+int tree_open_private_dir(struct request *req, int dir_fd, const char *name, bool create)
 {
     if (create) {
-        int err = backing_mkdir(dir_fd, name, S_IRWXU);
+        int err = backing_mkdir(req, dir_fd, name, S_IRWXU);
 
         /* Also when it exists: whoever made it may not have lived to sync it. */
         if (!err || err == -EEXIST)
-            err = backing_sync(dir_fd, false);
+            err = backing_sync(req, dir_fd, false);
         if (err)
             return err;
     }
-    return backing_open(dir_fd, name, O_RDONLY | O_DIRECTORY, 0);
+    return backing_open(req, dir_fd, name, O_RDONLY | O_DIRECTORY, 0);
 }
 
-ssize_t tree_read_file(int dir_fd, const char *name, void *into, size_t capacity)
+ssize_t tree_read_file(struct request *req, int dir_fd, const char *name, void *into,
+                       size_t capacity)
 {
     /* O_NONBLOCK, so that a FIFO of that name cannot hang us. */
     struct backing_file file =
-        bookkeeping_file(backing_open(dir_fd, name, O_RDONLY | O_NONBLOCK, 0));
-    ssize_t size = file.fd < 0 ? file.fd : backing_read(&file, into, capacity, 0);
+        buffered_file(backing_open(req, dir_fd, name, O_RDONLY | O_NONBLOCK, 0));
+    const struct account_scope scope = account_enter(&req->span, FOR_STATE);
+    ssize_t size = file.fd < 0 ? file.fd : backing_read(req, &file, into, capacity, 0);
     char extra;
 
-    if (size == (ssize_t)capacity && backing_read(&file, &extra, 1, capacity) != 0)
+    if (size == (ssize_t)capacity && backing_read(req, &file, &extra, 1, capacity) != 0)
         size = -EFBIG;
-    backing_file_close(&file);
+    account_leave(&req->span, scope);
+    backing_file_close(req, &file);
     return size;
 }
 
-int tree_replace_file(int dir_fd, const char *name, const void *data, size_t size)
+int tree_replace_file(struct request *req, int dir_fd, const char *name, const void *data,
+                      size_t size)
 {
     char partial[NAME_MAX + 1];
+    struct account_scope scope;
     struct backing_file file;
     int err;
 
     snprintf(partial, sizeof(partial), "%s.partial", name);
-    backing_unlink(dir_fd, partial, 0);
-    file = bookkeeping_file(
-        backing_open(dir_fd, partial, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR));
+    backing_unlink(req, dir_fd, partial, 0);
+    file = buffered_file(
+        backing_open(req, dir_fd, partial, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR));
     if (file.fd < 0)
         return file.fd;
-    err = backing_write(&file, data, size, 0, NULL);
+    scope = account_enter(&req->span, FOR_STATE);
+    err = backing_write(req, &file, data, size, 0, NULL);
+    account_leave(&req->span, scope);
     if (!err)
-        err = backing_sync(file.fd, false);
-    backing_file_close(&file);
+        err = backing_sync(req, file.fd, false);
+    backing_file_close(req, &file);
     if (!err)
-        err = backing_rename(dir_fd, partial, dir_fd, name, 0);
+        err = backing_rename(req, dir_fd, partial, dir_fd, name, 0);
     if (!err)
-        return backing_sync(dir_fd, false);
-    backing_unlink(dir_fd, partial, 0);
+        return backing_sync(req, dir_fd, false);
+    backing_unlink(req, dir_fd, partial, 0);
     return err;
 }

@@ -1,7 +1,7 @@
 /* Directories of the source: listing, walking, and small files read or replaced whole. */
 #pragma once
 
-#include "fs/backing/calls.h"
+#include "fs/backing/data.h"
 
 #include <dirent.h>
 
@@ -18,17 +18,17 @@ struct listing {
 };
 
 /* Yields the next entry without consuming it, or NULL at the end. Returns 0 or a negative errno. */
-int listing_peek(struct listing *listing, const struct dirent64 **entry);
+int listing_peek(struct request *req, struct listing *listing, const struct dirent64 **entry);
 void listing_advance(struct listing *listing);
-int listing_seek(struct listing *listing, int64_t position);
+int listing_seek(struct request *req, struct listing *listing, int64_t position);
 
 bool is_dot_or_dotdot(const char *name);
 
 /* A result other than 0 ends the iteration and becomes its result. */
-typedef int name_visitor(void *context, int dir_fd, const char *name);
+typedef int name_visitor(struct request *req, void *context, int dir_fd, const char *name);
 
 /* Visits every name in a directory but "." and "..". */
-int tree_each_name(int dir_fd, name_visitor *visit, void *context);
+int tree_each_name(struct request *req, int dir_fd, name_visitor *visit, void *context);
 
 struct walk_entry {
     const char *path;
@@ -42,22 +42,25 @@ struct walk_entry {
 #define WALK_SKIP 1
 
 /* Returns 0 to go on, WALK_SKIP to stay out of a directory, or a negative errno to stop. */
-typedef int walk_visitor(void *context, const struct walk_entry *entry);
+typedef int walk_visitor(struct request *req, void *context, const struct walk_entry *entry);
 
 /* Visits `fd`, known as `path`, and then all below it, parents first. Follows no symlink. */
-int tree_walk(int fd, const char *path, walk_visitor *visit, void *context);
+int tree_walk(struct request *req, int fd, const char *path, walk_visitor *visit, void *context);
 
 /* Opens a relative path with O_PATH, following no symlink and refusing "..". */
-int tree_open_path(int dir_fd, const char *path);
+int tree_open_path(struct request *req, int dir_fd, const char *path);
 
 /* Opens a subdirectory for reading; with `create`, first makes it, durably and with mode 0700. */
-int tree_open_private_dir(int dir_fd, const char *name, bool create);
+int tree_open_private_dir(struct request *req, int dir_fd, const char *name, bool create);
 
-/* Returns the file's size, or -EFBIG if it has more than `capacity` bytes. */
-ssize_t tree_read_file(int dir_fd, const char *name, void *into, size_t capacity);
+/* The last two are for files of measfs's own. This one returns the size, or -EFBIG past `capacity`.
+ */
+ssize_t tree_read_file(struct request *req, int dir_fd, const char *name, void *into,
+                       size_t capacity);
 
 /*
  * Puts a file of mode 0600 in place, atomically and durably, by way of "NAME.partial". The caller
  * keeps other writers of that name away. `dir_fd` is open for reading.
  */
-int tree_replace_file(int dir_fd, const char *name, const void *data, size_t size);
+int tree_replace_file(struct request *req, int dir_fd, const char *name, const void *data,
+                      size_t size);

@@ -64,7 +64,7 @@ static int switch_device(struct mount *mount, struct text device, struct error *
         return fail(error, -EINVAL, "under passthrough, plain files would bypass the device");
     if (strpbrk(name, "./") && (name[0] != '/' || path_is_within(name, mount->mountpoint)))
         return fail(error, -EINVAL, "%s: give an absolute path outside the mount", name);
-    return profiler_set_device(name, error);
+    return profiler_set_device(&mount->profiler, name, error);
 }
 
 int control_obey(struct mount *mount, const char *text, size_t size)

@@ -7,8 +7,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-int control_render(struct mount *mount, const struct control_file *file, FILE *out)
+int control_render(struct request *req, const struct control_file *file, FILE *out)
 {
+    struct mount *mount = req->mount;
     const struct source *source = &mount->store.source;
     struct prof_snapshot *snapshot = malloc(sizeof(*snapshot));
     char raw_note[KEY_NOTE_BYTES];
@@ -24,9 +25,9 @@ int control_render(struct mount *mount, const struct control_file *file, FILE *o
             .source = path,
             .mountpoint = mountpoint,
             .cache = cache_mode_name(mount->options.cache),
-            .cipher = format_name(mount->options.cipher),
-            .io = backing_engine_name(),
-            .io_note = backing_engine_note(),
+            .cipher = mount->options.cipher->name,
+            .io = req->backing->engine->name,
+            .io_note = req->backing->engine_note[0] ? req->backing->engine_note : NULL,
             .backing_direct = mount->store.direct,
             .passthrough = mount->options.passthrough,
             .poll_us = mount->options.poll_us,

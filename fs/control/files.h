@@ -15,7 +15,7 @@ extern const struct control_file control_files[];
 extern const size_t control_file_count;
 
 /* Writes the file as of this moment. */
-int control_render(struct mount *mount, const struct control_file *file, FILE *out);
+int control_render(struct request *req, const struct control_file *file, FILE *out);
 
 /* Carries out the lines of `text`: all of them, or none if one is bad. */
 int control_obey(struct mount *mount, const char *text, size_t size);

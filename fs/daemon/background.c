@@ -1,6 +1,5 @@
 #include "fs/daemon/background.h"
 
-#include "base/log.h"
 #include "base/text.h"
 #include "fs/backing/tree.h"
 
@@ -44,7 +43,7 @@ int background_begin(void)
 }
 
 /* All of our own descriptors are close-on-exec, and none that we inherited can be. */
-static int close_if_inherited(void *context, int dir_fd, const char *name)
+static int close_if_inherited(struct request *req, void *context, int dir_fd, const char *name)
 {
     uint64_t fd;
 
@@ -53,12 +52,12 @@ static int close_if_inherited(void *context, int dir_fd, const char *name)
     return 0;
 }
 
-void background_shed_descriptors(void)
+void background_shed_descriptors(struct request *req)
 {
     int fd = open("/proc/self/fd", O_PATH | O_CLOEXEC);
 
     if (fd >= 0) {
-        tree_each_name(fd, close_if_inherited, NULL);
+        tree_each_name(req, fd, close_if_inherited, NULL);
         close(fd);
     }
 }

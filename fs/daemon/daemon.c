@@ -1,17 +1,16 @@
 #include "fs/daemon/daemon.h"
 
-#include "base/log.h"
 #include "crypto/secret.h"
 #include "fs/daemon/background.h"
 #include "fs/daemon/loop.h"
 #include "fs/daemon/session.h"
+#include "fs/handshake/handshake.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
-#include "fs/mount/handshake.h"
-#include "fs/mount/visitor.h"
 #include "fs/ops/caller.h"
 #include "fs/ops/page_cache.h"
 #include "fs/ops/policy.h"
+#include "fs/transport/visitor.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -37,7 +36,7 @@ static size_t claim_descriptors(void)
         limit.rlim_cur = limit.rlim_max;
     idle = MIN(limit.rlim_cur / 4, (rlim_t)MAX_IDLE_DESCRIPTORS);
     /* Once there are threads, each doubling of the kernel's table waits many milliseconds. */
-    backing_close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)idle));
+    close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)idle));
     return idle;
 }
 
@@ -67,14 +66,15 @@ static int write_back_kernel_cache(const void *mountpoint)
 }
 
 /* syncfs() is the fast way. Going file by file also works for a mount that was detached. */
-static void flush_kernel_cache(struct mount *mount)
+static void flush_kernel_cache(struct request *req)
 {
+    struct mount *mount = req->mount;
     int err;
 
     mount->is_stopping = true;
-    if (session_is_attached(mount))
+    if (session_is_attached(req))
         visit_mount(write_back_kernel_cache, mount->mountpoint);
-    err = page_cache_write_back_all(mount);
+    err = page_cache_write_back_all(req);
     if (err)
         log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
 }
@@ -105,14 +105,15 @@ static void announce(const struct mount *mount, bool foreground)
     log_line(LOG_INFO, "mounted %s on %s; key: %s", source->path, mount->mountpoint, note);
 }
 
-static int serve(struct mount *mount, int signal_fd, bool foreground, struct error *error)
+static int serve(struct request *req, int signal_fd, bool foreground, struct error *error)
 {
+    struct mount *mount = req->mount;
     struct loop *loop;
     int loop_err;
-    int err = backing_avoid_mount(mount->mountpoint, mount->store.source.root_fd);
+    int err = backing_avoid_mount(req, mount->mountpoint, mount->store.source.root_fd);
 
     if (!err)
-        err = backing_take_working_directory();
+        err = backing_take_working_directory(&mount->backing);
     if (!err)
         err = loop_start(mount, &loop);
     if (err)
@@ -126,31 +127,32 @@ static int serve(struct mount *mount, int signal_fd, bool foreground, struct err
 
     mount->was_signalled = !err && await_end(mount, loop, signal_fd);
     if (mount->was_signalled)
-        flush_kernel_cache(mount);
+        flush_kernel_cache(req);
     loop_err = loop_finish(loop);
-    backing_leave_working_directory();
+    backing_leave_working_directory(&mount->backing);
     return loop_err ? fail_errno(error, loop_err, "the connection to the kernel failed") : err;
 }
 
-static int mount_and_serve(struct mount *mount, bool foreground, struct error *error)
+static int mount_and_serve(struct request *req, bool foreground, struct error *error)
 {
     int signal_fd = catch_signals();
     int err = signal_fd < 0 ? fail_errno(error, signal_fd, "cannot catch signals") : 0;
 
     if (!err)
-        err = session_mount(mount, error);
+        err = session_mount(req, error);
     if (!err) {
-        err = serve(mount, signal_fd, foreground, error);
-        session_unmount(mount);
+        err = serve(req, signal_fd, foreground, error);
+        session_unmount(req);
     }
     if (signal_fd >= 0)
         close(signal_fd);
     return err;
 }
 
-static int run_on_store(struct mount *mount, int covered_fd, bool foreground, struct error *error)
+static int run_on_store(struct request *req, int covered_fd, bool foreground, struct error *error)
 {
-    int err = node_table_init(&mount->nodes, &mount->store, covered_fd, claim_descriptors());
+    struct mount *mount = req->mount;
+    int err = node_table_init(req, &mount->store, covered_fd, claim_descriptors());
 
     if (err)
         return fail_errno(error, err, "source %s", mount->store.source.path);
@@ -159,14 +161,14 @@ static int run_on_store(struct mount *mount, int covered_fd, bool foreground, st
     policy_choose_xattr(mount);
     clock_gettime(CLOCK_REALTIME, &mount->started);
     umask(0);
-    caller_setup();
+    caller_setup(mount);
 
-    err = mount_and_serve(mount, foreground, error);
+    err = mount_and_serve(req, foreground, error);
 
     inode_numbers_destroy(&mount->numbers);
-    node_table_destroy(&mount->nodes);
+    node_table_destroy(req);
     if (!err && mount->was_signalled && !mount->store.read_only) {
-        err = backing_syncfs(mount->store.source.root_fd);
+        err = backing_syncfs(req, mount->store.source.root_fd);
         if (err)
             fail_errno(error, err, "cannot sync %s", mount->store.source.path);
     }
@@ -185,14 +187,15 @@ static int prepare_process(const struct options *options, struct error *error)
         return fail(error, -EPERM, "passthrough: the kernel grants it to root only");
     if (err)
         return fail_errno(error, err, "cannot set up memory for keys");
-    prof_clock_init(options->allow_tsc);
+    prof_clock_init(options->clock == CLOCK_AUTO);
     return 0;
 }
 
-static int choose_engine(const struct mount *mount, struct error *error)
+static int choose_engine(struct request *req, struct error *error)
 {
-    int err =
-        backing_choose_engine(mount->options.io, mount->store.direct, mount->store.source.root_fd);
+    struct mount *mount = req->mount;
+    int err = backing_choose_engine(req, mount->options.io, mount->store.direct,
+                                    mount->store.source.root_fd);
 
     if (err)
         return fail(error, err,
@@ -201,31 +204,31 @@ static int choose_engine(const struct mount *mount, struct error *error)
     return 0;
 }
 
-int daemon_run(struct mount *mount, const struct daemon_config *config, struct error *error)
+int daemon_run(struct request *req, const struct daemon_config *config, struct error *error)
 {
+    struct mount *mount = req->mount;
     int err = prepare_process(&mount->options, error);
-    int covered_fd = err ? err : session_open_mountpoint(mount, config->mountpoint, error);
+    int covered_fd = err ? err : session_open_mountpoint(req, config->mountpoint, error);
 
     if (covered_fd < 0)
         return covered_fd;
-    err = store_open(&mount->store, &mount->options.store, error);
+    err = store_open(req, &mount->store, &mount->options.store, error);
     if (default_key_is_within(mount->store.source.default_key_dir, mount->mountpoint))
         mount->store.source.holds_default_key_dir = true;
     /* Only now: the key may have come through one of them. */
     if (!config->foreground)
-        background_shed_descriptors();
+        background_shed_descriptors(req);
     if (!err)
-        err = choose_engine(mount, error);
+        err = choose_engine(req, error);
     if (!err) {
-        store_recover(&mount->store);
-        err = profiler_init(&mount->profiler, &mount->options, error);
+        store_recover(req, &mount->store);
+        err = profiler_init(&mount->profiler, &mount->backing, &mount->options, error);
     }
     if (!err)
-        err = run_on_store(mount, covered_fd, config->foreground, error);
-    store_close(&mount->store);
+        err = run_on_store(req, covered_fd, config->foreground, error);
+    store_close(req, &mount->store);
     /* After the source is free for the next mount: detaching from the kernel takes a while. */
     profiler_destroy(&mount->profiler);
-    store_thread_cleanup();
     close(covered_fd);
     return err;
 }

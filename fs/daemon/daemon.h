@@ -8,5 +8,8 @@ struct daemon_config {
     bool foreground;
 };
 
-/* Serves until unmounted or told to stop. Needs mount->options. Returns 0 or a negative errno. */
-int daemon_run(struct mount *mount, const struct daemon_config *config, struct error *error);
+/*
+ * Serves req->mount, which needs its options, until it is unmounted or told to stop. `req` is for
+ * the work before and after. Returns 0 or a negative errno.
+ */
+int daemon_run(struct request *req, const struct daemon_config *config, struct error *error);

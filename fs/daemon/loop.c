@@ -1,12 +1,8 @@
 #include "fs/daemon/loop.h"
 
-#include "base/log.h"
-#include "fs/mount/handshake.h"
-#include "fs/mount/intake.h"
-#include "fs/mount/requests.h"
-#include "fs/util/crew.h"
-#include "fs/util/scratch.h"
-#include "fs/util/stall.h"
+#include "fs/handshake/handshake.h"
+#include "fs/ops/handler.h"
+#include "fs/request/crew.h"
 
 #include <errno.h>
 #include <linux/fuse.h>
@@ -22,16 +18,17 @@
 #define MAX_DRAIN_NS (5 * NS_PER_S)
 
 struct worker {
+    struct exchange exchange; /* first, so that on_stall() finds the worker by its request */
     struct loop *loop;
     struct worker *next;
     pthread_t thread;
     uint8_t *buffer;
-    struct prof_shard *shard;
 };
 
 struct loop {
     struct mount *mount;
     struct intake intake;
+    struct crew *crew;
     atomic_int error;
     _Atomic uint64_t drain_until_ns; /* 0 until the loop is to end */
     atomic_uint waiting;             /* threads that would take the next request */
@@ -43,6 +40,7 @@ struct loop {
 };
 
 static void *work(void *argument);
+static void on_stall(struct request *req, bool is_stalled);
 
 static void free_worker(struct worker *worker)
 {
@@ -53,6 +51,7 @@ static void free_worker(struct worker *worker)
 /* Needs loop->lock. */
 static int add_worker(struct loop *loop)
 {
+    struct mount *mount = loop->mount;
     struct worker *worker = calloc(1, sizeof(*worker));
     int err;
 
@@ -60,8 +59,16 @@ static int add_worker(struct loop *loop)
         return -ENOMEM;
     worker->loop = loop;
     worker->buffer = aligned_alloc(IO_ALIGNMENT, BUFFER_BYTES);
-    worker->shard = worker->buffer ? prof_shard_new(loop->mount->profiler.recorder) : NULL;
-    err = worker->shard ? 0 : -ENOMEM;
+    worker->exchange = (struct exchange){
+        .request = {.backing = &mount->backing,
+                    .mount = mount,
+                    .nodes = &mount->nodes,
+                    .crew = loop->crew,
+                    .on_stall = on_stall},
+        .intake = &loop->intake,
+        .shard = worker->buffer ? prof_shard_new(mount->profiler.recorder) : NULL,
+    };
+    err = worker->exchange.shard ? 0 : -ENOMEM;
     loop->waiting++;
     if (!err)
         err = -pthread_create(&worker->thread, NULL, work, worker);
@@ -93,11 +100,11 @@ static void keep_one_waiting(struct loop *loop)
     pthread_mutex_unlock(&loop->lock);
 }
 
-static void on_stall(void *context, bool stalled)
+static void on_stall(struct request *req, bool is_stalled)
 {
-    struct loop *loop = context;
+    struct loop *loop = ((struct worker *)req)->loop;
 
-    if (stalled) {
+    if (is_stalled) {
         loop->active--;
         keep_one_waiting(loop);
     } else {
@@ -130,17 +137,17 @@ static bool receive(const struct worker *worker, struct receipt *receipt)
     return !err;
 }
 
-static void serve(const struct worker *worker, const struct receipt *receipt)
+static void serve(struct worker *worker, const struct receipt *receipt)
 {
     struct mount *mount = worker->loop->mount;
     const struct fuse_buf buffer = {.mem = worker->buffer + REQUEST_OFFSET, .size = receipt->size};
     const struct fuse_in_header *request = buffer.mem;
 
-    request_begin(mount, &worker->loop->intake, worker->shard, request, receipt);
+    exchange_begin(&worker->exchange, request, receipt);
     keep_one_waiting(worker->loop);
-    if (!handshake_decline(mount->session, request))
-        fuse_session_process_buf(mount->session, &buffer);
-    request_end();
+    if (!handshake_intercept(mount, request))
+        handler_run(&worker->exchange, &buffer);
+    exchange_end(&worker->exchange);
     if (request->opcode == FUSE_INIT && fuse_session_exited(mount->session))
         end_loop(worker->loop, -EPROTO);
 }
@@ -151,14 +158,13 @@ static void *work(void *argument)
     struct loop *loop = worker->loop;
     struct receipt receipt;
 
-    stall_listen(on_stall, loop);
     intake_join(&loop->intake);
     while (receive(worker, &receipt)) {
         loop->waiting--;
         serve(worker, &receipt);
         loop->waiting++;
     }
-    store_thread_cleanup();
+    request_release(&worker->exchange.request);
     return NULL;
 }
 
@@ -172,7 +178,7 @@ int loop_start(struct mount *mount, struct loop **out)
         return -ENOMEM;
     loop->mount = mount;
     pthread_mutex_init(&loop->lock, NULL);
-    crew_hire(MIN(cores, mount->options.threads), store_thread_cleanup);
+    loop->crew = crew_hire(MIN(cores, mount->options.threads));
     err =
         intake_init(&loop->intake, fuse_session_fd(mount->session), mount->options.poll_us, cores);
     if (!err) {
@@ -215,7 +221,7 @@ int loop_finish(struct loop *loop)
         free_worker(worker);
     }
     err = loop->error;
-    crew_dismiss();
+    crew_dismiss(loop->crew);
     intake_destroy(&loop->intake);
     pthread_mutex_destroy(&loop->lock);
     free(loop);

@@ -1,5 +1,4 @@
 /* mount.measfs: the command line, as people and mount(8) write it. */
-#include "base/log.h"
 #include "fs/daemon/background.h"
 #include "fs/daemon/daemon.h"
 
@@ -26,34 +25,12 @@ static const char help[] = USAGE
     "  -f                    stay in the foreground and log to standard error\n"
     "  -s                    ignore unknown options\n"
     "  -h, --help; -V, --version\n\n"
-    "Options (the first value is the default):\n"
-    "  encrypt               encrypt new files unless their directory says otherwise\n"
-    "  cipher=aes-256-gcm|aes-256-xts\n"
-    "                        for newly encrypted files; XTS is not authenticated\n"
-    "  keyfile=PATH, passfile=PATH, passcmd=COMMAND\n"
-    "                        how to unlock; else the default key, else a prompt, else locked\n"
-    "  cache=auto|none|writeback\n"
-    "                        the kernel's cache above measfs\n"
-    "  backing_direct        bypass the page cache below measfs\n"
-    "  io=auto|sync|uring    the backing I/O engine\n"
-    "  profile=on|off        the histograms\n"
-    "  device=hdd|sata-ssd|nvme|PATH.json\n"
-    "                        put a modelled device in front of the source (none)\n"
-    "  transport=auto|kernel|calibrated\n"
-    "                        where the FUSE layer's time comes from\n"
-    "  clock=auto|monotonic  auto uses the TSC if it is invariant\n"
-    "  threads=N             serve up to N requests at once (16)\n"
-    "  poll=MICROSECONDS     look for the next request this long before sleeping (100)\n"
-    "  passthrough           hand plain files to the kernel, unmeasured; needs root, libfuse 3.17\n"
-    "  control=NAME          another name for .measfs, in the mount and in the source\n"
-    "  stats_public          let other users read the statistics\n"
-    "  max_read=BYTES        the largest read that the kernel sends (1 MiB)\n"
-    "  ro, rw, atime, noatime, allow_other, fsname=NAME, nofail, x-*, ...\n"
-    "                        the usual mount and FUSE options\n\n"
-    "Example:\n"
-    "  mount.measfs /data /mnt\n"
-    "  setfattr -n user.measfs.encrypt -v 1 /mnt/dir\n"
-    "  cat /mnt/.measfs/stats\n";
+    "Options (the first value is the default):\n";
+
+static const char example[] = "\nExample:\n"
+                              "  mount.measfs /data /mnt\n"
+                              "  setfattr -n user.measfs.encrypt -v 1 /mnt/dir\n"
+                              "  cat /mnt/.measfs/stats\n";
 
 struct arguments {
     const char *source;
@@ -69,9 +46,14 @@ static _Noreturn void exit_with_usage(const char *problem, const char *detail)
     exit(EXIT_USAGE);
 }
 
-static _Noreturn void exit_with_text(const char *text)
+static _Noreturn void exit_with_text(bool is_help)
 {
-    exit(fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_SYSTEM_ERROR : EXIT_SUCCESS);
+    fputs(is_help ? help : "mount.measfs " MEASFS_VERSION "\n", stdout);
+    if (is_help) {
+        options_print_help(stdout);
+        fputs(example, stdout);
+    }
+    exit(fflush(stdout) != 0 || ferror(stdout) ? EXIT_SYSTEM_ERROR : EXIT_SUCCESS);
 }
 
 static void add_path(struct arguments *arguments, const char *path)
@@ -112,7 +94,7 @@ static void parse_arguments(int argc, char **argv, struct arguments *arguments)
         else if (flag == 's')
             arguments->sloppy = true;
         else if (flag == 'h' || flag == 'V')
-            exit_with_text(flag == 'h' ? help : "mount.measfs " MEASFS_VERSION "\n");
+            exit_with_text(flag == 'h');
         else if (flag == ':' || flag == '?')
             exit_with_usage(flag == ':' ? "a value must follow " : "unknown flag ",
                             argv[optind - 1]);
@@ -131,34 +113,37 @@ static void fill_standard_descriptors(void)
             exit(EXIT_SYSTEM_ERROR);
 }
 
-static int run(struct mount *mount, const struct arguments *arguments, struct error *error)
+static int run(struct request *req, const struct arguments *arguments, struct error *error)
 {
-    int err = options_parse(&mount->options, arguments->options ? arguments->options : "",
+    int err = options_parse(&req->mount->options, arguments->options ? arguments->options : "",
                             arguments->sloppy, error);
 
     if (err)
         return EXIT_USAGE;
-    mount->options.store.path = arguments->source;
+    req->mount->options.store.path = arguments->source;
     err = arguments->daemon.foreground ? 0 : background_begin();
     if (err) {
         fail_errno(error, err, "cannot start the daemon");
         return EXIT_SYSTEM_ERROR;
     }
-    return daemon_run(mount, &arguments->daemon, error) ? EXIT_MOUNT_FAILURE : EXIT_SUCCESS;
+    return daemon_run(req, &arguments->daemon, error) ? EXIT_MOUNT_FAILURE : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
-    static struct mount mount = {.tracer.lock = PTHREAD_MUTEX_INITIALIZER};
+    static struct mount mount = {.backing = BACKING_INITIALIZER,
+                                 .tracer.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct request req = {.backing = &mount.backing, .mount = &mount, .nodes = &mount.nodes};
     struct arguments arguments = {0};
     struct error error;
     int status;
 
     fill_standard_descriptors();
     parse_arguments(argc, argv, &arguments);
-    status = run(&mount, &arguments, &error);
+    status = run(&req, &arguments, &error);
     if (status != EXIT_SUCCESS)
         log_line(LOG_ERR, "%s", error.text);
+    request_release(&req);
     options_free(&mount.options);
     free(arguments.options);
     return status;

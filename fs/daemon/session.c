@@ -1,7 +1,6 @@
 #include "fs/daemon/session.h"
 
-#include "base/log.h"
-#include "fs/mount/handshake.h"
+#include "fs/handshake/handshake.h"
 #include "fs/ops/ops.h"
 
 #include <errno.h>
@@ -20,19 +19,19 @@ static int refuse_mountpoint(const char *path, int err, struct error *error)
     return fail_errno(error, err, "mountpoint %s", path);
 }
 
-int session_open_mountpoint(struct mount *mount, const char *path, struct error *error)
+int session_open_mountpoint(struct request *req, const char *path, struct error *error)
 {
     struct statvfs filesystem;
     int fd, err;
 
-    if (!realpath(path, mount->mountpoint))
+    if (!realpath(path, req->mount->mountpoint))
         return refuse_mountpoint(path, -errno, error);
-    fd = backing_open(AT_FDCWD, mount->mountpoint, O_PATH | O_DIRECTORY, 0);
+    fd = backing_open(req, AT_FDCWD, req->mount->mountpoint, O_PATH | O_DIRECTORY, 0);
     /* Unlike attributes, this is never answered from a dead mount's cache. */
-    err = fd < 0 ? fd : backing_statvfs(fd, &filesystem);
+    err = fd < 0 ? fd : backing_statvfs(req, fd, &filesystem);
     if (!err)
         return fd;
-    backing_close(fd);
+    backing_close(req, fd);
     return refuse_mountpoint(path, err, error);
 }
 
@@ -60,34 +59,42 @@ static bool build_options(const struct mount *mount, char **list)
 static struct fuse_session *new_session(struct mount *mount)
 {
     struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+    struct fuse_lowlevel_ops ops = {.init = handshake_negotiate};
     struct fuse_session *session = NULL;
     char *list = NULL;
 
+    attrs_register(&ops);
+    create_register(&ops);
+    data_register(&ops);
+    dirs_register(&ops);
+    names_register(&ops);
+    xattr_register(&ops);
     if (build_options(mount, &list) && fuse_opt_add_arg(&args, "mount.measfs") == 0 &&
         fuse_opt_add_arg(&args, "-o") == 0 && fuse_opt_add_arg(&args, list) == 0)
-        session = fuse_session_new(&args, &operations, sizeof(operations), mount);
+        session = fuse_session_new(&args, &ops, sizeof(ops), mount);
     fuse_opt_free_args(&args);
     free(list);
     return session;
 }
 
 /* Otherwise the mount would succeed, and every open fail with EINVAL. */
-static int check_direct_io(const struct store *store, struct error *error)
+static int check_direct_io(struct request *req, const struct store *store, struct error *error)
 {
-    int fd = store->direct && !store->read_only
-                 ? backing_open(store->source.root_fd, ".", O_TMPFILE | O_RDWR | O_DIRECT, 0600)
-                 : -ENOENT;
+    int fd = store->direct && !store->read_only ? backing_open(req, store->source.root_fd, ".",
+                                                               O_TMPFILE | O_RDWR | O_DIRECT, 0600)
+                                                : -ENOENT;
 
-    backing_close(fd);
+    backing_close(req, fd);
     if (fd == -EINVAL)
         return fail(error, fd, "backing_direct: the filesystem of %s does not support O_DIRECT",
                     store->source.path);
     return 0;
 }
 
-int session_mount(struct mount *mount, struct error *error)
+int session_mount(struct request *req, struct error *error)
 {
-    int err = check_direct_io(&mount->store, error);
+    struct mount *mount = req->mount;
+    int err = check_direct_io(req, &mount->store, error);
 
     if (err)
         return err;
@@ -98,7 +105,7 @@ int session_mount(struct mount *mount, struct error *error)
     if (fuse_session_mount(mount->session, mount->mountpoint) == 0) {
         err = handshake_prepare(mount->session);
         if (err)
-            session_unmount(mount);
+            session_unmount(req);
         return err ? fail_errno(error, err, "cannot mount on %s", mount->mountpoint) : 0;
     }
     fuse_session_destroy(mount->session);
@@ -107,15 +114,16 @@ int session_mount(struct mount *mount, struct error *error)
     return fail(error, -EIO, "cannot mount on %s", mount->mountpoint);
 }
 
-bool session_is_attached(const struct mount *mount)
+bool session_is_attached(struct request *req)
 {
-    return backing_is_own_mount(mount->mountpoint);
+    return backing_is_own_mount(req, req->mount->mountpoint);
 }
 
-void session_unmount(struct mount *mount)
+void session_unmount(struct request *req)
 {
+    struct mount *mount = req->mount;
     /* libfuse unmounts by path, unless the kernel has already ended the connection. */
-    if (!mount->was_signalled || session_is_attached(mount))
+    if (!mount->was_signalled || session_is_attached(req))
         fuse_session_unmount(mount->session);
     fuse_session_destroy(mount->session);
 }

@@ -7,15 +7,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-void node_leave_idle_list(struct node_table *table, struct node *node)
-{
-    if (!node->is_idle)
-        return;
-    TAILQ_REMOVE(&table->idle, node, idle_link);
-    table->idle_count--;
-    node->is_idle = false;
-}
-
 /* Needs the table's lock and a descriptor. */
 static int use(struct node_table *table, struct node *node)
 {
@@ -34,8 +25,9 @@ static int take_fd(struct node_table *table, struct node *node)
     return fd;
 }
 
-void node_release(struct node_table *table, struct node *node)
+void node_release(struct request *req, struct node *node)
 {
+    struct node_table *table = req->nodes;
     int unwanted = -1;
     bool is_last;
 
@@ -52,30 +44,30 @@ void node_release(struct node_table *table, struct node *node)
     if (!is_last)
         node->refs--;
     pthread_mutex_unlock(&table->lock);
-    backing_close(unwanted);
+    backing_close(req, unwanted);
     if (is_last)
-        node_unref(table, node, 1);
+        node_unref(req, node, 1);
 }
 
-int node_stat_child(const struct node_table *table, int dir_fd, const char *name,
-                    struct backing_stat *attr)
+int node_stat_child(struct request *req, int dir_fd, const char *name, struct backing_stat *attr)
 {
-    int err = backing_stat_reached(dir_fd, name, attr);
+    int err = backing_stat_reached(req, dir_fd, name, attr);
 
-    return err == -ELOOP ? backing_stat(table->covered_fd, "", attr) : err;
+    return err == -ELOOP ? backing_stat(req, req->nodes->covered_fd, "", attr) : err;
 }
 
 /* Returns -ESTALE if the name no longer leads to the node. */
-static int open_by_name(struct node_table *table, struct node *node, int dir_fd, const char *name)
+static int open_by_name(struct request *req, struct node *node, int dir_fd, const char *name)
 {
+    struct node_table *table = req->nodes;
     struct backing_stat attr;
-    int fd = backing_open(dir_fd, name, O_PATH, 0);
-    int err = fd < 0 ? fd : backing_stat_reached(fd, "", &attr);
+    int fd = backing_open(req, dir_fd, name, O_PATH, 0);
+    int err = fd < 0 ? fd : backing_stat_reached(req, fd, "", &attr);
 
     if (err == -ELOOP) {
-        backing_close(fd);
-        fd = backing_reopen(table->covered_fd, O_PATH);
-        err = fd < 0 ? fd : backing_stat(fd, "", &attr);
+        backing_close(req, fd);
+        fd = backing_reopen(req, table->covered_fd, O_PATH);
+        err = fd < 0 ? fd : backing_stat(req, fd, "", &attr);
     }
     if (!err) {
         pthread_mutex_lock(&table->lock);
@@ -84,24 +76,25 @@ static int open_by_name(struct node_table *table, struct node *node, int dir_fd,
     }
     if (!err)
         return fd;
-    backing_close(fd);
+    backing_close(req, fd);
     return err == -ENOENT ? -ESTALE : err;
 }
 
 /* Returns -EAGAIN if the file was closed meanwhile. */
-static int open_by_file(struct node *node)
+static int open_by_file(struct request *req, struct node *node)
 {
     int fd;
 
     pthread_mutex_lock(&node->lock);
-    fd = node->file ? file_path_fd(node->file) : -EAGAIN;
+    fd = node->file ? file_path_fd(req, node->file) : -EAGAIN;
     pthread_mutex_unlock(&node->lock);
     return fd;
 }
 
 /* Acquires the node with the new `fd`, or with the one that another thread has given it. */
-static int install(struct node_table *table, struct node *node, int fd)
+static int install(struct request *req, struct node *node, int fd)
 {
+    struct node_table *table = req->nodes;
     int result = fd;
 
     pthread_mutex_lock(&table->lock);
@@ -112,7 +105,7 @@ static int install(struct node_table *table, struct node *node, int fd)
     if (node->fd >= 0)
         result = use(table, node);
     pthread_mutex_unlock(&table->lock);
-    backing_close(fd);
+    backing_close(req, fd);
     return result;
 }
 
@@ -120,25 +113,26 @@ static int install(struct node_table *table, struct node *node, int fd)
  * Acquires a referenced node that is open or whose parent has a descriptor. Called with the
  * table's lock, which it drops. Returns -EAGAIN after ruling out one way to the node.
  */
-static int open_step(struct node_table *table, struct node *node)
+static int open_step(struct request *req, struct node *node)
 {
+    struct node_table *table = req->nodes;
     char name[NAME_MAX + 1];
     struct node *parent;
     int fd;
 
     if (node->opens || !node->names) {
         pthread_mutex_unlock(&table->lock);
-        return install(table, node, open_by_file(node));
+        return install(req, node, open_by_file(req, node));
     }
     parent = node->names->parent;
     snprintf(name, sizeof(name), "%s", node->names->text);
     fd = use(table, parent);
     pthread_mutex_unlock(&table->lock);
 
-    fd = install(table, node, open_by_name(table, node, fd, name));
+    fd = install(req, node, open_by_name(req, node, fd, name));
     if (fd == -ESTALE)
-        node_remove_name(table, node, parent, name);
-    node_release(table, parent);
+        node_remove_name(req, node, parent, name);
+    node_release(req, parent);
     return fd == -ESTALE ? -EAGAIN : fd;
 }
 
@@ -165,8 +159,9 @@ static void prefer_reachable_name(struct node *node)
     }
 }
 
-int node_acquire(struct node_table *table, struct node *node)
+int node_acquire(struct request *req, struct node *node)
 {
+    struct node_table *table = req->nodes;
     struct node *held = NULL; /* the last step, so that progress is not evicted */
     int fd;
 
@@ -183,17 +178,17 @@ int node_acquire(struct node_table *table, struct node *node)
             break;
         }
         step->refs++;
-        fd = open_step(table, step);
-        node_unref(table, step, 1);
+        fd = open_step(req, step);
+        node_unref(req, step, 1);
         if (fd == -EAGAIN)
             continue;
         if (fd < 0 || step == node)
             break;
         if (held)
-            node_release(table, held);
+            node_release(req, held);
         held = step;
     }
     if (held)
-        node_release(table, held);
+        node_release(req, held);
     return fd;
 }

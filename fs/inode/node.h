@@ -1,7 +1,8 @@
 /*
  * The inodes that the kernel knows. A node remembers where it was seen, and only the recently used
  * ones hold a descriptor, so their number is not limited by the number of descriptors.
- * Failures are negative errnos; -ESTALE makes the kernel look the path up again.
+ * A function that takes a request works on its table. Failures are negative errnos; -ESTALE makes
+ * the kernel look the path up again.
  */
 #pragma once
 
@@ -15,9 +16,7 @@ struct node_name {
 
 /* What a closed file's header said, and how to tell that it may have changed. */
 struct format_memo {
-    bool is_valid;
-    bool is_unsettled; /* a crash left work to do on the file */
-    enum format format;
+    const struct format *format; /* NULL if nothing is known */
     int64_t ctime_ns;
     off_t stored_size;
 };
@@ -42,6 +41,7 @@ struct node {
     /* Regular files only. Never take this lock while holding the table's. */
     pthread_mutex_t lock;
     atomic_uint opens; /* changed under `lock` */
+    bool is_unsettled; /* a crash left work to do on the closed file */
     struct file *file; /* while there are opens */
     struct format_memo memo;
     unsigned handles; /* of the kernel; counted only under passthrough */
@@ -72,12 +72,12 @@ struct node_table {
 
 /* table.c: which nodes there are, and their names. */
 
-/* Borrows `covered_fd`. Pair with node_table_destroy() if it succeeds. */
-int node_table_init(struct node_table *table, struct store *store, int covered_fd, size_t max_idle);
-void node_table_destroy(struct node_table *table);
+/* Sets up req->nodes. Borrows `covered_fd`. Pair with node_table_destroy() if it succeeds. */
+int node_table_init(struct request *req, struct store *store, int covered_fd, size_t max_idle);
+void node_table_destroy(struct request *req);
 
 /* Finds or makes the node of an inode that was seen under this name. Yields a reference. */
-int node_intern(struct node_table *table, struct node *parent, const char *name,
+int node_intern(struct request *req, struct node *parent, const char *name,
                 const struct backing_stat *attr, struct node **out);
 
 /* A reference to the node of an inode, or NULL if the kernel does not know it. */
@@ -94,12 +94,11 @@ void node_path(struct node_table *table, const struct node *node, bool before_la
                size_t size);
 
 void node_ref(struct node_table *table, struct node *node);
-void node_unref(struct node_table *table, struct node *node, uint64_t count);
+void node_unref(struct request *req, struct node *node, uint64_t count);
 
 /* Whoever changes a name in the source holds the node's descriptor until it has said so here. */
-void node_add_name(struct node_table *table, struct node *node, struct node *parent,
-                   const char *name);
-void node_remove_name(struct node_table *table, struct node *node, struct node *parent,
+void node_add_name(struct request *req, struct node *node, struct node *parent, const char *name);
+void node_remove_name(struct request *req, struct node *node, struct node *parent,
                       const char *name);
 
 /*
@@ -108,42 +107,40 @@ void node_remove_name(struct node_table *table, struct node *node, struct node *
  */
 void node_mark_deleted(struct node_table *table, struct node *node, bool sheds_fd);
 
-typedef void node_visitor(void *context, struct node *node);
-int node_each_open(struct node_table *table, node_visitor *visit, void *context);
+typedef void node_visitor(struct request *req, struct node *node);
+int node_each_open(struct request *req, node_visitor *visit);
 
 /* Whether `attr` describes this node's inode. Needs the table's lock. */
 bool node_matches(struct node *node, const struct backing_stat *attr);
 
-/* descriptor.c: the way from a node to its inode. */
-
-/* Returns an O_PATH descriptor and takes a reference, both good until node_release(). */
-int node_acquire(struct node_table *table, struct node *node);
-void node_release(struct node_table *table, struct node *node);
-
 /* Keeps the node's descriptor from being closed for being unused. Needs the table's lock. */
 void node_leave_idle_list(struct node_table *table, struct node *node);
 
+/* descriptor.c: the way from a node to its inode. */
+
+/* Returns an O_PATH descriptor and takes a reference, both good until node_release(). */
+int node_acquire(struct request *req, struct node *node);
+void node_release(struct request *req, struct node *node);
+
 /* Reads the stored attributes of a name in a directory. */
-int node_stat_child(const struct node_table *table, int dir_fd, const char *name,
-                    struct backing_stat *attr);
+int node_stat_child(struct request *req, int dir_fd, const char *name, struct backing_stat *attr);
 
 /* node_file.c: the one open file of a node, and the attributes that depend on its format. */
 
 /* Each success is paired with node_close(), and keeps the node and `*out` alive until then. */
-int node_open(struct node_table *table, struct node *node, bool writable, struct file **out);
-void node_close(struct node_table *table, struct node *node);
+int node_open(struct request *req, struct node *node, bool writable, struct file **out);
+void node_close(struct request *req, struct node *node);
 
 /* As node_open(), for a file that was just created. Consumes `created`. */
-int node_adopt(struct node_table *table, struct node *node, struct file *created,
-               struct file **out);
+int node_adopt(struct request *req, struct node *node, struct file *created, struct file **out);
 
 /* The attributes as users see them, and the format unless `format` is NULL. */
-int node_stat(struct node_table *table, struct node *node, struct backing_stat *attr,
-              enum format *format);
+int node_stat(struct request *req, struct node *node, struct backing_stat *attr,
+              const struct format **format);
 
 /* The same, where `attr` already holds the stored attributes. */
-int node_translate(struct node_table *table, struct node *node, struct backing_stat *attr,
-                   enum format *format);
+int node_translate(struct request *req, struct node *node, struct backing_stat *attr,
+                   const struct format **format);
 
 /* Brackets a change of mode, owner, times or attributes, which a conversion must not overlap. */
 struct node_change {
@@ -151,5 +148,5 @@ struct node_change {
     struct range gate;
 };
 
-int node_begin_change(struct node_table *table, struct node *node, struct node_change *change);
-void node_end_change(struct node_table *table, struct node *node, struct node_change *change);
+int node_begin_change(struct request *req, struct node *node, struct node_change *change);
+void node_end_change(struct request *req, struct node *node, struct node_change *change);

@@ -1,137 +1,133 @@
 #include "fs/inode/node.h"
 
-#include "prof/span.h"
-
 #include <errno.h>
 
 /* Needs node->lock, and node->file set. */
-static void count_open(struct node_table *table, struct node *node, struct file **out)
+static void count_open(struct request *req, struct node *node, struct file **out)
 {
     node->memo = (struct format_memo){0};
+    node->is_unsettled = false;
     if (node->opens++ == 0)
-        node_ref(table, node);
+        node_ref(req->nodes, node);
     *out = node->file;
 }
 
-int node_open(struct node_table *table, struct node *node, bool writable, struct file **out)
+int node_open(struct request *req, struct node *node, bool writable, struct file **out)
 {
-    int fd = node_acquire(table, node);
+    int fd = node_acquire(req, node);
     int err;
 
     if (fd < 0)
         return fd;
     pthread_mutex_lock(&node->lock);
     if (node->file)
-        err = file_widen_access(node->file, writable);
+        err = file_widen_access(req, node->file, writable);
     else
-        err = file_open(table->store, fd, writable, &node->file);
+        err = file_open(req, req->nodes->store, fd, writable, &node->file);
     if (!err)
-        count_open(table, node, out);
+        count_open(req, node, out);
     pthread_mutex_unlock(&node->lock);
-    node_release(table, node);
+    node_release(req, node);
     return err;
 }
 
-int node_adopt(struct node_table *table, struct node *node, struct file *created, struct file **out)
+int node_adopt(struct request *req, struct node *node, struct file *created, struct file **out)
 {
     int err = 0;
 
     pthread_mutex_lock(&node->lock);
     /* Someone may have opened it already, by way of a name that appeared below us. */
     if (node->file) {
-        file_close(created);
-        err = file_widen_access(node->file, true);
+        file_close(req, created);
+        err = file_widen_access(req, node->file, true);
     } else {
         node->file = created;
     }
     if (!err)
-        count_open(table, node, out);
+        count_open(req, node, out);
     pthread_mutex_unlock(&node->lock);
     return err;
 }
 
-void node_close(struct node_table *table, struct node *node)
+void node_close(struct request *req, struct node *node)
 {
     bool was_last;
 
     pthread_mutex_lock(&node->lock);
     was_last = --node->opens == 0;
     if (was_last) {
-        file_close(node->file);
+        file_close(req, node->file);
         node->file = NULL;
     }
     pthread_mutex_unlock(&node->lock);
     if (was_last)
-        node_unref(table, node, 1);
+        node_unref(req, node, 1);
 }
 
 /* Needs node->lock. Returns -EAGAIN if the header has to be read. */
-static int translate_known(const struct node_table *table, const struct node *node,
-                           struct backing_stat *attr, enum format *format)
+static int translate_known(struct request *req, const struct node *node, struct backing_stat *attr,
+                           const struct format **format)
 {
     const struct format_memo *memo = &node->memo;
 
     if (node->file) {
         *format = file_format(node->file);
-        return file_stat(node->file, attr);
+        return file_stat(req, node->file, attr);
     }
     /* Asked after the attributes were read: no file had a header before there was a key. */
-    if (!table->store->source.keyed || attr->st.st_size == 0)
+    if (!req->nodes->store->source.keyed || attr->st.st_size == 0)
         return 0;
-    if (!memo->is_valid || memo->ctime_ns != timespec_ns(attr->st.st_ctim) ||
+    if (!memo->format || memo->ctime_ns != timespec_ns(attr->st.st_ctim) ||
         memo->stored_size != attr->st.st_size)
         return -EAGAIN;
     *format = memo->format;
-    attr->st.st_size = (off_t)layout_content_size(*format, (uint64_t)attr->st.st_size);
+    attr->st.st_size = (off_t)memo->format->content_size(*format, (uint64_t)attr->st.st_size);
     return 0;
 }
 
 /* Needs node->lock. */
-static int inspect(const struct node_table *table, struct node *node, int fd,
-                   struct backing_stat *attr, enum format *format)
+static int inspect(struct request *req, struct node *node, int fd, struct backing_stat *attr,
+                   const struct format **format)
 {
     const off_t stored_size = attr->st.st_size;
-    const uint64_t extra = prof_begin_extra();
     bool settled;
-    int err = file_inspect(table->store, fd, attr, format, &settled);
+    int err = file_inspect(req, req->nodes->store, fd, attr, format, &settled);
 
-    prof_end_extra(extra);
-    if (!err)
-        node->memo = (struct format_memo){.is_valid = settled,
-                                          .is_unsettled = !settled,
-                                          .format = *format,
-                                          .ctime_ns = timespec_ns(attr->st.st_ctim),
-                                          .stored_size = stored_size};
-    return err;
+    if (err)
+        return err;
+    node->is_unsettled = !settled;
+    node->memo =
+        (struct format_memo){settled ? *format : NULL, timespec_ns(attr->st.st_ctim), stored_size};
+    return 0;
 }
 
-static int translate_file(struct node_table *table, struct node *node, struct backing_stat *attr,
-                          enum format *format)
+static int translate_file(struct request *req, struct node *node, struct backing_stat *attr,
+                          const struct format **format)
 {
     int err, fd;
 
     pthread_mutex_lock(&node->lock);
-    err = translate_known(table, node, attr, format);
+    err = translate_known(req, node, attr, format);
     pthread_mutex_unlock(&node->lock);
     if (err != -EAGAIN)
         return err;
 
-    fd = node_acquire(table, node);
+    fd = node_acquire(req, node);
     if (fd < 0)
         return fd;
     pthread_mutex_lock(&node->lock);
-    err = node->file ? translate_known(table, node, attr, format)
-                     : inspect(table, node, fd, attr, format);
+    err = node->file ? translate_known(req, node, attr, format)
+                     : inspect(req, node, fd, attr, format);
     pthread_mutex_unlock(&node->lock);
-    node_release(table, node);
+    node_release(req, node);
     return err;
 }
 
-int node_translate(struct node_table *table, struct node *node, struct backing_stat *attr,
-                   enum format *format)
+int node_translate(struct request *req, struct node *node, struct backing_stat *attr,
+                   const struct format **format)
 {
-    enum format found = FORMAT_PLAIN;
-    int err = S_ISREG(node->type) ? translate_file(table, node, attr, &found) : 0;
+    const struct format *found = &plain_format;
+    int err = S_ISREG(node->type) ? translate_file(req, node, attr, &found) : 0;
 
     if (format)
         *format = found;
@@ -140,13 +136,14 @@ int node_translate(struct node_table *table, struct node *node, struct backing_s
 }
 
 /* Returns -EAGAIN if the node is not open. */
-static int stat_open_file(struct node *node, struct backing_stat *attr, enum format *format)
+static int stat_open_file(struct request *req, struct node *node, struct backing_stat *attr,
+                          const struct format **format)
 {
     int err = -EAGAIN;
 
     pthread_mutex_lock(&node->lock);
     if (node->file) {
-        err = file_stat(node->file, attr);
+        err = file_stat(req, node->file, attr);
         if (format)
             *format = file_format(node->file);
     }
@@ -154,50 +151,50 @@ static int stat_open_file(struct node *node, struct backing_stat *attr, enum for
     return err;
 }
 
-int node_stat(struct node_table *table, struct node *node, struct backing_stat *attr,
-              enum format *format)
+int node_stat(struct request *req, struct node *node, struct backing_stat *attr,
+              const struct format **format)
 {
-    int err = node->opens ? stat_open_file(node, attr, format) : -EAGAIN;
+    int err = node->opens ? stat_open_file(req, node, attr, format) : -EAGAIN;
     int fd;
 
     if (err != -EAGAIN)
         return err;
-    fd = node_acquire(table, node);
+    fd = node_acquire(req, node);
     if (fd < 0)
         return fd;
-    err = backing_stat(fd, "", attr);
+    err = backing_stat(req, fd, "", attr);
     if (!err)
-        err = node_translate(table, node, attr, format);
-    node_release(table, node);
+        err = node_translate(req, node, attr, format);
+    node_release(req, node);
     return err;
 }
 
-int node_begin_change(struct node_table *table, struct node *node, struct node_change *change)
+int node_begin_change(struct request *req, struct node *node, struct node_change *change)
 {
     int err;
 
     change->file = NULL;
     pthread_mutex_lock(&node->lock);
-    if (!node->file && !node->memo.is_unsettled)
+    if (!node->file && !node->is_unsettled)
         return 0;
     if (node->file)
-        count_open(table, node, &change->file);
+        count_open(req, node, &change->file);
     pthread_mutex_unlock(&node->lock);
 
-    err = change->file ? 0 : node_open(table, node, true, &change->file);
+    err = change->file ? 0 : node_open(req, node, true, &change->file);
     if (err)
         return err;
-    err = file_begin_change(change->file, &change->gate);
+    err = file_begin_change(req, change->file, &change->gate);
     if (err)
-        node_close(table, node);
+        node_close(req, node);
     return err;
 }
 
-void node_end_change(struct node_table *table, struct node *node, struct node_change *change)
+void node_end_change(struct request *req, struct node *node, struct node_change *change)
 {
     if (change->file) {
         file_end_change(change->file, &change->gate);
-        node_close(table, node);
+        node_close(req, node);
     } else {
         pthread_mutex_unlock(&node->lock);
     }

@@ -68,7 +68,7 @@ static struct node *node_new(struct node_table *table, const struct backing_stat
 }
 
 /* Frees nodes that are chained by `next_in_bucket`. Closing can be slow: hold no lock. */
-static void free_chain(struct node *chain)
+static void free_chain(struct request *req, struct node *chain)
 {
     while (chain) {
         struct node *node = chain;
@@ -80,17 +80,18 @@ static void free_chain(struct node *chain)
             node->names = name->next;
             free(name);
         }
-        file_close(node->file);
-        backing_close(node->fd);
+        file_close(req, node->file);
+        backing_close(req, node->fd);
         pthread_mutex_destroy(&node->lock);
         free(node);
     }
 }
 
-int node_table_init(struct node_table *table, struct store *store, int covered_fd, size_t max_idle)
+int node_table_init(struct request *req, struct store *store, int covered_fd, size_t max_idle)
 {
+    struct node_table *table = req->nodes;
     struct backing_stat attr;
-    int err = backing_stat(store->source.root_fd, "", &attr);
+    int err = backing_stat(req, store->source.root_fd, "", &attr);
 
     if (err)
         return err;
@@ -105,21 +106,32 @@ int node_table_init(struct node_table *table, struct store *store, int covered_f
     table->root = node_new(table, &attr);
     if (table->root) {
         table->root->refs = 1;
-        table->root->fd = backing_reopen(store->source.root_fd, O_PATH);
+        table->root->fd = backing_reopen(req, store->source.root_fd, O_PATH);
     }
     err = table->root ? table->root->fd : -ENOMEM;
     if (err >= 0)
         return 0;
-    node_table_destroy(table);
+    node_table_destroy(req);
     return err;
 }
 
-void node_table_destroy(struct node_table *table)
+void node_table_destroy(struct request *req)
 {
+    struct node_table *table = req->nodes;
+
     for (size_t i = 0; i < table->bucket_count; i++)
-        free_chain(table->buckets[i]);
+        free_chain(req, table->buckets[i]);
     free(table->buckets);
     pthread_mutex_destroy(&table->lock);
+}
+
+void node_leave_idle_list(struct node_table *table, struct node *node)
+{
+    if (!node->is_idle)
+        return;
+    TAILQ_REMOVE(&table->idle, node, idle_link);
+    table->idle_count--;
+    node->is_idle = false;
 }
 
 /* Moves a node that nothing refers to any more from the table to `dead`. */
@@ -141,7 +153,7 @@ static void drop_refs(struct node_table *table, struct node *node, uint64_t coun
 }
 
 /* Unlocks the table, and frees the `dead` nodes and the parents that only they kept alive. */
-static void unlock_and_bury(struct node_table *table, struct node *dead)
+static void unlock_and_bury(struct request *req, struct node *dead)
 {
     struct node *unlinked = NULL;
 
@@ -150,12 +162,12 @@ static void unlock_and_bury(struct node_table *table, struct node *dead)
 
         dead = node->next_in_bucket;
         for (const struct node_name *name = node->names; name; name = name->next)
-            drop_refs(table, name->parent, 1, &dead);
+            drop_refs(req->nodes, name->parent, 1, &dead);
         node->next_in_bucket = unlinked;
         unlinked = node;
     }
-    pthread_mutex_unlock(&table->lock);
-    free_chain(unlinked);
+    pthread_mutex_unlock(&req->nodes->lock);
+    free_chain(req, unlinked);
 }
 
 void node_ref(struct node_table *table, struct node *node)
@@ -165,13 +177,13 @@ void node_ref(struct node_table *table, struct node *node)
     pthread_mutex_unlock(&table->lock);
 }
 
-void node_unref(struct node_table *table, struct node *node, uint64_t count)
+void node_unref(struct request *req, struct node *node, uint64_t count)
 {
     struct node *dead = NULL;
 
-    pthread_mutex_lock(&table->lock);
-    drop_refs(table, node, count, &dead);
-    unlock_and_bury(table, dead);
+    pthread_mutex_lock(&req->nodes->lock);
+    drop_refs(req->nodes, node, count, &dead);
+    unlock_and_bury(req, dead);
 }
 
 bool node_matches(struct node *node, const struct backing_stat *attr)
@@ -298,9 +310,10 @@ static int add_name(struct node_table *table, struct node *node, struct node *pa
     return 0;
 }
 
-int node_intern(struct node_table *table, struct node *parent, const char *name,
+int node_intern(struct request *req, struct node *parent, const char *name,
                 const struct backing_stat *attr, struct node **out)
 {
+    struct node_table *table = req->nodes;
     struct node *dead = NULL, *node;
     int err = -ENOMEM;
 
@@ -314,33 +327,31 @@ int node_intern(struct node_table *table, struct node *parent, const char *name,
         if (err)
             drop_refs(table, node, 1, &dead);
     }
-    unlock_and_bury(table, dead);
+    unlock_and_bury(req, dead);
     *out = err ? NULL : node;
     return err;
 }
 
 /* A node that could not be given the name keeps its descriptor, or is looked up again. */
-void node_add_name(struct node_table *table, struct node *node, struct node *parent,
-                   const char *name)
+void node_add_name(struct request *req, struct node *node, struct node *parent, const char *name)
 {
     struct node *dead = NULL;
 
-    pthread_mutex_lock(&table->lock);
-    add_name(table, node, parent, name, &dead);
-    unlock_and_bury(table, dead);
+    pthread_mutex_lock(&req->nodes->lock);
+    add_name(req->nodes, node, parent, name, &dead);
+    unlock_and_bury(req, dead);
 }
 
-void node_remove_name(struct node_table *table, struct node *node, struct node *parent,
-                      const char *name)
+void node_remove_name(struct request *req, struct node *node, struct node *parent, const char *name)
 {
     struct node *dead = NULL;
     struct node_name **link;
 
-    pthread_mutex_lock(&table->lock);
+    pthread_mutex_lock(&req->nodes->lock);
     link = find_name(node, parent, name);
     if (*link)
-        unlink_name(table, link, &dead);
-    unlock_and_bury(table, dead);
+        unlink_name(req->nodes, link, &dead);
+    unlock_and_bury(req, dead);
 }
 
 void node_mark_deleted(struct node_table *table, struct node *node, bool sheds_fd)
@@ -351,8 +362,9 @@ void node_mark_deleted(struct node_table *table, struct node *node, bool sheds_f
     pthread_mutex_unlock(&table->lock);
 }
 
-int node_each_open(struct node_table *table, node_visitor *visit, void *context)
+int node_each_open(struct request *req, node_visitor *visit)
 {
+    struct node_table *table = req->nodes;
     struct node **open;
     size_t count = 0;
 
@@ -370,8 +382,8 @@ int node_each_open(struct node_table *table, node_visitor *visit, void *context)
     if (!open)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++) {
-        visit(context, open[i]);
-        node_unref(table, open[i], 1);
+        visit(req, open[i]);
+        node_unref(req, open[i], 1);
     }
     free(open);
     return 0;

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "crypto/bytes.h"
-#include "fs/backing/data.h"
 #include "fs/backing/tree.h"
 
 #include <errno.h>
@@ -71,7 +70,7 @@ void default_key_path(char path[PATH_MAX], const char *directory, const struct i
 }
 
 /* Like mkdir -p, and durable. This is the user's own path, so its symlinks are followed. */
-static int open_made_directory(const char *directory)
+static int open_made_directory(struct request *req, const char *directory)
 {
     char path[PATH_MAX];
     char *rest = path;
@@ -88,10 +87,10 @@ static int open_made_directory(const char *directory)
             continue;
         fd = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (fd < 0 && errno == ENOENT) {
-            int readable = backing_reopen(parent, O_RDONLY);
+            int readable = backing_reopen(req, parent, O_RDONLY);
 
-            fd = readable < 0 ? readable : tree_open_private_dir(readable, name, true);
-            backing_close(readable);
+            fd = readable < 0 ? readable : tree_open_private_dir(req, readable, name, true);
+            backing_close(req, readable);
         } else if (fd < 0) {
             fd = -errno;
         }
@@ -100,22 +99,23 @@ static int open_made_directory(const char *directory)
     return fd;
 }
 
-static int store_key(const char *directory, const struct id *source, const struct credential *key)
+static int save_key(struct request *req, const char *directory, const struct id *source,
+                    const struct credential *key)
 {
     char name[KEY_NAME_BYTES];
-    int path_fd = open_made_directory(directory);
-    int dir_fd = path_fd < 0 ? path_fd : backing_reopen(path_fd, O_RDONLY);
+    int path_fd = open_made_directory(req, directory);
+    int dir_fd = path_fd < 0 ? path_fd : backing_reopen(req, path_fd, O_RDONLY);
     int err;
 
     key_name(name, source);
-    err = dir_fd < 0 ? dir_fd : tree_replace_file(dir_fd, name, key->bytes, key->size);
-    backing_close(dir_fd);
-    backing_close(path_fd);
+    err = dir_fd < 0 ? dir_fd : tree_replace_file(req, dir_fd, name, key->bytes, key->size);
+    backing_close(req, dir_fd);
+    backing_close(req, path_fd);
     return err;
 }
 
-int default_key_create(const char *directory, const struct id *source, struct credential **out,
-                       struct error *error)
+int default_key_create(struct request *req, const char *directory, const struct id *source,
+                       struct credential **out, struct error *error)
 {
     int err;
 
@@ -124,7 +124,7 @@ int default_key_create(const char *directory, const struct id *source, struct cr
     err = credential_generate(out);
     if (err)
         return fail_errno(error, err, "cannot make a key");
-    err = store_key(directory, source, *out);
+    err = save_key(req, directory, source, *out);
     if (err) {
         credential_free(*out);
         *out = NULL;

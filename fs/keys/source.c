@@ -27,31 +27,31 @@ static int parse_keystore(struct source *source, const char *text, ssize_t size,
     if (size < 0)
         return fail_errno(error, (int)size, "cannot read %s/%s/" KEYSTORE_NAME, source->path,
                           source->control_name);
-    if (keystore_from_json(&source->store, text, (size_t)size, error) != 0)
+    if (keystore_from_json(&source->keystore, text, (size_t)size, error) != 0)
         return fail_in(error, -EINVAL, "%s/%s/" KEYSTORE_NAME " is unusable", source->path,
                        source->control_name);
-    source->id = source->store.source;
+    source->id = source->keystore.source;
     source->keyed = true;
     return 0;
 }
 
 /* In a mount, the control directory stands where the state directory would. */
-static bool state_is_a_control_directory(const struct source *source)
+static bool state_is_a_control_directory(struct request *req, const struct source *source)
 {
     struct backing_stat attr;
 
-    return backing_stat(source->state_fd, "stats.json", &attr) == 0 &&
-           backing_stat(source->state_fd, "control", &attr) == 0;
+    return backing_stat(req, source->state_fd, "stats.json", &attr) == 0 &&
+           backing_stat(req, source->state_fd, "control", &attr) == 0;
 }
 
-static int load_keystore(struct source *source, struct error *error)
+static int load_keystore(struct request *req, struct source *source, struct error *error)
 {
     char *text;
     ssize_t size;
     int err = 0;
 
     if (source->state_fd < 0)
-        source->state_fd = tree_open_private_dir(source->root_fd, source->control_name, false);
+        source->state_fd = tree_open_private_dir(req, source->root_fd, source->control_name, false);
     if (source->state_fd == -ENOENT)
         return 0;
     if (source->state_fd < 0)
@@ -60,11 +60,11 @@ static int load_keystore(struct source *source, struct error *error)
                           source->control_name);
 
     text = malloc(KEYSTORE_MAX_BYTES);
-    size =
-        text ? tree_read_file(source->state_fd, KEYSTORE_NAME, text, KEYSTORE_MAX_BYTES) : -ENOMEM;
+    size = text ? tree_read_file(req, source->state_fd, KEYSTORE_NAME, text, KEYSTORE_MAX_BYTES)
+                : -ENOMEM;
     if (size != -ENOENT || source->keyed)
         err = parse_keystore(source, text, size, error);
-    else if (state_is_a_control_directory(source))
+    else if (state_is_a_control_directory(req, source))
         err = fail(error, -EINVAL,
                    "%s is a measfs mount, not a source; to stack on it, choose another name for "
                    "%s with the control option",
@@ -73,8 +73,8 @@ static int load_keystore(struct source *source, struct error *error)
     return err;
 }
 
-int source_open(struct source *source, const char *path, const char *control_name,
-                struct error *error)
+int source_open(struct request *req, struct source *source, const char *path,
+                const char *control_name, struct error *error)
 {
     *source = (struct source){.control_name = control_name, .root_fd = -1, .state_fd = -1};
     pthread_mutex_init(&source->key_lock, NULL);
@@ -83,18 +83,18 @@ int source_open(struct source *source, const char *path, const char *control_nam
     if (!realpath(path, source->path))
         return fail_errno(error, -errno, "source %s", path);
     source->holds_default_key_dir = default_key_is_within(source->default_key_dir, source->path);
-    source->root_fd = backing_open(AT_FDCWD, source->path, O_RDONLY | O_DIRECTORY, 0);
+    source->root_fd = backing_open(req, AT_FDCWD, source->path, O_RDONLY | O_DIRECTORY, 0);
     if (source->root_fd < 0)
         return fail_errno(error, source->root_fd, "source %s", path);
-    return load_keystore(source, error);
+    return load_keystore(req, source, error);
 }
 
-void source_close(struct source *source)
+void source_close(struct request *req, struct source *source)
 {
     secret_free(source->master);
     credential_free(source->offered);
-    backing_close(source->state_fd);
-    backing_close(source->root_fd);
+    backing_close(req, source->state_fd);
+    backing_close(req, source->root_fd);
     pthread_mutex_destroy(&source->key_lock);
 }
 
@@ -102,28 +102,29 @@ void source_close(struct source *source)
  * Writers of a source with keys hold its root's flock. Those of a source without show that they
  * are there with a read lock, because flock() would drop a shared lock that it cannot upgrade.
  */
-static int try_claim(struct source *source, bool exclusive, struct error *error)
+static int try_claim(struct request *req, struct source *source, bool exclusive,
+                     struct error *error)
 {
-    int err = backing_flock(source->root_fd, LOCK_EX | LOCK_NB);
+    int err = backing_flock(req, source->root_fd, LOCK_EX | LOCK_NB);
 
     if (err)
         return fail_errno(error, err, "cannot lock %s", source->path);
     /* Whoever held the lock may have made the first key meanwhile. */
-    err = source->keyed ? 0 : load_keystore(source, error);
+    err = source->keyed ? 0 : load_keystore(req, source, error);
     if (!err && !source->keyed) {
-        err = backing_announce(source->root_fd, exclusive);
+        err = backing_announce(req, source->root_fd, exclusive);
         if (err)
             fail_errno(error, err, "cannot lock %s", source->path);
     }
     if (err || !(exclusive || source->keyed))
-        backing_flock(source->root_fd, LOCK_UN);
+        backing_flock(req, source->root_fd, LOCK_UN);
     return err;
 }
 
-int source_claim(struct source *source, bool exclusive, struct error *error)
+int source_claim(struct request *req, struct source *source, bool exclusive, struct error *error)
 {
     for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
-        int err = try_claim(source, exclusive, error);
+        int err = try_claim(req, source, exclusive, error);
 
         if (err != -EWOULDBLOCK)
             return err;
@@ -135,45 +136,45 @@ int source_claim(struct source *source, bool exclusive, struct error *error)
                 source->path);
 }
 
-int source_edit_keystore(struct source *source, struct error *error)
+int source_edit_keystore(struct request *req, struct source *source, struct error *error)
 {
-    int err = backing_flock(source->state_fd, LOCK_EX);
+    int err = backing_flock(req, source->state_fd, LOCK_EX);
 
     if (err)
         return fail_errno(error, err, "cannot lock the key store of %s", source->path);
-    return load_keystore(source, error);
+    return load_keystore(req, source, error);
 }
 
 /* When root edits a user's key store, the user must still be able to read it. */
-static void keep_owner(const struct source *source)
+static void keep_owner(struct request *req, const struct source *source)
 {
     struct backing_stat state;
     int fd;
 
-    if (backing_stat(source->state_fd, "", &state) != 0 || state.st.st_uid == geteuid())
+    if (backing_stat(req, source->state_fd, "", &state) != 0 || state.st.st_uid == geteuid())
         return;
-    fd = backing_open(source->state_fd, KEYSTORE_NAME, O_PATH, 0);
+    fd = backing_open(req, source->state_fd, KEYSTORE_NAME, O_PATH, 0);
     if (fd >= 0)
-        backing_chown(fd, state.st.st_uid, state.st.st_gid);
-    backing_close(fd);
+        backing_chown(req, fd, state.st.st_uid, state.st.st_gid);
+    backing_close(req, fd);
 }
 
-int source_save_keystore(struct source *source, struct error *error)
+int source_save_keystore(struct request *req, struct source *source, struct error *error)
 {
-    char *text = keystore_to_json(&source->store);
+    char *text = keystore_to_json(&source->keystore);
     int err = text ? 0 : -ENOMEM;
 
     if (!err && !source->keyed) {
-        backing_close(source->state_fd);
-        source->state_fd = tree_open_private_dir(source->root_fd, source->control_name, true);
+        backing_close(req, source->state_fd);
+        source->state_fd = tree_open_private_dir(req, source->root_fd, source->control_name, true);
         err = source->state_fd < 0 ? source->state_fd : 0;
     }
     if (!err)
-        err = tree_replace_file(source->state_fd, KEYSTORE_NAME, text, strlen(text));
+        err = tree_replace_file(req, source->state_fd, KEYSTORE_NAME, text, strlen(text));
     free(text);
     if (err)
         return fail_errno(error, err, "cannot write %s/%s/" KEYSTORE_NAME, source->path,
                           source->control_name);
-    keep_owner(source);
+    keep_owner(req, source);
     return 0;
 }

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "fs/keys/credential.h"
+#include "fs/request/request.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -29,28 +30,28 @@ struct source {
     unsigned unlocked_slot;
 
     pthread_mutex_t key_lock; /* guards making the first key, and the fields below */
-    struct keystore store;
+    struct keystore keystore;
     struct credential *offered; /* wraps the first key, if one is ever made */
 };
 
 /* Functions with an `error` return 0 or a negative errno. */
 
 /* Opens a directory and reads its key store, if it has one. Always pair with source_close(). */
-int source_open(struct source *source, const char *path, const char *control_name,
-                struct error *error);
-void source_close(struct source *source);
+int source_open(struct request *req, struct source *source, const char *path,
+                const char *control_name, struct error *error);
+void source_close(struct request *req, struct source *source);
 
 /*
  * Claims the right to change the source. Claims on a source with keys exclude each other; the
  * others may coexist unless one is `exclusive`. Gives a mount that is going away time to go.
  */
-int source_claim(struct source *source, bool exclusive, struct error *error);
+int source_claim(struct request *req, struct source *source, bool exclusive, struct error *error);
 
 /* Keeps others from changing the key store until source_close(), and reads it afresh. */
-int source_edit_keystore(struct source *source, struct error *error);
+int source_edit_keystore(struct request *req, struct source *source, struct error *error);
 
-/* Replaces the stored key store with `source->store`, atomically and durably. */
-int source_save_keystore(struct source *source, struct error *error);
+/* Replaces the stored key store with `source->keystore`, atomically and durably. */
+int source_save_keystore(struct request *req, struct source *source, struct error *error);
 
 /* Whether `name` can stand for the control directory. */
 bool is_valid_control_name(const char *name);

@@ -12,8 +12,8 @@
 
 static bool has_slot(const struct source *source, enum slot_kind kind)
 {
-    for (size_t i = 0; i < source->store.slot_count; i++)
-        if (source->store.slots[i].kind == kind)
+    for (size_t i = 0; i < source->keystore.slot_count; i++)
+        if (source->keystore.slots[i].kind == kind)
             return true;
     return false;
 }
@@ -35,7 +35,7 @@ static int unlock_with(struct source *source, struct credential *credential, con
                        struct error *error)
 {
     struct master_key *master = secret_alloc(sizeof(*master));
-    int slot = master ? keystore_unlock(&source->store, credential->kind,
+    int slot = master ? keystore_unlock(&source->keystore, credential->kind,
                                         credential_bytes(credential), master)
                       : -ENOMEM;
 
@@ -94,11 +94,12 @@ int source_unlock(struct source *source, const struct credential_spec *spec, str
 }
 
 /* The default key is stored before the key store that needs it. */
-static int store_first_key(struct source *source, struct master_key *master, struct error *error)
+static int save_first_key(struct request *req, struct source *source, struct master_key *master,
+                          struct error *error)
 {
     struct credential *made = NULL;
     const struct credential *credential = source->offered;
-    int err = keystore_generate(&source->store, master);
+    int err = keystore_generate(&source->keystore, master);
 
     if (err)
         return fail_errno(error, err, "cannot make a key");
@@ -108,43 +109,46 @@ static int store_first_key(struct source *source, struct master_key *master, str
                     "a key file or passphrase, or set XDG_DATA_HOME to another place",
                     source->default_key_dir);
     if (!credential) {
-        err = default_key_create(source->default_key_dir, &source->store.source, &made, error);
+        err = default_key_create(req, source->default_key_dir, &source->keystore.source, &made,
+                                 error);
         if (err)
             return err;
         credential = made;
     }
     source->unlocked_by = credential->kind;
-    err = keystore_add_slot(&source->store, credential->kind, credential_bytes(credential), master);
+    err = keystore_add_slot(&source->keystore, credential->kind, credential_bytes(credential),
+                            master);
     credential_free(made);
     if (err < 0)
         return fail_errno(error, err, "cannot make a key slot");
-    return source_save_keystore(source, error);
+    return source_save_keystore(req, source, error);
 }
 
-int source_make_first_key(struct source *source, struct error *error)
+int source_make_first_key(struct request *req, struct source *source, struct error *error)
 {
     struct master_key *master = secret_alloc(sizeof(*master));
-    int err = master ? source_claim(source, true, error) : fail(error, -ENOMEM, "out of memory");
+    int err =
+        master ? source_claim(req, source, true, error) : fail(error, -ENOMEM, "out of memory");
 
     if (!err && source->keyed)
         err = fail(error, -ENOKEY, "%s got its keys elsewhere: mount it again", source->path);
     else if (!err)
-        err = store_first_key(source, master, error);
+        err = save_first_key(req, source, master, error);
     if (err) {
         secret_free(master);
         if (!source->keyed)
-            backing_flock(source->root_fd, LOCK_UN);
+            backing_flock(req, source->root_fd, LOCK_UN);
         return err;
     }
     credential_free(source->offered);
     source->offered = NULL;
-    source->id = source->store.source;
+    source->id = source->keystore.source;
     source->master = master;
     source->keyed = true;
     return 0;
 }
 
-int source_require_key(struct source *source)
+int source_require_key(struct request *req, struct source *source)
 {
     int err = 0;
 
@@ -154,7 +158,7 @@ int source_require_key(struct source *source)
             char note[KEY_NOTE_BYTES];
             struct error error;
 
-            err = source_make_first_key(source, &error);
+            err = source_make_first_key(req, source, &error);
             if (err) {
                 log_line(LOG_ERR, "%s", error.text);
             } else {

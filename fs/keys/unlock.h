@@ -19,13 +19,13 @@ int source_unlock_by_default(struct source *source, struct error *error);
  * Gives a source its keys, wrapped by `source->offered` or else by a new default key. Claims the
  * source for itself: another mount would take the new ciphertext for plain files.
  */
-int source_make_first_key(struct source *source, struct error *error);
+int source_make_first_key(struct request *req, struct source *source, struct error *error);
 
 /*
  * Makes sure that there is a master key: -ENOKEY if the source is locked. The first key is made
  * here, and is durable on return. Thread-safe. Logs what it made, and why it could not.
  */
-int source_require_key(struct source *source);
+int source_require_key(struct request *req, struct source *source);
 
 /* "none", "locked" or "unlocked". */
 const char *source_key_state(const struct source *source);

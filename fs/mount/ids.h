@@ -22,9 +22,9 @@ static inline bool is_control(fuse_ino_t ino)
     return ino >= CONTROL_DIRECTORY_ID && ino <= CONTROL_LAST_ID;
 }
 
-static inline bool names_control(const struct mount *mount, fuse_ino_t parent, const char *name)
+static inline bool names_control(struct request *req, fuse_ino_t parent, const char *name)
 {
-    return parent == FUSE_ROOT_ID && strcmp(name, mount->options.store.control_name) == 0;
+    return parent == FUSE_ROOT_ID && strcmp(name, req->mount->options.store.control_name) == 0;
 }
 
 /* The ids of nodes and of open handles are addresses. */
@@ -34,9 +34,9 @@ static inline void *address_of(uint64_t id)
 }
 
 /* NULL for the control directory and its files. */
-static inline struct node *node_of(const struct mount *mount, fuse_ino_t ino)
+static inline struct node *node_of(struct request *req, fuse_ino_t ino)
 {
     if (ino == FUSE_ROOT_ID)
-        return mount->nodes.root;
+        return req->nodes->root;
     return is_control(ino) ? NULL : address_of(ino);
 }

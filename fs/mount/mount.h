@@ -3,9 +3,9 @@
 
 #include "fs/inode/node.h"
 #include "fs/inode/numbers.h"
-#include "fs/mount/options.h"
 #include "fs/mount/profiler.h"
 #include "fs/mount/tracer.h"
+#include "fs/options/options.h"
 
 #include <fuse_lowlevel.h>
 
@@ -14,15 +14,20 @@ struct mount {
     struct options options;
     char mountpoint[PATH_MAX];
     char policy_xattr[XATTR_NAME_MAX + 1]; /* where directories of the source keep their policy */
+    uid_t uid;                             /* the daemon's own */
+    gid_t gid;
     struct timespec started;
     struct fuse_session *session;
 
     struct profiler profiler;
     struct tracer tracer;
+    struct backing backing;
     struct store store;
     struct node_table nodes;
     struct inode_numbers numbers;
-    atomic_bool can_pass_through; /* it was asked for, and the kernel has agreed */
+    atomic_bool can_pass_through;        /* it was asked for, and the kernel has agreed */
+    atomic_bool was_refused_passthrough; /* for a file of the source's own filesystem */
+    atomic_bool amends_init;             /* for handshake.c */
     atomic_bool is_stopping;
     atomic_uint write_backs; /* requests that wait for the kernel to write its pages */
     bool was_signalled;      /* to stop, as opposed to unmounted; for the main thread only */

@@ -2,10 +2,8 @@
 
 #include "base/log.h"
 #include "crypto/secret.h"
-#include "fs/backing/calls.h"
-#include "fs/backing/gate.h"
-#include "fs/mount/calibration.h"
 #include "fs/mount/ids.h"
+#include "fs/transport/calibration.h"
 #include "prof/transport/sampler.h"
 
 #include <errno.h>
@@ -13,24 +11,26 @@
 #include <sys/param.h>
 
 /* The fastest of a few rounds over one block, under a key that is thrown away. 0 on failure. */
-static double measure_cipher(enum format format)
+static double measure_cipher(block_cipher *encrypt)
 {
     enum {
         ROUNDS = 8,
         BLOCKS = 8
     };
     uint8_t content[BLOCK_BYTES] = {0}, stored[MAX_STORED_BLOCK], bytes[FILE_KEY_BYTES];
-    struct file_key *key = random_bytes(bytes, sizeof(bytes)) ? NULL : file_key_new(format, bytes);
+    struct file_key *key = random_bytes(bytes, sizeof(bytes)) ? NULL : file_key_new(bytes);
     uint64_t best = key ? UINT64_MAX : 0;
+    struct cipher_state ciphers = {0};
 
     for (unsigned round = 0; key && round < ROUNDS; round++) {
         uint64_t started = prof_ticks(), took;
 
         for (unsigned block = 0; block < BLOCKS; block++)
-            block_encrypt(key, block, content, sizeof(content), stored);
+            encrypt(&ciphers, key, block, content, sizeof(content), stored);
         took = prof_ticks_since(started);
         best = MIN(best, took);
     }
+    cipher_state_release(&ciphers);
     file_key_free(key);
     return (double)prof_ticks_to_ns(best) / (BLOCKS * BLOCK_BYTES);
 }
@@ -43,26 +43,28 @@ static struct prof_machine measure_machine(void)
         .cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
                      ? (unsigned)CPU_COUNT(&allowed)
                      : 1,
-        .gcm_ns_per_byte = measure_cipher(FORMAT_GCM),
-        .xts_ns_per_byte = measure_cipher(FORMAT_XTS),
+        .gcm_ns_per_byte = measure_cipher(gcm_encrypt),
+        .xts_ns_per_byte = measure_cipher(xts_encrypt),
         .probe_ns = prof_measure_probe(),
     };
 }
 
-int profiler_set_device(const char *name_or_path, struct error *error)
+int profiler_set_device(struct profiler *profiler, const char *name_or_path, struct error *error)
 {
     struct device_profile profile;
     const bool is_none = strcasecmp(name_or_path, "none") == 0;
     int err = is_none ? 0 : device_profile_load(&profile, name_or_path, error);
 
     if (!err)
-        gate_set_device(is_none ? NULL : &profile);
+        delay_set_device(&profiler->backing->delay, is_none ? NULL : &profile);
     return err;
 }
 
-int profiler_init(struct profiler *profiler, const struct options *options, struct error *error)
+int profiler_init(struct profiler *profiler, struct backing *backing, const struct options *options,
+                  struct error *error)
 {
-    profiler->recorder = prof_recorder_new(options->profile);
+    profiler->backing = backing;
+    profiler->recorder = prof_recorder_new(options->profile == PROFILE_ON);
     if (profiler->recorder)
         slow_init(&profiler->slow);
     profiler->calibration = calibration_new();
@@ -73,7 +75,7 @@ int profiler_init(struct profiler *profiler, const struct options *options, stru
     if (!profiler->recorder || !profiler->calibration || !profiler->timeline || !profiler->recent ||
         !profiler->tick_snapshot)
         return fail(error, -ENOMEM, "out of memory");
-    return options->device ? profiler_set_device(options->device, error) : 0;
+    return options->device ? profiler_set_device(profiler, options->device, error) : 0;
 }
 
 void profiler_destroy(struct profiler *profiler)
@@ -96,9 +98,9 @@ static void start_sampler(struct profiler *profiler, const struct options *optio
 
     if (options->transport == TRANSPORT_CALIBRATED)
         snprintf(note, size, "transport=calibrated asks for it");
-    else if (options->transport == TRANSPORT_AUTO && !options->profile)
+    else if (options->transport == TRANSPORT_AUTO && options->profile == PROFILE_OFF)
         snprintf(note, size, "the mount began with profile=off");
-    else if (sampler_start(backing_own_device(), &profiler->sampler, &error) != 0)
+    else if (sampler_start(profiler->backing->own_device, &profiler->sampler, &error) != 0)
         snprintf(note, size, "%s", error.text);
 }
 
@@ -152,6 +154,6 @@ void profiler_snapshot(struct profiler *profiler, struct prof_snapshot *snapshot
 
     prof_take_snapshot(profiler->recorder, snapshot);
     setup->machine = profiler->machine;
-    setup->is_modelled = gate_get_device(&setup->device);
+    setup->is_modelled = delay_get_device(&profiler->backing->delay, &setup->device);
     setup->transport_note = profiler->has_transport_note ? profiler->transport_note : NULL;
 }

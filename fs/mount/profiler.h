@@ -1,13 +1,14 @@
 /* All that one mount measures with. Failures are negative errnos. */
 #pragma once
 
-#include "fs/mount/options.h"
+#include "fs/options/options.h"
 #include "prof/recent.h"
 #include "prof/recorder.h"
 #include "prof/slow.h"
 #include "prof/timeline.h"
 
 struct profiler {
+    struct backing *backing;
     struct prof_recorder *recorder; /* NULL until profiler_init() */
     struct calibration *calibration;
     struct timeline *timeline;
@@ -22,7 +23,8 @@ struct profiler {
 };
 
 /* Before any thread starts. Whether or not it was called or succeeded, call profiler_destroy(). */
-int profiler_init(struct profiler *profiler, const struct options *options, struct error *error);
+int profiler_init(struct profiler *profiler, struct backing *backing, const struct options *options,
+                  struct error *error);
 void profiler_destroy(struct profiler *profiler);
 
 /* Once the mount is served: starts the kernel's sampling, times a round trip, and resets. */
@@ -30,7 +32,7 @@ int profiler_calibrate(struct profiler *profiler, const struct options *options,
                        const char *mountpoint, struct error *error);
 
 /* Takes what device= does, or "none". */
-int profiler_set_device(const char *name_or_path, struct error *error);
+int profiler_set_device(struct profiler *profiler, const char *name_or_path, struct error *error);
 
 /* Due every TIMELINE_INTERVAL_MS, from one thread. */
 void profiler_tick(struct profiler *profiler);

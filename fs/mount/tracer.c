@@ -14,8 +14,8 @@
 
 /* An event in the making. */
 struct event {
-    struct mount *mount;
-    const struct fuse_in_header *request;
+    struct request *req;
+    const struct fuse_in_header *header;
     bool is_nameless; /* a file that it is about has no path, or too long a one */
 };
 
@@ -82,7 +82,7 @@ size_t tracer_take(struct tracer *tracer, void *into, size_t size)
 
 PRINTF_LIKE(2) static void emit(const struct event *event, const char *format, ...)
 {
-    struct tracer *tracer = &event->mount->tracer;
+    struct tracer *tracer = &event->req->mount->tracer;
     char *what = NULL, *line = NULL;
     va_list args;
     int length;
@@ -94,7 +94,7 @@ PRINTF_LIKE(2) static void emit(const struct event *event, const char *format, .
     if (length >= 0) {
         length =
             asprintf(&line, "%ju %u %s\n", (uintmax_t)(monotonic_ns() - tracer->started_ns) / 1000,
-                     event->request->pid, what);
+                     event->header->pid, what);
         free(what);
     }
     if (tracer->is_on &&
@@ -127,7 +127,7 @@ static struct word path_of(struct event *event, fuse_ino_t ino, const char *name
     size_t length;
 
     if (!is_control(ino))
-        node_path(&event->mount->nodes, node_of(event->mount, ino), false, path, sizeof(path));
+        node_path(event->req->nodes, node_of(event->req, ino), false, path, sizeof(path));
     length = strlen(path);
     if (name || length == 0)
         length += (size_t)snprintf(path + length, sizeof(path) - length, "/%s", name ? name : "");
@@ -153,15 +153,14 @@ static void note_setattr(const struct event *event, const char *path,
 /* Replaying has to know what to make for a name that is only looked up. */
 static bool is_directory(const struct event *event, const char *name)
 {
-    struct node_table *nodes = &event->mount->nodes;
-    struct node *parent = node_of(event->mount, event->request->nodeid);
-    const int fd = node_acquire(nodes, parent);
+    struct request *req = event->req;
+    struct node *parent = node_of(req, event->header->nodeid);
+    const int fd = node_acquire(req, parent);
     struct backing_stat attr;
-    bool found =
-        fd >= 0 && node_stat_child(nodes, fd, name, &attr) == 0 && S_ISDIR(attr.st.st_mode);
+    bool found = fd >= 0 && node_stat_child(req, fd, name, &attr) == 0 && S_ISDIR(attr.st.st_mode);
 
     if (fd >= 0)
-        node_release(nodes, parent);
+        node_release(req, parent);
     return found;
 }
 
@@ -172,7 +171,7 @@ static void note_by_name(struct event *event, const char *path, const char *name
     const struct fuse_mknod_in *mknod = in;
     const char *second = name + strlen(name) + 1;
 
-    switch (event->request->opcode) {
+    switch (event->header->opcode) {
     case FUSE_CREATE:
         emit(event, "create %s %u", path, ((const struct fuse_create_in *)in)->mode & ALLPERMS);
         break;
@@ -189,11 +188,11 @@ static void note_by_name(struct event *event, const char *path, const char *name
     case FUSE_RENAME:
     case FUSE_RENAME2:
         emit(event, "rename %s %s %u", path, path_of(event, rename->newdir, second).text,
-             event->request->opcode == FUSE_RENAME2 ? rename->flags : 0);
+             event->header->opcode == FUSE_RENAME2 ? rename->flags : 0);
         break;
     case FUSE_UNLINK:
     case FUSE_RMDIR:
-        emit(event, "%s %s", prof_op_name(event->request->opcode), path);
+        emit(event, "%s %s", prof_op_name(event->header->opcode), path);
         break;
     default:
         emit(event, "%s %s", is_directory(event, name) ? "statdir" : "stat", path);
@@ -205,7 +204,7 @@ static void note_by_node(struct event *event, const char *path, const void *in, 
     const struct fuse_copy_file_range_in *copy = in;
     const struct fuse_fallocate_in *allocate = in;
     const struct fuse_read_in *read = in; /* a write and a listing begin alike */
-    const unsigned op = event->request->opcode;
+    const unsigned op = event->header->opcode;
 
     if (op == FUSE_READ || op == FUSE_WRITE) {
         if (bytes)
@@ -226,33 +225,31 @@ static void note_by_node(struct event *event, const char *path, const void *in, 
         note_setattr(event, path, in);
     } else if (op == FUSE_GETATTR || op == FUSE_READLINK) {
         emit(event, "%s %s",
-             S_ISDIR(node_of(event->mount, event->request->nodeid)->type) ? "statdir" : "stat",
-             path);
+             S_ISDIR(node_of(event->req, event->header->nodeid)->type) ? "statdir" : "stat", path);
     } else if ((op == FUSE_READDIR || op == FUSE_READDIRPLUS) && read->offset == 0) {
         emit(event, "readdir %s", path);
     }
 }
 
-void tracer_note(struct mount *mount, const struct fuse_in_header *request, const char *name,
-                 uint64_t bytes)
+void tracer_note(struct request *req, const struct fuse_in_header *header, const char *name)
 {
-    struct event event = {mount, request, false};
-    const void *in = &request[1];
+    struct event event = {req, header, false};
+    const void *in = &header[1];
 
-    if (is_control(request->nodeid) || (name && names_control(mount, request->nodeid, name)) ||
-        (request->opcode == FUSE_GETATTR && request->nodeid == FUSE_ROOT_ID))
+    if (is_control(header->nodeid) || (name && names_control(req, header->nodeid, name)) ||
+        (header->opcode == FUSE_GETATTR && header->nodeid == FUSE_ROOT_ID))
         return;
-    if (request->opcode == FUSE_LINK) {
+    if (header->opcode == FUSE_LINK) {
         char old[PATH_MAX];
 
         /* By now the node's latest name is the new one. */
-        node_path(&mount->nodes, node_of(mount, ((const struct fuse_link_in *)in)->oldnodeid), true,
-                  old, sizeof(old));
+        node_path(req->nodes, node_of(req, ((const struct fuse_link_in *)in)->oldnodeid), true, old,
+                  sizeof(old));
         event.is_nameless = old[0] != '/';
-        emit(&event, "link %s %s", escaped(old).text, path_of(&event, request->nodeid, name).text);
+        emit(&event, "link %s %s", escaped(old).text, path_of(&event, header->nodeid, name).text);
     } else if (name) {
-        note_by_name(&event, path_of(&event, request->nodeid, name).text, name, in);
+        note_by_name(&event, path_of(&event, header->nodeid, name).text, name, in);
     } else {
-        note_by_node(&event, path_of(&event, request->nodeid, NULL).text, in, bytes);
+        note_by_node(&event, path_of(&event, header->nodeid, NULL).text, in, req->span.bytes);
     }
 }

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct mount;
+struct request;
 struct fuse_in_header;
 
 struct tracer {
@@ -28,5 +28,4 @@ void tracer_stop(struct tracer *tracer);
 size_t tracer_take(struct tracer *tracer, void *into, size_t size);
 
 /* Call before the reply, so that what depends on this request comes after it. */
-void tracer_note(struct mount *mount, const struct fuse_in_header *request, const char *name,
-                 uint64_t bytes);
+void tracer_note(struct request *req, const struct fuse_in_header *header, const char *name);

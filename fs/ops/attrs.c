@@ -1,5 +1,4 @@
 /* Finding inodes, and reading and changing their attributes. */
-#include "fs/mount/requests.h"
 #include "fs/ops/caller.h"
 #include "fs/ops/control.h"
 #include "fs/ops/ops.h"
@@ -12,89 +11,93 @@
      FUSE_SET_ATTR_ATIME_NOW | FUSE_SET_ATTR_MTIME_NOW | FUSE_SET_ATTR_CTIME)
 #define TIME_FIELDS (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
 
-void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+static void op_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
 {
-    struct mount *mount = mount_of(req);
+    struct request *req = request_of(fuse);
     struct fuse_entry_param entry;
     struct held directory;
     int err;
 
-    if (is_control(parent) || names_control(mount, parent, name)) {
-        prof_discard();
-        reply_entry(req, control_look_up(mount, parent, name, &entry), &entry);
+    if (is_control(parent) || names_control(req, parent, name)) {
+        prof_discard(&req->span);
+        reply_entry(req, control_look_up(req, parent, name, &entry), &entry);
         return;
     }
-    err = hold(mount, parent, &directory);
+    err = hold(req, parent, &directory);
     if (!err)
-        err = look_up(mount, &directory, name, &entry);
-    release(mount, &directory);
+        err = look_up(req, &directory, name, &entry);
+    release(req, &directory);
     /*
      * A missing name that is not cached makes racing creators drop each other's entry. The inode
      * can then come back with an old size, which the writeback cache never corrects, and an append
      * is lost.
      */
-    if (err == -ENOENT && mount->options.cache == CACHE_WRITEBACK) {
+    if (err == -ENOENT && req->mount->options.cache == CACHE_WRITEBACK) {
         entry = (struct fuse_entry_param){.entry_timeout = CACHE_SECONDS};
-        prof_span.failed = true;
+        req->span.failed = true;
         err = 0;
     }
     reply_entry(req, err, &entry);
 }
 
-void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
+static void op_forget(fuse_req_t fuse, fuse_ino_t ino, uint64_t count)
 {
-    forget_node(mount_of(req), ino, count);
-    fuse_reply_none(req);
+    struct request *req = request_of(fuse);
+
+    forget_node(req, ino, count);
+    fuse_reply_none(req->fuse);
 }
 
-void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *forgets)
+static void op_forget_multi(fuse_req_t fuse, size_t count, struct fuse_forget_data *forgets)
 {
+    struct request *req = request_of(fuse);
     bool only_control = true;
 
     for (size_t i = 0; i < count; i++) {
         only_control = only_control && is_control(forgets[i].ino);
-        forget_node(mount_of(req), forgets[i].ino, forgets[i].nlookup);
+        forget_node(req, forgets[i].ino, forgets[i].nlookup);
     }
     if (only_control)
-        prof_discard();
-    fuse_reply_none(req);
+        prof_discard(&req->span);
+    fuse_reply_none(req->fuse);
 }
 
-static void reply_attr(fuse_req_t req, fuse_ino_t ino)
+static void reply_attr(struct request *req, fuse_ino_t ino)
 {
-    struct mount *mount = mount_of(req);
-    struct node *node = node_of(mount, ino);
+    struct node *node = node_of(req, ino);
     struct backing_stat attr;
     struct stat shown;
-    int err = node ? node_stat(&mount->nodes, node, &attr, NULL) : 0;
+    int err = node ? node_stat(req, node, &attr, NULL) : 0;
 
     if (!node)
-        control_stat(mount, ino, &shown);
+        control_stat(req, ino, &shown);
     else if (!err)
-        err = present_attr(mount, node, &attr, &shown);
+        err = present_attr(req, node, &attr, &shown);
     if (err)
         reply_status(req, err);
     else
-        REPLY(fuse_reply_attr(req, &shown, CACHE_SECONDS));
+        REPLY(req, fuse_reply_attr, &shown, CACHE_SECONDS);
 }
 
-void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+static void op_getattr(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
 {
+    struct request *req = request_of(fuse);
+
     /* The way to the control directory leads through the root's permission check. */
     if (ino == FUSE_ROOT_ID)
-        prof_discard();
+        prof_discard(&req->span);
     reply_attr(req, ino);
 }
 
-static int resize(struct mount *mount, struct node *node, off_t size)
+static int resize(struct request *req, struct node *node, off_t size)
 {
     struct file *file;
-    int err = node_open(&mount->nodes, node, true, &file);
+    int err = node_open(req, node, true, &file);
 
     if (err)
         return err;
-    err = file_resize(file, (uint64_t)size);
-    node_close(&mount->nodes, node);
+    err = file_resize(req, file, (uint64_t)size);
+    node_close(req, node);
     return err;
 }
 
@@ -120,10 +123,10 @@ static bool is_empty(int fields)
 }
 
 /* The kernel lets anyone send an empty request, but only an owner or a writer may drop the bits. */
-static int check_empty(fuse_req_t req, const struct held *target)
+static int check_empty(struct request *req, const struct held *target)
 {
     struct backing_stat attr;
-    int err = backing_stat(target->fd, "", &attr);
+    int err = backing_stat(req, target->fd, "", &attr);
 
     if (err || S_ISDIR(attr.st.st_mode) || !droppable_bits(attr.st.st_mode))
         return err;
@@ -131,7 +134,7 @@ static int check_empty(fuse_req_t req, const struct held *target)
 }
 
 /* The owner comes first, because changing it drops set-id bits that the mode may ask for. */
-static int change_metadata(int fd, const struct stat *wanted, int fields)
+static int change_metadata(struct request *req, int fd, const struct stat *wanted, int fields)
 {
     const struct timespec times[2] = {
         chosen_time(wanted->st_atim, fields & FUSE_SET_ATTR_ATIME,
@@ -142,12 +145,12 @@ static int change_metadata(int fd, const struct stat *wanted, int fields)
     int err = 0;
 
     if ((fields & OWNER_FIELDS) || is_empty(fields))
-        err = backing_chown(fd, fields & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1,
+        err = backing_chown(req, fd, fields & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1,
                             fields & FUSE_SET_ATTR_GID ? wanted->st_gid : (gid_t)-1);
     if (!err && (fields & FUSE_SET_ATTR_MODE))
-        err = backing_chmod(fd, wanted->st_mode);
+        err = backing_chmod(req, fd, wanted->st_mode);
     if (!err && (fields & TIME_FIELDS))
-        err = backing_utimens(fd, times);
+        err = backing_utimens(req, fd, times);
     return err;
 }
 
@@ -160,72 +163,73 @@ static bool is_side_effect_of_writing(int fields)
     return (fields & FUSE_SET_ATTR_SIZE) || fields == (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_CTIME);
 }
 
-static int set_metadata(struct mount *mount, const struct held *target, const struct stat *wanted,
+static int set_metadata(struct request *req, const struct held *target, const struct stat *wanted,
                         int fields)
 {
     struct node_change change;
-    int err = node_begin_change(&mount->nodes, target->node, &change);
+    int err = node_begin_change(req, target->node, &change);
 
     if (err)
         return err;
-    err = change_metadata(target->fd, wanted, fields);
-    node_end_change(&mount->nodes, target->node, &change);
+    err = change_metadata(req, target->fd, wanted, fields);
+    node_end_change(req, target->node, &change);
     return err == -EPERM && is_side_effect_of_writing(fields) ? 0 : err;
 }
 
-static int clear_set_id_bits(int fd)
+static int clear_set_id_bits(struct request *req, int fd)
 {
     struct backing_stat attr;
-    int err = backing_stat(fd, "", &attr);
+    int err = backing_stat(req, fd, "", &attr);
     mode_t dropped;
 
     if (err)
         return err;
     dropped = droppable_bits(attr.st.st_mode);
-    err = dropped ? backing_chmod(fd, attr.st.st_mode & ~dropped) : 0;
+    err = dropped ? backing_chmod(req, fd, attr.st.st_mode & ~dropped) : 0;
     /* A daemon that may not change the mode has no privilege for the source to spare. */
     return err == -EPERM ? 0 : err;
 }
 
-int drop_set_id(struct mount *mount, fuse_ino_t ino)
+int drop_set_id(struct request *req, fuse_ino_t ino)
 {
     struct node_change change;
     struct held target;
-    int err = hold(mount, ino, &target);
+    int err = hold(req, ino, &target);
 
     if (!err)
-        err = node_begin_change(&mount->nodes, target.node, &change);
+        err = node_begin_change(req, target.node, &change);
     if (!err) {
-        err = clear_set_id_bits(target.fd);
-        node_end_change(&mount->nodes, target.node, &change);
-        fuse_lowlevel_notify_inval_inode(mount->session, ino, -1, 0);
+        err = clear_set_id_bits(req, target.fd);
+        node_end_change(req, target.node, &change);
+        fuse_lowlevel_notify_inval_inode(req->mount->session, ino, -1, 0);
     }
-    release(mount, &target);
+    release(req, &target);
     return err;
 }
 
-static int set_attr(fuse_req_t req, fuse_ino_t ino, const struct stat *wanted, int fields)
+static int set_attr(struct request *req, fuse_ino_t ino, const struct stat *wanted, int fields)
 {
-    struct mount *mount = mount_of(req);
     struct held target;
-    int err = hold(mount, ino, &target);
+    int err = hold(req, ino, &target);
 
     if (!err && is_empty(fields))
         err = check_empty(req, &target);
     /* A change of owner drops them in the source, whoever makes it. */
-    if (!err && (fields & FUSE_SET_ATTR_SIZE) && request_drops_set_id())
-        err = drop_set_id(mount, ino);
+    if (!err && (fields & FUSE_SET_ATTR_SIZE) && req->caller.drops_set_id)
+        err = drop_set_id(req, ino);
     if (!err && (fields & FUSE_SET_ATTR_SIZE))
-        err = resize(mount, target.node, wanted->st_size);
+        err = resize(req, target.node, wanted->st_size);
     if (!err && fields != FUSE_SET_ATTR_SIZE)
-        err = set_metadata(mount, &target, wanted, fields);
-    release(mount, &target);
+        err = set_metadata(req, &target, wanted, fields);
+    release(req, &target);
     return err;
 }
 
-void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *wanted, int fields,
-                struct fuse_file_info *info)
+static void op_setattr(fuse_req_t fuse, fuse_ino_t ino, struct stat *wanted, int fields,
+                       struct fuse_file_info *info)
 {
+    struct request *req = request_of(fuse);
+
     /* A shell truncates a control file that it writes to, which is to have no effect. */
     bool is_harmless = is_control(ino) && !(fields & (OWNER_FIELDS | FUSE_SET_ATTR_MODE));
     int err = is_harmless ? 0 : set_attr(req, ino, wanted, fields & KNOWN_FIELDS);
@@ -236,31 +240,42 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *wanted, int fields,
         reply_attr(req, ino);
 }
 
-void op_readlink(fuse_req_t req, fuse_ino_t ino)
+static void op_readlink(fuse_req_t fuse, fuse_ino_t ino)
 {
-    struct mount *mount = mount_of(req);
+    struct request *req = request_of(fuse);
     char target[PATH_MAX];
     struct held link;
-    ssize_t length = hold(mount, ino, &link);
+    ssize_t length = hold(req, ino, &link);
 
     if (length == 0)
-        length = backing_readlink(link.fd, target, sizeof(target));
-    release(mount, &link);
+        length = backing_readlink(req, link.fd, target, sizeof(target));
+    release(req, &link);
     reply_data(req, target, length == sizeof(target) ? -ENAMETOOLONG : length);
 }
 
-void op_statfs(fuse_req_t req, fuse_ino_t ino)
+static void op_statfs(fuse_req_t fuse, fuse_ino_t ino)
 {
-    struct mount *mount = mount_of(req);
+    struct request *req = request_of(fuse);
     struct statvfs filesystem;
     struct held target;
-    int err = hold(mount, is_control(ino) ? FUSE_ROOT_ID : ino, &target);
+    int err = hold(req, is_control(ino) ? FUSE_ROOT_ID : ino, &target);
 
     if (!err)
-        err = backing_statvfs(target.fd, &filesystem);
-    release(mount, &target);
+        err = backing_statvfs(req, target.fd, &filesystem);
+    release(req, &target);
     if (err)
         reply_status(req, err);
     else
-        REPLY(fuse_reply_statfs(req, &filesystem));
+        REPLY(req, fuse_reply_statfs, &filesystem);
+}
+
+void attrs_register(struct fuse_lowlevel_ops *ops)
+{
+    ops->lookup = op_lookup;
+    ops->forget = op_forget;
+    ops->forget_multi = op_forget_multi;
+    ops->getattr = op_getattr;
+    ops->setattr = op_setattr;
+    ops->readlink = op_readlink;
+    ops->statfs = op_statfs;
 }

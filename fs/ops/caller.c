@@ -8,62 +8,56 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-static uid_t own_uid;
-static gid_t own_gid;
-static _Thread_local bool is_switched;
-
-void caller_setup(void)
+void caller_setup(struct mount *mount)
 {
-    own_uid = geteuid();
-    own_gid = getegid();
+    mount->uid = geteuid();
+    mount->gid = getegid();
     /*
      * Keeps root's capabilities across setfsuid(). Otherwise the source would check access a second
      * time, and without the caller's supplementary groups.
      */
-    if (own_uid == 0)
+    if (mount->uid == 0)
         prctl(PR_SET_SECUREBITS, prctl(PR_GET_SECUREBITS) | SECBIT_NO_SETUID_FIXUP);
 }
 
-uid_t mount_owner(void)
+static bool switches_ids(const struct request *req)
 {
-    return own_uid;
+    return req->mount->uid == 0 && (req->caller.uid != 0 || req->caller.gid != req->mount->gid);
 }
 
-int caller_become(fuse_req_t req)
+int caller_become(struct request *req)
 {
-    const struct fuse_ctx *caller = fuse_req_ctx(req);
+    const struct caller *caller = &req->caller;
 
-    if (own_uid != 0 || (caller->uid == own_uid && caller->gid == own_gid))
+    if (!switches_ids(req))
         return 0;
-    is_switched = true;
     setfsgid(caller->gid);
     setfsuid(caller->uid);
     /* These calls report no failure, only the previous id. */
     if ((gid_t)setfsgid((gid_t)-1) == caller->gid && (uid_t)setfsuid((uid_t)-1) == caller->uid)
         return 0;
-    caller_leave();
+    caller_leave(req);
     return -EPERM;
 }
 
-void caller_leave(void)
+void caller_leave(struct request *req)
 {
-    if (!is_switched)
+    if (!switches_ids(req))
         return;
-    setfsuid(own_uid);
-    setfsgid(own_gid);
-    is_switched = false;
+    setfsuid(req->mount->uid);
+    setfsgid(req->mount->gid);
 }
 
-bool caller_is(fuse_req_t req, uid_t owner_or_root)
+bool caller_is(struct request *req, uid_t owner_or_root)
 {
-    return fuse_req_ctx(req)->uid == owner_or_root || fuse_req_ctx(req)->uid == 0;
+    return req->caller.uid == owner_or_root || req->caller.uid == 0;
 }
 
-bool caller_is_in_group(fuse_req_t req, gid_t group)
+bool caller_is_in_group(struct request *req, gid_t group)
 {
-    bool found = fuse_req_ctx(req)->gid == group;
+    bool found = req->caller.gid == group;
     gid_t *groups = found ? NULL : calloc(NGROUPS_MAX, sizeof(*groups));
-    int count = groups ? fuse_req_getgroups(req, NGROUPS_MAX, groups) : 0;
+    int count = groups ? fuse_req_getgroups(req->fuse, NGROUPS_MAX, groups) : 0;
 
     for (int i = 0; i < MIN(count, NGROUPS_MAX) && !found; i++)
         found = groups[i] == group;
@@ -71,7 +65,7 @@ bool caller_is_in_group(fuse_req_t req, gid_t group)
     return found;
 }
 
-bool caller_is_stood_in_for(fuse_req_t req)
+bool caller_is_stood_in_for(struct request *req)
 {
-    return own_uid != 0 && fuse_req_ctx(req)->uid != own_uid;
+    return req->mount->uid != 0 && req->caller.uid != req->mount->uid;
 }

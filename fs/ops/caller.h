@@ -4,19 +4,17 @@
  */
 #pragma once
 
-#include "fs/ops/request.h"
+#include "fs/ops/handler.h"
 
 /* Call once, before any thread starts. */
-void caller_setup(void);
+void caller_setup(struct mount *mount);
 
 /* Between these, what this thread creates belongs to the caller, if the daemon runs as root. */
-int caller_become(fuse_req_t req);
-void caller_leave(void);
+int caller_become(struct request *req);
+void caller_leave(struct request *req);
 
-bool caller_is(fuse_req_t req, uid_t owner_or_root);
-bool caller_is_in_group(fuse_req_t req, gid_t group);
+bool caller_is(struct request *req, uid_t owner_or_root);
+bool caller_is_in_group(struct request *req, gid_t group);
 
 /* Whether a file made for the caller would belong to someone else. */
-bool caller_is_stood_in_for(fuse_req_t req);
-
-uid_t mount_owner(void);
+bool caller_is_stood_in_for(struct request *req);

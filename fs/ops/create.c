@@ -17,10 +17,10 @@ struct creation {
 };
 
 /* The daemon's own umask is 0. A default ACL takes the place of the caller's. */
-static int apply_umask(fuse_req_t req, int dir_fd, mode_t *mode)
+static int apply_umask(struct request *req, int dir_fd, mode_t *mode)
 {
-    mode_t masked = *mode & ~fuse_req_ctx(req)->umask;
-    ssize_t acl = masked == *mode ? 0 : backing_getxattr(dir_fd, DEFAULT_ACL_XATTR, NULL, 0);
+    mode_t masked = *mode & ~req->caller.umask;
+    ssize_t acl = masked == *mode ? 0 : backing_getxattr(req, dir_fd, DEFAULT_ACL_XATTR, NULL, 0);
 
     if (acl < 0 && acl != -ENODATA && acl != -EOPNOTSUPP)
         return (int)acl;
@@ -31,131 +31,135 @@ static int apply_umask(fuse_req_t req, int dir_fd, mode_t *mode)
     return 0;
 }
 
-static int make_file(fuse_req_t req, int dir_fd, struct creation *new)
+static int make_file(struct request *req, int dir_fd, struct creation *new)
 {
-    struct mount *mount = mount_of(req);
-    int format = policy_format(mount, dir_fd);
-    int err = format > FORMAT_PLAIN ? source_require_key(&mount->store.source) : format;
+    const mode_t permissions = ALLPERMS & new->mode;
+    const int encrypts = policy_encrypts(req, dir_fd);
+    int err = encrypts > 0 ? source_require_key(req, &req->mount->store.source) : encrypts;
 
     if (!err)
         err = caller_become(req);
     if (!err)
-        err = file_create(&mount->store, dir_fd, new->name, new->mode &ALLPERMS,
-                          (enum format)format, &new->file);
-    caller_leave();
+        err = file_create(req, &req->mount->store, dir_fd, new->name, permissions,
+                          policy_format(req, encrypts), &new->file);
+    caller_leave(req);
     return err;
 }
 
 /* A directory that could not be given its policy must not stay, to collect plaintext. */
-static int inherit_policy(const struct mount *mount, int dir_fd, const char *name,
-                          enum policy policy)
+static int inherit_policy(struct request *req, int dir_fd, const char *name, enum policy policy)
 {
-    int fd = backing_open(dir_fd, name, O_PATH | O_DIRECTORY, 0);
-    int err = fd < 0 ? fd : policy_write(mount, fd, policy);
+    int fd = backing_open(req, dir_fd, name, O_PATH | O_DIRECTORY, 0);
+    int err = fd < 0 ? fd : policy_write(req, fd, policy);
 
-    backing_close(fd);
+    backing_close(req, fd);
     if (err)
-        backing_unlink(dir_fd, name, AT_REMOVEDIR);
+        backing_unlink(req, dir_fd, name, AT_REMOVEDIR);
     return err;
 }
 
-static int make_other(fuse_req_t req, int dir_fd, const struct creation *new)
+static int make_other(struct request *req, int dir_fd, const struct creation *new)
 {
-    const struct mount *mount = mount_of(req);
-    int policy = S_ISDIR(new->mode) ? policy_read(mount, dir_fd) : POLICY_UNSET;
+    const mode_t permissions = ALLPERMS & new->mode;
+    int policy = S_ISDIR(new->mode) ? policy_read(req, dir_fd) : POLICY_UNSET;
     int err = policy < 0 ? policy : caller_become(req);
 
     if (err)
         return err;
     if (S_ISDIR(new->mode))
-        err = backing_mkdir(dir_fd, new->name, new->mode &ALLPERMS);
+        err = backing_mkdir(req, dir_fd, new->name, permissions);
     else if (S_ISLNK(new->mode))
-        err = backing_symlink(new->target, dir_fd, new->name);
+        err = backing_symlink(req, new->target, dir_fd, new->name);
     else
-        err = backing_mknod(dir_fd, new->name, new->mode, new->device);
-    caller_leave();
+        err = backing_mknod(req, dir_fd, new->name, new->mode, new->device);
+    caller_leave(req);
     if (err || policy == POLICY_UNSET)
         return err;
-    return inherit_policy(mount, dir_fd, new->name, (enum policy)policy);
+    return inherit_policy(req, dir_fd, new->name, (enum policy)policy);
 }
 
 /* Yields an entry whose node has the file open, in new->file. On failure the file is closed. */
-static int enter_file(struct mount *mount, struct node *parent, struct creation *new,
+static int enter_file(struct request *req, struct node *parent, struct creation *new,
                       struct fuse_entry_param *entry)
 {
     struct backing_stat attr;
     struct node *node;
-    int err = file_stat(new->file, &attr);
+    int err = file_stat(req, new->file, &attr);
 
     if (!err)
-        err = node_intern(&mount->nodes, parent, new->name, &attr, &node);
+        err = node_intern(req, parent, new->name, &attr, &node);
     if (err) {
-        file_close(new->file);
+        file_close(req, new->file);
         return err;
     }
-    err = node_adopt(&mount->nodes, node, new->file, &new->file);
+    err = node_adopt(req, node, new->file, &new->file);
     if (!err) {
-        err = make_entry(mount, parent, new->name, &attr, entry);
+        err = make_entry(req, parent, new->name, &attr, entry);
         if (err)
-            node_close(&mount->nodes, node);
+            node_close(req, node);
     }
-    node_unref(&mount->nodes, node, 1);
+    node_unref(req, node, 1);
     return err;
 }
 
-static int make(fuse_req_t req, fuse_ino_t parent, struct creation *new,
+static int make(struct request *req, fuse_ino_t parent, struct creation *new,
                 struct fuse_entry_param *entry)
 {
-    struct mount *mount = mount_of(req);
     struct held directory;
-    int err = hold(mount, parent, &directory);
+    int err = hold(req, parent, &directory);
 
     if (!err && !S_ISLNK(new->mode))
         err = apply_umask(req, directory.fd, &new->mode);
     if (!err && S_ISREG(new->mode)) {
         err = make_file(req, directory.fd, new);
         if (!err)
-            err = enter_file(mount, directory.node, new, entry);
+            err = enter_file(req, directory.node, new, entry);
     } else if (!err) {
         err = make_other(req, directory.fd, new);
         if (!err)
-            err = look_up(mount, &directory, new->name, entry);
+            err = look_up(req, &directory, new->name, entry);
     }
-    release(mount, &directory);
+    release(req, &directory);
     return err;
 }
 
-static void make_and_reply(fuse_req_t req, fuse_ino_t parent, struct creation *new)
+static void make_and_reply(struct request *req, fuse_ino_t parent, struct creation *new)
 {
-    struct mount *mount = mount_of(req);
     struct fuse_entry_param entry;
     int err = make(req, parent, new, &entry);
 
     if (!err && S_ISREG(new->mode))
-        node_close(&mount->nodes, node_of(mount, entry.ino));
+        node_close(req, node_of(req, entry.ino));
     reply_entry(req, err, &entry);
 }
 
-void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t device)
+static void op_mknod(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode,
+                     dev_t device)
 {
+    struct request *req = request_of(fuse);
+
     make_and_reply(req, parent, &(struct creation){.name = name, .mode = mode, .device = device});
 }
 
-void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
+static void op_mkdir(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode)
 {
+    struct request *req = request_of(fuse);
+
     make_and_reply(req, parent, &(struct creation){.name = name, .mode = S_IFDIR | mode});
 }
 
-void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
+static void op_symlink(fuse_req_t fuse, const char *target, fuse_ino_t parent, const char *name)
 {
+    struct request *req = request_of(fuse);
+
     make_and_reply(req, parent,
                    &(struct creation){.name = name, .mode = S_IFLNK, .target = target});
 }
 
-void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
-               struct fuse_file_info *info)
+static void op_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode,
+                      struct fuse_file_info *info)
 {
-    struct mount *mount = mount_of(req);
+    struct request *req = request_of(fuse);
     struct creation new = {.name = name, .mode = S_IFREG | mode};
     struct fuse_entry_param entry;
     int err = make(req, parent, &new, &entry);
@@ -165,9 +169,17 @@ void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
         reply_status(req, err == -EEXIST && !(info->flags & O_EXCL) ? -ESTALE : err);
         return;
     }
-    open_handle(req, node_of(mount, entry.ino), new.file, info);
-    if (REPLY(fuse_reply_create(req, &entry, info)) != 0) {
-        close_handle(mount, node_of(mount, entry.ino), info);
-        forget_node(mount, entry.ino, 1);
+    open_handle(req, node_of(req, entry.ino), new.file, info);
+    if (REPLY(req, fuse_reply_create, &entry, info) != 0) {
+        close_handle(req, node_of(req, entry.ino), info);
+        forget_node(req, entry.ino, 1);
     }
+}
+
+void create_register(struct fuse_lowlevel_ops *ops)
+{
+    ops->mknod = op_mknod;
+    ops->mkdir = op_mkdir;
+    ops->symlink = op_symlink;
+    ops->create = op_create;
 }

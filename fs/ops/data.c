@@ -1,10 +1,8 @@
 /* Requests on open files. */
-#include "fs/mount/requests.h"
 #include "fs/ops/control.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
 #include "fs/ops/passthrough.h"
-#include "fs/util/scratch.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -21,47 +19,47 @@ static bool is_writable(const struct fuse_file_info *info)
 }
 
 /* close() has news only of writes that were held back: by the kernel, or by a remote source. */
-static bool needs_flush(const struct mount *mount, const struct node *node,
+static bool needs_flush(struct request *req, const struct node *node,
                         const struct fuse_file_info *info)
 {
-    return page_cache_can_hold_writes(mount, info) ||
-           (is_writable(info) && !backing_is_local(node->dev));
+    return page_cache_can_hold_writes(req, info) ||
+           (is_writable(info) && !backing_is_local(req->backing, node->dev));
 }
 
-void open_handle(fuse_req_t req, struct node *node, struct file *file, struct fuse_file_info *info)
+void open_handle(struct request *req, struct node *node, struct file *file,
+                 struct fuse_file_info *info)
 {
-    const struct mount *mount = mount_of(req);
-
     info->fh = (uintptr_t)file;
-    info->noflush = !needs_flush(mount, node, info);
+    info->noflush = !needs_flush(req, node, info);
     node->writers += is_writable(info);
-    page_cache_open(mount, node, file, info);
+    page_cache_open(req, node, file, info);
     if (passthrough_open(req, node, file, info))
         info->keep_cache = false;
 }
 
-void close_handle(struct mount *mount, struct node *node, const struct fuse_file_info *info)
+void close_handle(struct request *req, struct node *node, const struct fuse_file_info *info)
 {
     node->writers -= is_writable(info);
-    page_cache_release(mount, node, file_of(info), info);
-    passthrough_release(mount, node, file_of(info));
-    node_close(&mount->nodes, node);
+    page_cache_release(req, node, file_of(info), info);
+    passthrough_release(req, node, file_of(info));
+    node_close(req, node);
 }
 
 /* With no flush to come, only now can our own change be told from one that is made below. */
-static void note_change(const struct mount *mount, struct node *node, off_t end,
+static void note_change(struct request *req, struct node *node, off_t end,
                         const struct fuse_file_info *info)
 {
     page_cache_note_change(node, end);
     /* Only a write says how its handle was opened, and others are too rare for that to matter. */
-    if (mount->options.cache == CACHE_AUTO && !info->writepage && !needs_flush(mount, node, info))
-        page_cache_settle(node, file_of(info));
+    if (req->mount->options.cache == CACHE_AUTO && !info->writepage &&
+        !needs_flush(req, node, info))
+        page_cache_settle(req, node, file_of(info));
 }
 
-void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+static void op_open(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
 {
-    struct mount *mount = mount_of(req);
-    struct node *node = node_of(mount, ino);
+    struct request *req = request_of(fuse);
+    struct node *node = node_of(req, ino);
     struct file *file;
     int err;
 
@@ -69,30 +67,32 @@ void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
         control_open(req, ino, info);
         return;
     }
-    err = node_open(&mount->nodes, node, is_writable(info), &file);
+    err = node_open(req, node, is_writable(info), &file);
     if (err) {
         reply_status(req, err);
         return;
     }
     open_handle(req, node, file, info);
-    if (REPLY(fuse_reply_open(req, info)) != 0)
-        close_handle(mount, node, info);
+    if (REPLY(req, fuse_reply_open, info) != 0)
+        close_handle(req, node, info);
 }
 
-void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+static void op_release(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
 {
-    struct mount *mount = mount_of(req);
+    struct request *req = request_of(fuse);
 
     if (is_control(ino))
-        control_release(mount, info);
+        control_release(req, info);
     else
-        close_handle(mount, node_of(mount, ino), info);
+        close_handle(req, node_of(req, ino), info);
     reply_status(req, 0);
 }
 
-void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct fuse_file_info *info)
+static void op_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
+                    struct fuse_file_info *info)
 {
-    uint8_t *buffer = scratch(SCRATCH_CONTENT);
+    struct request *req = request_of(fuse);
+    uint8_t *buffer = scratch(req, SCRATCH_CONTENT);
     ssize_t got = buffer ? -EINVAL : -ENOMEM;
 
     if (is_control(ino)) {
@@ -100,8 +100,8 @@ void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct f
         return;
     }
     if (buffer && size <= MAX_IO_BYTES)
-        got = file_read(file_of(info), buffer, size, (uint64_t)offset);
-    prof_span.bytes = (uint64_t)MAX(got, 0);
+        got = file_read(req, file_of(info), buffer, size, (uint64_t)offset);
+    req->span.bytes = (uint64_t)MAX(got, 0);
     reply_data(req, buffer, got);
 }
 
@@ -109,16 +109,17 @@ void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct f
  * The kernel appends at the size that it has cached. If a plain file has grown below us since,
  * that would overwrite the new bytes.
  */
-static int64_t write_offset(const struct mount *mount, const struct node *node, off_t offset,
+static int64_t write_offset(struct request *req, const struct node *node, off_t offset,
                             const struct fuse_file_info *info)
 {
     struct backing_stat attr;
     int err;
 
-    if (!(info->flags & O_APPEND) || info->writepage || mount->options.cache == CACHE_WRITEBACK ||
-        (uint64_t)offset != node->reported_size || file_format(file_of(info)) != FORMAT_PLAIN)
+    if (!(info->flags & O_APPEND) || info->writepage ||
+        req->mount->options.cache == CACHE_WRITEBACK || (uint64_t)offset != node->reported_size ||
+        !file_format(file_of(info))->is_bare)
         return offset;
-    err = file_stat(file_of(info), &attr);
+    err = file_stat(req, file_of(info), &attr);
     return err ? err : MAX(offset, attr.st.st_size);
 }
 
@@ -129,11 +130,11 @@ static bool may_stop_short(const struct fuse_file_info *info)
 }
 
 /* After a short write, this yields the true error. */
-static ssize_t write_rest(struct file *file, const char *data, size_t size, uint64_t offset,
-                          size_t done)
+static ssize_t write_rest(struct request *req, struct file *file, const char *data, size_t size,
+                          uint64_t offset, size_t done)
 {
     while (done < size) {
-        ssize_t written = file_write(file, data + done, size - done, offset + done);
+        ssize_t written = file_write(req, file, data + done, size - done, offset + done);
 
         if (written < 0)
             return written;
@@ -142,111 +143,130 @@ static ssize_t write_rest(struct file *file, const char *data, size_t size, uint
     return (ssize_t)size;
 }
 
-static ssize_t write_data(struct mount *mount, fuse_ino_t ino, const char *data, size_t size,
+static ssize_t write_data(struct request *req, fuse_ino_t ino, const char *data, size_t size,
                           off_t offset, const struct fuse_file_info *info)
 {
-    struct node *node = node_of(mount, ino);
-    int64_t at = write_offset(mount, node, offset, info);
+    struct node *node = node_of(req, ino);
+    int64_t at = write_offset(req, node, offset, info);
     int err = (int)MIN(at, 0);
     ssize_t written;
 
-    if (!err && node->has_set_id && request_drops_set_id())
-        err = drop_set_id(mount, ino);
+    if (!err && node->has_set_id && req->caller.drops_set_id)
+        err = drop_set_id(req, ino);
     page_cache_note_change(node, 0);
-    written = err ? err : file_write(file_of(info), data, size, (uint64_t)at);
+    written = err ? err : file_write(req, file_of(info), data, size, (uint64_t)at);
     if (written >= 0 && !may_stop_short(info))
-        written = write_rest(file_of(info), data, size, (uint64_t)at, (size_t)written);
+        written = write_rest(req, file_of(info), data, size, (uint64_t)at, (size_t)written);
     if (written < 0)
         return written;
-    note_change(mount, node, offset + written, info);
+    note_change(req, node, offset + written, info);
     /* In the other modes the kernel follows such a write with a request to sync. */
-    if (mount->options.cache == CACHE_NONE && !info->writepage && (info->flags & O_DSYNC))
-        err = file_sync(file_of(info), (info->flags & O_SYNC) != O_SYNC);
+    if (req->mount->options.cache == CACHE_NONE && !info->writepage && (info->flags & O_DSYNC))
+        err = file_sync(req, file_of(info), (info->flags & O_SYNC) != O_SYNC);
     return err ? err : written;
 }
 
-static void reply_written(fuse_req_t req, ssize_t written)
+static void reply_written(struct request *req, ssize_t written)
 {
-    prof_span.bytes = (uint64_t)MAX(written, 0);
+    req->span.bytes = (uint64_t)MAX(written, 0);
     if (written < 0)
         reply_status(req, (int)written);
     else
-        REPLY(fuse_reply_write(req, (size_t)written));
+        REPLY(req, fuse_reply_write, (size_t)written);
 }
 
-void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
-              struct fuse_file_info *info)
+static void op_write(fuse_req_t fuse, fuse_ino_t ino, const char *data, size_t size, off_t offset,
+                     struct fuse_file_info *info)
 {
-    struct mount *mount = mount_of(req);
+    struct request *req = request_of(fuse);
 
-    reply_written(req, is_control(ino) ? control_write(mount, data, size, info)
-                                       : write_data(mount, ino, data, size, offset, info));
+    reply_written(req, is_control(ino) ? control_write(req, data, size, info)
+                                       : write_data(req, ino, data, size, offset, info));
 }
 
-void op_flush(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+static void op_flush(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
 {
-    struct node *node = node_of(mount_of(req), ino);
+    struct request *req = request_of(fuse);
+    struct node *node = node_of(req, ino);
 
     if (node)
-        page_cache_settle(node, file_of(info));
-    reply_status(req, node ? file_flush(file_of(info)) : 0);
+        page_cache_settle(req, node, file_of(info));
+    reply_status(req, node ? file_flush(req, file_of(info)) : 0);
 }
 
-void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
+static void op_fsync(fuse_req_t fuse, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
 {
-    reply_status(req, is_control(ino) ? 0 : file_sync(file_of(info), data_only));
+    struct request *req = request_of(fuse);
+
+    reply_status(req, is_control(ino) ? 0 : file_sync(req, file_of(info), data_only));
 }
 
-void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,
-                  struct fuse_file_info *info)
+static void op_fallocate(fuse_req_t fuse, fuse_ino_t ino, int mode, off_t offset, off_t length,
+                         struct fuse_file_info *info)
 {
-    struct node *node = node_of(mount_of(req), ino);
-    int err =
-        node ? file_allocate(file_of(info), mode, (uint64_t)offset, (uint64_t)length) : -EOPNOTSUPP;
+    struct request *req = request_of(fuse);
+    struct node *node = node_of(req, ino);
+    int err = node ? file_allocate(req, file_of(info), mode, (uint64_t)offset, (uint64_t)length)
+                   : -EOPNOTSUPP;
 
     if (!err)
-        note_change(mount_of(req), node, mode & FALLOC_FL_KEEP_SIZE ? 0 : offset + length, info);
+        note_change(req, node, mode & FALLOC_FL_KEEP_SIZE ? 0 : offset + length, info);
     reply_status(req, err);
 }
 
 /* The kernel asks without writing back first, so a hole may have data, and cp would copy zeros. */
-static int64_t seek(struct mount *mount, fuse_ino_t ino, struct file *file, off_t offset,
+static int64_t seek(struct request *req, fuse_ino_t ino, struct file *file, off_t offset,
                     int whence)
 {
-    int64_t found = file_seek(file, (uint64_t)offset, whence);
+    int64_t found = file_seek(req, file, (uint64_t)offset, whence);
     off_t hole = whence == SEEK_HOLE ? MAX(found, offset) : offset;
     int wrote_back;
 
     if (whence == SEEK_DATA && found == offset)
         return found;
-    wrote_back = page_cache_write_back(mount, node_of(mount, ino), hole);
+    wrote_back = page_cache_write_back(req, node_of(req, ino), hole);
     if (wrote_back < 0)
         return wrote_back;
-    return wrote_back ? file_seek(file, (uint64_t)offset, whence) : found;
+    return wrote_back ? file_seek(req, file, (uint64_t)offset, whence) : found;
 }
 
-void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct fuse_file_info *info)
+static void op_lseek(fuse_req_t fuse, fuse_ino_t ino, off_t offset, int whence,
+                     struct fuse_file_info *info)
 {
-    int64_t found = is_control(ino) || offset < 0
-                        ? -ENXIO
-                        : seek(mount_of(req), ino, file_of(info), offset, whence);
+    struct request *req = request_of(fuse);
+    int64_t found =
+        is_control(ino) || offset < 0 ? -ENXIO : seek(req, ino, file_of(info), offset, whence);
 
     if (found < 0)
         reply_status(req, (int)found);
     else
-        REPLY(fuse_reply_lseek(req, found));
+        REPLY(req, fuse_reply_lseek, found);
 }
 
-void op_copy_file_range(fuse_req_t req, fuse_ino_t from_ino, off_t from_offset,
-                        struct fuse_file_info *from, fuse_ino_t to_ino, off_t to_offset,
-                        struct fuse_file_info *to, size_t length, int flags)
+static void op_copy_file_range(fuse_req_t fuse, fuse_ino_t from_ino, off_t from_offset,
+                               struct fuse_file_info *from, fuse_ino_t to_ino, off_t to_offset,
+                               struct fuse_file_info *to, size_t length, int flags)
 {
+    struct request *req = request_of(fuse);
     ssize_t copied = -EOPNOTSUPP;
 
     if (!is_control(from_ino) && !is_control(to_ino))
-        copied = file_copy(file_of(from), (uint64_t)from_offset, file_of(to), (uint64_t)to_offset,
-                           length);
+        copied = file_copy(req, file_of(from), (uint64_t)from_offset, file_of(to),
+                           (uint64_t)to_offset, length);
     if (copied > 0)
-        note_change(mount_of(req), node_of(mount_of(req), to_ino), to_offset + copied, to);
+        note_change(req, node_of(req, to_ino), to_offset + copied, to);
     reply_written(req, copied);
+}
+
+void data_register(struct fuse_lowlevel_ops *ops)
+{
+    ops->open = op_open;
+    ops->read = op_read;
+    ops->write = op_write;
+    ops->flush = op_flush;
+    ops->release = op_release;
+    ops->fsync = op_fsync;
+    ops->fallocate = op_fallocate;
+    ops->lseek = op_lseek;
+    ops->copy_file_range = op_copy_file_range;
 }

@@ -2,7 +2,6 @@
 #include "fs/backing/tree.h"
 #include "fs/ops/control.h"
 #include "fs/ops/ops.h"
-#include "fs/util/scratch.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,50 +13,50 @@ static struct listing *listing_of(const struct fuse_file_info *info)
     return address_of(info->fh);
 }
 
-static void close_listing(struct mount *mount, fuse_ino_t ino, struct listing *listing)
+static void close_listing(struct request *req, fuse_ino_t ino, struct listing *listing)
 {
     if (!listing)
         return;
-    backing_close(listing->fd);
+    backing_close(req, listing->fd);
     free(listing);
-    node_release(&mount->nodes, node_of(mount, ino));
+    node_release(req, node_of(req, ino));
 }
 
 /* Keeps the node held, so that an open directory stays usable wherever it is moved below us. */
-static int open_listing(struct mount *mount, fuse_ino_t ino, struct listing **out)
+static int open_listing(struct request *req, fuse_ino_t ino, struct listing **out)
 {
-    const int flags = O_RDONLY | O_DIRECTORY | (mount->store.noatime ? O_NOATIME : 0);
+    const int flags = O_RDONLY | O_DIRECTORY | (req->mount->store.noatime ? O_NOATIME : 0);
     struct held directory;
-    int fd = hold(mount, ino, &directory);
+    int fd = hold(req, ino, &directory);
 
     if (fd == 0)
-        fd = backing_reopen(directory.fd, flags);
+        fd = backing_reopen(req, directory.fd, flags);
     *out = fd < 0 ? NULL : calloc(1, sizeof(**out));
     if (*out) {
         (*out)->fd = fd;
         return 0;
     }
-    backing_close(fd);
-    release(mount, &directory);
+    backing_close(req, fd);
+    release(req, &directory);
     return fd < 0 ? fd : -ENOMEM;
 }
 
-void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+static void op_opendir(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
 {
-    struct mount *mount = mount_of(req);
+    struct request *req = request_of(fuse);
     struct listing *listing = NULL;
-    int err = is_control(ino) ? 0 : open_listing(mount, ino, &listing);
+    int err = is_control(ino) ? 0 : open_listing(req, ino, &listing);
 
     info->fh = (uintptr_t)listing;
     if (err)
         reply_status(req, err);
-    else if (REPLY(fuse_reply_open(req, info)) != 0)
-        close_listing(mount, ino, listing);
+    else if (REPLY(req, fuse_reply_open, info) != 0)
+        close_listing(req, ino, listing);
 }
 
 /* One reply in the making. */
 struct page {
-    fuse_req_t req;
+    struct request *req;
     bool with_attrs;
     char *buffer;
     size_t size;
@@ -66,8 +65,9 @@ struct page {
 
 static bool has_room(const struct page *page, const char *name)
 {
-    size_t needed = page->with_attrs ? fuse_add_direntry_plus(page->req, NULL, 0, name, NULL, 0)
-                                     : fuse_add_direntry(page->req, NULL, 0, name, NULL, 0);
+    size_t needed = page->with_attrs
+                        ? fuse_add_direntry_plus(page->req->fuse, NULL, 0, name, NULL, 0)
+                        : fuse_add_direntry(page->req->fuse, NULL, 0, name, NULL, 0);
 
     return needed <= page->size - page->used;
 }
@@ -79,24 +79,24 @@ static void append(struct page *page, const char *name, const struct fuse_entry_
     size_t room = page->size - page->used;
 
     if (page->with_attrs)
-        page->used += fuse_add_direntry_plus(page->req, end, room, name, entry, next);
+        page->used += fuse_add_direntry_plus(page->req->fuse, end, room, name, entry, next);
     else
-        page->used += fuse_add_direntry(page->req, end, room, name, &entry->attr, next);
+        page->used += fuse_add_direntry(page->req->fuse, end, room, name, &entry->attr, next);
 }
 
 /* A name that cannot be looked up is listed without attributes; stat() will then say why. */
 static int append_found(struct page *page, const struct held *directory,
                         const struct dirent64 *found)
 {
-    struct mount *mount = mount_of(page->req);
+    struct request *req = page->req;
     struct fuse_entry_param entry;
     int err = 0;
 
     if (!page->with_attrs || is_dot_or_dotdot(found->d_name) ||
-        look_up(mount, directory, found->d_name, &entry) != 0) {
+        look_up(req, directory, found->d_name, &entry) != 0) {
         entry = (struct fuse_entry_param){
             .attr = {.st_ino = found->d_ino, .st_mode = (mode_t)DTTOIF(found->d_type)}};
-        err = inode_number_map(&mount->numbers, directory->node->dev, &entry.attr.st_ino);
+        err = inode_number_map(&req->mount->numbers, directory->node->dev, &entry.attr.st_ino);
     }
     if (!err)
         append(page, found->d_name, &entry, found->d_off);
@@ -106,15 +106,15 @@ static int append_found(struct page *page, const struct held *directory,
 static int fill_from_source(struct page *page, struct node *node, struct listing *listing,
                             off_t offset)
 {
-    struct mount *mount = mount_of(page->req);
+    struct request *req = page->req;
     const struct held directory = {node, listing->fd};
-    const fuse_ino_t ino = node == mount->nodes.root ? FUSE_ROOT_ID : (uintptr_t)node;
+    const fuse_ino_t ino = node == req->nodes->root ? FUSE_ROOT_ID : (uintptr_t)node;
     const struct dirent64 *found;
-    int err = offset == listing->position ? 0 : listing_seek(listing, offset);
+    int err = offset == listing->position ? 0 : listing_seek(req, listing, offset);
 
-    while (!err && (err = listing_peek(listing, &found)) == 0 && found &&
+    while (!err && (err = listing_peek(req, listing, &found)) == 0 && found &&
            has_room(page, found->d_name)) {
-        if (!names_control(mount, ino, found->d_name))
+        if (!names_control(req, ino, found->d_name))
             err = append_found(page, &directory, found);
         if (!err)
             listing_advance(listing);
@@ -127,16 +127,16 @@ static void fill_from_control(struct page *page, off_t offset)
     struct fuse_entry_param entry = {0};
     const char *name;
 
-    while ((name = control_list(mount_of(page->req), offset, &entry.attr)) && has_room(page, name))
+    while ((name = control_list(page->req, offset, &entry.attr)) && has_room(page, name))
         append(page, name, &entry, ++offset);
 }
 
-static void read_directory(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+static void read_directory(struct request *req, fuse_ino_t ino, size_t size, off_t offset,
                            struct listing *listing, bool with_attrs)
 {
-    struct page page = {req, with_attrs, (char *)scratch(SCRATCH_CONTENT), MIN(size, MAX_IO_BYTES),
-                        0};
-    struct node *node = node_of(mount_of(req), ino);
+    struct page page = {req, with_attrs, (char *)scratch(req, SCRATCH_CONTENT),
+                        MIN(size, MAX_IO_BYTES), 0};
+    struct node *node = node_of(req, ino);
     int err = page.buffer ? 0 : -ENOMEM;
 
     if (!err && !node)
@@ -147,25 +147,42 @@ static void read_directory(fuse_req_t req, fuse_ino_t ino, size_t size, off_t of
     reply_data(req, page.buffer, err && page.used == 0 ? err : (ssize_t)page.used);
 }
 
-void op_readdir(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
-                struct fuse_file_info *info)
+static void op_readdir(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
+                       struct fuse_file_info *info)
 {
+    struct request *req = request_of(fuse);
+
     read_directory(req, ino, size, offset, listing_of(info), false);
 }
 
-void op_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
-                    struct fuse_file_info *info)
+static void op_readdirplus(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
+                           struct fuse_file_info *info)
 {
+    struct request *req = request_of(fuse);
+
     read_directory(req, ino, size, offset, listing_of(info), true);
 }
 
-void op_releasedir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
+static void op_releasedir(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
 {
-    close_listing(mount_of(req), ino, listing_of(info));
+    struct request *req = request_of(fuse);
+
+    close_listing(req, ino, listing_of(info));
     reply_status(req, 0);
 }
 
-void op_fsyncdir(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
+static void op_fsyncdir(fuse_req_t fuse, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
 {
-    reply_status(req, is_control(ino) ? 0 : backing_sync(listing_of(info)->fd, data_only));
+    struct request *req = request_of(fuse);
+
+    reply_status(req, is_control(ino) ? 0 : backing_sync(req, listing_of(info)->fd, data_only));
+}
+
+void dirs_register(struct fuse_lowlevel_ops *ops)
+{
+    ops->opendir = op_opendir;
+    ops->readdir = op_readdir;
+    ops->readdirplus = op_readdirplus;
+    ops->releasedir = op_releasedir;
+    ops->fsyncdir = op_fsyncdir;
 }

@@ -1,49 +1,47 @@
 #include "fs/ops/page_cache.h"
 
-#include "fs/mount/handshake.h"
-#include "fs/util/stall.h"
+#include "fs/handshake/handshake.h"
 
 #include <errno.h>
-#include <time.h>
 
 #define RECHECK_NS 1000000
 
 /* In the other modes only a shared mapping can dirty a page, and that takes O_RDWR. */
-bool page_cache_can_hold_writes(const struct mount *mount, const struct fuse_file_info *info)
+bool page_cache_can_hold_writes(struct request *req, const struct fuse_file_info *info)
 {
-    if (mount->options.cache == CACHE_WRITEBACK)
+    if (req->mount->options.cache == CACHE_WRITEBACK)
         return (info->flags & O_ACCMODE) != O_RDONLY;
-    return (mount->options.cache == CACHE_AUTO || HAS_NEWER_LIBFUSE) &&
+    return (req->mount->options.cache == CACHE_AUTO || HAS_NEWER_LIBFUSE) &&
            (info->flags & O_ACCMODE) == O_RDWR;
 }
 
 /* Returns whether the modification time is as last seen. */
-static bool refresh_mtime(struct node *node, struct file *file)
+static bool refresh_mtime(struct request *req, struct node *node, struct file *file)
 {
     struct backing_stat attr;
 
-    return file_stat(file, &attr) == 0 &&
+    return file_stat(req, file, &attr) == 0 &&
            atomic_exchange(&node->cached_mtime_ns, timespec_ns(attr.st.st_mtim)) ==
                timespec_ns(attr.st.st_mtim);
 }
 
-void page_cache_open(const struct mount *mount, struct node *node, struct file *file,
+void page_cache_open(struct request *req, struct node *node, struct file *file,
                      struct fuse_file_info *info)
 {
-    node->dirtiers += page_cache_can_hold_writes(mount, info);
-    info->direct_io = mount->options.cache == CACHE_NONE;
+    node->dirtiers += page_cache_can_hold_writes(req, info);
+    info->direct_io = req->mount->options.cache == CACHE_NONE;
 #if HAS_NEWER_LIBFUSE
     info->parallel_direct_writes = info->direct_io;
 #endif
     if (!info->direct_io)
-        info->keep_cache = refresh_mtime(node, file) || node->was_changed;
+        info->keep_cache = refresh_mtime(req, node, file) || node->was_changed;
 }
 
-void page_cache_release(const struct mount *mount, struct node *node, struct file *file,
+void page_cache_release(struct request *req, struct node *node, struct file *file,
                         const struct fuse_file_info *info)
 {
-    page_cache_settle(node, file);
-    node->dirtiers -= page_cache_can_hold_writes(mount, info);
+    page_cache_settle(req, node, file);
+    node->dirtiers -= page_cache_can_hold_writes(req, info);
 }
 
 void page_cache_note_change(struct node *node, off_t end)
@@ -53,43 +51,43 @@ void page_cache_note_change(struct node *node, off_t end)
         node->reported_size = (uint64_t)end;
 }
 
-void page_cache_settle(struct node *node, struct file *file)
+void page_cache_settle(struct request *req, struct node *node, struct file *file)
 {
     if (atomic_exchange(&node->was_changed, false))
-        refresh_mtime(node, file);
+        refresh_mtime(req, node, file);
 }
 
-static void await_kernel(const struct mount *mount, struct node *node, off_t offset)
+static void await_kernel(struct request *req, struct node *node, off_t offset)
 {
-    stall_begin();
-    fuse_lowlevel_notify_inval_inode(mount->session, (uintptr_t)node, offset, 0);
-    stall_end();
+    request_stall(req, true);
+    fuse_lowlevel_notify_inval_inode(req->mount->session, (uintptr_t)node, offset, 0);
+    request_stall(req, false);
 }
 
-int page_cache_write_back(struct mount *mount, struct node *node, off_t offset)
+int page_cache_write_back(struct request *req, struct node *node, off_t offset)
 {
     bool is_too_late;
 
     if (!node->dirtiers)
         return 0;
-    /* In this order, either we see the flag or page_cache_write_back_all() sees the count. */
-    mount->write_backs++;
-    is_too_late = mount->is_stopping;
+    /* In this order, either we see the flag or page_cache_write_back_all(req) sees the count. */
+    req->mount->write_backs++;
+    is_too_late = req->mount->is_stopping;
     if (!is_too_late)
-        await_kernel(mount, node, offset);
-    mount->write_backs--;
+        await_kernel(req, node, offset);
+    req->mount->write_backs--;
     return is_too_late ? -ENOTCONN : 1;
 }
 
-static void write_back_file(void *mount, struct node *node)
+static void write_back_file(struct request *req, struct node *node)
 {
     if (node->dirtiers)
-        await_kernel(mount, node, 0);
+        await_kernel(req, node, 0);
 }
 
-int page_cache_write_back_all(struct mount *mount)
+int page_cache_write_back_all(struct request *req)
 {
-    while (mount->write_backs)
+    while (req->mount->write_backs)
         sleep_for(RECHECK_NS);
-    return node_each_open(&mount->nodes, write_back_file, mount);
+    return node_each_open(req, write_back_file);
 }

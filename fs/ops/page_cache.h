@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "fs/ops/request.h"
+#include "fs/ops/handler.h"
 
-bool page_cache_can_hold_writes(const struct mount *mount, const struct fuse_file_info *info);
+bool page_cache_can_hold_writes(struct request *req, const struct fuse_file_info *info);
 
 /* For each handle, as it is opened and released. The first says how the kernel is to cache. */
-void page_cache_open(const struct mount *mount, struct node *node, struct file *file,
+void page_cache_open(struct request *req, struct node *node, struct file *file,
                      struct fuse_file_info *info);
-void page_cache_release(const struct mount *mount, struct node *node, struct file *file,
+void page_cache_release(struct request *req, struct node *node, struct file *file,
                         const struct fuse_file_info *info);
 
 /*
@@ -20,14 +20,14 @@ void page_cache_release(const struct mount *mount, struct node *node, struct fil
 void page_cache_note_change(struct node *node, off_t end);
 
 /* Accepts the present modification time as the result of our own changes, if there were any. */
-void page_cache_settle(struct node *node, struct file *file);
+void page_cache_settle(struct request *req, struct node *node, struct file *file);
 
 /*
  * Makes the kernel write back what it holds from `offset` on. Returns 1, or 0 if it cannot hold
  * anything. Another thread has to serve those writes, so a mount that is stopping gives -ENOTCONN.
  */
-int page_cache_write_back(struct mount *mount, struct node *node, off_t offset);
+int page_cache_write_back(struct request *req, struct node *node, off_t offset);
 
 /* For a mount that is stopping, while its threads still serve. None waits on the kernel after it.
  */
-int page_cache_write_back_all(struct mount *mount);
+int page_cache_write_back_all(struct request *req);

@@ -1,6 +1,6 @@
 #include "fs/ops/passthrough.h"
 
-#include "fs/mount/handshake.h"
+#include "fs/handshake/handshake.h"
 
 #if HAS_NEWER_LIBFUSE
 
@@ -12,57 +12,59 @@
 #define CLOSE_BACKING_FILE _IOW(229, 2, uint32_t)
 
 /* Needs node->lock. A file that the kernel refuses, as from overlayfs, is served as usual. */
-static void hand_over(fuse_req_t req, struct node *node, struct file *file)
+static void hand_over(struct request *req, struct node *node, struct file *file)
 {
-    static atomic_bool was_refused;
-    int fd = was_refused && node->dev == mount_of(req)->nodes.root->dev ? -1 : file_lend(file);
+    const bool is_on_source = node->dev == req->nodes->root->dev;
+    int fd = is_on_source && req->mount->was_refused_passthrough ? -1 : file_lend(req, file);
 
     if (fd < 0)
         return;
-    node->backing_id = fuse_passthrough_open(req, fd);
-    backing_close(fd);
+    node->backing_id = fuse_passthrough_open(req->fuse, fd);
+    backing_close(req, fd);
     if (node->backing_id)
         return;
-    was_refused = was_refused || node->dev == mount_of(req)->nodes.root->dev;
-    file_take_back(file);
+    if (is_on_source)
+        req->mount->was_refused_passthrough = true;
+    file_take_back(req, file);
 }
 
-bool passthrough_open(fuse_req_t req, struct node *node, struct file *file,
+bool passthrough_open(struct request *req, struct node *node, struct file *file,
                       struct fuse_file_info *info)
 {
-    if (!mount_of(req)->can_pass_through)
+    if (!req->mount->can_pass_through)
         return false;
     pthread_mutex_lock(&node->lock);
     if (node->handles++ == 0)
         hand_over(req, node, file);
     info->backing_id = node->backing_id;
     pthread_mutex_unlock(&node->lock);
-    prof_span.tallies[TALLY_UNSEEN_OPENS] = info->backing_id != 0;
+    if (info->backing_id)
+        account_passed_through(&req->span);
     return info->backing_id != 0;
 }
 
-void passthrough_release(struct mount *mount, struct node *node, struct file *file)
+void passthrough_release(struct request *req, struct node *node, struct file *file)
 {
-    if (!mount->can_pass_through)
+    if (!req->mount->can_pass_through)
         return;
     pthread_mutex_lock(&node->lock);
     if (--node->handles == 0 && node->backing_id) {
-        ioctl(fuse_session_fd(mount->session), CLOSE_BACKING_FILE, &node->backing_id);
+        ioctl(fuse_session_fd(req->mount->session), CLOSE_BACKING_FILE, &node->backing_id);
         node->backing_id = 0;
-        file_take_back(file);
+        file_take_back(req, file);
     }
     pthread_mutex_unlock(&node->lock);
 }
 
 #else
 
-bool passthrough_open(fuse_req_t req, struct node *node, struct file *file,
+bool passthrough_open(struct request *req, struct node *node, struct file *file,
                       struct fuse_file_info *info)
 {
     return false;
 }
 
-void passthrough_release(struct mount *mount, struct node *node, struct file *file)
+void passthrough_release(struct request *req, struct node *node, struct file *file)
 {
 }
 

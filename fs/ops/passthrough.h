@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "fs/ops/request.h"
+#include "fs/ops/handler.h"
 
 /* For each handle, as it is opened and released. The first says whether the kernel has the file. */
-bool passthrough_open(fuse_req_t req, struct node *node, struct file *file,
+bool passthrough_open(struct request *req, struct node *node, struct file *file,
                       struct fuse_file_info *info);
-void passthrough_release(struct mount *mount, struct node *node, struct file *file);
+void passthrough_release(struct request *req, struct node *node, struct file *file);

@@ -1,7 +1,6 @@
 #include "fs/ops/policy.h"
 
 #include "fs/backing/tree.h"
-#include "fs/util/stall.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -18,15 +17,15 @@ void policy_choose_xattr(struct mount *mount)
              is_default ? "" : ".", is_default ? "" : name);
 }
 
-int policy_read(const struct mount *mount, int dir_fd)
+int policy_read(struct request *req, int dir_fd)
 {
     char value;
-    ssize_t size = backing_get_own_xattr(dir_fd, mount->policy_xattr, &value, 1);
+    ssize_t size = backing_get_own_xattr(req, dir_fd, req->mount->policy_xattr, &value, 1);
 
     if (size == -ENODATA || size == -EOPNOTSUPP)
         return POLICY_UNSET;
     /* In someone else's drop box the attribute cannot be read, but its name can. */
-    if (size == -EACCES && backing_listxattr(dir_fd, NULL, 0) == 0)
+    if (size == -EACCES && backing_listxattr(req, dir_fd, NULL, 0) == 0)
         return POLICY_UNSET;
     if (size < 0 && size != -ERANGE)
         return (int)size;
@@ -34,69 +33,64 @@ int policy_read(const struct mount *mount, int dir_fd)
     return size == 1 && value == '0' ? POLICY_PLAIN : POLICY_ENCRYPT;
 }
 
-int policy_write(const struct mount *mount, int dir_fd, enum policy policy)
+int policy_write(struct request *req, int dir_fd, enum policy policy)
 {
     int err;
 
     if (policy != POLICY_UNSET)
-        return backing_set_own_xattr(dir_fd, mount->policy_xattr,
+        return backing_set_own_xattr(req, dir_fd, req->mount->policy_xattr,
                                      policy == POLICY_ENCRYPT ? "1" : "0", 1);
-    err = backing_set_own_xattr(dir_fd, mount->policy_xattr, NULL, 0);
+    err = backing_set_own_xattr(req, dir_fd, req->mount->policy_xattr, NULL, 0);
     return err == -ENODATA || err == -EOPNOTSUPP ? 0 : err;
 }
 
-int policy_format(const struct mount *mount, int dir_fd)
+int policy_encrypts(struct request *req, int dir_fd)
 {
-    int policy = policy_read(mount, dir_fd);
+    int policy = policy_read(req, dir_fd);
 
     if (policy < 0)
         return policy;
-    if (policy == POLICY_ENCRYPT || (policy == POLICY_UNSET && mount->options.encrypt))
-        return (int)mount->options.cipher;
-    return FORMAT_PLAIN;
+    return policy == POLICY_UNSET ? req->mount->options.encrypt : policy == POLICY_ENCRYPT;
 }
 
-int policy_guards_move(const struct mount *mount, const struct held *from, const struct held *to)
+int policy_guards_move(struct request *req, const struct held *from, const struct held *to)
 {
-    int format = from->node == to->node ? FORMAT_PLAIN : policy_format(mount, to->fd);
+    int encrypts = from->node == to->node ? 0 : policy_encrypts(req, to->fd);
 
-    if (format < 0 || format == FORMAT_PLAIN)
-        return format < 0 ? format : 0;
-    format = from->node ? policy_format(mount, from->fd) : FORMAT_PLAIN;
-    return format < 0 ? format : format == FORMAT_PLAIN;
+    if (encrypts <= 0)
+        return encrypts;
+    encrypts = from->node ? policy_encrypts(req, from->fd) : 0;
+    return encrypts < 0 ? encrypts : !encrypts;
 }
 
-static bool holds_ciphertext(const struct mount *mount, int fd)
+static bool holds_ciphertext(struct request *req, int fd)
 {
-    int open_fd = backing_reopen(fd, O_RDONLY | O_NOATIME);
+    int open_fd = backing_reopen(req, fd, O_RDONLY | O_NOATIME);
     struct head head;
-    int err = open_fd < 0 ? open_fd : head_read(&head, &mount->store.source, open_fd);
+    int err = open_fd < 0 ? open_fd : head_read(req, &head, &req->mount->store.source, open_fd);
 
-    backing_close(open_fd);
-    return !err && !format_is_plaintext(head.header.format) &&
-           head.header.format != FORMAT_CONVERTING;
+    backing_close(req, open_fd);
+    return !err && !head_format(&head)->is_plaintext && head.header.kind != HEADER_CONVERTING;
 }
 
 /* What cannot be examined is refused too: the copy that follows will name the cause. */
-static int admit_entry(void *context, const struct walk_entry *entry)
+static int admit_entry(struct request *req, void *context, const struct walk_entry *entry)
 {
-    const struct mount *mount = context;
-
     if (entry->error)
         return -EXDEV;
     if (S_ISREG(entry->st.st_mode))
-        return holds_ciphertext(mount, entry->fd) ? 0 : -EXDEV;
+        return holds_ciphertext(req, entry->fd) ? 0 : -EXDEV;
     if (S_ISDIR(entry->st.st_mode))
-        return policy_format(mount, entry->fd) > FORMAT_PLAIN ? 0 : -EXDEV;
+        return policy_encrypts(req, entry->fd) > 0 ? 0 : -EXDEV;
     return 0;
 }
 
-int policy_admit(const struct mount *mount, int fd)
+int policy_admit(struct request *req, int fd)
 {
     int err;
 
-    stall_begin();
-    err = tree_walk(fd, "", admit_entry, (void *)mount);
-    stall_end();
+    request_stall(req, true);
+    err = tree_walk(req, fd, "", admit_entry, NULL);
+    request_stall(req, false);
     return err;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/ops/request.h"
+#include "fs/ops/handler.h"
 
 enum policy {
     POLICY_PLAIN,
@@ -16,14 +16,19 @@ enum policy {
 void policy_choose_xattr(struct mount *mount);
 
 /* Returns an enum policy. */
-int policy_read(const struct mount *mount, int dir_fd);
-int policy_write(const struct mount *mount, int dir_fd, enum policy policy);
+int policy_read(struct request *req, int dir_fd);
+int policy_write(struct request *req, int dir_fd, enum policy policy);
 
-/* Returns the enum format of a file created in this directory. */
-int policy_format(const struct mount *mount, int dir_fd);
+/* Whether a file created in this directory is encrypted: 1 or 0. */
+int policy_encrypts(struct request *req, int dir_fd);
+
+static inline const struct format *policy_format(const struct request *req, bool encrypts)
+{
+    return encrypts ? req->mount->options.cipher : &plain_format;
+}
 
 /* Whether moving something between these directories has to be checked: 1 or 0. */
-int policy_guards_move(const struct mount *mount, const struct held *from, const struct held *to);
+int policy_guards_move(struct request *req, const struct held *from, const struct held *to);
 
 /* Returns -EXDEV if the inode at `fd` is or holds plaintext, or would go on to collect some. */
-int policy_admit(const struct mount *mount, int fd);
+int policy_admit(struct request *req, int fd);

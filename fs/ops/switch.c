@@ -4,65 +4,59 @@
 
 #include <errno.h>
 
-int switch_read(struct mount *mount, const struct held *target)
+int switch_read(struct request *req, const struct held *target, const struct format **format)
 {
     struct backing_stat attr;
-    enum format format;
-    int err;
+    int encrypts;
 
-    if (S_ISDIR(target->node->type))
-        return policy_format(mount, target->fd);
-    if (!S_ISREG(target->node->type))
-        return -ENODATA;
-    err = node_stat(&mount->nodes, target->node, &attr, &format);
-    return err ? err : (int)format;
+    if (S_ISREG(target->node->type))
+        return node_stat(req, target->node, &attr, format);
+    encrypts = S_ISDIR(target->node->type) ? policy_encrypts(req, target->fd) : -ENODATA;
+    *format = policy_format(req, encrypts > 0);
+    return encrypts < 0 ? encrypts : 0;
 }
 
-static int set_directory(const struct mount *mount, int fd, enum policy policy)
+static int set_directory(struct request *req, int fd, enum policy policy)
 {
-    int err = policy_write(mount, fd, policy);
-    int open_fd = err ? err : backing_reopen(fd, O_RDONLY | O_DIRECTORY);
+    int err = policy_write(req, fd, policy);
+    int open_fd = err ? err : backing_reopen(req, fd, O_RDONLY | O_DIRECTORY);
 
-    err = open_fd < 0 ? open_fd : backing_sync(open_fd, false);
-    backing_close(open_fd);
+    err = open_fd < 0 ? open_fd : backing_sync(req, open_fd, false);
+    backing_close(req, open_fd);
     return err;
 }
 
-static bool is_abandoned(void *context)
+static bool is_abandoned(struct request *req)
 {
-    fuse_req_t req = context;
-
-    return mount_of(req)->is_stopping || fuse_req_interrupted(req);
+    return req->mount->is_stopping || fuse_req_interrupted(req->fuse);
 }
 
-static int convert_file(fuse_req_t req, struct node *node, enum format format)
+static int convert_file(struct request *req, struct node *node, const struct format *format)
 {
-    struct mount *mount = mount_of(req);
     struct file *file;
-    int err = node_open(&mount->nodes, node, true, &file);
+    int err = node_open(req, node, true, &file);
 
     if (err)
         return err;
-    err = file_convert(file, format, &(struct cancellation){is_abandoned, req});
-    node_close(&mount->nodes, node);
+    err = file_convert(req, file, format, is_abandoned);
+    node_close(req, node);
     return err;
 }
 
-int switch_set(fuse_req_t req, const struct held *target, enum policy policy)
+int switch_set(struct request *req, const struct held *target, enum policy policy)
 {
-    struct mount *mount = mount_of(req);
-    const struct stat *secret = &mount->store.source.secret_file;
+    const struct stat *secret = &req->mount->store.source.secret_file;
     const bool encrypt = policy == POLICY_ENCRYPT;
     struct backing_stat attr;
-    enum format format;
-    int err = node_stat(&mount->nodes, target->node, &attr, &format);
+    const struct format *format;
+    int err = node_stat(req, target->node, &attr, &format);
 
     if (err)
         return err;
     if (!caller_is(req, attr.st.st_uid))
         return -EPERM;
     if (S_ISDIR(attr.st.st_mode))
-        return set_directory(mount, target->fd, policy);
+        return set_directory(req, target->fd, policy);
     /* A file has no default to return to, and removing an attribute must never decrypt. */
     if (!S_ISREG(attr.st.st_mode) || policy == POLICY_UNSET)
         return -EINVAL;
@@ -70,7 +64,7 @@ int switch_set(fuse_req_t req, const struct held *target, enum policy policy)
     if (encrypt && attr.st.st_ino == secret->st_ino && attr.st.st_dev == secret->st_dev)
         return -EDEADLK;
     /* Without the key, nothing could be in progress on an encrypted file. */
-    if (encrypt && format_is_encrypted(format) && !mount->store.source.master)
+    if (encrypt && format_is_encrypted(format) && !req->mount->store.source.master)
         return 0;
-    return convert_file(req, target->node, encrypt ? mount->options.cipher : FORMAT_PLAIN);
+    return convert_file(req, target->node, policy_format(req, encrypt));
 }

@@ -3,8 +3,8 @@
 
 #include "fs/ops/policy.h"
 
-/* Returns the enum format that a file has, or that a directory gives to new files. */
-int switch_read(struct mount *mount, const struct held *target);
+/* Yields the format that a file has, or that a directory gives to new files. */
+int switch_read(struct request *req, const struct held *target, const struct format **format);
 
 /* Converts a file or sets a directory's policy, durably. For the owner and root only. */
-int switch_set(fuse_req_t req, const struct held *target, enum policy policy);
+int switch_set(struct request *req, const struct held *target, enum policy policy);

@@ -5,24 +5,23 @@
  */
 #pragma once
 
-#include "fs/backing/calls.h"
-#include "fs/store/content.h"
+#include "fs/format/content.h"
 #include "fs/store/staging.h"
 #include "fs/store/store.h"
-#include "fs/util/range_lock.h"
 
-/* Locks, outermost first: gate, blocks, attr_lock. The members are private to fs/store/. */
+/* The locks are listed outermost first. The members are private to fs/store/. */
 struct file {
     struct store *store;
-    struct range_lock gate;    /* shared by whatever changes the file; a conversion has it alone */
-    struct range_lock blocks;  /* by block number; a change of size holds all from the end on */
+    struct range_lock gate; /* shared by whatever changes the file; a conversion has it alone */
+    struct range_lock descriptors; /* keeps `target` open through a sync, which needs no bytes */
+    struct range_lock bytes;       /* of the content; a writer claims what its format reaches */
     pthread_mutex_t attr_lock; /* for those who only ask about the file, and must not wait long */
 
-    /* Changed under all of `blocks` and attr_lock; either is enough for reading. */
+    /* Changed under all of the last three locks; any of them is enough for reading. */
     struct backing_file target;
     int access; /* O_RDONLY, O_WRONLY or O_RDWR */
 
-    /* The same, and the gate is enough as well. */
+    /* Changed under all of the gate, `bytes` and attr_lock; any of them is enough for reading. */
     struct content content;
     struct staged *staged; /* during a conversion: the image, from which `content` is served */
 
@@ -33,85 +32,107 @@ struct file {
     atomic_bool damage_logged;
 };
 
+/* file_open.c */
+
 /* Opens the file behind `fd`, which may be O_PATH. Mends what a crash tore in it. */
-int file_open(struct store *store, int fd, bool writable, struct file **out);
+int file_open(struct request *req, struct store *store, int fd, bool writable, struct file **out);
 
 /* Opens a file with a damaged header for reading, if one copy of the header is authentic. */
-int file_open_salvaged(struct store *store, int fd, struct file **out);
+int file_open_salvaged(struct request *req, struct store *store, int fd, struct file **out);
 
 /* Writes the authentic copy of a damaged header over the other. The file must not be open. */
-int file_repair_header(struct store *store, int fd);
+int file_repair_header(struct request *req, struct store *store, int fd);
 
 /* Creates a file, which never appears without its header. -EEXIST if the name is taken. */
-int file_create(struct store *store, int dir_fd, const char *name, mode_t mode, enum format format,
-                struct file **out);
+int file_create(struct request *req, struct store *store, int dir_fd, const char *name, mode_t mode,
+                const struct format *format, struct file **out);
 
 /* Lets an open file serve another opener. Calls for one file must not overlap. */
-int file_widen_access(struct file *file, bool writable);
+int file_widen_access(struct request *req, struct file *file, bool writable);
 
-void file_close(struct file *file);
+void file_close(struct request *req, struct file *file);
 
 /*
  * Learns the format of a file that is not open, and fills `attr` with the stored size replaced by
  * the content's. Needs no key. `settled` is cleared if the stored size does not lead to it.
  */
-int file_inspect(struct store *store, int fd, struct backing_stat *attr, enum format *format,
-                 bool *settled);
+int file_inspect(struct request *req, struct store *store, int fd, struct backing_stat *attr,
+                 const struct format **format, bool *settled);
 
-/* The attributes as users see them. These three do not wait for I/O or for a conversion. */
-int file_stat(struct file *file, struct backing_stat *attr);
-enum format file_format(struct file *file);
-
-/* A new O_PATH descriptor, which works even if the file has no name left. */
-int file_path_fd(struct file *file);
-
-/* As their namesakes in content.h. */
-ssize_t file_read(struct file *file, void *into, size_t length, uint64_t offset);
-ssize_t file_write(struct file *file, const void *from, size_t length, uint64_t offset);
-int file_resize(struct file *file, uint64_t size);
-int file_allocate(struct file *file, int mode, uint64_t offset, uint64_t length);
-int64_t file_seek(struct file *file, uint64_t offset, int whence);
-
-/* As copy_file_range(2). */
-ssize_t file_copy(struct file *from, uint64_t from_offset, struct file *to, uint64_t to_offset,
-                  size_t length);
-
-int file_sync(struct file *file, bool data_only);
-
-/* Reports what the source keeps for close(). */
-int file_flush(struct file *file);
-
-/*
- * Brackets a change to the file's mode or times, which a conversion would undo. Waits for one in
- * progress and completes one that failed halfway. On failure there is nothing to end.
- */
-int file_begin_change(struct file *file, struct range *gate);
-void file_end_change(struct file *file, struct range *gate);
-
-/* Asked now and then during a long conversion; true abandons it with -EINTR. */
-struct cancellation {
-    bool (*requested)(void *context);
-    void *context;
-};
-
-/*
- * Encrypts with GCM or XTS, or decrypts with FORMAT_PLAIN; returns when that is durable. A file
- * that is already on that side stays as it is. Readers go on meanwhile. The file must be writable.
- * -EBUSY if it is lent.
- */
-int file_convert(struct file *file, enum format format, const struct cancellation *cancellation);
+/* The attributes as users see them. These four do not wait for I/O or for a conversion. */
+int file_stat(struct request *req, struct file *file, struct backing_stat *attr);
+const struct format *file_format(struct file *file);
 
 /* Whether the file is served from the image of a conversion, which a change would complete. */
 bool file_is_converting(struct file *file);
 
-/* Gives a plain file a FORMAT_VERBATIM header, after which its content may be anything. */
-int file_wrap(struct file *file);
+/* A new O_PATH descriptor, which works even if the file has no name left. */
+int file_path_fd(struct request *req, struct file *file);
+
+/* file_read.c. The first two, and the first three of file_write.c, are as in format.h. */
+
+ssize_t file_read(struct request *req, struct file *file, void *into, size_t length,
+                  uint64_t offset);
+int64_t file_seek(struct request *req, struct file *file, uint64_t offset, int whence);
+
+/* Visits all pieces of the file; with `only_checks`, none if its format has nothing to check. */
+int file_scan(struct request *req, struct file *file, bool only_checks, piece_visitor *visit,
+              void *context);
+
+/* 1 if the content, stored bare, would pass for a file with a header; else 0 or an errno. */
+int file_head_is_claimed(struct request *req, struct file *file);
+
+/* Logs a result of -EBADMSG once per open file, so that retries cannot flood the log. Needs
+ * `bytes`. */
+void file_note_damage(struct request *req, struct file *file, int64_t result, uint64_t offset);
+
+/* file_convert.c */
+
+typedef bool abandon_test(struct request *req);
 
 /*
- * Returns a new descriptor through which the file may be read and written directly, or -EBUSY if it
- * is not plain or may not stay so. Calls for one file must not overlap, and must alternate.
+ * Encrypts into `format`, or decrypts if that is bare; returns when that is durable. A file that is
+ * already on that side stays as it is. Readers go on meanwhile. The file must be writable. -EBUSY
+ * if it is lent. A long conversion asks `is_abandoned`, unless NULL, now and then, and gives
+ * -EINTR.
  */
-int file_lend(struct file *file);
+int file_convert(struct request *req, struct file *file, const struct format *format,
+                 abandon_test *is_abandoned);
 
-/* Does the file_wrap() that the borrower's writes may have called for. */
-void file_take_back(struct file *file);
+/* Puts a header before a bare file, after which its content may be anything. */
+int file_wrap(struct request *req, struct file *file);
+
+/* Takes the gate, shared or alone. Waiting for it counts as a stall. */
+void file_lock_gate(struct request *req, struct file *file, struct range *gate, bool exclusive);
+
+/*
+ * Brackets a change to the file, which a conversion would undo. Waits for one in progress and
+ * completes one that failed halfway. On failure there is nothing to end.
+ */
+int file_begin_change(struct request *req, struct file *file, struct range *gate);
+void file_end_change(struct file *file, struct range *gate);
+
+/*
+ * Returns a new descriptor through which the file may be read and written without our locks, or
+ * -EBUSY if it is not bare or may not stay so. Calls for one file must not overlap, and must
+ * alternate with file_take_back(), which does the file_wrap() that the loan may have called for.
+ */
+int file_lend(struct request *req, struct file *file);
+void file_take_back(struct request *req, struct file *file);
+
+/* file_write.c */
+
+ssize_t file_write(struct request *req, struct file *file, const void *from, size_t length,
+                   uint64_t offset);
+int file_resize(struct request *req, struct file *file, uint64_t size);
+int file_allocate(struct request *req, struct file *file, int mode, uint64_t offset,
+                  uint64_t length);
+
+/* As copy_file_range(2). */
+ssize_t file_copy(struct request *req, struct file *from, uint64_t from_offset, struct file *to,
+                  uint64_t to_offset, size_t length);
+
+int file_sync(struct request *req, struct file *file, bool data_only);
+
+/* Reports what the source keeps for close(). */
+int file_flush(struct request *req, struct file *file);

@@ -1,10 +1,7 @@
-/* Changing the format of an open file, while readers go on. */
+/* Changing the format of an open file while readers go on, and the loans that rule that out. */
 #include "fs/store/file.h"
 
-#include "base/log.h"
 #include "fs/keys/unlock.h"
-#include "fs/util/scratch.h"
-#include "fs/util/stall.h"
 
 #include <errno.h>
 #include <string.h>
@@ -17,39 +14,38 @@
 #define MAX_LOAN_WAIT_MS 100
 
 /* Serves the file from `content` from now on: from its image if `staged`, else from the target. */
-static void switch_content(struct file *file, const struct content *content, struct staged *staged)
+static void switch_content(struct request *req, struct file *file, const struct content *content,
+                           struct staged *staged)
 {
     struct range all = whole_range(true);
 
-    range_lock(&file->blocks, &all);
+    range_lock(&file->bytes, &all);
     pthread_mutex_lock(&file->attr_lock);
     if (content) {
-        content_release(&file->content);
+        content_release(req, &file->content);
         file->content = *content;
-        file->content.redo = &file->store->redo;
+        redo_protect(&file->store->redo, &file->content);
     }
     file->content.file = staged ? &staged->image : &file->target;
     file->staged = staged;
     pthread_mutex_unlock(&file->attr_lock);
-    range_unlock(&file->blocks, &all);
+    range_unlock(&file->bytes, &all);
 }
 
 /* Needs the gate to itself. After a failure the file is still served from its image. */
-static int complete(struct file *file)
+static int complete(struct request *req, struct file *file)
 {
     struct staged *staged = file->staged;
-    char path[PATH_MAX];
-    int err = staged ? staging_install(staged, &file->target) : 0;
+    int err = staged ? staging_install(req, staged, &file->target) : 0;
 
     if (err) {
-        backing_path(file->target.fd, path);
-        log_line(LOG_ERR,
-                 "%s: its conversion cannot be completed (%s); it can be read, and the next change "
-                 "tries again",
-                 path, strerror(-err));
+        backing_log(req, LOG_ERR, file->target.fd,
+                    "its conversion cannot be completed (%s); it can be read, and the next change "
+                    "tries again",
+                    strerror(-err));
     } else if (staged) {
-        switch_content(file, NULL, NULL);
-        staging_close(staged, true);
+        switch_content(req, file, NULL, NULL);
+        staging_close(req, staged, true);
     }
     return err;
 }
@@ -57,166 +53,173 @@ static int complete(struct file *file)
 struct copy {
     struct file *from;
     struct content *to;
-    const struct cancellation *cancellation;
+    abandon_test *is_abandoned;
     uint64_t done;
 };
 
-static int copy_extent(struct copy *copy, uint64_t offset, uint64_t end)
+static int copy_extent(struct request *req, struct copy *copy, uint64_t offset, uint64_t end)
 {
-    uint8_t *buffer = scratch(SCRATCH_STAGING);
+    uint8_t *buffer = scratch(req, SCRATCH_STAGING);
 
     if (!buffer)
         return -ENOMEM;
     while (offset < end) {
-        ssize_t got = file_read(copy->from, buffer, MIN(MAX_IO_BYTES, end - offset), offset);
+        ssize_t got = file_read(req, copy->from, buffer, MIN(MAX_IO_BYTES, end - offset), offset);
 
         if (got > 0)
-            got = content_write(copy->to, buffer, (size_t)got, offset);
+            got = copy->to->format->write(req, copy->to, buffer, (size_t)got, offset);
         if (got <= 0)
             return got ? (int)got : -EIO;
         offset += (uint64_t)got;
         copy->done += (uint64_t)got;
-        if (copy->done > CANCELLABLE_AFTER_BYTES && copy->cancellation &&
-            copy->cancellation->requested(copy->cancellation->context))
+        if (copy->done > CANCELLABLE_AFTER_BYTES && copy->is_abandoned && copy->is_abandoned(req))
             return -EINTR;
     }
     return 0;
 }
 
-static int copy_content(struct copy *copy)
+static int copy_content(struct request *req, struct copy *copy)
 {
-    int64_t size = content_size(&copy->from->content);
-    int err = (int)MIN(size, 0);
+    struct backing_stat attr;
+    int err = file_stat(req, copy->from, &attr);
+    const int64_t size = err ? 0 : attr.st.st_size;
 
     for (int64_t at = 0; !err && at < size;) {
-        int64_t data = file_seek(copy->from, (uint64_t)at, SEEK_DATA);
+        int64_t data = file_seek(req, copy->from, (uint64_t)at, SEEK_DATA);
 
         if (data == -ENXIO)
             break;
-        at = data < 0 ? data : file_seek(copy->from, (uint64_t)data, SEEK_HOLE);
-        err = at < 0 ? (int)at : copy_extent(copy, (uint64_t)data, (uint64_t)MIN(at, size));
+        at = data < 0 ? data : file_seek(req, copy->from, (uint64_t)data, SEEK_HOLE);
+        err = at < 0 ? (int)at : copy_extent(req, copy, (uint64_t)data, (uint64_t)MIN(at, size));
     }
-    return err ? err : content_resize(copy->to, (uint64_t)size);
+    return err ? err : copy->to->format->resize(req, copy->to, (uint64_t)size);
 }
 
 /* Needs the gate to itself. A failure before the image is committed leaves the file untouched. */
-static int rebuild(struct file *file, enum format format, const struct cancellation *cancellation)
+static int rebuild(struct request *req, struct file *file, const struct format *format,
+                   abandon_test *is_abandoned)
 {
     const struct source *source = &file->store->source;
     struct content image = {0};
-    struct copy copy = {.from = file, .to = &image, .cancellation = cancellation};
+    struct copy copy = {.from = file, .to = &image, .is_abandoned = is_abandoned};
     struct staged *staged;
-    int err = staging_begin(source, file->target.fd, &staged);
+    int err = staging_begin(req, source, file->target.fd, &staged);
 
     if (!err)
-        err = content_create(&image, source, &staged->image, format);
+        err = content_create(req, &image, source, &staged->image, format);
     if (!err)
-        err = copy_content(&copy);
+        err = copy_content(req, &copy);
     if (!err)
-        err = staging_commit(staged, file->target.fd);
+        err = staging_commit(req, staged, file->target.fd);
     if (err) {
-        content_release(&image);
-        staging_close(staged, true);
+        content_release(req, &image);
+        staging_close(req, staged, true);
         return err;
     }
-    switch_content(file, &image, staged);
-    return complete(file);
+    switch_content(req, file, &image, staged);
+    return complete(req, file);
 }
 
-static int decrypt(struct file *file, const struct cancellation *cancellation)
+static int decrypt(struct request *req, struct file *file, abandon_test *is_abandoned)
 {
-    uint8_t head[HEADER_BYTES];
-    ssize_t size = file_read(file, head, sizeof(head), 0);
-    bool claimed;
+    const int claimed = file_head_is_claimed(req, file);
 
-    if (size < 0)
-        return (int)size;
-    claimed = header_is_claimed(head, (size_t)size, &file->store->source.id);
-    return rebuild(file, claimed ? FORMAT_VERBATIM : FORMAT_PLAIN, cancellation);
+    if (claimed < 0)
+        return claimed;
+    return rebuild(req, file, claimed ? &verbatim_format : &plain_format, is_abandoned);
 }
 
-/* FORMAT_CONVERTING asks for nothing but the completion of an earlier conversion. */
-static int convert(struct file *file, enum format wanted, const struct cancellation *cancellation)
+/* Needs the gate to itself. */
+static int bring_to(struct request *req, struct file *file, const struct format *wanted,
+                    abandon_test *is_abandoned)
 {
-    struct range gate = whole_range(true);
-    enum format current;
+    const struct format *current = file->content.format;
     int err;
 
-    range_lock(&file->gate, &gate);
-    stall_begin();
-    err = complete(file);
-    current = file->content.header.format;
-    if (!err && format_is_encrypted(wanted) && !format_is_encrypted(current)) {
-        err = source_require_key(&file->store->source);
-        if (!err)
-            err = rebuild(file, wanted, cancellation);
-    } else if (!err && wanted == FORMAT_PLAIN && format_is_encrypted(current)) {
-        err = decrypt(file, cancellation);
-    } else if (!err && wanted == FORMAT_VERBATIM && current == FORMAT_PLAIN) {
-        err = rebuild(file, wanted, NULL);
-    }
-    stall_end();
+    if (format_is_encrypted(current))
+        return wanted->is_bare ? decrypt(req, file, is_abandoned) : 0;
+    if (!format_is_encrypted(wanted))
+        return current->is_bare && !wanted->is_bare ? rebuild(req, file, wanted, is_abandoned) : 0;
+    err = source_require_key(req, &file->store->source);
+    return err ? err : rebuild(req, file, wanted, is_abandoned);
+}
+
+void file_lock_gate(struct request *req, struct file *file, struct range *gate, bool exclusive)
+{
+    *gate = whole_range(exclusive);
+    if (range_claim(&file->gate, gate))
+        return;
+    request_stall(req, true);
+    range_await(&file->gate, gate);
+    request_stall(req, false);
+}
+
+/* With no `wanted` format, this only completes an earlier conversion. */
+static int convert(struct request *req, struct file *file, const struct format *wanted,
+                   abandon_test *is_abandoned)
+{
+    const struct account_scope scope = account_enter(&req->span, FOR_CONVERSION);
+    struct range gate;
+    int err;
+
+    file_lock_gate(req, file, &gate, true);
+    request_stall(req, true);
+    err = complete(req, file);
+    if (!err && wanted)
+        err = bring_to(req, file, wanted, is_abandoned);
+    request_stall(req, false);
     range_unlock(&file->gate, &gate);
+    account_leave(&req->span, scope);
     return err;
 }
 
-static bool count_conversion(struct file *file)
+static bool count_conversion(struct request *req, struct file *file)
 {
     bool is_free;
 
     pthread_mutex_lock(&file->attr_lock);
     /* A borrower's mapping outlasts the loan, and only the source knows of it. */
-    is_free = !file->is_lent &&
-              (!file->store->lends_files || file->content.header.format != FORMAT_PLAIN ||
-               file->conversions || backing_check_unshared(file->target.fd) == 0);
+    is_free =
+        !file->is_lent && (!file->store->lends_files || !file->content.format->is_bare ||
+                           file->conversions || backing_check_unshared(req, file->target.fd) == 0);
     file->conversions += is_free;
     pthread_mutex_unlock(&file->attr_lock);
     return is_free;
 }
 
-int file_convert(struct file *file, enum format format, const struct cancellation *cancellation)
+int file_convert(struct request *req, struct file *file, const struct format *format,
+                 abandon_test *is_abandoned)
 {
     int err;
 
     /* The news that a borrower has closed the file can be overtaken by its next request. */
-    for (unsigned waited_ms = 0; !count_conversion(file); waited_ms++) {
-        if (format == FORMAT_PLAIN || waited_ms == MAX_LOAN_WAIT_MS)
-            return format == FORMAT_PLAIN ? 0 : -EBUSY;
-        stall_begin();
-        usleep(1000);
-        stall_end();
+    for (unsigned waited_ms = 0; !count_conversion(req, file); waited_ms++) {
+        if (format->is_bare || waited_ms == MAX_LOAN_WAIT_MS)
+            return format->is_bare ? 0 : -EBUSY;
+        request_stall(req, true);
+        sleep_for(NS_PER_MS);
+        request_stall(req, false);
     }
-    err = convert(file, format, cancellation);
+    err = convert(req, file, format, is_abandoned);
     file->conversions--;
     return err;
 }
 
-bool file_is_converting(struct file *file)
+int file_wrap(struct request *req, struct file *file)
 {
-    bool converting;
-
-    pthread_mutex_lock(&file->attr_lock);
-    converting = file->staged != NULL;
-    pthread_mutex_unlock(&file->attr_lock);
-    return converting;
+    return file_convert(req, file, &verbatim_format, NULL);
 }
 
-int file_wrap(struct file *file)
-{
-    return file_convert(file, FORMAT_VERBATIM, NULL);
-}
-
-int file_begin_change(struct file *file, struct range *gate)
+int file_begin_change(struct request *req, struct file *file, struct range *gate)
 {
     for (;;) {
         int err;
 
-        *gate = whole_range(false);
-        range_lock(&file->gate, gate);
+        file_lock_gate(req, file, gate, false);
         if (!file->staged)
             return 0;
         range_unlock(&file->gate, gate);
-        err = convert(file, FORMAT_CONVERTING, NULL);
+        err = convert(req, file, NULL, NULL);
         if (err)
             return err;
     }
@@ -225,4 +228,30 @@ int file_begin_change(struct file *file, struct range *gate)
 void file_end_change(struct file *file, struct range *gate)
 {
     range_unlock(&file->gate, gate);
+}
+
+int file_lend(struct request *req, struct file *file)
+{
+    int fd = -EBUSY;
+
+    pthread_mutex_lock(&file->attr_lock);
+    if (file->content.format->is_bare && !file->staged && !file->conversions)
+        fd = backing_reopen(req, file->target.fd, file->access);
+    file->is_lent = fd >= 0;
+    pthread_mutex_unlock(&file->attr_lock);
+    return fd;
+}
+
+void file_take_back(struct request *req, struct file *file)
+{
+    int result;
+
+    file->is_lent = false;
+    result =
+        file->store->source.keyed && file->access == O_RDWR ? file_head_is_claimed(req, file) : 0;
+    if (result > 0)
+        result = file_wrap(req, file);
+    if (result)
+        backing_log(req, LOG_ERR, file->target.fd, "may be taken for an encrypted file: %s",
+                    strerror(-result));
 }

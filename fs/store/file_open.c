@@ -1,9 +1,6 @@
 /* The life of a struct file, and the questions about a file that need none of its data. */
 #include "fs/store/file.h"
 
-#include "base/log.h"
-#include "prof/span.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,47 +13,50 @@ static struct file *file_new(struct store *store)
     if (file) {
         file->store = store;
         file->target = NO_BACKING_FILE;
-        range_lock_init(&file->gate, true);
-        range_lock_init(&file->blocks, false);
+        range_lock_init(&file->gate);
+        range_lock_init(&file->descriptors);
+        range_lock_init(&file->bytes);
         pthread_mutex_init(&file->attr_lock, NULL);
     }
     return file;
 }
 
-void file_close(struct file *file)
+void file_close(struct request *req, struct file *file)
 {
     if (!file)
         return;
-    content_release(&file->content);
-    staging_close(file->staged, false);
-    backing_file_close(&file->target);
+    content_release(req, &file->content);
+    staging_close(req, file->staged, false);
+    backing_file_close(req, &file->target);
     pthread_mutex_destroy(&file->attr_lock);
-    range_lock_destroy(&file->blocks);
+    range_lock_destroy(&file->bytes);
+    range_lock_destroy(&file->descriptors);
     range_lock_destroy(&file->gate);
     free(file);
 }
 
-static int hand_over(struct file *file, int err, struct file **out)
+static int hand_over(struct request *req, struct file *file, int err, struct file **out)
 {
     if (err)
-        file_close(file);
+        file_close(req, file);
     else
-        file->content.redo = &file->store->redo;
+        redo_protect(&file->store->redo, &file->content);
     *out = err ? NULL : file;
     return err;
 }
 
-static int add_direct_fd(const struct store *store, struct backing_file *target, int access)
+static int add_direct_fd(struct request *req, const struct store *store,
+                         struct backing_file *target, int access)
 {
     if (!store->direct || access == O_WRONLY)
         return 0;
     target->direct_fd =
-        backing_reopen(target->fd, access | O_DIRECT | (store->noatime ? O_NOATIME : 0));
+        backing_reopen(req, target->fd, access | O_DIRECT | (store->noatime ? O_NOATIME : 0));
     return MIN(target->direct_fd, 0);
 }
 
 /* A writer reads too, where it may: to update part of a block, or to fill the kernel's cache. */
-static int open_target(const struct store *store, int fd, bool writable,
+static int open_target(struct request *req, const struct store *store, int fd, bool writable,
                        struct backing_file *target, int *access)
 {
     const int flags = store->noatime ? O_NOATIME : 0;
@@ -65,127 +65,122 @@ static int open_target(const struct store *store, int fd, bool writable,
     if (writable && store->read_only)
         return -EROFS;
     *access = writable ? O_RDWR : O_RDONLY;
-    *target = buffered_file(backing_reopen(fd, *access | flags));
+    *target = buffered_file(backing_reopen(req, fd, *access | flags));
     if (target->fd == -EACCES && writable && !store->source.keyed) {
         *access = O_WRONLY;
-        target->fd = backing_reopen(fd, *access | flags);
+        target->fd = backing_reopen(req, fd, *access | flags);
     }
-    err = target->fd < 0 ? target->fd : add_direct_fd(store, target, *access);
+    err = target->fd < 0 ? target->fd : add_direct_fd(req, store, target, *access);
     if (err)
-        backing_file_close(target);
+        backing_file_close(req, target);
     return err;
 }
 
-int file_widen_access(struct file *file, bool writable)
+int file_widen_access(struct request *req, struct file *file, bool writable)
 {
-    struct range all = whole_range(true);
+    struct range descriptors = whole_range(true), all = whole_range(true);
     struct backing_file wider, narrower;
     int access, err;
 
     if (file->access == O_RDWR || file->access == (writable ? O_WRONLY : O_RDONLY))
         return 0;
-    err = open_target(file->store, file->target.fd, true, &wider, &access);
+    err = open_target(req, file->store, file->target.fd, true, &wider, &access);
     if (err || access != O_RDWR) {
         if (!err)
-            backing_file_close(&wider);
+            backing_file_close(req, &wider);
         return err ? err : -EACCES;
     }
 
-    range_lock(&file->blocks, &all);
+    range_lock(&file->descriptors, &descriptors);
+    range_lock(&file->bytes, &all);
     pthread_mutex_lock(&file->attr_lock);
     narrower = file->target;
     file->target = wider;
     file->access = access;
     pthread_mutex_unlock(&file->attr_lock);
-    range_unlock(&file->blocks, &all);
-    backing_file_close(&narrower);
+    range_unlock(&file->bytes, &all);
+    range_unlock(&file->descriptors, &descriptors);
+    backing_file_close(req, &narrower);
     return 0;
 }
 
 /* Reads the head of a file, or that of its image if it bears a marker. */
-static int read_effective_head(const struct source *source, int open_fd, struct head *head,
-                               struct staged **staged)
+static int read_effective_head(struct request *req, const struct source *source, int open_fd,
+                               struct head *head, struct staged **staged)
 {
-    int err = head_read(head, source, open_fd);
+    int err = head_read(req, head, source, open_fd);
 
     *staged = NULL;
-    if (err || head->header.format != FORMAT_CONVERTING)
+    if (err || head->header.kind != HEADER_CONVERTING)
         return err;
-    err = staging_load(source, &head->header.file, staged);
+    err = staging_load(req, source, &head->header.file, staged);
     if (err == -EBADMSG) {
-        head->header.format = FORMAT_DAMAGED;
+        head->header.kind = HEADER_DAMAGED;
         head->header.damage = "its conversion was interrupted, and the staged image is missing";
         return 0;
     }
-    return err ? err : head_read(head, source, (*staged)->image.fd);
+    return err ? err : head_read(req, head, source, (*staged)->image.fd);
 }
 
-static void log_about(int priority, int fd, const char *what)
+static bool needs_mending(struct store *store, const struct head *head)
 {
-    char path[PATH_MAX];
-
-    backing_path(fd, path);
-    log_line(priority, "%s: %s", path, what);
+    return head_format(head)->can_tear && store->source.master &&
+           redo_is_needed(&store->redo, &head->header.file);
 }
 
-static bool needs_mending(struct store *store, const struct header *header)
-{
-    return header->format == FORMAT_GCM && store->source.master &&
-           redo_is_needed(&store->redo, &header->file);
-}
-
-static int mend(struct file *file)
+static int mend(struct request *req, struct file *file)
 {
     struct content *content = &file->content;
     struct backing_stat attr;
-    int result = file_widen_access(file, true);
+    int result = file_widen_access(req, file, true);
 
     if (!result)
-        result =
-            redo_replay(&file->store->redo, &content->header.file, &file->target, content->key);
+        result = redo_replay(req, &file->store->redo, content);
     if (result <= 0)
         return result;
-    log_about(LOG_NOTICE, file->target.fd, "mended a write that a crash had interrupted");
-    result = backing_stat(file->target.fd, "", &attr);
+    backing_log(req, LOG_NOTICE, file->target.fd, "mended a write that a crash had interrupted");
+    result = backing_stat(req, file->target.fd, "", &attr);
     if (!result)
-        content->size = layout_content_size(FORMAT_GCM, (uint64_t)attr.st.st_size);
+        content->size = content->format->content_size(content->format, (uint64_t)attr.st.st_size);
     return result;
 }
 
-static int attach(struct file *file)
+static int attach(struct request *req, struct file *file)
 {
     const struct source *source = &file->store->source;
     struct head head;
-    int err = read_effective_head(source, file->target.fd, &head, &file->staged);
+    int err = read_effective_head(req, source, file->target.fd, &head, &file->staged);
 
     if (err)
         return err;
-    err = content_attach(&file->content, source,
+    err = content_attach(req, &file->content, source,
                          file->staged ? &file->staged->image : &file->target, &head);
     if (err == -EBADMSG)
-        log_about(LOG_ERR, file->target.fd,
-                  head.header.damage ? head.header.damage
-                                     : "the header is not authentic, or cut short");
-    if (!err && !file->staged && needs_mending(file->store, &head.header))
-        err = mend(file);
+        backing_log(req, LOG_ERR, file->target.fd, "%s",
+                    head.header.damage ? head.header.damage
+                                       : "the header is not authentic, or cut short");
+    if (!err && !file->staged && needs_mending(file->store, &head))
+        err = mend(req, file);
     return err;
 }
 
-int file_open(struct store *store, int fd, bool writable, struct file **out)
+int file_open(struct request *req, struct store *store, int fd, bool writable, struct file **out)
 {
     struct file *file = file_new(store);
-    int err = file ? open_target(store, fd, writable, &file->target, &file->access) : -ENOMEM;
-    uint64_t extra = store->source.keyed ? prof_begin_extra() : 0;
+    int err = file ? open_target(req, store, fd, writable, &file->target, &file->access) : -ENOMEM;
+    const struct account_scope scope =
+        account_enter(&req->span, store->source.keyed ? FOR_HEADER : FOR_CONTENT);
 
     if (!err)
-        err = attach(file);
-    prof_end_extra(extra);
-    return hand_over(file, err, out);
+        err = attach(req, file);
+    account_leave(&req->span, scope);
+    return hand_over(req, file, err, out);
 }
 
-static int read_salvaged_head(const struct source *source, int open_fd, struct head *head)
+static int read_salvaged_head(struct request *req, const struct source *source, int open_fd,
+                              struct head *head)
 {
-    int err = head_read(head, source, open_fd);
+    int err = head_read(req, head, source, open_fd);
 
     if (err)
         return err;
@@ -195,75 +190,77 @@ static int read_salvaged_head(const struct source *source, int open_fd, struct h
     return 0;
 }
 
-int file_open_salvaged(struct store *store, int fd, struct file **out)
+int file_open_salvaged(struct request *req, struct store *store, int fd, struct file **out)
 {
     struct file *file = file_new(store);
     struct head head;
-    int err = file ? open_target(store, fd, false, &file->target, &file->access) : -ENOMEM;
+    int err = file ? open_target(req, store, fd, false, &file->target, &file->access) : -ENOMEM;
 
     if (!err)
-        err = read_salvaged_head(&store->source, file->target.fd, &head);
+        err = read_salvaged_head(req, &store->source, file->target.fd, &head);
     if (!err)
-        err = content_attach(&file->content, &store->source, &file->target, &head);
-    return hand_over(file, err, out);
+        err = content_attach(req, &file->content, &store->source, &file->target, &head);
+    return hand_over(req, file, err, out);
 }
 
-int file_repair_header(struct store *store, int fd)
+int file_repair_header(struct request *req, struct store *store, int fd)
 {
     struct backing_file target = NO_BACKING_FILE;
     struct head head;
     int access;
-    int err = open_target(store, fd, true, &target, &access);
+    int err = open_target(req, store, fd, true, &target, &access);
 
     if (!err)
-        err = read_salvaged_head(&store->source, target.fd, &head);
+        err = read_salvaged_head(req, &store->source, target.fd, &head);
     if (!err)
-        err = backing_write(&target, head.bytes, HEADER_BYTES, 0, NULL);
+        err = backing_write(req, &target, head.bytes, HEADER_BYTES, 0, NULL);
     if (!err)
-        err = backing_sync(target.fd, true);
-    backing_file_close(&target);
+        err = backing_sync(req, target.fd, true);
+    backing_file_close(req, &target);
     return err;
 }
 
 /* The header is written through the page cache: it need not be on the device before the data. */
-static int fill_new_file(struct file *file, int fd, mode_t mode, enum format format)
+static int fill_new_file(struct request *req, struct file *file, int fd, mode_t mode,
+                         const struct format *format)
 {
     struct backing_stat attr;
-    bool has_set_id = format != FORMAT_PLAIN && (mode & (S_ISUID | S_ISGID));
+    bool has_set_id = !format->is_bare && (mode & (S_ISUID | S_ISGID));
     int err = MIN(fd, 0);
 
     file->target = buffered_file(fd);
     file->access = O_RDWR;
     /* Without privilege, writing the header drops set-id bits. */
     if (!err && has_set_id)
-        err = backing_stat(fd, "", &attr);
+        err = backing_stat(req, fd, "", &attr);
     if (!err)
-        err = content_create(&file->content, &file->store->source, &file->target, format);
+        err = content_create(req, &file->content, &file->store->source, &file->target, format);
     if (!err && has_set_id)
-        err = backing_chmod(fd, attr.st.st_mode);
-    return err ? err : add_direct_fd(file->store, &file->target, O_RDWR);
+        err = backing_chmod(req, fd, attr.st.st_mode);
+    return err ? err : add_direct_fd(req, file->store, &file->target, O_RDWR);
 }
 
 /*
  * To the kernel, a file that was opened without a name never has a path, which notes and logs want.
  */
-static void reopen_by_name(struct file *file, int dir_fd, const char *name, int flags)
+static void reopen_by_name(struct request *req, struct file *file, int dir_fd, const char *name,
+                           int flags)
 {
     struct backing_stat made, found;
-    int fd = backing_open(dir_fd, name, flags | O_NONBLOCK | O_NOCTTY, 0);
+    int fd = backing_open(req, dir_fd, name, flags | O_NONBLOCK | O_NOCTTY, 0);
 
-    if (fd >= 0 && backing_stat(fd, "", &found) == 0 &&
-        backing_stat(file->target.fd, "", &made) == 0 && found.st.st_ino == made.st.st_ino &&
-        found.st.st_dev == made.st.st_dev && backing_set_flags(fd, flags) == 0) {
-        backing_close(file->target.fd);
+    if (fd >= 0 && backing_stat(req, fd, "", &found) == 0 &&
+        backing_stat(req, file->target.fd, "", &made) == 0 && found.st.st_ino == made.st.st_ino &&
+        found.st.st_dev == made.st.st_dev && backing_set_flags(req, fd, flags) == 0) {
+        backing_close(req, file->target.fd);
         file->target.fd = fd;
     } else {
-        backing_close(fd);
+        backing_close(req, fd);
     }
 }
 
-int file_create(struct store *store, int dir_fd, const char *name, mode_t mode, enum format format,
-                struct file **out)
+int file_create(struct request *req, struct store *store, int dir_fd, const char *name, mode_t mode,
+                const struct format *format, struct file **out)
 {
     const int flags = O_RDWR | (store->noatime ? O_NOATIME : 0);
     struct file *file = file_new(store);
@@ -273,32 +270,33 @@ int file_create(struct store *store, int dir_fd, const char *name, mode_t mode, 
     if (!file)
         return -ENOMEM;
     /* Named too early, a file could be left empty by a crash, and then be taken for a plain one. */
-    if (format != FORMAT_PLAIN)
-        fd = backing_open(dir_fd, ".", flags | O_TMPFILE, mode);
+    if (!format->is_bare)
+        fd = backing_open(req, dir_fd, ".", flags | O_TMPFILE, mode);
     if (fd != -EOPNOTSUPP) {
-        uint64_t extra = prof_begin_extra();
+        const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
 
-        err = fill_new_file(file, fd, mode, format);
+        err = fill_new_file(req, file, fd, mode, format);
         if (!err)
-            err = backing_link(fd, dir_fd, name);
+            err = backing_link(req, fd, dir_fd, name);
         if (!err)
-            reopen_by_name(file, dir_fd, name, flags);
-        prof_end_extra(extra);
-        return hand_over(file, err, out);
+            reopen_by_name(req, file, dir_fd, name, flags);
+        account_leave(&req->span, scope);
+        return hand_over(req, file, err, out);
     }
 
-    fd = backing_open(dir_fd, name, flags | O_CREAT | O_EXCL, mode);
-    err = fill_new_file(file, fd, mode, format);
+    fd = backing_open(req, dir_fd, name, flags | O_CREAT | O_EXCL, mode);
+    err = fill_new_file(req, file, fd, mode, format);
     if (err && fd >= 0)
-        backing_unlink(dir_fd, name, 0);
-    return hand_over(file, err, out);
+        backing_unlink(req, dir_fd, name, 0);
+    return hand_over(req, file, err, out);
 }
 
 /* A file under conversion shows its image's size and the attributes that it will get back. */
-static int stat_effective(int fd, const struct staged *staged, struct backing_stat *attr)
+static int stat_effective(struct request *req, int fd, const struct staged *staged,
+                          struct backing_stat *attr)
 {
     struct backing_stat image;
-    int err = backing_stat(fd, "", attr);
+    int err = backing_stat(req, fd, "", attr);
 
     if (err || !staged)
         return err;
@@ -307,67 +305,80 @@ static int stat_effective(int fd, const struct staged *staged, struct backing_st
         attr->st.st_atim = staged->attrs.times[0];
         attr->st.st_mtim = staged->attrs.times[1];
     }
-    err = backing_stat(staged->image.fd, "", &image);
+    err = backing_stat(req, staged->image.fd, "", &image);
     if (!err)
         attr->st.st_size = image.st.st_size;
     return err;
 }
 
-int file_inspect(struct store *store, int fd, struct backing_stat *attr, enum format *format,
-                 bool *settled)
+int file_inspect(struct request *req, struct store *store, int fd, struct backing_stat *attr,
+                 const struct format **format, bool *settled)
 {
-    int open_fd = backing_reopen(fd, O_RDONLY | O_NOATIME);
+    const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
+    int open_fd = backing_reopen(req, fd, O_RDONLY | O_NOATIME);
     struct staged *staged = NULL;
     struct head head;
-    int err = open_fd < 0 ? open_fd : read_effective_head(&store->source, open_fd, &head, &staged);
+    int err =
+        open_fd < 0 ? open_fd : read_effective_head(req, &store->source, open_fd, &head, &staged);
 
     /* Mending can change the size, so it must come before anyone is told the size. */
-    if (!err && !staged && needs_mending(store, &head.header)) {
+    if (!err && !staged && needs_mending(store, &head)) {
         struct file *file;
 
-        if (file_open(store, fd, true, &file) == 0)
-            file_close(file);
+        if (file_open(req, store, fd, true, &file) == 0)
+            file_close(req, file);
     }
     if (!err)
-        err = stat_effective(fd, staged, attr);
+        err = stat_effective(req, fd, staged, attr);
     if (!err) {
-        *format = head.header.format;
-        *settled = !staged && !needs_mending(store, &head.header);
-        attr->st.st_size = (off_t)layout_content_size(*format, (uint64_t)attr->st.st_size);
+        *format = head_format(&head);
+        *settled = !staged && !needs_mending(store, &head);
+        attr->st.st_size = (off_t)(*format)->content_size(*format, (uint64_t)attr->st.st_size);
     }
-    staging_close(staged, false);
-    backing_close(open_fd);
+    staging_close(req, staged, false);
+    backing_close(req, open_fd);
+    account_leave(&req->span, scope);
     return err;
 }
 
-int file_stat(struct file *file, struct backing_stat *attr)
+int file_stat(struct request *req, struct file *file, struct backing_stat *attr)
 {
     int err;
 
     pthread_mutex_lock(&file->attr_lock);
-    err = stat_effective(file->target.fd, file->staged, attr);
-    if (file->content.header.format != FORMAT_PLAIN)
+    err = stat_effective(req, file->target.fd, file->staged, attr);
+    if (!file->content.format->is_bare)
         attr->st.st_size = (off_t)file->content.size;
     pthread_mutex_unlock(&file->attr_lock);
     return err;
 }
 
-enum format file_format(struct file *file)
+const struct format *file_format(struct file *file)
 {
-    enum format format;
+    const struct format *format;
 
     pthread_mutex_lock(&file->attr_lock);
-    format = file->content.header.format;
+    format = file->content.format;
     pthread_mutex_unlock(&file->attr_lock);
     return format;
 }
 
-int file_path_fd(struct file *file)
+bool file_is_converting(struct file *file)
+{
+    bool converting;
+
+    pthread_mutex_lock(&file->attr_lock);
+    converting = file->staged != NULL;
+    pthread_mutex_unlock(&file->attr_lock);
+    return converting;
+}
+
+int file_path_fd(struct request *req, struct file *file)
 {
     int fd;
 
     pthread_mutex_lock(&file->attr_lock);
-    fd = backing_reopen(file->target.fd, O_PATH);
+    fd = backing_reopen(req, file->target.fd, O_PATH);
     pthread_mutex_unlock(&file->attr_lock);
     return fd;
 }

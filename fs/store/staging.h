@@ -7,7 +7,6 @@
 #pragma once
 
 #include "crypto/header.h"
-#include "fs/backing/calls.h"
 #include "fs/backing/data.h"
 #include "fs/keys/source.h"
 
@@ -32,22 +31,25 @@ struct staged {
 };
 
 /* Starts an empty image for the file at `target_fd`. Yields NULL on failure. */
-int staging_begin(const struct source *source, int target_fd, struct staged **out);
+int staging_begin(struct request *req, const struct source *source, int target_fd,
+                  struct staged **out);
 
 /* Makes the image durable, and checks that the target has room to grow to its size. */
-int staging_commit(struct staged *staged, int target_fd);
+int staging_commit(struct request *req, struct staged *staged, int target_fd);
 
 /* Opens the image that a marker names. -EBADMSG if it is missing. */
-int staging_load(const struct source *source, const struct id *id, struct staged **out);
+int staging_load(struct request *req, const struct source *source, const struct id *id,
+                 struct staged **out);
 
 /* Copies a committed image over its file. After a failure, only repeating this is safe. */
-int staging_install(const struct staged *staged, const struct backing_file *target);
+int staging_install(struct request *req, const struct staged *staged,
+                    const struct backing_file *target);
 
 /* Frees `staged`; with `discard`, also deletes the image. Ignores NULL. */
-void staging_close(struct staged *staged, bool discard);
+void staging_close(struct request *req, struct staged *staged, bool discard);
 
 /* After a crash: deletes unfinished images, and installs those whose file is where it was. */
-int staging_recover(const struct source *source);
+int staging_recover(struct request *req, const struct source *source);
 
 /* Returns how many images there are; with `discard`, deletes them. No conversion may be running. */
-int staging_sweep(const struct source *source, bool discard);
+int staging_sweep(struct request *req, const struct source *source, bool discard);

@@ -1,55 +1,46 @@
 #include "fs/store/store.h"
 
-#include "base/log.h"
-#include "crypto/block.h"
-#include "fs/backing/calls.h"
 #include "fs/keys/unlock.h"
 #include "fs/store/staging.h"
-#include "fs/util/scratch.h"
 
 #include <string.h>
 
-int store_open(struct store *store, const struct store_config *config, struct error *error)
+int store_open(struct request *req, struct store *store, const struct store_config *config,
+               struct error *error)
 {
     struct source *source = &store->source;
     struct statvfs filesystem;
-    int err = source_open(source, config->path, config->control_name, error);
+    int err = source_open(req, source, config->path, config->control_name, error);
 
     redo_init(&store->redo, source);
     if (err)
         return err;
     store->direct = config->direct;
     store->noatime = config->noatime;
-    store->read_only = config->read_only || (backing_statvfs(source->root_fd, &filesystem) == 0 &&
-                                             (filesystem.f_flag & ST_RDONLY));
+    store->read_only =
+        config->read_only || (backing_statvfs(req, source->root_fd, &filesystem) == 0 &&
+                              (filesystem.f_flag & ST_RDONLY));
     if (!store->read_only)
-        err = source_claim(source, false, error);
+        err = source_claim(req, source, false, error);
     return err ? err : source_unlock(source, &config->credential, error);
 }
 
-void store_recover(struct store *store)
+void store_recover(struct request *req, struct store *store)
 {
     int err;
 
     if (store->read_only || !store->source.keyed)
         return;
-    err = redo_load(&store->redo);
+    err = redo_load(req, &store->redo);
     if (err)
         log_line(LOG_WARNING, "cannot read the records of interrupted writes: %s", strerror(-err));
-    err = staging_recover(&store->source);
+    err = staging_recover(req, &store->source);
     if (err)
         log_line(LOG_WARNING, "cannot list interrupted conversions: %s", strerror(-err));
 }
 
-void store_close(struct store *store)
+void store_close(struct request *req, struct store *store)
 {
-    redo_destroy(&store->redo);
-    source_close(&store->source);
-}
-
-void store_thread_cleanup(void)
-{
-    block_thread_cleanup();
-    backing_thread_cleanup();
-    scratch_thread_cleanup();
+    redo_destroy(req, &store->redo);
+    source_close(req, &store->source);
 }

@@ -1,8 +1,7 @@
 /* A source, opened for the sake of its files' contents: by a mount, or by an offline command. */
 #pragma once
 
-#include "fs/keys/source.h"
-#include "fs/store/redo.h"
+#include "fs/format/redo.h"
 
 struct store {
     struct source source;
@@ -26,12 +25,10 @@ struct store_config {
  * Opens and unlocks a source and, unless read-only, claims it. A source on a read-only filesystem
  * becomes read-only. Returns 0 or a negative errno; either way, call store_close().
  */
-int store_open(struct store *store, const struct store_config *config, struct error *error);
+int store_open(struct request *req, struct store *store, const struct store_config *config,
+               struct error *error);
 
 /* Cleans up after a crash, as far as is possible without a walk over the whole tree. */
-void store_recover(struct store *store);
+void store_recover(struct request *req, struct store *store);
 
-void store_close(struct store *store);
-
-/* Releases what this thread holds for reading and writing files. */
-void store_thread_cleanup(void);
+void store_close(struct request *req, struct store *store);

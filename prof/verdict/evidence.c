@@ -63,6 +63,12 @@ static double scaled_up_s(const struct prof_op_stats *op, enum prof_tally tally)
            (double)op->tallies[TALLY_SAMPLED_WEIGHT];
 }
 
+/* Crypto that overlapped a transfer delayed nobody, so for the cost it is the transfer's time. */
+static double transferring_s(const struct prof_op_stats *op)
+{
+    return seconds(op->layers[PROF_BACKING].sum_ns + op->tallies[TALLY_OVERLAP_NS]);
+}
+
 /*
  * Waiting is exact wall time less sampled CPU time: it comes in rare, long stretches, and work does
  * not.
@@ -76,8 +82,7 @@ static double waiting_s(const struct prof_snapshot *snapshot, const struct prof_
     if (!tallies[TALLY_SAMPLED_WEIGHT] ||
         (!tallies[TALLY_SAMPLED_SLEEPS] && !snapshot->device_read_bytes))
         return 0;
-    return fmax(seconds(op->layers[PROF_BACKING].sum_ns) - scaled_up_s(op, TALLY_SAMPLED_CPU_NS),
-                0);
+    return fmax(transferring_s(op) - scaled_up_s(op, TALLY_SAMPLED_CPU_NS), 0);
 }
 
 static double stalled_s(const struct histogram *backing)
@@ -115,8 +120,9 @@ static void gather_flow(const struct prof_snapshot *snapshot, enum prof_flow whi
         .files_s = seconds(sum.tallies[TALLY_FILE_NS]),
         .inside_s = seconds(sum.tallies[TALLY_INSIDE_NS]),
         .fuse_s = seconds(sum.layers[PROF_FUSE].sum_ns),
-        .crypto_s = seconds(sum.layers[PROF_CRYPTO].sum_ns),
-        .backing_s = seconds(sum.layers[PROF_BACKING].sum_ns),
+        .crypto_s = fmax(
+            seconds(sum.layers[PROF_CRYPTO].sum_ns) - seconds(sum.tallies[TALLY_OVERLAP_NS]), 0),
+        .backing_s = transferring_s(&sum),
         .daemon_s = seconds(sum.layers[PROF_DAEMON].sum_ns),
         .extra_s = seconds(sum.tallies[TALLY_EXTRA_NS]),
         .extra_wait_s = seconds(sum.tallies[TALLY_MODEL_EXTRA_WAIT_NS]),

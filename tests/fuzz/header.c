@@ -1,6 +1,5 @@
 /* The input is a set of changes to a real header, since no fuzzer would guess a source id. */
 #include "crypto/header.h"
-#include "crypto/block.h"
 #include "crypto/bytes.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -16,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (size < 2 || size > 2 + HEADER_BYTES)
         return 0;
-    header.format = (enum format)(FORMAT_GCM + data[0] % 4);
+    header.kind = (enum header_kind)(HEADER_GCM + data[0] % 4);
     length = data[1] > HEADER_BYTES ? HEADER_BYTES : data[1];
     require(header_build(original, &header, &source, &master, &key) == 0);
     file_key_free(key);
@@ -24,12 +23,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         head[i] = i < length ? original[i] ^ (i + 2 < size ? data[i + 2] : 0) : 0;
 
     header = header_parse(head, length, &source);
-    require((header.format != FORMAT_PLAIN) == header_is_claimed(head, length, &source));
-    if (format_is_encrypted(header.format) && header_unlock(head, &master, &key) == 0) {
+    require((header.kind != HEADER_NONE) == header_is_claimed(head, length, &source));
+    if ((header.kind == HEADER_GCM || header.kind == HEADER_XTS) &&
+        header_unlock(head, &master, &key) == 0) {
         require(memcmp(head, original, HEADER_BYTES) == 0);
         file_key_free(key);
     }
-    if (header.format == FORMAT_DAMAGED && header_salvage(head, &source, &master))
+    if (header.kind == HEADER_DAMAGED && header_salvage(head, &source, &master))
         require(memcmp(head, original, HEADER_BYTES) == 0);
     return 0;
 }

@@ -1,4 +1,4 @@
-#include "fs/mount/options.h"
+#include "fs/options/options.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

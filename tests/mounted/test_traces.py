@@ -29,7 +29,7 @@ def test_a_recorded_untar_replays_to_the_same_tree(lab, mount):
     os.symlink("../elsewhere", tree / "soft")
     os.mkfifo(tree / "fifo")
     run("tar", "-cf", "tree.tar", "-C", tree, ".")
-    script = "tar -xf ../tree.tar && mv fs/ops moved && rm -r fs/util && cp hard copy && sync -f ."
+    script = "tar -xf ../tree.tar && mv fs/ops moved && rm -r fs/store && cp hard copy && sync -f ."
     recorded = measfs("record", "mnt", "--out", "trace", "--", "sh", "-c", f"cd mnt && {script}")
     assert "dropped 0" in recorded.stderr
     measfs("replay", "trace", "played")

@@ -7,6 +7,8 @@
 #include <errno.h>
 #include <openssl/crypto.h>
 
+static struct cipher_state ciphers;
+
 static void assert_hex(const uint8_t *bytes, const char *expected)
 {
     char found[256];
@@ -56,32 +58,33 @@ static void xts_matches_ieee_1619_vector_10(void **state)
                            "3141592653589793238462643383279502884197169399375105820974944592"));
     for (size_t i = 0; i < sizeof(content); i++)
         content[i] = (uint8_t)i;
-    key = file_key_new(FORMAT_XTS, bytes);
-    assert_int_equal(block_encrypt(key, 0xff, content, sizeof(content), stored), 0);
+    key = file_key_new(bytes);
+    assert_int_equal(xts_encrypt(&ciphers, key, 0xff, content, sizeof(content), stored), 0);
     assert_hex(stored, "1c3b3a102f770386e4836c99e370cf9bea00803f5e482357a4ae12d414a3e63b");
     file_key_free(key);
 }
 
-static struct file_key *random_key(enum format format)
+static struct file_key *random_key(void)
 {
     uint8_t bytes[FILE_KEY_BYTES];
 
     assert_int_equal(random_bytes(bytes, sizeof(bytes)), 0);
-    return file_key_new(format, bytes);
+    return file_key_new(bytes);
 }
 
 static void every_length_round_trips(void **state)
 {
+    block_cipher *encrypt[] = {gcm_encrypt, xts_encrypt}, *decrypt[] = {gcm_decrypt, xts_decrypt};
     uint8_t content[BLOCK_BYTES], stored[MAX_STORED_BLOCK], back[BLOCK_BYTES];
 
     for (size_t i = 0; i < sizeof(content); i++)
         content[i] = (uint8_t)(i * 7);
-    for (enum format format = FORMAT_GCM; format <= FORMAT_XTS; format++) {
-        struct file_key *key = random_key(format);
+    for (size_t i = 0; i < 2; i++) {
+        struct file_key *key = random_key();
 
         for (size_t length = 1; length <= BLOCK_BYTES; length++) {
-            assert_int_equal(block_encrypt(key, length, content, length, stored), 0);
-            assert_int_equal(block_decrypt(key, length, stored, length, back), 0);
+            assert_int_equal(encrypt[i](&ciphers, key, length, content, length, stored), 0);
+            assert_int_equal(decrypt[i](&ciphers, key, length, stored, length, back), 0);
             assert_memory_equal(content, back, length);
         }
         file_key_free(key);
@@ -90,19 +93,19 @@ static void every_length_round_trips(void **state)
 
 static void gcm_notices_every_flipped_bit_and_every_move(void **state)
 {
-    struct file_key *key = random_key(FORMAT_GCM), *other = random_key(FORMAT_GCM);
+    struct file_key *key = random_key(), *other = random_key();
     uint8_t content[BLOCK_BYTES] = {1}, stored[MAX_STORED_BLOCK], back[BLOCK_BYTES];
 
-    assert_int_equal(block_encrypt(key, 5, content, BLOCK_BYTES, stored), 0);
+    assert_int_equal(gcm_encrypt(&ciphers, key, 5, content, BLOCK_BYTES, stored), 0);
     for (size_t bit = 0; bit < 8 * sizeof(stored); bit++) {
         stored[bit / 8] ^= (uint8_t)(1U << bit % 8);
-        assert_int_equal(block_decrypt(key, 5, stored, BLOCK_BYTES, back), -EBADMSG);
+        assert_int_equal(gcm_decrypt(&ciphers, key, 5, stored, BLOCK_BYTES, back), -EBADMSG);
         stored[bit / 8] ^= (uint8_t)(1U << bit % 8);
     }
-    assert_int_equal(block_decrypt(key, 6, stored, BLOCK_BYTES, back), -EBADMSG);
-    assert_int_equal(block_decrypt(other, 5, stored, BLOCK_BYTES, back), -EBADMSG);
+    assert_int_equal(gcm_decrypt(&ciphers, key, 6, stored, BLOCK_BYTES, back), -EBADMSG);
+    assert_int_equal(gcm_decrypt(&ciphers, other, 5, stored, BLOCK_BYTES, back), -EBADMSG);
     assert_true(is_all_zero(back, sizeof(back)));
-    assert_int_equal(block_decrypt(key, 5, stored, BLOCK_BYTES, back), 0);
+    assert_int_equal(gcm_decrypt(&ciphers, key, 5, stored, BLOCK_BYTES, back), 0);
     file_key_free(other);
     file_key_free(key);
 }
@@ -113,10 +116,10 @@ static void gcm_repeats_no_nonce(void **state)
         WRITES = 1000
     };
     static uint8_t stored[WRITES][64];
-    struct file_key *key = random_key(FORMAT_GCM);
+    struct file_key *key = random_key();
 
     for (size_t i = 0; i < WRITES; i++) {
-        assert_int_equal(block_encrypt(key, 0, (const uint8_t *)"x", 1, stored[i]), 0);
+        assert_int_equal(gcm_encrypt(&ciphers, key, 0, (const uint8_t *)"x", 1, stored[i]), 0);
         for (size_t earlier = 0; earlier < i; earlier++)
             assert_memory_not_equal(stored[i], stored[earlier], GCM_NONCE_BYTES);
     }
@@ -125,19 +128,10 @@ static void gcm_repeats_no_nonce(void **state)
 
 static void keys_live_in_secret_memory(void **state)
 {
-    struct file_key *key = random_key(FORMAT_GCM);
+    struct file_key *key = random_key();
 
     assert_true(CRYPTO_secure_allocated(key));
     file_key_free(key);
-}
-
-static void stored_size_leads_back_to_size(void **state)
-{
-    for (enum format format = FORMAT_PLAIN; format <= FORMAT_VERBATIM; format++) {
-        for (uint64_t size = 0; size < 20000; size++)
-            assert_int_equal(layout_content_size(format, layout_stored_size(format, size)), size);
-        assert_true(layout_stored_size(format, MAX_FILE_SIZE) <= INT64_MAX);
-    }
 }
 
 int main(void)
@@ -150,10 +144,9 @@ int main(void)
         cmocka_unit_test(gcm_notices_every_flipped_bit_and_every_move),
         cmocka_unit_test(gcm_repeats_no_nonce),
         cmocka_unit_test(keys_live_in_secret_memory),
-        cmocka_unit_test(stored_size_leads_back_to_size),
     };
     int failed = secret_init() ? 1 : cmocka_run_group_tests(tests, NULL, NULL);
 
-    block_thread_cleanup();
+    cipher_state_release(&ciphers);
     return failed;
 }

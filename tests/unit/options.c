@@ -1,4 +1,4 @@
-#include "fs/mount/options.h"
+#include "fs/options/options.h"
 #include "base/text.h"
 #include "tests/unit/unit.h"
 

@@ -49,11 +49,14 @@ static void ticks_agree_with_the_monotonic_clock(void **state)
 
 static void record_read(struct prof_shard *shard)
 {
-    prof_begin(shard, &(struct prof_request){.op = FUSE_READ}, prof_ticks());
-    prof_leave(PROF_BACKING, prof_enter());
-    prof_span.bytes = 3;
-    prof_replying();
-    prof_end();
+    struct prof_span span;
+
+    prof_begin(&span, shard, &(struct prof_request){.op = FUSE_READ}, prof_ticks());
+    account_start(&span);
+    account_backing(&span);
+    span.bytes = 3;
+    prof_replying(&span);
+    prof_end(&span);
 }
 
 static void *record_many(void *recorder)

@@ -1,4 +1,4 @@
-#include "fs/util/range_lock.h"
+#include "base/range_lock.h"
 #include "tests/unit/unit.h"
 
 #include <sched.h>
@@ -71,6 +71,6 @@ int main(void)
         cmocka_unit_test(readers_and_disjoint_writers_coexist),
     };
 
-    range_lock_init(&lock, false);
+    range_lock_init(&lock);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

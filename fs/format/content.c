@@ -1,0 +1,104 @@
+#include "fs/format/content.h"
+
+#include "crypto/secret.h"
+#include "fs/format/redo.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Such a file is shown with its stored size. */
+static uint64_t unknown_size(const struct format *format, uint64_t size)
+{
+    return size;
+}
+
+static const struct format converting = {.name = "converting", .content_size = unknown_size};
+static const struct format damaged = {.name = "damaged", .content_size = unknown_size};
+
+static const struct format *const formats[] = {
+    [HEADER_NONE] = &plain_format,     [HEADER_GCM] = &gcm_format,
+    [HEADER_XTS] = &xts_format,        [HEADER_VERBATIM] = &verbatim_format,
+    [HEADER_CONVERTING] = &converting, [HEADER_DAMAGED] = &damaged,
+};
+
+const struct format *head_format(const struct head *head)
+{
+    return formats[head->header.kind];
+}
+
+const struct format *format_of_cipher(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (format_is_encrypted(formats[i]) && strcmp(formats[i]->name, name) == 0)
+            return formats[i];
+    return NULL;
+}
+
+int head_read(struct request *req, struct head *head, const struct source *source, int open_fd)
+{
+    struct backing_file file = buffered_file(open_fd);
+    ssize_t size;
+
+    *head = (struct head){.header.kind = HEADER_NONE};
+    if (!source->keyed)
+        return 0;
+    size = backing_read(req, &file, head->bytes, HEADER_BYTES, 0);
+    if (size < 0)
+        return (int)size;
+    head->header = header_parse(head->bytes, (size_t)size, &source->id);
+    return 0;
+}
+
+int content_attach(struct request *req, struct content *content, const struct source *source,
+                   const struct backing_file *file, const struct head *head)
+{
+    const struct format *format = head_format(head);
+    struct backing_stat attr;
+    int err;
+
+    *content = (struct content){.format = format, .file = file, .id = head->header.file};
+    if (format->is_bare)
+        return 0;
+    err = format->read ? backing_stat(req, file->fd, "", &attr) : -EBADMSG;
+    if (err)
+        return err;
+    content->size = format->content_size(format, (uint64_t)attr.st.st_size);
+    /* Too short to hold even one byte, and yet not the length of an empty file. */
+    if (content->size == 0 && (uint64_t)attr.st.st_size != format->stored_size(format, 0))
+        return -EBADMSG;
+    if (!format_is_encrypted(format))
+        return 0;
+    if (!source->master)
+        return -ENOKEY;
+
+    account_start(&req->span);
+    err = header_unlock(head->bytes, source->master, &content->key);
+    account_cipher(&req->span, format->cipher, 0);
+    return err;
+}
+
+int content_create(struct request *req, struct content *content, const struct source *source,
+                   const struct backing_file *file, const struct format *format)
+{
+    struct header header = {.kind = format->kind};
+    uint8_t stored[BLOCK_BYTES] = {0};
+    int err;
+
+    *content = (struct content){.format = format, .file = file};
+    if (format->is_bare)
+        return 0;
+    account_start(&req->span);
+    err = random_bytes(&header.file, ID_BYTES);
+    if (!err)
+        err = header_build(stored, &header, &source->id, source->master, &content->key);
+    account_cipher(&req->span, format->cipher, 0);
+    content->id = header.file;
+    return err ? err : backing_write(req, file, stored, format->stored_size(format, 0), 0, NULL);
+}
+
+void content_release(struct request *req, struct content *content)
+{
+    redo_forget(req, content);
+    file_key_free(content->key);
+    content->key = NULL;
+}

@@ -1,0 +1,40 @@
+/*
+ * The GCM format: each block is stored between its nonce and its tag, right behind the header. So
+ * stored blocks straddle the source's pages.
+ */
+#include "fs/format/blocks.h"
+
+#include <sys/param.h>
+
+static const struct layout layout = {
+    .data_offset = HEADER_BYTES,
+    .block_overhead = GCM_NONCE_BYTES + GCM_TAG_BYTES,
+    .unit = 1,
+    .seals_length = true,
+    .encode = gcm_encrypt,
+    .decode = gcm_decrypt,
+};
+
+/* With O_DIRECT a block is written with the pages that it shares with its neighbours. */
+static struct range reach(const struct content *content, uint64_t offset, uint64_t length,
+                          bool is_direct)
+{
+    const uint64_t neighbour = is_direct ? BLOCK_BYTES : 0;
+    struct range range = blocks_reach(content, offset, length, is_direct);
+
+    range.first -= MIN(neighbour, range.first);
+    range.last += MIN(neighbour, RANGE_END - range.last);
+    return range;
+}
+
+const struct format gcm_format = {
+    .name = "aes-256-gcm",
+    .kind = HEADER_GCM,
+    .cipher = AES_GCM,
+    .is_authenticated = true,
+    .can_tear = true,
+    .layout = &layout,
+    .reach = reach,
+    .check = content_scan,
+    BLOCK_OPERATIONS,
+};

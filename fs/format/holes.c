@@ -1,0 +1,112 @@
+/* Holes in content that is stored in blocks. A block whose stored bytes are all zero is a hole. */
+#include "crypto/bytes.h"
+#include "fs/format/blocks.h"
+
+#include <errno.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* Zeroes part of one block, without filling a hole for that. */
+static int zero_piece(struct request *req, struct content *content, uint64_t from, uint64_t to)
+{
+    uint8_t piece[BLOCK_BYTES];
+    ssize_t got = from < to ? blocks_read(req, content, piece, to - from, from) : 0;
+
+    if (got <= 0 || is_all_zero(piece, (size_t)got))
+        return (int)MIN(got, 0);
+    memset(piece, 0, (size_t)got);
+    got = blocks_write(req, content, piece, (size_t)got, from);
+    return (int)MIN(got, 0);
+}
+
+/* `must_punch` makes it an error, as on the source, that the filesystem has no holes. */
+static int zero_range(struct request *req, struct content *content, uint64_t from, uint64_t to,
+                      bool must_punch)
+{
+    const struct format *format = content->format;
+    uint64_t first = blocks_spanning(from);
+    uint64_t end = to >= content->size ? blocks_spanning(to) : to / BLOCK_BYTES;
+    uint64_t stored_from = layout_block_offset(format, first);
+    uint64_t stored_to = layout_block_offset(format, end);
+    int err = 0;
+
+    if (first > end)
+        return zero_piece(req, content, from, to);
+    if (first < end && must_punch)
+        err = backing_fallocate(req, content->file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                stored_from, stored_to - stored_from);
+    else if (first < end && from < content->size)
+        err = backing_zero(req, content->file, stored_from,
+                           MIN(stored_to, layout_stored_size(format, content->size)) - stored_from);
+    if (!err)
+        err = zero_piece(req, content, from, first * BLOCK_BYTES);
+    return err ? err : zero_piece(req, content, end * BLOCK_BYTES, to);
+}
+
+/* Reserves every stored byte that a file of `to` bytes has from the block of `from` on. */
+static int reserve(struct request *req, const struct content *content, uint64_t from, uint64_t to)
+{
+    const struct format *format = content->format;
+    uint64_t start = layout_block_offset(format, from / BLOCK_BYTES);
+
+    return backing_fallocate(req, content->file->fd, FALLOC_FL_KEEP_SIZE, start,
+                             layout_stored_size(format, to) - start);
+}
+
+int holes_allocate(struct request *req, struct content *content, int mode, uint64_t offset,
+                   uint64_t length)
+{
+    uint64_t end = offset + length;
+    int err = 0;
+
+    if (mode & FALLOC_FL_PUNCH_HOLE)
+        return offset < MAX_FILE_SIZE
+                   ? zero_range(req, content, offset, MIN(end, MAX_FILE_SIZE), true)
+                   : 0;
+    if (end > MAX_FILE_SIZE)
+        return -EFBIG;
+
+    /* First, so that a lack of space or of support changes nothing; again, to fill the hole. */
+    err = reserve(req, content, offset, end);
+    if (!err && (mode & FALLOC_FL_ZERO_RANGE) && offset < content->size) {
+        err = zero_range(req, content, offset, MIN(end, content->size), false);
+        if (!err)
+            err = reserve(req, content, offset, end);
+    }
+    if (!err && !(mode & FALLOC_FL_KEEP_SIZE) && end > content->size)
+        err = blocks_resize(req, content, end);
+    return err;
+}
+
+/*
+ * The source's holes are made of pages, which blocks may straddle. So its answer only names a
+ * candidate, and the block's bytes decide.
+ */
+int64_t holes_seek(struct request *req, const struct content *content, uint64_t offset, int whence)
+{
+    const struct format *format = content->format;
+    const uint64_t size = content->size;
+
+    if (offset >= size)
+        return -ENXIO;
+    for (uint64_t block = offset / BLOCK_BYTES; block < blocks_spanning(size); block++) {
+        int64_t found = backing_seek(req, content->file->fd,
+                                     (int64_t)layout_block_offset(format, block), whence);
+        int hole;
+
+        if (found < 0 && found != -ENXIO)
+            return found;
+        if (found < 0 || (uint64_t)found >= layout_stored_size(format, size))
+            break;
+        block = layout_block_at(format, (uint64_t)found);
+        if (block >= blocks_spanning(size))
+            break;
+        hole = blocks_is_hole(req, content, block,
+                              layout_stored_block_size(format, block_length(size, block)));
+        if (hole < 0)
+            return hole;
+        if (hole == (whence == SEEK_HOLE))
+            return (int64_t)MAX(offset, block * BLOCK_BYTES);
+    }
+    return whence == SEEK_HOLE ? (int64_t)size : -ENXIO;
+}

@@ -1,0 +1,81 @@
+/* Reads a whole file and goes on past damage: for checking and for rescue. */
+#include "fs/format/format.h"
+
+#include <errno.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+struct scan {
+    const struct content *content;
+    uint8_t *buffer;
+    piece_visitor *visit;
+    void *context;
+    struct piece failed; /* not yet reported, because it may go on */
+};
+
+static int report_failed(struct scan *scan)
+{
+    struct piece failed = scan->failed;
+
+    scan->failed = (struct piece){0};
+    return failed.length ? scan->visit(scan->context, &failed) : 0;
+}
+
+static int report(struct scan *scan, struct piece piece)
+{
+    int result = piece.error == scan->failed.error ? 0 : report_failed(scan);
+
+    if (result || !piece.error)
+        return result ? result : scan->visit(scan->context, &piece);
+    if (scan->failed.length)
+        scan->failed.length += piece.length;
+    else
+        scan->failed = piece;
+    return 0;
+}
+
+static struct piece read_piece(struct request *req, const struct scan *scan, uint64_t offset,
+                               uint64_t length)
+{
+    ssize_t got = scan->content->format->read(req, scan->content, scan->buffer, length, offset);
+
+    if (got == (ssize_t)length)
+        return (struct piece){offset, length, scan->buffer, 0};
+    return (struct piece){offset, length, NULL, got < 0 ? (int)got : -EIO};
+}
+
+static int scan_data(struct request *req, struct scan *scan, uint64_t offset, uint64_t length)
+{
+    struct piece whole = read_piece(req, scan, offset, length);
+    int result = 0;
+
+    if (!whole.error)
+        return report(scan, whole);
+    for (uint64_t at = 0; !result && at < length; at += BLOCK_BYTES)
+        result = report(
+            scan, read_piece(req, scan, offset + at, MIN(length - at, (uint64_t)BLOCK_BYTES)));
+    return result;
+}
+
+int content_scan(struct request *req, const struct content *content, piece_visitor *visit,
+                 void *context)
+{
+    const struct format *format = content->format;
+    struct scan scan = {content, scratch(req, SCRATCH_CONTENT), visit, context, {0}};
+    struct backing_stat attr;
+    int result = scan.buffer ? backing_stat(req, content->file->fd, "", &attr) : -ENOMEM;
+    const uint64_t size = result ? 0 : format->content_size(format, (uint64_t)attr.st.st_size);
+
+    for (uint64_t at = 0, length; !result && at < size; at += length) {
+        int64_t data = format->seek(req, content, at, SEEK_DATA);
+
+        if (data == -ENXIO || data > (int64_t)at) {
+            length = (data < 0 ? size : MIN((uint64_t)data, size)) - at;
+            result = report(&scan, (struct piece){.offset = at, .length = length});
+        } else {
+            length = MIN(size - at, MAX_IO_BYTES);
+            result = scan_data(req, &scan, at, length);
+        }
+    }
+    return result ? result : report_failed(&scan);
+}

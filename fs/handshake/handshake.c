@@ -1,0 +1,99 @@
+#include "fs/handshake/handshake.h"
+
+#include <errno.h>
+#include <linux/fuse.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define MAX_BACKGROUND_REQUESTS 64
+
+/* Newer than the kernel headers of Debian 12. */
+#define OPCODE_STATX 52
+
+/*
+ * Under KILLPRIV_V2 the kernel says when set-id bits are to go, and stops asking for
+ * security.capability before every write, which doubles the round trips.
+ */
+#if HAS_NEWER_LIBFUSE
+
+int handshake_prepare(struct fuse_session *session)
+{
+    return 0;
+}
+
+static unsigned newer_capabilities(const struct options *options)
+{
+    return FUSE_CAP_HANDLE_KILLPRIV_V2 |
+           (options->cache == CACHE_NONE ? FUSE_CAP_DIRECT_IO_ALLOW_MMAP : 0) |
+           (options->passthrough ? FUSE_CAP_PASSTHROUGH : 0);
+}
+
+#else
+
+static ssize_t read_request(int fd, void *buffer, size_t size, void *userdata)
+{
+    return read(fd, buffer, size);
+}
+
+/* This libfuse cannot ask for KILLPRIV_V2, so the flag is added to its answer on the way out. */
+static ssize_t write_reply(int fd, struct iovec *parts, int count, void *userdata)
+{
+    struct mount *mount = userdata;
+
+    if (mount->amends_init && atomic_exchange(&mount->amends_init, false) && count == 2)
+        ((struct fuse_init_out *)parts[1].iov_base)->flags |= FUSE_HANDLE_KILLPRIV_V2;
+    return writev(fd, parts, count);
+}
+
+int handshake_prepare(struct fuse_session *session)
+{
+    static const struct fuse_custom_io io = {.read = read_request, .writev = write_reply};
+
+    return fuse_session_custom_io(session, &io, fuse_session_fd(session));
+}
+
+static unsigned newer_capabilities(const struct options *options)
+{
+    return 0;
+}
+
+#endif
+
+void handshake_negotiate(void *userdata, struct fuse_conn_info *connection)
+{
+    struct mount *mount = userdata;
+    unsigned wanted = FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS |
+                      newer_capabilities(&mount->options);
+
+    if (mount->options.cache == CACHE_WRITEBACK)
+        wanted |= FUSE_CAP_WRITEBACK_CACHE;
+    connection->want |= wanted & connection->capable;
+    /*
+     * Only the kernel knows a caller's privileges, and these would leave it no say in set-id bits.
+     */
+    connection->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_ATOMIC_O_TRUNC);
+    /*
+     * With this the kernel drops a file's pages after our own writes too, and a read that races
+     * with one can then cache the old bytes. See page_cache.h for what is done instead.
+     */
+    connection->want &= ~(unsigned)FUSE_CAP_AUTO_INVAL_DATA;
+    connection->max_write = (unsigned)MIN(connection->max_write, MAX_IO_BYTES);
+    connection->max_read = mount->options.max_read;
+    connection->max_background = MAX_BACKGROUND_REQUESTS;
+#if HAS_NEWER_LIBFUSE
+    mount->can_pass_through = connection->want & FUSE_CAP_PASSTHROUGH;
+#endif
+}
+
+bool handshake_intercept(struct mount *mount, const struct fuse_in_header *request)
+{
+    const struct fuse_out_header reply = {sizeof(reply), -ENOSYS, request->unique};
+    const struct fuse_init_in *init = (const void *)&request[1];
+
+    /* The kernel sends nothing else until it has the answer to this. */
+    if (request->opcode == FUSE_INIT)
+        mount->amends_init = init->flags & FUSE_HANDLE_KILLPRIV_V2;
+    /* If libfuse 3.18 was built without statx(), it drops this, and the caller waits for ever. */
+    return request->opcode == OPCODE_STATX &&
+           (write(fuse_session_fd(mount->session), &reply, sizeof(reply)) > 0 || errno == ENOENT);
+}

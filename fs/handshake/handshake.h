@@ -1,0 +1,19 @@
+/* What the mount and the kernel agree on as it starts, and what is declined later. */
+#pragma once
+
+#include "fs/mount/mount.h"
+
+struct fuse_in_header;
+
+/* Whether libfuse has passthrough, and mmap and parallel writes without the cache. */
+#define HAS_NEWER_LIBFUSE (FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17))
+
+/* Call on a mounted session, before its first request. Returns 0 or a negative errno. */
+int handshake_prepare(struct fuse_session *session);
+
+/* libfuse's init operation. `userdata` is the mount. */
+void handshake_negotiate(void *userdata, struct fuse_conn_info *connection);
+
+/* Sees each request before libfuse. Answers one that libfuse must not be given, and returns true.
+ */
+bool handshake_intercept(struct mount *mount, const struct fuse_in_header *request);

@@ -1,0 +1,305 @@
+#include "fs/options/options.h"
+
+#include "fs/format/content.h"
+
+#include <errno.h>
+#include <fuse_opt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_THREADS 16
+#define DEFAULT_POLL_US 100
+
+#define QUOTED(text)    #text
+#define DEFAULT(number) " (" QUOTED(number) ")"
+#define HELP_COLUMNS    22 /* for an option's name and values */
+
+/* A result of an option_setter: the option is not known in this form. */
+#define UNKNOWN 1
+
+/* An option as it was given. */
+struct option {
+    const char *name;
+    const char *value; /* NULL without "=" */
+};
+
+struct option_row;
+typedef int option_setter(const struct option_row *row, struct option option, struct options *into,
+                          struct error *error);
+
+/* The lists in a row have "|" between their words. */
+struct option_row {
+    const char *names;
+    const char *values;  /* the choices, in their enum's order, or else a word for --help */
+    option_setter *set;  /* NULL to ignore the option */
+    size_t member;       /* its offset in struct options */
+    const char *meaning; /* NULL to share the next row's */
+    unsigned min;
+    unsigned max;
+    bool is_unlisted; /* in --help; such rows come last */
+};
+
+static int index_in(const char *list, const char *word)
+{
+    for (int index = 0; word && *list; index++) {
+        const size_t length = strcspn(list, "|");
+
+        if (strlen(word) == length && strncmp(list, word, length) == 0)
+            return index;
+        list += length + (list[length] != '\0');
+    }
+    return -1;
+}
+
+/* One of the table's short lists, as people write lists. */
+struct prose {
+    char text[128];
+};
+
+static struct prose with_commas(const char *list)
+{
+    struct prose prose = {""};
+
+    for (char *end = prose.text; *list; list++)
+        end = *list == '|' ? stpcpy(end, ", ") : mempcpy(end, list, 1);
+    return prose;
+}
+
+static void *member_of(const struct option_row *row, struct options *options)
+{
+    return (char *)options + row->member;
+}
+
+static int set_flag(const struct option_row *row, struct option option, struct options *into,
+                    struct error *error)
+{
+    *(bool *)member_of(row, into) = true;
+    return option.value ? fail(error, -EINVAL, "option %s takes no value", option.name) : 0;
+}
+
+static int refuse_choice(const struct option_row *row, struct option option, struct error *error)
+{
+    return fail(error, -EINVAL, "bad option %s=%s: choose from %s", option.name,
+                option.value ? option.value : "", with_commas(row->values).text);
+}
+
+static int set_choice(const struct option_row *row, struct option option, struct options *into,
+                      struct error *error)
+{
+    const int choice = index_in(row->values, option.value);
+
+    *(unsigned *)member_of(row, into) = (unsigned)choice;
+    return choice >= 0 ? 0 : refuse_choice(row, option, error);
+}
+
+static int set_cipher(const struct option_row *row, struct option option, struct options *into,
+                      struct error *error)
+{
+    into->cipher = option.value ? format_of_cipher(option.value) : NULL;
+    return into->cipher ? 0 : refuse_choice(row, option, error);
+}
+
+static int set_number(const struct option_row *row, struct option option, struct options *into,
+                      struct error *error)
+{
+    uint64_t number;
+
+    if (!option.value || !text_to_number(option.value, row->min, row->max, &number))
+        return fail(error, -EINVAL, "bad option %s=%s: give a whole number from %u to %u",
+                    option.name, option.value ? option.value : "", row->min, row->max);
+    *(unsigned *)member_of(row, into) = (unsigned)number;
+    return 0;
+}
+
+static int set_text(const struct option_row *row, struct option option, struct options *into,
+                    struct error *error)
+{
+    if (!option.value || !option.value[0])
+        return fail(error, -EINVAL, "option %s needs a value", option.name);
+    *(const char **)member_of(row, into) = option.value;
+    if (!is_valid_control_name(into->store.control_name))
+        return fail(error, -EINVAL, "bad option control=%s: give a file name of up to 64 bytes",
+                    option.value);
+    return 0;
+}
+
+static int pass_to_fuse(const struct option_row *row, struct option option, struct options *into,
+                        struct error *error)
+{
+    /* An SELinux context with a comma has to reach the kernel in quotes. */
+    const bool is_quoted =
+        option.value && strchr(option.value, ',') && strcmp(option.name, "fsname") != 0;
+    const char *quote = is_quoted ? "\"" : "";
+    char *text;
+    int failed;
+
+    if (!option.value != !row->values)
+        return UNKNOWN;
+    if (index_in("ro|rw", option.name) >= 0)
+        into->store.read_only = strcmp(option.name, "ro") == 0;
+    if (index_in("atime|noatime", option.name) >= 0)
+        into->store.noatime = strcmp(option.name, "noatime") == 0;
+
+    if (asprintf(&text, "%s%s%s%s%s", option.name, option.value ? "=" : "", quote,
+                 option.value ? option.value : "", quote) < 0)
+        return fail(error, -ENOMEM, "out of memory");
+    failed = fuse_opt_add_opt_escaped(&into->for_fuse, text);
+    free(text);
+    return failed ? fail(error, -ENOMEM, "out of memory") : 0;
+}
+
+#define MEMBER(name) .member = offsetof(struct options, name)
+
+static const struct option_row rows[] = {
+    {"encrypt", NULL, set_flag, MEMBER(encrypt),
+     "encrypt new files unless their directory says otherwise"},
+    {"cipher", "aes-256-gcm|aes-256-xts", set_cipher, MEMBER(cipher),
+     "for newly encrypted files; XTS is not authenticated"},
+    {"keyfile", "PATH", set_text, MEMBER(store.credential.keyfile)},
+    {"passfile", "PATH", set_text, MEMBER(store.credential.passfile)},
+    {"passcmd", "COMMAND", set_text, MEMBER(store.credential.passcmd),
+     "how to unlock; else the default key, else a prompt, else locked"},
+    {"cache", "auto|none|writeback", set_choice, MEMBER(cache), "the kernel's cache above measfs"},
+    {"backing_direct", NULL, set_flag, MEMBER(store.direct), "bypass the page cache below measfs"},
+    {"io", "auto|sync|uring", set_choice, MEMBER(io), "the backing I/O engine"},
+    {"profile", "on|off", set_choice, MEMBER(profile), "the histograms"},
+    {"device", "hdd|sata-ssd|nvme|PATH.json", set_text, MEMBER(device),
+     "put a modelled device in front of the source (none)"},
+    {"transport", "auto|kernel|calibrated", set_choice, MEMBER(transport),
+     "where the FUSE layer's time comes from"},
+    {"clock", "auto|monotonic", set_choice, MEMBER(clock), "auto uses the TSC if it is invariant"},
+    {"threads", "N", set_number, MEMBER(threads),
+     "serve up to N requests at once" DEFAULT(DEFAULT_THREADS), 1, MAX_THREADS},
+    {"poll", "MICROSECONDS", set_number, MEMBER(poll_us),
+     "look for the next request this long before sleeping" DEFAULT(DEFAULT_POLL_US), 0,
+     MAX_POLL_US},
+    {"passthrough", NULL, set_flag, MEMBER(passthrough),
+     "hand plain files to the kernel, unmeasured; needs root, libfuse 3.17"},
+    {"control", "NAME", set_text, MEMBER(store.control_name),
+     "another name for .measfs, in the mount and in the source"},
+    {"stats_public", NULL, set_flag, MEMBER(stats_public), "let other users read the statistics"},
+    {"max_read", "BYTES", set_number, MEMBER(max_read),
+     "the largest read that the kernel sends (1 MiB)", BLOCK_BYTES, MAX_IO_BYTES},
+    {"ro|rw|atime|noatime|allow_other", .set = pass_to_fuse},
+    {"fsname", "NAME", .set = pass_to_fuse},
+    {"nofail|x-*", .meaning = "the usual mount and FUSE options"},
+    {"allow_root|auto_unmount|debug|suid|nosuid|dev|nodev|exec|noexec|async|sync|dirsync",
+     .set = pass_to_fuse, .is_unlisted = true},
+    {"context|fscontext|defcontext|rootcontext", "LABEL", pass_to_fuse, .is_unlisted = true},
+    /* Meant for mount(8) or systemd, always in effect, or decided by the source's own mount. */
+    {"defaults|auto|noauto|_netdev|user|nouser|users|owner|group|comment|default_permissions|"
+     "relatime|norelatime|strictatime|nostrictatime|diratime|nodiratime|lazytime|nolazytime|"
+     "iversion|noiversion|nomand|silent|loud|nonempty|acl|user_xattr",
+     .is_unlisted = true},
+};
+
+const char *cache_mode_name(enum cache_mode mode)
+{
+    return mode == CACHE_AUTO ? "auto" : mode == CACHE_NONE ? "none" : "writeback";
+}
+
+void options_print_help(FILE *out)
+{
+    int width = 0;
+
+    for (const struct option_row *row = rows; !row->is_unlisted; row++) {
+        width += fprintf(out, "%s%s%s%s", width ? ", " : "  ", with_commas(row->names).text,
+                         row->values ? "=" : "", row->values ? row->values : "");
+        if (!row->meaning)
+            continue;
+        if (width > HELP_COLUMNS)
+            fputs(row[1].is_unlisted ? ", ...\n" : "\n", out);
+        fprintf(out, "%*s  %s\n", width > HELP_COLUMNS ? HELP_COLUMNS : HELP_COLUMNS - width, "",
+                row->meaning);
+        width = 0;
+    }
+}
+
+static int apply(struct options *options, struct option option, bool sloppy, struct error *error)
+{
+    int result = strncasecmp(option.name, "x-", 2) == 0 ? 0 : UNKNOWN;
+
+    for (const struct option_row *row = rows; row < rows + COUNT_OF(rows); row++)
+        if (index_in(row->names, option.name) >= 0)
+            result = row->set ? row->set(row, option, options, error) : 0;
+    if (result != UNKNOWN)
+        return result;
+    if (strcmp(option.name, "remount") == 0)
+        return fail(error, -EINVAL, "remount is not supported: unmount, then mount again");
+    return sloppy
+               ? 0
+               : fail(error, -EINVAL, "unknown option '%s'; --help lists the options", option.name);
+}
+
+/*
+ * Cuts the next option from `*rest`, in place. Quotes count only around a whole value, so those
+ * inside a passcmd reach the shell. Returns false if one is left open.
+ */
+static bool cut_option(char **rest, struct option *option)
+{
+    char *from = *rest, *to = *rest;
+    bool quoted = false;
+
+    *option = (struct option){.name = from};
+    while (*from && (quoted || *from != ',')) {
+        if (*from == '=' && !option->value) {
+            *to++ = '\0';
+            option->value = to;
+            quoted = from[1] == '"';
+            from += quoted ? 2 : 1;
+        } else if (*from == '"' && quoted) {
+            quoted = false;
+            from++;
+        } else {
+            if (*from == '\\' && from[1] && strchr(",\\\"", from[1]))
+                from++;
+            *to++ = *from++;
+        }
+    }
+    *rest = *from ? from + 1 : from;
+    *to = '\0';
+    return !quoted;
+}
+
+static int check_passthrough(const struct options *options, struct error *error)
+{
+    if (options->passthrough &&
+        (options->cache != CACHE_AUTO || options->store.direct || options->device))
+        return fail(error, -EINVAL,
+                    "passthrough takes plain files past the daemon, so it does not go with "
+                    "cache=none, cache=writeback, backing_direct or device=");
+    return 0;
+}
+
+int options_parse(struct options *options, const char *list, bool sloppy, struct error *error)
+{
+    int err = 0;
+
+    *options = (struct options){
+        .store.control_name = DEFAULT_CONTROL_NAME,
+        .cipher = &gcm_format,
+        .threads = DEFAULT_THREADS,
+        .poll_us = DEFAULT_POLL_US,
+    };
+    if (strlen(list) > MAX_OPTIONS_BYTES)
+        return fail(error, -E2BIG, "the options are longer than %d bytes", MAX_OPTIONS_BYTES);
+    options->text = strdup(list);
+    if (!options->text)
+        return fail(error, -ENOMEM, "out of memory");
+
+    for (char *rest = options->text; !err && *rest;) {
+        struct option option;
+
+        if (!cut_option(&rest, &option))
+            return fail(error, -EINVAL, "option %s has an unclosed quote", option.name);
+        if (option.name[0] || option.value)
+            err = apply(options, option, sloppy, error);
+    }
+    return err ? err : check_passthrough(options, error);
+}
+
+void options_free(struct options *options)
+{
+    free(options->for_fuse);
+    free(options->text);
+}

@@ -1,0 +1,59 @@
+/* The -o options of mount.measfs. */
+#pragma once
+
+#include "fs/store/store.h"
+
+#include <stdio.h>
+
+#define MAX_OPTIONS_BYTES 65536
+#define MAX_THREADS       1024
+#define MAX_POLL_US       100000
+
+enum cache_mode {
+    CACHE_AUTO,
+    CACHE_NONE,
+    CACHE_WRITEBACK,
+};
+
+enum transport_mode {
+    TRANSPORT_AUTO,
+    TRANSPORT_KERNEL,
+    TRANSPORT_CALIBRATED,
+};
+
+struct options {
+    struct store_config store;
+    bool encrypt;
+    const struct format *cipher;
+    enum cache_mode cache;
+    enum io_engine io;
+    enum transport_mode transport;
+    const char *device; /* a name or a path; NULL for none */
+    enum {
+        PROFILE_ON,
+        PROFILE_OFF
+    } profile;
+    enum {
+        CLOCK_AUTO,
+        CLOCK_NO_TSC
+    } clock;
+    bool stats_public;
+    bool passthrough;
+    unsigned threads;
+    unsigned poll_us;
+    unsigned max_read; /* 0 for no limit */
+    char *for_fuse;    /* what libfuse is to handle, in its syntax; may be NULL */
+    char *text;        /* holds the strings above */
+};
+
+const char *cache_mode_name(enum cache_mode mode);
+
+/* Lists the options, for --help and so for the man page. */
+void options_print_help(FILE *out);
+
+/*
+ * Parses a comma-separated list, in which a backslash or double quotes keep a comma in a value.
+ * `sloppy` ignores unknown options. Returns 0 or a negative errno; always call options_free().
+ */
+int options_parse(struct options *options, const char *list, bool sloppy, struct error *error);
+void options_free(struct options *options);

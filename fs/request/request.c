@@ -1,0 +1,24 @@
+#include "fs/request/request.h"
+
+#include <stdlib.h>
+
+void request_release(struct request *req)
+{
+    for (size_t use = 0; use < SCRATCH_USES; use++)
+        free(req->scratch[use]);
+    cipher_state_release(&req->ciphers);
+    uring_close(&req->ring);
+}
+
+uint8_t *scratch(struct request *req, enum scratch_use use)
+{
+    if (!req->scratch[use])
+        req->scratch[use] = aligned_alloc(IO_ALIGNMENT, SCRATCH_BYTES);
+    return req->scratch[use];
+}
+
+void request_stall(struct request *req, bool is_stalled)
+{
+    if (req->on_stall)
+        req->on_stall(req, is_stalled);
+}

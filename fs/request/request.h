@@ -1,0 +1,66 @@
+/*
+ * One piece of work on a source: a request from the kernel, or the work of an offline command. It
+ * is the first parameter of all storage code, which keeps no state of its own for a thread or for
+ * the process. One thread uses it at a time, and may keep it for its next piece of work.
+ */
+#pragma once
+
+#include "crypto/block.h"
+#include "fs/engine/engine.h"
+#include "prof/account.h"
+
+/* The most content that one read or write may carry. */
+#define MAX_IO_BYTES ((size_t)1 << 20)
+
+/* Enough for O_DIRECT on any device with sectors of up to 4 KiB. */
+#define IO_ALIGNMENT 4096
+
+/* Room for MAX_IO_BYTES in any format, at any alignment. */
+#define SCRATCH_BYTES (MAX_IO_BYTES + (size_t)8 * IO_ALIGNMENT)
+
+enum scratch_use {
+    SCRATCH_CONTENT, /* what a caller of the file layer reads or copies */
+    SCRATCH_STORED,  /* the same in its stored form */
+    SCRATCH_ALIGNED, /* the same again, widened for O_DIRECT */
+    SCRATCH_STAGING, /* for a conversion, which a write can set off */
+    SCRATCH_USES,
+};
+
+/* The process that made a request. */
+struct caller {
+    uid_t uid;
+    gid_t gid;
+    mode_t umask;
+    bool drops_set_id; /* by writing or truncating, for want of the privilege to keep them */
+};
+
+/* To make one, set `backing` and zero the rest. End it with request_release(). */
+struct request {
+    struct backing *backing;
+
+    /* The mount that it belongs to, and the parts of it that storage code knows. NULL offline. */
+    struct mount *mount;
+    struct node_table *nodes;
+    struct crew *crew;
+    void (*on_stall)(struct request *req, bool is_stalled);
+
+    struct fuse_req *fuse; /* libfuse's handle, for the reply */
+    struct caller caller;
+    struct prof_span span;
+
+    /* Made when they are first needed and then kept, so that serving allocates nothing. */
+    uint8_t *scratch[SCRATCH_USES];
+    struct cipher_state ciphers;
+    struct io_uring *ring;
+};
+
+void request_release(struct request *req);
+
+/* SCRATCH_BYTES, aligned to IO_ALIGNMENT; NULL without memory. */
+uint8_t *scratch(struct request *req, enum scratch_use use);
+
+/*
+ * Marks the start and the end of a stretch that may last minutes, such as a conversion or the wait
+ * for one. The request loop lets another thread serve meanwhile. Stalls must not nest.
+ */
+void request_stall(struct request *req, bool is_stalled);

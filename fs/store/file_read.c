@@ -1,0 +1,59 @@
+/* Reading an open file, which a conversion does not hold up. */
+#include "fs/store/file.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+void file_note_damage(struct request *req, struct file *file, int64_t result, uint64_t offset)
+{
+    if (result == -EBADMSG && !atomic_exchange(&file->damage_logged, true))
+        backing_log(req, LOG_ERR, file->target.fd,
+                    "damaged at or after byte %ju; measfs fsck lists the ranges",
+                    (uintmax_t)offset);
+}
+
+ssize_t file_read(struct request *req, struct file *file, void *into, size_t length,
+                  uint64_t offset)
+{
+    struct range range = {.first = offset, .last = offset + MAX(length, 1U) - 1};
+    ssize_t result;
+
+    range_lock(&file->bytes, &range);
+    result = file->content.format->read(req, &file->content, into, length, offset);
+    file_note_damage(req, file, result, offset);
+    range_unlock(&file->bytes, &range);
+    return result;
+}
+
+int64_t file_seek(struct request *req, struct file *file, uint64_t offset, int whence)
+{
+    struct range all = whole_range(false);
+    int64_t result;
+
+    range_lock(&file->bytes, &all);
+    result = file->content.format->seek(req, &file->content, offset, whence);
+    range_unlock(&file->bytes, &all);
+    return result;
+}
+
+int file_scan(struct request *req, struct file *file, bool only_checks, piece_visitor *visit,
+              void *context)
+{
+    struct range all = whole_range(false);
+    format_scan *scan;
+    int result;
+
+    range_lock(&file->bytes, &all);
+    scan = only_checks ? file->content.format->check : content_scan;
+    result = scan ? scan(req, &file->content, visit, context) : 0;
+    range_unlock(&file->bytes, &all);
+    return result;
+}
+
+int file_head_is_claimed(struct request *req, struct file *file)
+{
+    uint8_t head[HEADER_BYTES];
+    const ssize_t size = file_read(req, file, head, sizeof(head), 0);
+
+    return size < 0 ? (int)size : header_is_claimed(head, (size_t)size, &file->store->source.id);
+}

@@ -1,0 +1,246 @@
+/* Changing an open file: which locks each change needs, and keeping plain files plain. */
+#include "fs/store/file.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Bounds how long one request keeps a range locked. The caller asks again for the rest. */
+#define MAX_COPY_BYTES (64 * MAX_IO_BYTES)
+
+/* A result for apply(): the change is only possible after file_wrap(). */
+#define NEEDS_WRAPPING (-EILSEQ)
+
+enum change_kind {
+    CHANGE_WRITE,
+    CHANGE_RESIZE,
+    CHANGE_ALLOCATE,
+};
+
+struct change {
+    enum change_kind kind;
+    uint64_t offset; /* for CHANGE_RESIZE, the new size */
+    uint64_t length;
+    const void *data;
+    int mode; /* of fallocate() */
+};
+
+int file_sync(struct request *req, struct file *file, bool data_only)
+{
+    struct range range = whole_range(false);
+    struct range gate;
+    int err = file_begin_change(req, file, &gate);
+
+    if (err)
+        return err;
+    range_lock(&file->descriptors, &range);
+    err = backing_sync(req, file->target.fd, data_only);
+    range_unlock(&file->descriptors, &range);
+    file_end_change(file, &gate);
+    return err;
+}
+
+int file_flush(struct request *req, struct file *file)
+{
+    struct range range = whole_range(false);
+    int err;
+
+    range_lock(&file->descriptors, &range);
+    err = backing_flush(req, file->target.fd);
+    range_unlock(&file->descriptors, &range);
+    return err;
+}
+
+/* Needs the gate. */
+static struct range reach_of(const struct file *file, const struct change *change)
+{
+    const struct content *content = &file->content;
+
+    if (change->kind != CHANGE_WRITE)
+        return whole_range(true);
+    return content->format->reach(content, change->offset, change->length, file->store->direct);
+}
+
+/* The size decides the range, and is only stable once the range is held. */
+static void lock_for(struct file *file, const struct change *change, struct range *range)
+{
+    for (;;) {
+        struct range needed;
+
+        *range = reach_of(file, change);
+        range_lock(&file->bytes, range);
+        needed = reach_of(file, change);
+        if (needed.first >= range->first && needed.last <= range->last)
+            return;
+        range_unlock(&file->bytes, range);
+    }
+}
+
+/* Returns NEEDS_WRAPPING if the change would make a bare file begin like one with a header. */
+static int check_head(struct request *req, const struct file *file, const struct change *change)
+{
+    const struct source *source = &file->store->source;
+    uint8_t head[HEADER_BYTES] = {0};
+    size_t size = 0, start, length;
+
+    if (change->offset >= HEADER_BYTES || !file->content.format->is_bare || !source->keyed ||
+        file->is_lent)
+        return 0;
+    start = change->offset;
+    length = MIN(change->length, HEADER_BYTES - start);
+    if (length < HEADER_BYTES) {
+        ssize_t got = file->content.format->read(req, &file->content, head, HEADER_BYTES, 0);
+
+        if (got < 0)
+            return (int)got;
+        size = (size_t)got;
+    }
+
+    if (change->kind == CHANGE_WRITE) {
+        memcpy(head + start, change->data, length);
+        size = MAX(size, start + length);
+    } else if (change->kind == CHANGE_RESIZE) {
+        size = start;
+    } else if (change->mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) {
+        memset(head + start, 0, length);
+    }
+    return header_is_claimed(head, size, &source->id) ? NEEDS_WRAPPING : 0;
+}
+
+/* Needs the gate. */
+static ssize_t apply(struct request *req, struct file *file, const struct change *change)
+{
+    struct content *content = &file->content;
+    struct range range;
+    ssize_t result;
+
+    lock_for(file, change, &range);
+    result = check_head(req, file, change);
+    if (result == 0 && change->kind == CHANGE_WRITE)
+        result = content->format->write(req, content, change->data, change->length, change->offset);
+    else if (result == 0 && change->kind == CHANGE_RESIZE)
+        result = content->format->resize(req, content, change->offset);
+    else if (result == 0)
+        result =
+            content->format->allocate(req, content, change->mode, change->offset, change->length);
+    file_note_damage(req, file, result, change->offset);
+    range_unlock(&file->bytes, &range);
+    return result;
+}
+
+static ssize_t perform(struct request *req, struct file *file, const struct change *change)
+{
+    for (;;) {
+        struct range gate;
+        ssize_t result = file_begin_change(req, file, &gate);
+        bool is_bare;
+
+        if (result)
+            return result;
+        is_bare = file->content.format->is_bare;
+        result = apply(req, file, change);
+        file_end_change(file, &gate);
+        if (result != NEEDS_WRAPPING || !is_bare)
+            return result;
+        result = file_wrap(req, file);
+        if (result)
+            return result;
+    }
+}
+
+ssize_t file_write(struct request *req, struct file *file, const void *from, size_t length,
+                   uint64_t offset)
+{
+    return length ? perform(req, file, &(struct change){CHANGE_WRITE, offset, length, from, 0}) : 0;
+}
+
+int file_resize(struct request *req, struct file *file, uint64_t size)
+{
+    return (int)perform(req, file, &(struct change){CHANGE_RESIZE, size, 0, NULL, 0});
+}
+
+int file_allocate(struct request *req, struct file *file, int mode, uint64_t offset,
+                  uint64_t length)
+{
+    if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+        return -EOPNOTSUPP;
+    return (int)perform(req, file, &(struct change){CHANGE_ALLOCATE, offset, length, NULL, mode});
+}
+
+/*
+ * Lets the source do the copy, perhaps by sharing extents. -EXDEV if it cannot. Needs both gates.
+ */
+static ssize_t copy_below(struct request *req, struct file *from, uint64_t from_offset,
+                          struct file *to, uint64_t to_offset, size_t length)
+{
+    struct range range = reach_of(to, &(struct change){CHANGE_WRITE, to_offset, length, NULL, 0});
+    ssize_t result;
+    int from_fd;
+
+    if (!from->content.format->is_bare || !to->content.format->is_bare || to->store->direct ||
+        (to_offset < HEADER_BYTES && to->store->source.keyed))
+        return -EXDEV;
+
+    /* A descriptor of our own, because locking bytes in two files at once could deadlock. */
+    pthread_mutex_lock(&from->attr_lock);
+    from_fd = backing_reopen(req, from->target.fd, O_RDONLY);
+    pthread_mutex_unlock(&from->attr_lock);
+    if (from_fd < 0)
+        return -EXDEV;
+    range_lock(&to->bytes, &range);
+    result = backing_copy(req, from_fd, from_offset, to->target.fd, to_offset, length);
+    range_unlock(&to->bytes, &range);
+    backing_close(req, from_fd);
+    return result == -EOPNOTSUPP || result == -ENOSYS ? -EXDEV : result;
+}
+
+static ssize_t try_copy_below(struct request *req, struct file *from, uint64_t from_offset,
+                              struct file *to, uint64_t to_offset, size_t length)
+{
+    /* Gates are taken in order of address. */
+    struct file *first = (uintptr_t)from < (uintptr_t)to ? from : to;
+    struct file *second = first == from ? to : from;
+    struct range gates[2];
+    ssize_t result = -EXDEV;
+
+    if (!file_format(from)->is_bare || !file_format(to)->is_bare)
+        return -EXDEV;
+    file_lock_gate(req, first, &gates[0], false);
+    if (second != first)
+        file_lock_gate(req, second, &gates[1], false);
+    if (!from->staged && !to->staged)
+        result = copy_below(req, from, from_offset, to, to_offset, length);
+    if (second != first)
+        range_unlock(&second->gate, &gates[1]);
+    range_unlock(&first->gate, &gates[0]);
+    return result;
+}
+
+static ssize_t copy_chunk(struct request *req, struct file *from, uint64_t from_offset,
+                          struct file *to, uint64_t to_offset, size_t length)
+{
+    uint8_t *buffer = scratch(req, SCRATCH_CONTENT);
+    ssize_t got =
+        buffer ? file_read(req, from, buffer, MIN(length, MAX_IO_BYTES), from_offset) : -ENOMEM;
+
+    return got <= 0 ? got : file_write(req, to, buffer, (size_t)got, to_offset);
+}
+
+ssize_t file_copy(struct request *req, struct file *from, uint64_t from_offset, struct file *to,
+                  uint64_t to_offset, size_t length)
+{
+    size_t done = 0;
+
+    length = MIN(length, MAX_COPY_BYTES);
+    while (done < length) {
+        ssize_t copied =
+            try_copy_below(req, from, from_offset + done, to, to_offset + done, length - done);
+
+        if (copied == -EXDEV)
+            copied = copy_chunk(req, from, from_offset + done, to, to_offset + done, length - done);
+        if (copied <= 0)
+            return done ? (ssize_t)done : copied;
+        done += (size_t)copied;
+    }
+    return (ssize_t)done;
+}
