@@ -15,10 +15,26 @@ if not cmocka.found()
 endif
 
 foreach name : [
-  'block', 'experiment', 'header', 'keystore', 'model', 'options', 'prof', 'range_lock', 'text',
+  'account', 'block', 'experiment', 'header', 'keystore', 'model', 'options', 'prof', 'range_lock', 'text',
   'verdict',
 ]
   executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, workloads, cmocka])
+endforeach
+
+# These run on a scratch source, with call_log.c between them and the calls that it names.
+logged = [
+  'fallocate64', 'fdatasync', 'fsync', 'ftruncate64', 'linkat', 'mkdirat', 'pread64', 'pwrite64',
+  'renameat2', 'unlinkat', 'utimensat',
+]
+foreach name : ['durability', 'inode_table', 'store']
+  executable(
+    'unit_' + name,
+    'unit' / name + '.c',
+    'call_log.c',
+    'scratch_store.c',
+    dependencies: [storage, cmocka],
+    link_args: '-Wl,--wrap=' + ',--wrap='.join(logged),
+  )
 endforeach
 
 # The daemon, with faults.c between it and these calls.

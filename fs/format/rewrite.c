@@ -62,6 +62,8 @@ static int load_edge(struct request *req, struct rewrite *rewrite, uint64_t bloc
     bool keeps_content = kept && !data_covers(rewrite, block, kept);
     bool holds_the_end =
         changes_size(rewrite) && block == MIN(rewrite->old_size, rewrite->new_size) / BLOCK_BYTES;
+    /* Where blocks are pages, O_DIRECT would have had to read this one anyway. */
+    bool is_page = content->file->direct_fd >= 0 && !format->layout->block_overhead;
     uint64_t offset = layout_block_offset(format, block);
     struct edge *edge = &rewrite->edges[rewrite->edge_count];
     struct account_scope scope;
@@ -81,11 +83,7 @@ static int load_edge(struct request *req, struct rewrite *rewrite, uint64_t bloc
         return 0;
     }
 
-    /* Where blocks are pages, O_DIRECT would have had to read this one anyway. */
-    scope =
-        account_enter(&req->span, content->file->direct_fd >= 0 && !format->layout->block_overhead
-                                      ? FOR_PAGE_REST
-                                      : FOR_BLOCK_REST);
+    scope = account_enter(&req->span, is_page ? FOR_PAGE_REST : FOR_BLOCK_REST);
     got = backing_read(req, content->file, edge->stored, edge->stored_length, offset);
     account_leave(&req->span, scope);
     if (got < 0 || (keeps_content && got != (ssize_t)edge->stored_length))

@@ -14,26 +14,24 @@
 #define DEFAULT(number) " (" QUOTED(number) ")"
 #define HELP_COLUMNS    22 /* for an option's name and values */
 
-/* A result of an option_setter: the option is not known in this form. */
+/* A result of a row's `set`: the option is not known in this form. */
 #define UNKNOWN 1
 
-/* An option as it was given. */
+/* An option as it was given, and where it is to go. */
 struct option {
     const char *name;
     const char *value; /* NULL without "=" */
+    const struct option_row *row;
+    struct options *into;
 };
-
-struct option_row;
-typedef int option_setter(const struct option_row *row, struct option option, struct options *into,
-                          struct error *error);
 
 /* The lists in a row have "|" between their words. */
 struct option_row {
     const char *names;
-    const char *values;  /* the choices, in their enum's order, or else a word for --help */
-    option_setter *set;  /* NULL to ignore the option */
-    size_t member;       /* its offset in struct options */
-    const char *meaning; /* NULL to share the next row's */
+    const char *values; /* the choices, in their enum's order, or else a word for --help */
+    int (*set)(struct option option, struct error *error); /* NULL to ignore the option */
+    size_t member;                                         /* its offset in struct options */
+    const char *meaning;                                   /* NULL to share the next row's */
     unsigned min;
     unsigned max;
     bool is_unlisted; /* in --help; such rows come last */
@@ -65,66 +63,61 @@ static struct prose with_commas(const char *list)
     return prose;
 }
 
-static void *member_of(const struct option_row *row, struct options *options)
+static void *member_of(struct option option)
 {
-    return (char *)options + row->member;
+    return (char *)option.into + option.row->member;
 }
 
-static int set_flag(const struct option_row *row, struct option option, struct options *into,
-                    struct error *error)
+static int set_flag(struct option option, struct error *error)
 {
-    *(bool *)member_of(row, into) = true;
+    *(bool *)member_of(option) = true;
     return option.value ? fail(error, -EINVAL, "option %s takes no value", option.name) : 0;
 }
 
-static int refuse_choice(const struct option_row *row, struct option option, struct error *error)
+static int refuse_choice(struct option option, struct error *error)
 {
     return fail(error, -EINVAL, "bad option %s=%s: choose from %s", option.name,
-                option.value ? option.value : "", with_commas(row->values).text);
+                option.value ? option.value : "", with_commas(option.row->values).text);
 }
 
-static int set_choice(const struct option_row *row, struct option option, struct options *into,
-                      struct error *error)
+static int set_choice(struct option option, struct error *error)
 {
-    const int choice = index_in(row->values, option.value);
+    const int choice = index_in(option.row->values, option.value);
 
-    *(unsigned *)member_of(row, into) = (unsigned)choice;
-    return choice >= 0 ? 0 : refuse_choice(row, option, error);
+    *(unsigned *)member_of(option) = (unsigned)choice;
+    return choice >= 0 ? 0 : refuse_choice(option, error);
 }
 
-static int set_cipher(const struct option_row *row, struct option option, struct options *into,
-                      struct error *error)
+static int set_cipher(struct option option, struct error *error)
 {
-    into->cipher = option.value ? format_of_cipher(option.value) : NULL;
-    return into->cipher ? 0 : refuse_choice(row, option, error);
+    option.into->cipher = option.value ? format_of_cipher(option.value) : NULL;
+    return option.into->cipher ? 0 : refuse_choice(option, error);
 }
 
-static int set_number(const struct option_row *row, struct option option, struct options *into,
-                      struct error *error)
+static int set_number(struct option option, struct error *error)
 {
     uint64_t number;
 
-    if (!option.value || !text_to_number(option.value, row->min, row->max, &number))
+    if (!option.value || !text_to_number(option.value, option.row->min, option.row->max, &number))
         return fail(error, -EINVAL, "bad option %s=%s: give a whole number from %u to %u",
-                    option.name, option.value ? option.value : "", row->min, row->max);
-    *(unsigned *)member_of(row, into) = (unsigned)number;
+                    option.name, option.value ? option.value : "", option.row->min,
+                    option.row->max);
+    *(unsigned *)member_of(option) = (unsigned)number;
     return 0;
 }
 
-static int set_text(const struct option_row *row, struct option option, struct options *into,
-                    struct error *error)
+static int set_text(struct option option, struct error *error)
 {
     if (!option.value || !option.value[0])
         return fail(error, -EINVAL, "option %s needs a value", option.name);
-    *(const char **)member_of(row, into) = option.value;
-    if (!is_valid_control_name(into->store.control_name))
+    *(const char **)member_of(option) = option.value;
+    if (!is_valid_control_name(option.into->store.control_name))
         return fail(error, -EINVAL, "bad option control=%s: give a file name of up to 64 bytes",
                     option.value);
     return 0;
 }
 
-static int pass_to_fuse(const struct option_row *row, struct option option, struct options *into,
-                        struct error *error)
+static int pass_to_fuse(struct option option, struct error *error)
 {
     /* An SELinux context with a comma has to reach the kernel in quotes. */
     const bool is_quoted =
@@ -133,17 +126,17 @@ static int pass_to_fuse(const struct option_row *row, struct option option, stru
     char *text;
     int failed;
 
-    if (!option.value != !row->values)
+    if (!option.value != !option.row->values)
         return UNKNOWN;
     if (index_in("ro|rw", option.name) >= 0)
-        into->store.read_only = strcmp(option.name, "ro") == 0;
+        option.into->store.read_only = strcmp(option.name, "ro") == 0;
     if (index_in("atime|noatime", option.name) >= 0)
-        into->store.noatime = strcmp(option.name, "noatime") == 0;
+        option.into->store.noatime = strcmp(option.name, "noatime") == 0;
 
     if (asprintf(&text, "%s%s%s%s%s", option.name, option.value ? "=" : "", quote,
                  option.value ? option.value : "", quote) < 0)
         return fail(error, -ENOMEM, "out of memory");
-    failed = fuse_opt_add_opt_escaped(&into->for_fuse, text);
+    failed = fuse_opt_add_opt_escaped(&option.into->for_fuse, text);
     free(text);
     return failed ? fail(error, -ENOMEM, "out of memory") : 0;
 }
@@ -215,20 +208,18 @@ void options_print_help(FILE *out)
     }
 }
 
-static int apply(struct options *options, struct option option, bool sloppy, struct error *error)
+static int apply(struct option option, bool sloppy, struct error *error)
 {
     int result = strncasecmp(option.name, "x-", 2) == 0 ? 0 : UNKNOWN;
 
-    for (const struct option_row *row = rows; row < rows + COUNT_OF(rows); row++)
-        if (index_in(row->names, option.name) >= 0)
-            result = row->set ? row->set(row, option, options, error) : 0;
-    if (result != UNKNOWN)
-        return result;
+    for (option.row = rows; option.row < rows + COUNT_OF(rows); option.row++)
+        if (index_in(option.row->names, option.name) >= 0)
+            result = option.row->set ? option.row->set(option, error) : 0;
     if (strcmp(option.name, "remount") == 0)
         return fail(error, -EINVAL, "remount is not supported: unmount, then mount again");
-    return sloppy
-               ? 0
-               : fail(error, -EINVAL, "unknown option '%s'; --help lists the options", option.name);
+    if (result == UNKNOWN && !sloppy)
+        return fail(error, -EINVAL, "unknown option '%s'; --help lists the options", option.name);
+    return result == UNKNOWN ? 0 : result;
 }
 
 /*
@@ -240,7 +231,7 @@ static bool cut_option(char **rest, struct option *option)
     char *from = *rest, *to = *rest;
     bool quoted = false;
 
-    *option = (struct option){.name = from};
+    option->name = from;
     while (*from && (quoted || *from != ',')) {
         if (*from == '=' && !option->value) {
             *to++ = '\0';
@@ -288,12 +279,12 @@ int options_parse(struct options *options, const char *list, bool sloppy, struct
         return fail(error, -ENOMEM, "out of memory");
 
     for (char *rest = options->text; !err && *rest;) {
-        struct option option;
+        struct option option = {.into = options};
 
         if (!cut_option(&rest, &option))
             return fail(error, -EINVAL, "option %s has an unclosed quote", option.name);
         if (option.name[0] || option.value)
-            err = apply(options, option, sloppy, error);
+            err = apply(option, sloppy, error);
     }
     return err ? err : check_passthrough(options, error);
 }

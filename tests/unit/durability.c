@@ -1,0 +1,206 @@
+/* The order of writes and syncs, on which docs/format.md and docs/guarantees.md rest. */
+#include "crypto/secret.h"
+#include "fs/keys/unlock.h"
+#include "tests/scratch_store.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define STAGING "source/.measfs/convert"
+
+/* Steps 1 and 2 of a conversion in docs/format.md, once the image is written. */
+#define COMMIT_IMAGE                                                                               \
+    "fsync " STAGING "/ID.partial\n"                                                               \
+    "unlink " STAGING "/ID.note.partial\n"                                                         \
+    "pwrite " STAGING "/ID.note.partial@0\n"                                                       \
+    "fsync " STAGING "/ID.note.partial\n"                                                          \
+    "rename " STAGING "/ID.note.partial to ID.note\n"                                              \
+    "fsync " STAGING "\n"                                                                          \
+    "rename " STAGING "/ID.partial to ID.image\n"                                                  \
+    "fsync " STAGING "\n"
+
+/* Step 5. */
+#define DISCARD_IMAGE                                                                              \
+    "utimens\n"                                                                                    \
+    "fsync source/f\n"                                                                             \
+    "unlink " STAGING "/ID.image\n"                                                                \
+    "unlink " STAGING "/ID.partial\n"                                                              \
+    "unlink " STAGING "/ID.note\n"
+
+static struct scratch_store lab;
+static struct request *const req = &lab.request;
+static struct file *file;
+
+static int set_up(void **state)
+{
+    scratch_store_open(&lab, (struct store_config){0});
+    file = NULL;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    file_close(req, file);
+    scratch_store_close(&lab);
+    return 0;
+}
+
+static void start_with(const struct format *format, size_t size)
+{
+    assert_ok(source_require_key(req, &lab.store.source));
+    file = scratch_file_create(&lab, "f", format, size);
+    call_log_start(lab.directory);
+}
+
+static void the_default_key_is_durable_before_the_key_store_that_needs_it(void **state)
+{
+    assert_ok(source_require_key(req, &lab.store.source));
+    assert_string_equal(call_log_changes(), "mkdir data\n"
+                                            "fsync .\n"
+                                            "mkdir data/measfs\n"
+                                            "fsync data\n"
+                                            "mkdir data/measfs/keys\n"
+                                            "fsync data/measfs\n"
+                                            "unlink data/measfs/keys/ID.key.partial\n"
+                                            "pwrite data/measfs/keys/ID.key.partial@0\n"
+                                            "fsync data/measfs/keys/ID.key.partial\n"
+                                            "rename data/measfs/keys/ID.key.partial to ID.key\n"
+                                            "fsync data/measfs/keys\n"
+                                            "mkdir source/.measfs\n"
+                                            "fsync source\n"
+                                            "unlink source/.measfs/keys.json.partial\n"
+                                            "pwrite source/.measfs/keys.json.partial@0\n"
+                                            "fsync source/.measfs/keys.json.partial\n"
+                                            "rename source/.measfs/keys.json.partial to keys.json\n"
+                                            "fsync source/.measfs\n");
+}
+
+static void nothing_is_encrypted_under_a_key_that_is_not_durable(void **state)
+{
+    file = scratch_file_create(&lab, "f", &plain_format, 5000);
+    call_log_start(lab.directory);
+    call_log_fail("fsync source/.measfs/keys.json", EIO);
+    assert_int_equal(file_convert(req, file, &gcm_format, NULL), -EIO);
+    assert_false(lab.store.source.keyed);
+    assert_null(strstr(call_log_changes(), "source/f"));
+    assert_null(strstr(call_log_changes(), STAGING));
+}
+
+static void a_new_file_has_its_header_before_its_name(void **state)
+{
+    assert_ok(source_require_key(req, &lab.store.source));
+    call_log_start(lab.directory);
+    file = scratch_file_create(&lab, "f", &gcm_format, 0);
+    assert_string_equal(call_log_changes(), "pwrite source/#@0\n"
+                                            "link source/f\n");
+}
+
+static void a_sync_follows_the_writes_in_every_format(void **state)
+{
+    static const struct {
+        const struct format *format;
+        const char *calls;
+    } cases[] = {
+        {&plain_format, "pwrite source/f@0\nfdatasync source/f\nfsync source/f\n"},
+        {&gcm_format, "pwrite source/f@128\nfdatasync source/f\nfsync source/f\n"},
+        {&xts_format, "pwrite source/f@4096\nfdatasync source/f\nfsync source/f\n"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        start_with(cases[i].format, 0);
+        assert_int_equal(file_write(req, file, "abc", 3, 0), 3);
+        assert_ok(file_sync(req, file, true));
+        assert_ok(file_sync(req, file, false));
+        assert_string_equal(call_log_changes(), cases[i].calls);
+        call_log_fail("fsync", ENOSPC);
+        assert_int_equal(file_sync(req, file, false), -ENOSPC);
+        file_close(req, file);
+        assert_ok(backing_unlink(req, lab.root_fd, "f", 0));
+    }
+    file = NULL;
+}
+
+static void a_redo_record_precedes_the_write_that_could_tear(void **state)
+{
+    start_with(&gcm_format, 3 * BLOCK_BYTES);
+    assert_int_equal(file_write(req, file, "abc", 3, BLOCK_BYTES), 3);
+    assert_string_equal(call_log_changes(), "pwrite source/.measfs/redo/ID@0\n"
+                                            "pwrite source/f@4252\n");
+}
+
+static void a_conversion_syncs_after_each_step(void **state)
+{
+    start_with(&plain_format, 5000);
+    assert_ok(file_convert(req, file, &gcm_format, NULL));
+    assert_string_equal(call_log_changes(), "mkdir " STAGING "\n"
+                                            "fsync source/.measfs\n"
+                                            "pwrite " STAGING "/ID.partial@0\n"
+                                            "pwrite " STAGING "/ID.partial@128\n"
+                                            "truncate " STAGING "/ID.partial to 5184\n" COMMIT_IMAGE
+                                            /* Step 3: the marker. */
+                                            "pwrite source/f@0\n"
+                                            "fdatasync source/f\n"
+                                            /* Step 4: the rest, then the length, then the head. */
+                                            "truncate source/f to 5184\n"
+                                            "pwrite source/f@128\n"
+                                            "fdatasync source/f\n"
+                                            "truncate source/f to 5184\n"
+                                            "fdatasync source/f\n"
+                                            "pwrite source/f@0\n" DISCARD_IMAGE);
+}
+
+static void a_tiny_file_loses_its_marker_by_truncation(void **state)
+{
+    start_with(&xts_format, 10);
+    assert_ok(file_convert(req, file, &plain_format, NULL));
+    assert_string_equal(strstr(call_log_changes(), "fsync " STAGING "/ID.partial"),
+                        COMMIT_IMAGE "pwrite source/f@0\n"
+                                     "fdatasync source/f\n"
+                                     "truncate source/f to 128\n"
+                                     "fdatasync source/f\n"
+                                     "pwrite source/f@0\n"
+                                     "fdatasync source/f\n"
+                                     "truncate source/f to 10\n" DISCARD_IMAGE);
+}
+
+static void a_file_is_untouched_until_its_image_is_durable(void **state)
+{
+    start_with(&plain_format, 5000);
+    call_log_fail("fsync " STAGING "/ID.partial", EIO);
+    assert_int_equal(file_convert(req, file, &gcm_format, NULL), -EIO);
+    assert_null(strstr(call_log_changes(), "source/f"));
+    assert_ptr_equal(file_format(file), &plain_format);
+}
+
+static void a_sync_first_completes_a_conversion_that_failed(void **state)
+{
+    start_with(&plain_format, 5000);
+    call_log_fail("pwrite source/f@128", ENOSPC);
+    assert_int_equal(file_convert(req, file, &gcm_format, NULL), -ENOSPC);
+    assert_null(strstr(call_log_changes(), "unlink " STAGING "/ID.image"));
+    assert_true(file_is_converting(file));
+    call_log_start(lab.directory);
+    assert_ok(file_sync(req, file, true));
+    assert_string_equal(strstr(call_log_changes(), "utimens"),
+                        DISCARD_IMAGE "fdatasync source/f\n");
+    assert_false(file_is_converting(file));
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(the_default_key_is_durable_before_the_key_store_that_needs_it),
+        TEST(nothing_is_encrypted_under_a_key_that_is_not_durable),
+        TEST(a_new_file_has_its_header_before_its_name),
+        TEST(a_sync_follows_the_writes_in_every_format),
+        TEST(a_redo_record_precedes_the_write_that_could_tear),
+        TEST(a_conversion_syncs_after_each_step),
+        TEST(a_tiny_file_loses_its_marker_by_truncation),
+        TEST(a_file_is_untouched_until_its_image_is_durable),
+        TEST(a_sync_first_completes_a_conversion_that_failed),
+    };
+
+    return secret_init() || cmocka_run_group_tests(tests, NULL, NULL);
+}
