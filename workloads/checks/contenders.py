@@ -13,6 +13,7 @@ from rig import run
 
 PASSPHRASE = "benchmark"
 MOUNT_PATIENCE_S = 30
+EARLIER = "-earlier"  # ends the name of the same contender in an earlier build
 
 
 class Kind(enum.Enum):
@@ -58,7 +59,7 @@ def plain_peer(name: str, command: str) -> Contender:
     return Contender(name, Kind.PLAIN_PEER, [*command.split(), "-f", "SOURCE", "MOUNT"])
 
 
-def all_contenders(build: Path, newer: Path | None) -> list[Contender]:
+def all_contenders(build: Path, newer: Path | None, earlier: Path | None) -> list[Contender]:
     """Tuned peers get what their manuals offer for speed, short of holding writes back in the
     kernel, which measfs does not do by default either. "mergerfs-writeback" does that too."""
     mergerfs = "mergerfs -o minfreespace=1M"
@@ -75,6 +76,8 @@ def all_contenders(build: Path, newer: Path | None) -> list[Contender]:
         measfs("gcm-uring", build, "encrypt,io=uring"),
         *([measfs("gcm-newer", newer, "encrypt"),
            measfs("passthrough", newer, "passthrough")] if newer else []),
+        *([measfs("gcm" + EARLIER, earlier, "encrypt"),
+           measfs("plain" + EARLIER, earlier, "defaults")] if earlier else []),
         gocryptfs("gocryptfs"),
         gocryptfs("gocryptfs-tuned", "-plaintextnames", "-noprealloc -kernel_cache"),
         securefs("securefs"),

@@ -22,7 +22,7 @@ from typing import Callable, Iterator
 
 from scipy import stats
 
-from contenders import Contender, Kind, all_contenders, prepare, served
+from contenders import EARLIER, Contender, Kind, all_contenders, prepare, served
 from loads import MIB, TREE, Load, data_loads, thread_loads, tree_loads, trickle_load
 from rig import ext4_image, mounted_image, print_table, run
 
@@ -144,6 +144,9 @@ def print_ratios(contenders: list[Contender], loads: list[Load], samples: Sample
 
     rows = []
     for ours in (contender for contender in contenders if contender.kind == Kind.MEASFS):
+        for earlier in (rival for rival in contenders if rival.name == ours.name + EARLIER):
+            rows.append([f"{ours.name} / {earlier.name}",
+                         *(against(ours, [earlier], load) for load in loads)])
         kinds = {"the best encrypting peer": Kind.ENCRYPTING_PEER} if ours.encrypts else {}
         for title, kind in {**kinds, "the best plain peer": Kind.PLAIN_PEER,
                             "native": Kind.NATIVE}.items():
@@ -201,6 +204,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev peers", description=__doc__)
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--newer", type=Path, help="a build against libfuse 3.17 or later")
+    parser.add_argument("--earlier", type=Path, help="a build of another commit, to compare with")
     parser.add_argument("--suite", action="append", choices=SUITES, help="default: data and tree")
     parser.add_argument("--source", action="append", choices=["tmpfs", "ext4"],
                         help="default: both; ext4 is on a loop device in memory")
@@ -211,7 +215,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.rounds < 1 or arguments.mib < 64 or arguments.mib % 64:
         parser.error("give at least 1 round, and a multiple of 64 MiB")
-    known = all_contenders(arguments.build.resolve(), arguments.newer and arguments.newer.resolve())
+    known = all_contenders(*(build and build.resolve()
+                             for build in (arguments.build, arguments.newer, arguments.earlier)))
     names = [contender.name for contender in known]
     wanted = arguments.only.split(",") if arguments.only else names
     if set(wanted) - set(names):
