@@ -18,6 +18,7 @@ prof_sources = files(
   'snapshot.c',
   'timeline.c',
   'transport/transport.c',
+  'verdict/conclude.c',
   'verdict/device.c',
   'verdict/evidence.c',
   'verdict/load.c',

@@ -1,8 +1,9 @@
 #include "prof/verdict/device.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <math.h>
-#include <stddef.h>
 #include <string.h>
 
 #define MIB                1048576.0
@@ -55,8 +56,8 @@ static const struct device_profile built_in[] = {
     }
 
 static const struct field fields[] = {
-    FIELD(read_mb_s, 0.1, 1e6, false),
-    FIELD(write_mb_s, 0.1, 1e6, false),
+    FIELD(read_mb_s, DEVICE_MIN_MB_S, 1e6, false),
+    FIELD(write_mb_s, DEVICE_MIN_MB_S, 1e6, false),
     FIELD(read_latency_us, 0, 1e6, false),
     FIELD(write_latency_us, 0, 1e6, false),
     FIELD(write_iops, 0, 1e9, true),
@@ -103,37 +104,28 @@ static int check_together(const struct device_profile *profile, struct error *er
     return 0;
 }
 
-static bool is_plain_name(const char *name, size_t limit)
+static int read_name(struct device_profile *profile, const json_t *value, struct error *error)
 {
+    const char *name = value ? json_string_value(value) : "custom";
     size_t length = 0;
 
     while (name && name[length] >= ' ' && name[length] <= '~')
         length++;
-    return length > 0 && length < limit && !name[length];
-}
-
-static int read_name(struct device_profile *profile, const json_t *value, struct error *error)
-{
-    const char *name = value ? json_string_value(value) : "custom";
-
-    if (!is_plain_name(name, sizeof(profile->name)))
+    if (length == 0 || length >= sizeof(profile->name) || name[length])
         return fail(error, -EINVAL, "\"name\" must be 1 to %zu printable ASCII characters",
                     sizeof(profile->name) - 1);
-    snprintf(profile->name, sizeof(profile->name), "%s", name);
+    memcpy(profile->name, name, length + 1);
     return 0;
 }
 
 int device_profile_from_json(struct device_profile *profile, json_t *root, struct error *error)
 {
-    int err;
+    int err = check_keys(root, error);
 
     *profile = (struct device_profile){.channels = 1, .host_cache_bytes = DEFAULT_HOST_CACHE};
-    err = check_keys(root, error);
     if (!err)
         err = fields_from_json(fields, profile, root, "", error);
-    if (!err)
-        err = read_name(profile, json_object_get(root, "name"), error);
-    return err;
+    return err ? err : read_name(profile, json_object_get(root, "name"), error);
 }
 
 int device_profile_load(struct device_profile *profile, const char *name_or_path,
@@ -142,7 +134,7 @@ int device_profile_load(struct device_profile *profile, const char *name_or_path
     json_t *root;
     int err;
 
-    for (size_t i = 0; i < sizeof(built_in) / sizeof(built_in[0]); i++) {
+    for (size_t i = 0; i < COUNT_OF(built_in); i++) {
         if (strcasecmp(name_or_path, built_in[i].name) == 0) {
             *profile = built_in[i];
             return 0;
@@ -172,7 +164,7 @@ double device_seek_s(const struct device_profile *profile, double distance_bytes
         return 0;
     return (profile->seek_min_us + (profile->seek_max_us - profile->seek_min_us) *
                                        sqrt(fmin(distance_bytes / profile->capacity_bytes, 1))) /
-           1e6;
+           US_PER_S;
 }
 
 double device_revolution_s(const struct device_profile *profile)
@@ -182,5 +174,5 @@ double device_revolution_s(const struct device_profile *profile)
 
 double device_transfer_s(const struct device_profile *profile, bool writing, double bytes)
 {
-    return bytes / 1e6 / (writing ? profile->write_mb_s : profile->read_mb_s);
+    return bytes / BYTES_PER_MB / (writing ? profile->write_mb_s : profile->read_mb_s);
 }

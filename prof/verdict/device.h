@@ -4,6 +4,11 @@
 #include "base/json.h"
 
 #define DEVICE_MAX_CHANNELS 256
+#define DEVICE_MIN_MB_S     0.1
+
+/* The units of a profile. */
+#define BYTES_PER_MB 1e6
+#define US_PER_S     1e6
 
 /* docs/devices.md describes each field. Those that a device lacks are 0. */
 struct device_profile {

@@ -2,13 +2,15 @@
 
 #include <math.h>
 
-#define PAGE_BYTES   4096.0
+/* GCM adds a nonce of 12 bytes and a tag of 16 to each block. */
 #define GCM_OVERHEAD (28 / PAGE_BYTES)
 
-/* Less than this says more about chance than about the workload. */
-#define MIN_REQUESTS  32
-#define MIN_ACTIVE_S  0.02
-#define MIN_HALFWIDTH 0.01
+/*
+ * A few microseconds more can let a waiting core sleep more deeply, and make its wake-up dearer:
+ * small requests often cost over 10% where crypto took under 5% of their time. As a rule of thumb,
+ * the transport's time may grow by this much.
+ */
+#define WAKE_UP_GROWTH 0.25
 
 struct load load_of(const struct evidence *evidence, enum prof_flow which)
 {
@@ -24,7 +26,7 @@ struct load load_of(const struct evidence *evidence, enum prof_flow which)
                   : 0;
     for (enum prof_flow index = 0; index < PROF_FLOWS; index++) {
         const struct flow *flow = &evidence->flows[index];
-        const double weight = (index == which ? 1 : overlap) / fmax(own->active_s, 1e-9);
+        const double weight = (index == which ? 1 : overlap) / fmax(own->active_s, INSTANT_S);
 
         /* The kernel lets one writer at a time into a file. */
         sum.callers_s +=
@@ -47,95 +49,27 @@ double gcm_share(const struct flow *flow)
     return fmin(flow->gcm_bytes / fmax(flow->bytes, 1), 1);
 }
 
-double plain_bytes(const struct flow *flow)
+double random_transfers(const struct flow *flow)
 {
-    return fmax(flow->bytes, flow->transfers * (1 - sequential_share(flow)) * PAGE_BYTES);
+    return flow->transfers * (1 - sequential_share(flow));
 }
 
 /* A block straddles two pages. In a sequential run the second is the next request's first. */
 double surplus_bytes(const struct flow *flow)
 {
-    return gcm_share(flow) * (flow->transfers * (1 - sequential_share(flow)) * PAGE_BYTES +
-                              flow->bytes * GCM_OVERHEAD);
+    return gcm_share(flow) * (random_transfers(flow) * PAGE_BYTES + flow->bytes * GCM_OVERHEAD);
 }
 
-const char *largest_part(const double parts[5])
+double wake_up_doubt(const struct flow *flow, double seconds, struct load load)
+{
+    return WAKE_UP_GROWTH * fmin(flow->fuse_s / seconds / load.streams, 1);
+}
+
+const char *largest_part(const double parts[PARTS])
 {
     unsigned largest = 0;
 
-    for (unsigned i = 1; i < 5; i++)
+    for (unsigned i = 1; i < PARTS; i++)
         largest = parts[i] > parts[largest] ? i : largest;
-    return largest == 4 ? "caller" : prof_layer_name(PROF_FUSE + largest);
-}
-
-static void classify(struct finding *finding, double crypto_s, double measured_s)
-{
-    finding->cost = fmin(fmax(finding->cost, 0), 1);
-    finding->low = fmin(fmax(finding->low, 0), finding->cost);
-    finding->high = fmax(fmin(finding->high, 1), finding->cost);
-    if (crypto_s <= 0) {
-        finding->crypto = CRYPTO_UNUSED;
-        finding->cost = finding->low = finding->high = 0;
-    } else if (finding->requests < MIN_REQUESTS || measured_s < MIN_ACTIVE_S) {
-        finding->crypto = CRYPTO_INCONCLUSIVE;
-        finding->low = 0;
-        finding->high = 1;
-    } else if (finding->cost < HIDDEN_BELOW) {
-        finding->crypto = finding->high < EXPOSED_FROM ? CRYPTO_HIDDEN : CRYPTO_INCONCLUSIVE;
-    } else {
-        finding->crypto = finding->cost < EXPOSED_FROM ? CRYPTO_PARTIAL : CRYPTO_EXPOSED;
-    }
-}
-
-void verdict_conclude(const struct evidence *evidence, double uncertainty, struct verdict *verdict)
-{
-    struct finding *mount = &verdict->mount;
-    double crypto_s = 0, longest = -1, measured_s = 0, flows_s = 0, total_s = 0;
-
-    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++) {
-        const struct flow *measured = &evidence->flows[flow];
-        struct finding *finding = &verdict->flows[flow];
-        const double halfwidth = uncertainty * finding->cost * (1 - finding->cost) + MIN_HALFWIDTH;
-        /* A flow that only punctuates the others is active for as long, but says less. */
-        const double weight =
-            finding->seconds * measured->callers_s / fmax(measured->active_s, 1e-9);
-
-        if (weight > longest) {
-            longest = weight;
-            mount->bottleneck = finding->bottleneck;
-            mount->device_busy = finding->device_busy;
-            mount->waits_for_device = finding->waits_for_device;
-        }
-        finding->requests = measured->requests;
-        finding->bytes = measured->bytes;
-        finding->low = fmax(finding->low - halfwidth, 0);
-        mount->cost += finding->cost * finding->seconds;
-        mount->low += finding->low * finding->seconds;
-        mount->high += (finding->high + halfwidth - MIN_HALFWIDTH) * finding->seconds;
-        finding->high += halfwidth;
-        mount->requests += measured->requests;
-        mount->bytes += measured->bytes;
-        crypto_s += measured->crypto_s;
-        measured_s += measured->active_s;
-        flows_s += finding->seconds;
-        total_s = fmax(total_s, finding->seconds);
-        classify(finding, measured->crypto_s, measured->active_s);
-    }
-    /* The flows overlap as much as they did in the run. */
-    mount->seconds = fmax(total_s, measured_s > 0 ? flows_s * evidence->active_s / measured_s : 0);
-    total_s = fmax(mount->seconds, 1e-9);
-    mount->cost /= total_s;
-    mount->low /= total_s;
-    mount->high = mount->high / total_s + MIN_HALFWIDTH;
-    classify(mount, crypto_s, evidence->active_s);
-}
-
-void verdict_warn(struct verdict *verdict, const char *warning)
-{
-    for (size_t i = 0; i < MAX_WARNINGS; i++) {
-        if (!verdict->warnings[i]) {
-            verdict->warnings[i] = warning;
-            return;
-        }
-    }
+    return largest == PARTS - 1 ? CALLER : prof_layer_name(PROF_FUSE + largest);
 }

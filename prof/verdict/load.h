@@ -3,11 +3,18 @@
 
 #include "prof/verdict/verdict.h"
 
-/*
- * A few microseconds more can let a waiting core sleep more deeply, and make its wake-up dearer.
- * The range allows for the transport's time to grow by this much.
- */
-#define WAKE_UP_DOUBT 0.25
+/* The unit of the page cache, and the content of one encrypted block. */
+#define PAGE_BYTES 4096.0
+
+/* Where a flow has to count as one thing or another, its greater part decides. */
+#define MOST 0.5
+
+/* The clock's unit. It stands in for a time of 0 that is divided by. */
+#define INSTANT_S 1e-9
+
+/* The bottleneck is one of the four layers, or the caller. */
+#define PARTS  5
+#define CALLER "caller"
 
 /* Averages over the time in which a flow was active, counting other flows where they overlap it. */
 struct load {
@@ -23,16 +30,16 @@ struct load load_of(const struct evidence *evidence, enum prof_flow which);
 double sequential_share(const struct flow *flow);
 double gcm_share(const struct flow *flow);
 
-/* What a device moves for plain files: at least a page for each random transfer. */
-double plain_bytes(const struct flow *flow);
+double random_transfers(const struct flow *flow);
 
 /* The bytes that GCM's layout adds to what a device with a cache has to move. */
 double surplus_bytes(const struct flow *flow);
 
-/* The name of the largest of the four layers and the caller, from their times in that order. */
-const char *largest_part(const double parts[5]);
+/* How much more the cost may be for dearer wake-ups, if the flow lasts for `seconds`. */
+double wake_up_doubt(const struct flow *flow, double seconds, struct load load);
+
+/* The name of the largest part, from their times: the layers in their order, then the caller. */
+const char *largest_part(const double parts[PARTS]);
 
 /* Widens each flow's range, names its exposure, and sums the flows up. */
 void verdict_conclude(const struct evidence *evidence, double uncertainty, struct verdict *verdict);
-
-void verdict_warn(struct verdict *verdict, const char *warning);

@@ -1,26 +1,40 @@
 /* The same work on another device or with another cipher. Times here are sums in seconds. */
+#include "base/clock.h"
 #include "prof/verdict/load.h"
 
 #include <math.h>
 
-/* The relative error allowed for in the range; see docs/verdict.md. */
+/* A rule of thumb, wider than a run's: the median error is 8 points, against a run's 3. */
 #define UNCERTAINTY 0.6
 
-/* Random accesses are taken to range over this much of a disk. */
-#define TYPICAL_SPAN_BYTES 1e9
+/*
+ * The evidence has no offsets, so random accesses are assumed to range over 1 GB of a disk. Two
+ * random places lie a third of their range apart on average.
+ */
+#define MEAN_SEEK_BYTES (1e9 / 3)
 
-#define SMALL_BYTES 32768
+/*
+ * A small request that comes after a long wait finds the cipher's code and tables out of the cache.
+ * By rule of thumb, that is one below this size, and warm it would take at most so many times what
+ * the cipher took in its test at mount.
+ */
+#define SMALL_BYTES   32768
+#define WARM_SLOWDOWN 2
+
+/* These only keep an unmeasured cipher, or evidence at odds with itself, from giving times of 0. */
+#define MIN_NS_PER_BYTE 1e-6
+#define MIN_STRETCH     0.01
 
 /* Rewrites the evidence as the other cipher would have left it on the same device. */
 static void swap_cipher(const struct evidence *evidence, enum prof_flow which, bool to_gcm,
                         struct flow *flow)
 {
-    const double gcm = fmax(evidence->gcm_ns_per_byte, 1e-6),
-                 xts = fmax(evidence->xts_ns_per_byte, 1e-6);
+    const double gcm = fmax(evidence->gcm_ns_per_byte, MIN_NS_PER_BYTE);
+    const double xts = fmax(evidence->xts_ns_per_byte, MIN_NS_PER_BYTE);
     const double bytes = flow->gcm_bytes + flow->xts_bytes;
     const double before_s = flow->crypto_s + flow->extra_s;
     const double added_share = to_gcm ? fmin(flow->xts_bytes / fmax(flow->bytes, 1), 1) : 0;
-    double scale, change_s, speedup;
+    double scale, change_s, stretch;
 
     if (bytes <= 0 || (to_gcm ? flow->xts_bytes : flow->gcm_bytes) <= 0)
         return;
@@ -41,11 +55,12 @@ static void swap_cipher(const struct evidence *evidence, enum prof_flow which, b
     flow->xts_bytes = to_gcm ? 0 : bytes;
 
     change_s = flow->crypto_s + flow->extra_s - before_s;
-    speedup = fmax(1 + change_s / fmax(fmax(flow->callers_s, flow->inside_s), 1e-9), 0.01);
+    stretch =
+        fmax(1 + change_s / fmax(fmax(flow->callers_s, flow->inside_s), INSTANT_S), MIN_STRETCH);
     flow->inside_s = fmax(flow->inside_s + change_s, 0);
-    flow->callers_s *= speedup;
-    flow->files_s *= speedup;
-    flow->active_s *= speedup;
+    flow->callers_s *= stretch;
+    flow->files_s *= stretch;
+    flow->active_s *= stretch;
 }
 
 /* What a flow asks of a device. */
@@ -54,12 +69,18 @@ struct demand {
     double latency_s; /* what its callers have to wait even if the device is idle */
 };
 
+/* On average, the platter has half a turn to go after the seek. */
+static double rotation_s(const struct device_profile *device)
+{
+    return device_revolution_s(device) / 2;
+}
+
 static void add_reads(struct demand *demand, const struct device_profile *device, double accesses,
                       double random_bytes, double streamed_bytes)
 {
     const double access_s =
-        accesses * (device->read_latency_us / 1e6 + device_seek_s(device, TYPICAL_SPAN_BYTES / 3) +
-                    device_revolution_s(device) / 2);
+        accesses * (device->read_latency_us / US_PER_S + device_seek_s(device, MEAN_SEEK_BYTES) +
+                    rotation_s(device));
     const double random_s = device_transfer_s(device, false, random_bytes);
 
     demand->busy_s += fmax((access_s + random_s) / device->channels, random_s) +
@@ -70,25 +91,22 @@ static void add_reads(struct demand *demand, const struct device_profile *device
 static void add_writes(struct demand *demand, const struct device_profile *device, bool direct,
                        const struct flow *flow, double bytes)
 {
-    const double accesses = flow->transfers * (1 - sequential_share(flow));
+    const double accesses = random_transfers(flow);
     const double moving_s = device_transfer_s(device, true, bytes);
-    const double access_s =
-        device_seek_s(device, TYPICAL_SPAN_BYTES / 3) + device_revolution_s(device) / 2;
-    const double flush_s = flow->syncs * device->flush_us / 1e6;
+    const double access_s = device_seek_s(device, MEAN_SEEK_BYTES) + rotation_s(device);
+    const double flush_s = flow->syncs * device->flush_us / US_PER_S;
+    const double cache_bytes = device->write_cache_bytes + (direct ? 0 : device->host_cache_bytes);
     double busy_s = fmax(moving_s + accesses * access_s,
                          device->write_iops > 0 ? accesses / device->write_iops : 0);
 
     /* What a cache holds at the end, and nobody syncs, is never waited for. */
     if (flow->syncs == 0)
-        busy_s = fmax(busy_s - device_transfer_s(device, true,
-                                                 device->write_cache_bytes +
-                                                     (direct ? 0 : device->host_cache_bytes)),
-                      0);
+        busy_s = fmax(busy_s - device_transfer_s(device, true, cache_bytes), 0);
     demand->busy_s += busy_s + flush_s;
     demand->latency_s += flush_s;
     if (direct)
-        demand->latency_s +=
-            flow->transfers * device->write_latency_us / 1e6 + (device->rpm > 0 ? 0 : moving_s);
+        demand->latency_s += flow->transfers * device->write_latency_us / US_PER_S +
+                             (device->rpm > 0 ? 0 : moving_s);
 }
 
 static struct demand demand_of(const struct evidence *evidence, enum prof_flow which,
@@ -100,7 +118,7 @@ static struct demand demand_of(const struct evidence *evidence, enum prof_flow w
     struct demand demand = {0};
 
     if (which == FLOW_READ)
-        add_reads(&demand, device, flow->transfers * (1 - sequential), bytes * (1 - sequential),
+        add_reads(&demand, device, random_transfers(flow), bytes * (1 - sequential),
                   bytes * sequential);
     else if (which == FLOW_WRITE)
         add_writes(&demand, device, evidence->direct > 0, flow, bytes);
@@ -108,7 +126,7 @@ static struct demand demand_of(const struct evidence *evidence, enum prof_flow w
         const double reads =
             fmin(flow->extra_reads, which == FLOW_OTHER ? flow->requests : flow->transfers);
 
-        add_reads(&demand, device, reads, reads * 4096, 0);
+        add_reads(&demand, device, reads, reads * PAGE_BYTES, 0);
     }
     return demand;
 }
@@ -130,22 +148,19 @@ static struct limits limits_of(double work_s, double calls_s, struct demand dema
 
 static double duration_s(struct limits limits)
 {
-    return fmax(fmax(fmax(limits.cpu_s, limits.streams_s), limits.device_s), 1e-9);
+    return fmax(fmax(fmax(limits.cpu_s, limits.streams_s), limits.device_s), INSTANT_S);
 }
 
-/*
- * A small request that comes after a long wait finds the cipher's code and tables out of the cache.
- */
+/* What crypto would take with warm caches, and with a core to itself. */
 static double warm_crypto_s(const struct evidence *evidence, const struct flow *flow,
                             struct load load)
 {
-    const double best_s = (flow->gcm_bytes * evidence->gcm_ns_per_byte +
-                           flow->xts_bytes * evidence->xts_ns_per_byte) /
-                          1e9;
-    const bool was_cold = load.waiters > load.streams / 2 &&
-                          flow->bytes < flow->transfers * SMALL_BYTES && best_s > 0;
+    const double best_ns =
+        flow->gcm_bytes * evidence->gcm_ns_per_byte + flow->xts_bytes * evidence->xts_ns_per_byte;
+    const bool was_cold = load.waiters > MOST * load.streams &&
+                          flow->bytes < flow->transfers * SMALL_BYTES && best_ns > 0;
 
-    return was_cold ? fmin(flow->crypto_s, 2 * best_s)
+    return was_cold ? fmin(flow->crypto_s, WARM_SLOWDOWN * best_ns / NS_PER_S)
                     : flow->crypto_s - fmin(flow->preempted_s, flow->crypto_s);
 }
 
@@ -172,45 +187,45 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
     const double parts[] = {flow->fuse_s, crypto_s, fmax(calls_s, demand.latency_s), flow->daemon_s,
                             work_s - flow->fuse_s - crypto_s - calls_s - flow->daemon_s};
     const double cost = 1 - plain_s / seconds;
+    const bool is_device_bound = limits.device_s >= seconds;
 
     return (struct finding){
         .cost = cost,
         .low = cost,
-        .high = cost + (limits.device_s < seconds && saved_s > 0
-                            ? WAKE_UP_DOUBT * fmin(flow->fuse_s / seconds / load.streams, 1)
-                            : 0),
-        .bottleneck =
-            limits.device_s >= seconds ? prof_layer_name(PROF_BACKING) : largest_part(parts),
+        .high = cost + (!is_device_bound && saved_s > 0 ? wake_up_doubt(flow, seconds, load) : 0),
+        .bottleneck = is_device_bound ? prof_layer_name(PROF_BACKING) : largest_part(parts),
         .device_busy = limits.device_s / seconds,
-        .waits_for_device = limits.device_s >= seconds || demand.latency_s > 2 * calls_s,
+        .waits_for_device = is_device_bound || calls_s < MOST * demand.latency_s,
         .seconds = seconds,
     };
+}
+
+/* How long the flows would take one after the other. */
+static double sum_active_s(const struct evidence *evidence)
+{
+    const struct flow *flows = evidence->flows;
+
+    return flows[FLOW_READ].active_s + flows[FLOW_WRITE].active_s + flows[FLOW_OTHER].active_s;
 }
 
 void verdict_predict(const struct evidence *evidence, const struct device_profile *device,
                      enum cipher_choice cipher, struct verdict *verdict)
 {
     struct evidence changed = *evidence;
-    double before_s = 0, after_s = 0;
 
-    for (enum prof_flow flow = 0; cipher != CIPHER_AS_RUN && flow < PROF_FLOWS; flow++) {
-        before_s += changed.flows[flow].active_s;
+    for (enum prof_flow flow = 0; cipher != CIPHER_AS_RUN && flow < PROF_FLOWS; flow++)
         swap_cipher(evidence, flow, cipher == CIPHER_GCM, &changed.flows[flow]);
-        after_s += changed.flows[flow].active_s;
-    }
-    changed.active_s *= before_s > 0 ? after_s / before_s : 1;
+    if (sum_active_s(evidence) > 0)
+        changed.active_s *= sum_active_s(&changed) / sum_active_s(evidence);
     if (!device) {
         verdict_of_run(&changed, verdict);
         return;
     }
     *verdict = (struct verdict){0};
     for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
-        verdict->flows[flow] = changed.flows[flow].active_s > 0
-                                   ? predict_flow(&changed, flow, device)
-                                   : (struct finding){.bottleneck = "caller"};
+        if (changed.flows[flow].active_s > 0)
+            verdict->flows[flow] = predict_flow(&changed, flow, device);
     /* Here each flow's time is its own, with none of the others' in it. */
-    changed.active_s = 0;
-    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
-        changed.active_s += changed.flows[flow].active_s;
+    changed.active_s = sum_active_s(&changed);
     verdict_conclude(&changed, UNCERTAINTY, verdict);
 }

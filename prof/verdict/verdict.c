@@ -3,15 +3,29 @@
 
 #include <math.h>
 
-/* The relative error allowed for in the range; see docs/verdict.md. */
+/*
+ * The thresholds here are rules of thumb, and docs/validation.md has the errors that they lead to.
+ * With this relative error, the range holds the measured cost in about 6 runs of 10.
+ */
 #define UNCERTAINTY 0.35
 
-/* From these on, the device counts as saturated, and waiting as more than an accident. */
-#define SATURATED  0.9
+/* A model that is busier than this sets the pace, provided that it is waited for. */
+#define SATURATED 0.9
+
+/* Waiting for a smaller share of the time is taken for an accident. */
 #define NOTICEABLE 0.15
 
 /* A daemon that is less busy than this keeps ahead of a caller for whom the kernel works ahead. */
 #define KEEPS_AHEAD_BELOW 0.33
+
+/* If the source outlasts the model in more of the transfers, the run shows the source. */
+#define OFTEN_LATE 0.25
+
+/* A model with clearly more to do than fits in the run has left writes in its cache. */
+#define BACKLOGGED 1.1
+
+/* A GCM write is made twice, the first time as its redo record, and at about the same price. */
+#define WRITES_WITH_REDO 2
 
 /* How the device limits a flow. */
 struct device_bound {
@@ -19,9 +33,8 @@ struct device_bound {
     double busy;
     double extra; /* the part of `busy` that plain files would not need */
     double extra_wait;
-    double extra_work; /* in seconds: that in the source's filesystem, where it could not be timed
-                          apart */
-    double doubt;      /* waiting that may or may not be due to the format */
+    double extra_work_s; /* in the source's filesystem, where it could not be timed apart */
+    double doubt;        /* waiting that may or may not be due to the format */
 };
 
 static struct device_bound modelled_bound(const struct evidence *evidence, enum prof_flow which,
@@ -30,7 +43,7 @@ static struct device_bound modelled_bound(const struct evidence *evidence, enum 
     const struct flow *flow = &evidence->flows[which];
     const double mb_s =
         which == FLOW_WRITE ? evidence->model_write_mb_s : evidence->model_read_mb_s;
-    const double surplus_s = surplus_bytes(flow) / 1e6 / fmax(mb_s, 0.1);
+    const double surplus_s = surplus_bytes(flow) / BYTES_PER_MB / fmax(mb_s, DEVICE_MIN_MB_S);
     const bool is_waited_for = which == FLOW_READ || evidence->direct > 0;
     struct device_bound bound = {
         .is_saturated = load.busy > SATURATED && load.waiters > NOTICEABLE * load.streams,
@@ -56,16 +69,18 @@ static struct device_bound real_bound(const struct evidence *evidence, enum prof
 {
     const struct flow *flow = &evidence->flows[which];
     const bool direct = evidence->direct > 0;
-    const double plain = plain_bytes(flow);
+    /* Even for plain files, a device moves at least a page for each random transfer. */
+    const double plain = fmax(flow->bytes, random_transfers(flow) * PAGE_BYTES);
     const double moved = direct ? flow->backing_bytes : plain + surplus_bytes(flow);
     const double surplus = moved > plain && flow->crypto_s > 0 ? 1 - plain / moved : 0;
     const double transfer_wait = (flow->wait_s - flow->sync_wait_s) / flow->active_s;
     /* To change part of a page that it does not have, the kernel reads it first. */
+    const double unasked_bytes =
+        evidence->device_read_bytes - evidence->flows[FLOW_READ].backing_bytes;
     const bool reads_to_write =
-        which == FLOW_WRITE && !direct && gcm_share(flow) > 0 &&
-        evidence->device_read_bytes > evidence->flows[FLOW_READ].backing_bytes;
+        which == FLOW_WRITE && !direct && gcm_share(flow) > 0 && unasked_bytes > 0;
     const bool works_ahead =
-        !direct && !reads_to_write && (which == FLOW_WRITE || sequential_share(flow) > 0.5);
+        !direct && !reads_to_write && (which == FLOW_WRITE || sequential_share(flow) > MOST);
     const double elastic = works_ahead ? transfer_wait : flow->stall_s / flow->active_s;
     struct device_bound bound = {
         .is_saturated = !reads_to_write && elastic > NOTICEABLE * load.streams,
@@ -74,13 +89,11 @@ static struct device_bound real_bound(const struct evidence *evidence, enum prof
         .doubt = surplus * transfer_wait / load.streams,
     };
 
-    /* Such a read takes CPU time too. A plain write would take about as much as its redo record. */
+    /* Such a read takes CPU time too: what the writes themselves do not account for. */
     if (reads_to_write)
-        bound.extra_work =
-            fmin((evidence->device_read_bytes - evidence->flows[FLOW_READ].backing_bytes) /
-                     flow->bytes,
-                 1) *
-            gcm_share(flow) * fmax(flow->backing_s - flow->wait_s - 2 * flow->extra_s, 0);
+        bound.extra_work_s =
+            fmin(unasked_bytes / flow->bytes, 1) * gcm_share(flow) *
+            fmax(flow->backing_s - flow->wait_s - WRITES_WITH_REDO * flow->extra_s, 0);
     if (bound.is_saturated) {
         bound.busy = 1;
         bound.extra = surplus;
@@ -100,7 +113,7 @@ static const char *bottleneck_of(const struct flow *flow, struct device_bound bo
 static bool overlaps_caller(const struct evidence *evidence, enum prof_flow which)
 {
     if (which == FLOW_READ)
-        return evidence->caches_reads > 0 && sequential_share(&evidence->flows[which]) > 0.5;
+        return evidence->caches_reads > 0 && sequential_share(&evidence->flows[which]) > MOST;
     return which == FLOW_WRITE && evidence->caches_writes > 0;
 }
 
@@ -118,14 +131,14 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
                               ? fmax(1 - flow->preempted_s / flow->crypto_s, 0)
                               : 1;
     const double cpu =
-        on_cpu * fmax(flow->crypto_s + flow->extra_s + bound.extra_work - flow->extra_wait_s, 0) /
+        on_cpu * fmax(flow->crypto_s + flow->extra_s + bound.extra_work_s - flow->extra_wait_s, 0) /
         flow->active_s / parallel;
     const double serial = cpu + bound.extra_wait / load.streams;
     const double all_waiting = flow->wait_s / flow->active_s / load.streams;
     struct finding finding = {
         .bottleneck = bottleneck_of(flow, bound),
         .device_busy = evidence_is_modelled(evidence) ? fmin(load.busy, 1) : fmin(load.waiters, 1),
-        .waits_for_device = flow->wait_s > flow->backing_s / 2,
+        .waits_for_device = flow->wait_s > MOST * flow->backing_s,
         .seconds = flow->active_s,
     };
 
@@ -137,10 +150,8 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
     if (bound.is_saturated)
         finding.low -= bound.doubt;
     else
-        finding.high += bound.doubt +
-                        (flow->crypto_s > 0
-                             ? WAKE_UP_DOUBT * fmin(flow->fuse_s / flow->active_s / load.streams, 1)
-                             : 0);
+        finding.high +=
+            bound.doubt + (flow->crypto_s > 0 ? wake_up_doubt(flow, flow->active_s, load) : 0);
     if (overlaps_caller(evidence, which) && load.serving < KEEPS_AHEAD_BELOW) {
         finding.cost *= load.serving / KEEPS_AHEAD_BELOW;
         finding.low = 0;
@@ -151,27 +162,28 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
 static void add_warnings(const struct evidence *evidence, struct verdict *verdict)
 {
     const struct flow *reads = &evidence->flows[FLOW_READ], *writes = &evidence->flows[FLOW_WRITE];
+    const bool is_modelled = evidence_is_modelled(evidence);
+    const char **next = verdict->warnings;
 
-    if (evidence->model_late_share > 0.25)
-        verdict_warn(verdict, "The source was often slower than the modelled device, so the run "
-                              "shows the source. Put it on tmpfs.");
-    if (!evidence_is_modelled(evidence) && evidence->device_read_bytes < reads->backing_bytes / 2 &&
-        reads->wait_s < reads->backing_s / 2)
-        verdict_warn(verdict, "Most reads came from memory (the page cache or tmpfs), not from a "
-                              "device. To measure one, use backing_direct or device=.");
+    if (evidence->model_late_share > OFTEN_LATE)
+        *next++ = "The source was often slower than the modelled device, so the run shows the "
+                  "source. Put it on tmpfs.";
+    if (!is_modelled && evidence->device_read_bytes < MOST * reads->backing_bytes &&
+        reads->wait_s < MOST * reads->backing_s)
+        *next++ = "Most reads came from memory (the page cache or tmpfs), not from a device. To "
+                  "measure one, use backing_direct or device=.";
     if (writes->bytes > 0 && writes->wait_s < NOTICEABLE * writes->active_s &&
-        (evidence_is_modelled(evidence) ? writes->busy_s > 1.1 * writes->active_s : true))
-        verdict_warn(verdict, "Writes went to memory (the page cache or tmpfs) and hardly waited "
-                              "for a device. To measure one, use fsync or backing_direct.");
+        (!is_modelled || writes->busy_s > BACKLOGGED * writes->active_s))
+        *next = "Writes went to memory (the page cache or tmpfs) and hardly waited for a device. "
+                "To measure one, use fsync or backing_direct.";
 }
 
 void verdict_of_run(const struct evidence *evidence, struct verdict *verdict)
 {
     *verdict = (struct verdict){0};
     for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
-        verdict->flows[flow] = evidence->flows[flow].active_s > 0
-                                   ? judge_flow(evidence, flow)
-                                   : (struct finding){.bottleneck = "caller"};
+        if (evidence->flows[flow].active_s > 0)
+            verdict->flows[flow] = judge_flow(evidence, flow);
     verdict_conclude(evidence, UNCERTAINTY, verdict);
     add_warnings(evidence, verdict);
 }

@@ -6,7 +6,7 @@
 
 #include "prof/verdict/evidence.h"
 
-/* The costs that divide hidden, partial and exposed. */
+/* The costs that divide hidden, partial and exposed, by definition. */
 #define HIDDEN_BELOW 0.05
 #define EXPOSED_FROM 0.10
 
@@ -32,7 +32,7 @@ struct finding {
     double bytes;
 };
 
-#define MAX_WARNINGS 4
+#define MAX_WARNINGS 3
 
 struct verdict {
     struct finding mount;
