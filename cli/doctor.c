@@ -20,7 +20,7 @@ static void print_diagnosis(const struct diagnosis *diagnosis)
     print_line("%-7s %-12s %s", health_names[diagnosis->health], diagnosis->subject,
                diagnosis->finding);
     if (diagnosis->remedy)
-        print_wrapped(stdout, "", MARGIN, diagnosis->remedy);
+        print_wrapped(stdout, "", MARGIN, "%s", diagnosis->remedy);
 }
 
 static int run(const struct arguments *arguments)

@@ -65,11 +65,17 @@ void histogram_fit_extremes(struct histogram *histogram)
 
 struct quantity format_buckets(unsigned first, unsigned last)
 {
+    const uint64_t end =
+        last < HISTOGRAM_BUCKETS - 1 ? histogram_bucket_start(last + 1) : UINT64_MAX;
     struct quantity range;
 
     snprintf(range.text, sizeof(range.text), "%8s - %-8s",
-             format_ns(histogram_bucket_start(first)).text,
-             format_ns(last < HISTOGRAM_BUCKETS - 1 ? histogram_bucket_start(last + 1) : UINT64_MAX)
-                 .text);
+             format_ns(histogram_bucket_start(first)).text, format_ns(end).text);
     return range;
+}
+
+struct quantity format_percentile(const struct histogram *histogram, double fraction)
+{
+    return histogram->count ? format_ns(histogram_percentile(histogram, fraction))
+                            : (struct quantity){"-"};
 }

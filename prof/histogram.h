@@ -41,3 +41,6 @@ static inline uint64_t histogram_bucket_start(unsigned bucket)
 
 /* The times that a run of buckets holds, in 19 columns. */
 struct quantity format_buckets(unsigned first, unsigned last);
+
+/* A percentile for a table, or "-" if the histogram is empty. */
+struct quantity format_percentile(const struct histogram *histogram, double fraction);

@@ -13,6 +13,7 @@ prof_sources = files(
   'report/saved.c',
   'report/text.c',
   'report/verdict_forms.c',
+  'report/wrap.c',
   'shift.c',
   'slow.c',
   'snapshot.c',

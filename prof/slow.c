@@ -1,7 +1,7 @@
 #include "prof/slow.h"
 
-#include "base/units.h"
-#include "prof/clock.h"
+#include "base/clock.h"
+#include "prof/report/report.h"
 
 void slow_init(struct slow_list *list)
 {
@@ -76,17 +76,12 @@ void slow_write_text(struct slow_list *list, bool is_modelled, FILE *out)
 
 static json_t *request_json(const struct slow_request *request)
 {
-    json_t *layers = json_object();
-
-    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-        layers = json_with(layers, prof_layer_name(layer),
-                           json_integer((json_int_t)request->layer_ns[layer]));
     /* clang-format off */
     return json_pack("{ss sI sf so ss}",
                      "op", prof_op_name(request->op),
                      "pid", (json_int_t)request->pid,
                      "ago_s", (double)(monotonic_ns() - request->ended_ns) / 1e9,
-                     "layer_ns", layers,
+                     "layer_ns", layers_json(request->layer_ns),
                      "path", request->path);
     /* clang-format on */
 }

@@ -97,11 +97,6 @@ void timeline_add(struct timeline *timeline, const struct prof_snapshot *snapsho
 
 static json_t *counters_json(const struct counters *counters, double seconds)
 {
-    json_t *layers = json_object();
-
-    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-        layers = json_with(layers, prof_layer_name(layer),
-                           json_integer((json_int_t)counters->layer_ns[layer]));
     /* clang-format off */
     return json_pack("{sI sI sI sf sf so so}",
                      "count", (json_int_t)counters->count,
@@ -109,7 +104,7 @@ static json_t *counters_json(const struct counters *counters, double seconds)
                      "bytes", (json_int_t)counters->bytes,
                      "ops_per_s", (double)counters->count / seconds,
                      "bytes_per_s", (double)counters->bytes / seconds,
-                     "layer_ns", layers,
+                     "layer_ns", layers_json(counters->layer_ns),
                      "buckets", counts_json(counters->buckets, HISTOGRAM_BUCKETS));
     /* clang-format on */
 }

@@ -76,7 +76,7 @@ static void draw_summary(const struct view *view)
     terminal_print(STYLE_PLAIN, "Estimated cost of encryption: ");
     terminal_print(STYLE_STRONG, "%s", cost_phrase(&verdict.mount).text);
     if (verdict.mount.requests > 0 && !finding_lacks_data(&verdict.mount))
-        terminal_print(STYLE_PLAIN, "; limit: %s", verdict.mount.bottleneck);
+        terminal_print(STYLE_PLAIN, "; limit: %s", bottleneck_name(&verdict.mount));
     terminal_row(2);
     terminal_print(STYLE_PLAIN, "read %s/s, %.0f/s   write %s/s, %.0f/s   other %.0f/s",
                    format_bytes((uint64_t)rates.read_bytes).text, rates.requests[FLOW_READ],

@@ -3,7 +3,7 @@
 #include "prof/report/report.h"
 
 #include <errno.h>
-#include <pthread.h>
+#include <string.h>
 
 #define SCHEMA     1
 #define DUMP_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(12))
@@ -15,6 +15,15 @@ json_t *counts_json(const uint64_t *counts, size_t count)
     for (size_t i = 0; i < count; i++)
         array = json_with_item(array, json_integer((json_int_t)counts[i]));
     return array;
+}
+
+json_t *layers_json(const uint64_t ns[PROF_LAYERS])
+{
+    json_t *layers = json_object();
+
+    for (enum prof_layer layer = 0; layer < PROF_LAYERS; layer++)
+        layers = json_with(layers, prof_layer_name(layer), json_integer((json_int_t)ns[layer]));
+    return layers;
 }
 
 static json_t *histogram_json(const struct histogram *histogram)
@@ -71,45 +80,37 @@ static json_t *op_json(const struct prof_op_stats *op)
     /* clang-format on */
 }
 
-/* To be freed; NULL without memory. */
-static char *op_text(const struct prof_op_stats *op)
+/* The members of `object` as text, to be freed. Frees `object`. Either is NULL without memory. */
+static char *members_text(json_t *object)
 {
-    json_t *object = op_json(op);
-    char *text = object ? json_dumps(object, DUMP_FLAGS) : NULL;
+    char *text = object ? json_dumps(object, DUMP_FLAGS | JSON_EMBED) : NULL;
 
     json_decref(object);
     return text;
 }
 
-/* Most operations never run, and spelling out their zeros would be most of the work. */
-static char *unused_op_text;
-
-static void spell_unused_op(void)
-{
-    unused_op_text = op_text(&(struct prof_op_stats){0});
-}
-
 static int write_ops(const struct prof_snapshot *snapshot, FILE *out)
 {
-    static pthread_once_t spelled = PTHREAD_ONCE_INIT;
+    /* Most operations never run, and spelling out the zeros of each would be most of the work. */
+    char *zeros = members_text(op_json(&(struct prof_op_stats){0}));
     const char *separator = "";
+    bool has_memory = zeros;
 
-    pthread_once(&spelled, spell_unused_op);
-    for (unsigned op = 0; op < PROF_OPS; op++) {
-        const bool is_unused = snapshot->ops[op].layers[PROF_TOTAL].count == 0 && unused_op_text;
+    for (unsigned op = 0; has_memory && op < PROF_OPS; op++) {
+        const struct prof_op_stats *stats = &snapshot->ops[op];
         char *text;
 
         if (!prof_op_name(op))
             continue;
-        text = is_unused ? unused_op_text : op_text(&snapshot->ops[op]);
-        if (!text)
-            return -ENOMEM;
-        fprintf(out, "%s\"%s\":%s", separator, prof_op_name(op), text);
+        text = stats->layers[PROF_TOTAL].count ? members_text(op_json(stats)) : strdup(zeros);
+        has_memory = text;
+        if (text)
+            fprintf(out, "%s\"%s\":{%s}", separator, prof_op_name(op), text);
         separator = ",";
-        if (!is_unused)
-            free(text);
+        free(text);
     }
-    return 0;
+    free(zeros);
+    return has_memory ? 0 : -ENOMEM;
 }
 
 const char *transport_name(const struct prof_snapshot *snapshot)
@@ -202,16 +203,14 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
 
 int prof_write_json(const struct prof_snapshot *snapshot, FILE *out)
 {
-    json_t *head = all_but_ops_json(snapshot);
-    char *members = head ? json_dumps(head, DUMP_FLAGS | JSON_EMBED) : NULL;
-    int err = members ? 0 : -ENOMEM;
+    char *head = members_text(all_but_ops_json(snapshot));
+    int err;
 
-    if (members) {
-        fprintf(out, "{%s,\"ops\":{", members);
-        err = write_ops(snapshot, out);
-        fputs("}}\n", out);
-    }
-    free(members);
-    json_decref(head);
+    if (!head)
+        return -ENOMEM;
+    fprintf(out, "{%s,\"ops\":{", head);
+    free(head);
+    err = write_ops(snapshot, out);
+    fputs("}}\n", out);
     return !err && ferror(out) ? -EIO : err;
 }

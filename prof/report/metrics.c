@@ -1,8 +1,8 @@
 /* The statistics in Prometheus's text format. Names and labels may be added, and none dropped. */
+#include "base/text.h"
 #include "prof/report/report.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <math.h>
 
 /* The same on every host, so that histograms add up: from 256 ns to 69 s. */
@@ -15,7 +15,7 @@ struct page {
     const char *family;
 
     /* Spelled once: they stand on thousands of lines. */
-    char mount_label[8 * PATH_MAX + 32];
+    char mount_label[8 * PATH_MAX + 32]; /* opens the braces */
     char bounds[LAST_BOUND_LOG2 + 1][24];
 };
 
@@ -37,17 +37,11 @@ static void put_label(FILE *out, const char *lead, const char *name, const char 
     fputc('"', out);
 }
 
-/* Leaves the labels open for more. */
-static void begin_sample(const struct page *page, const char *suffix)
-{
-    fprintf(page->out, "measfs_%s%s%s", page->family, suffix, page->mount_label);
-}
-
 static void put_sample(const struct page *page, const char *suffix, const char *labels,
                        double value)
 {
-    begin_sample(page, suffix);
-    fprintf(page->out, "%s} %.17g\n", labels, value);
+    fprintf(page->out, "measfs_%s%s%s%s} %.17g\n", page->family, suffix, page->mount_label, labels,
+            value);
 }
 
 static void put_bucket(const struct page *page, const char *labels, const char *bound,
@@ -57,11 +51,14 @@ static void put_bucket(const struct page *page, const char *labels, const char *
             labels, bound, (uintmax_t)count);
 }
 
-static void put_histogram(const struct page *page, const char *labels,
-                          const struct histogram *histogram)
+static void put_histogram(const struct page *page, unsigned op, enum prof_layer layer)
 {
+    const struct histogram *histogram = &page->totals->ops[op].layers[layer];
     uint64_t below = 0;
+    char labels[96];
 
+    snprintf(labels, sizeof(labels), layer == PROF_TOTAL ? ",op=\"%s\"" : ",op=\"%s\",layer=\"%s\"",
+             prof_op_name(op), prof_layer_name(layer));
     for (unsigned bound = 1; bound <= LAST_BOUND_LOG2; bound++) {
         below += histogram->buckets[bound - 1];
         if (bound >= FIRST_BOUND_LOG2)
@@ -74,21 +71,10 @@ static void put_histogram(const struct page *page, const char *labels,
 
 static void put_histograms(const struct page *page, enum prof_layer first, enum prof_layer last)
 {
-    for (unsigned op = 0; op < PROF_OPS; op++) {
-        for (enum prof_layer layer = first; layer <= last; layer++) {
-            const struct histogram *histogram = &page->totals->ops[op].layers[layer];
-            char labels[96];
-
-            if (histogram->count == 0)
-                continue;
-            if (layer == PROF_TOTAL)
-                snprintf(labels, sizeof(labels), ",op=\"%s\"", prof_op_name(op));
-            else
-                snprintf(labels, sizeof(labels), ",op=\"%s\",layer=\"%s\"", prof_op_name(op),
-                         prof_layer_name(layer));
-            put_histogram(page, labels, histogram);
-        }
-    }
+    for (unsigned op = 0; op < PROF_OPS; op++)
+        for (enum prof_layer layer = first; layer <= last; layer++)
+            if (page->totals->ops[op].layers[layer].count)
+                put_histogram(page, op, layer);
 }
 
 static void put_counters(struct page *page)
@@ -101,7 +87,7 @@ static void put_counters(struct page *page)
         {"passed_through_total", "Opens whose reads and writes are not counted."},
     };
 
-    for (size_t family = 0; family < sizeof(families) / sizeof(families[0]); family++) {
+    for (size_t family = 0; family < COUNT_OF(families); family++) {
         begin_family(page, families[family][0], "counter", families[family][1]);
         for (unsigned op = 0; op < PROF_OPS; op++) {
             const struct prof_op_stats *stats = &page->totals->ops[op];
@@ -135,8 +121,8 @@ static void put_setup(struct page *page)
     };
 
     begin_family(page, "info", "gauge", "How the mount is set up.");
-    begin_sample(page, "");
-    for (size_t i = 0; i < sizeof(labels) / sizeof(labels[0]); i++)
+    fprintf(page->out, "measfs_info%s", page->mount_label);
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
         put_label(page->out, ",", labels[i][0], labels[i][1]);
     fputs("} 1\n", page->out);
     begin_family(page, "profiling_enabled", "gauge", "Whether requests are being counted.");

@@ -5,8 +5,6 @@
 
 #include <stdio.h>
 
-#define REPORT_WIDTH 100
-
 int prof_write_text(const struct prof_snapshot *snapshot, FILE *out);
 int prof_write_json(const struct prof_snapshot *snapshot, FILE *out);
 
@@ -16,8 +14,9 @@ int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out);
 /* `totals` must not be affected by resets. */
 int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict *recent, FILE *out);
 
-/* Wraps `text` to REPORT_WIDTH, with `label` in a margin of `indent` columns. */
-void print_wrapped(FILE *out, const char *label, int indent, const char *text);
+/* Wraps a paragraph to 100 columns, with `label` in a margin of `indent` of them. */
+void print_wrapped(FILE *out, const char *label, int indent, const char *format, ...)
+    PRINTF_LIKE(4);
 
 /* "HIDDEN, 1% (0-3%)", or what stands for that. */
 struct phrase {
@@ -29,8 +28,10 @@ struct phrase cost_phrase(const struct finding *finding);
 /* A whole number, never rounded across a threshold. */
 double cost_percent(const struct finding *finding);
 
-/* As stats.json has it. */
+/* As stats.json has them. */
 const char *exposure_name(enum exposure crypto);
+const char *bottleneck_name(const struct finding *finding);
+const char *transport_name(const struct prof_snapshot *snapshot);
 
 /* Whether its cost means nothing. */
 bool finding_lacks_data(const struct finding *finding);
@@ -42,8 +43,7 @@ void print_verdict(const struct verdict *verdict, const char *model, FILE *out);
 json_t *verdict_json(const struct verdict *verdict);
 json_t *device_json(const struct prof_setup *setup);
 json_t *counts_json(const uint64_t *counts, size_t count);
-
-const char *transport_name(const struct prof_snapshot *snapshot);
+json_t *layers_json(const uint64_t ns[PROF_LAYERS]);
 
 /* Writes one line and frees `root`, which may be NULL for want of memory. */
 int write_json(json_t *root, FILE *out);

@@ -1,6 +1,5 @@
 /* The statistics for people. */
 #include "base/text.h"
-#include "base/units.h"
 #include "prof/peaks.h"
 #include "prof/report/report.h"
 
@@ -8,37 +7,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define LABEL_WIDTH 11
-#define BAR_WIDTH   26
+#define BAR_WIDTH 26
 
-/* How much of `text` goes on a line with room for `room` bytes: whole words where possible. */
-static size_t line_length(const char *text, size_t room)
-{
-    const char *space;
-
-    if (strlen(text) <= room)
-        return strlen(text);
-    space = memrchr(text, ' ', room + 1);
-    if (space && space > text)
-        return (size_t)(space - text);
-    return text_fitting(text, room);
-}
-
-void print_wrapped(FILE *out, const char *label, int indent, const char *text)
-{
-    do {
-        size_t length = line_length(text, (size_t)(REPORT_WIDTH - indent));
-
-        fprintf(out, "%-*s%.*s\n", indent, label, (int)length, text);
-        text += length + (text[length] == ' ');
-        label = "";
-    } while (*text);
-}
-
-static void print_field(FILE *out, const char *label, const char *text)
-{
-    print_wrapped(out, label, LABEL_WIDTH, text);
-}
+#define PRINT_FIELD(out, label, ...) print_wrapped(out, label, 11, __VA_ARGS__)
+#define PRINT_REMARK(out, ...)       print_wrapped(out, "", 2, __VA_ARGS__)
 
 static void print_answer(const struct prof_snapshot *snapshot, FILE *out)
 {
@@ -50,7 +22,8 @@ static void print_answer(const struct prof_snapshot *snapshot, FILE *out)
     evidence_gather(snapshot, &evidence);
     verdict_of_run(&evidence, &verdict);
     print_verdict(&verdict, model, out);
-    for (size_t i = 0; i < 2 && verdict.mount.crypto != CRYPTO_UNUSED && verdict.mount.high < 1;
+    for (size_t i = 0;
+         i < COUNT_OF(others) && verdict.mount.crypto != CRYPTO_UNUSED && verdict.mount.high < 1;
          i++) {
         struct device_profile device;
         struct verdict predicted;
@@ -69,28 +42,26 @@ static void print_transport(const struct prof_snapshot *snapshot, const struct p
                             FILE *out)
 {
     const struct transport_summary *transport = &snapshot->transport;
-    char line[512];
 
     if (transport->uses_kernel)
-        snprintf(line, sizeof(line),
-                 "sampled in the kernel: %s samples stand for %.0f%% of the requests, the rest is "
-                 "calibrated. Means: %s until the daemon has a request, %s for the reply, %s until "
-                 "the caller runs, and a calibrated %s for its system call",
-                 format_count(transport->samples).text,
-                 100.0 * (double)all->tallies[TALLY_KERNEL_TIMED] /
-                     (double)MAX(all->layers[PROF_TOTAL].count, 1U),
-                 format_ns(transport->request_ns).text, format_ns(transport->reply_ns).text,
-                 format_ns(transport->wake_ns).text,
-                 format_ns(transport->round_trip.syscall_ns).text);
+        PRINT_FIELD(
+            out, "fuse",
+            "sampled in the kernel: %s samples stand for %.0f%% of the requests, the rest is "
+            "calibrated. Means: %s until the daemon has a request, %s for the reply, %s until "
+            "the caller runs, and a calibrated %s for its system call",
+            format_count(transport->samples).text,
+            100.0 * (double)all->tallies[TALLY_KERNEL_TIMED] /
+                (double)MAX(all->layers[PROF_TOTAL].count, 1U),
+            format_ns(transport->request_ns).text, format_ns(transport->reply_ns).text,
+            format_ns(transport->wake_ns).text, format_ns(transport->round_trip.syscall_ns).text);
     else if (transport->round_trip.cold_ns)
-        snprintf(
-            line, sizeof(line),
+        PRINT_FIELD(
+            out, "fuse",
             "calibrated, because %s: timed receive and reply, plus up to %s and %s per 128 KiB",
             snapshot->setup.transport_note, format_ns(transport->round_trip.cold_ns).text,
             format_ns((uint64_t)(transport->round_trip.ns_per_byte * 131072)).text);
     else
-        snprintf(line, sizeof(line), "timed receive and reply only: the calibration failed");
-    print_field(out, "fuse", line);
+        PRINT_FIELD(out, "fuse", "timed receive and reply only: the calibration failed");
 }
 
 static void print_load(const struct prof_snapshot *snapshot, const struct prof_op_stats *all,
@@ -98,79 +69,63 @@ static void print_load(const struct prof_snapshot *snapshot, const struct prof_o
 {
     const struct histogram *total = &all->layers[PROF_TOTAL];
     const double probe_ns = snapshot->setup.machine.probe_ns;
-    char line[512];
+    char list[512];
     int used = 0;
 
-    snprintf(line, sizeof(line),
-             "%s per request in the daemon, measured at mount: %.2f%% of the requests' time%s",
-             format_ns((uint64_t)probe_ns).text,
-             100 * probe_ns * (double)total->count / (double)MAX(total->sum_ns, 1U),
-             snapshot->transport.uses_kernel ? ". The kernel's hooks come on top" : "");
-    print_field(out, "probe", line);
+    PRINT_FIELD(out, "probe",
+                "%s per request in the daemon, measured at mount: %.2f%% of the requests' time%s",
+                format_ns((uint64_t)probe_ns).text,
+                100 * probe_ns * (double)total->count / (double)MAX(total->sum_ns, 1U),
+                snapshot->transport.uses_kernel ? ". The kernel's hooks come on top" : "");
     for (unsigned i = 0; i < IN_FLIGHT_BUCKETS; i++)
         if (all->in_flight[i])
-            used += snprintf(line + used, sizeof(line) - (size_t)used, "%s%u+: %.1f%%",
-                             used ? ", " : "in the daemon as a request arrived, itself included: ",
-                             1U << i, 100.0 * (double)all->in_flight[i] / (double)total->count);
+            used += snprintf(list + used, sizeof(list) - (size_t)used, "%s %u+: %.1f%%",
+                             used ? "," : "", 1U << i,
+                             100.0 * (double)all->in_flight[i] / (double)total->count);
     if (used)
-        print_field(out, "in flight", line);
+        PRINT_FIELD(out, "in flight", "in the daemon as a request arrived, itself included:%s",
+                    list);
 }
 
 static void print_model(const struct prof_setup *setup, FILE *out)
 {
-    char line[256];
-
-    if (!setup->is_modelled)
-        return;
-    snprintf(line, sizeof(line), "%s, modelled: the backing layer's times are the model's",
-             setup->device.name);
-    print_field(out, "device", line);
+    if (setup->is_modelled)
+        PRINT_FIELD(out, "device", "%s, modelled: the backing layer's times are the model's",
+                    setup->device.name);
 }
 
 static void print_unseen(const struct prof_setup *setup, const struct prof_op_stats *all, FILE *out)
 {
-    char line[256];
-
-    if (!setup->passthrough)
-        return;
-    snprintf(line, sizeof(line),
-             "%s opens were handed to the kernel: their reads and writes are not counted",
-             format_count(all->tallies[TALLY_UNSEEN_OPENS]).text);
-    print_field(out, "unseen", line);
+    if (setup->passthrough)
+        PRINT_FIELD(out, "unseen",
+                    "%s opens were handed to the kernel: their reads and writes are not counted",
+                    format_count(all->tallies[TALLY_UNSEEN_OPENS]).text);
 }
 
 static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
 {
     const struct prof_setup *setup = &snapshot->setup;
     struct prof_op_stats all;
-    char line[256];
 
     prof_sum_flow(snapshot, PROF_FLOWS, &all);
-    print_field(out, "source", setup->source);
+    PRINT_FIELD(out, "source", "%s", setup->source);
     print_model(setup, out);
-    snprintf(line, sizeof(line), "%.1f s since mount or reset%s", snapshot->elapsed_s,
-             snapshot->enabled ? "" : "; profiling is OFF");
-    print_field(out, "profiled", line);
-
-    snprintf(line, sizeof(line), "cache=%s, cipher=%s, io=%s, poll=%u%s%s", setup->cache,
-             setup->cipher, setup->io, setup->poll_us,
-             setup->backing_direct ? ", backing_direct" : "",
-             setup->passthrough ? ", passthrough" : "");
-    print_field(out, "options", line);
+    PRINT_FIELD(out, "profiled", "%.1f s since mount or reset%s", snapshot->elapsed_s,
+                snapshot->enabled ? "" : "; profiling is OFF");
+    PRINT_FIELD(out, "options", "cache=%s, cipher=%s, io=%s, poll=%u%s%s", setup->cache,
+                setup->cipher, setup->io, setup->poll_us,
+                setup->backing_direct ? ", backing_direct" : "",
+                setup->passthrough ? ", passthrough" : "");
     if (setup->io_note)
-        print_field(out, "", setup->io_note);
-
+        PRINT_FIELD(out, "", "%s", setup->io_note);
     print_unseen(setup, &all, out);
-
     if (snapshot->clock.uses_tsc)
-        snprintf(line, sizeof(line), "tsc, %.3f GHz", (double)snapshot->clock.hz / 1e9);
+        PRINT_FIELD(out, "clock", "tsc, %.3f GHz", (double)snapshot->clock.hz / 1e9);
     else
-        snprintf(line, sizeof(line), "monotonic (%s)", snapshot->clock.note);
-    print_field(out, "clock", line);
-
+        PRINT_FIELD(out, "clock", "monotonic (%s)", snapshot->clock.note);
     print_transport(snapshot, &all, out);
     print_load(snapshot, &all, out);
-    print_field(out, "key", setup->key_note);
+    PRINT_FIELD(out, "key", "%s", setup->key_note);
 }
 
 static void print_row(const char *name, const struct prof_op_stats *op, FILE *out)
@@ -179,12 +134,9 @@ static void print_row(const char *name, const struct prof_op_stats *op, FILE *ou
 
     fprintf(out, "%-18s %9s %9s %9s %8s %8s", name, format_count(total->count).text,
             format_count(op->errors).text, op->bytes ? format_bytes(op->bytes).text : "-",
-            format_ns(histogram_percentile(total, 0.50)).text,
-            format_ns(histogram_percentile(total, 0.99)).text);
+            format_percentile(total, 0.50).text, format_percentile(total, 0.99).text);
     for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++) {
-        const struct histogram *part = &op->layers[layer];
-
-        if (part->count == 0 || total->sum_ns == 0)
+        if (op->layers[layer].count == 0 || total->sum_ns == 0)
             fprintf(out, " %7s", "-");
         else
             fprintf(out, " %6.1f%%", 100 * prof_share(op, layer));
@@ -213,33 +165,29 @@ static void print_peaks(const struct prof_op_stats *op, enum prof_layer layer, F
 {
     const struct histogram *histogram = &op->layers[layer];
     const struct peaks found = peaks_of(histogram);
-    char line[512];
-    int used;
+    char list[512];
+    int used = 0;
 
-    if (found.count < (layer == PROF_TOTAL ? 1U : 2U))
-        return;
-    used = snprintf(line, sizeof(line), "%s peaks near", prof_layer_name(layer));
     for (unsigned i = 0; i < found.count; i++)
-        used += snprintf(line + used, sizeof(line) - (size_t)used, "%s %s (%.3g%%)", i ? "," : "",
+        used += snprintf(list + used, sizeof(list) - (size_t)used, "%s %s (%.3g%%)", i ? "," : "",
                          format_ns(found.peaks[i].ns).text, 100 * found.peaks[i].share);
-    snprintf(line + used, sizeof(line) - (size_t)used, "; the mean is %s%s",
-             format_ns(histogram->sum_ns / histogram->count).text,
-             found.mean_misleads ? ", which describes none of them" : "");
-    print_wrapped(out, "", 2, line);
+    if (found.count >= (layer == PROF_TOTAL ? 1U : 2U))
+        PRINT_REMARK(out, "%s peaks near%s; the mean is %s%s", prof_layer_name(layer), list,
+                     format_ns(histogram->sum_ns / histogram->count).text,
+                     found.mean_misleads ? ", which describes none of them" : "");
 }
 
 static void print_sizes(const struct prof_op_stats *op, FILE *out)
 {
-    char line[1024];
+    char list[1024];
     int used = 0;
 
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS / 2; i++)
         if (op->sizes[i])
-            used += snprintf(line + used, sizeof(line) - (size_t)used, "%s %s: %s",
-                             used ? "," : "sizes from", format_bytes(UINT64_C(1) << i).text,
-                             format_count(op->sizes[i]).text);
+            used += snprintf(list + used, sizeof(list) - (size_t)used, "%s %s: %s", used ? "," : "",
+                             format_bytes(UINT64_C(1) << i).text, format_count(op->sizes[i]).text);
     if (used)
-        print_wrapped(out, "", 2, line);
+        PRINT_REMARK(out, "sizes from%s", list);
     if (op->bytes)
         fprintf(out, "  %s of backing I/O for %s requested (%.2fx)\n",
                 format_bytes(op->backing_bytes).text, format_bytes(op->bytes).text,
@@ -289,10 +237,9 @@ static void print_ops(const struct prof_snapshot *snapshot, bool with_histograms
     for (unsigned i = 0; i < count; i++)
         print_row(prof_op_name(ranked[i]), &snapshot->ops[ranked[i]], out);
 
-    fputs(
-        "\np50 and p99 are estimated within a power-of-two bucket. A layer's share of the time is "
-        "not its\ncost in throughput: layers of different requests overlap.\n",
-        out);
+    fputs("\np50 and p99 are estimated within a power-of-two bucket. A layer's share of the time "
+          "is not its\ncost in throughput: layers of different requests overlap.\n",
+          out);
     if (!with_histograms)
         return;
     fputs("\nRequests by time spent in each layer; the bars show the total.\n", out);
@@ -311,16 +258,14 @@ int prof_write_text(const struct prof_snapshot *snapshot, FILE *out)
 int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out)
 {
     struct prof_op_stats all;
-    char line[256];
 
     prof_sum_flow(snapshot, PROF_FLOWS, &all);
     print_answer(snapshot, out);
-    snprintf(line, sizeof(line), "%.2f s%s", snapshot->elapsed_s,
-             snapshot->enabled ? "" : "; profiling is OFF");
-    print_field(out, "profiled", line);
+    PRINT_FIELD(out, "profiled", "%.2f s%s", snapshot->elapsed_s,
+                snapshot->enabled ? "" : "; profiling is OFF");
     print_model(&snapshot->setup, out);
     print_unseen(&snapshot->setup, &all, out);
-    print_field(out, "fuse",
+    PRINT_FIELD(out, "fuse", "%s",
                 snapshot->transport.uses_kernel ? "sampled in the kernel" : "calibrated");
     print_ops(snapshot, false, out);
     return ferror(out) ? -EIO : 0;

@@ -1,9 +1,7 @@
 /* A verdict for people and for programs. */
-#include "base/units.h"
 #include "prof/report/report.h"
 
 #include <math.h>
-#include <string.h>
 
 static const struct {
     const char *key;
@@ -15,6 +13,20 @@ static const struct {
     [CRYPTO_PARTIAL] = {"partial", "PARTLY EXPOSED"},
     [CRYPTO_EXPOSED] = {"exposed", "EXPOSED"},
 };
+
+static const char *const bottlenecks[PROF_LAYERS] = {
+    [BOTTLENECK_CALLER] = "the caller",
+    [PROF_FUSE] = "the FUSE transport",
+    [PROF_CRYPTO] = "the cipher",
+    [PROF_BACKING] = "CPU work in the backing filesystem",
+    [PROF_DAEMON] = "the daemon's own work",
+};
+
+const char *bottleneck_name(const struct finding *finding)
+{
+    return finding->bottleneck == BOTTLENECK_CALLER ? "caller"
+                                                    : prof_layer_name(finding->bottleneck);
+}
 
 const char *exposure_name(enum exposure crypto)
 {
@@ -52,49 +64,37 @@ struct phrase cost_phrase(const struct finding *finding)
     return phrase;
 }
 
-static struct phrase bottleneck_phrase(const struct finding *finding, bool is_modelled)
+static void print_headline(const struct finding *mount, FILE *out)
 {
-    struct phrase phrase = {"the daemon's own work is the bottleneck"};
-
-    if (strcmp(finding->bottleneck, "backing") == 0 && finding->waits_for_device)
-        snprintf(phrase.text, sizeof(phrase.text),
-                 "the backing device is the bottleneck, %s %.0f%% of the time",
-                 is_modelled ? "busy" : "waited for", 100 * finding->device_busy);
-    else if (strcmp(finding->bottleneck, "backing") == 0)
-        phrase = (struct phrase){"CPU work in the backing filesystem is the bottleneck"};
-    else if (strcmp(finding->bottleneck, "fuse") == 0)
-        phrase = (struct phrase){"the FUSE transport is the bottleneck"};
-    else if (strcmp(finding->bottleneck, "daemon") != 0)
-        snprintf(phrase.text, sizeof(phrase.text), "the %s is the bottleneck",
-                 strcmp(finding->bottleneck, "crypto") == 0 ? "cipher" : "caller");
-    return phrase;
+    if (mount->crypto == CRYPTO_UNUSED)
+        fputs("Encryption is UNUSED: no request has needed it.\n", out);
+    else if (finding_lacks_data(mount))
+        fputs("Encryption's cost is INCONCLUSIVE: there is too little data.\n", out);
+    else
+        fprintf(out, "Encryption%s is %s: it costs an estimated %s of throughput.\n",
+                mount->crypto == CRYPTO_INCONCLUSIVE ? "'s cost" : "",
+                exposures[mount->crypto].word, percentages(mount).text);
 }
 
-static void print_headline(const struct finding *mount, const char *model, FILE *out)
+static void print_bottleneck(const struct finding *mount, const char *model, FILE *out)
 {
-    char line[512], opening[256];
+    char where[128] = "In this run";
 
-    if (mount->crypto == CRYPTO_UNUSED)
-        snprintf(opening, sizeof(opening), "Encryption is UNUSED: no request has needed it.");
-    else if (finding_lacks_data(mount))
-        snprintf(opening, sizeof(opening),
-                 "Encryption's cost is INCONCLUSIVE: there is too little data.");
+    if (model)
+        snprintf(where, sizeof(where), "On the modelled %s,", model);
+    if (mount->bottleneck == PROF_BACKING && mount->waits_for_device)
+        print_wrapped(out, "", 0, "%s the backing device is the bottleneck, %s %.0f%% of the time.",
+                      where, model ? "busy" : "waited for", 100 * mount->device_busy);
     else
-        snprintf(opening, sizeof(opening),
-                 "Encryption%s is %s: it costs an estimated %s of throughput.",
-                 mount->crypto == CRYPTO_INCONCLUSIVE ? "'s cost" : "",
-                 exposures[mount->crypto].word, percentages(mount).text);
-    print_wrapped(out, "", 0, opening);
-    if (mount->requests == 0 || finding_lacks_data(mount))
-        return;
-    snprintf(line, sizeof(line), "%s%s%s%s.", model ? "On the modelled " : "In this run ",
-             model ? model : "", model ? ", " : "", bottleneck_phrase(mount, model).text);
-    print_wrapped(out, "", 0, line);
+        print_wrapped(out, "", 0, "%s %s is the bottleneck.", where,
+                      bottlenecks[mount->bottleneck]);
 }
 
 void print_verdict(const struct verdict *verdict, const char *model, FILE *out)
 {
-    print_headline(&verdict->mount, model, out);
+    print_headline(&verdict->mount, out);
+    if (verdict->mount.requests > 0 && !finding_lacks_data(&verdict->mount))
+        print_bottleneck(&verdict->mount, model, out);
     for (enum prof_flow flow = FLOW_READ; flow <= FLOW_WRITE; flow++) {
         const struct finding *finding = &verdict->flows[flow];
 
@@ -102,10 +102,10 @@ void print_verdict(const struct verdict *verdict, const char *model, FILE *out)
             fprintf(out, "  %-7s %s, at %s/s; bottleneck: %s\n",
                     flow == FLOW_READ ? "reads:" : "writes:", cost_phrase(finding).text,
                     format_bytes((uint64_t)fmin(finding->bytes / finding->seconds, 1e18)).text,
-                    finding->bottleneck);
+                    bottleneck_name(finding));
     }
     for (const char *const *warning = verdict->warnings; *warning; warning++)
-        print_wrapped(out, "Warning:", 9, *warning);
+        print_wrapped(out, "Warning:", 9, "%s", *warning);
 }
 
 static json_t *finding_json(const struct finding *finding)
@@ -117,7 +117,7 @@ static json_t *finding_json(const struct finding *finding)
                      "crypto", exposures[finding->crypto].key,
                      "cost", finding->cost,
                      "cost_range", finding->low, finding->high,
-                     "bottleneck", finding->bottleneck,
+                     "bottleneck", bottleneck_name(finding),
                      "device_busy", finding->device_busy,
                      "bytes_per_s", finding->bytes * per_second,
                      "ops_per_s", finding->requests * per_second);

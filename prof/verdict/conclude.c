@@ -42,8 +42,6 @@ void verdict_conclude(const struct evidence *evidence, double uncertainty, struc
         const double weight =
             finding->seconds * measured->callers_s / fmax(measured->active_s, INSTANT_S);
 
-        if (!finding->bottleneck)
-            finding->bottleneck = CALLER;
         if (weight > longest) {
             longest = weight;
             mount->bottleneck = finding->bottleneck;

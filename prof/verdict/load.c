@@ -65,11 +65,11 @@ double wake_up_doubt(const struct flow *flow, double seconds, struct load load)
     return WAKE_UP_GROWTH * fmin(flow->fuse_s / seconds / load.streams, 1);
 }
 
-const char *largest_part(const double parts[PARTS])
+enum prof_layer largest_part(const double parts[PROF_LAYERS])
 {
-    unsigned largest = 0;
+    enum prof_layer largest = PROF_FUSE;
 
-    for (unsigned i = 1; i < PARTS; i++)
-        largest = parts[i] > parts[largest] ? i : largest;
-    return largest == PARTS - 1 ? CALLER : prof_layer_name(PROF_FUSE + largest);
+    for (enum prof_layer layer = PROF_FUSE; layer < PROF_LAYERS; layer++)
+        largest = parts[layer] > parts[largest] ? layer : largest;
+    return parts[BOTTLENECK_CALLER] > parts[largest] ? BOTTLENECK_CALLER : largest;
 }

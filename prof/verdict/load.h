@@ -12,10 +12,6 @@
 /* The clock's unit. It stands in for a time of 0 that is divided by. */
 #define INSTANT_S 1e-9
 
-/* The bottleneck is one of the four layers, or the caller. */
-#define PARTS  5
-#define CALLER "caller"
-
 /* Averages over the time in which a flow was active, counting other flows where they overlap it. */
 struct load {
     double streams; /* requests, or callers between two, that are under way: at least 1 */
@@ -38,8 +34,8 @@ double surplus_bytes(const struct flow *flow);
 /* How much more the cost may be for dearer wake-ups, if the flow lasts for `seconds`. */
 double wake_up_doubt(const struct flow *flow, double seconds, struct load load);
 
-/* The name of the largest part, from their times: the layers in their order, then the caller. */
-const char *largest_part(const double parts[PARTS]);
+/* The bottleneck among the times of the caller and the four layers, in that order. */
+enum prof_layer largest_part(const double parts[PROF_LAYERS]);
 
 /* Widens each flow's range, names its exposure, and sums the flows up. */
 void verdict_conclude(const struct evidence *evidence, double uncertainty, struct verdict *verdict);

@@ -184,8 +184,9 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
     const double plain_s = duration_s(limits_of(fmax(work_s - saved_s, 0), calls_s,
                                                 demand_of(evidence, which, device, false),
                                                 load.streams, evidence->cores));
-    const double parts[] = {flow->fuse_s, crypto_s, fmax(calls_s, demand.latency_s), flow->daemon_s,
-                            work_s - flow->fuse_s - crypto_s - calls_s - flow->daemon_s};
+    const double parts[] = {work_s - flow->fuse_s - crypto_s - calls_s - flow->daemon_s,
+                            flow->fuse_s, crypto_s, fmax(calls_s, demand.latency_s),
+                            flow->daemon_s};
     const double cost = 1 - plain_s / seconds;
     const bool is_device_bound = limits.device_s >= seconds;
 
@@ -193,7 +194,7 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
         .cost = cost,
         .low = cost,
         .high = cost + (!is_device_bound && saved_s > 0 ? wake_up_doubt(flow, seconds, load) : 0),
-        .bottleneck = is_device_bound ? prof_layer_name(PROF_BACKING) : largest_part(parts),
+        .bottleneck = is_device_bound ? PROF_BACKING : largest_part(parts),
         .device_busy = limits.device_s / seconds,
         .waits_for_device = is_device_bound || calls_s < MOST * demand.latency_s,
         .seconds = seconds,

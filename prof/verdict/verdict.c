@@ -101,13 +101,13 @@ static struct device_bound real_bound(const struct evidence *evidence, enum prof
     return bound;
 }
 
-static const char *bottleneck_of(const struct flow *flow, struct device_bound bound)
+static enum prof_layer bottleneck_of(const struct flow *flow, struct device_bound bound)
 {
     const double served = flow->fuse_s + flow->crypto_s + flow->backing_s + flow->daemon_s;
-    const double parts[] = {flow->fuse_s, flow->crypto_s, flow->backing_s, flow->daemon_s,
-                            flow->callers_s - served};
+    const double parts[] = {flow->callers_s - served, flow->fuse_s, flow->crypto_s, flow->backing_s,
+                            flow->daemon_s};
 
-    return bound.is_saturated ? prof_layer_name(PROF_BACKING) : largest_part(parts);
+    return bound.is_saturated ? PROF_BACKING : largest_part(parts);
 }
 
 static bool overlaps_caller(const struct evidence *evidence, enum prof_flow which)

@@ -18,14 +18,17 @@ enum exposure {
     CRYPTO_EXPOSED,
 };
 
+/* The bottleneck is a layer, or else the caller, who takes the place of the total. */
+#define BOTTLENECK_CALLER PROF_TOTAL
+
 /* `cost` is 1 - encrypted / plain throughput. */
 struct finding {
     enum exposure crypto;
     double cost;
     double low;
     double high;
-    const char *bottleneck; /* a layer's name, or "caller" */
-    double device_busy;     /* the share of the time; on a real device, that spent waiting for it */
+    enum prof_layer bottleneck;
+    double device_busy; /* the share of the time; on a real device, that spent waiting for it */
     bool waits_for_device;
     double seconds; /* that the work took, or would take */
     double requests;

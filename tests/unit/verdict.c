@@ -53,7 +53,7 @@ static void read_ahead_hides_crypto(void **state)
     reads->wait_s = 0.6;
     evidence.device_read_bytes = reads->bytes;
     judge(CRYPTO_HIDDEN, 0);
-    assert_string_equal(verdict.mount.bottleneck, "backing");
+    assert_int_equal(verdict.mount.bottleneck, PROF_BACKING);
     assert_null(verdict.warnings[0]);
 }
 
@@ -117,7 +117,7 @@ static void predictions_move_the_bottleneck(void **state)
     assert_int_equal(device_profile_load(&device, "nvme", &error), 0);
     verdict_predict(&evidence, &device, CIPHER_AS_RUN, &verdict);
     expect(CRYPTO_EXPOSED, 50);
-    assert_string_equal(verdict.mount.bottleneck, "crypto");
+    assert_int_equal(verdict.mount.bottleneck, PROF_CRYPTO);
     verdict_predict(&evidence, &device, CIPHER_GCM, &verdict);
     expect(CRYPTO_EXPOSED, 80);
 }

@@ -1,0 +1,36 @@
+#include "base/text.h"
+#include "prof/report/report.h"
+
+#include <string.h>
+
+#define COLUMNS 100
+
+/* How much of `text` goes on a line with room for `room` bytes: whole words where possible. */
+static size_t line_length(const char *text, size_t room)
+{
+    const char *space;
+
+    if (strlen(text) <= room)
+        return strlen(text);
+    space = memrchr(text, ' ', room + 1);
+    return space && space > text ? (size_t)(space - text) : text_fitting(text, room);
+}
+
+void print_wrapped(FILE *out, const char *label, int indent, const char *format, ...)
+{
+    /* The longest paragraph names a path, each byte of which may be escaped as four. */
+    char paragraph[5 * PATH_MAX];
+    const char *rest = paragraph;
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(paragraph, sizeof(paragraph), format, args);
+    va_end(args);
+    do {
+        const size_t length = line_length(rest, (size_t)(COLUMNS - indent));
+
+        fprintf(out, "%-*s%.*s\n", indent, label, (int)length, rest);
+        rest += length + (rest[length] == ' ');
+        label = "";
+    } while (*rest);
+}
