@@ -1,12 +1,9 @@
 /* measfs diff. */
-#include "base/units.h"
-#include "cli/command.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
 #include "prof/report/report.h"
 #include "prof/shift.h"
 
-#include <errno.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
@@ -17,13 +14,13 @@
 
 struct side {
     const char *name;
-    struct saved_snapshot *saved;
+    struct saved_snapshot saved;
     struct verdict verdict;
 };
 
 static const struct histogram *total_of(const struct side *side, unsigned op)
 {
-    return &side->saved->snapshot.ops[op].layers[PROF_TOTAL];
+    return &side->saved.snapshot.ops[op].layers[PROF_TOTAL];
 }
 
 static const char *direction_of(const struct shift *shift)
@@ -42,7 +39,7 @@ static bool has_mover(const struct shift *shift)
 
 static void print_side(char letter, const struct side *side)
 {
-    const struct prof_snapshot *snapshot = &side->saved->snapshot;
+    const struct prof_snapshot *snapshot = &side->saved.snapshot;
     const struct prof_setup *setup = &snapshot->setup;
 
     print_line("%c  %s: %.1f s, cache=%s, cipher=%s%s, transport=%s%s%s", letter, side->name,
@@ -61,9 +58,8 @@ static void print_row(const struct side sides[2], const struct shift *shift)
     for (size_t i = 0; i < 2; i++) {
         const struct histogram *total = total_of(&sides[i], shift->op);
 
-        printf(" %8s %7s %7s", format_count(total->count).text,
-               total->count ? format_ns(histogram_percentile(total, 0.50)).text : "-",
-               total->count ? format_ns(histogram_percentile(total, 0.99)).text : "-");
+        printf(" %8s %7s %7s", format_count(total->count).text, format_percentile(total, 0.50).text,
+               format_percentile(total, 0.99).text);
     }
     if (!shift->is_comparable)
         printf("  only in %c", total_of(&sides[0], shift->op)->count ? 'A' : 'B');
@@ -137,19 +133,17 @@ static json_t *shift_json(const struct side sides[2], const struct shift *shift)
 static json_t *side_json(const struct side *side)
 {
     return json_pack("{so so so}", "name", json_printable(side->name), "device",
-                     device_json(&side->saved->snapshot.setup), "verdict",
+                     device_json(&side->saved.snapshot.setup), "verdict",
                      verdict_json(&side->verdict));
 }
 
-static int report(struct side sides[2], bool as_json)
+static int report(const struct side sides[2], bool as_json)
 {
     struct shift shifts[PROF_OPS];
     const unsigned count =
-        shifts_between(&sides[0].saved->snapshot, &sides[1].saved->snapshot, shifts);
+        shifts_between(&sides[0].saved.snapshot, &sides[1].saved.snapshot, shifts);
     json_t *ops;
 
-    for (size_t i = 0; i < 2; i++)
-        verdict_of_run(&sides[i].saved->evidence, &sides[i].verdict);
     if (!as_json)
         return print_text(sides, shifts, count);
     ops = json_array();
@@ -159,22 +153,29 @@ static int report(struct side sides[2], bool as_json)
                                 side_json(&sides[1]), "ops", ops));
 }
 
+static int load_side(struct side *side, const char *control_name, struct error *error)
+{
+    struct control_path path;
+    int err = find_snapshot(side->name, control_name, &path, error);
+
+    if (!err)
+        err = saved_snapshot_load(&side->saved, path.text, error);
+    if (!err)
+        verdict_of_run(&side->saved.evidence, &side->verdict);
+    return err;
+}
+
 static int run(const struct arguments *arguments)
 {
     struct side sides[2] = {{.name = arguments->operands[0]}, {.name = arguments->operands[1]}};
     struct error error;
-    int status;
+    int err = 0, status;
 
-    for (size_t i = 0; i < 2 && (i == 0 || sides[0].saved); i++) {
-        struct control_path path;
-
-        if (find_snapshot(sides[i].name, arguments->flags[FLAG_CONTROL], &path, &error) == 0)
-            saved_snapshot_load(path.text, &sides[i].saved, &error);
-    }
-    status =
-        sides[1].saved ? report(sides, arguments->flags[FLAG_JSON]) : conclude(-EINVAL, &error);
-    saved_snapshot_free(sides[0].saved);
-    saved_snapshot_free(sides[1].saved);
+    for (size_t i = 0; !err && i < 2; i++)
+        err = load_side(&sides[i], arguments->flags[FLAG_CONTROL], &error);
+    status = err ? conclude(err, &error) : report(sides, arguments->flags[FLAG_JSON]);
+    json_decref(sides[0].saved.root);
+    json_decref(sides[1].saved.root);
     return status;
 }
 

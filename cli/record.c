@@ -1,20 +1,19 @@
 /* measfs record. */
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
-#include "prof/clock.h"
 #include "workloads/load/job.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-#define POLL_NS 10000000
+#define POLL_NS (10 * NS_PER_MS)
 
 struct recording {
     int fd;
@@ -25,9 +24,7 @@ struct recording {
     char text[1 << 20];
 };
 
-/*
- * Passes on what the mount has, in whole lines. Returns how many bytes it had, or a negative errno.
- */
+/* Passes on what the mount has, in whole lines. Returns the bytes it had, or a negative errno. */
 static ssize_t drain(struct recording *recording)
 {
     const char dropped[] = "# dropped ";
@@ -77,50 +74,50 @@ static int record(struct recording *recording, char **command, uint64_t duration
     return got < 0 ? (int)got : 0;
 }
 
-static bool is_on_same_filesystem(int fd, int other_fd)
+static int open_both_ends(struct recording *recording, const struct arguments *arguments,
+                          struct error *error)
 {
-    struct stat attr, other;
+    const char *mount = arguments->operands[0], *out = arguments->flags[FLAG_OUT];
+    struct stat from, to;
+    char path[PATH_MAX];
 
-    return fstat(fd, &attr) == 0 && fstat(other_fd, &other) == 0 && attr.st_dev == other.st_dev;
+    snprintf(path, sizeof(path), "%s/%s/trace", mount, arguments->flags[FLAG_CONTROL]);
+    recording->fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (recording->fd < 0 && errno == ENOENT)
+        return fail(error, -ENOENT, "%s: not the root of a measfs mount", mount);
+    recording->out = recording->fd >= 0 && out ? fopen(out, "ae") : stdout;
+    if (recording->fd < 0 || !recording->out)
+        return fail(error, -errno, "%s: %s", recording->fd < 0 ? mount : out,
+                    errno == EBUSY ? "it is being recorded already" : strerror(errno));
+    if (fstat(recording->fd, &from) == 0 && fstat(fileno(recording->out), &to) == 0 &&
+        from.st_dev == to.st_dev)
+        return fail(error, -EINVAL,
+                    "the trace cannot be written into the mount, where it would record itself");
+    /* Only now, so that a refusal costs no file its content. A pipe or device gives EINVAL. */
+    if (out && ftruncate(fileno(recording->out), 0) != 0 && errno != EINVAL)
+        return fail_errno(error, -errno, "%s", out);
+    return 0;
 }
 
 static int run(const struct arguments *arguments)
 {
     static struct recording recording;
-    const char *mount = arguments->operands[0], *out = arguments->flags[FLAG_OUT];
     const char *duration = arguments->flags[FLAG_DURATION];
-    char path[PATH_MAX];
+    struct error error;
     double seconds = 0;
     int err, status = 0;
 
     if (duration && (!text_to_real(duration, 1e-9, 1e6, &seconds) || arguments->operand_count > 1))
         return wrong_call(arguments->command,
                           "--duration needs a number of seconds, and no command");
-    snprintf(path, sizeof(path), "%s/%s/trace", mount, arguments->flags[FLAG_CONTROL]);
-    recording.fd = open(path, O_RDONLY | O_CLOEXEC);
-    recording.out = recording.fd >= 0 && out ? fopen(out, "ae") : stdout;
-    if (recording.fd < 0 || !recording.out) {
-        log_line(LOG_ERR, "%s: %s", recording.fd < 0 ? mount : out,
-                 recording.fd < 0 && errno == ENOENT ? "not the root of a measfs mount"
-                 : errno == EBUSY                    ? "it is being recorded already"
-                                                     : strerror(errno));
-        return STATUS_FAILED;
-    }
-    if (is_on_same_filesystem(recording.fd, fileno(recording.out))) {
-        log_line(LOG_ERR,
-                 "the trace cannot be written into the mount, where it would record itself");
-        return STATUS_FAILED;
-    }
-    /* Only now, so that a refusal costs no file its content. A pipe or device gives EINVAL. */
-    if (out && ftruncate(fileno(recording.out), 0) != 0 && errno != EINVAL) {
-        log_line(LOG_ERR, "%s: %s", out, strerror(errno));
-        return STATUS_FAILED;
-    }
+    err = open_both_ends(&recording, arguments, &error);
+    if (err)
+        return conclude(err, &error);
     stop_on_signals();
-    log_line(LOG_INFO, "recording %s", mount);
-    err = record(&recording, arguments->operands + 1, (uint64_t)(seconds * 1e9), &status);
+    log_line(LOG_INFO, "recording %s", arguments->operands[0]);
+    err = record(&recording, arguments->operands + 1, (uint64_t)(seconds * NS_PER_S), &status);
     close(recording.fd);
-    if (out && fclose(recording.out) != 0 && !err)
+    if (recording.out != stdout && fclose(recording.out) != 0 && !err)
         err = -errno;
     log_line(err ? LOG_ERR : LOG_INFO, "recorded %ju events, dropped %ju%s%s",
              (uintmax_t)recording.events, (uintmax_t)recording.dropped,

@@ -2,7 +2,6 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "cli/command.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
 #include "prof/report/report.h"
@@ -49,7 +48,6 @@ static int begin(struct watch *watch, struct child_mount *mount, const struct ar
     if (!err && arguments->flags[FLAG_MOUNT_OPTIONS])
         return fail(error, -EINVAL, "%s is mounted already, so --options cannot apply", path);
     if (err == -EMEDIUMTYPE) {
-        watch_end(watch);
         err = mount_over(mount, arguments, error);
         if (!err)
             err = watch_begin(watch, mount->mountpoint.text, control, error);
@@ -70,11 +68,11 @@ static int report(struct watch *watch, const struct arguments *arguments, FILE *
     if (out != stdout && ftruncate(fileno(out), 0) != 0 && errno != EINVAL)
         return fail_errno(error, -errno, "%s", arguments->flags[FLAG_OUT]);
     if (arguments->flags[FLAG_JSON])
-        err = prof_write_json(watch->window, out);
+        err = prof_write_json(&watch->window, out);
     else if (arguments->flags[FLAG_FULL])
-        err = prof_write_text(watch->window, out);
+        err = prof_write_text(&watch->window, out);
     else
-        err = prof_write_summary(watch->window, out);
+        err = prof_write_summary(&watch->window, out);
     if (!err && fflush(out) != 0)
         err = -errno;
     return err ? fail_errno(error, err, "cannot write the report") : 0;

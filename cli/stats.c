@@ -1,15 +1,12 @@
 /* measfs stats. */
-#include "base/log.h"
+#include "base/clock.h"
 #include "base/text.h"
-#include "base/units.h"
-#include "cli/command.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
 #include "prof/report/report.h"
 
 #include <errno.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define LINES_PER_HEAD 20
@@ -68,8 +65,8 @@ static void print_row(const struct prof_snapshot *window)
            rates.requests[FLOW_WRITE], rates.written_bytes / MIB, rates.requests[FLOW_OTHER]);
     if (all.layers[PROF_TOTAL].count)
         printf("%8s %8s %5.0f %7.0f %8.0f %7.0f ",
-               one_word(format_ns(histogram_percentile(&all.layers[PROF_TOTAL], 0.50))).text,
-               one_word(format_ns(histogram_percentile(&all.layers[PROF_TOTAL], 0.99))).text,
+               one_word(format_percentile(&all.layers[PROF_TOTAL], 0.50)).text,
+               one_word(format_percentile(&all.layers[PROF_TOTAL], 0.99)).text,
                100 * prof_share(&all, PROF_FUSE), 100 * prof_share(&all, PROF_CRYPTO),
                100 * prof_share(&all, PROF_BACKING), 100 * prof_share(&all, PROF_DAEMON));
     else
@@ -87,9 +84,9 @@ static void print_window(const struct watch *watch, uint64_t line)
     if (watch->was_reset)
         puts("# The statistics were reset.");
     if (line == 0 || watch->was_reset || (line % LINES_PER_HEAD == 0 && isatty(STDOUT_FILENO)))
-        print_head(watch->window);
-    if (watch->window->enabled || watch->window->elapsed_s > 0)
-        print_row(watch->window);
+        print_head(&watch->window);
+    if (watch->window.enabled || watch->window.elapsed_s > 0)
+        print_row(&watch->window);
     else
         puts("# Profiling is off.");
 }
@@ -111,11 +108,11 @@ static int follow(struct watch *watch, double interval_s, uint64_t count, bool a
 
     for (uint64_t line = 0; !err && line < count && fflush(stdout) == 0; line++) {
         if (line)
-            await_turn(&due_ns, (uint64_t)(interval_s * 1e9));
+            await_turn(&due_ns, (uint64_t)(interval_s * NS_PER_S));
         err = watch_advance(watch, error);
         if (!err && !as_json)
             print_window(watch, line);
-        else if (!err && (err = prof_write_json(watch->window, stdout)) != 0)
+        else if (!err && (err = prof_write_json(&watch->window, stdout)) != 0)
             fail_errno(error, err, "cannot write the output");
     }
     return err;
@@ -131,10 +128,8 @@ static int run(const struct arguments *arguments)
     struct error error;
     int err;
 
-    if (arguments->operand_count > 1 &&
-        !text_to_real(operands[1], MIN_INTERVAL_S, MAX_INTERVAL_S, &interval_s))
-        return wrong_call(arguments->command, "INTERVAL is from %g to %d seconds, not '%s'",
-                          MIN_INTERVAL_S, MAX_INTERVAL_S, operands[1]);
+    if (read_interval(arguments, &interval_s) != STATUS_OK)
+        return STATUS_WRONG_CALL;
     if (arguments->operand_count > 2 && !text_to_number(operands[2], 1, UINT64_MAX, &count))
         return wrong_call(arguments->command, "COUNT is a whole number from 1, not '%s'",
                           operands[2]);

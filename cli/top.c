@@ -1,6 +1,5 @@
 /* measfs top. */
-#include "base/text.h"
-#include "cli/command.h"
+#include "base/clock.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
 #include "cli/screen/terminal.h"
@@ -12,41 +11,27 @@
 /* How long a signal to stop can go unnoticed. */
 #define MAX_WAIT_MS 200
 
-static void obey(struct view *view, int key)
-{
-    if (key == TERMINAL_UP || key == 'k')
-        view_step(view, -1);
-    else if (key == TERMINAL_DOWN || key == 'j')
-        view_step(view, 1);
-    else if (key == 'l')
-        view->layer = (view->layer + 1) % PROF_LAYERS;
-    else if (key == 'a')
-        view->is_total = !view->is_total;
-}
-
 /* Shows one snapshot until the next is due. Returns false if the user has had enough. */
 static bool show(const struct watch *watch, struct view *view, uint64_t due_ns)
 {
     struct error ignored;
     json_t *slow;
-    uint64_t now_ns = monotonic_ns();
-    int key;
+    bool goes_on;
 
     json_load_object(watch_path(watch, "slow.json").text, JSON_FILE_MAX_BYTES, &slow, &ignored);
     view->slow = json_object_get(slow, "requests");
     do {
-        view->snapshot = view->is_total ? &watch->latest->snapshot : watch->window;
-        view_draw(view);
-        key = terminal_await_key(
-            (int)MIN((due_ns - MIN(now_ns, due_ns)) / 1000000 + 1, (uint64_t)MAX_WAIT_MS));
-        obey(view, key);
-        now_ns = monotonic_ns();
-    } while (key != 'q' && !job_is_interrupted && now_ns < due_ns);
+        const int64_t left_ms = (int64_t)(due_ns - monotonic_ns()) / (int64_t)NS_PER_MS;
+
+        view->snapshot = view->is_total ? &watch->latest.snapshot : &watch->window;
+        goes_on =
+            view_show(view, (int)MIN(MAX(left_ms, 0) + 1, MAX_WAIT_MS)) && !job_is_interrupted;
+    } while (goes_on && monotonic_ns() < due_ns);
     json_decref(slow);
-    return key != 'q' && !job_is_interrupted;
+    return goes_on;
 }
 
-static int follow(struct watch *watch, double interval_s, struct error *error)
+static int follow(struct watch *watch, uint64_t interval_ns, struct error *error)
 {
     struct view view = {0};
     int err = watch_advance(watch, error);
@@ -56,7 +41,7 @@ static int follow(struct watch *watch, double interval_s, struct error *error)
         err = terminal_open(error);
     if (err)
         return err;
-    while (!err && show(watch, &view, monotonic_ns() + (uint64_t)(interval_s * 1e9)))
+    while (!err && show(watch, &view, monotonic_ns() + interval_ns))
         err = watch_advance(watch, error);
     terminal_close();
     return err;
@@ -69,13 +54,11 @@ static int run(const struct arguments *arguments)
     struct error error;
     int err;
 
-    if (arguments->operand_count > 1 &&
-        !text_to_real(arguments->operands[1], MIN_INTERVAL_S, MAX_INTERVAL_S, &interval_s))
-        return wrong_call(arguments->command, "INTERVAL is from %g to %d seconds, not '%s'",
-                          MIN_INTERVAL_S, MAX_INTERVAL_S, arguments->operands[1]);
+    if (read_interval(arguments, &interval_s) != STATUS_OK)
+        return STATUS_WRONG_CALL;
     err = watch_begin(&watch, arguments->operands[0], arguments->flags[FLAG_CONTROL], &error);
     if (!err)
-        err = follow(&watch, interval_s, &error);
+        err = follow(&watch, (uint64_t)(interval_s * NS_PER_S), &error);
     watch_end(&watch);
     return conclude(err, &error);
 }

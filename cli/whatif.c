@@ -1,23 +1,11 @@
 /* measfs whatif. */
-#include "base/units.h"
-#include "cli/command.h"
 #include "cli/common/output.h"
 #include "cli/common/watch.h"
 #include "fs/format/content.h"
 #include "prof/report/report.h"
 
-#include <errno.h>
 #include <math.h>
 #include <string.h>
-
-static int load_run(const struct arguments *arguments, struct evidence *evidence,
-                    struct error *error)
-{
-    struct control_path path;
-    int err = find_snapshot(arguments->operands[0], arguments->flags[FLAG_CONTROL], &path, error);
-
-    return err ? err : evidence_load(evidence, path.text, error);
-}
 
 static void print_throughput(const char *label, const struct finding *finding)
 {
@@ -33,6 +21,7 @@ static int report(const struct evidence *evidence, const struct device_profile *
                   enum cipher_choice choice, const struct arguments *arguments)
 {
     const char *cipher = arguments->flags[FLAG_CIPHER];
+    const char *same_model = evidence_is_modelled(evidence) ? "device" : NULL;
     struct verdict measured, predicted;
 
     verdict_of_run(evidence, &measured);
@@ -40,17 +29,12 @@ static int report(const struct evidence *evidence, const struct device_profile *
     if (arguments->flags[FLAG_JSON])
         return print_json(json_pack("{si sb s{ss sb} ss? so so}", "schema", 1, "predicted", true,
                                     "device", "name", device ? device->name : "as run", "modelled",
-                                    device || evidence_is_modelled(evidence), "cipher", cipher,
-                                    "verdict", verdict_json(&predicted), "as_run",
-                                    verdict_json(&measured)));
+                                    device || same_model, "cipher", cipher, "verdict",
+                                    verdict_json(&predicted), "as_run", verdict_json(&measured)));
     printf("A prediction for %s%s%s%s, not a measurement.\n\n",
            device ? "the modelled " : "the same device", device ? device->name : "",
            cipher ? " with " : "", cipher ? cipher : "");
-    print_verdict(&predicted,
-                  device                           ? device->name
-                  : evidence_is_modelled(evidence) ? "device"
-                                                   : NULL,
-                  stdout);
+    print_verdict(&predicted, device ? device->name : same_model, stdout);
     putchar('\n');
     print_throughput("as run", &measured.mount);
     print_throughput("predicted", &predicted.mount);
@@ -63,6 +47,7 @@ static int run(const struct arguments *arguments)
     enum cipher_choice choice = CIPHER_AS_RUN;
     struct device_profile device;
     struct evidence evidence = {0};
+    struct control_path path;
     struct error error;
     int err;
 
@@ -77,7 +62,9 @@ static int run(const struct arguments *arguments)
         return wrong_call(arguments->command, "give --device, --cipher or both");
     err = name ? device_profile_load(&device, name, &error) : 0;
     if (!err)
-        err = load_run(arguments, &evidence, &error);
+        err = find_snapshot(arguments->operands[0], arguments->flags[FLAG_CONTROL], &path, &error);
+    if (!err)
+        err = evidence_load(&evidence, path.text, &error);
     return err ? conclude(err, &error)
                : report(&evidence, name ? &device : NULL, choice, arguments);
 }

@@ -17,9 +17,7 @@ int print_json(json_t *value);
 /* Logs `error` if `err` is a failure. Returns an exit status. */
 int conclude(int err, const struct error *error);
 
-/*
- * What a negative errno means for a file in a mount or a source, with advice where there is some.
- */
+/* What a negative errno means for a file in a mount or a source, with any advice there is. */
 const char *explain(int err);
 
 /* Makes a directory unless it exists, and opens it. Returns a negative errno on failure. */

@@ -1,7 +1,7 @@
 #include "cli/common/progress.h"
 
+#include "base/clock.h"
 #include "base/units.h"
-#include "prof/clock.h"
 
 #include <stdio.h>
 #include <sys/param.h>

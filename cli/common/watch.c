@@ -1,11 +1,15 @@
 #include "cli/common/watch.h"
 
+#include "base/text.h"
 #include "cli/common/mounted.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#define MIN_INTERVAL_S 0.1
+#define MAX_INTERVAL_S 86400
 
 /* Cuts an absolute path back to the top of its filesystem. */
 static void climb_to_root(char *path, dev_t device)
@@ -39,9 +43,7 @@ int watch_begin(struct watch *watch, const char *path, const char *control_name,
     struct stat attr;
     int err;
 
-    *watch = (struct watch){.control_name = control_name, .window = malloc(sizeof(*watch->window))};
-    if (!watch->window)
-        return fail(error, -ENOMEM, "out of memory");
+    *watch = (struct watch){.control_name = control_name};
     if (!realpath(path, watch->root) || stat(watch->root, &attr) != 0)
         return fail_errno(error, -errno, "%s", path);
     climb_to_root(watch->root, attr.st_dev);
@@ -62,31 +64,36 @@ int watch_begin(struct watch *watch, const char *path, const char *control_name,
     return err ? fail_errno(error, err, "%s", path) : 0;
 }
 
-void watch_end(struct watch *watch)
-{
-    saved_snapshot_free(watch->latest);
-    free(watch->window);
-    *watch = (struct watch){0};
-}
-
 int watch_advance(struct watch *watch, struct error *error)
 {
-    struct saved_snapshot *next;
+    struct saved_snapshot next;
 
-    if (saved_snapshot_load(watch_path(watch, "stats.json").text, &next, error) != 0)
+    if (saved_snapshot_load(&next, watch_path(watch, "stats.json").text, error) != 0)
         return mounted_check(watch->root) == 0
                    ? -EIO
                    : fail(error, -ENOTCONN, "the mount on %s is gone", watch->root);
-    if (!next->is_complete) {
-        saved_snapshot_free(next);
-        return fail(error, -EPROTO, "%s is served by an older measfs; mount it again", watch->root);
-    }
-    *watch->window = next->snapshot;
+    watch->window = next.snapshot;
     watch->was_reset =
-        watch->latest && !prof_snapshot_subtract(watch->window, &watch->latest->snapshot);
-    saved_snapshot_free(watch->latest);
+        watch->latest.root && !prof_snapshot_subtract(&watch->window, &watch->latest.snapshot);
+    json_decref(watch->latest.root);
     watch->latest = next;
+    if (!next.is_complete)
+        return fail(error, -EPROTO, "%s is served by an older measfs; mount it again", watch->root);
     return 0;
+}
+
+void watch_end(struct watch *watch)
+{
+    json_decref(watch->latest.root);
+}
+
+int read_interval(const struct arguments *arguments, double *seconds)
+{
+    if (arguments->operand_count < 2 ||
+        text_to_real(arguments->operands[1], MIN_INTERVAL_S, MAX_INTERVAL_S, seconds))
+        return STATUS_OK;
+    return wrong_call(arguments->command, "INTERVAL is from %g to %d seconds, not '%s'",
+                      MIN_INTERVAL_S, MAX_INTERVAL_S, arguments->operands[1]);
 }
 
 int find_snapshot(const char *operand, const char *control_name, struct control_path *path,
@@ -102,7 +109,6 @@ int find_snapshot(const char *operand, const char *control_name, struct control_
     err = watch_begin(&watch, operand, control_name, error);
     if (!err)
         *path = watch_path(&watch, "stats.json");
-    watch_end(&watch);
     return err;
 }
 

@@ -4,12 +4,8 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "cli/command.h"
 #include "prof/report/saved.h"
-
-/* Seconds between two looks. */
-#define MIN_INTERVAL_S 0.1
-#define MAX_INTERVAL_S 86400
 
 struct control_path {
     char text[PATH_MAX + 128];
@@ -18,20 +14,23 @@ struct control_path {
 struct watch {
     char root[PATH_MAX];
     const char *control_name;
-    struct saved_snapshot *latest;
-    struct prof_snapshot *window; /* what `latest` adds to the one before; it shares its strings */
-    bool was_reset;               /* in between, so `window` begins there */
+    struct saved_snapshot latest;
+    struct prof_snapshot window; /* what `latest` adds to the one before; it shares its strings */
+    bool was_reset;              /* in between, so `window` begins there */
 };
 
-/* `path` may lie anywhere in a mount; -EMEDIUMTYPE if it does not. Always call watch_end(). */
+/* `path` may lie anywhere in a mount; -EMEDIUMTYPE if it does not. */
 int watch_begin(struct watch *watch, const char *path, const char *control_name,
                 struct error *error);
-void watch_end(struct watch *watch);
 
 struct control_path watch_path(const struct watch *watch, const char *file);
 
-/* Takes a snapshot. The first window goes back to the last reset. */
+/* Takes a snapshot, which watch_end() frees. The first window goes back to the last reset. */
 int watch_advance(struct watch *watch, struct error *error);
+void watch_end(struct watch *watch);
+
+/* Reads the second operand, INTERVAL, if there is one. Returns an exit status. */
+int read_interval(const struct arguments *arguments, double *seconds);
 
 /* Gives the stats.json of a directory in a mount, and any other operand as it is. */
 int find_snapshot(const char *operand, const char *control_name, struct control_path *path,

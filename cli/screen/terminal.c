@@ -1,6 +1,5 @@
 #include "cli/screen/terminal.h"
 
-#include <curses.h>
 #include <errno.h>
 #include <locale.h>
 #include <stdlib.h>
@@ -20,8 +19,8 @@ static void choose_colours(void)
 
     uses_colour =
         !(refusal && *refusal) && has_colors() && start_color() == OK && use_default_colors() == OK;
-    for (int style = STYLE_FUSE; uses_colour && style <= STYLE_DAEMON; style++)
-        init_pair((short)style, colours[style - STYLE_FUSE], -1);
+    for (short layer = PROF_FUSE; uses_colour && layer < PROF_LAYERS; layer++)
+        init_pair(layer, colours[layer - PROF_FUSE], -1);
 }
 
 int terminal_open(struct error *error)
@@ -49,24 +48,9 @@ void terminal_close(void)
     delscreen(screen);
 }
 
-int terminal_rows(void)
+attr_t terminal_colour(enum prof_layer layer)
 {
-    return LINES;
-}
-
-int terminal_columns(void)
-{
-    return COLS;
-}
-
-void terminal_clear(void)
-{
-    erase();
-}
-
-void terminal_show(void)
-{
-    refresh();
+    return uses_colour ? COLOR_PAIR(layer) : A_NORMAL;
 }
 
 void terminal_row(int row)
@@ -75,29 +59,20 @@ void terminal_row(int row)
     cursor_column = 0;
 }
 
-static attr_t attributes_of(enum style style)
-{
-    if (style >= STYLE_FUSE)
-        return uses_colour ? COLOR_PAIR((unsigned)style) : A_NORMAL;
-    return style == STYLE_HEAD ? A_REVERSE : style == STYLE_STRONG ? A_BOLD : A_NORMAL;
-}
-
-/*
- * What takes no column, such as a change of writing direction, is no more welcome than an escape.
- */
-static void put(enum style style, wchar_t character)
+/* What takes no column, such as a change of direction, is no more welcome than an escape. */
+static void put(attr_t style, wchar_t character)
 {
     const int width = wcwidth(character) > 0 ? wcwidth(character) : 1;
 
     if (wcwidth(character) <= 0)
         character = L'?';
-    attrset((int)attributes_of(style));
+    attrset((int)style);
     if (cursor_row < LINES && cursor_column + width <= COLS)
         mvaddnwstr(cursor_row, cursor_column, &character, 1);
     cursor_column += width;
 }
 
-void terminal_print(enum style style, const char *format, ...)
+void terminal_print(attr_t style, const char *format, ...)
 {
     char text[2048];
     va_list args;
@@ -114,19 +89,8 @@ void terminal_print(enum style style, const char *format, ...)
     }
 }
 
-void terminal_repeat(enum style style, char character, int count)
+void terminal_repeat(attr_t style, char character, int count)
 {
     for (int i = 0; i < count; i++)
         put(style, (wchar_t)character);
-}
-
-int terminal_await_key(int milliseconds)
-{
-    int key;
-
-    timeout(milliseconds);
-    key = getch();
-    if (key == KEY_UP || key == KEY_DOWN)
-        return key == KEY_UP ? TERMINAL_UP : TERMINAL_DOWN;
-    return key == ERR || key >= KEY_MIN ? TERMINAL_NO_KEY : key;
 }

@@ -1,6 +1,5 @@
 #include "cli/screen/view.h"
 
-#include "base/units.h"
 #include "cli/common/watch.h"
 #include "cli/screen/terminal.h"
 #include "prof/report/report.h"
@@ -24,7 +23,7 @@ struct pane {
 struct ranking {
     unsigned ops[PROF_OPS];
     int count;
-    int selected; /* an index, or -1 without operations */
+    int selected; /* an index. Without operations it leads to 0, which is none */
 };
 
 static struct ranking rank(const struct view *view)
@@ -38,27 +37,12 @@ static struct ranking rank(const struct view *view)
     /* A chosen operation stays on show while it is idle. */
     if (view->op && ranking.selected == ranking.count)
         ranking.ops[ranking.count++] = view->op;
-    if (ranking.count == 0)
-        ranking.selected = -1;
     return ranking;
-}
-
-void view_step(struct view *view, int rows)
-{
-    const struct ranking ranking = rank(view);
-
-    if (ranking.count)
-        view->op = ranking.ops[MIN(MAX(ranking.selected + rows, 0), ranking.count - 1)];
-}
-
-static enum style style_of(enum prof_layer layer)
-{
-    return layer == PROF_TOTAL ? STYLE_PLAIN : (enum style)(STYLE_FUSE + (layer - PROF_FUSE));
 }
 
 static void end_head(void)
 {
-    terminal_repeat(STYLE_HEAD, ' ', terminal_columns());
+    terminal_repeat(A_REVERSE, ' ', COLS);
 }
 
 static void draw_summary(const struct view *view)
@@ -69,25 +53,25 @@ static void draw_summary(const struct view *view)
 
     verdict_of_snapshot(snapshot, &verdict);
     terminal_row(0);
-    terminal_print(STYLE_STRONG, "%s %.1f s%s  ", view->is_total ? "all" : "last",
-                   snapshot->elapsed_s, snapshot->enabled ? "" : ", profiling is OFF");
-    terminal_print(STYLE_PLAIN, "%s", snapshot->setup.mountpoint);
+    terminal_print(A_BOLD, "%s %.1f s%s  ", view->is_total ? "all" : "last", snapshot->elapsed_s,
+                   snapshot->enabled ? "" : ", profiling is OFF");
+    terminal_print(A_NORMAL, "%s", snapshot->setup.mountpoint);
     terminal_row(1);
-    terminal_print(STYLE_PLAIN, "Estimated cost of encryption: ");
-    terminal_print(STYLE_STRONG, "%s", cost_phrase(&verdict.mount).text);
+    terminal_print(A_NORMAL, "Estimated cost of encryption: ");
+    terminal_print(A_BOLD, "%s", cost_phrase(&verdict.mount).text);
     if (verdict.mount.requests > 0 && !finding_lacks_data(&verdict.mount))
-        terminal_print(STYLE_PLAIN, "; limit: %s", bottleneck_name(&verdict.mount));
+        terminal_print(A_NORMAL, "; limit: %s", bottleneck_name(&verdict.mount));
     terminal_row(2);
-    terminal_print(STYLE_PLAIN, "read %s/s, %.0f/s   write %s/s, %.0f/s   other %.0f/s",
+    terminal_print(A_NORMAL, "read %s/s, %.0f/s   write %s/s, %.0f/s   other %.0f/s",
                    format_bytes((uint64_t)rates.read_bytes).text, rates.requests[FLOW_READ],
                    format_bytes((uint64_t)rates.written_bytes).text, rates.requests[FLOW_WRITE],
                    rates.requests[FLOW_OTHER]);
     terminal_row(3);
     if (snapshot->setup.is_modelled)
-        terminal_print(STYLE_STRONG, "modelled %s; ", snapshot->setup.device.name);
+        terminal_print(A_BOLD, "modelled %s; ", snapshot->setup.device.name);
     if (snapshot->setup.passthrough)
-        terminal_print(STYLE_STRONG, "plain files unseen; ");
-    terminal_print(STYLE_PLAIN, "fuse is %s; percentiles are estimates",
+        terminal_print(A_BOLD, "plain files unseen; ");
+    terminal_print(A_NORMAL, "fuse is %s; percentiles are estimates",
                    snapshot->transport.uses_kernel ? "sampled" : "calibrated");
 }
 
@@ -99,7 +83,7 @@ static void draw_layer_bar(const struct prof_op_stats *op, int width)
 
     for (enum prof_layer layer = PROF_FUSE; layer < PROF_LAYERS; layer++) {
         share += prof_share(op, layer);
-        terminal_repeat(style_of(layer), prof_layer_name(layer)[0],
+        terminal_repeat(terminal_colour(layer), prof_layer_name(layer)[0],
                         (int)lround(share * width) - drawn);
         drawn = (int)lround(share * width);
     }
@@ -111,27 +95,26 @@ static void draw_ops(const struct view *view, const struct ranking *ranking, str
     const int first = MAX(ranking->selected - (pane.rows - 2), 0);
 
     terminal_row(pane.top);
-    terminal_print(STYLE_HEAD, "  %-12s %7s %9s %8s %8s  fuse crypto backing daemon", "operation",
+    terminal_print(A_REVERSE, "  %-12s %7s %9s %8s %8s  fuse crypto backing daemon", "operation",
                    "per s", "bytes/s", "p50", "p99");
     end_head();
     for (int i = first; i < MIN(ranking->count, first + pane.rows - 1); i++) {
         const struct prof_op_stats *op = &view->snapshot->ops[ranking->ops[i]];
         const struct histogram *total = &op->layers[PROF_TOTAL];
+        const struct quantity bytes = format_bytes((uint64_t)((double)op->bytes * per_second));
 
         terminal_row(pane.top + 1 + i - first);
-        terminal_print(i == ranking->selected ? STYLE_STRONG : STYLE_PLAIN,
+        terminal_print(i == ranking->selected ? A_BOLD : A_NORMAL,
                        "%c %-12.12s %7.0f %9s %8s %8s  ", i == ranking->selected ? '>' : ' ',
                        prof_op_name(ranking->ops[i]), (double)total->count * per_second,
-                       op->bytes ? format_bytes((uint64_t)((double)op->bytes * per_second)).text
-                                 : "-",
-                       total->count ? format_ns(histogram_percentile(total, 0.50)).text : "-",
-                       total->count ? format_ns(histogram_percentile(total, 0.99)).text : "-");
-        draw_layer_bar(op, terminal_columns() - TABLE_COLUMNS);
+                       op->bytes ? bytes.text : "-", format_percentile(total, 0.50).text,
+                       format_percentile(total, 0.99).text);
+        draw_layer_bar(op, COLS - TABLE_COLUMNS);
     }
 }
 
 /* Where rows are short, each takes several buckets: the tail must never be cut off. */
-static void draw_histogram(const struct histogram *histogram, enum style style, struct pane pane)
+static void draw_histogram(const struct histogram *histogram, attr_t style, struct pane pane)
 {
     const unsigned first = histogram_bucket(histogram->min_ns),
                    last = histogram_bucket(histogram->max_ns);
@@ -146,37 +129,36 @@ static void draw_histogram(const struct histogram *histogram, enum style style, 
         const unsigned from = first + row * step;
 
         terminal_row(pane.top + 1 + (int)row);
-        terminal_print(STYLE_PLAIN, " %s %9s ",
-                       format_buckets(from, MIN(from + step - 1, last)).text,
+        terminal_print(A_NORMAL, " %s %9s ", format_buckets(from, MIN(from + step - 1, last)).text,
                        format_count(counts[row]).text);
         terminal_repeat(style, '#',
-                        (int)ceil((terminal_columns() - LABEL_COLUMNS) * (double)counts[row] /
-                                  (double)tallest));
+                        (int)ceil((COLS - LABEL_COLUMNS) * (double)counts[row] / (double)tallest));
     }
 }
 
 static void draw_selected(const struct view *view, const struct ranking *ranking, struct pane pane)
 {
-    const unsigned op = ranking->selected < 0 ? 0 : ranking->ops[ranking->selected];
+    const unsigned op = ranking->ops[ranking->selected];
 
     terminal_row(pane.top);
     if (op)
-        terminal_print(STYLE_HEAD, "  %s: %s time", prof_op_name(op), prof_layer_name(view->layer));
+        terminal_print(A_REVERSE, "  %s: %s time", prof_op_name(op), prof_layer_name(view->layer));
     else
-        terminal_print(STYLE_HEAD, "  no requests");
+        terminal_print(A_REVERSE, "  no requests");
     end_head();
-    draw_histogram(&view->snapshot->ops[op].layers[view->layer], style_of(view->layer), pane);
+    draw_histogram(&view->snapshot->ops[op].layers[view->layer], terminal_colour(view->layer),
+                   pane);
 }
 
 static void draw_slow(const struct view *view, struct pane pane)
 {
     terminal_row(pane.top);
-    terminal_print(STYLE_HEAD, "  slowest %-8s %-12s %7s path, in the last minute", "mostly",
+    terminal_print(A_REVERSE, "  slowest %-8s %-12s %7s path, in the last minute", "mostly",
                    "operation", "pid");
     end_head();
     terminal_row(pane.top + 1);
     if (!view->slow)
-        terminal_print(STYLE_PLAIN, "  for the mount's owner and root only");
+        terminal_print(A_NORMAL, "  for the mount's owner and root only");
     for (int i = 0; i < MIN((int)json_array_size(view->slow), pane.rows - 1); i++) {
         json_int_t ns[PROF_LAYERS], pid;
         enum prof_layer longest = PROF_FUSE;
@@ -190,35 +172,53 @@ static void draw_slow(const struct view *view, struct pane pane)
         for (enum prof_layer layer = PROF_FUSE; layer < PROF_LAYERS; layer++)
             longest = ns[layer] > ns[longest] ? layer : longest;
         terminal_row(pane.top + 1 + i);
-        terminal_print(STYLE_PLAIN, " %8s ", format_ns((uint64_t)ns[PROF_TOTAL]).text);
-        terminal_print(style_of(longest), "%-8s ", prof_layer_name(longest));
-        terminal_print(STYLE_PLAIN, "%-12.12s %7lld %s", op, pid, path);
+        terminal_print(A_NORMAL, " %8s ", format_ns((uint64_t)ns[PROF_TOTAL]).text);
+        terminal_print(terminal_colour(longest), "%-8s ", prof_layer_name(longest));
+        terminal_print(A_NORMAL, "%-12.12s %7lld %s", op, pid, path);
     }
 }
 
-static void draw_panes(const struct view *view)
+static void draw_panes(const struct view *view, const struct ranking *ranking)
 {
-    const struct ranking ranking = rank(view);
-    const int room = terminal_rows() - SUMMARY_ROWS - 1;
+    const int room = LINES - SUMMARY_ROWS - 1;
     const struct pane ops = {SUMMARY_ROWS, room / 3};
     const struct pane histogram = {ops.top + ops.rows, room * 3 / 7};
     const struct pane slow = {histogram.top + histogram.rows, room - ops.rows - histogram.rows};
 
     draw_summary(view);
-    draw_ops(view, &ranking, ops);
-    draw_selected(view, &ranking, histogram);
+    draw_ops(view, ranking, ops);
+    draw_selected(view, ranking, histogram);
     draw_slow(view, slow);
-    terminal_row(terminal_rows() - 1);
-    terminal_print(STYLE_PLAIN, "q quit   up, down: operation   l layer   a all or last");
+    terminal_row(LINES - 1);
+    terminal_print(A_NORMAL, "q quit   up, down: operation   l layer   a all or last");
 }
 
-void view_draw(const struct view *view)
+static void obey(struct view *view, const struct ranking *ranking, int key)
 {
-    terminal_clear();
+    if (key == KEY_UP || key == 'k')
+        view->op = ranking->ops[MAX(ranking->selected - 1, 0)];
+    else if (key == KEY_DOWN || key == 'j')
+        view->op = ranking->ops[ranking->selected + (ranking->selected + 1 < ranking->count)];
+    else if (key == 'l')
+        view->layer = (view->layer + 1) % PROF_LAYERS;
+    else if (key == 'a')
+        view->is_total = !view->is_total;
+}
+
+bool view_show(struct view *view, int wait_ms)
+{
+    const struct ranking ranking = rank(view);
+    int key;
+
+    erase();
     terminal_row(0);
-    if (terminal_rows() >= MIN_ROWS && terminal_columns() >= MIN_COLUMNS)
-        draw_panes(view);
+    if (LINES >= MIN_ROWS && COLS >= MIN_COLUMNS)
+        draw_panes(view, &ranking);
     else
-        terminal_print(STYLE_PLAIN, "Needs %dx%d; q quits", MIN_COLUMNS, MIN_ROWS);
-    terminal_show();
+        terminal_print(A_NORMAL, "Needs %dx%d; q quits", MIN_COLUMNS, MIN_ROWS);
+    refresh();
+    timeout(wait_ms);
+    key = getch();
+    obey(view, &ranking, key);
+    return key != 'q';
 }

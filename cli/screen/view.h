@@ -11,8 +11,5 @@ struct view {
     unsigned op;           /* the selected one; 0 follows the busiest */
 };
 
-/* Selects the operation above or below. */
-void view_step(struct view *view, int rows);
-
-/* Fills the terminal, whatever its size. */
-void view_draw(const struct view *view);
+/* Fills the terminal, whatever its size, then obeys a key if one comes in time. False for q. */
+bool view_show(struct view *view, int wait_ms);

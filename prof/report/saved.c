@@ -31,9 +31,7 @@ static const char *note_at(const json_t *object, const char *key)
 
 static const char *word_at(const json_t *object, const char *key)
 {
-    const char *word = note_at(object, key);
-
-    return word ? word : "?";
+    return note_at(object, key) ? note_at(object, key) : "?";
 }
 
 /* Returns the sum of the counts, or -1 unless `array` is `size` of them. */
@@ -69,6 +67,8 @@ static bool read_histogram(const json_t *object, struct histogram *histogram)
 static int read_op(const json_t *object, const char *name, struct prof_op_stats *op,
                    struct error *error)
 {
+    const json_t *layers = json_object_get(object, "layers");
+
     op->errors = count_at(object, "errors");
     op->bytes = count_at(object, "bytes");
     op->backing_bytes = count_at(object, "backing_bytes");
@@ -77,9 +77,7 @@ static int read_op(const json_t *object, const char *name, struct prof_op_stats 
     read_counts(json_object_get(object, "size_buckets"), op->sizes, HISTOGRAM_BUCKETS);
     read_counts(json_object_get(object, "in_flight_buckets"), op->in_flight, IN_FLIGHT_BUCKETS);
     for (enum prof_layer layer = 0; layer < PROF_LAYERS; layer++)
-        if (!read_histogram(
-                json_object_get(json_object_get(object, "layers"), prof_layer_name(layer)),
-                &op->layers[layer]))
+        if (!read_histogram(json_object_get(layers, prof_layer_name(layer)), &op->layers[layer]))
             return fail(error, -EINVAL,
                         "\"ops.%s.layers.%s\" must have %d buckets that add up to its count", name,
                         prof_layer_name(layer), HISTOGRAM_BUCKETS);
@@ -131,14 +129,13 @@ static int read_setup(const json_t *root, const struct evidence *evidence, struc
                     .xts_ns_per_byte = evidence->xts_ns_per_byte,
                     .probe_ns = number_at(root, "probe_ns")},
     };
-    return setup->is_modelled
-               ? device_profile_from_json(&setup->device, json_object_get(device, "profile"), error)
-               : 0;
+    if (!setup->is_modelled)
+        return 0;
+    return device_profile_from_json(&setup->device, json_object_get(device, "profile"), error);
 }
 
-static int read_snapshot(struct saved_snapshot *saved, struct error *error)
+static int read_snapshot(const json_t *root, struct saved_snapshot *saved, struct error *error)
 {
-    const json_t *root = saved->root;
     const json_t *ops = json_object_get(root, "ops"), *clock = json_object_get(root, "clock");
     struct prof_snapshot *snapshot = &saved->snapshot;
     int err = evidence_from_json(&saved->evidence, root, error);
@@ -165,23 +162,17 @@ static int read_snapshot(struct saved_snapshot *saved, struct error *error)
     return err;
 }
 
-int saved_snapshot_load(const char *path, struct saved_snapshot **out, struct error *error)
+int saved_snapshot_load(struct saved_snapshot *saved, const char *path, struct error *error)
 {
-    struct saved_snapshot *saved = calloc(1, sizeof(*saved));
-    int err = saved ? json_load_object(path, JSON_FILE_MAX_BYTES, &saved->root, error)
-                    : fail_errno(error, -ENOMEM, "%s", path);
+    json_t *root;
+    int err = json_load_object(path, JSON_FILE_MAX_BYTES, &root, error);
 
-    if (saved && !err)
-        err = fail_in(error, read_snapshot(saved, error), "%s", path);
+    *saved = (struct saved_snapshot){0};
+    if (!err)
+        err = fail_in(error, read_snapshot(root, saved, error), "%s", path);
     if (err)
-        saved_snapshot_free(saved);
-    *out = err ? NULL : saved;
+        json_decref(root);
+    else
+        saved->root = root;
     return err;
-}
-
-void saved_snapshot_free(struct saved_snapshot *saved)
-{
-    if (saved)
-        json_decref(saved->root);
-    free(saved);
 }

@@ -7,11 +7,8 @@ struct saved_snapshot {
     struct prof_snapshot snapshot; /* its strings lie in `root`, and may hold any character */
     struct evidence evidence;
     bool is_complete; /* it has the tallies, without which a difference has no verdict */
-    json_t *root;
+    json_t *root;     /* for the owner to release with json_decref() */
 };
 
-/* Yields NULL on failure. */
-int saved_snapshot_load(const char *path, struct saved_snapshot **out, struct error *error);
-
-/* Ignores NULL. */
-void saved_snapshot_free(struct saved_snapshot *saved);
+/* Returns 0 or -EINVAL. After a failure `root` is NULL. */
+int saved_snapshot_load(struct saved_snapshot *saved, const char *path, struct error *error);

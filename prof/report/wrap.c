@@ -18,8 +18,8 @@ static size_t line_length(const char *text, size_t room)
 
 void print_wrapped(FILE *out, const char *label, int indent, const char *format, ...)
 {
-    /* The longest paragraph names a path, each byte of which may be escaped as four. */
-    char paragraph[5 * PATH_MAX];
+    /* The longest paragraph names two paths, and escaping may make four bytes of one. */
+    char paragraph[9 * PATH_MAX];
     const char *rest = paragraph;
     va_list args;
 
