@@ -23,7 +23,7 @@ struct pane {
 struct ranking {
     unsigned ops[PROF_OPS];
     int count;
-    int selected; /* an index. Without operations it leads to 0, which is none */
+    int selected; /* an index into `ops`, which holds 0 there if no operation is on show */
 };
 
 static struct ranking rank(const struct view *view)

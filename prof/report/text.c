@@ -9,6 +9,7 @@
 
 #define BAR_WIDTH 26
 
+/* A field of the set-up has its label in the margin. A remark stands below a histogram. */
 #define PRINT_FIELD(out, label, ...) print_wrapped(out, label, 11, __VA_ARGS__)
 #define PRINT_REMARK(out, ...)       print_wrapped(out, "", 2, __VA_ARGS__)
 

@@ -15,8 +15,14 @@
 struct load load_of(const struct evidence *evidence, enum prof_flow which)
 {
     const struct flow *own = &evidence->flows[which];
-    double others_s = 0, overlap;
-    struct flow sum = {0};
+    struct load load = {.sequential = fmin(own->sequential / fmax(own->transfers, 1), 1),
+                        .gcm = fmin(own->gcm_bytes / fmax(own->bytes, 1), 1)};
+    double others_s = 0, overlap, callers = 0;
+
+    load.random_transfers = own->transfers * (1 - load.sequential);
+    /* A block straddles two pages. In a sequential run the second is the next request's first. */
+    load.surplus_bytes =
+        load.gcm * (load.random_transfers * PAGE_BYTES + own->bytes * GCM_OVERHEAD);
 
     for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
         others_s += flow == which ? 0 : evidence->flows[flow].active_s;
@@ -29,35 +35,14 @@ struct load load_of(const struct evidence *evidence, enum prof_flow which)
         const double weight = (index == which ? 1 : overlap) / fmax(own->active_s, INSTANT_S);
 
         /* The kernel lets one writer at a time into a file. */
-        sum.callers_s +=
+        callers +=
             weight * (index == FLOW_WRITE ? fmin(flow->callers_s, flow->files_s) : flow->callers_s);
-        sum.inside_s += weight * flow->inside_s;
-        sum.wait_s += weight * flow->wait_s;
-        sum.busy_s += weight * flow->busy_s;
+        load.serving += weight * flow->inside_s;
+        load.waiters += weight * flow->wait_s;
+        load.busy += weight * flow->busy_s;
     }
-    return (struct load){fmax(fmax(sum.callers_s, sum.inside_s), 1), sum.wait_s, sum.busy_s,
-                         sum.inside_s};
-}
-
-double sequential_share(const struct flow *flow)
-{
-    return fmin(flow->sequential / fmax(flow->transfers, 1), 1);
-}
-
-double gcm_share(const struct flow *flow)
-{
-    return fmin(flow->gcm_bytes / fmax(flow->bytes, 1), 1);
-}
-
-double random_transfers(const struct flow *flow)
-{
-    return flow->transfers * (1 - sequential_share(flow));
-}
-
-/* A block straddles two pages. In a sequential run the second is the next request's first. */
-double surplus_bytes(const struct flow *flow)
-{
-    return gcm_share(flow) * (random_transfers(flow) * PAGE_BYTES + flow->bytes * GCM_OVERHEAD);
+    load.streams = fmax(fmax(callers, load.serving), 1);
+    return load;
 }
 
 double wake_up_doubt(const struct flow *flow, double seconds, struct load load)

@@ -9,11 +9,17 @@
 /* Where a flow has to count as one thing or another, its greater part decides. */
 #define MOST 0.5
 
-/* The clock's unit. It stands in for a time of 0 that is divided by. */
+/* The clock's unit. A time that divides is taken to be at least this. */
 #define INSTANT_S 1e-9
 
-/* Averages over the time in which a flow was active, counting other flows where they overlap it. */
+/* What one flow asks of the mount. */
 struct load {
+    double sequential; /* the share of its transfers that are */
+    double random_transfers;
+    double gcm;           /* the share of its bytes that are in GCM files */
+    double surplus_bytes; /* what GCM's layout adds to what a device with a cache has to move */
+
+    /* Averages over the time in which it was active, counting other flows where they overlap it. */
     double streams; /* requests, or callers between two, that are under way: at least 1 */
     double waiters; /* of those, how many wait for the device */
     double busy;    /* a modelled device's utilisation */
@@ -21,15 +27,6 @@ struct load {
 };
 
 struct load load_of(const struct evidence *evidence, enum prof_flow which);
-
-/* The share of a flow's transfers that are sequential, and of its bytes that are in GCM files. */
-double sequential_share(const struct flow *flow);
-double gcm_share(const struct flow *flow);
-
-double random_transfers(const struct flow *flow);
-
-/* The bytes that GCM's layout adds to what a device with a cache has to move. */
-double surplus_bytes(const struct flow *flow);
 
 /* How much more the cost may be for dearer wake-ups, if the flow lasts for `seconds`. */
 double wake_up_doubt(const struct flow *flow, double seconds, struct load load);

@@ -15,8 +15,8 @@
 
 /*
  * A small request that comes after a long wait finds the cipher's code and tables out of the cache.
- * By rule of thumb, that is one below this size, and warm it would take at most so many times what
- * the cipher took in its test at mount.
+ * Two rules of thumb say what is small, and how much slower than in its test at mount a warm cipher
+ * may be.
  */
 #define SMALL_BYTES   32768
 #define WARM_SLOWDOWN 2
@@ -89,9 +89,8 @@ static void add_reads(struct demand *demand, const struct device_profile *device
 }
 
 static void add_writes(struct demand *demand, const struct device_profile *device, bool direct,
-                       const struct flow *flow, double bytes)
+                       const struct flow *flow, double accesses, double bytes)
 {
-    const double accesses = random_transfers(flow);
     const double moving_s = device_transfer_s(device, true, bytes);
     const double access_s = device_seek_s(device, MEAN_SEEK_BYTES) + rotation_s(device);
     const double flush_s = flow->syncs * device->flush_us / US_PER_S;
@@ -110,18 +109,18 @@ static void add_writes(struct demand *demand, const struct device_profile *devic
 }
 
 static struct demand demand_of(const struct evidence *evidence, enum prof_flow which,
-                               const struct device_profile *device, bool encrypted)
+                               struct load load, const struct device_profile *device,
+                               bool encrypted)
 {
     const struct flow *flow = &evidence->flows[which];
-    const double sequential = sequential_share(flow);
-    const double bytes = flow->bytes + (encrypted ? surplus_bytes(flow) : 0);
+    const double bytes = flow->bytes + (encrypted ? load.surplus_bytes : 0);
     struct demand demand = {0};
 
     if (which == FLOW_READ)
-        add_reads(&demand, device, random_transfers(flow), bytes * (1 - sequential),
-                  bytes * sequential);
+        add_reads(&demand, device, load.random_transfers, bytes * (1 - load.sequential),
+                  bytes * load.sequential);
     else if (which == FLOW_WRITE)
-        add_writes(&demand, device, evidence->direct > 0, flow, bytes);
+        add_writes(&demand, device, evidence->direct > 0, flow, load.random_transfers, bytes);
     if (encrypted) {
         const double reads =
             fmin(flow->extra_reads, which == FLOW_OTHER ? flow->requests : flow->transfers);
@@ -178,12 +177,12 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
     /* Read-ahead is on its way while others wait, so its transport is not part of that. */
     const double work_s = fmax(seen_s, fmin(crypto_s + calls_s + flow->daemon_s + flow->fuse_s,
                                             evidence->cores * flow->active_s));
-    const struct demand demand = demand_of(evidence, which, device, true);
+    const struct demand demand = demand_of(evidence, which, load, device, true);
     const struct limits limits = limits_of(work_s, calls_s, demand, load.streams, evidence->cores);
     const double seconds = duration_s(limits);
-    const double plain_s = duration_s(limits_of(fmax(work_s - saved_s, 0), calls_s,
-                                                demand_of(evidence, which, device, false),
-                                                load.streams, evidence->cores));
+    const struct demand plain = demand_of(evidence, which, load, device, false);
+    const double plain_s = duration_s(
+        limits_of(fmax(work_s - saved_s, 0), calls_s, plain, load.streams, evidence->cores));
     const double parts[] = {work_s - flow->fuse_s - crypto_s - calls_s - flow->daemon_s,
                             flow->fuse_s, crypto_s, fmax(calls_s, demand.latency_s),
                             flow->daemon_s};

@@ -18,7 +18,7 @@
 /* A daemon that is less busy than this keeps ahead of a caller for whom the kernel works ahead. */
 #define KEEPS_AHEAD_BELOW 0.33
 
-/* If the source outlasts the model in more of the transfers, the run shows the source. */
+/* With more of its transfers slower in the source than in the model, a run shows the source. */
 #define OFTEN_LATE 0.25
 
 /* A model with clearly more to do than fits in the run has left writes in its cache. */
@@ -43,7 +43,7 @@ static struct device_bound modelled_bound(const struct evidence *evidence, enum 
     const struct flow *flow = &evidence->flows[which];
     const double mb_s =
         which == FLOW_WRITE ? evidence->model_write_mb_s : evidence->model_read_mb_s;
-    const double surplus_s = surplus_bytes(flow) / BYTES_PER_MB / fmax(mb_s, DEVICE_MIN_MB_S);
+    const double surplus_s = load.surplus_bytes / BYTES_PER_MB / fmax(mb_s, DEVICE_MIN_MB_S);
     const bool is_waited_for = which == FLOW_READ || evidence->direct > 0;
     struct device_bound bound = {
         .is_saturated = load.busy > SATURATED && load.waiters > NOTICEABLE * load.streams,
@@ -70,29 +70,28 @@ static struct device_bound real_bound(const struct evidence *evidence, enum prof
     const struct flow *flow = &evidence->flows[which];
     const bool direct = evidence->direct > 0;
     /* Even for plain files, a device moves at least a page for each random transfer. */
-    const double plain = fmax(flow->bytes, random_transfers(flow) * PAGE_BYTES);
-    const double moved = direct ? flow->backing_bytes : plain + surplus_bytes(flow);
+    const double plain = fmax(flow->bytes, load.random_transfers * PAGE_BYTES);
+    const double moved = direct ? flow->backing_bytes : plain + load.surplus_bytes;
     const double surplus = moved > plain && flow->crypto_s > 0 ? 1 - plain / moved : 0;
     const double transfer_wait = (flow->wait_s - flow->sync_wait_s) / flow->active_s;
     /* To change part of a page that it does not have, the kernel reads it first. */
     const double unasked_bytes =
         evidence->device_read_bytes - evidence->flows[FLOW_READ].backing_bytes;
-    const bool reads_to_write =
-        which == FLOW_WRITE && !direct && gcm_share(flow) > 0 && unasked_bytes > 0;
+    const bool reads_to_write = which == FLOW_WRITE && !direct && load.gcm > 0 && unasked_bytes > 0;
     const bool works_ahead =
-        !direct && !reads_to_write && (which == FLOW_WRITE || sequential_share(flow) > MOST);
+        !direct && !reads_to_write && (which == FLOW_WRITE || load.sequential > MOST);
     const double elastic = works_ahead ? transfer_wait : flow->stall_s / flow->active_s;
     struct device_bound bound = {
         .is_saturated = !reads_to_write && elastic > NOTICEABLE * load.streams,
         .extra_wait = (flow->extra_wait_s + surplus * flow->sync_wait_s) / flow->active_s +
-                      (reads_to_write ? transfer_wait * gcm_share(flow) : 0),
+                      (reads_to_write ? transfer_wait * load.gcm : 0),
         .doubt = surplus * transfer_wait / load.streams,
     };
 
     /* Such a read takes CPU time too: what the writes themselves do not account for. */
     if (reads_to_write)
         bound.extra_work_s =
-            fmin(unasked_bytes / flow->bytes, 1) * gcm_share(flow) *
+            fmin(unasked_bytes / flow->bytes, 1) * load.gcm *
             fmax(flow->backing_s - flow->wait_s - WRITES_WITH_REDO * flow->extra_s, 0);
     if (bound.is_saturated) {
         bound.busy = 1;
@@ -110,10 +109,10 @@ static enum prof_layer bottleneck_of(const struct flow *flow, struct device_boun
     return bound.is_saturated ? PROF_BACKING : largest_part(parts);
 }
 
-static bool overlaps_caller(const struct evidence *evidence, enum prof_flow which)
+static bool overlaps_caller(const struct evidence *evidence, enum prof_flow which, struct load load)
 {
     if (which == FLOW_READ)
-        return evidence->caches_reads > 0 && sequential_share(&evidence->flows[which]) > MOST;
+        return evidence->caches_reads > 0 && load.sequential > MOST;
     return which == FLOW_WRITE && evidence->caches_writes > 0;
 }
 
@@ -152,7 +151,7 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
     else
         finding.high +=
             bound.doubt + (flow->crypto_s > 0 ? wake_up_doubt(flow, flow->active_s, load) : 0);
-    if (overlaps_caller(evidence, which) && load.serving < KEEPS_AHEAD_BELOW) {
+    if (overlaps_caller(evidence, which, load) && load.serving < KEEPS_AHEAD_BELOW) {
         finding.cost *= load.serving / KEEPS_AHEAD_BELOW;
         finding.low = 0;
     }
