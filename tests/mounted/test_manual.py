@@ -64,32 +64,78 @@ def man_page(name):
     return result.stdout
 
 
-def names_in(path, pattern):
-    names = set(re.findall(pattern, (PROJECT / path).read_text()))
-    assert len(names) > 10
-    return names
+def usage_table(heading):
+    """What stands in code font in the first column, row by row."""
+    table = (PROJECT / "docs/usage.md").read_text().split(f"\n| {heading} |")[1].split("\n\n")[0]
+    return [re.findall(r"`(.*?)`", row.split("|")[1]) for row in table.splitlines()[2:]]
+
+
+def documented_options():
+    """Those of measfs itself, and the usual ones, of which the last two rows are a sample."""
+    rows = [[word if "=" in word or "=" not in row[0] else f"{row[0].split('=')[0]}={word}"
+             for word in row] for row in usage_table("option")]
+    return set().union(*rows[:-2]), set().union(*rows[-2:])
+
+
+def options_in_help():
+    """Each choice on its own, as in cache=none."""
+    section = mount_measfs("--help").stdout.split("\nOptions")[1].split("\n\n")[0]
+    for entry in re.findall(r"^  (\S+(?: \S+)*)", section, re.MULTILINE):
+        for option in entry.removesuffix(", ...").split(", "):
+            name, equals, values = option.partition("=")
+            yield from (name + equals + value for value in values.split("|"))
+
+
+def is_accepted(option):
+    """A wrong option exits 1, before the missing source can make it 32."""
+    name, equals, value = option.partition("=")
+    if equals and not value[:1].islower():
+        value = {"max_read": "4096", "passcmd": "true"}.get(name, "4")
+    result = mount_measfs("missing", "mnt", "-f", "-o", name + equals + value, check=False)
+    return {1: False, 32: True}[result.returncode]
 
 
 @pytest.mark.unmounted
-def test_every_mount_option_is_explained(lab):
-    texts = [mount_measfs("--help").stdout, man_page("mount.measfs.8"),
-             (PROJECT / "docs/usage.md").read_text()]
-    for name in names_in("fs/mount/options.c", r'is_named\(option, "(\w+)"\)') - {"remount"}:
-        assert all(re.search(rf"\b{name}\b", text) for text in texts), name
+def test_every_mount_option_is_explained_and_accepted(lab):
+    own, usual = documented_options()
+    in_help, page = set(options_in_help()), man_page("mount.measfs.8")
+    assert own <= in_help
+    for option in in_help - own:
+        assert re.sub("=.*", "=", option) in usual
+    for option in in_help:
+        assert re.search(r"[ |]" + re.escape(option).replace("=", r"=(\S+\|)?"), page), option
+    assert [option for option in in_help | usual if not is_accepted(option)] == []
+    assert not is_accepted("cash=none") and not is_accepted("cache=big")
+
+
+def commands_in_help():
+    return re.findall(r"^  (\w+(?: \w+)?)  ", measfs("--help").stdout, re.MULTILINE)
+
+
+def flags_in_help(command):
+    """Each with the name of its value, if it takes one."""
+    return set(re.findall(r"^ +(?:-\w, )?(--[\w-]+(?: [A-Z]+\b)?)",
+                          measfs(*command.split(), "--help").stdout, re.MULTILINE))
 
 
 @pytest.mark.unmounted
 def test_every_command_and_flag_is_explained(lab):
-    commands = re.findall(r"^  (\w+(?: \w+)?)  ", measfs("--help").stdout, re.MULTILINE)
-    page, flags = man_page("measfs.1"), set()
+    commands, page = commands_in_help(), man_page("measfs.1")
+    assert sorted(commands) == sorted(re.match(r"[a-z ]+", call)[0].strip()
+                                      for row in usage_table("command") for call in row)
     for command in commands:
         section = page.split(f"measfs {command} [OPTION...]")[1].split("[OPTION...]")[0]
-        for flag in re.findall(r"^ +(?:-\w, )?--([\w-]+)", measfs(*command.split(), "-h").stdout,
-                               re.MULTILINE):
-            assert f"--{flag}" in section
-            flags.add(flag)
-    assert len(commands) == len(names_in("cli/main.c", r"&(\w+)_command"))
-    assert flags == names_in("cli/common/arguments.c", r'\] = {"([\w-]+)"')
+        assert [flag for flag in flags_in_help(command) if f" {flag}\n" not in section
+                and f" {flag} " not in section] == [], command
+
+
+@pytest.mark.unmounted
+def test_a_command_takes_the_flags_in_its_help_and_no_others(lab):
+    listed = {command: flags_in_help(command) for command in commands_in_help()}
+    for command, flags in listed.items():
+        taken = {flag for flag in set().union(*listed.values())
+                 if measfs(*f"{command} {flag} -h".split(), check=False).returncode == 0}
+        assert "--help" in flags and taken == flags, command
 
 
 @pytest.mark.unmounted

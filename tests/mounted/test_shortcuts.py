@@ -9,20 +9,29 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from faults import SHORT_THEN_ERROR, Faults
-from harness import GCM, NOBODY, XTS, as_user, data, fails_with, opened, read_uncached, wait_until
+from harness import (GCM, NOBODY, XTS, as_user, data, fails_with, opened, read_uncached, run,
+                     wait_until)
 
 CREATE = os.O_WRONLY | os.O_CREAT
 has_two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 
 
-def test_a_write_is_one_request_and_closing_is_none(lab):
+def test_a_write_is_one_request(lab):
     mount = lab.mount("encrypt")
     with opened(mount / "f", CREATE) as fd:
         for _ in range(100):
             os.write(fd, bytes(4096))
     ops = mount.stats()["ops"]
     assert ops["write"]["count"] == 100 and ops["getxattr"]["count"] < 10
-    assert ops["flush"]["count"] == 0 or os.geteuid() != 0  # whose source is always tmpfs
+
+
+def test_closing_is_no_request_on_a_local_source(lab):
+    kind = run("stat", "-f", "-c", "%T", lab.source).stdout.strip()
+    if kind not in ("tmpfs", "ext2/ext3", "xfs", "btrfs"):
+        pytest.skip(f"{kind} does not count as local; set TMPDIR")
+    mount = lab.mount("encrypt")
+    (mount / "f").write_bytes(bytes(4096))
+    assert mount.stats()["ops"]["flush"]["count"] == 0
 
 
 def test_closing_still_reaches_a_source_that_is_not_local(lab):
@@ -85,20 +94,24 @@ def test_a_lone_caller_that_is_held_up_keeps_nobody_waiting(lab):
 
 
 @has_two_cores
+@pytest.mark.parametrize("threads", [1, 16])
+def test_large_writes_are_encrypted_on_spare_cores(lab, threads):
+    faults = Faults(lab, f"{GCM},threads={threads}")
+    mount, content = faults.mount, data(1_000_000)
+    with opened(mount / "f", CREATE) as fd:
+        # With a delay in every block, the work lasts until another core has woken up.
+        faults.delaying(lambda: os.pwrite(fd, content, 1234), "EVP_CipherFinal_ex")
+    assert (mount.stats()["ops"]["write"]["parallel_crypto_ns"] > 0) == (threads > 1)
+    assert ("crypto ran on other cores" in (mount / ".measfs/stats").read_text()) == (threads > 1)
+    assert lab.decoder().read("f") == bytes(1234) + content
+
+
 @pytest.mark.parametrize("cipher", [GCM, XTS])
 @pytest.mark.parametrize("threads", [1, 16])
-def test_large_writes_are_encrypted_on_spare_cores(lab, cipher, threads):
-    def write():
-        with opened(mount / "f", CREATE) as fd:
-            os.pwrite(fd, content, 1234)
-        return mount.stats()["ops"]["write"]["parallel_crypto_ns"] > 0
-
+def test_a_large_write_is_the_same_on_any_number_of_cores(lab, cipher, threads):
     mount, content = lab.mount(f"{cipher},threads={threads}"), data(5_000_000)
-    if threads == 1:
-        assert not write()
-    else:
-        wait_until(write, "a spare core")
-        assert "more of crypto ran on other cores" in (mount / ".measfs/stats").read_text()
+    with opened(mount / "f", CREATE) as fd:
+        os.pwrite(fd, content, 1234)
     assert read_uncached(mount / "f") == lab.decoder().read("f") == bytes(1234) + content
 
 

@@ -12,6 +12,7 @@ from harness import (GCM, NOBODY, as_user, data, fails_with, measfs, mount_measf
                      wait_until)
 
 LAYERS = ["fuse", "crypto", "backing", "daemon"]
+DELAY_NS = 5_000_000  # as in tests/faults.c
 
 # So slow that it is the bottleneck on any machine, however busy.
 SLOW = {"name": "slow", "read_mb_s": 2, "write_mb_s": 2, "read_latency_us": 0,
@@ -43,18 +44,21 @@ def slow_run(lab):
 @pytest.mark.parametrize("layer, call", zip(LAYERS, ["fuse_reply_buf", "EVP_CipherFinal_ex",
                                                      "pread64", "range_unlock"]))
 def test_an_injected_delay_appears_in_its_layer_alone(lab, transport, layer, call):
-    def worst_error():
-        mount.control("reset")
-        delayed = faults.delaying(lambda: [os.pread(fd, 4096, 0) for _ in range(60)], call)
-        layers = mount.stats()["ops"]["read"]["layers"]
-        return max(abs(layers[name]["sum_ns"] / delayed - (name == layer)) for name in LAYERS)
-
     faults = Faults(lab, f"{GCM},cache=none,transport={transport}")
     mount = faults.mount
     (mount / "f").write_bytes(data(4096))
     with opened(mount / "f", os.O_RDONLY) as fd:
-        # Other processes can only add delays of their own, so one clean attempt is proof.
-        wait_until(lambda: worst_error() < 0.05, "a clean attempt", 120)
+        mount.control("reset")
+        started_ns = time.monotonic_ns()
+        delayed_ns = faults.delaying(lambda: [os.pread(fd, 4096, 0) for _ in range(60)], call)
+        layers = mount.stats()["ops"]["read"]["layers"]
+        elapsed_ns = time.monotonic_ns() - started_ns
+    # A busy machine adds time to some requests in any layer, but takes none from the fastest.
+    assert [name for name in LAYERS if layers[name]["min_ns"] > DELAY_NS / 2] == [layer]
+    # The 2% are for the daemon's clock, which is not ours.
+    assert 0.98 * DELAY_NS < layers[layer]["min_ns"] < 1.5 * elapsed_ns / 60
+    if layer != "fuse":  # which estimates one request from others, and so has no exact sum
+        assert 0.98 * delayed_ns < layers[layer]["sum_ns"] < 1.02 * elapsed_ns
 
 
 @pytest.mark.root
@@ -88,7 +92,12 @@ def test_a_slow_device_hides_crypto_and_is_labelled(slow_run):
     stats = slow_run.stats()
     verdict = stats["verdict"]
     assert (verdict["read"]["crypto"], verdict["bottleneck"]) == ("hidden", "backing")
-    assert verdict["cost_range"][0] <= verdict["cost"] <= verdict["cost_range"][1]
+    # Even a saturated device has to move the 28 bytes that GCM adds to 4,096.
+    cost = verdict["read"]["cost"]
+    assert cost > 0.9 * 28 / 4124
+    halfwidth = 0.35 * cost * (1 - cost) + 0.01
+    assert verdict["read"]["cost_range"] == pytest.approx([max(cost - halfwidth, 0),
+                                                           cost + halfwidth])
     assert verdict["read"]["bytes_per_s"] < 2.05e6 and verdict["write"]["crypto"] == "unused"
     assert (stats["device"]["name"], stats["device"]["modelled"]) == ("slow", True)
     for name in ("stats", "slow", "timeline.json"):
@@ -194,13 +203,16 @@ def test_slow_names_the_request(lab):
 
 
 def test_the_timeline_adds_up_to_the_totals(lab):
+    def timeline():
+        return json.loads((mount / ".measfs/timeline.json").read_text())["intervals"]
+
     mount = lab.mount(f"{GCM},cache=none")
     (mount / "f").write_bytes(data(1 << 20))
     mount.control("reset")
     for size in (4096, 65536):
         read_blocks(mount / "f", 16, size)
-        time.sleep(1.1)
-    intervals = json.loads((mount / ".measfs/timeline.json").read_text())["intervals"]
+        wait_until(lambda: timeline()[-1]["read"]["count"] == 0, "the interval to end")
+    intervals = timeline()
     read = mount.stats()["ops"]["read"]
     assert sum(1 for interval in intervals if interval["read"]["count"]) >= 2
     assert all(a["end_s"] == b["start_s"] for a, b in zip(intervals, intervals[1:]))
