@@ -7,7 +7,6 @@
 #include <math.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 /* A failure is -ECHILD: the program has said why on standard error. */
 static int run_program(struct worker *worker, const char *const *argv, int output_fd)
@@ -78,9 +77,7 @@ static int run_fio(struct worker *worker)
                  : NULL;
     worker->reported_mb_s = reported_mb_s(report);
     json_decref(report);
-    if (fd >= 0)
-        close(fd);
-    return err || worker->reported_mb_s > 0 ? err : -ENODATA;
+    return close_after(fd, err || worker->reported_mb_s > 0 ? err : -ENODATA);
 }
 
 static int survey_and_prepare(struct replay *replay, const struct complaint *complaint)

@@ -1,23 +1,24 @@
 #include "workloads/load/worker.h"
 
+#include "base/text.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
-#include <unistd.h>
 
 /* A first guess at how long fixed work takes, for the meter's bins. */
 #define SHORT_RUN_NS (NS_PER_S / 20)
 
 atomic_bool job_is_interrupted;
 
-const struct workload *workload_named(const char *name)
+const struct workload *workload_named(const char *text)
 {
     const struct workload *const tables[] = {micro_workloads, macro_workloads, external_workloads};
+    const size_t length = strcspn(text, "=");
 
-    for (size_t i = 0; i < sizeof(tables) / sizeof(tables[0]); i++)
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const struct workload *workload = tables[i]; workload->name; workload++)
-            if (strcmp(workload->name, name) == 0)
+            if (strlen(workload->name) == length && strncmp(workload->name, text, length) == 0)
                 return workload;
     return NULL;
 }
@@ -88,9 +89,7 @@ int worker_make_file(struct worker *worker, unsigned file, uint64_t size, bool s
 
     if (!err && syncs)
         err = errno_unless(fsync(fd) == 0);
-    if (fd >= 0)
-        close(fd);
-    return err;
+    return close_after(fd, err);
 }
 
 uint64_t worker_share(const struct worker *worker)
@@ -98,6 +97,27 @@ uint64_t worker_share(const struct worker *worker)
     const struct job *job = worker->job;
 
     return MAX(job->size / job->threads / job->block, 1U) * job->block;
+}
+
+bool worker_goes_on(const struct worker *worker)
+{
+    const uint64_t spent_ns = worker->meter.ended_ns - worker->meter.started_ns;
+
+    return !job_is_interrupted &&
+           (worker->job->workload->has_fixed_work || spent_ns < worker->job->duration_ns);
+}
+
+int worker_repeat(struct worker *worker, worker_step *step, void *context, uint64_t limit)
+{
+    for (uint64_t number = 0; number < limit && worker_goes_on(worker); number++) {
+        const uint64_t began_ns = monotonic_ns();
+        const int64_t bytes = step(worker, context, number);
+
+        if (bytes < 0)
+            return (int)bytes;
+        meter_count(&worker->meter, began_ns, (uint64_t)bytes);
+    }
+    return job_is_interrupted ? -EINTR : 0;
 }
 
 static void *work(void *argument)
@@ -147,24 +167,17 @@ static int perform(const struct job *job, const char *directory, int (*task)(str
 {
     struct pattern *pattern = pattern_new(job->seed);
     struct worker *workers = calloc(job->threads, sizeof(*workers));
-    int dir_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int dir_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const struct worker model = {
+        .job = job, .pattern = pattern, .directory = directory, .dir_fd = dir_fd, .task = task};
     int err = errno_unless(dir_fd >= 0);
 
     *outcome = (struct job_outcome){0};
-    if (!err && pattern && workers)
-        err = run_workers(&(struct worker){.job = job,
-                                           .pattern = pattern,
-                                           .directory = directory,
-                                           .dir_fd = dir_fd,
-                                           .task = task},
-                          workers, outcome);
-    else if (!err)
-        err = -ENOMEM;
-    if (dir_fd >= 0)
-        close(dir_fd);
+    if (!err)
+        err = pattern && workers ? run_workers(&model, workers, outcome) : -ENOMEM;
     free(workers);
     free(pattern);
-    return err;
+    return close_after(dir_fd, err);
 }
 
 int job_prepare(const struct job *job, const char *directory)

@@ -45,6 +45,7 @@ struct workload {
     /* For each thread. The first may be NULL. */
     int (*prepare)(struct worker *worker);
     int (*run)(struct worker *worker);
+    unsigned style; /* tells apart the workloads that share those functions */
 };
 
 struct job {
@@ -71,8 +72,8 @@ struct job_outcome {
 /* Set by a signal handler: whatever runs stops soon, with -EINTR. */
 extern atomic_bool job_is_interrupted;
 
-/* NULL if there is none of that name. */
-const struct workload *workload_named(const char *name);
+/* Takes "NAME" or "NAME=ARGUMENT". NULL if there is none of that name. */
+const struct workload *workload_named(const char *text);
 
 /* Makes the files that the job expects to find. */
 int job_prepare(const struct job *job, const char *directory);

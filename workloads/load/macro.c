@@ -1,12 +1,7 @@
 /* Mixes that resemble applications. docs/experiments.md says what each does and counts. */
 #include "workloads/load/worker.h"
 
-#include <sys/param.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-#define KIB UINT64_C(1024)
-#define MIB (KIB * KIB)
 
 #define READS_PER_COMMIT 4
 #define LOG_BYTES        (16 * MIB) /* a log is reused from the start after this */
@@ -24,51 +19,61 @@ static int prepare_database(struct worker *worker)
     return err ? err : worker_make_file(worker, LOG_FILE, 0, false);
 }
 
-static int database_step(struct worker *worker, int table, int log, uint64_t step)
+/* `context` has the descriptors of the two files. */
+static int64_t database_step(struct worker *worker, void *context, uint64_t number)
 {
-    const uint64_t page = worker->job->block, turn = step % (READS_PER_COMMIT + 2);
+    const int *fds = context;
+    const uint64_t page = worker->job->block, turn = number % (READS_PER_COMMIT + 2);
     const uint64_t offset = worker_pick(worker, worker_share(worker) / page) * page;
-    const uint64_t began_ns = monotonic_ns();
+    const uint64_t log_offset = number / (READS_PER_COMMIT + 2) * PATTERN_PAGE % LOG_BYTES;
     int err;
 
     if (turn <= READS_PER_COMMIT) {
-        err = (turn < READS_PER_COMMIT ? worker_read : worker_write)(worker, table, TABLE_FILE,
-                                                                     offset, page);
-    } else {
-        err = worker_write(worker, log, LOG_FILE,
-                           step / (READS_PER_COMMIT + 2) * PATTERN_PAGE % LOG_BYTES, PATTERN_PAGE);
-        if (!err)
-            err = errno_unless(fdatasync(log) == 0);
+        err = (turn < READS_PER_COMMIT ? worker_read : worker_write)(worker, fds[TABLE_FILE],
+                                                                     TABLE_FILE, offset, page);
+        return err ? err : (int64_t)page;
     }
-    meter_count(&worker->meter, began_ns, turn <= READS_PER_COMMIT ? page : PATTERN_PAGE);
-    return err;
+    err = worker_write(worker, fds[LOG_FILE], LOG_FILE, log_offset, PATTERN_PAGE);
+    if (!err)
+        err = errno_unless(fdatasync(fds[LOG_FILE]) == 0);
+    return err ? err : (int64_t)PATTERN_PAGE;
 }
 
 static int run_database(struct worker *worker)
 {
-    const int table = worker_open(worker, TABLE_FILE, O_RDWR),
-              log = worker_open(worker, LOG_FILE, O_WRONLY);
-    int err = MIN(MIN(table, log), 0);
+    int fds[] = {[TABLE_FILE] = worker_open(worker, TABLE_FILE, O_RDWR),
+                 [LOG_FILE] = worker_open(worker, LOG_FILE, O_WRONLY)};
+    int err = MIN(fds[TABLE_FILE], fds[LOG_FILE]);
 
-    for (uint64_t step = 0; !err && worker_goes_on(worker); step++)
-        err = database_step(worker, table, log, step);
-    if (table >= 0)
-        close(table);
-    if (log >= 0)
-        close(log);
-    return err;
+    if (err >= 0)
+        err = worker_repeat(worker, database_step, fds, UINT64_MAX);
+    return close_after(fds[LOG_FILE], close_after(fds[TABLE_FILE], err));
 }
 
 /* A server repeats a list of these, on a set of files whose mean size is its block size. */
 enum server_operation {
-    END_OF_LIST,
     REPLACE,
     REPLACE_AND_SYNC,
     APPEND,
     APPEND_AND_SYNC,
-    READ_WHOLE,
+    READ,
     STAT,
     ADD_TO_LOG,
+};
+
+enum server_style {
+    FILES,
+    MAIL,
+    WEB,
+};
+
+static const struct server {
+    size_t count;
+    enum server_operation operations[11];
+} servers[] = {
+    [FILES] = {4, {REPLACE, APPEND, READ, STAT}},
+    [MAIL] = {4, {REPLACE_AND_SYNC, READ, APPEND_AND_SYNC, READ}},
+    [WEB] = {11, {READ, READ, READ, READ, READ, READ, READ, READ, READ, READ, ADD_TO_LOG}},
 };
 
 static unsigned file_count(const struct worker *worker)
@@ -104,9 +109,7 @@ static int64_t use_file(struct worker *worker, unsigned file, bool appends, bool
         err = worker_read(worker, fd, file, 0, (uint64_t)attr.st_size);
     if (!err && syncs)
         err = errno_unless(fsync(fd) == 0);
-    if (fd >= 0)
-        close(fd);
-    if (err)
+    if (close_after(fd, err))
         return err;
     return appends ? (int64_t)APPEND_BYTES : attr.st_size;
 }
@@ -120,8 +123,10 @@ static int64_t replace_file(struct worker *worker, unsigned file, uint64_t size,
     return err ? err : (int64_t)size;
 }
 
-static int64_t server_step(struct worker *worker, enum server_operation operation)
+static int64_t server_step(struct worker *worker, void *context, uint64_t number)
 {
+    const struct server *server = &servers[worker->job->workload->style];
+    const enum server_operation operation = server->operations[number % server->count];
     const unsigned file = (unsigned)worker_pick(worker, file_count(worker));
     const uint64_t size = any_size(worker);
     struct stat attr;
@@ -133,7 +138,7 @@ static int64_t server_step(struct worker *worker, enum server_operation operatio
     case APPEND:
     case APPEND_AND_SYNC:
         return use_file(worker, file, true, operation == APPEND_AND_SYNC);
-    case READ_WHOLE:
+    case READ:
         return use_file(worker, file, false, false);
     case ADD_TO_LOG:
         return use_file(worker, file_count(worker), true, false);
@@ -143,87 +148,46 @@ static int64_t server_step(struct worker *worker, enum server_operation operatio
     }
 }
 
-static int run_server(struct worker *worker, const enum server_operation *list)
+static int run_server(struct worker *worker)
 {
-    for (size_t i = 0; worker_goes_on(worker); i = list[i + 1] == END_OF_LIST ? 0 : i + 1) {
-        const uint64_t began_ns = monotonic_ns();
-        const int64_t bytes = server_step(worker, list[i]);
-
-        if (bytes < 0)
-            return (int)bytes;
-        meter_count(&worker->meter, began_ns, (uint64_t)bytes);
-    }
-    return 0;
+    return worker_repeat(worker, server_step, NULL, UINT64_MAX);
 }
 
-static int run_fileserver(struct worker *worker)
-{
-    static const enum server_operation list[] = {REPLACE, APPEND, READ_WHOLE, STAT, END_OF_LIST};
+/* The style of a copy that ends with a flush. */
+#define FLUSHES 1
 
-    return run_server(worker, list);
-}
-
-static int run_mailserver(struct worker *worker)
-{
-    static const enum server_operation list[] = {REPLACE_AND_SYNC, READ_WHOLE, APPEND_AND_SYNC,
-                                                 READ_WHOLE, END_OF_LIST};
-
-    return run_server(worker, list);
-}
-
-static int run_webserver(struct worker *worker)
-{
-    static const enum server_operation list[] = {READ_WHOLE, READ_WHOLE, READ_WHOLE, READ_WHOLE,
-                                                 READ_WHOLE, READ_WHOLE, READ_WHOLE, READ_WHOLE,
-                                                 READ_WHOLE, READ_WHOLE, ADD_TO_LOG, END_OF_LIST};
-
-    return run_server(worker, list);
-}
-
-static int copy_in(struct worker *worker, bool syncs)
+static int64_t copy_step(struct worker *worker, void *fd, uint64_t number)
 {
     const uint64_t block = worker->job->block;
-    const int fd = worker_open(worker, 0, O_WRONLY | O_CREAT);
-    int err = MIN(fd, 0);
+    const int err = worker_write(worker, *(int *)fd, 0, number * block, block);
 
-    for (uint64_t offset = 0; !err && offset < worker_share(worker); offset += block) {
-        const uint64_t began_ns = monotonic_ns();
+    return err ? err : (int64_t)block;
+}
 
-        err = worker_write(worker, fd, 0, offset, block);
-        meter_count(&worker->meter, began_ns, block);
-    }
-    if (!err && syncs)
+static int run_copy(struct worker *worker)
+{
+    const uint64_t blocks = worker_share(worker) / worker->job->block;
+    int fd = worker_open(worker, 0, O_WRONLY | O_CREAT);
+    int err = fd < 0 ? fd : worker_repeat(worker, copy_step, &fd, blocks);
+
+    if (!err && worker->job->workload->style == FLUSHES)
         err = errno_unless(fsync(fd) == 0);
-    if (fd >= 0)
-        close(fd);
-    return err;
-}
-
-static int run_dd(struct worker *worker)
-{
-    return copy_in(worker, false);
-}
-
-static int run_dd_fsync(struct worker *worker)
-{
-    return copy_in(worker, true);
+    return close_after(fd, err);
 }
 
 #define SERVING (USES_BLOCK | USES_THREADS | USES_SIZE)
 #define COPYING (USES_BLOCK | USES_SIZE)
 
 const struct workload macro_workloads[] = {
-    {"database", "ops/s", SERVING, 8 * KIB, 64 * MIB, .prepare = prepare_database,
-     .run = run_database},
-    {"fileserver", "ops/s", SERVING, 128 * KIB, 64 * MIB, .prepare = prepare_server,
-     .run = run_fileserver},
-    {"mailserver", "ops/s", SERVING, 16 * KIB, 16 * MIB, .prepare = prepare_server,
-     .run = run_mailserver},
-    {"webserver", "ops/s", SERVING, 16 * KIB, 16 * MIB, .prepare = prepare_server,
-     .run = run_webserver},
+    {"database", "ops/s", SERVING, 8 * KIB, 64 * MIB, .prepare = prepare_database, run_database},
+    {"fileserver", "ops/s", SERVING, 128 * KIB, 64 * MIB, .prepare = prepare_server, run_server,
+     FILES},
+    {"mailserver", "ops/s", SERVING, 16 * KIB, 16 * MIB, .prepare = prepare_server, run_server,
+     MAIL},
+    {"webserver", "ops/s", SERVING, 16 * KIB, 16 * MIB, .prepare = prepare_server, run_server, WEB},
     {"dd", "MB/s", COPYING, MIB, 128 * MIB, .has_fixed_work = true, .needs_cache = true,
-     .run = run_dd},
+     .run = run_copy},
     {"dd-fsync", "MB/s", COPYING, MIB, 128 * MIB, .has_fixed_work = true, .needs_cache = true,
-     .run = run_dd_fsync},
+     .run = run_copy, .style = FLUSHES},
     {0},
 };

@@ -1,6 +1,6 @@
 #include "workloads/load/meter.h"
 
-#include "prof/clock.h"
+#include "base/clock.h"
 
 #include <sys/param.h>
 

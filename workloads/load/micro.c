@@ -4,18 +4,21 @@
 #include <liburing.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-#define MIB (UINT64_C(1) << 20)
 
 /* Its multiples visit every block once, each far from the last. */
 #define SCATTERING_PRIME UINT64_C(2654435761)
+
+/* The styles of a stream. */
+enum {
+    WRITES = 1,
+    AT_RANDOM = 2,
+};
 
 struct stream {
     struct worker *worker;
     int fd;
     bool writes;
-    bool is_random;
+    bool reads_once; /* a second pass would come from the page cache */
     uint64_t blocks;
     uint64_t issued;
 };
@@ -27,41 +30,28 @@ struct slot {
     uint64_t began_ns;
 };
 
-/* A second pass would come from the page cache. */
-static bool reads_once(const struct stream *stream)
+static uint64_t transfer_limit(const struct stream *stream)
 {
-    return stream->worker->job->is_cold && !stream->writes;
-}
-
-static bool goes_on(const struct stream *stream)
-{
-    return worker_goes_on(stream->worker) &&
-           !(reads_once(stream) && stream->issued >= stream->blocks);
+    return stream->reads_once ? stream->blocks : UINT64_MAX;
 }
 
 static uint64_t next_offset(struct stream *stream)
 {
     uint64_t block = stream->issued++;
 
-    if (stream->is_random)
+    if (stream->worker->job->workload->style & AT_RANDOM)
         block =
-            reads_once(stream) ? block * SCATTERING_PRIME : random_next(&stream->worker->random);
+            stream->reads_once ? block * SCATTERING_PRIME : random_next(&stream->worker->random);
     return block % stream->blocks * stream->worker->job->block;
 }
 
-static int run_one_by_one(struct stream *stream)
+static int64_t transfer_block(struct worker *worker, void *context, uint64_t number)
 {
-    struct worker *worker = stream->worker;
-    int err = 0;
+    struct stream *stream = context;
+    const int err = (stream->writes ? worker_write : worker_read)(
+        worker, stream->fd, 0, next_offset(stream), worker->job->block);
 
-    while (!err && goes_on(stream)) {
-        const uint64_t began_ns = monotonic_ns();
-
-        err = (stream->writes ? worker_write : worker_read)(
-            worker, stream->fd, 0, next_offset(stream), worker->job->block);
-        meter_count(&worker->meter, began_ns, worker->job->block);
-    }
-    return err;
+    return err ? err : (int64_t)worker->job->block;
 }
 
 static void enqueue(struct stream *stream, struct io_uring *ring, struct slot *slot)
@@ -89,11 +79,11 @@ static int check_completion(const struct stream *stream, const struct slot *slot
         return result;
     if ((uint64_t)result != worker->job->block)
         return stream->writes ? -ENOSPC : JOB_WRONG_DATA;
-    return stream->writes ||
-                   pattern_matches(worker->pattern, slot->buffer.bytes, worker_file_id(worker, 0),
-                                   slot->offset, worker->job->block)
-               ? 0
-               : JOB_WRONG_DATA;
+    if (!stream->writes &&
+        !pattern_matches(worker->pattern, slot->buffer.bytes, worker_file_id(worker, 0),
+                         slot->offset, (size_t)result))
+        return JOB_WRONG_DATA;
+    return 0;
 }
 
 /* Also after a failure, all that is in flight is waited for: the kernel owns those buffers. */
@@ -118,7 +108,7 @@ static int keep_queue_full(struct stream *stream, struct io_uring *ring, struct 
         err = err ? err : check_completion(stream, slot, cqe->res);
         io_uring_cqe_seen(ring, cqe);
         meter_count(&worker->meter, slot->began_ns, worker->job->block);
-        if (!err && goes_on(stream))
+        if (!err && worker_goes_on(worker) && stream->issued < transfer_limit(stream))
             enqueue(stream, ring, slot);
         else
             in_flight--;
@@ -144,21 +134,24 @@ static int run_queued(struct stream *stream)
     return err;
 }
 
-static int run_stream(struct worker *worker, bool writes, bool is_random)
+static int run_stream(struct worker *worker)
 {
     const struct job *job = worker->job;
+    const bool writes = job->workload->style & WRITES;
     const int flags = writes ? O_WRONLY | (job->sync == SYNC_EACH ? O_DSYNC : 0) : O_RDONLY;
-    struct stream stream = {worker,    worker_open(worker, 0, flags),     writes,
-                            is_random, worker_share(worker) / job->block, 0};
+    const int fd = worker_open(worker, 0, flags);
+    const uint64_t blocks = worker_share(worker) / job->block;
+    struct stream stream = {worker, fd, writes, job->is_cold && !writes, blocks, 0};
     int err;
 
-    if (stream.fd < 0)
-        return stream.fd;
-    err = job->queue_depth > 1 ? run_queued(&stream) : run_one_by_one(&stream);
+    if (fd < 0)
+        return fd;
+    err = job->queue_depth > 1
+              ? run_queued(&stream)
+              : worker_repeat(worker, transfer_block, &stream, transfer_limit(&stream));
     if (!err && writes && job->sync == SYNC_END)
-        err = errno_unless(fsync(stream.fd) == 0);
-    close(stream.fd);
-    return err;
+        err = errno_unless(fsync(fd) == 0);
+    return close_after(fd, err);
 }
 
 static int lay_out(struct worker *worker)
@@ -166,34 +159,14 @@ static int lay_out(struct worker *worker)
     return worker_make_file(worker, 0, worker_share(worker), false);
 }
 
-static int read_in_order(struct worker *worker)
-{
-    return run_stream(worker, false, false);
-}
-
-static int write_in_order(struct worker *worker)
-{
-    return run_stream(worker, true, false);
-}
-
-static int read_at_random(struct worker *worker)
-{
-    return run_stream(worker, false, true);
-}
-
-static int write_at_random(struct worker *worker)
-{
-    return run_stream(worker, true, true);
-}
-
-static int metadata_step(struct worker *worker, unsigned step)
+static int64_t metadata_step(struct worker *worker, void *context, uint64_t number)
 {
     const struct file_name first = worker_file_name(worker, 0),
                            second = worker_file_name(worker, 1);
     const int dir_fd = worker->dir_fd;
     struct stat attr;
 
-    switch (step % 7) {
+    switch (number % 7) {
     case 0:
         return worker_make_file(worker, 0, 0, false);
     case 1:
@@ -213,25 +186,18 @@ static int metadata_step(struct worker *worker, unsigned step)
 
 static int churn_metadata(struct worker *worker)
 {
-    int err = 0;
-
-    for (unsigned step = 0; !err && worker_goes_on(worker); step++) {
-        const uint64_t began_ns = monotonic_ns();
-
-        err = metadata_step(worker, step);
-        meter_count(&worker->meter, began_ns, 0);
-    }
-    return err;
+    return worker_repeat(worker, metadata_step, NULL, UINT64_MAX);
 }
 
 #define READING (USES_BLOCK | USES_THREADS | USES_QUEUE | USES_SIZE)
 #define WRITING (READING | USES_SYNC)
 
 const struct workload micro_workloads[] = {
-    {"seq-read", "MB/s", READING, MIB, 64 * MIB, .prepare = lay_out, .run = read_in_order},
-    {"seq-write", "MB/s", WRITING, MIB, 64 * MIB, .prepare = lay_out, .run = write_in_order},
-    {"rand-read", "ops/s", READING, 4096, 64 * MIB, .prepare = lay_out, .run = read_at_random},
-    {"rand-write", "ops/s", WRITING, 4096, 64 * MIB, .prepare = lay_out, .run = write_at_random},
+    {"seq-read", "MB/s", READING, MIB, 64 * MIB, .prepare = lay_out, run_stream},
+    {"seq-write", "MB/s", WRITING, MIB, 64 * MIB, .prepare = lay_out, run_stream, WRITES},
+    {"rand-read", "ops/s", READING, 4096, 64 * MIB, .prepare = lay_out, run_stream, AT_RANDOM},
+    {"rand-write", "ops/s", WRITING, 4096, 64 * MIB, .prepare = lay_out, run_stream,
+     WRITES | AT_RANDOM},
     {"metadata", "ops/s", USES_THREADS, 4096, .run = churn_metadata},
     {0},
 };

@@ -1,19 +1,17 @@
 #include "workloads/load/survey.h"
 
-#include "prof/clock.h"
+#include "base/clock.h"
+#include "workloads/files.h"
 #include "workloads/load/pattern.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
-#define SMALL_BYTES    UINT64_C(4096)
-#define LARGE_BYTES    (UINT64_C(1) << 20)
+#define SMALL_BYTES    (4 * KIB)
+#define LARGE_BYTES    MIB
 #define MIN_FILE_BYTES (4 * LARGE_BYTES)
 #define MAX_FILE_BYTES (1024 * LARGE_BYTES)
 #define DEEP_QUEUE     32
@@ -33,7 +31,7 @@ struct scratch_file {
     uint64_t size; /* written so far; the first step, which has one thread, grows it */
 };
 
-struct runner {
+struct prober {
     pthread_t thread;
     const struct step *step;
     struct scratch_file *file;
@@ -46,20 +44,20 @@ struct runner {
     int err;
 };
 
-static int transfer(struct runner *runner)
+static int transfer(struct prober *prober)
 {
-    const struct step *step = runner->step;
-    struct scratch_file *file = runner->file;
-    uint64_t offset = runner->position % (step->writes ? file->limit : file->size);
+    const struct step *step = prober->step;
+    struct scratch_file *file = prober->file;
+    uint64_t offset = prober->position % (step->writes ? file->limit : file->size);
     ssize_t done;
 
     if (step->is_random)
-        offset = random_next(&runner->random) % (file->size / step->size) * step->size;
-    runner->position += step->size;
+        offset = random_next(&prober->random) % (file->size / step->size) * step->size;
+    prober->position += step->size;
     if (step->writes)
-        done = pwrite(file->fd, runner->buffer, step->size, (off_t)offset);
+        done = pwrite(file->fd, prober->buffer, step->size, (off_t)offset);
     else
-        done = pread(file->fd, runner->buffer, step->size, (off_t)offset);
+        done = pread(file->fd, prober->buffer, step->size, (off_t)offset);
     if (done < 0 || (step->syncs && fdatasync(file->fd) != 0))
         return -errno;
     if (done != (ssize_t)step->size)
@@ -71,48 +69,48 @@ static int transfer(struct runner *runner)
 
 static void *run(void *argument)
 {
-    struct runner *runner = argument;
+    struct prober *prober = argument;
     uint64_t count = 0, counted_from = 0, now = 0;
 
-    runner->buffer = aligned_alloc(SMALL_BYTES, runner->step->size);
-    runner->err = runner->buffer ? 0 : -ENOMEM;
+    prober->buffer = aligned_alloc(SMALL_BYTES, prober->step->size);
+    prober->err = prober->buffer ? 0 : -ENOMEM;
     /* Incompressible, for filesystems that would notice. */
-    for (size_t i = 0; runner->buffer && i < runner->step->size / sizeof(uint64_t); i++)
-        runner->buffer[i] = random_next(&runner->random);
-    while (!runner->err && (now < runner->end_at_ns || count == 0)) {
-        runner->err = transfer(runner);
+    for (size_t i = 0; prober->buffer && i < prober->step->size / sizeof(uint64_t); i++)
+        prober->buffer[i] = random_next(&prober->random);
+    while (!prober->err && (now < prober->end_at_ns || count == 0)) {
+        prober->err = transfer(prober);
         now = monotonic_ns();
         count += counted_from != 0;
-        if (!counted_from && now >= runner->warm_at_ns)
+        if (!counted_from && now >= prober->warm_at_ns)
             counted_from = now;
     }
-    runner->per_second = (double)count * 1e9 / (double)MAX(now - counted_from, 1U);
-    free(runner->buffer);
+    prober->per_second = (double)count * 1e9 / (double)MAX(now - counted_from, 1U);
+    free(prober->buffer);
     return NULL;
 }
 
 static int measure(struct scratch_file *file, const struct step *step, uint64_t step_ms,
                    double *per_second)
 {
-    const uint64_t now = monotonic_ns(), step_ns = step_ms * 1000000;
-    struct runner runners[DEEP_QUEUE];
+    const uint64_t now = monotonic_ns(), step_ns = step_ms * NS_PER_MS;
+    struct prober probers[DEEP_QUEUE];
     unsigned started = 0;
     int err = 0;
 
     while (!err && started < step->threads) {
-        runners[started] = (struct runner){.step = step,
+        probers[started] = (struct prober){.step = step,
                                            .file = file,
                                            .warm_at_ns = now + step_ns / 4,
                                            .end_at_ns = now + step_ns,
                                            .random = now + started};
-        err = -pthread_create(&runners[started].thread, NULL, run, &runners[started]);
+        err = -pthread_create(&probers[started].thread, NULL, run, &probers[started]);
         started += !err;
     }
     *per_second = 0;
     for (unsigned i = 0; i < started; i++) {
-        pthread_join(runners[i].thread, NULL);
-        *per_second += runners[i].per_second;
-        err = err ? err : runners[i].err;
+        pthread_join(probers[i].thread, NULL);
+        *per_second += probers[i].per_second;
+        err = err ? err : probers[i].err;
     }
     return err || fdatasync(file->fd) == 0 ? err : -errno;
 }
@@ -120,7 +118,7 @@ static int measure(struct scratch_file *file, const struct step *step, uint64_t 
 static int open_scratch(const char *directory, struct scratch_file *file)
 {
     struct statvfs filesystem;
-    char *path;
+    struct path path;
 
     if (statvfs(directory, &filesystem) != 0)
         return -errno;
@@ -128,16 +126,11 @@ static int open_scratch(const char *directory, struct scratch_file *file)
                   LARGE_BYTES;
     if (file->limit < MIN_FILE_BYTES)
         return -ENOSPC;
-    if (asprintf(&path, "%s/.measfs-calibrate-XXXXXX", directory) < 0)
-        return -ENOMEM;
-    file->fd = mkostemp(path, O_CLOEXEC);
+    snprintf(path.text, sizeof(path.text), "%s/.measfs-calibrate-XXXXXX", directory);
+    file->fd = mkostemp(path.text, O_CLOEXEC);
     if (file->fd < 0)
-        file->fd = -errno;
-    else
-        unlink(path);
-    free(path);
-    if (file->fd < 0)
-        return file->fd;
+        return -errno;
+    unlink(path.text);
     return fcntl(file->fd, F_SETFL, O_DIRECT) == 0 ? 0 : -EOPNOTSUPP;
 }
 
@@ -148,10 +141,11 @@ enum {
     DEEP_READ,
     ONE_WRITE,
     DEEP_WRITE,
-    SYNCED_WRITE
+    SYNCED_WRITE,
+    STEPS,
 };
 
-static const struct step steps[SURVEY_STEPS] = {
+static const struct step steps[STEPS] = {
     [SEQUENTIAL_WRITE] = {"sequential writes", true, LARGE_BYTES, false, false, 1},
     [SEQUENTIAL_READ] = {"sequential reads", false, LARGE_BYTES, false, false, 1},
     [ONE_READ] = {"random reads, one at a time", false, SMALL_BYTES, true, false, 1},
@@ -167,12 +161,13 @@ static double rounded(double value)
 }
 
 /* A latency is what one small transfer takes beyond moving its bytes. */
-static void derive(const double per_second[SURVEY_STEPS], struct device_profile *profile)
+static void derive(const double per_second[STEPS], struct device_profile *profile)
 {
     const double read_mb_s = fmax(per_second[SEQUENTIAL_READ] * LARGE_BYTES / 1e6, 0.1);
     const double write_mb_s = fmax(per_second[SEQUENTIAL_WRITE] * LARGE_BYTES / 1e6, 0.1);
 
     *profile = (struct device_profile){
+        .name = "calibrated",
         .read_mb_s = rounded(read_mb_s),
         .write_mb_s = rounded(write_mb_s),
         .read_latency_us = rounded(fmax(1e6 / per_second[ONE_READ] - SMALL_BYTES / read_mb_s, 0)),
@@ -189,20 +184,22 @@ static void derive(const double per_second[SURVEY_STEPS], struct device_profile 
     };
 }
 
-int survey_device(const char *directory, uint64_t step_ms, survey_listener *listen,
-                  struct device_profile *profile)
+int survey_device(const char *directory, uint64_t step_ms, FILE *progress,
+                  struct device_profile *profile, struct error *error)
 {
     struct scratch_file file = {.fd = -1};
-    double per_second[SURVEY_STEPS];
+    double per_second[STEPS];
     int err = open_scratch(directory, &file);
 
-    for (unsigned i = 0; !err && i < SURVEY_STEPS; i++) {
-        listen(i, steps[i].what);
+    for (unsigned i = 0; !err && i < STEPS; i++) {
+        fprintf(progress, "%u/%d %s\n", i + 1, STEPS, steps[i].what);
         err = measure(&file, &steps[i], step_ms, &per_second[i]);
     }
-    if (file.fd >= 0)
-        close(file.fd);
-    if (!err)
-        derive(per_second, profile);
-    return err;
+    err = close_after(file.fd, err);
+    if (err == -EOPNOTSUPP)
+        return fail(error, err, "%s: its filesystem does not support O_DIRECT", directory);
+    if (err)
+        return fail_errno(error, err, "%s", directory);
+    derive(per_second, profile);
+    return 0;
 }

@@ -4,12 +4,8 @@
 #include "prof/verdict/device.h"
 
 #include <stdint.h>
+#include <stdio.h>
 
-#define SURVEY_STEPS 7
-
-/* Told before each step what it measures. */
-typedef void survey_listener(unsigned step, const char *what);
-
-/* Fills all of `profile` but its name. Each step takes `step_ms`. Returns 0 or a negative errno. */
-int survey_device(const char *directory, uint64_t step_ms, survey_listener *listen,
-                  struct device_profile *profile);
+/* Each step takes `step_ms`, and is announced on `progress`. */
+int survey_device(const char *directory, uint64_t step_ms, FILE *progress,
+                  struct device_profile *profile, struct error *error);

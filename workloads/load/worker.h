@@ -1,13 +1,13 @@
 /* One thread of a job, and the I/O that all generators share. Private to workloads/load/. */
 #pragma once
 
-#include "prof/clock.h"
+#include "base/clock.h"
+#include "workloads/files.h"
 #include "workloads/load/job.h"
 #include "workloads/load/pattern.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
+#include <sys/param.h>
 
 struct worker {
     const struct job *job;
@@ -47,18 +47,16 @@ int worker_make_file(struct worker *worker, unsigned file, uint64_t size, bool s
 /* This thread's part of the data set: whole blocks, and at least one. */
 uint64_t worker_share(const struct worker *worker);
 
-static inline bool worker_goes_on(const struct worker *worker)
-{
-    return !job_is_interrupted &&
-           worker->meter.ended_ns - worker->meter.started_ns < worker->job->duration_ns;
-}
+/* Whether the job has time left, or work of a fixed amount, and is not interrupted. */
+bool worker_goes_on(const struct worker *worker);
+
+/* Does the operation of that number. Returns the bytes that it moved, or a negative errno. */
+typedef int64_t worker_step(struct worker *worker, void *context, uint64_t number);
+
+/* Times and counts one step after another, while the worker goes on, up to `limit` of them. */
+int worker_repeat(struct worker *worker, worker_step *step, void *context, uint64_t limit);
 
 static inline uint64_t worker_pick(struct worker *worker, uint64_t count)
 {
     return random_next(&worker->random) % count;
-}
-
-static inline int errno_unless(bool succeeded)
-{
-    return succeeded ? 0 : -errno;
 }
