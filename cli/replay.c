@@ -1,17 +1,15 @@
 /* measfs replay. */
 #include "workloads/trace/replay.h"
+#include "base/clock.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
-#include "prof/clock.h"
+#include "workloads/files.h"
 #include "workloads/load/job.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static int report(const struct replay *replay, double seconds, bool as_json)
 {
@@ -36,46 +34,41 @@ static int report(const struct replay *replay, double seconds, bool as_json)
     return STATUS_OK;
 }
 
-static int play(struct replay *replay, const char *directory, const struct complaint *complaint,
-                double *seconds, struct error *error)
+static int play(struct replay *replay, const char *directory, double *seconds, struct error *error)
 {
-    json_t *paths = replay_survey(complaint);
+    struct inventory *inventory;
     uint64_t started_ns;
-    int err;
+    int err = inventory_take(&inventory, replay->trace, error);
 
-    if (!paths)
-        return -EINVAL;
-    replay->dir_fd = open_made_directory(directory, error);
-    err = replay->dir_fd < 0 ? replay->dir_fd : replay_prepare(replay, paths, complaint);
-    json_decref(paths);
+    replay->dir_fd = err ? err : open_made_directory(directory, error);
+    err = replay->dir_fd < 0 ? replay->dir_fd : replay_prepare(replay, inventory, error);
+    inventory_free(inventory);
     started_ns = monotonic_ns();
     if (!err)
-        err = replay_run(replay, complaint);
+        err = replay_run(replay, error);
     *seconds = (double)(monotonic_ns() - started_ns) / 1e9;
-    if (replay->dir_fd >= 0)
-        close(replay->dir_fd);
-    return err;
+    return close_after(replay->dir_fd, err);
 }
 
 static int run(const struct arguments *arguments)
 {
     const char *speed = arguments->flags[FLAG_SPEED] ? arguments->flags[FLAG_SPEED] : "full";
-    struct replay replay = {.keeps_pace = strcmp(speed, "recorded") == 0,
+    struct replay replay = {.trace = arguments->operands[0],
+                            .keeps_pace = strcmp(speed, "recorded") == 0,
                             .stop = &job_is_interrupted};
     struct error error;
-    const struct complaint complaint = {arguments->operands[0], error.text, sizeof(error.text)};
     double seconds = 0;
     int err;
 
     if (!replay.keeps_pace && strcmp(speed, "full") != 0)
         return wrong_call(arguments->command, "--speed is full or recorded, not '%s'", speed);
-    err = play(&replay, arguments->operands[1], &complaint, &seconds, &error);
+    err = play(&replay, arguments->operands[1], &seconds, &error);
     if (err)
         return conclude(err, &error);
     if (replay.dropped)
         log_line(LOG_WARNING, "the recording had dropped %ju events", (uintmax_t)replay.dropped);
     if (replay.failed)
-        log_line(LOG_ERR, "%s: line %ju was the first to fail: %s", complaint.file,
+        log_line(LOG_ERR, "%s: line %ju was the first to fail: %s", replay.trace,
                  (uintmax_t)replay.first_failed_line, strerror(-replay.first_error));
     return report(&replay, seconds, arguments->flags[FLAG_JSON]) || replay.failed ? STATUS_FAILED
                                                                                   : STATUS_OK;

@@ -12,24 +12,24 @@ static void require_beneath(const char *path)
     require(!strstr(padded, "/../") && !strstr(padded, "//"));
 }
 
+static int check_event(void *context, const struct trace_event *event, struct error *error)
+{
+    require(event->action < TRACE_ACTIONS);
+    require_beneath(event->path);
+    if (event->action == TRACE_LINK || event->action == TRACE_RENAME)
+        require_beneath(event->other);
+    return 0;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct trace trace;
-    static struct trace_event event;
-    char why[1024] = "";
-    const struct complaint complaint = {"trace", why, sizeof(why)};
+    struct trace_reader reader = {.visit = check_event};
+    struct error error = {""};
     FILE *in = size ? fmemopen((void *)data, size, "r") : NULL;
-    int result = in ? trace_begin(&trace, in, &complaint) : 1;
 
-    while (result == 0 && (result = trace_next(&trace, &event)) > 0) {
-        require(event.action < TRACE_ACTIONS);
-        require_beneath(event.path);
-        if (event.action == TRACE_LINK || event.action == TRACE_RENAME)
-            require_beneath(event.other);
-        result = 0;
-    }
-    require(result >= 0 || strstr(why, "trace: line "));
-    if (in)
+    if (in) {
+        require(trace_read(&reader, in, &error) == 0 || strstr(error.text, "line ") == error.text);
         fclose(in);
+    }
     return 0;
 }

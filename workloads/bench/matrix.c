@@ -40,10 +40,13 @@ static int refuse_as_too_large(const struct expansion *expansion)
 
 static int check_trace(const struct expansion *expansion, const char *file)
 {
-    json_t *paths = replay_survey(&(struct complaint){file, expansion->why, expansion->why_size});
-    const int err = paths ? 0 : -EINVAL;
+    struct inventory *inventory;
+    struct error error;
+    const int err = inventory_take(&inventory, file, &error);
 
-    json_decref(paths);
+    if (err)
+        snprintf(expansion->why, expansion->why_size, "%s", error.text);
+    inventory_free(inventory);
     return err;
 }
 

@@ -80,37 +80,29 @@ static int run_fio(struct worker *worker)
     return close_after(fd, err || worker->reported_mb_s > 0 ? err : -ENODATA);
 }
 
-static int survey_and_prepare(struct replay *replay, const struct complaint *complaint)
-{
-    json_t *paths = replay_survey(complaint);
-    const int err = paths ? replay_prepare(replay, paths, complaint) : -EINVAL;
-
-    json_decref(paths);
-    return err;
-}
-
-/* The plan has already checked the trace, and said what is wrong with it. */
-static int with_trace(struct worker *worker, int (*step)(struct replay *, const struct complaint *))
-{
-    char why[256];
-    const struct complaint complaint = {worker->job->argument, why, sizeof(why)};
-    struct replay replay = {
-        .dir_fd = worker->dir_fd, .meter = &worker->meter, .stop = &job_is_interrupted};
-    int err = step(&replay, &complaint);
-
-    if (!err && replay.failed)
-        err = replay.first_error;
-    return err;
-}
-
+/* The plan has already checked the trace and said what is wrong with it, so no error is kept. */
 static int prepare_trace(struct worker *worker)
 {
-    return with_trace(worker, survey_and_prepare);
+    const struct replay replay = {worker->job->argument, worker->dir_fd,
+                                  .stop = &job_is_interrupted};
+    struct inventory *inventory;
+    struct error ignored;
+    int err = inventory_take(&inventory, replay.trace, &ignored);
+
+    if (!err)
+        err = replay_prepare(&replay, inventory, &ignored);
+    inventory_free(inventory);
+    return err;
 }
 
 static int run_trace(struct worker *worker)
 {
-    return with_trace(worker, replay_run);
+    struct replay replay = {worker->job->argument, worker->dir_fd, .meter = &worker->meter,
+                            .stop = &job_is_interrupted};
+    struct error ignored;
+    const int err = replay_run(&replay, &ignored);
+
+    return err ? err : replay.first_error;
 }
 
 const struct workload external_workloads[] = {

@@ -1,16 +1,13 @@
 #include "workloads/trace/beneath.h"
 
+#include "base/text.h"
 #include "workloads/load/pattern.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 int open_beneath(int dir_fd, const char *path, int flags, mode_t mode)
 {
@@ -41,7 +38,7 @@ int64_t transfer_range(int fd, bool writes, uint64_t offset, uint64_t length)
     static uint64_t state;
     uint64_t done = 0;
 
-    for (size_t i = state ? SIZE_MAX : 0; i < sizeof(noise) / sizeof(noise[0]); i++)
+    for (size_t i = state ? SIZE_MAX : 0; i < COUNT_OF(noise); i++)
         noise[i] = random_next(&state);
     while (done < length) {
         const size_t size = MIN(length - done, sizeof(noise));

@@ -1,9 +1,7 @@
 /* How preparing and playing a trace reach files: never outside its directory, nor by a symlink. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "workloads/files.h"
 
 /* Returns a descriptor or a negative errno. */
 int open_beneath(int dir_fd, const char *path, int flags, mode_t mode);

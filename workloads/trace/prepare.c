@@ -1,14 +1,16 @@
 /* The files that were already there when a trace was recorded. */
+#include "base/text.h"
 #include "workloads/trace/beneath.h"
 #include "workloads/trace/replay.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
+
+#define MAX_PATHS 250000
 
 /* What is known of a path, besides the size that a file needs. */
 enum {
@@ -16,44 +18,95 @@ enum {
     IS_THE_TRACES = -2, /* it made the path, or one above it */
 };
 
-struct survey {
-    json_t *paths;   /* to one of the above, in order of appearance */
-    json_t *final;   /* those whose later use says nothing of what was there at the start */
-    json_t *origins; /* from a name that a rename or link gave, to the path at the start */
+struct known_path {
+    struct text path; /* first, so that a text alone can be the key of a search */
+    int64_t need;     /* a size, or one of the above */
+    bool is_final;    /* its later use says nothing of what was there at the start */
+    struct known_path
+        *link; /* in `paths`, the next to appear; in `origins`, the path at the start */
+    char bytes[];
 };
 
+struct inventory {
+    void *paths;   /* a tree of entries, by their paths at the start */
+    void *origins; /* another, of the names that a rename or link gave */
+    size_t count;  /* in both */
+    struct known_path *first;
+    struct known_path **end;
+    bool lacks_memory;
+};
+
+static int compare_paths(const void *left, const void *right)
+{
+    const struct text *a = left, *b = right;
+
+    return a->size == b->size ? memcmp(a->bytes, b->bytes, a->size) : a->size < b->size ? -1 : 1;
+}
+
+static struct known_path *find(void *const *tree, const char *path, size_t length)
+{
+    struct known_path **found = tfind(&(struct text){path, length}, tree, compare_paths);
+
+    return found ? *found : NULL;
+}
+
+/* Yields NULL without memory. */
+static struct known_path *add(struct inventory *inventory, void **tree, const char *path,
+                              size_t length)
+{
+    struct known_path *entry = calloc(1, sizeof(*entry) + length + 1);
+
+    if (entry)
+        entry->path = (struct text){memcpy(entry->bytes, path, length), length};
+    if (entry && tsearch(entry, tree, compare_paths)) {
+        inventory->count++;
+        return entry;
+    }
+    inventory->lacks_memory = true;
+    free(entry);
+    return NULL;
+}
+
+static void add_path(struct inventory *inventory, const char *path, size_t length, int64_t need)
+{
+    struct known_path *entry = add(inventory, &inventory->paths, path, length);
+
+    if (entry) {
+        entry->need = need;
+        *inventory->end = entry;
+        inventory->end = &entry->link;
+    }
+}
+
 /* Notes the directories above `path`. Returns false if the trace made one of them. */
-static bool note_parents(struct survey *survey, const char *path)
+static bool note_parents(struct inventory *inventory, const char *path)
 {
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-        const size_t length = (size_t)(slash - path);
-        json_t *known = json_object_getn(survey->paths, path, length);
+        struct known_path *known = find(&inventory->paths, path, (size_t)(slash - path));
 
-        if (json_integer_value(known) == IS_THE_TRACES ||
-            json_object_getn(survey->final, path, length))
+        if (!known)
+            add_path(inventory, path, (size_t)(slash - path), IS_DIRECTORY);
+        else if (known->need == IS_THE_TRACES || known->is_final)
             return false;
-        if (known)
-            json_integer_set(known, IS_DIRECTORY);
         else
-            json_object_setn_new_nocheck(survey->paths, path, length, json_integer(IS_DIRECTORY));
+            known->need = IS_DIRECTORY;
     }
     return true;
 }
 
-static void note_path(struct survey *survey, const char *path, json_int_t need)
+static void note_path(struct inventory *inventory, const char *path, int64_t need)
 {
-    json_t *known = json_object_get(survey->paths, path);
-    const json_int_t before = json_integer_value(known);
+    struct known_path *known = find(&inventory->paths, path, strlen(path));
 
-    if (!known && note_parents(survey, path))
-        json_object_set_new_nocheck(survey->paths, path, json_integer(need));
+    if (!known && note_parents(inventory, path))
+        add_path(inventory, path, strlen(path), need);
     else if (known && need == IS_THE_TRACES)
-        json_object_set_new_nocheck(survey->final, path, json_null());
-    else if (known && before >= 0 && !json_object_get(survey->final, path))
-        json_integer_set(known, need == IS_DIRECTORY ? need : MAX(need, before));
+        known->is_final = true;
+    else if (known && known->need >= 0 && !known->is_final)
+        known->need = need == IS_DIRECTORY ? need : MAX(need, known->need);
 }
 
-static json_int_t need_of(const struct trace_event *event)
+static int64_t need_of(const struct trace_event *event)
 {
     switch (event->action) {
     case TRACE_CREATE:
@@ -66,52 +119,85 @@ static json_int_t need_of(const struct trace_event *event)
     case TRACE_RMDIR:
         return IS_DIRECTORY;
     case TRACE_READ:
-        return (json_int_t)event->numbers[0] + (json_int_t)event->numbers[1];
+        return (int64_t)(event->numbers[0] + event->numbers[1]);
     default:
         return 0;
     }
 }
 
 /* Where `path` was at the start, if it or a directory above it has been renamed. */
-static void trace_back(const struct survey *survey, const char *path, char origin[PATH_MAX])
+static void trace_back(const struct inventory *inventory, const char *path, char origin[PATH_MAX])
 {
     size_t length = strlen(path);
-    const char *moved;
+    const struct known_path *moved;
 
-    while (!(moved = json_string_value(json_object_getn(survey->origins, path, length))) && length)
+    while (!(moved = find(&inventory->origins, path, length)) && length)
         while (length && path[--length] != '/')
             continue;
-    snprintf(origin, PATH_MAX, "%s%s", moved ? moved : "", path + length);
+    snprintf(origin, PATH_MAX, "%s%s", moved ? moved->link->bytes : "", path + length);
 }
 
-static int note_event(void *context, const struct trace *trace, const struct trace_event *event)
+static void note_new_name(struct inventory *inventory, const char *origin,
+                          const struct trace_event *event)
 {
-    struct survey *survey = context;
     const bool exchanges = event->action == TRACE_RENAME && (event->numbers[0] & RENAME_EXCHANGE);
-    char origin[PATH_MAX], other[PATH_MAX];
+    const size_t length = strlen(event->other);
+    struct known_path *name = find(&inventory->origins, event->other, length), *original;
+    char other[PATH_MAX];
+
+    if (name) {
+        tdelete(name, &inventory->origins, compare_paths);
+        inventory->count--;
+        free(name);
+    }
+    trace_back(inventory, event->other, other);
+    note_path(inventory, other, exchanges ? 0 : IS_THE_TRACES);
+    original = exchanges ? NULL : find(&inventory->paths, origin, strlen(origin));
+    name = original ? add(inventory, &inventory->origins, event->other, length) : NULL;
+    if (name)
+        name->link = original;
+}
+
+static int note_event(void *context, const struct trace_event *event, struct error *error)
+{
+    struct inventory *inventory = context;
+    char origin[PATH_MAX];
 
     /* Nobody waits for a close, so it can bear a name that a later line is yet to make. */
     if (event->action == TRACE_CLOSE)
         return 0;
-    trace_back(survey, event->path, origin);
-    note_path(survey, origin, need_of(event));
-    if (event->action == TRACE_LINK || event->action == TRACE_RENAME) {
-        json_object_del(survey->origins, event->other);
-        trace_back(survey, event->other, other);
-        note_path(survey, other, exchanges ? 0 : IS_THE_TRACES);
-        if (json_object_get(survey->paths, origin) && !exchanges)
-            json_object_set_new_nocheck(survey->origins, event->other, json_string_nocheck(origin));
-    }
-    if (json_object_size(survey->paths) + json_object_size(survey->origins) > REPLAY_MAX_PATHS)
-        return complain(trace->complaint, "line %ju: more than %d paths", (uintmax_t)trace->line,
-                        REPLAY_MAX_PATHS);
-    return 0;
+    trace_back(inventory, event->path, origin);
+    note_path(inventory, origin, need_of(event));
+    if (event->action == TRACE_LINK || event->action == TRACE_RENAME)
+        note_new_name(inventory, origin, event);
+    if (inventory->count > MAX_PATHS)
+        return fail(error, -EINVAL, "line %ju: more than %d paths", (uintmax_t)event->line,
+                    MAX_PATHS);
+    return inventory->lacks_memory ? fail(error, -ENOMEM, "out of memory") : 0;
 }
 
-static int make_path(int dir_fd, const char *path, json_int_t need)
+int inventory_take(struct inventory **inventory, const char *trace, struct error *error)
+{
+    *inventory = calloc(1, sizeof(**inventory));
+    if (!*inventory)
+        return fail(error, -ENOMEM, "out of memory");
+    (*inventory)->end = &(*inventory)->first;
+    return trace_read_file(&(struct trace_reader){note_event, *inventory, 0}, trace, error);
+}
+
+void inventory_free(struct inventory *inventory)
+{
+    if (inventory) {
+        tdestroy(inventory->paths, free);
+        tdestroy(inventory->origins, free);
+    }
+    free(inventory);
+}
+
+static int make_path(int dir_fd, const char *path, int64_t need)
 {
     const char *name;
-    int64_t result = 0;
+    int64_t written;
     const int fd = need == IS_DIRECTORY
                        ? open_parent(dir_fd, path, &name)
                        : open_beneath(dir_fd, path, O_WRONLY | O_CREAT | O_EXCL, 0600);
@@ -120,50 +206,32 @@ static int make_path(int dir_fd, const char *path, json_int_t need)
     if (fd < 0)
         return fd == -EEXIST || fd == -EISDIR || fd == -ELOOP ? 0 : fd;
     if (need == IS_DIRECTORY)
-        result = mkdirat(fd, name, 0700) == 0 || errno == EEXIST ? 0 : -errno;
-    else
-        result = transfer_range(fd, true, 0, (uint64_t)need);
-    close(fd);
-    return (int)MIN(result, 0);
+        return close_after(fd, errno_unless(mkdirat(fd, name, 0700) == 0 || errno == EEXIST));
+    written = transfer_range(fd, true, 0, (uint64_t)need);
+    return close_after(fd, (int)MIN(written, 0));
 }
 
-json_t *replay_survey(const struct complaint *complaint)
+int replay_prepare(const struct replay *replay, const struct inventory *inventory,
+                   struct error *error)
 {
-    struct survey survey = {json_object(), json_object(), json_object()};
-    uint64_t dropped = 0;
-    const int err = trace_each_event(complaint, note_event, &survey, &dropped);
-
-    json_decref(survey.origins);
-    json_decref(survey.final);
-    if (!err)
-        return survey.paths;
-    json_decref(survey.paths);
-    return NULL;
-}
-
-int replay_prepare(const struct replay *replay, json_t *paths, const struct complaint *complaint)
-{
+    const struct known_path *entry;
     struct statvfs filesystem;
     double needed = 0;
 
-    for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at))
-        needed += MAX(json_number_value(json_object_iter_value(at)), 0);
+    for (entry = inventory->first; entry; entry = entry->link)
+        needed += (double)MAX(entry->need, 0);
     if (fstatvfs(replay->dir_fd, &filesystem) == 0 && filesystem.f_blocks &&
         needed > (double)filesystem.f_blocks * (double)filesystem.f_frsize)
-        return complain(complaint,
-                        "it reads files of %.3g bytes in all, more than the filesystem holds",
-                        needed);
+        return fail(error, -EINVAL,
+                    "%s: it reads files of %.3g bytes in all, more than the filesystem holds",
+                    replay->trace, needed);
 
-    for (void *at = json_object_iter(paths); at && !*replay->stop;
-         at = json_object_iter_next(paths, at)) {
-        const json_int_t need = json_integer_value(json_object_iter_value(at));
+    for (entry = inventory->first; entry && !*replay->stop; entry = entry->link) {
         const int err =
-            need == IS_THE_TRACES ? 0 : make_path(replay->dir_fd, json_object_iter_key(at), need);
+            entry->need == IS_THE_TRACES ? 0 : make_path(replay->dir_fd, entry->bytes, entry->need);
 
-        if (err) {
-            complain(complaint, "cannot make %.200s: %s", json_object_iter_key(at), strerror(-err));
-            return err;
-        }
+        if (err)
+            return fail_errno(error, err, "%s: cannot make %.200s", replay->trace, entry->bytes);
     }
     return 0;
 }

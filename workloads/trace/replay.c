@@ -1,16 +1,13 @@
 #include "workloads/trace/replay.h"
 
-#include "prof/clock.h"
+#include "base/clock.h"
 #include "workloads/trace/beneath.h"
 
 #include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
 
 #define OPEN_FILES 64
 #define MAX_NAP_NS (NS_PER_S / 10)
@@ -76,7 +73,7 @@ static mode_t safe_mode(uint64_t mode)
     return (mode_t)(mode & ACCESSPERMS) | S_IRUSR | S_IWUSR;
 }
 
-static int64_t result_of(int status)
+static int result_of(int status)
 {
     return status < 0 ? -errno : 0;
 }
@@ -100,38 +97,31 @@ static int64_t play_on_file(struct player *player, const struct trace_event *eve
     return result_of(event->action == TRACE_FSYNC ? fsync(fd) : fdatasync(fd));
 }
 
-static int64_t list_directory(int dir_fd, const char *path)
+static int list_directory(int dir_fd, const char *path)
 {
     const int fd = open_beneath(dir_fd, path, O_RDONLY | O_DIRECTORY, 0);
     _Alignas(struct dirent64) char entries[32768];
 
-    if (fd < 0)
-        return fd;
-    while (getdents64(fd, entries, sizeof(entries)) > 0)
+    while (fd >= 0 && getdents64(fd, entries, sizeof(entries)) > 0)
         continue;
-    close(fd);
-    return 0;
+    return close_after(fd, MIN(fd, 0));
 }
 
-static int64_t play_on_two_names(int root_fd, int dir_fd, const char *name,
-                                 const struct trace_event *event)
+static int play_on_two_names(int root_fd, int dir_fd, const char *name,
+                             const struct trace_event *event)
 {
+    const unsigned flags = event->numbers[0] & RENAME_EXCHANGE;
     const char *new_name;
     const int new_fd = open_parent(root_fd, event->other, &new_name);
-    int64_t result = new_fd;
 
-    if (new_fd >= 0) {
-        result =
-            result_of(event->action == TRACE_LINK ? linkat(dir_fd, name, new_fd, new_name, 0)
-                                                  : renameat2(dir_fd, name, new_fd, new_name,
-                                                              event->numbers[0] & RENAME_EXCHANGE));
-        close(new_fd);
-    }
-    return result;
+    if (new_fd < 0)
+        return new_fd;
+    if (event->action == TRACE_LINK)
+        return close_after(new_fd, result_of(linkat(dir_fd, name, new_fd, new_name, 0)));
+    return close_after(new_fd, result_of(renameat2(dir_fd, name, new_fd, new_name, flags)));
 }
 
-static int64_t play_on_name(int root_fd, int dir_fd, const char *name,
-                            const struct trace_event *event)
+static int play_on_name(int root_fd, int dir_fd, const char *name, const struct trace_event *event)
 {
     const mode_t mode = safe_mode(event->numbers[0]);
     struct stat attr;
@@ -166,7 +156,6 @@ static int64_t play(struct player *player, const struct trace_event *event)
     const int root_fd = player->replay->dir_fd;
     struct open_file *file = place_of(player, event->path);
     const char *name;
-    int64_t result;
     int dir_fd;
 
     if (event->action == TRACE_CLOSE || event->action == TRACE_UNLINK)
@@ -178,11 +167,7 @@ static int64_t play(struct player *player, const struct trace_event *event)
     if (event->action == TRACE_READDIR)
         return list_directory(root_fd, event->path);
     dir_fd = open_parent(root_fd, event->path, &name);
-    if (dir_fd < 0)
-        return dir_fd;
-    result = play_on_name(root_fd, dir_fd, name, event);
-    close(dir_fd);
-    return result;
+    return dir_fd < 0 ? dir_fd : close_after(dir_fd, play_on_name(root_fd, dir_fd, name, event));
 }
 
 static void await_turn(struct player *player, uint64_t at_us)
@@ -195,10 +180,10 @@ static void await_turn(struct player *player, uint64_t at_us)
     }
     due = player->started_ns + (at_us - MIN(at_us, player->first_us)) * 1000;
     for (; now < due && !*player->replay->stop; now = monotonic_ns())
-        nanosleep(&(struct timespec){.tv_nsec = (long)MIN(due - now, MAX_NAP_NS)}, NULL);
+        sleep_until(MIN(due, now + MAX_NAP_NS));
 }
 
-static int play_event(void *context, const struct trace *trace, const struct trace_event *event)
+static int play_event(void *context, const struct trace_event *event, struct error *error)
 {
     struct player *player = context;
     struct replay *replay = player->replay;
@@ -208,7 +193,7 @@ static int play_event(void *context, const struct trace *trace, const struct tra
     if (replay->keeps_pace)
         await_turn(player, event->at_us);
     if (*replay->stop)
-        return -EINTR;
+        return fail(error, -EINTR, "interrupted");
     began_ns = monotonic_ns();
     result = play(player, event);
     if (replay->meter)
@@ -218,19 +203,19 @@ static int play_event(void *context, const struct trace *trace, const struct tra
         *(event->action == TRACE_READ ? &replay->read_bytes : &replay->written_bytes) +=
             (uint64_t)result;
     } else if (replay->failed++ == 0) {
-        replay->first_failed_line = trace->line;
+        replay->first_failed_line = event->line;
         replay->first_error = (int)result;
     }
     return 0;
 }
 
-int replay_run(struct replay *replay, const struct complaint *complaint)
+int replay_run(struct replay *replay, struct error *error)
 {
     struct player player = {.replay = replay};
-    int err = trace_each_event(complaint, play_event, &player, &replay->dropped);
+    struct trace_reader reader = {.visit = play_event, .context = &player};
+    const int err = trace_read_file(&reader, replay->trace, error);
 
     close_all(&player);
-    if (err == -EINTR)
-        complain(complaint, "interrupted");
+    replay->dropped = reader.dropped;
     return err;
 }

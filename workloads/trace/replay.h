@@ -1,6 +1,6 @@
 /*
  * Plays a trace in a directory, one operation after another. Nothing outside it is touched: every
- * path is taken as relative to it, and no symlink is followed. The trace is complaint->file.
+ * path is taken as relative to it, and no symlink is followed.
  */
 #pragma once
 
@@ -9,9 +9,8 @@
 
 #include <stdatomic.h>
 
-#define REPLAY_MAX_PATHS 250000
-
 struct replay {
+    const char *trace; /* its path */
     int dir_fd;
     bool keeps_pace;     /* at the recorded speed, not as fast as it goes */
     struct meter *meter; /* may be NULL */
@@ -27,13 +26,16 @@ struct replay {
     int first_error;
 };
 
-/* All three leave the cause of a failure in the complaint. */
+/* The paths that a trace uses without making them. */
+struct inventory;
 
-/* Checks the whole trace and touches nothing. Returns the paths that it expects, or NULL. */
-json_t *replay_survey(const struct complaint *complaint);
+/* Checks the whole trace and touches nothing. Whatever it returns, free the inventory. */
+int inventory_take(struct inventory **inventory, const char *trace, struct error *error);
+void inventory_free(struct inventory *inventory);
 
-/* Makes those paths. Returns 0 or a negative errno. */
-int replay_prepare(const struct replay *replay, json_t *paths, const struct complaint *complaint);
+/* Makes those paths. */
+int replay_prepare(const struct replay *replay, const struct inventory *inventory,
+                   struct error *error);
 
-/* Returns 0 or a negative errno. An operation that fails is only counted, and the rest go on. */
-int replay_run(struct replay *replay, const struct complaint *complaint);
+/* An operation that fails is only counted, and the rest go on. */
+int replay_run(struct replay *replay, struct error *error);

@@ -5,12 +5,23 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#define MAX_WORDS 8
-#define BLANKS    " \t"
-#define MAX_US    (UINT64_C(1) << 52)
+#define MAX_LINE_BYTES 32768
+#define MAX_LENGTH     (UINT64_C(1) << 30)
+#define MAX_OFFSET     (UINT64_C(1) << 50)
+#define MAX_WORDS      8
+#define BLANKS         " \t"
+#define MAX_US         (UINT64_C(1) << 52)
+
+struct trace {
+    FILE *in;
+    unsigned iolog_version;   /* 0 for a measfs trace */
+    struct trace_event event; /* its line and its time carry over to the next */
+    char text[MAX_LINE_BYTES + 1];
+};
 
 /* What follows the path: p a path, t a target, o an offset, l a length, m a mode or flags. */
 static const struct {
@@ -35,23 +46,17 @@ const char *trace_action_name(enum trace_action action)
     return actions[action].name;
 }
 
-static int refuse(const struct trace *trace, const char *cause, const char *word)
-{
-    return complain(trace->complaint, "line %ju: %s%.80s", (uintmax_t)trace->line, cause, word);
-}
-
 /* Yields the next line that is not blank, trimmed. Returns 1, 0 at the end, or -EINVAL. */
-static int read_line(struct trace *trace, char **line)
+static int read_line(struct trace *trace, char **line, struct error *error)
 {
     for (int byte = 0; byte != EOF;) {
-        struct error error;
         struct text text;
         size_t length = 0;
 
-        trace->line++;
+        trace->event.line++;
         while ((byte = getc_unlocked(trace->in)) != EOF && byte != '\n' && byte != '\r') {
-            if (length == TRACE_MAX_LINE_BYTES)
-                return refuse(trace, "longer than 32 KiB", "");
+            if (length == MAX_LINE_BYTES)
+                return fail(error, -EINVAL, "longer than 32 KiB");
             trace->text[length++] = (char)byte;
         }
         if (byte == '\r' && (byte = getc_unlocked(trace->in)) != '\n')
@@ -59,46 +64,33 @@ static int read_line(struct trace *trace, char **line)
         while (length && isblank((unsigned char)trace->text[length - 1]))
             length--;
         trace->text[length] = '\0';
-        if (text_from_bytes(&text, trace->text, length, &error) != 0)
-            return refuse(trace, error.text, "");
+        if (text_from_bytes(&text, trace->text, length, error) != 0)
+            return -EINVAL;
         *line = trace->text + (length - text.size);
         *line += strspn(*line, BLANKS);
         if (**line)
             return 1;
     }
-    return ferror(trace->in) ? refuse(trace, "", strerror(errno)) : 0;
+    return ferror(trace->in) ? fail(error, -EINVAL, "%s", strerror(errno)) : 0;
 }
 
-int trace_begin(struct trace *trace, FILE *in, const struct complaint *complaint)
+static int read_heading(struct trace *trace, struct error *error)
 {
-    char *line;
-    int result;
+    char *line = NULL;
+    const int result = read_line(trace, &line, error);
 
-    trace->in = in;
-    trace->complaint = complaint;
-    trace->line = trace->at_us = trace->dropped = trace->iolog_version = 0;
-    result = read_line(trace, &line);
-    if (result <= 0)
-        return result ? result : complain(complaint, "line 1: the file is empty");
+    if (result < 0)
+        return result;
+    if (result == 0) {
+        trace->event.line = 1;
+        return fail(error, -EINVAL, "the file is empty");
+    }
     if (strcmp(line, "fio version 2 iolog") == 0 || strcmp(line, "fio version 3 iolog") == 0)
         trace->iolog_version = strchr(line, '2') ? 2 : 3;
     else if (strcmp(line, "measfs trace 1") != 0)
-        return refuse(trace, "expected 'measfs trace 1' or 'fio version 2 iolog' (or 3), not ",
-                      line);
+        return fail(error, -EINVAL,
+                    "expected 'measfs trace 1' or 'fio version 2 iolog' (or 3), not %.80s", line);
     return 0;
-}
-
-static bool parse_number(const char *word, uint64_t max, uint64_t *number)
-{
-    *number = 0;
-    for (const char *digit = word; *digit; digit++) {
-        if (!isdigit((unsigned char)*digit))
-            return false;
-        *number = *number * 10 + (uint64_t)(*digit - '0');
-        if (*number > max)
-            return false;
-    }
-    return *word;
 }
 
 /* Decodes %XX in place. */
@@ -122,16 +114,16 @@ static bool unescape(char *word)
     return true;
 }
 
-static int parse_path(const struct trace *trace, char *word, char path[PATH_MAX])
+static int parse_path(char *word, char path[PATH_MAX], struct error *error)
 {
     char *end = path;
     const char *part;
 
     if (strlen(word) >= PATH_MAX)
-        return refuse(trace, "a path is too long", "");
+        return fail(error, -EINVAL, "a path is too long");
     while ((part = strsep(&word, "/"))) {
         if (strcmp(part, "..") == 0)
-            return refuse(trace, "a path may not contain ", "..");
+            return fail(error, -EINVAL, "a path may not contain ..");
         if (*part && strcmp(part, ".") != 0)
             end = stpcpy(end == path ? end : stpcpy(end, "/"), part);
     }
@@ -140,25 +132,25 @@ static int parse_path(const struct trace *trace, char *word, char path[PATH_MAX]
     return 0;
 }
 
-static int parse_argument(const struct trace *trace, char kind, char *word,
-                          struct trace_event *event, uint64_t **number)
+static int parse_argument(char kind, char *word, struct trace_event *event, uint64_t **number,
+                          struct error *error)
 {
-    const uint64_t max = kind == 'o' ? TRACE_MAX_OFFSET : kind == 'l' ? TRACE_MAX_LENGTH : 07777;
+    const uint64_t max = kind == 'o' ? MAX_OFFSET : kind == 'l' ? MAX_LENGTH : 07777;
 
     if (kind != 'p' && kind != 't')
-        return parse_number(word, max, (*number)++)
+        return text_to_number(word, 0, max, (*number)++)
                    ? 0
-                   : refuse(trace, "not a number, or too large: ", word);
+                   : fail(error, -EINVAL, "not a number, or too large: %.80s", word);
     if (!unescape(word) || strlen(word) >= PATH_MAX)
-        return refuse(trace, "a path is too long, or has a bad %XX", "");
+        return fail(error, -EINVAL, "a path is too long, or has a bad %%XX");
     if (kind == 'p')
-        return parse_path(trace, word, event->other);
+        return parse_path(word, event->other, error);
     stpcpy(event->other, word);
     return 0;
 }
 
 /* MICROSECONDS PID ACTION PATH ARGUMENT... Returns 1 or -EINVAL. */
-static int parse_own(struct trace *trace, char *line, struct trace_event *event)
+static int parse_own(char *line, struct trace_event *event, struct error *error)
 {
     char *words[MAX_WORDS], *rest;
     uint64_t *number = event->numbers, pid;
@@ -169,21 +161,21 @@ static int parse_own(struct trace *trace, char *line, struct trace_event *event)
     for (char *word = strtok_r(line, BLANKS, &rest); word && count < MAX_WORDS;
          word = strtok_r(NULL, BLANKS, &rest))
         words[count++] = word;
-    if (count < 4 || !parse_number(words[0], MAX_US, &event->at_us) ||
-        !parse_number(words[1], UINT32_MAX, &pid))
-        return refuse(trace, "expected microseconds, a pid, an operation and a path", "");
+    if (count < 4 || !text_to_number(words[0], 0, MAX_US, &event->at_us) ||
+        !text_to_number(words[1], 0, UINT32_MAX, &pid))
+        return fail(error, -EINVAL, "expected microseconds, a pid, an operation and a path");
     for (event->action = 0; event->action < TRACE_ACTIONS; event->action++)
         if (strcmp(words[2], actions[event->action].name) == 0)
             break;
     if (event->action == TRACE_ACTIONS)
-        return refuse(trace, "unknown operation ", words[2]);
+        return fail(error, -EINVAL, "unknown operation %.80s", words[2]);
     kinds = actions[event->action].arguments;
     if (count != 4 + strlen(kinds))
-        return refuse(trace, "the wrong number of arguments for ", words[2]);
-    err = unescape(words[3]) ? parse_path(trace, words[3], event->path)
-                             : refuse(trace, "a path has a bad %XX", "");
+        return fail(error, -EINVAL, "the wrong number of arguments for %.80s", words[2]);
+    err = unescape(words[3]) ? parse_path(words[3], event->path, error)
+                             : fail(error, -EINVAL, "a path has a bad %%XX");
     for (size_t i = 4; !err && i < count; i++)
-        err = parse_argument(trace, kinds[i - 4], words[i], event, &number);
+        err = parse_argument(kinds[i - 4], words[i], event, &number, error);
     return err ? err : 1;
 }
 
@@ -201,7 +193,7 @@ static const char *cut_last_word(char *line)
 }
 
 /* [MICROSECONDS] PATH ACTION [OFFSET LENGTH]. Returns 1, 0 for a line with no event, or -EINVAL. */
-static int parse_iolog(struct trace *trace, char *line, struct trace_event *event)
+static int parse_iolog(char *line, unsigned version, struct trace_event *event, struct error *error)
 {
     static const struct {
         const char *name;
@@ -215,69 +207,76 @@ static int parse_iolog(struct trace *trace, char *line, struct trace_event *even
     const char *verb;
     bool has_range;
 
-    if (trace->iolog_version == 3 &&
-        (!parse_number(strsep(&line, BLANKS), MAX_US, &trace->at_us) || !line))
-        return refuse(trace, "expected microseconds, a file and an action", "");
+    if (version == 3 && (!text_to_number(strsep(&line, BLANKS), 0, MAX_US, &event->at_us) || !line))
+        return fail(error, -EINVAL, "expected microseconds, a file and an action");
     line += strspn(line, BLANKS);
     verb = cut_last_word(line);
     has_range = isdigit((unsigned char)*verb);
-    if (has_range && (!parse_number(verb, TRACE_MAX_LENGTH, &event->numbers[1]) ||
-                      !parse_number(cut_last_word(line), TRACE_MAX_OFFSET, &event->numbers[0])))
-        return refuse(trace, "expected an offset and a length of up to 1 GiB", "");
+    if (has_range && (!text_to_number(verb, 0, MAX_LENGTH, &event->numbers[1]) ||
+                      !text_to_number(cut_last_word(line), 0, MAX_OFFSET, &event->numbers[0])))
+        return fail(error, -EINVAL, "expected an offset and a length of up to 1 GiB");
     verb = has_range ? cut_last_word(line) : verb;
 
-    for (size_t i = 0; i < sizeof(verbs) / sizeof(verbs[0]); i++) {
+    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
         if (strcmp(verb, verbs[i].name) != 0 || has_range != verbs[i].has_range)
             continue;
-        if (strcmp(verb, "wait") == 0 && trace->at_us < MAX_US)
-            trace->at_us += event->numbers[0];
+        if (strcmp(verb, "wait") == 0 && event->at_us < MAX_US)
+            event->at_us += event->numbers[0];
         event->action = verbs[i].action;
-        event->at_us = trace->at_us;
         event->numbers[2] = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
-        return parse_path(trace, line, event->path) ? -EINVAL : event->action != TRACE_ACTIONS;
+        return parse_path(line, event->path, error) ? -EINVAL : event->action != TRACE_ACTIONS;
     }
-    return refuse(trace, "unknown action, or the wrong arguments for it: ", verb);
+    return fail(error, -EINVAL, "unknown action, or the wrong arguments for it: %.80s", verb);
 }
 
-int trace_next(struct trace *trace, struct trace_event *event)
+/* Reads up to the next event. Returns 1, 0 at the end, or -EINVAL. */
+static int next_event(struct trace *trace, uint64_t *dropped, struct error *error)
 {
-    const char dropped[] = "# dropped ";
+    const char notice[] = "# dropped ";
     uint64_t count;
     char *line;
     int result;
 
-    while ((result = read_line(trace, &line)) > 0) {
+    while ((result = read_line(trace, &line, error)) > 0) {
         if (trace->iolog_version)
-            result = parse_iolog(trace, line, event);
+            result = parse_iolog(line, trace->iolog_version, &trace->event, error);
         else
-            result = *line == '#' ? 0 : parse_own(trace, line, event);
+            result = *line == '#' ? 0 : parse_own(line, &trace->event, error);
         if (result)
             break;
-        if (strncmp(line, dropped, strlen(dropped)) == 0 &&
-            parse_number(line + strlen(dropped), MAX_US, &count))
-            trace->dropped += count;
+        if (strncmp(line, notice, strlen(notice)) == 0 &&
+            text_to_number(line + strlen(notice), 0, MAX_US, &count))
+            *dropped += count;
     }
     return result;
 }
 
-int trace_each_event(const struct complaint *complaint, event_visitor *visit, void *context,
-                     uint64_t *dropped)
+int trace_read(struct trace_reader *reader, FILE *in, struct error *error)
 {
-    struct trace_event event;
-    struct trace trace;
+    struct trace trace = {.in = in};
+    int result = read_heading(&trace, error);
+
+    while (result == 0 && (result = next_event(&trace, &reader->dropped, error)) > 0) {
+        result = reader->visit(reader->context, &trace.event, error);
+        if (result)
+            return result;
+    }
+    return fail_in(error, result, "line %ju", (uintmax_t)trace.event.line);
+}
+
+int trace_read_file(struct trace_reader *reader, const char *path, struct error *error)
+{
     struct stat attr;
     FILE *in;
-    int result;
+    int err;
 
-    if (stat(complaint->file, &attr) == 0 && !S_ISREG(attr.st_mode))
-        return complain(complaint, "not a regular file, which a trace has to be to be read twice");
-    in = fopen(complaint->file, "re");
+    if (stat(path, &attr) == 0 && !S_ISREG(attr.st_mode))
+        return fail(error, -EINVAL,
+                    "%s: not a regular file, which a trace has to be to be read twice", path);
+    in = fopen(path, "re");
     if (!in)
-        return complain(complaint, "%s", strerror(errno));
-    result = trace_begin(&trace, in, complaint);
-    while (result == 0 && (result = trace_next(&trace, &event)) > 0)
-        result = visit(context, &trace, &event);
-    *dropped += trace.dropped;
+        return fail_errno(error, -errno, "%s", path);
+    err = trace_read(reader, in, error);
     fclose(in);
-    return result;
+    return fail_in(error, err, "%s", path);
 }
