@@ -1,12 +1,11 @@
 /* measfs bench. */
 #include "cli/common/output.h"
 #include "cli/report.h"
-#include "workloads/bench/plan.h"
+#include "workloads/bench/environment.h"
 #include "workloads/bench/runner.h"
+#include "workloads/files.h"
 
-#include <errno.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 /* The key of a plan that each flag sets. */
 static const char *const plan_keys[FLAG_COUNT] = {
@@ -21,32 +20,31 @@ static const char *const plan_keys[FLAG_COUNT] = {
 };
 
 /* Flags take the place of the file's keys. Returns an exit status. */
-static int apply_flags(const struct arguments *arguments, json_t *plan)
+static int make_plan(const struct arguments *arguments, struct plan *plan, struct pool *pool)
 {
-    const char *key = "";
+    const char *path = arguments->operand_count ? arguments->operands[0] : NULL, *key = "";
     struct error error;
-    char why[512];
+    int err = plan_read(plan, path, pool, &error);
 
-    for (enum flag flag = 0; flag < FLAG_COUNT; flag++)
-        if (plan_keys[flag] && arguments->flags[flag])
-            json_object_set_new(plan, plan_keys[flag], json_array());
-    for (size_t i = 0; i < arguments->given_count; i++) {
-        const struct given_flag *given = &arguments->given[i];
+    if (err)
+        return conclude(err, &error);
+    for (enum flag flag = 0; flag < FLAG_COUNT; flag++) {
+        struct texts values = {0, (const char *[MAX_GIVEN_FLAGS]){0}};
 
-        if (plan_keys[given->flag] &&
-            json_array_append_new(json_object_get(plan, plan_keys[given->flag]),
-                                  json_string(given->value)) != 0)
-            return wrong_call(arguments->command, "--%s: its value is not UTF-8",
-                              flag_name(given->flag));
+        for (size_t i = 0; plan_keys[flag] && i < arguments->given_count; i++)
+            if (arguments->given[i].flag == flag)
+                values.items[values.count++] = arguments->given[i].value;
+        if (values.count && !plan_override(plan, plan_keys[flag], values))
+            return wrong_call(arguments->command, "--%s: its value is not UTF-8", flag_name(flag));
     }
-    if (plan_normalise(plan, &key, why, sizeof(why)) == 0)
+    err = plan_finish(plan, &key, pool, &error);
+    if (!err)
         return STATUS_OK;
     for (enum flag flag = 0; flag < FLAG_COUNT; flag++)
         if (plan_keys[flag] && strcmp(plan_keys[flag], key) == 0 &&
-            (arguments->flags[flag] || !arguments->operand_count))
-            return wrong_call(arguments->command, "--%s: %s", flag_name(flag), why);
-    return conclude(fail(&error, -EINVAL, "%s: line %u: \"%s\": %s", arguments->operands[0],
-                         plan_line_of(arguments->operands[0], key), key, why),
+            (arguments->flags[flag] || !path))
+            return wrong_call(arguments->command, "--%s: %s", flag_name(flag), error.text);
+    return conclude(fail_in(&error, err, "%s: line %u: \"%s\"", path, plan_line_of(path, key), key),
                     &error);
 }
 
@@ -62,32 +60,29 @@ static void put_shell_word(FILE *out, const char *word)
 }
 
 /* Spells out the whole plan, so that it needs no file. */
-static json_t *command_json(const json_t *plan)
+static const char *command_for(const struct plan *plan, struct pool *pool)
 {
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
-    json_t *command;
 
-    if (!out)
-        return NULL;
-    fputs("measfs bench", out);
-    for (enum flag flag = 0; flag < FLAG_COUNT; flag++) {
-        for (size_t i = 0; plan_keys[flag] && *plan_text(plan, plan_keys[flag]) &&
-                           i < count_at(plan, plan_keys[flag]);
-             i++) {
+    for (enum flag flag = 0; out && flag < FLAG_COUNT; flag++) {
+        const struct texts values =
+            plan_keys[flag] ? plan_values(plan, plan_keys[flag], pool) : (struct texts){0};
+
+        for (size_t i = 0; i < values.count && *values.items[i]; i++) {
             fprintf(out, " --%s ", flag_name(flag));
-            put_shell_word(out, json_string_value(item_at(plan, plan_keys[flag], i)));
+            put_shell_word(out, values.items[i]);
         }
     }
-    fputs(" --out DIRECTORY", out);
-    fclose(out);
-    command = json_string(text);
-    free(text);
-    return command;
+    if (out)
+        fclose(out);
+    return pool_own(pool, text, free) ? pool_text(pool, "measfs bench%s --out DIRECTORY", text)
+                                      : "";
 }
 
-static int conduct(json_t *results, const char *directory, int dir_fd, struct error *error)
+static int conduct(struct experiment *experiment, const char *directory, int dir_fd,
+                   struct error *error)
 {
     char path[PATH_MAX];
     int err;
@@ -95,59 +90,50 @@ static int conduct(json_t *results, const char *directory, int dir_fd, struct er
     snprintf(path, sizeof(path), "%s/" RESULTS_NAME, directory);
     if (flock(dir_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return fail(error, -EBUSY, "another experiment is running in %s", directory);
-    err = runner_resume(results, &(struct complaint){path, error->text, sizeof(error->text)});
+    err = runner_resume(experiment, path, error);
     if (err)
         return err;
-    runner_print_estimate(results, stderr);
+    runner_print_estimate(experiment, stderr);
     stop_on_signals();
-    err = runner_run(results, dir_fd, stderr, error->text, sizeof(error->text));
+    err = runner_run(experiment, dir_fd, stderr, error);
     return err == -EINTR ? fail(error, err, "interrupted; the same command resumes from %s", path)
                          : err;
 }
 
-static int run_plan(const struct arguments *arguments, json_t *plan)
+static int run_plan(const struct arguments *arguments, struct experiment *experiment)
 {
     const char *directory = arguments->flags[FLAG_OUT];
+    const bool is_dry = arguments->flags[FLAG_DRY_RUN], as_json = arguments->flags[FLAG_JSON];
     struct error error;
-    json_t *cells = plan_expand(plan, error.text, sizeof(error.text));
-    json_t *results =
-        cells ? json_with(runner_begin(json_incref(plan), cells), "command", command_json(plan))
-              : NULL;
-    int dir_fd, status = STATUS_OK;
+    int err, dir_fd;
 
-    if (!results)
-        return conclude(cells ? fail(&error, -ENOMEM, "out of memory") : -EINVAL, &error);
-    if (arguments->flags[FLAG_DRY_RUN] && arguments->flags[FLAG_JSON]) {
-        results_write_json(results, stdout);
-    } else if (arguments->flags[FLAG_DRY_RUN]) {
-        runner_print_estimate(results, stdout);
-    } else {
-        dir_fd = open_made_directory(directory, &error);
-        status =
-            conclude(dir_fd < 0 ? dir_fd : conduct(results, directory, dir_fd, &error), &error);
-        if (status == STATUS_OK)
-            status = publish_results(results, directory, dir_fd, arguments->flags[FLAG_JSON]);
-        if (dir_fd >= 0)
-            close(dir_fd);
-    }
-    json_decref(results);
-    return status;
+    if (!directory && !is_dry)
+        return wrong_call(arguments->command, "give --out DIRECTORY, or --dry-run");
+    experiment->command = command_for(&experiment->plan, experiment->pool);
+    err = experiment_expand(experiment, &error);
+    if (!err)
+        err = environment_note(experiment, &error);
+    if (!err && is_dry && as_json)
+        results_write(experiment, stdout);
+    else if (!err && is_dry)
+        runner_print_estimate(experiment, stdout);
+    if (err || is_dry)
+        return conclude(err, &error);
+    dir_fd = open_made_directory(directory, &error);
+    err = dir_fd < 0 ? dir_fd : conduct(experiment, directory, dir_fd, &error);
+    return close_after(dir_fd, err ? conclude(err, &error)
+                                   : publish_results(experiment, directory, dir_fd, as_json));
 }
 
 static int run(const struct arguments *arguments)
 {
-    struct error error;
-    json_t *plan =
-        arguments->operand_count
-            ? plan_load(&(struct complaint){arguments->operands[0], error.text, sizeof(error.text)})
-            : json_object();
-    int status = plan ? apply_flags(arguments, plan) : conclude(-EINVAL, &error);
+    struct pool pool = {0};
+    struct experiment experiment = {.pool = &pool};
+    int status = make_plan(arguments, &experiment.plan, &pool);
 
-    if (status == STATUS_OK && !arguments->flags[FLAG_OUT] && !arguments->flags[FLAG_DRY_RUN])
-        status = wrong_call(arguments->command, "give --out DIRECTORY, or --dry-run");
     if (status == STATUS_OK)
-        status = run_plan(arguments, plan);
-    json_decref(plan);
+        status = run_plan(arguments, &experiment);
+    pool_release(&pool);
     return status;
 }
 

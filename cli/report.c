@@ -3,21 +3,20 @@
 
 #include "base/log.h"
 #include "cli/common/output.h"
+#include "workloads/files.h"
 #include "workloads/report/publish.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-int publish_results(const json_t *results, const char *directory, int dir_fd, bool as_json)
+int publish_results(const struct experiment *experiment, const char *directory, int dir_fd,
+                    bool as_json)
 {
-    int err = results_save(dir_fd, "results.csv", report_write_csv, results);
+    int err = results_save(experiment, dir_fd, "results.csv", report_write_csv);
 
     if (!err)
-        err = results_save(dir_fd, "report.html", report_write_html, results);
-    (as_json ? results_write_json : report_write_summary)(results, stdout);
+        err = results_save(experiment, dir_fd, "report.html", report_write_html);
+    (as_json ? results_write : report_write_summary)(experiment, stdout);
     fflush(stdout);
     if (err)
         log_line(LOG_ERR, "cannot write the report in %s: %s", directory, strerror(-err));
@@ -28,15 +27,13 @@ int publish_results(const json_t *results, const char *directory, int dir_fd, bo
     return err ? STATUS_FAILED : STATUS_OK;
 }
 
-static int export_charts(const json_t *results, const char *directory, int dir_fd)
+static int export_charts(const struct experiment *experiment, const char *directory, int dir_fd)
 {
     const int fd = mkdirat(dir_fd, "charts", ACCESSPERMS) == 0 || errno == EEXIST
                        ? openat(dir_fd, "charts", O_PATH | O_DIRECTORY | O_CLOEXEC)
                        : -1;
-    const int count = fd < 0 ? -errno : report_export_charts(results, fd);
+    const int count = fd < 0 ? -errno : close_after(fd, report_export_charts(experiment, fd));
 
-    if (fd >= 0)
-        close(fd);
     if (count < 0)
         log_line(LOG_ERR, "cannot export the charts with gnuplot: %s", strerror(-count));
     else
@@ -44,30 +41,34 @@ static int export_charts(const json_t *results, const char *directory, int dir_f
     return count < 0 ? STATUS_FAILED : STATUS_OK;
 }
 
-static int run(const struct arguments *arguments)
+static int report_on(struct experiment *experiment, const struct arguments *arguments)
 {
     const char *operand = arguments->operands[0], *directory = arguments->flags[FLAG_OUT];
     char path[PATH_MAX];
     struct error error;
     struct stat attr;
-    json_t *results;
-    int dir_fd, status;
+    int err, dir_fd, status;
 
     snprintf(path, sizeof(path), "%s%s", operand,
              stat(operand, &attr) == 0 && S_ISDIR(attr.st_mode) ? "/" RESULTS_NAME : "");
-    results = results_load(&(struct complaint){path, error.text, sizeof(error.text)});
-    if (!results)
-        return conclude(-EINVAL, &error);
-    results_analyse(results);
+    err = results_load(experiment, path, &error);
     directory = directory ? directory : dirname(path);
-    dir_fd = open_made_directory(directory, &error);
-    status = dir_fd < 0 ? conclude(dir_fd, &error)
-                        : publish_results(results, directory, dir_fd, arguments->flags[FLAG_JSON]);
+    dir_fd = err ? err : open_made_directory(directory, &error);
+    if (dir_fd < 0)
+        return conclude(dir_fd, &error);
+    experiment_analyse(experiment);
+    status = publish_results(experiment, directory, dir_fd, arguments->flags[FLAG_JSON]);
     if (status == STATUS_OK)
-        status = export_charts(results, directory, dir_fd);
-    if (dir_fd >= 0)
-        close(dir_fd);
-    json_decref(results);
+        status = export_charts(experiment, directory, dir_fd);
+    return close_after(dir_fd, status);
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct pool pool = {0};
+    const int status = report_on(&(struct experiment){.pool = &pool}, arguments);
+
+    pool_release(&pool);
     return status;
 }
 

@@ -31,8 +31,8 @@ static int mount_over(struct child_mount *mount, const struct arguments *argumen
         return fail(error, -EINVAL, "a mount on / would be seen by nobody");
     snprintf(control, sizeof(control), "control=\"%s\"", arguments->flags[FLAG_CONTROL]);
     err = child_mount_start(
-        mount, &(struct mount_order){NULL, path, path, options ? options : "", control},
-        &(struct complaint){operand, error->text, sizeof(error->text)});
+        mount, &(struct mount_order){NULL, path, path, options ? options : "", control}, error);
+    err = fail_in(error, err, "%s", operand);
     /* A working directory inside it would go on meaning the directory under the mount. */
     if (!err && getcwd(here, sizeof(here)) && chdir(here) != 0)
         err = fail_errno(error, -errno, "%s", here);

@@ -2,23 +2,20 @@
 
 #include "base/process.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 #define DAEMON_NAME "mount.measfs"
 
-struct program_path daemon_program(void)
+struct path daemon_program(void)
 {
-    struct program_path path = {""};
+    struct path path = {""};
     char *slash =
         readlink("/proc/self/exe", path.text, PATH_MAX - 1) > 0 ? strrchr(path.text, '/') : NULL;
 
     if (slash)
         stpcpy(slash + 1, DAEMON_NAME);
-    return slash && access(path.text, X_OK) == 0 ? path : (struct program_path){DAEMON_NAME};
+    return slash && access(path.text, X_OK) == 0 ? path : (struct path){DAEMON_NAME};
 }
 
 /* Returns false if the daemon ends first, and then `last` has its last line. */
@@ -42,9 +39,9 @@ static bool await_mounted(int fd, char *last, size_t size)
 }
 
 int child_mount_start(struct child_mount *mount, const struct mount_order *order,
-                      const struct complaint *complaint)
+                      struct error *error)
 {
-    const struct program_path program = daemon_program();
+    const struct path program = daemon_program();
     const char *const argv[] = {program.text,        "-f", "-o",          order->options,    "-o",
                                 order->more_options, "--", order->source, order->mountpoint, NULL};
     char log[2048] = "the daemon ended without a word";
@@ -53,19 +50,17 @@ int child_mount_start(struct child_mount *mount, const struct mount_order *order
 
     /* A log that nobody reads must not stop the daemon. */
     if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) != 0)
-        return complain(complaint, "%s", strerror(errno));
+        return fail_errno(error, -errno, "cannot make a pipe");
     daemon = process_start(
         &(struct process_setup){.argv = argv, .directory = order->directory, .error_fd = ends[1]});
     close(ends[1]);
-    if (daemon < 0) {
-        close(ends[0]);
-        return complain(complaint, "cannot run %s: %s", program.text, strerror(-daemon));
-    }
+    if (daemon < 0)
+        return close_after(ends[0], fail_errno(error, daemon, "cannot run %s", program.text));
     *mount = (struct child_mount){.daemon = daemon, .log_fd = ends[0]};
     snprintf(mount->mountpoint.text, sizeof(mount->mountpoint.text), "%s%s%s",
              order->directory ? order->directory : "", order->directory ? "/" : "",
              order->mountpoint);
-    return await_mounted(mount->log_fd, log, sizeof(log)) ? 0 : complain(complaint, "%s", log);
+    return await_mounted(mount->log_fd, log, sizeof(log)) ? 0 : fail(error, -EINVAL, "%s", log);
 }
 
 static void copy_log(int fd, FILE *log)

@@ -1,21 +1,16 @@
 /* A mount that is served by a child process, and so ends with us at the latest. */
 #pragma once
 
-#include "workloads/complaint.h"
+#include "base/error.h"
+#include "workloads/files.h"
 
-#include <limits.h>
 #include <stdio.h>
-#include <sys/types.h>
-
-struct program_path {
-    char text[PATH_MAX + 64];
-};
 
 /* All zero while there is no mount. */
 struct child_mount {
     pid_t daemon;
     int log_fd;
-    struct program_path mountpoint;
+    struct path mountpoint;
 };
 
 struct mount_order {
@@ -27,11 +22,11 @@ struct mount_order {
 };
 
 /* Beside this program, if it is there; else just the name. */
-struct program_path daemon_program(void);
+struct path daemon_program(void);
 
-/* Returns 0 or -EINVAL; either way, call child_mount_stop(). */
+/* Whatever it returns, call child_mount_stop(). */
 int child_mount_start(struct child_mount *mount, const struct mount_order *order,
-                      const struct complaint *complaint);
+                      struct error *error);
 
 /* Copies what the daemon has logged since it mounted to `log`, unless NULL. Returns 0 or -EIO. */
 int child_mount_stop(struct child_mount *mount, FILE *log);

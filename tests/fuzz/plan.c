@@ -1,18 +1,30 @@
 #include "workloads/bench/plan.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    json_t *plan = json_loadb((const char *)data, size, JSON_REJECT_DUPLICATES, NULL);
+    const int fd = memfd_create("plan", MFD_CLOEXEC);
+    struct error error = {""};
+    struct pool pool = {0};
+    struct plan plan;
     const char *key = NULL;
-    char why[512] = "";
+    char path[64];
 
-    if (json_is_object(plan) && plan_normalise(plan, &key, why, sizeof(why)) == 0) {
-        require(count_at(plan, "workloads") > 0 && count_at(plan, "targets") > 0);
-        require(plan_number(plan, "duration") > 0 && plan_number(plan, "runs") <= MAX_RUNS);
-    } else if (json_is_object(plan)) {
-        require(key && why[0]);
+    require(write(fd, data, size) == (ssize_t)size);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    if (plan_read(&plan, path, &pool, &error) != 0) {
+        require(error.text[0]);
+    } else if (plan_finish(&plan, &key, &pool, &error) != 0) {
+        require(key && error.text[0]);
+    } else {
+        require(plan.workloads.count > 0 && plan.targets.count > 0);
+        require(plan.duration_s > 0 && plan.runs <= MAX_RUNS);
     }
-    json_decref(plan);
+    pool_release(&pool);
+    close(fd);
     return 0;
 }

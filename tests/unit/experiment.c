@@ -72,7 +72,7 @@ static void tests_and_intervals_keep_their_promises(void **state)
 {
     unsigned false_alarms = 0, found = 0, covered = 0;
 
-    for (int trial = 0; trial < 2000; trial++) {
+    for (int i = 0; i < 2000; i++) {
         const struct sample base = five_runs(100), slower = five_runs(90);
         const struct interval ratio = ratio_interval(slower, base);
 

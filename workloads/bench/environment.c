@@ -1,13 +1,12 @@
 #include "workloads/bench/environment.h"
 
+#include "base/clock.h"
 #include "workloads/bench/results.h"
 #include "workloads/mounter.h"
 
-#include <stdint.h>
+#include <math.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
-#include <time.h>
-#include <unistd.h>
 
 struct line {
     char text[1024];
@@ -40,27 +39,34 @@ static double field_of(const char *text, unsigned index)
     return text ? strtod(text, NULL) : 0;
 }
 
-json_t *environment_json(void)
+static struct line date_now(void)
 {
-    const time_t now = time(NULL);
-    struct utsname system;
+    struct line date;
     struct tm utc;
-    char date[32];
 
-    uname(&system);
-    strftime(date, sizeof(date), "%F %R UTC", gmtime_r(&now, &utc));
-    /* clang-format off */
-    return json_pack("{ss ss ss ss ss si sI ss ss}",
-                     "measfs", MEASFS_VERSION,
-                     "started", date,
-                     "kernel", system.release,
-                     "architecture", system.machine,
-                     "cpu", line_after("/proc/cpuinfo", "model name").text,
-                     "cores", (int)sysconf(_SC_NPROCESSORS_ONLN),
-                     "memory_mib", (json_int_t)(field_of(line_after("/proc/meminfo", "MemTotal").text, 0) / 1024),
-                     "governor", line_after("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", "").text,
-                     "load_average", line_after("/proc/loadavg", "").text);
-    /* clang-format on */
+    strftime(date.text, sizeof(date.text), "%F %R UTC", gmtime_r(&(time_t){time(NULL)}, &utc));
+    return date;
+}
+
+static const struct fact *facts_of(const struct utsname *system, struct pool *pool)
+{
+    const char *governor = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor";
+    const double memory_kib = field_of(line_after("/proc/meminfo", "MemTotal").text, 0);
+    const struct fact facts[] = {
+        {"measfs", .text = MEASFS_VERSION},
+        {"started", .text = pool_text(pool, "%s", date_now().text)},
+        {"kernel", .text = pool_text(pool, "%s", system->release)},
+        {"architecture", .text = pool_text(pool, "%s", system->machine)},
+        {"cpu", .text = pool_text(pool, "%s", line_after("/proc/cpuinfo", "model name").text)},
+        {"cores", .number = (double)sysconf(_SC_NPROCESSORS_ONLN)},
+        {"memory_mib", .number = floor(memory_kib / 1024)},
+        {"governor", .text = pool_text(pool, "%s", line_after(governor, "").text)},
+        {"load_average", .text = pool_text(pool, "%s", line_after("/proc/loadavg", "").text)},
+        {0},
+    };
+    struct fact *copy = pool_alloc(pool, sizeof(facts));
+
+    return copy ? memcpy(copy, facts, sizeof(facts)) : NULL;
 }
 
 /* FNV-1a: it has to notice a change, not withstand an attack. */
@@ -86,28 +92,28 @@ static void add_file(const char *path, uint64_t *digest)
         fclose(in);
 }
 
-json_t *fingerprint_json(const json_t *plan, const json_t *cells)
+int environment_note(struct experiment *experiment, struct error *error)
 {
     uint64_t program = EMPTY_DIGEST, inputs = EMPTY_DIGEST;
+    struct pool *pool = experiment->pool;
     const char *last_file = "";
     struct utsname system;
 
     uname(&system);
     add_file("/proc/self/exe", &program);
     add_file(daemon_program().text, &program);
-    json_dump_callback(plan, add_bytes, &inputs, JSON_SORT_KEYS);
-    json_dump_callback(cells, add_bytes, &inputs, JSON_SORT_KEYS);
-    for (size_t i = 0; i < json_array_size(cells); i++) {
-        const json_t *cell = json_array_get(cells, i);
-
-        if (!text_is(cell, "workload", "command") && !text_is(cell, "argument", last_file)) {
-            last_file = text_at(cell, "argument");
+    results_spell_plan(experiment, add_bytes, &inputs);
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
+        if (strcmp(cell->workload, "command") != 0 && strcmp(cell->argument, last_file) != 0) {
+            last_file = cell->argument;
             add_file(last_file, &inputs);
         }
     }
-    return json_pack("{so so so}", "program", json_sprintf("%016jx", (uintmax_t)program), "plan",
-                     json_sprintf("%016jx", (uintmax_t)inputs), "kernel",
-                     json_sprintf("%s %s", system.release, system.version));
+    experiment->fingerprint.program = pool_text(pool, "%016jx", (uintmax_t)program);
+    experiment->fingerprint.plan = pool_text(pool, "%016jx", (uintmax_t)inputs);
+    experiment->fingerprint.kernel = pool_text(pool, "%s %s", system.release, system.version);
+    experiment->environment = facts_of(&system, pool);
+    return pool_check(pool, error);
 }
 
 static double used_s(int who)
@@ -136,8 +142,8 @@ struct machine_use machine_use(pid_t daemon)
     if (daemon && clock_getcpuclockid(daemon, &clock) == 0)
         clock_gettime(clock, &daemon_time);
     return (struct machine_use){ticks / (double)sysconf(_SC_CLK_TCK) - used_s(RUSAGE_SELF) -
-                                    used_s(RUSAGE_CHILDREN) - (double)daemon_time.tv_sec -
-                                    (double)daemon_time.tv_nsec / 1e9,
+                                    used_s(RUSAGE_CHILDREN) -
+                                    (double)timespec_ns(daemon_time) / 1e9,
                                 1024 * (field_of(line_after("/proc/vmstat", "pgpgin").text, 0) +
                                         field_of(line_after("/proc/vmstat", "pgpgout").text, 0))};
 }

@@ -1,13 +1,10 @@
 /* The machine that an experiment runs on, and what else it is doing. */
 #pragma once
 
-#include <jansson.h>
-#include <sys/types.h>
+#include "workloads/bench/experiment.h"
 
-json_t *environment_json(void);
-
-/* What must not change while an experiment lasts: "program", "plan" and "kernel". */
-json_t *fingerprint_json(const json_t *plan, const json_t *cells);
+/* Gives an experiment that has its cells an environment and a fingerprint. */
+int environment_note(struct experiment *experiment, struct error *error);
 
 struct machine_use {
     double others_cpu_s; /* all but this process, its children and the daemon; with stolen time */

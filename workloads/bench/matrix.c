@@ -1,238 +1,218 @@
 /* From a plan to its cells: workloads, by parameters, by targets, by variants and ciphers. */
-#include "prof/verdict/device.h"
-#include "workloads/bench/plan.h"
+#include "workloads/bench/experiment.h"
+#include "workloads/files.h"
 #include "workloads/load/job.h"
 #include "workloads/trace/replay.h"
 
-#include <errno.h>
 #include <sys/stat.h>
-#include <unistd.h>
+#include <unistr.h>
 
-#define LABEL_BYTES 4400
-
-static const struct {
-    const char *key;
-    unsigned use; /* 0 if every workload has it */
-} parameters[] = {{"block_size", USES_BLOCK},  {"threads", USES_THREADS},
-                  {"queue_depth", USES_QUEUE}, {"sync", USES_SYNC},
-                  {"size", USES_SIZE},         {"cache", 0}};
-
-#define PARAMETER_COUNT (sizeof(parameters) / sizeof(parameters[0]))
-
-struct expansion {
-    const json_t *plan;
-    json_t *targets;
-    json_t *cells;
-    char *why;
-    size_t why_size;
+struct matrix {
+    struct experiment *experiment;
+    struct target targets[PLAN_MAX_VALUES];
 };
 
-static int refuse(const struct expansion *expansion, const char *subject, const char *cause)
+/* One combination of a workload's parameters, while they are being chosen. */
+struct choice {
+    size_t number;       /* what is left of it: each parameter takes one digit */
+    size_t combinations; /* of the parameters so far */
+    const char *label;
+    struct pool *pool;
+};
+
+/* results.json can hold no other text. */
+static bool is_utf8(const char *text)
 {
-    return complain(&(struct complaint){subject, expansion->why, expansion->why_size}, "%s", cause);
+    return !u8_check((const uint8_t *)text, strlen(text));
 }
 
-static int refuse_as_too_large(const struct expansion *expansion)
+static int refuse_as_too_large(struct error *error)
 {
-    return complain(&(struct complaint){"the plan", expansion->why, expansion->why_size},
-                    "it has more than %d cells", MAX_CELLS);
+    return fail(error, -EINVAL, "the plan: it has more than %d cells", MAX_CELLS);
 }
 
-static int check_trace(const struct expansion *expansion, const char *file)
+static int find_real_target(struct target *target, const char *text, struct pool *pool,
+                            struct error *error)
 {
-    struct inventory *inventory;
-    struct error error;
-    const int err = inventory_take(&inventory, file, &error);
-
-    if (err)
-        snprintf(expansion->why, expansion->why_size, "%s", error.text);
-    inventory_free(inventory);
-    return err;
-}
-
-static json_t *real_target(const struct expansion *expansion, const char *text,
-                           const char *directory)
-{
+    const char *directory = strchr(text, '=') + 1;
     char path[PATH_MAX];
     struct stat attr;
 
     if (!realpath(directory, path) || stat(path, &attr) != 0 || access(path, W_OK) != 0)
-        refuse(expansion, directory, strerror(errno));
-    else if (!S_ISDIR(attr.st_mode))
-        refuse(expansion, directory, strerror(ENOTDIR));
-    else
-        return json_pack("{ss# sb ss}", "target", text, (int)(directory - 1 - text), "modelled",
-                         false, "directory", path);
-    return NULL;
-}
-
-static json_t *modelled_target(const struct expansion *expansion, const char *text)
-{
-    struct device_profile profile;
-    struct error error;
-    char path[PATH_MAX];
-
-    if (device_profile_load(&profile, text, &error) != 0) {
-        snprintf(expansion->why, expansion->why_size, "%s", error.text);
-        return NULL;
-    }
-    return json_pack("{ss sb ss so}", "target", profile.name, "modelled", true, "device",
-                     strpbrk(text, "./") && realpath(text, path) ? path : text, "profile",
-                     device_profile_json(&profile));
-}
-
-static int add_target(const struct expansion *expansion, const char *text)
-{
-    const char *equals = strchr(text, '=');
-    json_t *target =
-        equals ? real_target(expansion, text, equals + 1) : modelled_target(expansion, text);
-
-    if (json_array_append_new(expansion->targets, target) != 0)
-        return -EINVAL;
-    for (size_t i = 0; i + 1 < json_array_size(expansion->targets); i++)
-        if (text_is(json_array_get(expansion->targets, i), "target", text_at(target, "target")))
-            return refuse(expansion, text_at(target, "target"), "two targets have this name");
+        return fail_errno(error, -errno, "%s", directory);
+    if (!S_ISDIR(attr.st_mode))
+        return fail_errno(error, -ENOTDIR, "%s", directory);
+    target->name = pool_text(pool, "%.*s", (int)(directory - 1 - text), text);
+    target->directory = pool_text(pool, "%s", path);
     return 0;
 }
 
-static int add_cell(const struct expansion *expansion, json_t *group, const char *variant,
-                    const char *cipher)
+static int find_modelled_target(struct target *target, const char *text, struct pool *pool,
+                                struct error *error)
 {
-    json_t *cell;
+    const int err = device_profile_load(&target->profile, text, error);
+    char path[PATH_MAX];
 
-    for (size_t i = 0; i < json_array_size(expansion->cells); i++) {
-        cell = json_array_get(expansion->cells, i);
-        if (are_of_one_group(cell, group) && text_is(cell, "variant", variant) &&
-            text_is(cell, "cipher", cipher))
-            return 0;
-    }
-    if (json_array_size(expansion->cells) == MAX_CELLS)
-        return refuse_as_too_large(expansion);
-    cell = json_pack("{ss ss s[] s[]}", "variant", variant, "cipher", cipher, "runs", "trials");
-    json_object_update(cell, group);
-    return json_array_append_new(expansion->cells, cell)
-               ? refuse(expansion, "the plan", "out of memory")
-               : 0;
+    if (err)
+        return err;
+    target->name = pool_text(pool, "%s", target->profile.name);
+    target->is_modelled = true;
+    target->device =
+        strpbrk(text, "./") && realpath(text, path) ? pool_text(pool, "%s", path) : text;
+    return 0;
 }
 
-static int add_variants(const struct expansion *expansion, json_t *group)
+static int add_target(struct matrix *matrix, size_t index, struct error *error)
 {
-    const json_t *plan = expansion->plan;
+    const char *text = matrix->experiment->plan.targets.items[index];
+    struct target *target = &matrix->targets[index];
+    int err;
+
+    *target = (struct target){.name = "", .directory = "", .device = ""};
+    err = (strchr(text, '=') ? find_real_target
+                             : find_modelled_target)(target, text, matrix->experiment->pool, error);
+    if (!is_utf8(target->directory) || !is_utf8(target->device))
+        return fail(error, -EINVAL, "a target's path is not UTF-8");
+    for (size_t i = 0; !err && i < index; i++)
+        if (strcmp(matrix->targets[i].name, target->name) == 0)
+            return fail(error, -EINVAL, "%s: two targets have this name", target->name);
+    return err;
+}
+
+static int add_cell(struct experiment *experiment, const struct cell *model, struct error *error)
+{
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
+        if (are_of_one_group(cell, model) && cell_is(cell, model->variant) &&
+            strcmp(cell->cipher, model->cipher) == 0)
+            return 0;
+    if (experiment->cell_count == MAX_CELLS)
+        return refuse_as_too_large(error);
+    experiment->cells[experiment->cell_count++] = *model;
+    return 0;
+}
+
+static int add_group(struct experiment *experiment, struct cell *model, struct error *error)
+{
+    const struct plan *plan = &experiment->plan;
     int err = 0;
 
-    for (size_t i = 0; !err && i < count_at(plan, "variants"); i++) {
-        const char *variant = json_string_value(item_at(plan, "variants", i));
-        const bool encrypts = strcmp(variant, "encrypted") == 0;
+    for (size_t i = 0; !err && i < plan->variants.count; i++) {
+        const bool encrypts = strcmp(plan->variants.items[i], "encrypted") == 0;
 
-        if (strcmp(variant, "native") == 0 && is_true_at(group, "modelled"))
+        model->variant = plan->variants.items[i];
+        if (cell_is(model, "native") && model->target.is_modelled)
             continue;
-        for (size_t c = 0; !err && c < (encrypts ? count_at(plan, "ciphers") : 1); c++)
-            err = add_cell(expansion, group, variant,
-                           encrypts ? json_string_value(item_at(plan, "ciphers", c)) : "");
+        for (size_t c = 0; !err && c < (encrypts ? plan->ciphers.count : 1); c++) {
+            model->cipher = encrypts ? plan->ciphers.items[c] : "";
+            err = add_cell(experiment, model, error);
+        }
     }
     return err;
 }
 
-/* The values of the `combination`th parameter set. Those that vary are added to the label. */
-static json_t *choose_parameters(const json_t *plan, const struct workload *workload,
-                                 size_t combination, char label[LABEL_BYTES])
+/* A parameter that varies is added to the label. */
+static const char *choose(struct choice *choice, const char *key, struct texts values)
 {
-    json_t *chosen = json_object();
+    const char *value = values.items[choice->number % values.count];
 
-    for (size_t i = 0; i < PARAMETER_COUNT; i++) {
-        const char *key = parameters[i].key, *text;
-        const size_t choices = count_at(plan, key);
-        double number;
+    choice->number /= values.count;
+    choice->combinations *= values.count;
+    if (values.count > 1)
+        choice->label = pool_text(choice->pool, "%s %s=%s", choice->label, key, value);
+    return value;
+}
 
-        if (parameters[i].use && !(workload->uses & parameters[i].use))
-            continue;
-        text = json_string_value(item_at(plan, key, combination % choices));
-        combination /= choices;
-        if (!parameters[i].use && workload->needs_cache && strcmp(text, "direct") == 0)
-            text = "cold";
-        if (!*text)
-            number = (double)(parameters[i].use == USES_BLOCK ? workload->default_block
-                                                              : workload->default_size);
-        chosen = json_with(chosen, key,
-                           !*text || parse_bytes(text, &number) ? json_integer((json_int_t)number)
-                                                                : json_string(text));
-        if (choices > 1)
-            snprintf(label + strlen(label), LABEL_BYTES - strlen(label), " %s=%s", key, text);
+static uint64_t amount_of(const char *value, uint64_t fallback)
+{
+    double amount;
+
+    return parse_bytes(value, &amount) ? (uint64_t)amount : fallback;
+}
+
+static struct parameters choose_parameters(struct choice *choice, const struct plan *plan,
+                                           const struct workload *workload)
+{
+    const char *states[PLAN_MAX_VALUES];
+    struct parameters chosen = {.sync = ""};
+
+    if (workload->uses & USES_BLOCK)
+        chosen.block_size =
+            amount_of(choose(choice, "block_size", plan->block_size), workload->default_block);
+    if (workload->uses & USES_THREADS)
+        chosen.threads = amount_of(choose(choice, "threads", plan->threads), 1);
+    if (workload->uses & USES_QUEUE)
+        chosen.queue_depth = amount_of(choose(choice, "queue_depth", plan->queue_depth), 1);
+    if (workload->uses & USES_SYNC)
+        chosen.sync = choose(choice, "sync", plan->sync);
+    if (workload->uses & USES_SIZE)
+        chosen.size = amount_of(choose(choice, "size", plan->size), workload->default_size);
+    for (size_t i = 0; i < plan->cache.count; i++) {
+        const char *state = plan->cache.items[i];
+
+        states[i] = workload->needs_cache && strcmp(state, "direct") == 0 ? "cold" : state;
     }
+    chosen.cache = choose(choice, "cache", (struct texts){plan->cache.count, states});
     return chosen;
 }
 
-static size_t count_combinations(const json_t *plan, const struct workload *workload)
+static int add_groups(struct matrix *matrix, const char *text, const char *argument,
+                      struct error *error)
 {
-    size_t count = 1;
+    const struct workload *workload = workload_named(text);
+    const struct plan *plan = &matrix->experiment->plan;
+    struct cell model = {.workload = workload->name, .argument = argument, .unit = workload->unit};
+    int err = 0;
 
-    for (size_t i = 0; i < PARAMETER_COUNT; i++)
-        if (!parameters[i].use || (workload->uses & parameters[i].use))
-            count *= count_at(plan, parameters[i].key);
-    return count;
-}
+    for (size_t i = 0, groups = 1; !err && i < groups; i++) {
+        struct choice choice = {i / plan->targets.count, 1, text, matrix->experiment->pool};
 
-static int add_groups(const struct expansion *expansion, const struct workload *workload,
-                      const char *text, const char *argument)
-{
-    const size_t combinations = count_combinations(expansion->plan, workload),
-                 targets = json_array_size(expansion->targets);
-    int err = combinations * targets > MAX_CELLS ? refuse_as_too_large(expansion) : 0;
-
-    for (size_t i = 0; !err && i < combinations * targets; i++) {
-        char label[LABEL_BYTES];
-        json_t *chosen, *group;
-
-        snprintf(label, sizeof(label), "%s", text);
-        chosen = choose_parameters(expansion->plan, workload, i / targets, label);
-        group = json_pack("{ss ss ss ss so}", "workload", workload->name, "label", label,
-                          "argument", argument, "unit", workload->unit, "parameters", chosen);
-        err = json_object_update(group, json_array_get(expansion->targets, i % targets))
-                  ? refuse(expansion, text, "its path is not UTF-8")
-                  : add_variants(expansion, group);
-        json_decref(group);
+        model.parameters = choose_parameters(&choice, plan, workload);
+        model.label = choice.label;
+        model.target = matrix->targets[i % plan->targets.count];
+        groups = choice.combinations * plan->targets.count;
+        err = groups > MAX_CELLS ? refuse_as_too_large(error)
+                                 : add_group(matrix->experiment, &model, error);
     }
     return err;
 }
 
-static int add_workload(const struct expansion *expansion, const char *text)
+static int add_workload(struct matrix *matrix, const char *text, struct error *error)
 {
-    const size_t length = strcspn(text, "=");
-    const char *argument = text[length] ? text + length + 1 : "";
-    char name[32], path[PATH_MAX];
+    const char *name = workload_named(text)->name;
+    const char *argument = strchr(text, '=') ? strchr(text, '=') + 1 : "";
+    struct inventory *inventory = NULL;
+    char path[PATH_MAX];
     int err = 0;
 
-    snprintf(name, sizeof(name), "%.*s", (int)length, text);
     if (strcmp(name, "fio") == 0 || strcmp(name, "trace") == 0) {
         if (!realpath(argument, path))
-            return refuse(expansion, argument, strerror(errno));
+            return fail_errno(error, -errno, "%s", argument);
         if (strcmp(name, "trace") == 0)
-            err = check_trace(expansion, argument);
-        argument = path;
+            err = inventory_take(&inventory, argument, error);
+        inventory_free(inventory);
+        if (!err && !is_utf8(path))
+            return fail(error, -EINVAL, "%s: its path is not UTF-8", text);
+        argument = pool_text(matrix->experiment->pool, "%s", path);
     }
     if (!err)
-        err = add_groups(expansion, workload_named(name), text, argument);
+        err = add_groups(matrix, text, argument, error);
     /* dd is never shown without the flush that it skips. */
-    return err || strcmp(name, "dd") != 0
-               ? err
-               : add_groups(expansion, workload_named("dd-fsync"), "dd-fsync", "");
+    return err || strcmp(name, "dd") != 0 ? err : add_groups(matrix, "dd-fsync", "", error);
 }
 
-json_t *plan_expand(const json_t *plan, char *why, size_t why_size)
+int experiment_expand(struct experiment *experiment, struct error *error)
 {
-    const struct expansion expansion = {plan, json_array(), json_array(), why, why_size};
-    int err = 0;
+    struct matrix matrix = {.experiment = experiment};
+    const struct plan *plan = &experiment->plan;
+    int err;
 
-    snprintf(why, why_size, "a target's path is not UTF-8");
-    for (size_t i = 0; !err && i < count_at(plan, "targets"); i++)
-        err = add_target(&expansion, json_string_value(item_at(plan, "targets", i)));
-    for (size_t i = 0; !err && i < count_at(plan, "workloads"); i++)
-        err = add_workload(&expansion, json_string_value(item_at(plan, "workloads", i)));
-    if (!err && json_array_size(expansion.cells) == 0)
-        err = refuse(&expansion, "native", "this variant needs a real target, as NAME=DIRECTORY");
-    json_decref(expansion.targets);
-    if (!err)
-        return expansion.cells;
-    json_decref(expansion.cells);
-    return NULL;
+    experiment->cells = pool_alloc(experiment->pool, (MAX_CELLS + 1) * sizeof(struct cell));
+    err = pool_check(experiment->pool, error);
+    for (size_t i = 0; !err && i < plan->targets.count; i++)
+        err = add_target(&matrix, i, error);
+    for (size_t i = 0; !err && i < plan->workloads.count; i++)
+        err = add_workload(&matrix, plan->workloads.items[i], error);
+    if (!err && experiment->cell_count == 0)
+        return fail(error, -EINVAL, "native: this variant needs a real target, as NAME=DIRECTORY");
+    return err ? err : pool_check(experiment->pool, error);
 }

@@ -1,7 +1,5 @@
-#include "workloads/bench/observation.h"
-
-#include "prof/names.h"
-#include "prof/report/report.h"
+/* The figure and the record that follow from what was seen during a run. */
+#include "workloads/bench/run.h"
 #include "workloads/stats/phases.h"
 
 #include <math.h>
@@ -15,72 +13,42 @@
 /* A closing flush that takes more of the run than this has to be in the figure. */
 #define MAX_TAIL_SHARE 0.05
 
-static json_t *disturbances(const struct observation *seen)
+static struct texts disturbances(const struct observation *seen, const struct cell *cell,
+                                 const struct job *job, struct pool *pool)
 {
+    const struct machine_use *others = &seen->others;
     const double seconds = seen->outcome.seconds;
-    const json_t *evidence = json_object_get(seen->stats, "evidence");
-    double own_bytes =
-        fmax((double)seen->outcome.meter.bytes, seen->outcome.reported_mb_s * 1e6 * seconds);
-    json_t *found = json_array();
+    const double own_bytes = fmax(fmax((double)seen->outcome.meter.bytes, seen->backing_bytes),
+                                  seen->outcome.reported_mb_s * 1e6 * seconds);
+    struct texts found = {0, pool_alloc(pool, 2 * sizeof(*found.items))};
 
-    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
-        own_bytes = fmax(
-            own_bytes, number_at(json_object_get(evidence, prof_flow_name(flow)), "backing_bytes"));
-    if (seen->others.others_cpu_s > fmax(OTHERS_CORES * seconds, OTHERS_MIN_S))
-        found = json_with_item(
-            found, json_sprintf("other processes or the hypervisor took %.0f%% of a core",
-                                100 * seen->others.others_cpu_s / seconds));
+    if (!found.items)
+        return found;
+    if (others->others_cpu_s > fmax(OTHERS_CORES * seconds, OTHERS_MIN_S))
+        found.items[found.count++] =
+            pool_text(pool, "other processes or the hypervisor took %.0f%% of a core",
+                      100 * others->others_cpu_s / seconds);
     /* What a command moves without a mount is not known, so nothing can be said. */
-    if (!is_true_at(seen->cell, "modelled") &&
-        (own_bytes > 0 || !seen->job->workload->is_external) &&
-        seen->others.disk_bytes >
-            OWN_DISK_FACTOR * own_bytes + OTHERS_BYTES_PER_S * fmax(seconds, 1))
-        found = json_with_item(found, json_sprintf("the disks moved %.0f MB, and the run %.0f",
-                                                   seen->others.disk_bytes / 1e6, own_bytes / 1e6));
+    if (!cell->target.is_modelled && (own_bytes > 0 || !job->workload->is_external) &&
+        others->disk_bytes > OWN_DISK_FACTOR * own_bytes + OTHERS_BYTES_PER_S * fmax(seconds, 1))
+        found.items[found.count++] = pool_text(pool, "the disks moved %.0f MB, and the run %.0f",
+                                               others->disk_bytes / 1e6, own_bytes / 1e6);
     return found;
 }
 
-/* What the mount says of itself. */
-static json_t *with_mount_view(json_t *record, const json_t *stats)
+static const struct heat *heat_of(const struct meter *meter, size_t bins, struct pool *pool)
 {
-    const json_t *verdict = json_object_get(stats, "verdict"),
-                 *evidence = json_object_get(stats, "evidence");
-    json_t *layers = json_object();
-    double requests = 0;
+    struct heat *heat = pool_alloc(pool, sizeof(*heat));
 
-    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
-        requests += number_at(json_object_get(evidence, prof_flow_name(flow)), "requests");
-    for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++) {
-        double seconds = 0;
-        char key[32];
-
-        snprintf(key, sizeof(key), "%s_s", prof_layer_name(layer));
-        for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
-            seconds += number_at(json_object_get(evidence, prof_flow_name(flow)), key);
-        layers = json_with(layers, prof_layer_name(layer), json_real(seconds));
-    }
-    if (number_in(verdict, "cost_range", 1) < 1 && !text_is(verdict, "crypto", "unused"))
-        record = json_with(record, "predicted_cost", json_real(number_at(verdict, "cost")));
-    record = json_with(json_with(record, "layer_s", layers), "requests", json_real(requests));
-    record = json_with(record, "transport", json_string(text_at(stats, "transport")));
-    return json_with(record, "warnings", json_incref(json_object_get(verdict, "warnings")));
-}
-
-/* For each bin, its latencies from bucket `first` to `last`. */
-static json_t *heat_json(const struct meter *meter, size_t bins)
-{
-    const unsigned first = histogram_bucket(meter->latency.min_ns),
-                   last = histogram_bucket(meter->latency.max_ns);
-    json_t *rows = json_array();
-
-    for (size_t i = 0; i < bins; i++) {
-        json_t *row = json_array();
-
-        for (unsigned bucket = first; bucket <= last; bucket++)
-            row = json_with_item(row, json_integer(meter->bins[i].latencies[bucket]));
-        rows = json_with_item(rows, row);
-    }
-    return json_pack("{si so}", "first_bucket", (int)first, "bins", rows);
+    if (!heat)
+        return NULL;
+    heat->bins = bins;
+    heat->first_bucket = histogram_bucket(meter->latency.min_ns);
+    heat->buckets = histogram_bucket(meter->latency.max_ns) + 1 - heat->first_bucket;
+    for (size_t i = 0; i < bins; i++)
+        for (unsigned bucket = 0; bucket < heat->buckets; bucket++)
+            heat->counts[i][bucket] = meter->bins[i].latencies[heat->first_bucket + bucket];
+    return heat;
 }
 
 static double amount_of(const struct workload *workload, double operations, double bytes)
@@ -88,50 +56,44 @@ static double amount_of(const struct workload *workload, double operations, doub
     return strcmp(workload->unit, "MB/s") == 0 ? bytes / 1e6 : operations;
 }
 
-json_t *observation_record(const struct observation *seen, double *value)
+/* Finds the run's phases, and takes its figure from the steady one if that stands for the run. */
+static void take_figure(struct run *run, const struct job *job, const struct meter *meter)
 {
-    const struct workload *workload = seen->job->workload;
+    const struct phases phases = phases_of(run->timeline, run->bins);
+    const double tail_s = run->seconds - (double)(meter->ended_ns - meter->started_ns) / 1e9;
+    const bool is_steady = phases.has_settled && !job->is_cold && !job->workload->has_fixed_work &&
+                           tail_s < MAX_TAIL_SHARE * run->seconds;
+    double amount = amount_of(job->workload, (double)meter->latency.count, (double)meter->bytes);
+
+    run->phase = is_steady ? "steady" : "whole";
+    run->never_settled = !phases.has_settled && !job->workload->has_fixed_work;
+    run->transient_from_s = (double)phases.transient_from * run->bin_s;
+    run->steady_from_s = (double)phases.steady_from * run->bin_s;
+    for (size_t i = 0; is_steady && i < phases.steady_from; i++)
+        amount -= run->timeline[i] * run->bin_s;
+    run->figure = amount / (run->seconds - (is_steady ? run->steady_from_s : 0));
+}
+
+struct run run_observed(const struct observation *seen, const struct cell *cell,
+                        const struct job *job, struct pool *pool)
+{
     const struct meter *meter = &seen->outcome.meter;
     const size_t bins = meter->latency.count > 1 ? meter_whole_bins(meter) : 0;
-    const double bin_s = (double)meter->bin_ns / 1e9, seconds = seen->outcome.seconds;
-    const double tail_s = seconds - (double)(meter->ended_ns - meter->started_ns) / 1e9;
-    double rates[METER_BINS] = {0}, left_out = 0;
-    json_t *timeline = json_array(), *record;
-    struct phases phases;
-    bool is_steady;
+    struct run run = {
+        .seconds = seen->outcome.seconds,
+        .bin_s = (double)meter->bin_ns / 1e9,
+        .bins = bins,
+        .latency = meter->latency,
+        .heat = cell->run_count == 0 ? heat_of(meter, bins, pool) : NULL,
+        .disturbances = disturbances(seen, cell, job, pool),
+        .mount = seen->mount,
+    };
 
-    for (size_t i = 0; i < bins; i++) {
-        rates[i] = amount_of(workload, meter->bins[i].operations, meter->bins[i].bytes) / bin_s;
-        timeline = json_with_item(timeline, json_real(rates[i]));
-    }
-    phases = phases_of(rates, bins);
-    is_steady = phases.has_settled && !seen->job->is_cold && !workload->has_fixed_work &&
-                tail_s < MAX_TAIL_SHARE * seconds;
-    for (size_t i = 0; is_steady && i < phases.steady_from; i++)
-        left_out += rates[i] * bin_s;
-    *value =
-        seen->outcome.reported_mb_s > 0
-            ? seen->outcome.reported_mb_s
-            : (amount_of(workload, (double)meter->latency.count, (double)meter->bytes) - left_out) /
-                  (seconds - (is_steady ? (double)phases.steady_from * bin_s : 0));
-    /* clang-format off */
-    record = json_pack("{sf ss sb sf so sf sf so s{sI sI sI sI so}}",
-                       "seconds", seconds,
-                       "phase", is_steady ? "steady" : "whole",
-                       "settled", phases.has_settled || workload->has_fixed_work,
-                       "bin_s", bin_s,
-                       "timeline", timeline,
-                       "transient_from_s", (double)phases.transient_from * bin_s,
-                       "steady_from_s", (double)phases.steady_from * bin_s,
-                       "disturbed", disturbances(seen),
-                       "latency",
-                           "count", (json_int_t)meter->latency.count,
-                           "sum_ns", (json_int_t)meter->latency.sum_ns,
-                           "min_ns", (json_int_t)meter->latency.min_ns,
-                           "max_ns", (json_int_t)meter->latency.max_ns,
-                           "buckets", counts_json(meter->latency.buckets, HISTOGRAM_BUCKETS));
-    /* clang-format on */
-    if (count_at(seen->cell, "trials") == 0)
-        record = json_with(record, "heat", heat_json(meter, bins));
-    return seen->stats ? with_mount_view(record, seen->stats) : record;
+    for (size_t i = 0; i < bins; i++)
+        run.timeline[i] =
+            amount_of(job->workload, meter->bins[i].operations, meter->bins[i].bytes) / run.bin_s;
+    take_figure(&run, job, meter);
+    if (seen->outcome.reported_mb_s > 0)
+        run.figure = seen->outcome.reported_mb_s;
+    return run;
 }

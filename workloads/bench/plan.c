@@ -1,14 +1,16 @@
 #include "workloads/bench/plan.h"
 
 #include "base/text.h"
+#include "workloads/bench/document.h"
+#include "workloads/files.h"
 #include "workloads/load/job.h"
 
-#include <errno.h>
 #include <math.h>
+#include <string.h>
 
-#define PLAN_MAX_BYTES ((size_t)1 << 20)
-#define MAX_VALUES     256
+#define PLAN_MAX_BYTES MIB
 #define MAX_TEXT_BYTES 4000
+#define MAX_SEED       0x1p53
 
 static const struct {
     const char *name;
@@ -29,9 +31,7 @@ enum kind {
     PATH,
 };
 
-/*
- * A default of "" leaves the choice to the workload or the runner; NULL means that there is none.
- */
+/* A default of "" leaves the choice to the workload or the runner; NULL means there is none. */
 static const struct key {
     const char *name;
     enum kind kind;
@@ -54,18 +54,33 @@ static const struct key {
     {"runs", WHOLE, false, "", NULL, 2, MAX_RUNS},
     {"max_runs", WHOLE, false, "30", NULL, MIN_RUNS, MAX_RUNS},
     {"duration", SECONDS, false, "2", NULL, 0.01, 86400},
-    {"seed", WHOLE, false, "1", NULL, 0, 0x1p53},
+    {"seed", WHOLE, false, "1", NULL, 0, MAX_SEED},
     {"scratch", PATH, false, .fallback = ""},
 };
 
-#define KEY_COUNT (sizeof(keys) / sizeof(keys[0]))
-
-json_t *plan_load(const struct complaint *complaint)
+int plan_read(struct plan *plan, const char *path, struct pool *pool, struct error *error)
 {
-    for (size_t i = 0; i < sizeof(built_in) / sizeof(built_in[0]); i++)
-        if (strcmp(complaint->file, built_in[i].name) == 0)
-            return json_loads(built_in[i].json, 0, NULL);
-    return load_or_complain(complaint, PLAN_MAX_BYTES);
+    const char *json = path ? NULL : "{}";
+    json_t *document = NULL;
+
+    for (size_t i = 0; path && i < COUNT_OF(built_in); i++)
+        if (strcmp(path, built_in[i].name) == 0)
+            json = built_in[i].json;
+    if (json)
+        document = json_loads(json, 0, NULL);
+    else if (json_load_object(path, PLAN_MAX_BYTES, &document, error) != 0)
+        return -EINVAL;
+    *plan = (struct plan){.document = pool_own(pool, document, document_release)};
+    return pool_check(pool, error);
+}
+
+bool plan_override(struct plan *plan, const char *key, struct texts values)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < values.count; i++)
+        list = json_with_item(list, json_string(values.items[i]));
+    return json_object_set_new(plan->document, key, list) == 0;
 }
 
 unsigned plan_line_of(const char *path, const char *key)
@@ -108,55 +123,46 @@ static bool is_among(const char *word, const char *choices)
 /* "NAME", or "KIND=ARGUMENT" for the kinds that the user brings. */
 static bool is_workload(const char *text)
 {
-    const size_t length = strcspn(text, "=");
-    const struct workload *workload;
-    char name[32];
+    const struct workload *workload = workload_named(text);
+    const char *equals = strchr(text, '=');
 
-    snprintf(name, sizeof(name), "%.*s", (int)length, text);
-    workload = workload_named(name);
-    return workload && (workload->is_external ? text[length] && text[length + 1] : !text[length]);
+    return workload && (workload->is_external ? equals && equals[1] : !equals);
 }
 
 static bool is_in_range(const struct key *key, const char *text)
 {
-    char *end = NULL;
-    double number = strtod(text, &end);
+    double number;
 
-    if (key->kind == BYTES ? !parse_bytes(text, &number) : end == text || *end)
-        return false;
-    return number >= key->min && number <= key->max &&
-           (key->kind == SECONDS || fmod(number, key->kind == BYTES ? 4096 : 1) == 0);
+    if (key->kind == BYTES)
+        return parse_bytes(text, &number) && number >= key->min && number <= key->max &&
+               fmod(number, 4096) == 0;
+    return text_to_real(text, key->min, key->max, &number) &&
+           (key->kind == SECONDS || fmod(number, 1) == 0);
 }
 
-/* Returns false, and says what the value should have been. */
-static bool check_value(const struct key *key, const char *text, char *expected, size_t size)
+static int check_value(const struct key *key, const char *text, struct error *error)
 {
     const char *const units[] = {
         [BYTES] = "a multiple of 4 KiB", [WHOLE] = "a whole number", [SECONDS] = "seconds"};
 
-    if (!*text || !is_printable(text)) {
-        snprintf(expected, size, "1 to %d bytes of text without control characters",
-                 MAX_TEXT_BYTES);
-        return false;
-    }
-    switch (key->kind) {
-    case WORKLOAD:
-        snprintf(expected, size,
-                 "seq-read, seq-write, rand-read, rand-write, metadata, database, fileserver, "
-                 "mailserver, webserver, dd, fio=PATH, trace=PATH or command=TEXT");
-        return is_workload(text);
-    case TARGET:
-        snprintf(expected, size, "a device or NAME=DIRECTORY");
-        return text[0] != '=' && text[strlen(text) - 1] != '=';
-    case CHOICE:
-        snprintf(expected, size, "one of %s", key->choices);
-        return is_among(text, key->choices);
-    case PATH:
-        return true;
-    default:
-        snprintf(expected, size, "%s from %.15g to %.15g", units[key->kind], key->min, key->max);
-        return is_in_range(key, text);
-    }
+    if (!*text || !is_printable(text))
+        return fail(error, -EINVAL,
+                    "'%.100s' should be 1 to %d bytes of text without control characters", text,
+                    MAX_TEXT_BYTES);
+    if (key->kind == WORKLOAD && !is_workload(text))
+        return fail(
+            error, -EINVAL,
+            "'%.100s' should be seq-read, seq-write, rand-read, rand-write, metadata, database, "
+            "fileserver, mailserver, webserver, dd, fio=PATH, trace=PATH or command=TEXT",
+            text);
+    if (key->kind == TARGET && (text[0] == '=' || text[strlen(text) - 1] == '='))
+        return fail(error, -EINVAL, "'%.100s' should be a device or NAME=DIRECTORY", text);
+    if (key->kind == CHOICE && !is_among(text, key->choices))
+        return fail(error, -EINVAL, "'%.100s' should be one of %s", text, key->choices);
+    if (key->max > 0 && !is_in_range(key, text))
+        return fail(error, -EINVAL, "'%.100s' should be %s from %.15g to %.15g", text,
+                    units[key->kind], key->min, key->max);
+    return 0;
 }
 
 /* Commas separate values, but not in one that holds a path or a command. */
@@ -178,12 +184,13 @@ static void add_values(json_t *list, const json_t *value, bool splits)
     json_array_append_new(list, json_string(text));
 }
 
-static int normalise_key(json_t *plan, const struct key *key, char *why, size_t why_size)
+/* Turns the key's value, or its default, into a list of strings. */
+static int normalise_key(json_t *document, const struct key *key, struct error *error)
 {
-    json_t *given = json_object_get(plan, key->name), *list = json_array();
+    json_t *given = json_object_get(document, key->name), *list = json_array();
     json_t *fallback = json_string(key->fallback);
     const bool is_given = given != NULL;
-    char expected[256];
+    int err = 0;
 
     if (json_is_array(given))
         for (size_t i = 0; i < json_array_size(given); i++)
@@ -191,51 +198,72 @@ static int normalise_key(json_t *plan, const struct key *key, char *why, size_t 
     else if (given || fallback)
         add_values(list, given ? given : fallback, key->is_list);
     json_decref(fallback);
-    if (json_object_set_new(plan, key->name, list) != 0 || json_array_size(list) == 0 ||
-        json_array_size(list) > (key->is_list ? MAX_VALUES : 1)) {
-        snprintf(why, why_size, key->is_list ? "give 1 to 256 values" : "give one value");
-        return -EINVAL;
-    }
-    for (size_t i = 0; is_given && i < json_array_size(list); i++) {
-        const char *text = json_string_value(json_array_get(list, i));
-
-        if (!check_value(key, text, expected, sizeof(expected))) {
-            snprintf(why, why_size, "'%.100s' should be %s", text, expected);
-            return -EINVAL;
-        }
-    }
-    return 0;
+    if (json_object_set_new(document, key->name, list) != 0 || json_array_size(list) == 0 ||
+        json_array_size(list) > (key->is_list ? PLAN_MAX_VALUES : 1))
+        return fail(error, -EINVAL, key->is_list ? "give 1 to 256 values" : "give one value");
+    for (size_t i = 0; !err && is_given && i < json_array_size(list); i++)
+        err = check_value(key, text_of(json_array_get(list, i)), error);
+    return err;
 }
 
-int plan_normalise(json_t *plan, const char **key, char *why, size_t why_size)
+static const char *only_value(const json_t *document, const char *key)
 {
-    for (void *at = json_object_iter(plan); at; at = json_object_iter_next(plan, at)) {
+    return text_of(json_array_get(json_object_get(document, key), 0));
+}
+
+/* A plan in results.json has not been checked, so its numbers may be anything. */
+static double only_number(const json_t *document, const char *key)
+{
+    double number;
+
+    return text_to_real(only_value(document, key), 0, MAX_SEED, &number) ? number : 0;
+}
+
+struct plan plan_from_document(json_t *document, struct pool *pool)
+{
+    return (struct plan){
+        .workloads = texts_at(document, "workloads", pool),
+        .targets = texts_at(document, "targets", pool),
+        .variants = texts_at(document, "variants", pool),
+        .ciphers = texts_at(document, "ciphers", pool),
+        .block_size = texts_at(document, "block_size", pool),
+        .threads = texts_at(document, "threads", pool),
+        .queue_depth = texts_at(document, "queue_depth", pool),
+        .sync = texts_at(document, "sync", pool),
+        .size = texts_at(document, "size", pool),
+        .cache = texts_at(document, "cache", pool),
+        .runs = (size_t)only_number(document, "runs"),
+        .max_runs = (size_t)only_number(document, "max_runs"),
+        .duration_s = only_number(document, "duration"),
+        .seed = (uint64_t)only_number(document, "seed"),
+        .scratch = only_value(document, "scratch"),
+        .document = document,
+    };
+}
+
+int plan_finish(struct plan *plan, const char **key, struct pool *pool, struct error *error)
+{
+    json_t *document = plan->document;
+
+    for (void *at = json_object_iter(document); at; at = json_object_iter_next(document, at)) {
         size_t i = 0;
 
         *key = json_object_iter_key(at);
-        while (i < KEY_COUNT && strcmp(keys[i].name, *key) != 0)
+        while (i < COUNT_OF(keys) && strcmp(keys[i].name, *key) != 0)
             i++;
-        if (i == KEY_COUNT && strcmp(*key, "note") != 0) {
-            snprintf(why, why_size, "a plan has no such key");
-            return -EINVAL;
-        }
+        if (i == COUNT_OF(keys) && strcmp(*key, "note") != 0)
+            return fail(error, -EINVAL, "a plan has no such key");
     }
-    for (size_t i = 0; i < KEY_COUNT; i++) {
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
         *key = keys[i].name;
-        if (normalise_key(plan, &keys[i], why, why_size) != 0)
+        if (normalise_key(document, &keys[i], error) != 0)
             return -EINVAL;
     }
-    return 0;
+    *plan = plan_from_document(document, pool);
+    return pool_check(pool, error);
 }
 
-const char *plan_text(const json_t *plan, const char *key)
+struct texts plan_values(const struct plan *plan, const char *key, struct pool *pool)
 {
-    const char *text = json_string_value(item_at(plan, key, 0));
-
-    return text ? text : "";
-}
-
-double plan_number(const json_t *plan, const char *key)
-{
-    return strtod(plan_text(plan, key), NULL);
+    return texts_at(plan->document, key, pool);
 }

@@ -1,25 +1,44 @@
 /* What an experiment is to run. docs/experiments.md lists a plan's keys. */
 #pragma once
 
-#include "workloads/bench/results.h"
+#include "workloads/bench/pool.h"
 
-/* Reads complaint->file, which may also name a built-in plan. NULL on failure. */
-json_t *plan_load(const struct complaint *complaint);
+#include <stdint.h>
 
-/*
- * Checks a plan and fills in its defaults, after which every key is a list of strings. Reads no
- * file. Returns 0, or -EINVAL with the guilty key in `*key` and the cause in `why`.
- */
-int plan_normalise(json_t *plan, const char **key, char *why, size_t why_size);
+#define PLAN_MAX_VALUES 256
+
+/* How often a cell can be run. The stopping rule asks for the minimum first. */
+#define MIN_RUNS 5
+#define MAX_RUNS 1000
+
+struct texts {
+    size_t count;
+    const char **items;
+};
+
+/* The lists are as the user spelled them. A size of "" leaves the choice to the workload. */
+struct plan {
+    struct texts workloads, targets, variants, ciphers;
+    struct texts block_size, threads, queue_depth, sync, size, cache;
+    size_t runs; /* 0 leaves it to the stopping rule */
+    size_t max_runs;
+    double duration_s;
+    uint64_t seed;
+    const char *scratch; /* "" leaves the choice to each run */
+    void *document;      /* the plan as it was given, which results.json repeats */
+};
+
+/* Begins a plan with a file, a built-in plan or, for NULL, nothing. plan_finish() completes it. */
+int plan_read(struct plan *plan, const char *path, struct pool *pool, struct error *error);
+
+/* Gives a key other values. Returns false if one is not UTF-8. */
+bool plan_override(struct plan *plan, const char *key, struct texts values);
+
+/* Checks the values and adds the defaults, but opens no file. On failure, `*key` is at fault. */
+int plan_finish(struct plan *plan, const char **key, struct pool *pool, struct error *error);
+
+/* The values of any key of a finished plan. */
+struct texts plan_values(const struct plan *plan, const char *key, struct pool *pool);
 
 /* The line of a plan file on which `key` first appears; 1 if it does not. */
 unsigned plan_line_of(const char *path, const char *key);
-
-/* A single value of a normalised plan. */
-const char *plan_text(const json_t *plan, const char *key);
-double plan_number(const json_t *plan, const char *key);
-
-/*
- * The cells of a normalised plan. Checks the files and directories that it names. NULL on failure.
- */
-json_t *plan_expand(const json_t *plan, char *why, size_t why_size);

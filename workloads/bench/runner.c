@@ -1,36 +1,22 @@
 #include "workloads/bench/runner.h"
 
-#include "prof/clock.h"
-#include "workloads/bench/environment.h"
-#include "workloads/bench/plan.h"
-#include "workloads/bench/trial.h"
-#include "workloads/load/job.h"
+#include "base/clock.h"
+#include "workloads/bench/run.h"
+#include "workloads/files.h"
 #include "workloads/load/pattern.h"
 
-#include <errno.h>
 #include <math.h>
-#include <unistd.h>
 
 /* Rough costs of a run besides its duration: two mounts, and laying out its files. */
 #define MOUNTING_S         0.25
 #define LAYOUT_BYTES_PER_S 300e6
 
-json_t *runner_begin(json_t *plan, json_t *cells)
-{
-    json_t *fingerprint = fingerprint_json(plan, cells);
-
-    return json_pack("{si sb so so so so}", "schema", 1, "complete", false, "plan", plan,
-                     "fingerprint", fingerprint, "environment", environment_json(), "cells", cells);
-}
-
 /* The fewest runs that a cell will have, or with `at_most` the most. */
-static size_t planned_runs(const json_t *results, bool at_most)
+static size_t planned_runs(const struct plan *plan, bool at_most)
 {
-    const json_t *plan = json_object_get(results, "plan");
-
-    if (plan_number(plan, "runs") > 0)
-        return (size_t)plan_number(plan, "runs");
-    return at_most ? (size_t)plan_number(plan, "max_runs") : MIN_RUNS;
+    if (plan->runs)
+        return plan->runs;
+    return at_most ? plan->max_runs : MIN_RUNS;
 }
 
 struct estimate {
@@ -38,94 +24,94 @@ struct estimate {
     double seconds;
 };
 
-static struct estimate work_left(const json_t *results, bool at_most)
+static struct estimate work_left(const struct experiment *experiment, bool at_most)
 {
-    const double duration_s = plan_number(json_object_get(results, "plan"), "duration");
-    const size_t wanted = planned_runs(results, at_most);
+    const size_t wanted = experiment->is_complete ? 0 : planned_runs(&experiment->plan, at_most);
     struct estimate left = {0};
 
-    for (size_t i = 0; i < count_at(results, "cells") && !is_true_at(results, "complete"); i++) {
-        const json_t *cell = item_at(results, "cells", i);
-        const size_t runs = count_at(cell, "runs") < wanted ? wanted - count_at(cell, "runs") : 0;
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
+        const size_t runs = cell->run_count < wanted ? wanted - cell->run_count : 0;
 
         left.runs += runs;
-        left.seconds += (double)runs * (duration_s + MOUNTING_S +
-                                        number_at(json_object_get(cell, "parameters"), "size") /
-                                            LAYOUT_BYTES_PER_S);
+        left.seconds += (double)runs * (experiment->plan.duration_s + MOUNTING_S +
+                                        (double)cell->parameters.size / LAYOUT_BYTES_PER_S);
     }
     return left;
 }
 
-static void print_duration(double seconds, FILE *out)
+/* An estimate deserves fewer digits than format_ns() gives, and longer units. */
+static struct quantity format_roughly(double seconds)
 {
+    struct quantity rough;
+
     if (seconds < 100)
-        fprintf(out, "%.0f s", ceil(seconds));
+        snprintf(rough.text, sizeof(rough.text), "%.0f s", ceil(seconds));
+    else if (seconds < 6000)
+        snprintf(rough.text, sizeof(rough.text), "%.0f min", seconds / 60);
     else
-        fprintf(out, seconds < 6000 ? "%.0f min" : "%.1f h",
-                seconds / (seconds < 6000 ? 60 : 3600));
+        snprintf(rough.text, sizeof(rough.text), "%.1f h", seconds / 3600);
+    return rough;
 }
 
-void runner_print_estimate(const json_t *results, FILE *out)
+void runner_print_estimate(const struct experiment *experiment, FILE *out)
 {
-    const struct estimate least = work_left(results, false), most = work_left(results, true);
+    const struct estimate least = work_left(experiment, false), most = work_left(experiment, true);
 
-    fprintf(out, "%zu cells: %zu runs, an estimated ", count_at(results, "cells"), least.runs);
-    print_duration(least.seconds, out);
-    if (most.runs > least.runs) {
-        fprintf(out, "; if the intervals stay wide, up to %zu runs and ", most.runs);
-        print_duration(most.seconds, out);
-    }
+    fprintf(out, "%zu cells: %zu runs, an estimated %s", experiment->cell_count, least.runs,
+            format_roughly(least.seconds).text);
+    if (most.runs > least.runs)
+        fprintf(out, "; if the intervals stay wide, up to %zu runs and %s", most.runs,
+                format_roughly(most.seconds).text);
     fputs(".\n", out);
 }
 
-int runner_resume(json_t *results, const struct complaint *complaint)
+/* NULL if nothing has changed. */
+static const char *changed_part(const struct fingerprint *then, const struct fingerprint *now)
 {
-    static const char *const parts[] = {"plan", "program", "kernel"};
-    const json_t *now = json_object_get(results, "fingerprint");
-    json_t *saved;
-    int err = 0;
+    if (strcmp(then->plan, now->plan) != 0)
+        return "plan";
+    if (strcmp(then->program, now->program) != 0)
+        return "program";
+    return strcmp(then->kernel, now->kernel) != 0 ? "kernel" : NULL;
+}
 
-    if (access(complaint->file, F_OK) != 0)
+int runner_resume(struct experiment *experiment, const char *path, struct error *error)
+{
+    struct experiment saved = {.pool = experiment->pool};
+    const char *changed;
+    int err;
+
+    if (access(path, F_OK) != 0)
         return 0;
-    saved = results_load(complaint);
-    for (size_t i = 0; saved && !err && i < sizeof(parts) / sizeof(parts[0]); i++)
-        if (!text_is(json_object_get(saved, "fingerprint"), parts[i], text_at(now, parts[i])))
-            err = complain(complaint,
-                           "the %s has changed since these results, so new runs could not be "
-                           "compared with them; choose another --out",
-                           parts[i]);
-    if (saved && !err && count_at(saved, "cells") != count_at(results, "cells"))
-        err = complain(complaint, "\"cells\" are not those of the plan");
+    err = results_load(&saved, path, error);
+    if (err)
+        return err;
+    changed = changed_part(&saved.fingerprint, &experiment->fingerprint);
+    if (changed)
+        return fail(error, -EINVAL,
+                    "%s: the %s has changed since these results, so new runs could not be compared "
+                    "with them; choose another --out",
+                    path, changed);
+    if (saved.cell_count != experiment->cell_count)
+        return fail(error, -EINVAL, "%s: \"cells\" are not those of the plan", path);
     /* Only the measurements are taken over: what is run comes from the plan alone. */
-    for (size_t i = 0; saved && !err && i < count_at(saved, "cells"); i++) {
-        json_object_set(item_at(results, "cells", i), "runs",
-                        json_object_get(item_at(saved, "cells", i), "runs"));
-        json_object_set(item_at(results, "cells", i), "trials",
-                        json_object_get(item_at(saved, "cells", i), "trials"));
+    for (size_t i = 0; i < saved.cell_count; i++) {
+        experiment->cells[i].run_count = saved.cells[i].run_count;
+        memcpy(experiment->cells[i].runs, saved.cells[i].runs, sizeof(saved.cells[i].runs));
     }
-    if (saved && !err) {
-        json_object_set(results, "environment", json_object_get(saved, "environment"));
-        json_object_set(results, "complete", json_object_get(saved, "complete"));
-    }
-    json_decref(saved);
-    return saved ? err : -EINVAL;
+    experiment->environment = saved.environment;
+    experiment->is_complete = saved.is_complete;
+    return 0;
 }
 
 /* A group stops as one, so that what is compared was measured over the same stretch of time. */
-static bool is_due(const json_t *results, const json_t *cell, size_t round)
+static bool is_due(const struct plan *plan, const struct cell *cell, size_t round)
 {
-    if (count_at(cell, "runs") != round)
-        return false;
-    if (round < planned_runs(results, false))
-        return true;
-    for (size_t i = 0; i < count_at(results, "cells"); i++) {
-        const json_t *other = item_at(results, "cells", i);
+    bool is_wanted = round < planned_runs(plan, false);
 
-        if (are_of_one_group(cell, other) &&
-            (!is_true_at(other, "precise") || count_at(other, "runs") > round))
-            return true;
-    }
-    return false;
+    for (const struct cell *member = cell->group; member; member = member->next_in_group)
+        is_wanted |= !member->is_precise || member->run_count > round;
+    return is_wanted && cell->run_count == round;
 }
 
 static void shuffle(size_t *order, size_t count, uint64_t seed)
@@ -138,78 +124,64 @@ static void shuffle(size_t *order, size_t count, uint64_t seed)
     }
 }
 
-struct session {
-    json_t *results;
+struct runner {
+    struct experiment *experiment;
     int dir_fd;
     FILE *progress;
-    char *why;
-    size_t why_size;
     uint64_t started_ns;
     size_t done;
 };
 
-static int save(const struct session *session)
+static int save(const struct runner *runner, struct error *error)
 {
     int err;
 
-    results_analyse(session->results);
-    err = results_save(session->dir_fd, RESULTS_NAME, results_write_json, session->results);
-    if (err)
-        snprintf(session->why, session->why_size, "cannot save " RESULTS_NAME ": %s",
-                 strerror(-err));
-    return err;
+    experiment_analyse(runner->experiment);
+    err = results_save(runner->experiment, runner->dir_fd, RESULTS_NAME, results_write);
+    return err ? fail_errno(error, err, "cannot save " RESULTS_NAME) : 0;
 }
 
-static int run_cell(struct session *session, json_t *cell, uint64_t seed)
+static int run_and_save(struct runner *runner, struct cell *cell, uint64_t seed,
+                        struct error *error)
 {
+    const int err = job_is_interrupted ? -EINTR : run_cell(runner->experiment, cell, seed, error);
+    const double spent_s = (double)(monotonic_ns() - runner->started_ns) / 1e9;
+    const size_t left = work_left(runner->experiment, false).runs, done = ++runner->done;
     char name[512];
-    size_t left;
-    int err;
 
-    snprintf(name, sizeof(name), "%s on %s%s, %s%s%s", label_of(cell),
-             is_true_at(cell, "modelled") ? "modelled " : "", text_at(cell, "target"),
-             text_at(cell, "variant"), *text_at(cell, "cipher") ? " " : "",
-             text_at(cell, "cipher"));
-    err = trial_run(cell, json_object_get(session->results, "plan"), seed,
-                    &(struct complaint){name, session->why, session->why_size});
+    snprintf(name, sizeof(name), "%s on %s%s, %s%s%s", cell->label,
+             cell->target.is_modelled ? "modelled " : "", cell->target.name, cell->variant,
+             *cell->cipher ? " " : "", cell->cipher);
     if (err)
-        return job_is_interrupted ? -EINTR : err;
-    session->done++;
-    left = work_left(session->results, false).runs;
-    fprintf(session->progress, "[%zu/%zu] %s: %.4g %s", session->done, session->done + left, name,
-            number_in(cell, "runs", count_at(cell, "runs") - 1), text_at(cell, "unit"));
-    if (left) {
-        fputs("; about ", session->progress);
-        print_duration((double)(monotonic_ns() - session->started_ns) / 1e9 * (double)left /
-                           (double)session->done,
-                       session->progress);
-        fputs(" left", session->progress);
-    }
-    fputc('\n', session->progress);
-    return save(session);
+        return job_is_interrupted ? -EINTR : fail_in(error, err, "%s", name);
+    fprintf(runner->progress, "[%zu/%zu] %s: %.4g %s", done, done + left, name,
+            cell->runs[cell->run_count - 1]->figure, cell->unit);
+    if (left)
+        fprintf(runner->progress, "; about %s left",
+                format_roughly(spent_s * (double)left / (double)done).text);
+    fputc('\n', runner->progress);
+    return save(runner, error);
 }
 
-int runner_run(json_t *results, int dir_fd, FILE *progress, char *why, size_t why_size)
+int runner_run(struct experiment *experiment, int dir_fd, FILE *progress, struct error *error)
 {
-    struct session session = {results, dir_fd, progress, why, why_size, monotonic_ns(), 0};
-    uint64_t seeds = (uint64_t)plan_number(json_object_get(results, "plan"), "seed");
-    const size_t count = count_at(results, "cells");
+    struct runner runner = {experiment, dir_fd, progress, monotonic_ns(), 0};
+    const struct plan *plan = &experiment->plan;
+    const size_t count = experiment->cell_count;
+    uint64_t seeds = plan->seed;
     size_t order[MAX_CELLS];
     int err = 0;
 
-    results_analyse(results);
-    for (size_t round = 0; !err && round < planned_runs(results, true); round++) {
+    experiment_analyse(experiment);
+    for (size_t round = 0; !err && round < planned_runs(plan, true); round++) {
         /* One seed for a round, so that every variant is asked for the same offsets. */
         const uint64_t seed = random_next(&seeds);
 
         shuffle(order, count, seed);
-        for (size_t i = 0; !err && i < count; i++) {
-            json_t *cell = item_at(results, "cells", order[i]);
-
-            if (is_due(results, cell, round))
-                err = job_is_interrupted ? -EINTR : run_cell(&session, cell, seed);
-        }
+        for (size_t i = 0; !err && i < count; i++)
+            if (is_due(plan, &experiment->cells[order[i]], round))
+                err = run_and_save(&runner, &experiment->cells[order[i]], seed, error);
     }
-    json_object_set_new(results, "complete", json_boolean(!err));
-    return err ? err : save(&session);
+    experiment->is_complete = !err;
+    return err ? err : save(&runner, error);
 }

@@ -3,29 +3,25 @@
 
 #include "workloads/mounter.h"
 
-#include <limits.h>
-#include <sys/types.h>
-
-struct stage_path {
-    char text[PATH_MAX + 64];
-};
-
 struct stage {
     char folder[PATH_MAX]; /* empty unless made */
     struct child_mount mount;
 };
 
-/*
- * Makes a folder of our own in `directory`, with "source" and "mnt". Always pair with
- * stage_remove().
- */
-int stage_make(struct stage *stage, const char *directory, const struct complaint *complaint);
+/* Makes a folder of our own in `directory`, with "source" and "mnt". Remove it even on failure. */
+int stage_make(struct stage *stage, const char *directory, struct error *error);
 void stage_remove(struct stage *stage);
 
-struct stage_path stage_path(const struct stage *stage, const char *name);
+int stage_mount(struct stage *stage, const char *options, struct error *error);
 
-int stage_mount(struct stage *stage, const char *options, const struct complaint *complaint);
-int stage_unmount(struct stage *stage);
+struct path stage_path(const struct stage *stage, const char *name);
+
+/* Where a workload's files are: in the mount while there is one, and else in the source. */
+struct path stage_top(const struct stage *stage);
+
+/* Opens a file of the stage with `flags` too, and writes to it once. */
+int stage_write(const struct stage *stage, const char *name, int flags, const void *data,
+                size_t size);
 
 /* Writes one line to the mount's control file. */
 int stage_control(const struct stage *stage, const char *verb, const char *argument);
@@ -33,5 +29,5 @@ int stage_control(const struct stage *stage, const char *verb, const char *argum
 /* Syncs every file in the source and drops it from the page cache. */
 int stage_evict(const struct stage *stage);
 
-/* Reads every file below "source" or "mnt". */
-int stage_warm(const struct stage *stage, const char *name);
+/* Reads every file below the top. */
+int stage_warm(const struct stage *stage);

@@ -5,9 +5,8 @@
 #include "workloads/report/publish.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <stdarg.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #define WIDTH           880.0
 #define TOP_MARGIN      36.0
@@ -31,8 +30,7 @@ bool report_can_draw(void)
     return run_gnuplot("--version", 0, 0) == 0;
 }
 
-int chart_render(const struct chart *chart, const json_t *results, const json_t *group, bool is_pdf,
-                 int output_fd)
+int chart_render(const struct chart *chart, struct subject subject, bool is_pdf, int output_fd)
 {
     const int fd = memfd_create("chart", MFD_CLOEXEC);
     const struct canvas canvas = {fd < 0 ? NULL : fdopen(fd, "w+"), is_pdf};
@@ -40,7 +38,7 @@ int chart_render(const struct chart *chart, const json_t *results, const json_t 
 
     if (!canvas.script)
         return -errno;
-    result = chart->draw(&canvas, results, group);
+    result = chart->draw(&canvas, subject);
     if (result) {
         rewind(canvas.script);
         /* Without the user's own start-up file, every report looks the same. */

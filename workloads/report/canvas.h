@@ -1,15 +1,21 @@
-/*
- * Writing a gnuplot script, and having it drawn. Users' text gets in through canvas_label() alone.
- */
+/* Writing a gnuplot script, and having it drawn. Users' text enters by canvas_label() alone. */
 #pragma once
 
 #include "workloads/report/words.h"
+
+#include <stdio.h>
 
 /* Apart in lightness too, so they can be told in grey and with colour blindness. */
 #define INK_DARK   "'#12355b'"
 #define INK_MIDDLE "'#d9730d'"
 #define INK_LIGHT  "'#b9dcf5'"
 #define INK_PALE   "'#f1f1f1'"
+
+/* A chart shows a whole experiment, or one of its groups. */
+struct subject {
+    const struct experiment *experiment;
+    const struct cell *group; /* NULL for the whole */
+};
 
 struct canvas {
     FILE *script;
@@ -19,22 +25,14 @@ struct canvas {
 struct chart {
     const char *name;
     const char *caption;
-
-    /*
-     * `group` is one of a group's cells; NULL for a chart of all. False if there is nothing to
-     * show.
-     */
-    bool (*draw)(const struct canvas *canvas, const json_t *results, const json_t *group);
+    bool (*draw)(const struct canvas *canvas, struct subject subject); /* false if it is empty */
 };
 
 /* The tables end with a NULL name. */
 extern const struct chart overview_charts[], group_charts[];
 
-/*
- * Writes the picture to `output_fd`. Returns 1, 0 if there is nothing to show, or a negative errno.
- */
-int chart_render(const struct chart *chart, const json_t *results, const json_t *group, bool is_pdf,
-                 int output_fd);
+/* Writes the picture to `output_fd`. Returns 1, 0 if it is empty, or a negative errno. */
+int chart_render(const struct chart *chart, struct subject subject, bool is_pdf, int output_fd);
 
 /* Sizes are in pixels. The plot lies between the margins, under the title. */
 void canvas_begin(const struct canvas *canvas, const char *title, size_t height, unsigned left,

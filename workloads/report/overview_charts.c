@@ -1,35 +1,34 @@
 /* The charts of a whole experiment. */
 #include "base/units.h"
-#include "prof/names.h"
 #include "workloads/report/canvas.h"
 
 #include <math.h>
 
 /* The cipher is named only where there is a choice. */
-static struct words row_name(const json_t *results, const json_t *cell)
+static struct words row_name(const struct experiment *experiment, const struct cell *cell)
 {
-    const bool is_obvious = count_at(json_object_get(results, "plan"), "ciphers") == 1 &&
-                            text_is(cell, "variant", "encrypted");
+    const bool is_obvious = experiment->plan.ciphers.count == 1 && cell_is(cell, "encrypted");
 
     return words_of("%s, %s%s%s", shortened(label_of(cell), is_obvious ? 26 : 16).text,
                     target_words(cell).text, is_obvious ? "" : ", ",
                     is_obvious ? "" : variant_words(cell).text);
 }
 
-static bool draw_costs(const struct canvas *canvas, const json_t *results, const json_t *group)
+static bool draw_costs(const struct canvas *canvas, struct subject subject)
 {
-    const size_t count = count_at(results, "comparisons");
+    const struct cell *cells[MAX_CELLS];
+    size_t count = 0;
     double low = 0, high = 12;
 
+    for (const struct cell *cell = subject.experiment->cells; cell->workload; cell++) {
+        if (!has_cost(cell))
+            continue;
+        cells[count++] = cell;
+        low = fmin(low, 100 * cell->comparison.ci95.low);
+        high = fmax(high, 100 * fmax(cell->comparison.ci95.high, cell->comparison.predicted_cost));
+    }
     if (count == 0)
         return false;
-    for (size_t i = 0; i < count; i++) {
-        const json_t *comparison = item_at(results, "comparisons", i);
-
-        low = fmin(low, 100 * number_in(comparison, "ci95", 0));
-        high = fmax(high, 100 * fmax(number_in(comparison, "ci95", 1),
-                                     number_at(comparison, "predicted_cost")));
-    }
     low = fmax(low, -100);
     canvas_begin_rows(canvas, "What encryption costs: measured and predicted", count + 1, 280, 190);
     fprintf(canvas->script, "set xrange [%e:%e]\nset format x '%%g%%%%'\n", low - 2, high + 2);
@@ -41,17 +40,17 @@ static bool draw_costs(const struct canvas *canvas, const json_t *results, const
                  "graph 0.58, first 0 left point pt 12 ps 1.3 lw 2 lc rgb " INK_MIDDLE
                  " offset 1,-0.25");
     for (size_t row = 1; row <= count; row++) {
-        const json_t *comparison = item_at(results, "comparisons", row - 1);
+        const struct comparison *comparison = &cells[row - 1]->comparison;
 
-        canvas_row_labels(canvas, row, row_name(results, comparison).text,
+        canvas_row_labels(canvas, row, row_name(subject.experiment, cells[row - 1]).text,
                           change_words(comparison).text);
-        canvas_line(canvas, fmax(100 * number_in(comparison, "ci95", 0), low), (double)row,
-                    100 * number_in(comparison, "ci95", 1), (double)row, "lw 2 lc rgb " INK_DARK);
+        canvas_line(canvas, fmax(100 * comparison->ci95.low, low), (double)row,
+                    100 * comparison->ci95.high, (double)row, "lw 2 lc rgb " INK_DARK);
         canvas_label(canvas, "", "%e,%zu point pt 7 ps 0.8 lc rgb " INK_DARK,
-                     fmax(100 * number_at(comparison, "cost"), low), row);
-        if (json_is_number(json_object_get(comparison, "predicted_cost")))
+                     fmax(100 * comparison->cost, low), row);
+        if (!isnan(comparison->predicted_cost))
             canvas_label(canvas, "", "%e,%zu point pt 12 ps 1.3 lw 2 lc rgb " INK_MIDDLE,
-                         100 * number_at(comparison, "predicted_cost"), row);
+                         100 * comparison->predicted_cost, row);
     }
     fputs("plot -1\n", canvas->script);
     return true;
@@ -67,24 +66,21 @@ static const struct {
     [PROF_DAEMON] = {INK_PALE, "black"},
 };
 
-/* Sums the cell's runs by layer, the total too, and returns the number of requests. */
-static double sum_layers(const json_t *cell, double seconds[PROF_LAYERS])
+/* The sum of the cell's runs, with the total of the layers. */
+static struct mount_view sum_layers(const struct cell *cell)
 {
-    double requests = 0;
+    struct mount_view sum = {0};
 
-    for (size_t i = 0; i < count_at(cell, "trials"); i++) {
-        const json_t *trial = item_at(cell, "trials", i);
-
-        requests += number_at(trial, "requests");
+    for (size_t i = 0; i < cell->run_count; i++) {
+        sum.requests += cell->runs[i]->mount.requests;
         for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++) {
-            const double part =
-                fmax(number_at(json_object_get(trial, "layer_s"), prof_layer_name(layer)), 0);
+            const double part = fmax(cell->runs[i]->mount.layer_s[layer], 0);
 
-            seconds[layer] += part;
-            seconds[PROF_TOTAL] += part;
+            sum.layer_s[layer] += part;
+            sum.layer_s[PROF_TOTAL] += part;
         }
     }
-    return seconds[PROF_TOTAL] > 0 ? requests : 0;
+    return sum;
 }
 
 static void draw_segment(const struct canvas *canvas, unsigned layer, size_t row, double from,
@@ -97,21 +93,22 @@ static void draw_segment(const struct canvas *canvas, unsigned layer, size_t row
                      layer_inks[layer].text);
 }
 
-/* Plain cells are left out where their group has an encrypted one. */
-static bool shows_layers(const json_t *results, const json_t *cell)
+static bool draw_layers(const struct canvas *canvas, struct subject subject)
 {
-    double seconds[PROF_LAYERS] = {0};
-
-    return sum_layers(cell, seconds) > 0 &&
-           (text_is(cell, "variant", "encrypted") || count_at(results, "comparisons") == 0);
-}
-
-static bool draw_layers(const struct canvas *canvas, const json_t *results, const json_t *group)
-{
+    const struct cell *cells[MAX_CELLS];
+    bool has_costs = false;
     size_t rows = 0;
 
-    for (size_t i = 0; i < count_at(results, "cells"); i++)
-        rows += shows_layers(results, item_at(results, "cells", i));
+    for (const struct cell *cell = subject.experiment->cells; cell->workload; cell++)
+        has_costs |= has_cost(cell);
+    for (const struct cell *cell = subject.experiment->cells; cell->workload; cell++) {
+        const struct mount_view sum = sum_layers(cell);
+
+        /* Plain cells are left out where there are encrypted ones to compare. */
+        if (sum.requests > 0 && sum.layer_s[PROF_TOTAL] > 0 &&
+            (cell_is(cell, "encrypted") || !has_costs))
+            cells[rows++] = cell;
+    }
     if (rows == 0)
         return false;
     canvas_begin_rows(canvas, "Where the requests' time goes", rows + 1, 280, 150);
@@ -121,23 +118,19 @@ static bool draw_layers(const struct canvas *canvas, const json_t *results, cons
         draw_segment(canvas, layer, 0, 20.0 * layer - 8, 16, prof_layer_name(layer));
     canvas_row_labels(canvas, 0, "key", "mean request");
 
-    for (size_t i = 0, row = 1; i < count_at(results, "cells"); i++) {
-        const json_t *cell = item_at(results, "cells", i);
-        double seconds[PROF_LAYERS] = {0}, from = 0;
-        const double requests = sum_layers(cell, seconds);
+    for (size_t row = 1; row <= rows; row++) {
+        const struct mount_view sum = sum_layers(cells[row - 1]);
+        const double mean_ns = 1e9 * sum.layer_s[PROF_TOTAL] / sum.requests;
+        double from = 0;
 
-        if (!shows_layers(results, cell))
-            continue;
-        canvas_row_labels(
-            canvas, row, row_name(results, cell).text,
-            format_ns((uint64_t)fmin(1e9 * seconds[PROF_TOTAL] / requests, 1e18)).text);
+        canvas_row_labels(canvas, row, row_name(subject.experiment, cells[row - 1]).text,
+                          format_ns((uint64_t)fmin(mean_ns, 1e18)).text);
         for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++) {
-            const double width = 100 * seconds[layer] / seconds[PROF_TOTAL];
+            const double width = 100 * sum.layer_s[layer] / sum.layer_s[PROF_TOTAL];
 
             draw_segment(canvas, layer, row, from, width, words_of("%.0f%%", width).text);
             from += width;
         }
-        row++;
     }
     fputs("plot -1\n", canvas->script);
     return true;

@@ -1,15 +1,12 @@
 /* The report as one page that needs nothing else, and its charts as files. */
 #include "base/units.h"
+#include "workloads/files.h"
 #include "workloads/report/canvas.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
 #include "workloads/report/remarks.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <math.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
@@ -47,11 +44,10 @@ static void put_item(FILE *out, const char *text)
     put_element(out, "li", text);
 }
 
-static void put_chart(const struct chart *chart, const json_t *results, const json_t *group,
-                      FILE *out)
+static void put_chart(const struct chart *chart, struct subject subject, FILE *out)
 {
     const int fd = memfd_create("svg", MFD_CLOEXEC);
-    const int drawn = fd < 0 ? -errno : chart_render(chart, results, group, false, fd);
+    const int drawn = fd < 0 ? -errno : chart_render(chart, subject, false, fd);
     const off_t size = drawn > 0 ? lseek(fd, 0, SEEK_END) : 0;
     char *picture = size > 0 ? calloc(1, (size_t)size + 1) : NULL;
     const char *svg =
@@ -72,93 +68,85 @@ static void put_chart(const struct chart *chart, const json_t *results, const js
         close(fd);
 }
 
-static void put_settings(json_t *object, FILE *out)
+static void put_facts(const struct fact *facts, FILE *out)
 {
     fputs("<table>\n", out);
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        const json_t *value = json_object_iter_value(at);
-        const char *text = json_string_value(value);
-
-        if (text && !*text)
+    for (const struct fact *fact = facts; fact->name; fact++) {
+        if (fact->text && !*fact->text)
             continue;
         fputs("<tr>", out);
-        put_element(out, "th", json_object_iter_key(at));
-        put_element(out, "td", text ? text : words_of("%.15g", json_number_value(value)).text);
+        put_element(out, "th", fact->name);
+        put_element(out, "td", fact->text ? fact->text : words_of("%.15g", fact->number).text);
     }
     fputs("</table>\n", out);
 }
 
-static void put_group(const json_t *results, const json_t *first, FILE *out)
+static void add_setting(struct words *all, bool applies, const char *name, const char *value)
 {
-    json_t *parameters = json_object_get(first, "parameters");
-    struct words settings = {""};
+    if (applies)
+        *all = words_of("%s%s%s: %s", all->text, *all->text ? "; " : "", name, value);
+}
 
-    put_element(out, "h2", group_words(first).text);
-    for (void *at = json_object_iter(parameters); at; at = json_object_iter_next(parameters, at)) {
-        const json_t *value = json_object_iter_value(at);
-        const char *key = json_object_iter_key(at);
-        const double number = json_number_value(value);
+static struct words settings_words(const struct parameters *set, const char *directory)
+{
+    struct words all = {""};
 
-        settings = words_of("%s%s%s: %s", settings.text, *settings.text ? "; " : "", key,
-                            json_is_string(value) ? json_string_value(value)
-                            : strstr(key, "size")
-                                ? format_bytes((uint64_t)fmin(fmax(number, 0), 1e18)).text
-                                : words_of("%g", number).text);
-    }
-    put_element(out, "p",
-                words_of("%s%s%s", settings.text, *text_at(first, "directory") ? "; in " : "",
-                         text_at(first, "directory"))
-                    .text);
+    add_setting(&all, set->block_size, "block_size", format_bytes(set->block_size).text);
+    add_setting(&all, set->threads, "threads", format_count(set->threads).text);
+    add_setting(&all, set->queue_depth, "queue_depth", format_count(set->queue_depth).text);
+    add_setting(&all, *set->sync, "sync", set->sync);
+    add_setting(&all, set->size, "size", format_bytes(set->size).text);
+    add_setting(&all, *set->cache, "cache", set->cache);
+    return words_of("%s%s%s", all.text, *directory ? "; in " : "", directory);
+}
+
+static void put_group(const struct experiment *experiment, const struct cell *group, FILE *out)
+{
+    put_element(out, "h2", group_words(group).text);
+    put_element(out, "p", settings_words(&group->parameters, group->target.directory).text);
     fputs("<table>\n<tr><th>variant<th>mean<th>runs<th>figure from<th>change<th>p, corrected\n",
           out);
-    for (size_t i = 0; i < count_at(results, "cells"); i++) {
-        const json_t *cell = item_at(results, "cells", i), *comparison;
-
-        if (!are_of_one_group(first, cell))
-            continue;
-        comparison = comparison_of(results, cell);
+    for (const struct cell *cell = group; cell; cell = cell->next_in_group) {
         fputs("<tr>", out);
         put_element(out, "td", variant_words(cell).text);
         put_element(out, "td", mean_words(cell).text);
-        put_element(out, "td", words_of("%zu", count_at(cell, "runs")).text);
+        put_element(out, "td", words_of("%zu", cell->run_count).text);
         put_element(out, "td", phase_words(cell));
-        put_element(out, "td", change_against_words(comparison).text);
+        put_element(out, "td", change_against_words(cell).text);
         put_element(out, "td",
-                    comparison ? words_of("%.2g", number_at(comparison, "p_adjusted")).text : "");
+                    cell->baseline ? words_of("%.2g", cell->comparison.p_adjusted).text : "");
     }
     fputs("</table>\n", out);
     for (const struct chart *chart = group_charts; chart->name; chart++)
-        put_chart(chart, results, first, out);
+        put_chart(chart, (struct subject){experiment, group}, out);
 }
 
-int report_write_html(const json_t *results, FILE *out)
+int report_write_html(const struct experiment *experiment, FILE *out)
 {
     fprintf(out, "%s<h2>Findings</h2>\n<ul>\n", head);
-    if (each_finding(results, put_item, out) == 0)
+    if (each_finding(experiment, put_item, out) == 0)
         put_item(out, "No two variants with two runs or more were there to compare.");
     fputs("</ul>\n", out);
     for (const struct chart *chart = overview_charts; chart->name; chart++)
-        put_chart(chart, results, NULL, out);
+        put_chart(chart, (struct subject){experiment, NULL}, out);
     fputs("<h2>Caveats</h2>\n<ul>\n", out);
     put_item(out, "The figures hold for this machine, these parameters and these cache states.");
-    each_caveat(results, put_item, out);
+    each_caveat(experiment, put_item, out);
     fputs("</ul>\n", out);
-    for (size_t i = 0; i < count_at(results, "cells"); i++)
-        if (begins_group(results, i))
-            put_group(results, item_at(results, "cells", i), out);
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
+        if (cell->group == cell)
+            put_group(experiment, cell, out);
     fprintf(out, "<h2>Method</h2>\n%s", method);
-    put_settings(json_object_get(results, "environment"), out);
+    put_facts(experiment->environment, out);
     fputs("<p>To repeat it:</p>\n", out);
-    put_element(out, "pre", text_at(results, "command"));
+    put_element(out, "pre", experiment->command);
     fputs("</html>\n", out);
     return ferror(out) ? -EIO : 0;
 }
 
-/*
- * Files are named by number, never by a user's text. Returns how many charts, or a negative errno.
- */
-static int export_charts(const struct chart *chart, const json_t *results, const json_t *group,
-                         size_t number, int dir_fd)
+/* Files are named by number, never by a user's text. Returns how many charts, or a failure. */
+static int export_charts(const struct chart *chart, struct subject subject, size_t number,
+                         int dir_fd)
 {
     int count = 0, drawn = 0;
 
@@ -171,8 +159,7 @@ static int export_charts(const struct chart *chart, const json_t *results, const
 
             if (fd < 0)
                 return -errno;
-            drawn = chart_render(chart, results, group, is_pdf, fd);
-            close(fd);
+            drawn = close_after(fd, chart_render(chart, subject, is_pdf, fd));
             if (drawn <= 0)
                 unlinkat(dir_fd, name.text, 0);
             if (drawn < 0)
@@ -182,14 +169,15 @@ static int export_charts(const struct chart *chart, const json_t *results, const
     return count;
 }
 
-int report_export_charts(const json_t *results, int dir_fd)
+int report_export_charts(const struct experiment *experiment, int dir_fd)
 {
-    int count = export_charts(overview_charts, results, NULL, 0, dir_fd);
+    int count = export_charts(overview_charts, (struct subject){experiment, NULL}, 0, dir_fd);
+    size_t number = 1;
 
-    for (size_t i = 0, number = 1; count >= 0 && i < count_at(results, "cells"); i++) {
-        const int more = begins_group(results, i)
-                             ? export_charts(group_charts, results, item_at(results, "cells", i),
-                                             number++, dir_fd)
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
+        const struct subject subject = {experiment, cell};
+        const int more = count >= 0 && cell->group == cell
+                             ? export_charts(group_charts, subject, number++, dir_fd)
                              : 0;
 
         count = more < 0 ? more : count + more;

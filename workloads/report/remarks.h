@@ -1,12 +1,14 @@
 /* What a report says in whole sentences, whatever its form. */
 #pragma once
 
-#include "workloads/bench/results.h"
+#include "workloads/bench/experiment.h"
+
+#include <stdio.h>
 
 typedef void remark_writer(FILE *out, const char *text);
 
 /* One for each comparison, encryption's first. Returns how many. */
-size_t each_finding(const json_t *results, remark_writer *say, FILE *out);
+size_t each_finding(const struct experiment *experiment, remark_writer *say, FILE *out);
 
 /* What a reader must know before trusting the figures. */
-void each_caveat(const json_t *results, remark_writer *say, FILE *out);
+void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *out);

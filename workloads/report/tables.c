@@ -1,10 +1,12 @@
 /* The results for a terminal and for a spreadsheet. */
+#include "base/text.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
 #include "workloads/report/remarks.h"
 #include "workloads/report/words.h"
 
 #include <errno.h>
+#include <math.h>
 
 static void print_line(FILE *out, const char *text)
 {
@@ -17,77 +19,72 @@ static void print_caveat(FILE *out, const char *text)
     print_line(out, words_of("Note: %s", text).text);
 }
 
-static void print_group(const json_t *results, const json_t *first, FILE *out)
+static void print_group(const struct cell *group, FILE *out)
 {
-    const char *cache = text_at(json_object_get(first, "parameters"), "cache");
+    const char *cache = group->parameters.cache;
 
     fputc('\n', out);
     print_line(
         out,
-        words_of("%s%s%s", group_words(first).text, *cache ? ", cache state " : "", cache).text);
-    for (size_t i = 0; i < count_at(results, "cells"); i++) {
-        const json_t *cell = item_at(results, "cells", i), *comparison;
-        struct words change;
+        words_of("%s%s%s", group_words(group).text, *cache ? ", cache state " : "", cache).text);
+    for (const struct cell *cell = group; cell; cell = cell->next_in_group) {
+        const double predicted = cell->comparison.predicted_cost;
+        struct words change = change_against_words(cell);
 
-        if (!are_of_one_group(first, cell))
-            continue;
-        comparison = comparison_of(results, cell);
-        change = change_against_words(comparison);
-        if (json_is_number(json_object_get(comparison, "predicted_cost")))
-            change = words_of("%s; predicted %+.0f%%", change.text,
-                              -100 * number_at(comparison, "predicted_cost"));
-        print_line(out, words_of("  %-13s %21s %3zu runs, %-15s %s", variant_words(cell).text,
-                                 mean_words(cell).text, count_at(cell, "runs"), phase_words(cell),
-                                 change.text)
-                            .text);
+        if (cell->baseline && !isnan(predicted))
+            change = words_of("%s; predicted %+.0f%%", change.text, -100 * predicted);
+        print_line(out,
+                   words_of("  %-13s %21s %3zu runs, %-15s %s", variant_words(cell).text,
+                            mean_words(cell).text, cell->run_count, phase_words(cell), change.text)
+                       .text);
     }
 }
 
-int report_write_summary(const json_t *results, FILE *out)
+int report_write_summary(const struct experiment *experiment, FILE *out)
 {
-    each_finding(results, print_line, out);
-    for (size_t i = 0; i < count_at(results, "cells"); i++)
-        if (begins_group(results, i))
-            print_group(results, item_at(results, "cells", i), out);
+    each_finding(experiment, print_line, out);
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
+        if (cell->group == cell)
+            print_group(cell, out);
     fputs("\nHigher is better; ± is the 95% interval of the mean.\n", out);
-    each_caveat(results, print_caveat, out);
+    each_caveat(experiment, print_caveat, out);
     return ferror(out) ? -EIO : 0;
 }
 
-static void put_number(FILE *out, const json_t *value)
+static void put_number(FILE *out, double number, bool is_known)
 {
     fputc(',', out);
-    if (json_is_number(value))
-        fprintf(out, "%.9g", json_number_value(value));
+    if (is_known)
+        fprintf(out, "%.9g", number);
 }
 
-static void put_run(const json_t *cell, size_t run, FILE *out)
+static void put_run(const struct cell *cell, size_t index, FILE *out)
 {
-    static const char *const texts[] = {"workload", "label", "target", "variant", "cipher", "unit"};
-    const json_t *trial = item_at(cell, "trials", run);
+    const char *const texts[] = {cell->workload, cell->label,  cell->target.name,
+                                 cell->variant,  cell->cipher, cell->unit};
+    const struct run *run = cell->runs[index];
 
-    for (size_t i = 0; i < sizeof(texts) / sizeof(texts[0]); i++) {
-        put_text(out, TO_CSV, text_at(cell, texts[i]));
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        put_text(out, TO_CSV, texts[i]);
         fputc(',', out);
     }
-    fprintf(out, "%s,%zu", is_true_at(cell, "modelled") ? "true" : "false", run + 1);
-    put_number(out, item_at(cell, "runs", run));
-    put_number(out, json_object_get(cell, "mean"));
-    put_number(out, item_at(cell, "ci95", 0));
-    put_number(out, item_at(cell, "ci95", 1));
-    put_number(out, json_object_get(trial, "predicted_cost"));
+    fprintf(out, "%s,%zu,%.9g,%.9g", cell->target.is_modelled ? "true" : "false", index + 1,
+            run->figure, cell->sample.mean);
+    put_number(out, cell->ci95.low, cell->run_count > 1);
+    put_number(out, cell->ci95.high, cell->run_count > 1);
+    put_number(out, run->mount.predicted_cost, !isnan(run->mount.predicted_cost));
     fputc(',', out);
-    put_text(out, TO_CSV, text_at(trial, "phase"));
-    fprintf(out, ",%s\r\n", count_at(trial, "disturbed") ? "true" : "false");
+    put_text(out, TO_CSV, run->phase);
+    fprintf(out, ",%s\r\n", run->disturbances.count ? "true" : "false");
 }
 
-int report_write_csv(const json_t *results, FILE *out)
+int report_write_csv(const struct experiment *experiment, FILE *out)
 {
     fputs("workload,label,target,variant,cipher,unit,modelled,run,value,mean,ci95_low,ci95_high,"
           "predicted_cost,phase,disturbed\r\n",
           out);
-    for (size_t i = 0; i < count_at(results, "cells"); i++)
-        for (size_t run = 0; run < count_at(item_at(results, "cells", i), "runs"); run++)
-            put_run(item_at(results, "cells", i), run, out);
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
+        for (size_t i = 0; i < cell->run_count; i++)
+            put_run(cell, i, out);
     return ferror(out) ? -EIO : 0;
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <math.h>
+#include <stdarg.h>
 
 struct words words_of(const char *format, ...)
 {
@@ -25,7 +26,8 @@ struct words shortened(const char *text, size_t characters)
     return words_of("%.*s%s", (int)cut, text, text[cut] ? "\xe2\x80\xa6" : "");
 }
 
-struct words figure(double value)
+/* Three significant digits or more, and never an exponent. */
+static struct words figure_words(double value)
 {
     const double size = fabs(value);
 
@@ -33,58 +35,55 @@ struct words figure(double value)
                     value);
 }
 
-struct words target_words(const json_t *cell)
+struct words target_words(const struct cell *cell)
 {
-    return words_of("%s%s", shortened(text_at(cell, "target"), 100).text,
-                    is_true_at(cell, "modelled") ? " (modelled)" : "");
+    return words_of("%s%s", shortened(cell->target.name, 100).text,
+                    cell->target.is_modelled ? " (modelled)" : "");
 }
 
-struct words variant_words(const json_t *cell)
+struct words variant_words(const struct cell *cell)
 {
-    const char *cipher = text_at(cell, "cipher"), *mode = strrchr(cipher, '-');
+    const char *cipher = cell->cipher, *mode = strrchr(cipher, '-');
 
-    return words_of("%s%s%s", text_at(cell, "variant"), *cipher ? " " : "",
-                    mode ? mode + 1 : cipher);
+    return words_of("%s%s%s", cell->variant, *cipher ? " " : "", mode ? mode + 1 : cipher);
 }
 
-struct words group_words(const json_t *cell)
+struct words group_words(const struct cell *cell)
 {
     return words_of("%s on %s", shortened(label_of(cell), 100).text, target_words(cell).text);
 }
 
-struct words mean_words(const json_t *cell)
+struct words mean_words(const struct cell *cell)
 {
-    const double mean = number_at(cell, "mean");
+    const double mean = cell->sample.mean;
 
-    if (count_at(cell, "runs") < 2)
+    if (cell->run_count < 2)
         return words_of("too few runs");
-    return words_of("%s %s ±%.1f%%", figure(mean).text, text_at(cell, "unit"),
-                    100 * (number_in(cell, "ci95", 1) / mean - 1));
+    return words_of("%s %s ±%.1f%%", figure_words(mean).text, cell->unit,
+                    100 * (cell->ci95.high / mean - 1));
 }
 
-struct words change_words(const json_t *comparison)
+struct words change_words(const struct comparison *comparison)
 {
-    if (!is_true_at(comparison, "significant"))
+    if (!comparison->is_significant)
         return words_of("no significant difference");
-    return words_of("%+.1f%%, %.2fx", -100 * number_at(comparison, "cost"),
-                    number_at(comparison, "ratio"));
+    return words_of("%+.1f%%, %.2fx", -100 * comparison->cost, comparison->ratio);
 }
 
-struct words change_against_words(const json_t *comparison)
+struct words change_against_words(const struct cell *cell)
 {
-    if (!comparison)
+    if (!cell->baseline)
         return (struct words){""};
-    return words_of("%s against %s", change_words(comparison).text,
-                    text_at(comparison, "baseline"));
+    return words_of("%s against %s", change_words(&cell->comparison).text, cell->baseline->variant);
 }
 
-const char *phase_words(const json_t *cell)
+const char *phase_words(const struct cell *cell)
 {
     size_t steady = 0;
 
-    for (size_t i = 0; i < count_at(cell, "trials"); i++)
-        steady += text_is(item_at(cell, "trials", i), "phase", "steady");
+    for (size_t i = 0; i < cell->run_count; i++)
+        steady += strcmp(cell->runs[i]->phase, "steady") == 0;
     if (steady == 0)
         return "whole runs";
-    return steady == count_at(cell, "trials") ? "steady phase" : "steady or whole";
+    return steady == cell->run_count ? "steady phase" : "steady or whole";
 }
