@@ -76,6 +76,7 @@ void experiment_analyse(struct experiment *experiment)
     double p[MAX_CELLS];
     size_t count = 0;
 
+    experiment->costs.count = experiment->overheads.count = 0;
     for (struct cell *cell = experiment->cells; cell->workload; cell++) {
         join_group(experiment, cell);
         analyse_cell(cell);
@@ -83,7 +84,11 @@ void experiment_analyse(struct experiment *experiment)
     for (struct cell *cell = experiment->cells; cell->workload; cell++) {
         cell->baseline = baseline_of(cell);
         if (cell->baseline) {
+            struct cell_list *list =
+                cell_is(cell, "plain") ? &experiment->overheads : &experiment->costs;
+
             cell->comparison = compare(cell, cell->baseline);
+            list->cells[list->count++] = cell;
             all[count] = &cell->comparison;
             p[count++] = cell->comparison.p;
         }

@@ -7,7 +7,7 @@
 #include "prof/names.h"
 #include "prof/verdict/device.h"
 #include "workloads/bench/plan.h"
-#include "workloads/load/meter.h"
+#include "workloads/load/job.h"
 #include "workloads/stats/statistics.h"
 
 #include <string.h>
@@ -59,12 +59,6 @@ struct comparison {
     double predicted_cost; /* the median of the runs' own, or NAN */
 };
 
-/* Those that a workload takes no notice of are 0 or empty. */
-struct parameters {
-    uint64_t block_size, threads, queue_depth, size;
-    const char *sync, *cache;
-};
-
 struct target {
     const char *name;
     bool is_modelled;
@@ -108,6 +102,11 @@ struct fingerprint {
     const char *program, *plan, *kernel;
 };
 
+struct cell_list {
+    size_t count;
+    const struct cell *cells[MAX_CELLS];
+};
+
 struct experiment {
     struct pool *pool;
     struct plan plan;
@@ -115,7 +114,9 @@ struct experiment {
     struct fingerprint fingerprint;
     const struct fact *environment; /* ends with a NULL name */
     size_t cell_count;
-    struct cell *cells; /* after the last comes one whose workload is NULL */
+    struct cell *cells;         /* after the last comes one whose workload is NULL */
+    struct cell_list costs;     /* those compared with plain */
+    struct cell_list overheads; /* plain ones compared with native */
     bool is_complete;
     void *document; /* the results.json that it was loaded from, if it was */
 };
@@ -138,9 +139,3 @@ int experiment_expand(struct experiment *experiment, struct error *error);
 
 /* Derives the groups, means, intervals and comparisons from the runs. */
 void experiment_analyse(struct experiment *experiment);
-
-/* Whether the cell is compared with plain. Plain itself is compared with native, as an overhead. */
-static inline bool has_cost(const struct cell *cell)
-{
-    return cell->baseline && !cell_is(cell, "plain");
-}

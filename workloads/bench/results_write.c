@@ -145,10 +145,11 @@ static json_t *experiment_json(const struct experiment *experiment)
 
 static json_t *mean_json(const struct cell *cell)
 {
+    const struct interval ci95 = cell->ci95;
+
     return json_pack("{so? so? sb}",
                      "mean", cell->run_count ? json_real(cell->sample.mean) : NULL,
-                     "ci95", cell->run_count > 1 ? json_pack("[ff]", cell->ci95.low, cell->ci95.high)
-                                                 : NULL,
+                     "ci95", cell->run_count > 1 ? json_pack("[ff]", ci95.low, ci95.high) : NULL,
                      "precise", cell->is_precise);
 }
 
@@ -186,7 +187,7 @@ static json_t *with_analysis(json_t *root, const struct experiment *experiment)
 
         failed |= json_object_update_new(json_array_get(cells, i), mean_json(cell));
         if (cell->baseline)
-            failed |= json_array_append_new(has_cost(cell) ? comparisons : overheads,
+            failed |= json_array_append_new(cell_is(cell, "plain") ? overheads : comparisons,
                                             comparison_json(cell));
     }
     root = joined(root, json_pack("{so so}", "comparisons", comparisons, "overheads", overheads));

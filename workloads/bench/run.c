@@ -3,26 +3,17 @@
 #include "workloads/bench/stage.h"
 
 #include <math.h>
-#include <sys/param.h>
 #include <sys/statvfs.h>
 
 static struct job job_of(const struct cell *cell, const struct plan *plan, uint64_t seed)
 {
-    const struct parameters *parameters = &cell->parameters;
-
     return (struct job){
         .workload = workload_named(cell->workload),
         .argument = cell->argument,
         .variant = cell->variant,
-        .block = MAX(parameters->block_size, 4 * KIB),
-        .size = parameters->size,
-        .threads = (unsigned)MAX(parameters->threads, 1U),
-        .queue_depth = (unsigned)MAX(parameters->queue_depth, 1U),
-        .sync = strcmp(parameters->sync, "none") == 0   ? SYNC_NONE
-                : strcmp(parameters->sync, "each") == 0 ? SYNC_EACH
-                                                        : SYNC_END,
-        .is_direct = strcmp(parameters->cache, "direct") == 0,
-        .is_cold = strcmp(parameters->cache, "cold") == 0,
+        .parameters = cell->parameters,
+        .is_direct = strcmp(cell->parameters.cache, "direct") == 0,
+        .is_cold = strcmp(cell->parameters.cache, "cold") == 0,
         .duration_ns = (uint64_t)(plan->duration_s * 1e9),
         .seed = seed,
     };

@@ -44,59 +44,44 @@ int worker_open(const struct worker *worker, unsigned file, int flags)
     return fd < 0 ? -errno : fd;
 }
 
-static size_t buffer_size(const struct job *job)
-{
-    return MAX(job->block, PATTERN_POOL_BYTES);
-}
-
-int worker_read(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size)
+int64_t worker_read(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size)
 {
     worker->buffer.filled = 0;
-    for (const uint64_t end = offset + size; offset < end; offset += size) {
-        ssize_t got;
+    for (uint64_t at = offset; at < offset + size; at += worker->buffer_size) {
+        const size_t part = MIN(offset + size - at, worker->buffer_size);
+        const ssize_t got = pread(fd, worker->buffer.bytes, part, (off_t)at);
 
-        size = MIN(end - offset, buffer_size(worker->job));
-        got = pread(fd, worker->buffer.bytes, size, (off_t)offset);
         if (got < 0)
             return -errno;
-        if (got != (ssize_t)size || !pattern_matches(worker->pattern, worker->buffer.bytes,
-                                                     worker_file_id(worker, file), offset, size))
+        if (got != (ssize_t)part || !pattern_matches(worker->pattern, worker->buffer.bytes,
+                                                     worker_file_id(worker, file), at, part))
             return JOB_WRONG_DATA;
     }
-    return 0;
+    return (int64_t)size;
 }
 
-int worker_write(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size)
+int64_t worker_write(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size)
 {
-    for (const uint64_t end = offset + size; offset < end; offset += size) {
+    for (uint64_t at = offset; at < offset + size; at += worker->buffer_size) {
+        const size_t part = MIN(offset + size - at, worker->buffer_size);
         ssize_t written;
 
-        size = MIN(end - offset, buffer_size(worker->job));
-        pattern_fill(worker->pattern, &worker->buffer, worker_file_id(worker, file), offset, size);
-        written = pwrite(fd, worker->buffer.bytes, size, (off_t)offset);
-        if (written != (ssize_t)size)
+        pattern_fill(worker->pattern, &worker->buffer, worker_file_id(worker, file), at, part);
+        written = pwrite(fd, worker->buffer.bytes, part, (off_t)at);
+        if (written != (ssize_t)part)
             return written < 0 ? -errno : -ENOSPC;
         if (job_is_interrupted)
             return -EINTR;
     }
-    return 0;
+    return (int64_t)size;
 }
 
 int worker_make_file(struct worker *worker, unsigned file, uint64_t size, bool syncs)
 {
     int fd = worker_open(worker, file, O_WRONLY | O_CREAT | O_EXCL);
-    int err = fd < 0 ? fd : worker_write(worker, fd, file, 0, size);
+    const int64_t written = fd < 0 ? fd : worker_write(worker, fd, file, 0, size);
 
-    if (!err && syncs)
-        err = errno_unless(fsync(fd) == 0);
-    return close_after(fd, err);
-}
-
-uint64_t worker_share(const struct worker *worker)
-{
-    const struct job *job = worker->job;
-
-    return MAX(job->size / job->threads / job->block, 1U) * job->block;
+    return close_after(fd, written < 0 ? (int)written : errno_unless(!syncs || fsync(fd) == 0));
 }
 
 bool worker_goes_on(const struct worker *worker)
@@ -129,22 +114,22 @@ static void *work(void *argument)
 }
 
 /* `model` is what every worker starts as. */
-static int run_workers(const struct worker *model, struct worker *workers,
-                       struct job_outcome *outcome)
+static int run_workers(const struct worker *model, unsigned count, struct job_outcome *outcome)
 {
+    struct worker *workers = calloc(count, sizeof(*workers));
     const struct job *job = model->job;
     unsigned started = 0;
-    int err = 0;
+    int err = workers ? 0 : -ENOMEM;
 
     meter_start(&outcome->meter, job->workload->has_fixed_work ? SHORT_RUN_NS : job->duration_ns);
-    while (!err && started < job->threads) {
+    while (!err && started < count) {
         struct worker *worker = &workers[started];
 
         *worker = *model;
         worker->index = started;
         worker->random = job->seed + started;
         worker->meter = outcome->meter;
-        worker->buffer.bytes = aligned_alloc(PATTERN_PAGE, buffer_size(job));
+        worker->buffer.bytes = aligned_alloc(PATTERN_PAGE, worker->buffer_size);
         err = worker->buffer.bytes ? -pthread_create(&worker->thread, NULL, work, worker) : -ENOMEM;
         if (err)
             free(worker->buffer.bytes);
@@ -159,25 +144,33 @@ static int run_workers(const struct worker *model, struct worker *workers,
         err = err ? err : workers[i].err;
     }
     outcome->seconds = (double)(monotonic_ns() - outcome->meter.started_ns) / 1e9;
+    free(workers);
     return job_is_interrupted ? -EINTR : err;
 }
 
 static int perform(const struct job *job, const char *directory, int (*task)(struct worker *),
                    struct job_outcome *outcome)
 {
+    const unsigned threads = (unsigned)MAX(job->parameters.threads, 1U);
+    const uint64_t block = MAX(job->parameters.block_size, PATTERN_PAGE);
     struct pattern *pattern = pattern_new(job->seed);
-    struct worker *workers = calloc(job->threads, sizeof(*workers));
-    const int dir_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const struct worker model = {
-        .job = job, .pattern = pattern, .directory = directory, .dir_fd = dir_fd, .task = task};
-    int err = errno_unless(dir_fd >= 0);
+        .job = job,
+        .pattern = pattern,
+        .directory = directory,
+        .dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC),
+        .block = block,
+        .blocks = MAX(job->parameters.size / threads / block, 1U),
+        .buffer_size = MAX(block, PATTERN_POOL_BYTES),
+        .task = task,
+    };
+    int err = errno_unless(model.dir_fd >= 0);
 
     *outcome = (struct job_outcome){0};
     if (!err)
-        err = pattern && workers ? run_workers(&model, workers, outcome) : -ENOMEM;
-    free(workers);
+        err = pattern ? run_workers(&model, threads, outcome) : -ENOMEM;
     free(pattern);
-    return close_after(dir_fd, err);
+    return close_after(model.dir_fd, err);
 }
 
 int job_prepare(const struct job *job, const char *directory)

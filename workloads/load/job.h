@@ -14,12 +14,6 @@
 /* What a read that does not match the written data fails with. */
 #define JOB_WRONG_DATA (-EILSEQ)
 
-enum sync_policy {
-    SYNC_END,
-    SYNC_NONE,
-    SYNC_EACH,
-};
-
 /* The parameters that a workload takes notice of. */
 enum {
     USES_BLOCK = 1,
@@ -29,7 +23,13 @@ enum {
     USES_SIZE = 16,
 };
 
-struct job;
+/* Those that the workload takes no notice of are 0 or empty. */
+struct parameters {
+    uint64_t block_size, threads, queue_depth, size;
+    const char *sync;  /* "end", "none" or "each" */
+    const char *cache; /* "direct", "cold" or "warm" */
+};
+
 struct worker;
 
 struct workload {
@@ -52,21 +52,18 @@ struct job {
     const struct workload *workload;
     const char *argument; /* the path or command of an external workload */
     const char *variant;
-    uint64_t block;
-    uint64_t size;
-    unsigned threads;
-    unsigned queue_depth;
-    enum sync_policy sync;
+    struct parameters parameters;
     bool is_direct;
     bool is_cold; /* a reader ends when it has read everything once */
     uint64_t duration_ns;
     uint64_t seed;
+    void *context; /* for a workload of the caller's own */
 };
 
 struct job_outcome {
     struct meter meter;
     double seconds;       /* with any closing flush */
-    double reported_mb_s; /* by fio; else 0 */
+    double reported_mb_s; /* by a workload that measures itself; else 0 */
 };
 
 /* Set by a signal handler: whatever runs stops soon, with -EINTR. */

@@ -14,7 +14,7 @@ enum {
 
 static int prepare_database(struct worker *worker)
 {
-    int err = worker_make_file(worker, TABLE_FILE, worker_share(worker), false);
+    int err = worker_make_file(worker, TABLE_FILE, worker->blocks * worker->block, false);
 
     return err ? err : worker_make_file(worker, LOG_FILE, 0, false);
 }
@@ -23,20 +23,17 @@ static int prepare_database(struct worker *worker)
 static int64_t database_step(struct worker *worker, void *context, uint64_t number)
 {
     const int *fds = context;
-    const uint64_t page = worker->job->block, turn = number % (READS_PER_COMMIT + 2);
-    const uint64_t offset = worker_pick(worker, worker_share(worker) / page) * page;
+    const uint64_t page = worker->block, turn = number % (READS_PER_COMMIT + 2);
+    const uint64_t offset = worker_pick(worker, worker->blocks) * page;
     const uint64_t log_offset = number / (READS_PER_COMMIT + 2) * PATTERN_PAGE % LOG_BYTES;
-    int err;
+    int64_t result;
 
-    if (turn <= READS_PER_COMMIT) {
-        err = (turn < READS_PER_COMMIT ? worker_read : worker_write)(worker, fds[TABLE_FILE],
-                                                                     TABLE_FILE, offset, page);
-        return err ? err : (int64_t)page;
-    }
-    err = worker_write(worker, fds[LOG_FILE], LOG_FILE, log_offset, PATTERN_PAGE);
-    if (!err)
-        err = errno_unless(fdatasync(fds[LOG_FILE]) == 0);
-    return err ? err : (int64_t)PATTERN_PAGE;
+    if (turn < READS_PER_COMMIT)
+        return worker_read(worker, fds[TABLE_FILE], TABLE_FILE, offset, page);
+    if (turn == READS_PER_COMMIT)
+        return worker_write(worker, fds[TABLE_FILE], TABLE_FILE, offset, page);
+    result = worker_write(worker, fds[LOG_FILE], LOG_FILE, log_offset, PATTERN_PAGE);
+    return result < 0 || fdatasync(fds[LOG_FILE]) == 0 ? result : -errno;
 }
 
 static int run_database(struct worker *worker)
@@ -78,12 +75,12 @@ static const struct server {
 
 static unsigned file_count(const struct worker *worker)
 {
-    return (unsigned)MIN(worker_share(worker) / worker->job->block, 1000000U);
+    return (unsigned)MIN(worker->blocks, 1000000U);
 }
 
 static uint64_t any_size(struct worker *worker)
 {
-    return (1 + worker_pick(worker, 2 * worker->job->block / PATTERN_PAGE - 1)) * PATTERN_PAGE;
+    return (1 + worker_pick(worker, 2 * worker->block / PATTERN_PAGE - 1)) * PATTERN_PAGE;
 }
 
 /* The file after the last is the log. */
@@ -101,17 +98,17 @@ static int64_t use_file(struct worker *worker, unsigned file, bool appends, bool
 {
     const int fd = worker_open(worker, file, appends ? O_WRONLY : O_RDONLY);
     struct stat attr = {0};
-    int err = fd < 0 ? fd : errno_unless(fstat(fd, &attr) == 0);
+    int64_t result = fd < 0 ? fd : errno_unless(fstat(fd, &attr) == 0);
 
-    if (!err && appends)
-        err = worker_write(worker, fd, file, (uint64_t)attr.st_size, APPEND_BYTES);
-    else if (!err)
-        err = worker_read(worker, fd, file, 0, (uint64_t)attr.st_size);
-    if (!err && syncs)
-        err = errno_unless(fsync(fd) == 0);
-    if (close_after(fd, err))
-        return err;
-    return appends ? (int64_t)APPEND_BYTES : attr.st_size;
+    if (result == 0 && appends)
+        result = worker_write(worker, fd, file, (uint64_t)attr.st_size, APPEND_BYTES);
+    else if (result == 0)
+        result = worker_read(worker, fd, file, 0, (uint64_t)attr.st_size);
+    if (result >= 0 && syncs && fsync(fd) != 0)
+        result = -errno;
+    if (fd >= 0)
+        close(fd);
+    return result;
 }
 
 static int64_t replace_file(struct worker *worker, unsigned file, uint64_t size, bool syncs)
@@ -158,17 +155,13 @@ static int run_server(struct worker *worker)
 
 static int64_t copy_step(struct worker *worker, void *fd, uint64_t number)
 {
-    const uint64_t block = worker->job->block;
-    const int err = worker_write(worker, *(int *)fd, 0, number * block, block);
-
-    return err ? err : (int64_t)block;
+    return worker_write(worker, *(int *)fd, 0, number * worker->block, worker->block);
 }
 
 static int run_copy(struct worker *worker)
 {
-    const uint64_t blocks = worker_share(worker) / worker->job->block;
     int fd = worker_open(worker, 0, O_WRONLY | O_CREAT);
-    int err = fd < 0 ? fd : worker_repeat(worker, copy_step, &fd, blocks);
+    int err = fd < 0 ? fd : worker_repeat(worker, copy_step, &fd, worker->blocks);
 
     if (!err && worker->job->workload->style == FLUSHES)
         err = errno_unless(fsync(fd) == 0);

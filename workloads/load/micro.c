@@ -4,6 +4,7 @@
 #include <liburing.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Its multiples visit every block once, each far from the last. */
 #define SCATTERING_PRIME UINT64_C(2654435761)
@@ -19,7 +20,7 @@ struct stream {
     int fd;
     bool writes;
     bool reads_once; /* a second pass would come from the page cache */
-    uint64_t blocks;
+    uint64_t limit;  /* of the transfers */
     uint64_t issued;
 };
 
@@ -30,11 +31,6 @@ struct slot {
     uint64_t began_ns;
 };
 
-static uint64_t transfer_limit(const struct stream *stream)
-{
-    return stream->reads_once ? stream->blocks : UINT64_MAX;
-}
-
 static uint64_t next_offset(struct stream *stream)
 {
     uint64_t block = stream->issued++;
@@ -42,22 +38,21 @@ static uint64_t next_offset(struct stream *stream)
     if (stream->worker->job->workload->style & AT_RANDOM)
         block =
             stream->reads_once ? block * SCATTERING_PRIME : random_next(&stream->worker->random);
-    return block % stream->blocks * stream->worker->job->block;
+    return block % stream->worker->blocks * stream->worker->block;
 }
 
 static int64_t transfer_block(struct worker *worker, void *context, uint64_t number)
 {
     struct stream *stream = context;
-    const int err = (stream->writes ? worker_write : worker_read)(
-        worker, stream->fd, 0, next_offset(stream), worker->job->block);
 
-    return err ? err : (int64_t)worker->job->block;
+    return (stream->writes ? worker_write : worker_read)(worker, stream->fd, 0, next_offset(stream),
+                                                         worker->block);
 }
 
 static void enqueue(struct stream *stream, struct io_uring *ring, struct slot *slot)
 {
     const struct worker *worker = stream->worker;
-    const unsigned size = (unsigned)worker->job->block;
+    const unsigned size = (unsigned)worker->block;
     struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
 
     slot->offset = next_offset(stream);
@@ -77,7 +72,7 @@ static int check_completion(const struct stream *stream, const struct slot *slot
 
     if (result < 0)
         return result;
-    if ((uint64_t)result != worker->job->block)
+    if ((uint64_t)result != worker->block)
         return stream->writes ? -ENOSPC : JOB_WRONG_DATA;
     if (!stream->writes &&
         !pattern_matches(worker->pattern, slot->buffer.bytes, worker_file_id(worker, 0),
@@ -90,7 +85,7 @@ static int check_completion(const struct stream *stream, const struct slot *slot
 static int keep_queue_full(struct stream *stream, struct io_uring *ring, struct slot *slots)
 {
     struct worker *worker = stream->worker;
-    unsigned in_flight = worker->job->queue_depth;
+    unsigned in_flight = (unsigned)worker->job->parameters.queue_depth;
     int err = 0;
 
     for (unsigned i = 0; i < in_flight; i++)
@@ -107,8 +102,8 @@ static int keep_queue_full(struct stream *stream, struct io_uring *ring, struct 
         slot = io_uring_cqe_get_data(cqe);
         err = err ? err : check_completion(stream, slot, cqe->res);
         io_uring_cqe_seen(ring, cqe);
-        meter_count(&worker->meter, slot->began_ns, worker->job->block);
-        if (!err && worker_goes_on(worker) && stream->issued < transfer_limit(stream))
+        meter_count(&worker->meter, slot->began_ns, worker->block);
+        if (!err && worker_goes_on(worker) && stream->issued < stream->limit)
             enqueue(stream, ring, slot);
         else
             in_flight--;
@@ -118,15 +113,15 @@ static int keep_queue_full(struct stream *stream, struct io_uring *ring, struct 
 
 static int run_queued(struct stream *stream)
 {
-    const struct job *job = stream->worker->job;
-    uint8_t *memory = aligned_alloc(PATTERN_PAGE, job->block * job->queue_depth);
+    const unsigned depth = (unsigned)stream->worker->job->parameters.queue_depth;
+    uint8_t *memory = aligned_alloc(PATTERN_PAGE, stream->worker->block * depth);
     struct slot slots[JOB_MAX_QUEUE_DEPTH];
     struct io_uring ring;
-    int err = memory ? io_uring_queue_init(job->queue_depth, &ring, 0) : -ENOMEM;
+    int err = memory ? io_uring_queue_init(depth, &ring, 0) : -ENOMEM;
 
     if (!err) {
-        for (unsigned i = 0; i < job->queue_depth; i++)
-            slots[i] = (struct slot){.buffer.bytes = memory + i * job->block};
+        for (unsigned i = 0; i < depth; i++)
+            slots[i] = (struct slot){.buffer.bytes = memory + i * stream->worker->block};
         err = keep_queue_full(stream, &ring, slots);
         io_uring_queue_exit(&ring);
     }
@@ -136,27 +131,28 @@ static int run_queued(struct stream *stream)
 
 static int run_stream(struct worker *worker)
 {
-    const struct job *job = worker->job;
-    const bool writes = job->workload->style & WRITES;
-    const int flags = writes ? O_WRONLY | (job->sync == SYNC_EACH ? O_DSYNC : 0) : O_RDONLY;
-    const int fd = worker_open(worker, 0, flags);
-    const uint64_t blocks = worker_share(worker) / job->block;
-    struct stream stream = {worker, fd, writes, job->is_cold && !writes, blocks, 0};
+    const struct parameters *parameters = &worker->job->parameters;
+    const bool writes = worker->job->workload->style & WRITES;
+    const bool reads_once = worker->job->is_cold && !writes;
+    const int sync_flag = strcmp(parameters->sync, "each") == 0 ? O_DSYNC : 0;
+    const int fd = worker_open(worker, 0, writes ? O_WRONLY | sync_flag : O_RDONLY);
+    struct stream stream = {
+        worker, fd, writes, reads_once, reads_once ? worker->blocks : UINT64_MAX, 0};
     int err;
 
     if (fd < 0)
         return fd;
-    err = job->queue_depth > 1
+    err = parameters->queue_depth > 1
               ? run_queued(&stream)
-              : worker_repeat(worker, transfer_block, &stream, transfer_limit(&stream));
-    if (!err && writes && job->sync == SYNC_END)
+              : worker_repeat(worker, transfer_block, &stream, stream.limit);
+    if (!err && strcmp(parameters->sync, "end") == 0)
         err = errno_unless(fsync(fd) == 0);
     return close_after(fd, err);
 }
 
 static int lay_out(struct worker *worker)
 {
-    return worker_make_file(worker, 0, worker_share(worker), false);
+    return worker_make_file(worker, 0, worker->blocks * worker->block, false);
 }
 
 static int64_t metadata_step(struct worker *worker, void *context, uint64_t number)
@@ -198,6 +194,6 @@ const struct workload micro_workloads[] = {
     {"rand-read", "ops/s", READING, 4096, 64 * MIB, .prepare = lay_out, run_stream, AT_RANDOM},
     {"rand-write", "ops/s", WRITING, 4096, 64 * MIB, .prepare = lay_out, run_stream,
      WRITES | AT_RANDOM},
-    {"metadata", "ops/s", USES_THREADS, 4096, .run = churn_metadata},
+    {"metadata", "ops/s", USES_THREADS, .run = churn_metadata},
     {0},
 };

@@ -1,13 +1,9 @@
 #include "workloads/load/survey.h"
 
-#include "base/clock.h"
-#include "workloads/files.h"
-#include "workloads/load/pattern.h"
+#include "workloads/load/worker.h"
 
 #include <math.h>
-#include <pthread.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/statvfs.h>
 
 #define SMALL_BYTES    (4 * KIB)
@@ -25,113 +21,88 @@ struct step {
     unsigned threads;
 };
 
-struct scratch_file {
-    int fd;
-    uint64_t limit;
-    uint64_t size; /* written so far; the first step, which has one thread, grows it */
-};
-
-struct prober {
-    pthread_t thread;
+struct survey {
     const struct step *step;
-    struct scratch_file *file;
-    uint64_t warm_at_ns; /* caches and credit have run out by then */
-    uint64_t end_at_ns;
-    uint64_t random;
-    uint64_t position;
-    uint64_t *buffer;
-    double per_second;
-    int err;
+    int fd;         /* of the scratch file */
+    uint64_t limit; /* of its size */
+    uint64_t size;  /* written so far; the first step, which has one thread, grows it */
 };
 
-static int transfer(struct prober *prober)
+static int transfer(struct worker *worker, struct survey *survey, uint64_t number)
 {
-    const struct step *step = prober->step;
-    struct scratch_file *file = prober->file;
-    uint64_t offset = prober->position % (step->writes ? file->limit : file->size);
+    const struct step *step = survey->step;
+    uint64_t offset = number * step->size % (step->writes ? survey->limit : survey->size);
     ssize_t done;
 
     if (step->is_random)
-        offset = random_next(&prober->random) % (file->size / step->size) * step->size;
-    prober->position += step->size;
+        offset = worker_pick(worker, survey->size / step->size) * step->size;
     if (step->writes)
-        done = pwrite(file->fd, prober->buffer, step->size, (off_t)offset);
+        done = pwrite(survey->fd, worker->buffer.bytes, step->size, (off_t)offset);
     else
-        done = pread(file->fd, prober->buffer, step->size, (off_t)offset);
-    if (done < 0 || (step->syncs && fdatasync(file->fd) != 0))
+        done = pread(survey->fd, worker->buffer.bytes, step->size, (off_t)offset);
+    if (done < 0 || (step->syncs && fdatasync(survey->fd) != 0))
         return -errno;
     if (done != (ssize_t)step->size)
         return step->writes ? -ENOSPC : -EIO;
-    if (offset + step->size > file->size)
-        file->size = offset + step->size;
+    if (offset + step->size > survey->size)
+        survey->size = offset + step->size;
     return 0;
 }
 
-static void *run(void *argument)
+/* The first quarter of a step is not counted, so that caches and credit have run out. */
+static int probe(struct worker *worker)
 {
-    struct prober *prober = argument;
+    const uint64_t started_ns = worker->meter.started_ns, step_ns = worker->job->duration_ns;
     uint64_t count = 0, counted_from = 0, now = 0;
-
-    prober->buffer = aligned_alloc(SMALL_BYTES, prober->step->size);
-    prober->err = prober->buffer ? 0 : -ENOMEM;
-    /* Incompressible, for filesystems that would notice. */
-    for (size_t i = 0; prober->buffer && i < prober->step->size / sizeof(uint64_t); i++)
-        prober->buffer[i] = random_next(&prober->random);
-    while (!prober->err && (now < prober->end_at_ns || count == 0)) {
-        prober->err = transfer(prober);
-        now = monotonic_ns();
-        count += counted_from != 0;
-        if (!counted_from && now >= prober->warm_at_ns)
-            counted_from = now;
-    }
-    prober->per_second = (double)count * 1e9 / (double)MAX(now - counted_from, 1U);
-    free(prober->buffer);
-    return NULL;
-}
-
-static int measure(struct scratch_file *file, const struct step *step, uint64_t step_ms,
-                   double *per_second)
-{
-    const uint64_t now = monotonic_ns(), step_ns = step_ms * NS_PER_MS;
-    struct prober probers[DEEP_QUEUE];
-    unsigned started = 0;
     int err = 0;
 
-    while (!err && started < step->threads) {
-        probers[started] = (struct prober){.step = step,
-                                           .file = file,
-                                           .warm_at_ns = now + step_ns / 4,
-                                           .end_at_ns = now + step_ns,
-                                           .random = now + started};
-        err = -pthread_create(&probers[started].thread, NULL, run, &probers[started]);
-        started += !err;
+    pattern_fill(worker->pattern, &worker->buffer, worker->index, 0, worker->block);
+    for (uint64_t number = 0; !err && (now < started_ns + step_ns || count == 0); number++) {
+        err = transfer(worker, worker->job->context, number);
+        now = monotonic_ns();
+        count += counted_from != 0;
+        if (!counted_from && now >= started_ns + step_ns / 4)
+            counted_from = now;
     }
-    *per_second = 0;
-    for (unsigned i = 0; i < started; i++) {
-        pthread_join(probers[i].thread, NULL);
-        *per_second += probers[i].per_second;
-        err = err ? err : probers[i].err;
-    }
-    return err || fdatasync(file->fd) == 0 ? err : -errno;
+    worker->reported_mb_s =
+        (double)(count * worker->block) * 1e3 / (double)MAX(now - counted_from, 1U);
+    return err;
 }
 
-static int open_scratch(const char *directory, struct scratch_file *file)
+static int measure(struct survey *survey, const char *directory, uint64_t step_ms,
+                   double *per_second)
+{
+    const struct job job = {
+        .workload = &(struct workload){.run = probe},
+        .parameters = {.block_size = survey->step->size, .threads = survey->step->threads},
+        .duration_ns = step_ms * NS_PER_MS,
+        .seed = monotonic_ns(),
+        .context = survey,
+    };
+    struct job_outcome outcome;
+    const int err = job_run(&job, directory, &outcome);
+
+    *per_second = outcome.reported_mb_s * 1e6 / (double)survey->step->size;
+    return err ? err : errno_unless(fdatasync(survey->fd) == 0);
+}
+
+static int open_scratch(const char *directory, struct survey *survey)
 {
     struct statvfs filesystem;
     struct path path;
 
     if (statvfs(directory, &filesystem) != 0)
         return -errno;
-    file->limit = MIN(filesystem.f_bavail * filesystem.f_frsize / 2, MAX_FILE_BYTES) / LARGE_BYTES *
-                  LARGE_BYTES;
-    if (file->limit < MIN_FILE_BYTES)
+    survey->limit = MIN(filesystem.f_bavail * filesystem.f_frsize / 2, MAX_FILE_BYTES) /
+                    LARGE_BYTES * LARGE_BYTES;
+    if (survey->limit < MIN_FILE_BYTES)
         return -ENOSPC;
     snprintf(path.text, sizeof(path.text), "%s/.measfs-calibrate-XXXXXX", directory);
-    file->fd = mkostemp(path.text, O_CLOEXEC);
-    if (file->fd < 0)
+    survey->fd = mkostemp(path.text, O_CLOEXEC);
+    if (survey->fd < 0)
         return -errno;
     unlink(path.text);
-    return fcntl(file->fd, F_SETFL, O_DIRECT) == 0 ? 0 : -EOPNOTSUPP;
+    return fcntl(survey->fd, F_SETFL, O_DIRECT) == 0 ? 0 : -EOPNOTSUPP;
 }
 
 enum {
@@ -187,15 +158,16 @@ static void derive(const double per_second[STEPS], struct device_profile *profil
 int survey_device(const char *directory, uint64_t step_ms, FILE *progress,
                   struct device_profile *profile, struct error *error)
 {
-    struct scratch_file file = {.fd = -1};
+    struct survey survey = {.fd = -1};
     double per_second[STEPS];
-    int err = open_scratch(directory, &file);
+    int err = open_scratch(directory, &survey);
 
     for (unsigned i = 0; !err && i < STEPS; i++) {
         fprintf(progress, "%u/%d %s\n", i + 1, STEPS, steps[i].what);
-        err = measure(&file, &steps[i], step_ms, &per_second[i]);
+        survey.step = &steps[i];
+        err = measure(&survey, directory, step_ms, &per_second[i]);
     }
-    err = close_after(file.fd, err);
+    err = close_after(survey.fd, err);
     if (err == -EOPNOTSUPP)
         return fail(error, err, "%s: its filesystem does not support O_DIRECT", directory);
     if (err)

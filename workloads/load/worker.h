@@ -15,8 +15,11 @@ struct worker {
     const char *directory;
     int dir_fd;
     unsigned index;
+    uint64_t block;  /* in bytes */
+    uint64_t blocks; /* this thread's part of the data set, and at least one */
     uint64_t random;
-    struct pattern_buffer buffer; /* a block or PATTERN_POOL_BYTES, whichever is more */
+    struct pattern_buffer buffer;
+    size_t buffer_size; /* a block or more */
     struct meter meter;
     double reported_mb_s;
 
@@ -37,15 +40,12 @@ struct file_name worker_file_name(const struct worker *worker, unsigned file);
 uint64_t worker_file_id(const struct worker *worker, unsigned file);
 int worker_open(const struct worker *worker, unsigned file, int flags);
 
-/* Both transfer everything or fail. A read is checked. */
-int worker_read(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size);
-int worker_write(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size);
+/* Both transfer everything and return `size`, or fail. A read is checked. */
+int64_t worker_read(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size);
+int64_t worker_write(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size);
 
 /* Makes a file of `size` bytes anew. */
 int worker_make_file(struct worker *worker, unsigned file, uint64_t size, bool syncs);
-
-/* This thread's part of the data set: whole blocks, and at least one. */
-uint64_t worker_share(const struct worker *worker);
 
 /* Whether the job has time left, or work of a fixed amount, and is not interrupted. */
 bool worker_goes_on(const struct worker *worker);

@@ -16,19 +16,18 @@ static struct words row_name(const struct experiment *experiment, const struct c
 
 static bool draw_costs(const struct canvas *canvas, struct subject subject)
 {
-    const struct cell *cells[MAX_CELLS];
-    size_t count = 0;
+    const struct cell *const *cells = subject.experiment->costs.cells;
+    const size_t count = subject.experiment->costs.count;
     double low = 0, high = 12;
 
-    for (const struct cell *cell = subject.experiment->cells; cell->workload; cell++) {
-        if (!has_cost(cell))
-            continue;
-        cells[count++] = cell;
-        low = fmin(low, 100 * cell->comparison.ci95.low);
-        high = fmax(high, 100 * fmax(cell->comparison.ci95.high, cell->comparison.predicted_cost));
-    }
     if (count == 0)
         return false;
+    for (size_t i = 0; i < count; i++) {
+        const struct comparison *comparison = &cells[i]->comparison;
+
+        low = fmin(low, 100 * comparison->ci95.low);
+        high = fmax(high, 100 * fmax(comparison->ci95.high, comparison->predicted_cost));
+    }
     low = fmax(low, -100);
     canvas_begin_rows(canvas, "What encryption costs: measured and predicted", count + 1, 280, 190);
     fprintf(canvas->script, "set xrange [%e:%e]\nset format x '%%g%%%%'\n", low - 2, high + 2);
@@ -96,17 +95,14 @@ static void draw_segment(const struct canvas *canvas, unsigned layer, size_t row
 static bool draw_layers(const struct canvas *canvas, struct subject subject)
 {
     const struct cell *cells[MAX_CELLS];
-    bool has_costs = false;
     size_t rows = 0;
 
-    for (const struct cell *cell = subject.experiment->cells; cell->workload; cell++)
-        has_costs |= has_cost(cell);
     for (const struct cell *cell = subject.experiment->cells; cell->workload; cell++) {
         const struct mount_view sum = sum_layers(cell);
 
         /* Plain cells are left out where there are encrypted ones to compare. */
         if (sum.requests > 0 && sum.layer_s[PROF_TOTAL] > 0 &&
-            (cell_is(cell, "encrypted") || !has_costs))
+            (cell_is(cell, "encrypted") || subject.experiment->costs.count == 0))
             cells[rows++] = cell;
     }
     if (rows == 0)

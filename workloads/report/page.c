@@ -124,7 +124,8 @@ static void put_group(const struct experiment *experiment, const struct cell *gr
 int report_write_html(const struct experiment *experiment, FILE *out)
 {
     fprintf(out, "%s<h2>Findings</h2>\n<ul>\n", head);
-    if (each_finding(experiment, put_item, out) == 0)
+    each_finding(experiment, put_item, out);
+    if (experiment->costs.count + experiment->overheads.count == 0)
         put_item(out, "No two variants with two runs or more were there to compare.");
     fputs("</ul>\n", out);
     for (const struct chart *chart = overview_charts; chart->name; chart++)

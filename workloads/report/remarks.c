@@ -29,19 +29,12 @@ static struct words finding_words(const struct cell *cell)
                     -100 * comparison->ci95.high, -100 * comparison->ci95.low);
 }
 
-size_t each_finding(const struct experiment *experiment, remark_writer *say, FILE *out)
+void each_finding(const struct experiment *experiment, remark_writer *say, FILE *out)
 {
-    size_t count = 0;
-
-    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
-        if (has_cost(cell))
-            say(out, finding_words(cell).text);
-    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
-        if (cell->baseline && !has_cost(cell))
-            say(out, finding_words(cell).text);
-        count += cell->baseline != NULL;
-    }
-    return count;
+    for (size_t i = 0; i < experiment->costs.count; i++)
+        say(out, finding_words(experiment->costs.cells[i]).text);
+    for (size_t i = 0; i < experiment->overheads.count; i++)
+        say(out, finding_words(experiment->overheads.cells[i]).text);
 }
 
 static void cell_caveats(const struct cell *cell, bool hit_cap, remark_writer *say, FILE *out)
