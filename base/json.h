@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #define JSON_FILE_MAX_BYTES ((size_t)4 << 20)
 
@@ -26,6 +27,12 @@ int fields_from_json(const struct field *fields, void *into, const json_t *objec
 
 /* NULL without memory. */
 json_t *fields_to_json(const struct field *fields, const void *from);
+
+/* A key that is missing, of another type or, for a count, negative reads as 0, false or NULL. */
+uint64_t count_at(const json_t *object, const char *key);
+double number_at(const json_t *object, const char *key);
+bool flag_at(const json_t *object, const char *key);
+const char *string_at(const json_t *object, const char *key);
 
 /* Steals `value`. On failure, frees the object and returns NULL, which json_pack() passes up. */
 json_t *json_with(json_t *object, const char *key, json_t *value);

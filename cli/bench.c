@@ -154,7 +154,5 @@ const struct command bench_command = {
              TAKES(FLAG_QUEUE_DEPTH) | TAKES(FLAG_SYNC) | TAKES(FLAG_SIZE) | TAKES(FLAG_RUNS) |
              TAKES(FLAG_MAX_RUNS) | TAKES(FLAG_DURATION) | TAKES(FLAG_SEED) | TAKES(FLAG_SCRATCH) |
              TAKES(FLAG_DRY_RUN) | TAKES(FLAG_OUT) | TAKES(FLAG_JSON),
-    .min_operands = 0,
-    .max_operands = 1,
     .run = run,
 };

@@ -34,7 +34,5 @@ const struct command calibrate_command = {
                "is gone when it ends.",
     .example = "measfs calibrate /srv/nvme > nvme.json",
     .flags = TAKES(FLAG_STEP_MS) | TAKES(FLAG_JSON),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run,
 };

@@ -104,7 +104,5 @@ const struct command cat_command = {
                "with --skip-bad.",
     .example = "measfs cat /data dir/notes.txt > notes.txt",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_SKIP_BAD),
-    .min_operands = 2,
-    .max_operands = 2,
     .run = run,
 };

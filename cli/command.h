@@ -72,14 +72,12 @@ struct arguments {
 };
 
 struct command {
-    const char *name; /* one word or two */
-    const char *operands;
+    const char *name;     /* one word or two */
+    const char *operands; /* as the usage line has them, which decides how many there may be */
     const char *summary;
     const char *details;
     const char *example;
     uint64_t flags;
-    int min_operands;
-    int max_operands;
     int (*run)(const struct arguments *arguments); /* returns the exit status */
 };
 

@@ -35,9 +35,7 @@ static void count_work(struct request *req, void *context, const struct mounted_
     }
 }
 
-/*
- * A directory comes before its files, so whatever is created meanwhile is born on the right side.
- */
+/* A directory comes before its files, so that what is created meanwhile follows its policy. */
 static void convert_entry(struct request *req, void *context, const struct mounted_entry *entry)
 {
     struct conversion *conversion = context;
@@ -105,8 +103,6 @@ const struct command encrypt_command = {
                "free space on the device.",
     .example = "measfs encrypt -r /mnt/projects",
     .flags = CONVERT_FLAGS,
-    .min_operands = 1,
-    .max_operands = INT_MAX,
     .run = run,
 };
 
@@ -118,7 +114,5 @@ const struct command decrypt_command = {
                "safe to interrupt and run again.",
     .example = "measfs decrypt -r /mnt/projects",
     .flags = CONVERT_FLAGS,
-    .min_operands = 1,
-    .max_operands = INT_MAX,
     .run = run,
 };

@@ -187,7 +187,5 @@ const struct command diff_command = {
                "their times moved from A to B, each with the layer that changed most.",
     .example = "measfs diff before.json after.json",
     .flags = TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
-    .min_operands = 2,
-    .max_operands = 2,
     .run = run,
 };

@@ -54,7 +54,5 @@ const struct command doctor_command = {
                "Exits 1 if a mount could not work.",
     .example = "measfs doctor /data",
     .flags = TAKES(FLAG_JSON),
-    .min_operands = 0,
-    .max_operands = 1,
     .run = run,
 };

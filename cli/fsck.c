@@ -230,7 +230,5 @@ const struct command fsck_command = {
     .example = "measfs fsck /data",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_CHECK_ONLY) | TAKES(FLAG_REPAIR) |
              TAKES(FLAG_PROGRESS) | TAKES(FLAG_JSON),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run,
 };

@@ -47,7 +47,5 @@ const struct command init_command = {
                "a default key. It encrypts nothing.",
     .example = "measfs init /data --passfile ~/passphrase",
     .flags = TAKES_SOURCE_FLAGS,
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run,
 };

@@ -1,4 +1,4 @@
-/* measfs key add, remove and list. They touch only the key keys, so the source may be mounted. */
+/* measfs key add, remove and list. They touch only the key store, so the source may be mounted. */
 #include "base/text.h"
 #include "cli/common/offline.h"
 #include "cli/common/output.h"
@@ -214,8 +214,6 @@ const struct command key_add_command = {
     .example = "measfs key add /data --replace    # from the default key to a passphrase",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_NEW_KEYFILE) | TAKES(FLAG_NEW_PASSFILE) |
              TAKES(FLAG_NEW_PASSCMD) | TAKES(FLAG_REPLACE),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_add,
 };
 
@@ -227,8 +225,6 @@ const struct command key_remove_command = {
                "The last slot cannot be removed.",
     .example = "measfs key remove /data 1 --passfile ~/passphrase",
     .flags = TAKES_SOURCE_FLAGS,
-    .min_operands = 1,
-    .max_operands = 2,
     .run = run_remove,
 };
 
@@ -239,7 +235,5 @@ const struct command key_list_command = {
     .details = "Lists the slots that open SOURCE. This needs no key.",
     .example = "measfs key list /data",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_JSON),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run_list,
 };

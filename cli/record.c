@@ -136,7 +136,5 @@ const struct command record_command = {
                "to see every read.",
     .example = "measfs record /mnt --out untar.trace -- tar -C /mnt -xf linux.tar",
     .flags = TAKES(FLAG_OUT) | TAKES(FLAG_DURATION) | TAKES(FLAG_CONTROL),
-    .min_operands = 1,
-    .max_operands = INT_MAX,
     .run = run,
 };

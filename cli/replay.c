@@ -83,7 +83,5 @@ const struct command replay_command = {
                "deletes what the trace does.",
     .example = "measfs replay untar.trace /mnt/scratch --speed recorded",
     .flags = TAKES(FLAG_SPEED) | TAKES(FLAG_JSON),
-    .min_operands = 2,
-    .max_operands = 2,
     .run = run,
 };

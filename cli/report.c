@@ -81,7 +81,5 @@ const struct command report_command = {
                "--out.",
     .example = "measfs report results/",
     .flags = TAKES(FLAG_OUT) | TAKES(FLAG_JSON),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run,
 };

@@ -142,7 +142,5 @@ const struct command run_command = {
     .example = "measfs run /mnt -- tar -C /mnt -xf linux.tar",
     .flags = TAKES(FLAG_MOUNT_OPTIONS) | TAKES(FLAG_FULL) | TAKES(FLAG_OUT) | TAKES(FLAG_CONTROL) |
              TAKES(FLAG_JSON),
-    .min_operands = 2,
-    .max_operands = INT_MAX,
     .run = run,
 };

@@ -150,7 +150,5 @@ const struct command stats_command = {
                "a whole snapshot.",
     .example = "measfs stats /mnt 1",
     .flags = TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
-    .min_operands = 1,
-    .max_operands = 3,
     .run = run,
 };

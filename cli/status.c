@@ -89,7 +89,5 @@ const struct command status_command = {
                "files, and what has to be backed up to keep the key.",
     .example = "measfs status -r /mnt/projects",
     .flags = TAKES(FLAG_RECURSIVE) | TAKES(FLAG_JSON),
-    .min_operands = 1,
-    .max_operands = INT_MAX,
     .run = run,
 };

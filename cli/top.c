@@ -73,7 +73,5 @@ const struct command top_command = {
                "turns colour off.",
     .example = "measfs top /mnt",
     .flags = TAKES(FLAG_CONTROL),
-    .min_operands = 1,
-    .max_operands = 2,
     .run = run,
 };

@@ -78,7 +78,5 @@ const struct command whatif_command = {
                "CPU.",
     .example = "measfs whatif /mnt --device nvme",
     .flags = TAKES(FLAG_DEVICE) | TAKES(FLAG_CIPHER) | TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
-    .min_operands = 1,
-    .max_operands = 1,
     .run = run,
 };

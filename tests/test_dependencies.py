@@ -14,7 +14,7 @@ pytestmark = pytest.mark.unmounted
     ("cli/a.c", '#include "fs/mount/mount.h"'), ("fs/backing/a.c", "n = PROF_BACKING;"),
     ("fs/store/a.c", "req->span.bytes++;"), ("fs/ops/a.c", "if (format == &gcm_format)"),
     ("cli/a.c", "if (kind != HEADER_XTS)"), ("fs/format/blocks.c", "gcm_encrypt();"),
-    ("workloads/a.c", 'popen("ls", "r");')])
+    ("workloads/report/a.c", "json_t *cell;"), ("workloads/a.c", 'popen("ls", "r");')])
 def test_source_that_breaks_a_rule_is_named(path, code):
     assert [fault.split()[0] for fault in source_faults(Path(path), code)] == [path]
     assert not list(source_faults(Path(path), f"/*\n{code}\n*/"))

@@ -5,6 +5,7 @@
 
 #include <getopt.h>
 #include <stdio.h>
+#include <string.h>
 
 /* What getopt_long() returns for a flag without a letter, plus its number. */
 #define FIRST_LONG_CODE 256
@@ -164,6 +165,24 @@ static int parse_flags(struct arguments *arguments, int argc, char **argv)
     return STATUS_OK;
 }
 
+/* In "MOUNT [-- COMMAND...]", brackets make an operand optional, and dots let it repeat. */
+static int check_operand_count(const struct arguments *arguments)
+{
+    const struct command *command = arguments->command;
+    int least = 0, most = 0;
+
+    for (const char *word = command->operands; word; word = strchr(word + 1, ' ')) {
+        most += strncmp(word, " --", 3) != 0;
+        least =
+            memchr(command->operands, '[', (size_t)(word - command->operands) + 2) ? least : most;
+    }
+    if (arguments->operand_count < least)
+        return wrong_call(command, "%s needs %s", command->name, command->operands);
+    if (arguments->operand_count > most && !strstr(command->operands, "..."))
+        return wrong_call(command, "one argument too many: %s", arguments->operands[most]);
+    return STATUS_OK;
+}
+
 int command_run(struct request *req, const struct command *command, int argc, char **argv)
 {
     struct arguments arguments = {
@@ -175,11 +194,8 @@ int command_run(struct request *req, const struct command *command, int argc, ch
         print_help(command);
         return STATUS_OK;
     }
-    if (arguments.operand_count < command->min_operands)
-        return wrong_call(command, "%s needs %s", command->name, command->operands);
-    if (arguments.operand_count > command->max_operands)
-        return wrong_call(command, "one argument too many: %s",
-                          arguments.operands[command->max_operands]);
+    if (check_operand_count(&arguments) != STATUS_OK)
+        return STATUS_WRONG_CALL;
     if (count_given(credential_from_flags(&arguments, FLAG_KEYFILE)) > 1 ||
         count_given(credential_from_flags(&arguments, FLAG_NEW_KEYFILE)) > 1)
         return wrong_call(command, "give one key file, passphrase file or command, not several");

@@ -9,9 +9,7 @@
 
 #define PAGE ((size_t)IO_ALIGNMENT)
 
-/*
- * Elsewhere io_uring hands each transfer to another thread, which takes longer than the transfer.
- */
+/* Elsewhere io_uring hands each transfer to another thread, which takes longer than doing it. */
 static bool is_on_block_device(struct request *req, int fd)
 {
     struct backing_stat attr;

@@ -53,8 +53,7 @@ int tree_open_path(struct request *req, int dir_fd, const char *path);
 /* Opens a subdirectory for reading; with `create`, first makes it, durably and with mode 0700. */
 int tree_open_private_dir(struct request *req, int dir_fd, const char *name, bool create);
 
-/* The last two are for files of measfs's own. This one returns the size, or -EFBIG past `capacity`.
- */
+/* The last two are for measfs's own files. This returns the size, or -EFBIG past `capacity`. */
 ssize_t tree_read_file(struct request *req, int dir_fd, const char *name, void *into,
                        size_t capacity);
 

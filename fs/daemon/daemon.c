@@ -23,9 +23,7 @@
 
 #define MAX_IDLE_DESCRIPTORS 4096
 
-/*
- * Raises the limit on descriptors, and returns how many may be kept for inodes that are not in use.
- */
+/* Raises the limit on descriptors, and returns how many may be kept for unused inodes. */
 static size_t claim_descriptors(void)
 {
     struct rlimit limit = {0};
@@ -79,9 +77,7 @@ static void flush_kernel_cache(struct request *req)
         log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
 }
 
-/*
- * Keeps the timeline meanwhile. True if a signal ended the wait, with the filesystem still mounted.
- */
+/* Keeps the timeline meanwhile. True if a signal ended the wait, with the mount still there. */
 static bool await_end(struct mount *mount, const struct loop *loop, int signal_fd)
 {
     struct pollfd events[] = {{.fd = loop_ended_fd(loop), .events = POLLIN},

@@ -1,5 +1,4 @@
-/* Each request has a ring to itself: no lock, and a completion always belongs to the batch at hand.
- */
+/* Each request has its own ring: no lock, and a completion belongs to the batch at hand. */
 #include "fs/engine/engine.h"
 
 #include <errno.h>

@@ -306,9 +306,7 @@ static int drop_cut_block(struct request *req, const struct content *content, ui
     return err ? err : 1;
 }
 
-/*
- * Every record gets to complete its blocks before any decides that a last block is beyond saving.
- */
+/* Every record completes its blocks before any decides that a last block is beyond saving. */
 enum phase {
     PHASE_COMPLETE,
     PHASE_DROP,

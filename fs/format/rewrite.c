@@ -175,9 +175,7 @@ static ssize_t await_encoded(struct request *req, const struct rewrite *rewrite,
     return ready < 0 ? ready : (ssize_t)slice_start(rewrite, (size_t)ready);
 }
 
-/*
- * Makes whole a block that a failed write left half old and half new, and whose old form is gone.
- */
+/* Mends a block that a failed write left half old and half new, and whose old form is gone. */
 static int mend_torn_block(struct request *req, const struct rewrite *rewrite, uint64_t block,
                            uint64_t torn_at)
 {

@@ -68,9 +68,7 @@ void handshake_negotiate(void *userdata, struct fuse_conn_info *connection)
     if (mount->options.cache == CACHE_WRITEBACK)
         wanted |= FUSE_CAP_WRITEBACK_CACHE;
     connection->want |= wanted & connection->capable;
-    /*
-     * Only the kernel knows a caller's privileges, and these would leave it no say in set-id bits.
-     */
+    /* Only the kernel knows a caller's privileges, and these would take its say in set-id bits. */
     connection->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_ATOMIC_O_TRUNC);
     /*
      * With this the kernel drops a file's pages after our own writes too, and a read that races

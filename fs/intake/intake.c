@@ -164,9 +164,7 @@ static bool has_request(const struct intake *intake)
 
 void intake_served(struct intake *intake, bool was_awaited)
 {
-    /*
-     * A caller with a queue of its own, as with AIO, is found out by a request that does not wait.
-     */
+    /* A request that does not wait gives away a caller with a queue of its own, as with AIO. */
     if (was_awaited && intake->streak % SOLO_FROM_STREAK == SOLO_FROM_STREAK - 1 &&
         has_request(intake)) {
         set_solo(intake, false);

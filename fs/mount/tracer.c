@@ -142,9 +142,7 @@ static void note_setattr(const struct event *event, const char *path,
         emit(event, "truncate %s %ju", path, (uintmax_t)in->size);
     if (in->valid & FATTR_MODE)
         emit(event, "chmod %s %u", path, in->mode & ALLPERMS);
-    /*
-     * The kernel writes back the times of a file that it has just deleted; nobody asked for that.
-     */
+    /* The kernel writes back the times of a file that it has just deleted, unasked. */
     if (!(in->valid & FATTR_SIZE) && (in->valid & (FATTR_ATIME | FATTR_MTIME)) &&
         !event->is_nameless)
         emit(event, "utime %s", path);

@@ -229,7 +229,6 @@ static void op_setattr(fuse_req_t fuse, fuse_ino_t ino, struct stat *wanted, int
                        struct fuse_file_info *info)
 {
     struct request *req = request_of(fuse);
-
     /* A shell truncates a control file that it writes to, which is to have no effect. */
     bool is_harmless = is_control(ino) && !(fields & (OWNER_FIELDS | FUSE_SET_ATTR_MODE));
     int err = is_harmless ? 0 : set_attr(req, ino, wanted, fields & KNOWN_FIELDS);

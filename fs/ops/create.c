@@ -136,23 +136,19 @@ static void make_and_reply(struct request *req, fuse_ino_t parent, struct creati
 static void op_mknod(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode,
                      dev_t device)
 {
-    struct request *req = request_of(fuse);
-
-    make_and_reply(req, parent, &(struct creation){.name = name, .mode = mode, .device = device});
+    make_and_reply(request_of(fuse), parent,
+                   &(struct creation){.name = name, .mode = mode, .device = device});
 }
 
 static void op_mkdir(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode)
 {
-    struct request *req = request_of(fuse);
-
-    make_and_reply(req, parent, &(struct creation){.name = name, .mode = S_IFDIR | mode});
+    make_and_reply(request_of(fuse), parent,
+                   &(struct creation){.name = name, .mode = S_IFDIR | mode});
 }
 
 static void op_symlink(fuse_req_t fuse, const char *target, fuse_ino_t parent, const char *name)
 {
-    struct request *req = request_of(fuse);
-
-    make_and_reply(req, parent,
+    make_and_reply(request_of(fuse), parent,
                    &(struct creation){.name = name, .mode = S_IFLNK, .target = target});
 }
 

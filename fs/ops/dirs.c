@@ -150,17 +150,13 @@ static void read_directory(struct request *req, fuse_ino_t ino, size_t size, off
 static void op_readdir(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
                        struct fuse_file_info *info)
 {
-    struct request *req = request_of(fuse);
-
-    read_directory(req, ino, size, offset, listing_of(info), false);
+    read_directory(request_of(fuse), ino, size, offset, listing_of(info), false);
 }
 
 static void op_readdirplus(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
                            struct fuse_file_info *info)
 {
-    struct request *req = request_of(fuse);
-
-    read_directory(req, ino, size, offset, listing_of(info), true);
+    read_directory(request_of(fuse), ino, size, offset, listing_of(info), true);
 }
 
 static void op_releasedir(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)

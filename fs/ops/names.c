@@ -8,9 +8,7 @@
 #define NOTICEABLE_BYTES 65536
 #define NOTICEABLE_SHARE 16 /* of the free space */
 
-/*
- * A name that is about to change. Holding what it names keeps that reachable, and its number taken.
- */
+/* A name that is about to change. Holding its inode keeps that reachable, and its number taken. */
 struct place {
     const char *name;
     struct held directory;
@@ -47,9 +45,7 @@ static void leave_place(struct request *req, struct place *place)
     release(req, &place->directory);
 }
 
-/*
- * Whether someone is likely to need the space of a deleted file before the kernel has forgotten it.
- */
+/* Whether the space of a deleted file is likely to be needed before the kernel forgets it. */
 static bool is_space_wanted(struct request *req, const struct place *place)
 {
     const uint64_t occupied = (uint64_t)place->attr.st.st_blocks * S_BLKSIZE;

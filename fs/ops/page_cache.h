@@ -14,9 +14,7 @@ void page_cache_open(struct request *req, struct node *node, struct file *file,
 void page_cache_release(struct request *req, struct node *node, struct file *file,
                         const struct fuse_file_info *info);
 
-/*
- * Call before and after changing a file's content. `end` is how far the file then reaches at least.
- */
+/* Call before and after changing a file's content. The file then reaches to `end` at least. */
 void page_cache_note_change(struct node *node, off_t end);
 
 /* Accepts the present modification time as the result of our own changes, if there were any. */
@@ -28,6 +26,5 @@ void page_cache_settle(struct request *req, struct node *node, struct file *file
  */
 int page_cache_write_back(struct request *req, struct node *node, off_t offset);
 
-/* For a mount that is stopping, while its threads still serve. None waits on the kernel after it.
- */
+/* For a mount that is stopping, while its threads still serve. None awaits the kernel later. */
 int page_cache_write_back_all(struct request *req);

@@ -6,9 +6,7 @@
 
 #include <sys/ioctl.h>
 
-/*
- * fuse_passthrough_close() needs a request, and a handle can outlive the failed reply to its own.
- */
+/* fuse_passthrough_close() needs a request, and a handle can outlive its failed reply. */
 #define CLOSE_BACKING_FILE _IOW(229, 2, uint32_t)
 
 /* Needs node->lock. A file that the kernel refuses, as from overlayfs, is served as usual. */

@@ -240,9 +240,7 @@ static int fill_new_file(struct request *req, struct file *file, int fd, mode_t 
     return err ? err : add_direct_fd(req, file->store, &file->target, O_RDWR);
 }
 
-/*
- * To the kernel, a file that was opened without a name never has a path, which notes and logs want.
- */
+/* The kernel never has a path for a file that was opened without one. Notes and logs want it. */
 static void reopen_by_name(struct request *req, struct file *file, int dir_fd, const char *name,
                            int flags)
 {

@@ -167,9 +167,7 @@ int file_allocate(struct request *req, struct file *file, int mode, uint64_t off
     return (int)perform(req, file, &(struct change){CHANGE_ALLOCATE, offset, length, NULL, mode});
 }
 
-/*
- * Lets the source do the copy, perhaps by sharing extents. -EXDEV if it cannot. Needs both gates.
- */
+/* Lets the source copy, perhaps by sharing extents. -EXDEV if it cannot. Needs both gates. */
 static ssize_t copy_below(struct request *req, struct file *from, uint64_t from_offset,
                           struct file *to, uint64_t to_offset, size_t length)
 {

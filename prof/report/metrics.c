@@ -83,7 +83,7 @@ static void put_counters(struct page *page)
         {"request_errors_total", "Requests that failed, a lookup's ENOENT included."},
         {"request_bytes_total", "Bytes that requests read or wrote."},
         {"backing_bytes_total", "Bytes that they moved in the source."},
-        {"parallel_crypto_seconds_total", "Crypto on other cores, which is in no layer."},
+        {"parallel_crypto_seconds_total", "CPU time of crypto on helper threads."},
         {"passed_through_total", "Opens whose reads and writes are not counted."},
     };
 

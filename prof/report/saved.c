@@ -6,32 +6,10 @@
 /* Leaves room to add up all the counts in a snapshot. */
 #define MAX_COUNT (INT64_C(1) << 50)
 
-/* 0 for what is absent: keys have been added over time. */
-static uint64_t count_at(const json_t *object, const char *key)
-{
-    const json_int_t value = json_integer_value(json_object_get(object, key));
-
-    return value > 0 ? (uint64_t)value : 0;
-}
-
-static double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
-static bool flag_at(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
-}
-
-static const char *note_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
+/* Keys have been added over time, so any may be absent. */
 static const char *word_at(const json_t *object, const char *key)
 {
-    return note_at(object, key) ? note_at(object, key) : "?";
+    return string_at(object, key) ? string_at(object, key) : "?";
 }
 
 /* Returns the sum of the counts, or -1 unless `array` is `size` of them. */
@@ -114,8 +92,8 @@ static int read_setup(const json_t *root, const struct evidence *evidence, struc
         .cache = word_at(root, "cache"),
         .cipher = word_at(root, "cipher"),
         .io = word_at(root, "io"),
-        .io_note = note_at(root, "io_note"),
-        .transport_note = note_at(json_object_get(root, "transport_detail"), "note"),
+        .io_note = string_at(root, "io_note"),
+        .transport_note = string_at(json_object_get(root, "transport_detail"), "note"),
         .backing_direct = evidence->direct > 0,
         .passthrough = flag_at(root, "passthrough"),
         .poll_us = (unsigned)count_at(root, "poll_us"),
@@ -152,7 +130,7 @@ static int read_snapshot(const json_t *root, struct saved_snapshot *saved, struc
     }
     snapshot->clock = (struct prof_clock){.uses_tsc = strcmp(word_at(clock, "source"), "tsc") == 0,
                                           .hz = count_at(clock, "hz"),
-                                          .note = note_at(clock, "note")};
+                                          .note = string_at(clock, "note")};
     snapshot->transport = read_transport(root);
     snapshot->enabled = flag_at(root, "profile");
     snapshot->epoch = count_at(root, "epoch");

@@ -194,8 +194,11 @@ static void print_sizes(const struct prof_op_stats *op, FILE *out)
                 format_bytes(op->backing_bytes).text, format_bytes(op->bytes).text,
                 (double)op->backing_bytes / (double)op->bytes);
     if (op->tallies[TALLY_HELPED_NS])
-        fprintf(out, "  %s more of crypto ran on other cores meanwhile, and is in no layer\n",
-                format_ns(op->tallies[TALLY_HELPED_NS]).text);
+        fprintf(
+            out,
+            "  %s of crypto ran on other cores; the %s of it during backing I/O count as crypto\n",
+            format_ns(op->tallies[TALLY_HELPED_NS]).text,
+            format_ns(op->tallies[TALLY_OVERLAP_NS]).text);
 }
 
 static void print_histograms(const char *name, const struct prof_op_stats *op, FILE *out)

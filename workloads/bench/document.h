@@ -1,5 +1,5 @@
 /*
- * For the readers of JSON files alone. A key that is missing or of the wrong type reads as "" or 0,
+ * For the readers of JSON files alone. A key that is missing or of the wrong type reads as "",
  * and text_at() borrows from the document.
  */
 #pragma once
@@ -20,11 +20,6 @@ static inline const char *text_of(const json_t *value)
 static inline const char *text_at(const json_t *object, const char *key)
 {
     return text_of(json_object_get(object, key));
-}
-
-static inline double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
 }
 
 /* A copy of a list of strings. */

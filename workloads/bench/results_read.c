@@ -10,20 +10,10 @@
 
 #define RESULTS_MAX_BYTES (256 * MIB)
 
-static uint64_t count_of(const json_t *value)
-{
-    return (uint64_t)MAX(json_integer_value(value), 0);
-}
-
-static uint64_t count_at(const json_t *object, const char *key)
-{
-    return count_of(json_object_get(object, key));
-}
-
 static void read_buckets(uint64_t buckets[HISTOGRAM_BUCKETS], const json_t *list)
 {
     for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
-        buckets[i] = count_of(json_array_get(list, i));
+        buckets[i] = (uint64_t)MAX(json_integer_value(json_array_get(list, i)), 0);
 }
 
 static const struct heat *heat_from(const json_t *object, struct pool *pool)
@@ -53,7 +43,7 @@ static struct run run_from(double figure, const json_t *record, struct pool *poo
         .seconds = number_at(record, "seconds"),
         .transient_from_s = number_at(record, "transient_from_s"),
         .steady_from_s = number_at(record, "steady_from_s"),
-        .never_settled = record && !json_is_true(json_object_get(record, "settled")),
+        .never_settled = record && !flag_at(record, "settled"),
         .bin_s = number_at(record, "bin_s"),
         .bins = MIN(json_array_size(timeline), (size_t)METER_BINS),
         .latency = {count_at(latency, "count"), count_at(latency, "sum_ns"),
@@ -90,7 +80,7 @@ static struct cell cell_from(const json_t *object)
                        count_at(parameters, "queue_depth"), count_at(parameters, "size"),
                        text_at(parameters, "sync"), text_at(parameters, "cache")},
         .target.name = text_at(object, "target"),
-        .target.is_modelled = json_is_true(json_object_get(object, "modelled")),
+        .target.is_modelled = flag_at(object, "modelled"),
         .target.directory = text_at(object, "directory"),
         .variant = text_at(object, "variant"),
         .cipher = text_at(object, "cipher"),

@@ -1,9 +1,9 @@
 /* Workloads that the user brings: a command, a fio job file, a trace. */
+#include "base/json.h"
 #include "base/process.h"
 #include "workloads/load/worker.h"
 #include "workloads/trace/replay.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -51,8 +51,8 @@ static double reported_mb_s(const json_t *report)
             earlier_ms += group_ms;
             group_ms = 0;
         }
-        bytes += json_number_value(json_object_get(side, "io_bytes"));
-        group_ms = fmax(group_ms, json_number_value(json_object_get(side, "runtime")));
+        bytes += number_at(side, "io_bytes");
+        group_ms = fmax(group_ms, number_at(side, "runtime"));
     }
     return bytes / 1e3 / fmax(earlier_ms + group_ms, 1);
 }
