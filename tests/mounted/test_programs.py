@@ -7,7 +7,7 @@ import pytest
 from harness import GCM, PROJECT, XTS, run
 
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
-SOURCES = ["cli", "crypto", "fs", "packaging", "prof",
+SOURCES = ["base", "cli", "crypto", "fs", "packaging", "prof",
            "docs", "README.md", "tests", "workloads", "meson.build", "meson_options.txt"]
 
 
