@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* `cause` may be NULL, or the text of `error` itself. */
+/* `cause` may be empty, or the text of `error` itself. */
 __attribute__((format(printf, 3, 0))) static void explain(struct error *error, const char *cause,
                                                           const char *format, va_list args)
 {
@@ -13,7 +13,7 @@ __attribute__((format(printf, 3, 0))) static void explain(struct error *error, c
 
     vsnprintf(result.text, sizeof(result.text), format, args);
     used = strlen(result.text);
-    if (cause)
+    if (*cause)
         snprintf(result.text + used, sizeof(result.text) - used, ": %s", cause);
     *error = result;
 }
@@ -23,7 +23,7 @@ int fail(struct error *error, int err, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    explain(error, NULL, format, args);
+    explain(error, "", format, args);
     va_end(args);
     return err;
 }

@@ -1,5 +1,6 @@
 /* measfs cat. */
 #include "base/log.h"
+#include "cli/common/foreign.h"
 #include "cli/common/offline.h"
 #include "cli/common/output.h"
 #include "fs/backing/tree.h"
@@ -11,7 +12,7 @@
 
 struct rescue {
     const char *name;
-    bool skips_bad;
+    bool salvages;
     bool met_damage;
 };
 
@@ -23,9 +24,9 @@ static int write_piece(void *context, const struct piece *piece)
     if (piece->error) {
         log_line(LOG_ERR, "%s: bytes %ju-%ju: %s; %s", rescue->name, (uintmax_t)piece->offset,
                  (uintmax_t)(piece->offset + piece->length - 1), explain(piece->error),
-                 rescue->skips_bad ? "wrote zeros" : "--skip-bad would write zeros and go on");
+                 rescue->salvages ? "wrote zeros" : "--salvage would write zeros and go on");
         rescue->met_damage = true;
-        if (!rescue->skips_bad)
+        if (!rescue->salvages)
             return 1;
     }
     if (piece->data)
@@ -57,34 +58,45 @@ static int find_file(struct request *req, const struct source *source, const cha
     return fail(error, -EINVAL, "%s is not a regular file", name);
 }
 
+static void warn(const char *line)
+{
+    log_line(LOG_WARNING, "%s", line);
+}
+
 static int copy_out(struct request *req, struct store *store, struct rescue *rescue,
                     struct error *error)
 {
     int fd = find_file(req, &store->source, rescue->name, error);
+    struct foreign_files foreign = {0};
     struct file *file;
     int err;
 
     if (fd < 0)
         return fd;
     err = file_open(req, store, fd, false, &file);
-    if (err == -EBADMSG && rescue->skips_bad) {
+    if (err == -EBADMSG && rescue->salvages) {
         rescue->met_damage = true;
         err = file_open_salvaged(req, store, fd, &file);
     }
+    /* What cannot be read is for the scan to report. */
+    if (!err && foreign_note(req, &foreign, file) == 0)
+        foreign_explain(&foreign, &store->source, warn);
     if (!err)
         err = file_scan(req, file, false, write_piece, rescue);
     file_close(req, file);
     backing_close(req, fd);
     if (err == -EBADMSG)
         return fail(error, err, "%s: %s", rescue->name,
-                    rescue->skips_bad ? "neither copy of the header is usable"
-                                      : "--skip-bad would try each copy of the header");
+                    rescue->salvages ? "neither copy of the header is usable"
+                                     : "--salvage would try each copy of the header");
     return err < 0 ? fail(error, err, "%s: %s", rescue->name, explain(err)) : 0;
 }
 
 static int run(const struct arguments *arguments)
 {
-    struct rescue rescue = {arguments->operands[1], arguments->flags[FLAG_SKIP_BAD], false};
+    struct rescue rescue = {arguments->operands[1],
+                            arguments->flags[FLAG_SALVAGE] || arguments->flags[FLAG_SKIP_BAD],
+                            false};
     struct store store;
     struct error error;
     int err = offline_open(&store, arguments, true, &error);
@@ -101,8 +113,8 @@ const struct command cat_command = {
     .summary = "print a file of a source, with no mount",
     .details = "Decrypts FILE, a path in SOURCE, to standard output, and changes nothing. It\n"
                "stops at the first damaged block. The exit status is 1 if it met damage, also\n"
-               "with --skip-bad.",
+               "with --salvage.",
     .example = "measfs cat /data dir/notes.txt > notes.txt",
-    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_SKIP_BAD),
+    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_SALVAGE) | TAKES(FLAG_SKIP_BAD),
     .run = run,
 };

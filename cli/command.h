@@ -21,7 +21,9 @@ enum flag {
     FLAG_PROGRESS,
     FLAG_CHECK_ONLY,
     FLAG_REPAIR,
+    FLAG_SALVAGE,
     FLAG_SKIP_BAD,
+    FLAG_REQUIRE_ENCRYPTED,
     FLAG_WORKLOAD,
     FLAG_TARGET,
     FLAG_VARIANT,
@@ -84,7 +86,8 @@ struct command {
 extern const struct command init_command, key_add_command, key_remove_command, key_list_command,
     encrypt_command, decrypt_command, status_command, fsck_command, cat_command, whatif_command,
     calibrate_command, bench_command, report_command, record_command, replay_command, run_command,
-    stats_command, top_command, diff_command, doctor_command;
+    stats_command, top_command, diff_command, doctor_command, upgrade_command, require_command,
+    retire_command;
 
 const char *flag_name(enum flag flag);
 

@@ -1,4 +1,4 @@
-/* measfs encrypt and measfs decrypt. */
+/* measfs encrypt, decrypt and upgrade. */
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/common/mounted.h"
@@ -11,6 +11,7 @@
 
 struct conversion {
     bool encrypt;
+    bool upgrades;
     struct progress progress;
     json_int_t converted;
     json_int_t bytes;
@@ -21,8 +22,32 @@ struct conversion {
 
 static bool needs_converting(const struct conversion *conversion, const struct mounted_entry *entry)
 {
-    return S_ISREG(entry->st.st_mode) && (strcmp(entry->cipher, "damaged") == 0 ||
-                                          is_cipher(entry->cipher) != conversion->encrypt);
+    if (!S_ISREG(entry->st.st_mode))
+        return false;
+    if (conversion->upgrades)
+        return is_cipher(entry->cipher) && entry->version < FORMAT_VERSION;
+    return strcmp(entry->cipher, "damaged") == 0 || is_cipher(entry->cipher) != conversion->encrypt;
+}
+
+static int ask_mount(struct request *req, const struct conversion *conversion, int fd)
+{
+    if (conversion->upgrades)
+        return backing_setxattr(req, fd, SYSTEM_XATTR VERSION_XATTR, NEWEST_VERSION,
+                                strlen(NEWEST_VERSION), 0);
+    return backing_setxattr(req, fd, SYSTEM_XATTR SWITCH_XATTR, conversion->encrypt ? "1" : "0", 1,
+                            0);
+}
+
+static const char *explain_refusal(const struct conversion *conversion, int err)
+{
+    if (err == -EOPNOTSUPP && conversion->upgrades)
+        return "its mount is served by an older measfs; mount it again";
+    if (err != -EPERM)
+        return explain(err);
+    return conversion->encrypt || conversion->upgrades
+               ? "only its owner or root may convert it"
+               : "only its owner or root may convert it, and nobody if its source requires "
+                 "encryption";
 }
 
 static void count_work(struct request *req, void *context, const struct mounted_entry *entry)
@@ -42,19 +67,17 @@ static void convert_entry(struct request *req, void *context, const struct mount
     const bool is_work = !entry->error && needs_converting(conversion, entry);
     int err = entry->error;
 
-    if (is_work || (!err && S_ISDIR(entry->st.st_mode)))
-        err = backing_setxattr(req, entry->fd, SYSTEM_XATTR SWITCH_XATTR,
-                               conversion->encrypt ? "1" : "0", 1, 0);
+    if (is_work || (!err && S_ISDIR(entry->st.st_mode) && !conversion->upgrades))
+        err = ask_mount(req, conversion, entry->fd);
     if (err) {
         progress_clear(&conversion->progress);
-        log_line(LOG_ERR, "%s: %s", entry->path,
-                 err == -EPERM ? "only its owner or root may convert it" : explain(err));
+        log_line(LOG_ERR, "%s: %s", entry->path, explain_refusal(conversion, err));
         conversion->failed++;
     } else if (is_work) {
         conversion->converted++;
         conversion->bytes += entry->st.st_size;
     } else if (S_ISDIR(entry->st.st_mode)) {
-        conversion->directories++;
+        conversion->directories += !conversion->upgrades;
     } else {
         conversion->unchanged++;
     }
@@ -70,15 +93,18 @@ static int report(const struct conversion *conversion, bool as_json)
                                     conversion->unchanged, "directories", conversion->directories,
                                     "failed", conversion->failed));
     print_line("files %s: %lld (%s); already so: %lld; directories set: %lld; failed: %lld",
-               conversion->encrypt ? "encrypted" : "decrypted", conversion->converted,
-               format_bytes((uint64_t)conversion->bytes).text, conversion->unchanged,
-               conversion->directories, conversion->failed);
+               conversion->upgrades  ? "upgraded"
+               : conversion->encrypt ? "encrypted"
+                                     : "decrypted",
+               conversion->converted, format_bytes((uint64_t)conversion->bytes).text,
+               conversion->unchanged, conversion->directories, conversion->failed);
     return STATUS_OK;
 }
 
 static int run(const struct arguments *arguments)
 {
-    struct conversion conversion = {.encrypt = arguments->command == &encrypt_command};
+    struct conversion conversion = {.encrypt = arguments->command == &encrypt_command,
+                                    .upgrades = arguments->command == &upgrade_command};
     int status;
 
     progress_init(&conversion.progress, arguments->flags[FLAG_PROGRESS]);
@@ -113,6 +139,18 @@ const struct command decrypt_command = {
     .details = "Decrypts files in a mount, and makes directories leave new files plain. It is\n"
                "safe to interrupt and run again.",
     .example = "measfs decrypt -r /mnt/projects",
+    .flags = CONVERT_FLAGS,
+    .run = run,
+};
+
+const struct command upgrade_command = {
+    .name = "upgrade",
+    .operands = "PATH...",
+    .summary = "convert encrypted files to the newest format",
+    .details = "Converts encrypted files in a mount to format version 2, which is safe from\n"
+               "power cuts. Each keeps its cipher, and plain files stay as they are. It is safe\n"
+               "to interrupt and run again. An older measfs cannot read the result.",
+    .example = "measfs upgrade -r /mnt",
     .flags = CONVERT_FLAGS,
     .run = run,
 };

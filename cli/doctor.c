@@ -27,7 +27,8 @@ static int run(const struct arguments *arguments)
 {
     struct diagnosis diagnoses[MAX_DIAGNOSES];
     const size_t count =
-        checkup(arguments->operand_count ? arguments->operands[0] : NULL, diagnoses);
+        checkup(arguments->req, arguments->operand_count ? arguments->operands[0] : NULL,
+                arguments->flags[FLAG_CONTROL], diagnoses);
     const bool as_json = arguments->flags[FLAG_JSON];
     json_t *checks = as_json ? json_array() : NULL;
     int status = STATUS_OK;
@@ -50,9 +51,9 @@ const struct command doctor_command = {
     .operands = "[SOURCE]",
     .summary = "check this machine and a source, and say how to mend them",
     .details = "Checks /dev/fuse, fusermount3, the TSC, AES instructions, io_uring, the\n"
-               "tracepoints and locked memory, and whether SOURCE has xattrs and O_DIRECT.\n"
-               "Exits 1 if a mount could not work.",
+               "tracepoints and locked memory, and whether SOURCE has xattrs, O_DIRECT, blocks\n"
+               "of 4 KiB and its default key. Exits 1 if a mount could not work.",
     .example = "measfs doctor /data",
-    .flags = TAKES(FLAG_JSON),
+    .flags = TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .run = run,
 };

@@ -1,16 +1,16 @@
 /* measfs fsck. */
+#include "cli/common/foreign.h"
 #include "cli/common/offline.h"
 #include "cli/common/output.h"
 #include "cli/common/progress.h"
-#include "fs/backing/tree.h"
-#include "fs/store/file.h"
+#include "fs/store/directory.h"
 
 #include <errno.h>
-#include <string.h>
 
 struct check {
     struct store store;
     bool repairs;
+    bool requires_encryption;
     struct progress progress;
     json_t *findings; /* NULL unless the report is in JSON */
 
@@ -21,7 +21,10 @@ struct check {
     json_int_t unauthenticated;
     json_int_t plain;
     json_int_t damaged;
-    json_int_t unfinished; /* conversions */
+    json_int_t unfinished;  /* conversions */
+    json_int_t tearable;    /* files in a format that a power cut can damage */
+    json_int_t unencrypted; /* files and directories that --require-encrypted objects to */
+    struct foreign_files foreign;
     bool saw_every_header;
 };
 
@@ -49,7 +52,9 @@ static int check_piece(void *context, const struct piece *piece)
 {
     struct check *check = context;
 
-    if (piece->error)
+    if (piece->error && piece->length == 0)
+        report(check, false, NULL, "stored bytes past its end are damaged, but no content is lost");
+    else if (piece->error)
         report(check, true, piece, explain(piece->error));
     progress_advance(&check->progress, 0, piece->length);
     return 0;
@@ -93,6 +98,22 @@ static int finish_conversion(struct request *req, struct check *check, struct fi
     return err;
 }
 
+static void report_unencrypted(struct check *check, const char *what)
+{
+    check->unencrypted++;
+    report(check, false, NULL, what);
+}
+
+/* How the source will be mounted is not known, so a directory without a policy may not encrypt. */
+static int check_directory(struct request *req, struct check *check, int fd)
+{
+    const int encrypts = directory_encrypts(req, &check->store.source, fd, false);
+
+    if (encrypts == 0)
+        report_unencrypted(check, "a new file in this directory could be plain");
+    return encrypts < 0 ? encrypts : 0;
+}
+
 static int check_file(struct request *req, struct check *check, int fd)
 {
     struct file *file;
@@ -108,15 +129,15 @@ static int check_file(struct request *req, struct check *check, int fd)
         check->authenticated += format->is_authenticated;
         check->unauthenticated += format_is_encrypted(format) && !format->is_authenticated;
         check->plain += format->is_plaintext;
-        err = file_scan(req, file, true, check_piece, check);
+        check->tearable += format->can_tear;
+        if (check->requires_encryption && format->is_plaintext)
+            report_unencrypted(check, "it is stored plain");
+        err = foreign_note(req, &check->foreign, file);
+        if (!err)
+            err = file_scan(req, file, true, check_piece, check);
     }
     file_close(req, file);
     return err;
-}
-
-static bool is_state_directory(const struct check *check, const struct walk_entry *entry)
-{
-    return entry->depth == 1 && strcmp(entry->name, check->store.source.control_name) == 0;
 }
 
 static int check_entry(struct request *req, void *context, const struct walk_entry *entry)
@@ -125,7 +146,8 @@ static int check_entry(struct request *req, void *context, const struct walk_ent
     const uint64_t bytes_before = check->progress.bytes;
     int err = entry->error;
 
-    if (is_state_directory(check, entry))
+    if (is_state_directory(&check->store.source, entry) ||
+        is_half_made_name(&check->store.source, entry->name))
         return WALK_SKIP;
     check->path = entry->depth ? entry->path : ".";
     check->is_damaged = false;
@@ -134,6 +156,8 @@ static int check_entry(struct request *req, void *context, const struct walk_ent
         check->progress.bytes = bytes_before;
         progress_advance(&check->progress, 1, (uint64_t)entry->st.st_size);
     }
+    if (!err && S_ISDIR(entry->st.st_mode) && check->requires_encryption)
+        err = check_directory(req, check, entry->fd);
     if (err) {
         check->saw_every_header = false;
         report(check, true, NULL, explain(err));
@@ -149,7 +173,7 @@ static int count_entry(struct request *req, void *context, const struct walk_ent
         check->progress.total_files++;
         check->progress.total_bytes += (uint64_t)entry->st.st_size;
     }
-    return is_state_directory(check, entry) ? WALK_SKIP : 0;
+    return is_state_directory(&check->store.source, entry) ? WALK_SKIP : 0;
 }
 
 /* Only a walk that saw every file can tell that what a crash left belongs to none. */
@@ -186,24 +210,55 @@ static int check_source(struct request *req, struct check *check, struct error *
     return err ? fail_errno(error, err, "cannot check %s", source->path) : 0;
 }
 
+static void print_remark(const char *line)
+{
+    print_line("%s", line);
+}
+
 static int summarize(const struct check *check)
 {
+    const struct source *source = &check->store.source;
+
+    /* clang-format off */
     if (check->findings)
-        return print_json(json_pack(
-            "{si sb sI sI sI sI sO}", "schema", 1, "has_keys", (bool)check->store.source.keyed,
-            "authenticated", check->authenticated, "unauthenticated", check->unauthenticated,
-            "plain", check->plain, "damaged", check->damaged, "findings", check->findings));
-    if (!check->store.source.keyed)
-        print_line("%s has no keys, so every file counts as plain", check->store.source.path);
+        return print_json(json_pack("{si sb sI sI sI sI sI so* sI so sO}",
+            "schema", 1,
+            "has_keys", (bool)source->keyed,
+            "authenticated", check->authenticated,
+            "unauthenticated", check->unauthenticated,
+            "plain", check->plain,
+            "damaged", check->damaged,
+            "gcm_version_1", check->tearable,
+            "unencrypted", check->requires_encryption ? json_integer(check->unencrypted) : NULL,
+            "foreign", (json_int_t)check->foreign.count,
+            "foreign_keys", foreign_json(&check->foreign),
+            "findings", check->findings));
+    /* clang-format on */
+    if (!source->keyed)
+        print_line("%s has no keys, so every file counts as plain", source->path);
+    foreign_explain(&check->foreign, source, print_remark);
+    if (check->tearable)
+        print_line("GCM files of format version 1, which is not safe from power cuts: %lld. "
+                   "measfs upgrade converts them",
+                   check->tearable);
     print_line(
         "GCM files: %lld; XTS files, where damage cannot be seen: %lld; plain: %lld; damaged: %lld",
         check->authenticated, check->unauthenticated, check->plain, check->damaged);
     return STATUS_OK;
 }
 
+/* Ciphertext in a source without keys most likely means that a copy has left the keys behind. */
+static bool has_failed(const struct check *check)
+{
+    return check->damaged || check->unencrypted ||
+           (check->foreign.count && !check->store.source.keyed);
+}
+
 static int run(const struct arguments *arguments)
 {
-    struct check check = {.repairs = arguments->flags[FLAG_REPAIR], .saw_every_header = true};
+    struct check check = {.repairs = arguments->flags[FLAG_REPAIR],
+                          .requires_encryption = arguments->flags[FLAG_REQUIRE_ENCRYPTED],
+                          .saw_every_header = true};
     struct error error;
     int err, status;
 
@@ -217,7 +272,7 @@ static int run(const struct arguments *arguments)
     status = err ? conclude(err, &error) : summarize(&check);
     store_close(arguments->req, &check.store);
     json_decref(check.findings);
-    return check.damaged ? STATUS_FAILED : status;
+    return has_failed(&check) ? STATUS_FAILED : status;
 }
 
 const struct command fsck_command = {
@@ -226,9 +281,11 @@ const struct command fsck_command = {
     .summary = "check a source and finish what a crash interrupted",
     .details = "Reads every encrypted block of SOURCE, which must not be mounted, and names the\n"
                "damaged paths and byte ranges. Finishes interrupted conversions and writes. The\n"
-               "exit status is 1 if anything is damaged or could not be read.",
+               "exit status is 1 if anything is damaged or could not be read, or if SOURCE has\n"
+               "encrypted files and no keys. --require-encrypted also lists each plain file and\n"
+               "each directory that could make one, and fails on those.",
     .example = "measfs fsck /data",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_CHECK_ONLY) | TAKES(FLAG_REPAIR) |
-             TAKES(FLAG_PROGRESS) | TAKES(FLAG_JSON),
+             TAKES(FLAG_REQUIRE_ENCRYPTED) | TAKES(FLAG_PROGRESS) | TAKES(FLAG_JSON),
     .run = run,
 };

@@ -13,6 +13,7 @@ static int make_keys(struct source *source, const struct arguments *arguments, s
     if (source->keyed)
         return fail(error, -EEXIST, "%s already has keys; measfs key add gives it another",
                     source->path);
+    source->keystore.requires_encryption = arguments->flags[FLAG_REQUIRE_ENCRYPTED];
     if (!credential_is_given(spec) && credential_can_prompt())
         err = credential_prompt("New passphrase: ", true, &source->offered, error);
     else
@@ -44,8 +45,9 @@ const struct command init_command = {
     .summary = "give a source its first key",
     .details = "Makes a master key for SOURCE, which must not be mounted, and one slot that\n"
                "opens it. With no option it asks for a passphrase, or without a terminal makes\n"
-               "a default key. It encrypts nothing.",
+               "a default key. It encrypts nothing. With --require-encrypted, every new file\n"
+               "will be encrypted, as after measfs require.",
     .example = "measfs init /data --passfile ~/passphrase",
-    .flags = TAKES_SOURCE_FLAGS,
+    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_REQUIRE_ENCRYPTED),
     .run = run,
 };

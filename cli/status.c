@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "cli/common/mounted.h"
 #include "cli/common/output.h"
+#include "fs/format/content.h"
 #include "fs/interface.h"
 #include "fs/keys/unlock.h"
 
@@ -11,6 +12,9 @@
 struct survey {
     json_t *entries; /* NULL unless the report is in JSON */
     json_t *keys;    /* a note for each mount met */
+    bool requires_encryption;
+    uint64_t unencrypted;
+    const char *heading; /* the last that was printed */
     bool failed;
 };
 
@@ -30,11 +34,35 @@ static void note_key(struct request *req, struct survey *survey, int fd)
     json_array_append_new(survey->keys, note);
 }
 
-static void print_entry(const struct mounted_entry *entry)
+static bool can_tear(const struct mounted_entry *entry)
+{
+    const struct format *format = format_of_cipher(entry->cipher, entry->version);
+
+    return format && format->can_tear;
+}
+
+/* The version stands on a line of its own, so that the entries' columns stay as scripts know them.
+ */
+static void print_heading(struct survey *survey, const struct mounted_entry *entry)
+{
+    const char *heading =
+        can_tear(entry)
+            ? "format version 1 with GCM, which is not safe from power cuts (see measfs upgrade):"
+        : entry->version == 1 ? "format version 1:"
+                              : "format version " NEWEST_VERSION ":";
+
+    if (entry->version == 0 || strcmp(heading, survey->heading) == 0)
+        return;
+    puts(heading);
+    survey->heading = heading;
+}
+
+static void print_entry(struct survey *survey, const struct mounted_entry *entry)
 {
     const bool is_directory = S_ISDIR(entry->st.st_mode);
     const char *state = is_directory ? "encrypting" : "encrypted";
 
+    print_heading(survey, entry);
     print_line("%-10s  %-11s  %s%s", is_cipher(entry->cipher) ? state : "plain",
                is_cipher(entry->cipher) ? entry->cipher : "-", entry->path,
                is_directory && entry->path[strlen(entry->path) - 1] != '/' ? "/" : "");
@@ -42,10 +70,12 @@ static void print_entry(const struct mounted_entry *entry)
 
 static json_t *entry_json(const struct mounted_entry *entry)
 {
-    return json_pack("{so ss sb ss sI}", "path", json_printable(entry->path), "type",
+    return json_pack("{so ss sb ss sI so* sb}", "path", json_printable(entry->path), "type",
                      S_ISDIR(entry->st.st_mode) ? "directory" : "file", "encrypted",
                      is_cipher(entry->cipher), "cipher", entry->cipher, "size",
-                     (json_int_t)entry->st.st_size);
+                     (json_int_t)entry->st.st_size, "version",
+                     entry->version ? json_integer(entry->version) : NULL, "safe_from_power_cuts",
+                     !can_tear(entry));
 }
 
 static void survey_entry(struct request *req, void *context, const struct mounted_entry *entry)
@@ -55,8 +85,11 @@ static void survey_entry(struct request *req, void *context, const struct mounte
 
     if (!err && entry->is_operand)
         note_key(req, survey, entry->fd);
+    if (!err && survey->requires_encryption && is_cipher(entry->cipher))
+        return;
+    survey->unencrypted += !err && survey->requires_encryption;
     if (!err && !survey->entries)
-        print_entry(entry);
+        print_entry(survey, entry);
     else if (!err && json_array_append_new(survey->entries, entry_json(entry)) != 0)
         err = -ENOMEM;
     if (err) {
@@ -67,7 +100,10 @@ static void survey_entry(struct request *req, void *context, const struct mounte
 
 static int run(const struct arguments *arguments)
 {
-    struct survey survey = {arguments->flags[FLAG_JSON] ? json_array() : NULL, json_array(), false};
+    struct survey survey = {.entries = arguments->flags[FLAG_JSON] ? json_array() : NULL,
+                            .keys = json_array(),
+                            .requires_encryption = arguments->flags[FLAG_REQUIRE_ENCRYPTED],
+                            .heading = ""};
     int status = STATUS_OK;
 
     mounted_walk(arguments, survey_entry, &survey);
@@ -78,7 +114,10 @@ static int run(const struct arguments *arguments)
         for (size_t i = 0; i < json_array_size(survey.keys); i++)
             print_line("key: %s", json_string_value(json_array_get(survey.keys, i)));
     json_decref(survey.keys);
-    return survey.failed ? STATUS_FAILED : status;
+    if (survey.unencrypted)
+        log_line(LOG_ERR, "plain files, and directories that would make them: %ju",
+                 (uintmax_t)survey.unencrypted);
+    return survey.failed || survey.unencrypted ? STATUS_FAILED : status;
 }
 
 const struct command status_command = {
@@ -86,8 +125,10 @@ const struct command status_command = {
     .operands = "PATH...",
     .summary = "show what is encrypted in a mount, and with which key",
     .details = "Shows whether files in a mount are encrypted, what directories do with new\n"
-               "files, and what has to be backed up to keep the key.",
+               "files, and what has to be backed up to keep the key. A line before them gives\n"
+               "the format version of the encrypted entries that follow. --require-encrypted\n"
+               "lists only plain files and directories that would make one, and fails on any.",
     .example = "measfs status -r /mnt/projects",
-    .flags = TAKES(FLAG_RECURSIVE) | TAKES(FLAG_JSON),
+    .flags = TAKES(FLAG_RECURSIVE) | TAKES(FLAG_REQUIRE_ENCRYPTED) | TAKES(FLAG_JSON),
     .run = run,
 };

@@ -33,6 +33,15 @@ static_assert(sizeof(struct stored_copy) == HEADER_COPY_BYTES, "the header has n
 
 static const uint8_t magic[] = {0x89, 'M', 'F', 'S'};
 
+/* How each kind is stored. Those that version 2 did not change are still written as version 1. */
+static const struct {
+    unsigned version;
+    unsigned number;
+} stored_kinds[HEADER_DAMAGED] = {
+    [HEADER_GCM] = {2, 1},    [HEADER_XTS] = {2, 2},      [HEADER_GCM_V1] = {1, 1},
+    [HEADER_XTS_V1] = {1, 2}, [HEADER_VERBATIM] = {1, 3}, [HEADER_CONVERTING] = {1, 4},
+};
+
 /* Of the kinds that are stored, all but these two are encrypted. */
 static bool has_key(enum header_kind kind)
 {
@@ -81,6 +90,16 @@ bool header_is_claimed(const uint8_t *head, size_t size, const struct id *source
     return resembles(&copies[0].source, source) || resembles(&copies[1].source, source);
 }
 
+bool header_names_source(const uint8_t *head, size_t size, struct id *source)
+{
+    struct stored_copy copies[2];
+
+    load_copies(copies, head, size);
+    *source = copies[0].source;
+    return size == HEADER_BYTES && starts_with_mark(head, MARK_BYTES, source) &&
+           starts_with_mark(head + HEADER_COPY_BYTES, MARK_BYTES, source);
+}
+
 /* The check of the kinds that have no key: it detects damage, not forgery. */
 static int compute_digest(const struct stored_copy *copy, uint8_t *check)
 {
@@ -119,19 +138,29 @@ static struct header damaged(const char *why)
     return (struct header){.kind = HEADER_DAMAGED, .damage = why};
 }
 
+static enum header_kind kind_of(const struct stored_copy *copy)
+{
+    enum header_kind kind = HEADER_GCM;
+
+    while (kind < HEADER_DAMAGED && (stored_kinds[kind].version != get_le(copy->version, 2) ||
+                                     stored_kinds[kind].number != get_le(copy->kind, 2)))
+        kind++;
+    return kind;
+}
+
 static struct header parse_copy(const struct stored_copy *copy, const struct id *source)
 {
-    uint64_t kind = get_le(copy->kind, 2);
+    const enum header_kind kind = kind_of(copy);
     uint8_t check[CHECK_BYTES];
 
     if (!starts_with_mark((const uint8_t *)copy, MARK_BYTES, source))
         return damaged("the header is damaged");
-    if (get_le(copy->version, 2) != FORMAT_VERSION || kind == HEADER_NONE || kind >= HEADER_DAMAGED)
+    if (kind == HEADER_DAMAGED)
         return damaged("the header is damaged, or from a later version of measfs");
-    if (!has_key((enum header_kind)kind) &&
+    if (!has_key(kind) &&
         (compute_digest(copy, check) != 0 || memcmp(check, copy->check, CHECK_BYTES) != 0))
         return damaged("the header's checksum is wrong");
-    return (struct header){.kind = (enum header_kind)kind, .file = copy->file};
+    return (struct header){.kind = kind, .file = copy->file};
 }
 
 struct header header_parse(const uint8_t *head, size_t size, const struct id *source)
@@ -165,8 +194,8 @@ int header_build(uint8_t *out, const struct header *header, const struct id *sou
     int err;
 
     memcpy(copy.magic, magic, sizeof(magic));
-    put_le(copy.version, FORMAT_VERSION, 2);
-    put_le(copy.kind, header->kind, 2);
+    put_le(copy.version, stored_kinds[header->kind].version, 2);
+    put_le(copy.kind, stored_kinds[header->kind].number, 2);
     *key = NULL;
     if (has_key(header->kind))
         err = derive(&copy, master, copy.check, key);

@@ -3,7 +3,7 @@
 
 #include "crypto/block.h"
 
-#define FORMAT_VERSION    1
+#define FORMAT_VERSION    2 /* the newest */
 #define HEADER_COPY_BYTES 64
 #define HEADER_BYTES      128 /* two identical copies */
 #define ID_BYTES          16
@@ -17,14 +17,16 @@ struct master_key {
     uint8_t bytes[MASTER_KEY_BYTES];
 };
 
-/* What a backing file says that it is. The values from 1 to 4 are stored in headers. */
+/* What a backing file says that it is. */
 enum header_kind {
-    HEADER_NONE = 0, /* the backing file is the content */
-    HEADER_GCM = 1,
-    HEADER_XTS = 2,
-    HEADER_VERBATIM = 3,   /* unencrypted content that would itself pass for a header */
-    HEADER_CONVERTING = 4, /* a marker: the content is in a staged image named by the file id */
-    HEADER_DAMAGED = 5,    /* ours, but the header is unusable */
+    HEADER_NONE, /* the backing file is the content */
+    HEADER_GCM,
+    HEADER_XTS,
+    HEADER_GCM_V1,
+    HEADER_XTS_V1,
+    HEADER_VERBATIM,   /* unencrypted content that would itself pass for a header */
+    HEADER_CONVERTING, /* a marker: the content is in a staged image named by the file id */
+    HEADER_DAMAGED,    /* ours, but the header is unusable */
 };
 
 struct header {
@@ -42,6 +44,9 @@ int source_id_generate(struct id *source);
  * claimed never makes it claimed.
  */
 bool header_is_claimed(const uint8_t *head, size_t size, const struct id *source);
+
+/* Whether `head` begins with a measfs header of any source and version. Yields that source's id. */
+bool header_names_source(const uint8_t *head, size_t size, struct id *source);
 
 /* Classifies a backing file without a key. header_unlock() authenticates an encrypted one. */
 struct header header_parse(const uint8_t *head, size_t size, const struct id *source);

@@ -28,7 +28,8 @@ struct key_slot {
 
 struct keystore {
     struct id source;
-    unsigned next_slot_id; /* ids are not reused, so a repeated removal cannot hit a new slot */
+    unsigned next_slot_id;    /* ids are not reused, so a repeated removal cannot hit a new slot */
+    bool requires_encryption; /* of every new file, whatever its directory says */
     size_t slot_count;
     struct key_slot slots[KEYSTORE_MAX_SLOTS];
 };

@@ -13,5 +13,9 @@
 /* Read-only: a cipher's name, "none" or "damaged". A directory gives what it would create. */
 #define CIPHER_XATTR "cipher"
 
+/* The version of an encrypted format, or "0". Setting it to the newest upgrades a file. */
+#define VERSION_XATTR  "version"
+#define NEWEST_VERSION "2"
+
 /* Read-only, for the mount's owner: how the source is unlocked and what needs a backup. */
 #define KEY_XATTR "key"

@@ -44,6 +44,7 @@ struct prof_setup {
     bool caches_writes;
     const char *key_state;
     const char *key_note; /* for people: how the source is unlocked and what to back up */
+    uint64_t authentication_failures; /* since the mount, with or without profiling */
     bool is_modelled;
     struct device_profile device;
     struct prof_machine machine;

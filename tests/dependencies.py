@@ -38,9 +38,9 @@ IN_STORAGE = f"fs/({'|'.join(STORAGE)})/"
 NAMING_RULES = [
     (IN_STORAGE, r"\b(PROF|TALLY)_\w+|\bprof_(?!ticks\b|span\b)\w+|\bspan(\.|->)\w+",
      "storage code tells the account a purpose, and knows no layer"),
-    (r"(?!crypto/|fs/format/)", r"\bHEADER_(NONE|GCM|XTS|VERBATIM)\b|[=!]= &\w+_format\b",
+    (r"(?!crypto/|fs/format/)", r"\bHEADER_(NONE|GCM|XTS|VERBATIM)|[=!]= &\w+_format\b",
      "only a format's own file knows which format it is"),
-    (r"fs/format/(?!(plain|gcm|xts|verbatim|content)\.)", r"\b(gcm|xts)_\w+|\bAES_\w+",
+    (r"fs/format/(?!(plain|gcm|xts|verbatim|content)[._])", r"\b(gcm|xts)_\w+|\bAES_\w+",
      "the code that formats share goes by their tables"),
     (r"(workloads/(?!bench/(document|plan|mount_view|results_read|results_write)\.|load/external)"
      r"|cli/(bench|report)\.)", r"\bjson_t\b",

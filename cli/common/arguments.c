@@ -27,7 +27,9 @@ static const struct {
     [FLAG_PROGRESS] = {"progress", 0, NULL, "show progress even without a terminal"},
     [FLAG_CHECK_ONLY] = {"check-only", 'n', NULL, "change nothing"},
     [FLAG_REPAIR] = {"repair", 0, NULL, "mend headers, and delete images that no file needs"},
-    [FLAG_SKIP_BAD] = {"skip-bad", 0, NULL, "write zeros for damaged blocks, and go on"},
+    [FLAG_SALVAGE] = {"salvage", 0, NULL, "write zeros for damaged bytes, and go on"},
+    [FLAG_SKIP_BAD] = {"skip-bad", 0, NULL, "the same as --salvage"},
+    [FLAG_REQUIRE_ENCRYPTED] = {"require-encrypted", 0, NULL, "allow nothing to be stored plain"},
     [FLAG_DEVICE] = {"device", 0, "DEVICE", "hdd, sata-ssd, nvme, tmpfs or PATH.json"},
     [FLAG_CIPHER] = {"cipher", 0, "CIPHER", "aes-256-gcm or aes-256-xts"},
     [FLAG_WORKLOAD] = {"workload", 0, "LIST", "what to run"},
@@ -169,6 +171,7 @@ static int parse_flags(struct arguments *arguments, int argc, char **argv)
 static int check_operand_count(const struct arguments *arguments)
 {
     const struct command *command = arguments->command;
+    const bool has_limit = !strstr(command->operands, "...");
     int least = 0, most = 0;
 
     for (const char *word = command->operands; word; word = strchr(word + 1, ' ')) {
@@ -178,7 +181,7 @@ static int check_operand_count(const struct arguments *arguments)
     }
     if (arguments->operand_count < least)
         return wrong_call(command, "%s needs %s", command->name, command->operands);
-    if (arguments->operand_count > most && !strstr(command->operands, "..."))
+    if (has_limit && arguments->operand_count > most)
         return wrong_call(command, "one argument too many: %s", arguments->operands[most]);
     return STATUS_OK;
 }

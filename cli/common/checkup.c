@@ -1,7 +1,8 @@
 #include "cli/common/checkup.h"
 
 #include "crypto/secret.h"
-#include "fs/request/request.h"
+#include "fs/keys/default_key.h"
+#include "fs/keys/unlock.h"
 #include "prof/clock.h"
 #include "prof/transport/sampler.h"
 
@@ -14,6 +15,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -174,6 +176,53 @@ static struct diagnosis check_direct_io(int fd)
     return diagnose("O_DIRECT", HEALTH_OK, NULL, "the source takes it");
 }
 
+static struct diagnosis check_block_size(int fd)
+{
+    struct statvfs filesystem;
+
+    if (fstatvfs(fd, &filesystem) == 0 && filesystem.f_bsize < BLOCK_BYTES)
+        return diagnose("block size", HEALTH_LIMITED,
+                        "A power cut can tear a 4 KiB page of a GCM file, which then reads as an "
+                        "error. Make the filesystem with blocks of 4 KiB, as by mkfs.ext4 -b 4096.",
+                        "the source has blocks of %lu bytes", filesystem.f_bsize);
+    return diagnose("block size", HEALTH_OK, NULL, "4 KiB or more");
+}
+
+static struct diagnosis diagnose_keys(struct source *source, struct error *error)
+{
+    const int err = source->keyed ? source_unlock_by_default(source, error) : 0;
+    char path[PATH_MAX];
+
+    if (!source->keyed)
+        return diagnose("keys", HEALTH_OK, NULL, "none yet");
+    if (!source_has_slot(source, SLOT_DEFAULT))
+        return diagnose("keys", HEALTH_OK, NULL, "a passphrase or key file opens them");
+    default_key_path(path, source->default_key_dir, &source->id);
+    if (!err)
+        return diagnose("keys", HEALTH_OK, NULL, "the default key %s opens them", path);
+    return diagnose("keys", HEALTH_LIMITED,
+                    "Without it a mount is locked. Restore that file, or mount with a copy of it "
+                    "as keyfile=, or with the secret of another key slot.",
+                    err == -ENOENT ? "the default key %s is missing" : "%s",
+                    err == -ENOENT ? path : error->text);
+}
+
+static struct diagnosis check_keys(struct request *req, const char *path, const char *control_name)
+{
+    struct diagnosis diagnosis;
+    struct source source;
+    struct error error;
+
+    if (source_open(req, &source, path, control_name, &error) == 0)
+        diagnosis = diagnose_keys(&source, &error);
+    else
+        diagnosis = diagnose("keys", HEALTH_LIMITED,
+                             "A mount by this user with this --control would fail in the same way.",
+                             "%s", error.text);
+    source_close(req, &source);
+    return diagnosis;
+}
+
 /* A file without a name, if need be one that had a name for an instant. */
 static int open_scratch_file(const char *source)
 {
@@ -206,18 +255,25 @@ static size_t check_source(const char *source, struct diagnosis *diagnoses)
     diagnoses[0] = diagnose("source", HEALTH_OK, NULL, "writable");
     diagnoses[1] = check_xattrs(fd);
     diagnoses[2] = check_direct_io(fd);
+    diagnoses[3] = check_block_size(fd);
     close(fd);
-    return 3;
+    return 4;
 }
 
-size_t checkup(const char *source, struct diagnosis diagnoses[MAX_DIAGNOSES])
+size_t checkup(struct request *req, const char *source, const char *control_name,
+               struct diagnosis diagnoses[MAX_DIAGNOSES])
 {
     static struct diagnosis (*const checks[])(void) = {
         check_device, check_helper,      check_clock,     check_aes,
         check_uring,  check_tracepoints, check_key_memory};
-    const size_t count = sizeof(checks) / sizeof(checks[0]);
+    size_t count = COUNT_OF(checks);
 
     for (size_t i = 0; i < count; i++)
         diagnoses[i] = checks[i]();
-    return count + (source ? check_source(source, diagnoses + count) : 0);
+    if (!source)
+        return count;
+    count += check_source(source, diagnoses + count);
+    if (access(source, F_OK) == 0)
+        diagnoses[count++] = check_keys(req, source, control_name);
+    return count;
 }

@@ -1,7 +1,8 @@
 /* What measfs needs of a machine and of a source, each found out by trying it. */
 #pragma once
 
-#include <stddef.h>
+#include "base/error.h"
+#include "fs/request/request.h"
 
 enum health {
     HEALTH_OK,
@@ -12,11 +13,12 @@ enum health {
 struct diagnosis {
     const char *subject;
     enum health health;
-    char finding[256];
+    char finding[PATH_MAX + 256];
     const char *remedy; /* NULL if all is well */
 };
 
-#define MAX_DIAGNOSES 10
+#define MAX_DIAGNOSES 12
 
 /* `source` may be NULL. Leaves nothing in it. Returns how many diagnoses there are. */
-size_t checkup(const char *source, struct diagnosis diagnoses[MAX_DIAGNOSES]);
+size_t checkup(struct request *req, const char *source, const char *control_name,
+               struct diagnosis diagnoses[MAX_DIAGNOSES]);

@@ -35,11 +35,21 @@ static int read_cipher(struct request *req, struct mounted_entry *entry)
     return size >= 0 ? 0 : (int)size;
 }
 
+/* A mount that does not say is served by a measfs that knows only version 1. */
+static int read_version(struct request *req, struct mounted_entry *entry)
+{
+    char digit = '1';
+    const ssize_t size = backing_getxattr(req, entry->fd, SYSTEM_XATTR VERSION_XATTR, &digit, 1);
+
+    entry->version = (unsigned)(digit - '0');
+    return size >= 0 || size == -ENODATA || size == -EOPNOTSUPP ? 0 : (int)size;
+}
+
 static int visit_found(struct request *req, void *context, const struct walk_entry *found)
 {
     const struct walk *walk = context;
-    struct mounted_entry entry = {found->path, found->fd,         found->error,
-                                  found->st,   found->depth == 0, ""};
+    struct mounted_entry entry = {
+        found->path, found->fd, found->error, found->st, found->depth == 0, "", 0};
 
     if (!entry.error && !S_ISREG(entry.st.st_mode) && !S_ISDIR(entry.st.st_mode)) {
         if (!entry.is_operand)
@@ -48,6 +58,8 @@ static int visit_found(struct request *req, void *context, const struct walk_ent
     }
     if (!entry.error)
         entry.error = read_cipher(req, &entry);
+    if (!entry.error && is_cipher(entry.cipher))
+        entry.error = read_version(req, &entry);
     walk->visit(req, walk->context, &entry);
     return entry.error || !walk->is_recursive ? WALK_SKIP : 0;
 }

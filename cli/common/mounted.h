@@ -10,7 +10,8 @@ struct mounted_entry {
     int error; /* -EMEDIUMTYPE outside a measfs mount. If not 0, only `path` is set */
     struct stat st;
     bool is_operand;
-    char cipher[32]; /* as CIPHER_XATTR gives it */
+    char cipher[32];  /* as CIPHER_XATTR gives it */
+    unsigned version; /* of an encrypted format; else 0 */
 };
 
 typedef void mounted_visitor(struct request *req, void *context, const struct mounted_entry *entry);

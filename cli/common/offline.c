@@ -1,6 +1,7 @@
 #include "cli/common/offline.h"
 
 #include <errno.h>
+#include <string.h>
 
 int require_unlocked(const struct source *source, struct error *error)
 {
@@ -22,5 +23,15 @@ int offline_open(struct store *store, const struct arguments *arguments, bool re
     };
     int err = store_open(arguments->req, store, &config, error);
 
+    if (!err && !store->source.keyed && credential_is_given(config.credential))
+        return fail(error, -ENOKEY,
+                    "a secret was given, but %s has no keys: %s/" KEYSTORE_NAME " is missing. If "
+                    "this is a copy, restore that file; a pattern such as SOURCE/* leaves it out",
+                    store->source.path, config.control_name);
     return err ? err : require_unlocked(&store->source, error);
+}
+
+bool is_state_directory(const struct source *source, const struct walk_entry *entry)
+{
+    return entry->depth == 1 && strcmp(entry->name, source->control_name) == 0;
 }

@@ -162,6 +162,8 @@ static bool begin_grant(struct request *req, int fd, mode_t *original)
     const mode_t access = S_IRUSR | S_IWUSR;
     struct backing_stat attr;
 
+    if (req->backing->is_read_only)
+        return false;
     pthread_mutex_lock(&req->backing->mode_lock);
     req->backing->grants++;
     if (stat_once(req, fd, "", 0, &attr) == 0 && attr.st.st_uid == geteuid() &&

@@ -20,6 +20,7 @@ struct backing {
     char engine_note[128];     /* why io=auto chose it, for people; else empty */
     dev_t own_device;          /* of the mount; 0 if there is none */
     dev_t local_device;        /* the source's, if its cached attributes are always current */
+    bool is_read_only;         /* so not even a mode may change for an instant */
     bool is_among_descriptors; /* the working directory is /proc/self/fd */
 
     /*
@@ -46,8 +47,9 @@ struct backing_stat {
 int backing_open(struct request *req, int dir_fd, const char *name, int flags, mode_t mode);
 
 /*
- * Opens the file behind `fd` anew. The file's owner succeeds whatever its mode says: a write-only
- * file still has to be read, to update part of a block. O_NOATIME is dropped where not allowed.
+ * Opens the file behind `fd` anew. Unless the source is read-only, the file's owner succeeds
+ * whatever its mode says: a write-only file still has to be read, to update part of a block.
+ * O_NOATIME is dropped where not allowed.
  */
 int backing_reopen(struct request *req, int fd, int flags);
 

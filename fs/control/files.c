@@ -33,6 +33,7 @@ int control_render(struct request *req, const struct control_file *file, FILE *o
             .poll_us = mount->options.poll_us,
             .key_state = source_key_state(source),
             .key_note = note,
+            .authentication_failures = mount->store.authentication_failures,
             .caches_reads = mount->options.cache != CACHE_NONE,
             .caches_writes = mount->options.cache == CACHE_WRITEBACK,
         };

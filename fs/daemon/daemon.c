@@ -9,7 +9,6 @@
 #include "fs/keys/unlock.h"
 #include "fs/ops/caller.h"
 #include "fs/ops/page_cache.h"
-#include "fs/ops/policy.h"
 #include "fs/transport/visitor.h"
 
 #include <errno.h>
@@ -154,7 +153,6 @@ static int run_on_store(struct request *req, int covered_fd, bool foreground, st
         return fail_errno(error, err, "source %s", mount->store.source.path);
     inode_numbers_init(&mount->numbers, mount->nodes.root->dev);
     mount->store.lends_files = mount->options.passthrough;
-    policy_choose_xattr(mount);
     clock_gettime(CLOCK_REALTIME, &mount->started);
     umask(0);
     caller_setup(mount);

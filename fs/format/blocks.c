@@ -14,7 +14,9 @@ ssize_t blocks_read(struct request *req, const struct content *content, void *in
     const uint64_t size = content->size;
     uint8_t *stored = scratch(req, SCRATCH_STORED);
     uint8_t partial[BLOCK_BYTES];
-    uint64_t first = offset / BLOCK_BYTES;
+    const uint64_t first = layout_block_of(format, offset);
+    const uint64_t stored_offset = layout_block_offset(format, first);
+    size_t skip = offset - layout_block_start(format, first);
     size_t span, done = 0;
     ssize_t got;
     int err = 0;
@@ -24,22 +26,21 @@ ssize_t blocks_read(struct request *req, const struct content *content, void *in
     if (!stored)
         return -ENOMEM;
     length = MIN(length, size - offset);
-    span = layout_span(format, size, first, (offset + length - 1) / BLOCK_BYTES);
-    got = backing_read(req, content->file, stored, span, layout_block_offset(format, first));
+    span = layout_span(format, size, first, layout_block_of(format, offset + length - 1));
+    got = backing_read(req, content->file, stored, span, stored_offset);
     if (got != (ssize_t)span)
         return got < 0 ? got : -EBADMSG;
 
     account_start(&req->span);
-    for (uint64_t block = first; !err && done < length; block++) {
-        size_t whole = block_length(size, block);
-        size_t skip = (offset + done) % BLOCK_BYTES;
+    for (uint64_t block = first; !err && done < length; block++, skip = 0) {
+        size_t whole = layout_encoded_length(format, size, block);
         size_t wanted = MIN(whole - skip, length - done);
 
-        err = layout_decode(req, content, block, stored, whole,
+        err = layout_decode(req, content, block,
+                            stored + (layout_block_offset(format, block) - stored_offset), whole,
                             wanted == whole ? (uint8_t *)into + done : partial);
         if (!err && wanted != whole)
             memcpy((uint8_t *)into + done, partial + skip, wanted);
-        stored += layout_stored_block_size(format, whole);
         done += wanted;
     }
     account_cipher(&req->span, format->cipher, length);
@@ -54,6 +55,26 @@ int blocks_is_hole(struct request *req, const struct content *content, uint64_t 
                                layout_block_offset(content->format, block));
 
     return got < 0 ? (int)got : is_all_zero(stored, (size_t)got);
+}
+
+struct account_scope blocks_enter_rest(struct request *req, const struct content *content)
+{
+    /* Where a page holds just a page of content, O_DIRECT would have had to read it anyway. */
+    const bool is_page = content->file->direct_fd >= 0 && !content->format->layout->block_overhead;
+
+    return account_enter(&req->span, is_page ? FOR_PAGE_REST : FOR_BLOCK_REST);
+}
+
+int blocks_mend(struct request *req, const struct content *content, uint64_t start,
+                uint64_t torn_at, const uint8_t *rest, size_t length)
+{
+    uint8_t found[MAX_STORED_BLOCK];
+
+    /* If it was a hole, a full disk is the likely cause, and only going back can succeed. */
+    if (backing_read(req, content->file, found, length, torn_at) == (ssize_t)length &&
+        is_all_zero(found, length))
+        return backing_zero(req, content->file, start, torn_at - start);
+    return backing_write(req, content->file, rest, length, torn_at, NULL);
 }
 
 static int set_stored_size(struct request *req, struct content *content, uint64_t size)
@@ -135,12 +156,13 @@ ssize_t blocks_write(struct request *req, struct content *content, const void *f
 struct range blocks_reach(const struct content *content, uint64_t offset, uint64_t length,
                           bool is_direct)
 {
-    const uint64_t size = content->size;
-    struct range range = blocks_touched(offset, length, BLOCK_BYTES);
+    const struct format *format = content->format;
+    const uint64_t size = content->size, end = offset + length;
+    const uint64_t from = end > size ? MIN(offset, MAX(size, 1U) - 1) : offset;
 
-    if (offset + length > size) {
-        range.first = MIN(range.first, size - size % BLOCK_BYTES);
-        range.last = RANGE_END;
-    }
-    return range;
+    return (struct range){
+        .first = layout_block_start(format, layout_block_of(format, from)),
+        .last = end > size ? RANGE_END
+                           : layout_block_start(format, layout_blocks_spanning(format, end)) - 1,
+        .exclusive = true};
 }

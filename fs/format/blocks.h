@@ -1,10 +1,13 @@
 /*
  * The operations of the formats that store content in blocks behind a header. Such a format brings
- * a struct layout, and these do the rest.
+ * a struct layout, and these do the rest. A paged layout takes some of them from pages.h instead.
  */
 #pragma once
 
 #include "fs/format/layout.h"
+
+/* A large write is encrypted in slices, so that the first can be written during the next. */
+#define SLICE_BLOCKS 16
 
 format_reach blocks_reach;
 format_read blocks_read;
@@ -13,7 +16,7 @@ format_resize blocks_resize;
 format_allocate holes_allocate;
 format_seek holes_seek;
 
-/* The members of a struct format that are the same for every layout. */
+/* The members of a struct format that are the same for every layout that is not paged. */
 #define BLOCK_OPERATIONS                                                                           \
     .stored_size = layout_stored_size, .content_size = layout_content_size, .read = blocks_read,   \
     .write = blocks_write, .resize = blocks_resize, .allocate = holes_allocate, .seek = holes_seek
@@ -21,3 +24,13 @@ format_seek holes_seek;
 /* 1 if the first `length` stored bytes from `block` on are zero or absent, else 0 or an errno. */
 int blocks_is_hole(struct request *req, const struct content *content, uint64_t block,
                    size_t length);
+
+/* Tells the account that the old bytes of a block are about to be read, in order to rewrite it. */
+struct account_scope blocks_enter_rest(struct request *req, const struct content *content);
+
+/*
+ * Mends the block at the stored offset `start`, which a failed write left new up to `torn_at` and
+ * old from there on. `rest` has the `length` new bytes that were not written.
+ */
+int blocks_mend(struct request *req, const struct content *content, uint64_t start,
+                uint64_t torn_at, const uint8_t *rest, size_t length);

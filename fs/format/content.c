@@ -2,6 +2,7 @@
 
 #include "crypto/secret.h"
 #include "fs/format/redo.h"
+#include "fs/format/seal.h"
 
 #include <errno.h>
 #include <string.h>
@@ -18,6 +19,7 @@ static const struct format damaged = {.name = "damaged", .content_size = unknown
 static const struct format *const formats[] = {
     [HEADER_NONE] = &plain_format,     [HEADER_GCM] = &gcm_format,
     [HEADER_XTS] = &xts_format,        [HEADER_VERBATIM] = &verbatim_format,
+    [HEADER_GCM_V1] = &gcm_v1_format,  [HEADER_XTS_V1] = &xts_v1_format,
     [HEADER_CONVERTING] = &converting, [HEADER_DAMAGED] = &damaged,
 };
 
@@ -26,10 +28,11 @@ const struct format *head_format(const struct head *head)
     return formats[head->header.kind];
 }
 
-const struct format *format_of_cipher(const char *name)
+const struct format *format_of_cipher(const char *name, unsigned version)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++)
-        if (format_is_encrypted(formats[i]) && strcmp(formats[i]->name, name) == 0)
+        if (format_is_encrypted(formats[i]) && formats[i]->version == version &&
+            strcmp(formats[i]->name, name) == 0)
             return formats[i];
     return NULL;
 }
@@ -49,6 +52,13 @@ int head_read(struct request *req, struct head *head, const struct source *sourc
     return 0;
 }
 
+/* A crash during its first write can leave a paged file with one page, and no tail. */
+static bool is_length_of_empty_file(const struct format *format, uint64_t length)
+{
+    return length == format->stored_size(format, 0) ||
+           (format->layout->is_paged && length % BLOCK_BYTES == 0);
+}
+
 int content_attach(struct request *req, struct content *content, const struct source *source,
                    const struct backing_file *file, const struct head *head)
 {
@@ -63,9 +73,9 @@ int content_attach(struct request *req, struct content *content, const struct so
     if (err)
         return err;
     content->size = format->content_size(format, (uint64_t)attr.st.st_size);
-    /* Too short to hold even one byte, and yet not the length of an empty file. */
-    if (content->size == 0 && (uint64_t)attr.st.st_size != format->stored_size(format, 0))
+    if (content->size == 0 && !is_length_of_empty_file(format, (uint64_t)attr.st.st_size))
         return -EBADMSG;
+    memcpy(content->header, head->bytes, HEADER_BYTES);
     if (!format_is_encrypted(format))
         return 0;
     if (!source->master)
@@ -93,12 +103,15 @@ int content_create(struct request *req, struct content *content, const struct so
         err = header_build(stored, &header, &source->id, source->master, &content->key);
     account_cipher(&req->span, format->cipher, 0);
     content->id = header.file;
+    content->is_end_clear = true;
+    memcpy(content->header, stored, HEADER_BYTES);
     return err ? err : backing_write(req, file, stored, format->stored_size(format, 0), 0, NULL);
 }
 
 void content_release(struct request *req, struct content *content)
 {
     redo_forget(req, content);
+    forget_last_page(content);
     file_key_free(content->key);
     content->key = NULL;
 }

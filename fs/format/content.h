@@ -5,7 +5,8 @@
 #include "fs/keys/source.h"
 
 /* The formats that files can be given. */
-extern const struct format plain_format, verbatim_format, gcm_format, xts_format;
+extern const struct format plain_format, verbatim_format, gcm_format, xts_format, gcm_v1_format,
+    xts_v1_format;
 
 /* The first bytes of a backing file, and what they say. */
 struct head {
@@ -19,8 +20,8 @@ int head_read(struct request *req, struct head *head, const struct source *sourc
 /* Never NULL: a marker and a damaged header have a format too, which cannot be opened. */
 const struct format *head_format(const struct head *head);
 
-/* The encrypted format of this name, or NULL. */
-const struct format *format_of_cipher(const char *name);
+/* The encrypted format of this name and version, or NULL. */
+const struct format *format_of_cipher(const char *name, unsigned version);
 
 /* Takes up a file. -EBADMSG if it cannot be opened, and -ENOKEY if that needs a missing key. */
 int content_attach(struct request *req, struct content *content, const struct source *source,

@@ -19,12 +19,17 @@ struct content {
     struct file_key *key;  /* NULL unless encrypted */
     struct redo *redo;     /* NULL if writes need no protection */
     _Atomic uint64_t size; /* not kept for a bare file, which others may change below us */
+
+    /* For pages.h. The last two belong to whoever has locked the end of the file. */
+    uint8_t header[HEADER_BYTES];
+    bool is_end_clear;  /* nothing but zeros lies past the end */
+    uint8_t *last_page; /* its content, or NULL if that is not at hand */
 };
 
 /* A stretch of the content. Adjacent blocks that fail alike make one piece. */
 struct piece {
     uint64_t offset;
-    uint64_t length;
+    uint64_t length;     /* 0 for damage to stored bytes that hold no content */
     const uint8_t *data; /* NULL for a hole, and with an error */
     int error;           /* -EBADMSG for damage, or what the source reported */
 };
@@ -63,13 +68,15 @@ typedef int format_scan(struct request *req, const struct content *content, piec
 
 struct format {
     const char *name; /* the cipher's, or "none" */
+    unsigned version; /* of an encrypted format; else 0 */
     enum header_kind kind;
     enum cipher cipher;
     bool is_plaintext;     /* false also where the header is too damaged to tell */
     bool is_bare;          /* the backing file is the content, so others can use it without us */
     bool is_authenticated; /* a read notices damage */
-    bool can_tear;         /* an interrupted write can leave a block unreadable: see redo.h */
-    const struct layout *layout; /* for a format that is made of the operations in blocks.h */
+    bool can_tear;         /* a power cut can leave a block unreadable; see also redo.h */
+    const struct layout
+        *layout; /* for a format that is made of the operations in blocks.h or pages.h */
 
     format_size *stored_size;
     format_size *content_size;

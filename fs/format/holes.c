@@ -15,7 +15,7 @@ static int zero_piece(struct request *req, struct content *content, uint64_t fro
     if (got <= 0 || is_all_zero(piece, (size_t)got))
         return (int)MIN(got, 0);
     memset(piece, 0, (size_t)got);
-    got = blocks_write(req, content, piece, (size_t)got, from);
+    got = content->format->write(req, content, piece, (size_t)got, from);
     return (int)MIN(got, 0);
 }
 
@@ -24,8 +24,9 @@ static int zero_range(struct request *req, struct content *content, uint64_t fro
                       bool must_punch)
 {
     const struct format *format = content->format;
-    uint64_t first = blocks_spanning(from);
-    uint64_t end = to >= content->size ? blocks_spanning(to) : to / BLOCK_BYTES;
+    uint64_t first = layout_blocks_spanning(format, from);
+    uint64_t end =
+        to >= content->size ? layout_blocks_spanning(format, to) : layout_block_of(format, to);
     uint64_t stored_from = layout_block_offset(format, first);
     uint64_t stored_to = layout_block_offset(format, end);
     int err = 0;
@@ -36,21 +37,22 @@ static int zero_range(struct request *req, struct content *content, uint64_t fro
         err = backing_fallocate(req, content->file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                 stored_from, stored_to - stored_from);
     else if (first < end && from < content->size)
-        err = backing_zero(req, content->file, stored_from,
-                           MIN(stored_to, layout_stored_size(format, content->size)) - stored_from);
+        err =
+            backing_zero(req, content->file, stored_from,
+                         MIN(stored_to, format->stored_size(format, content->size)) - stored_from);
     if (!err)
-        err = zero_piece(req, content, from, first * BLOCK_BYTES);
-    return err ? err : zero_piece(req, content, end * BLOCK_BYTES, to);
+        err = zero_piece(req, content, from, layout_block_start(format, first));
+    return err ? err : zero_piece(req, content, layout_block_start(format, end), to);
 }
 
 /* Reserves every stored byte that a file of `to` bytes has from the block of `from` on. */
 static int reserve(struct request *req, const struct content *content, uint64_t from, uint64_t to)
 {
     const struct format *format = content->format;
-    uint64_t start = layout_block_offset(format, from / BLOCK_BYTES);
+    uint64_t start = layout_block_offset(format, layout_block_of(format, from));
 
     return backing_fallocate(req, content->file->fd, FALLOC_FL_KEEP_SIZE, start,
-                             layout_stored_size(format, to) - start);
+                             format->stored_size(format, to) - start);
 }
 
 int holes_allocate(struct request *req, struct content *content, int mode, uint64_t offset,
@@ -74,13 +76,13 @@ int holes_allocate(struct request *req, struct content *content, int mode, uint6
             err = reserve(req, content, offset, end);
     }
     if (!err && !(mode & FALLOC_FL_KEEP_SIZE) && end > content->size)
-        err = blocks_resize(req, content, end);
+        err = content->format->resize(req, content, end);
     return err;
 }
 
 /*
- * The source's holes are made of pages, which blocks may straddle. So its answer only names a
- * candidate, and the block's bytes decide.
+ * The source's holes are made of pages, which blocks may straddle, and zeros need not be a hole
+ * there. So its answer only names a candidate, and the block's bytes decide.
  */
 int64_t holes_seek(struct request *req, const struct content *content, uint64_t offset, int whence)
 {
@@ -89,24 +91,24 @@ int64_t holes_seek(struct request *req, const struct content *content, uint64_t 
 
     if (offset >= size)
         return -ENXIO;
-    for (uint64_t block = offset / BLOCK_BYTES; block < blocks_spanning(size); block++) {
+    for (uint64_t block = layout_block_of(format, offset);
+         block < layout_blocks_spanning(format, size); block++) {
         int64_t found = backing_seek(req, content->file->fd,
                                      (int64_t)layout_block_offset(format, block), whence);
         int hole;
 
         if (found < 0 && found != -ENXIO)
             return found;
-        if (found < 0 || (uint64_t)found >= layout_stored_size(format, size))
+        if (found < 0 || (uint64_t)found >= format->stored_size(format, size))
             break;
         block = layout_block_at(format, (uint64_t)found);
-        if (block >= blocks_spanning(size))
+        if (block >= layout_blocks_spanning(format, size))
             break;
-        hole = blocks_is_hole(req, content, block,
-                              layout_stored_block_size(format, block_length(size, block)));
+        hole = blocks_is_hole(req, content, block, layout_span(format, size, block, block));
         if (hole < 0)
             return hole;
         if (hole == (whence == SEEK_HOLE))
-            return (int64_t)MAX(offset, block * BLOCK_BYTES);
+            return (int64_t)MAX(offset, layout_block_start(format, block));
     }
     return whence == SEEK_HOLE ? (int64_t)size : -ENXIO;
 }

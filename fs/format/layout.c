@@ -6,12 +6,36 @@
 
 static uint64_t stride(const struct format *format)
 {
-    return BLOCK_BYTES + format->layout->block_overhead;
+    return format->layout->capacity + format->layout->block_overhead;
+}
+
+uint64_t layout_block_of(const struct format *format, uint64_t offset)
+{
+    const struct layout *layout = format->layout;
+    const uint64_t group = offset / layout->group_bytes;
+
+    return group * layout->group_blocks +
+           (offset % layout->group_bytes + (group ? 0 : layout->header_share)) / layout->capacity;
+}
+
+uint64_t layout_block_start(const struct format *format, uint64_t block)
+{
+    const struct layout *layout = format->layout;
+    const uint64_t group = block / layout->group_blocks;
+
+    return group * layout->group_bytes + block % layout->group_blocks * layout->capacity -
+           (group || !block ? 0 : layout->header_share);
+}
+
+uint64_t layout_blocks_spanning(const struct format *format, uint64_t size)
+{
+    return size ? layout_block_of(format, size - 1) + 1 : 0;
 }
 
 uint64_t layout_block_offset(const struct format *format, uint64_t block)
 {
-    return format->layout->data_offset + block * stride(format);
+    return format->layout->data_offset +
+           (block ? block * stride(format) : format->layout->header_share);
 }
 
 uint64_t layout_block_at(const struct format *format, uint64_t stored_offset)
@@ -30,7 +54,8 @@ uint64_t layout_stored_size(const struct format *format, uint64_t size)
 {
     const struct layout *layout = format->layout;
 
-    return layout->data_offset + size + blocks_spanning(size) * layout->block_overhead +
+    return layout->data_offset + size +
+           layout_blocks_spanning(format, size) * layout->block_overhead +
            (size ? layout->trailer : 0);
 }
 
@@ -48,18 +73,34 @@ uint64_t layout_content_size(const struct format *format, uint64_t stored_size)
     return data / stride(format) * BLOCK_BYTES + rest;
 }
 
+size_t layout_encoded_length(const struct format *format, uint64_t size, uint64_t block)
+{
+    if (format->layout->is_paged)
+        return layout_block_start(format, block + 1) - layout_block_start(format, block);
+    return block_length(size, block);
+}
+
+/* Where the stored form of a block ends, if `length` bytes are encoded in it. */
+static uint64_t stored_end(const struct format *format, uint64_t block, size_t length)
+{
+    if (format->layout->is_paged)
+        return layout_block_offset(format, block + 1);
+    return layout_block_offset(format, block) + layout_stored_block_size(format, length);
+}
+
 size_t layout_span(const struct format *format, uint64_t size, uint64_t first, uint64_t last)
 {
-    return (last - first) * stride(format) +
-           layout_stored_block_size(format, block_length(size, last));
+    return stored_end(format, last, block_length(size, last)) - layout_block_offset(format, first);
 }
 
 int layout_decode(struct request *req, const struct content *content, uint64_t block,
                   const uint8_t *stored, size_t length, uint8_t *into)
 {
-    if (!is_all_zero(stored, layout_stored_block_size(content->format, length)))
-        return content->format->layout->decode(&req->ciphers, content->key, block, stored, length,
-                                               into);
+    const struct format *format = content->format;
+
+    if (!is_all_zero(stored,
+                     stored_end(format, block, length) - layout_block_offset(format, block)))
+        return format->layout->decode(&req->ciphers, content->key, block, stored, length, into);
     memset(into, 0, length);
     return 0;
 }

@@ -6,20 +6,53 @@
 /* 4 EiB: keeps every stored offset within off_t. */
 #define MAX_FILE_SIZE (UINT64_C(1) << 62)
 
+/* A block is a stretch of the content that is encoded as one. Blocks are numbered from 0. */
 struct layout {
-    uint64_t data_offset;
+    uint64_t data_offset; /* where the blocks begin in the backing file */
+    size_t header_share;  /* how much of block 0's room the header takes, if it lies there */
+    size_t capacity;      /* the most content that a block holds */
     size_t block_overhead;
+
+    /* Each group of content begins with a new block, so the last of a group may hold less. */
+    size_t group_bytes;
+    size_t group_blocks;
+
+    bool is_paged;     /* as pages.h describes. The next three are for the other layouts */
     size_t unit;       /* a block's content is padded to a multiple of this */
     size_t trailer;    /* lets a file's length give its exact size despite that padding */
     bool seals_length; /* a block cannot be cut shorter without being encoded anew */
+
     block_cipher *encode;
     block_cipher *decode;
 };
 
+/* The members of a layout in which every block holds BLOCK_BYTES of content. */
+#define FULL_BLOCKS .capacity = BLOCK_BYTES, .group_bytes = BLOCK_BYTES, .group_blocks = 1
+
+/* The block that holds a byte of the content, and the first byte that a block holds. */
+uint64_t layout_block_of(const struct format *format, uint64_t offset);
+uint64_t layout_block_start(const struct format *format, uint64_t block);
+
+/* How many blocks a file of `size` bytes has. */
+uint64_t layout_blocks_spanning(const struct format *format, uint64_t size);
+
+/* Where a block is stored in the backing file. */
 uint64_t layout_block_offset(const struct format *format, uint64_t block);
 
 /* The block that holds a stored offset, which must be past the header. */
 uint64_t layout_block_at(const struct format *format, uint64_t stored_offset);
+
+/* How many bytes are encoded in a block of a file of `size` bytes. A page includes its padding. */
+size_t layout_encoded_length(const struct format *format, uint64_t size, uint64_t block);
+
+/* The stored bytes of blocks `first` to `last` in a file of `size` bytes. */
+size_t layout_span(const struct format *format, uint64_t size, uint64_t first, uint64_t last);
+
+/* As a block_cipher, with the content's key. Stored zeros are a hole, and give zeros. */
+int layout_decode(struct request *req, const struct content *content, uint64_t block,
+                  const uint8_t *stored, size_t length, uint8_t *into);
+
+/* The rest is for layouts that are not paged, which all have FULL_BLOCKS. */
 
 /* How many stored bytes hold a block of `length` bytes of content. */
 size_t layout_stored_block_size(const struct format *format, size_t length);
@@ -33,13 +66,6 @@ format_size layout_stored_size;
  */
 format_size layout_content_size;
 
-/* The stored bytes of blocks `first` to `last` in a file of `size` bytes. */
-size_t layout_span(const struct format *format, uint64_t size, uint64_t first, uint64_t last);
-
-/* As a block_cipher, with the content's key. Stored zeros are a hole, and give zeros. */
-int layout_decode(struct request *req, const struct content *content, uint64_t block,
-                  const uint8_t *stored, size_t length, uint8_t *into);
-
 /* How many bytes of a file of `size` bytes lie in `block`. */
 static inline size_t block_length(uint64_t size, uint64_t block)
 {
@@ -48,9 +74,4 @@ static inline size_t block_length(uint64_t size, uint64_t block)
     if (size <= start)
         return 0;
     return size - start < BLOCK_BYTES ? (size_t)(size - start) : BLOCK_BYTES;
-}
-
-static inline uint64_t blocks_spanning(uint64_t size)
-{
-    return size / BLOCK_BYTES + (size % BLOCK_BYTES != 0);
 }

@@ -1,15 +1,13 @@
 #include "fs/format/rewrite.h"
 
-#include "crypto/bytes.h"
+#include "fs/format/blocks.h"
 #include "fs/format/redo.h"
 #include "fs/request/crew.h"
 
 #include <assert.h>
 #include <errno.h>
+#include <string.h>
 #include <sys/param.h>
-
-/* A large write is encrypted in slices, so that the first can be written during the next. */
-#define SLICE_BLOCKS 16
 
 static_assert(MAX_IO_BYTES / BLOCK_BYTES / SLICE_BLOCKS < CREW_MAX_SLICES, "every slice has a bit");
 
@@ -62,8 +60,6 @@ static int load_edge(struct request *req, struct rewrite *rewrite, uint64_t bloc
     bool keeps_content = kept && !data_covers(rewrite, block, kept);
     bool holds_the_end =
         changes_size(rewrite) && block == MIN(rewrite->old_size, rewrite->new_size) / BLOCK_BYTES;
-    /* Where blocks are pages, O_DIRECT would have had to read this one anyway. */
-    bool is_page = content->file->direct_fd >= 0 && !format->layout->block_overhead;
     uint64_t offset = layout_block_offset(format, block);
     struct edge *edge = &rewrite->edges[rewrite->edge_count];
     struct account_scope scope;
@@ -83,7 +79,7 @@ static int load_edge(struct request *req, struct rewrite *rewrite, uint64_t bloc
         return 0;
     }
 
-    scope = account_enter(&req->span, is_page ? FOR_PAGE_REST : FOR_BLOCK_REST);
+    scope = blocks_enter_rest(req, content);
     got = backing_read(req, content->file, edge->stored, edge->stored_length, offset);
     account_leave(&req->span, scope);
     if (got < 0 || (keeps_content && got != (ssize_t)edge->stored_length))
@@ -182,14 +178,9 @@ static int mend_torn_block(struct request *req, const struct rewrite *rewrite, u
     const struct content *content = rewrite->content;
     uint64_t start = layout_block_offset(content->format, block);
     size_t rest = start + layout_span(content->format, rewrite->old_size, block, block) - torn_at;
-    uint8_t found[MAX_STORED_BLOCK];
 
-    /* If it was a hole, a full disk is the likely cause, and only going back can succeed. */
-    if (backing_read(req, content->file, found, rest, torn_at) == (ssize_t)rest &&
-        is_all_zero(found, rest))
-        return backing_zero(req, content->file, start, torn_at - start);
-    return backing_write(req, content->file, rewrite->stored + (torn_at - rewrite->stored_offset),
-                         rest, torn_at, NULL);
+    return blocks_mend(req, content, start, torn_at,
+                       rewrite->stored + (torn_at - rewrite->stored_offset), rest);
 }
 
 /* After a failure: restores the size, and leaves each block wholly old or wholly new, if it can. */
@@ -230,7 +221,7 @@ static bool could_tear(const struct rewrite *rewrite)
 /* How many of the stored bytes a redo record has to hold. */
 static size_t endangered_bytes(const struct rewrite *rewrite)
 {
-    uint64_t old_blocks = blocks_spanning(rewrite->old_size);
+    uint64_t old_blocks = layout_blocks_spanning(rewrite->content->format, rewrite->old_size);
     uint64_t existing = MIN(old_blocks, rewrite->last + 1) - MIN(old_blocks, rewrite->first);
 
     return could_tear(rewrite) ? MIN(existing * MAX_STORED_BLOCK, rewrite->stored_length) : 0;

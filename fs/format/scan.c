@@ -51,9 +51,13 @@ static int scan_data(struct request *req, struct scan *scan, uint64_t offset, ui
 
     if (!whole.error)
         return report(scan, whole);
-    for (uint64_t at = 0; !result && at < length; at += BLOCK_BYTES)
-        result = report(
-            scan, read_piece(req, scan, offset + at, MIN(length - at, (uint64_t)BLOCK_BYTES)));
+    /* The reach of a write of one byte is that byte's block. */
+    for (uint64_t at = offset, end; !result && at < offset + length; at = end) {
+        end = MIN(scan->content->format->reach(scan->content, at, 1, false).last,
+                  offset + length - 1) +
+              1;
+        result = report(scan, read_piece(req, scan, at, end - at));
+    }
     return result;
 }
 

@@ -11,7 +11,7 @@ static int copy(struct cipher_state *ciphers, const struct file_key *key, uint64
 }
 
 static const struct layout layout = {
-    .data_offset = BLOCK_BYTES, .unit = 1, .encode = copy, .decode = copy};
+    .data_offset = BLOCK_BYTES, FULL_BLOCKS, .unit = 1, .encode = copy, .decode = copy};
 
 const struct format verbatim_format = {
     .name = "none",

@@ -1,10 +1,10 @@
-/* The XTS format: each block takes exactly one page of the source, after one for the header. */
-#include "fs/format/blocks.h"
+/* The XTS format: each page holds 4 KiB of content, after one page for the header. */
+#include "fs/format/pages.h"
 
 static const struct layout layout = {
     .data_offset = BLOCK_BYTES,
-    .unit = XTS_UNIT_BYTES,
-    .trailer = XTS_UNIT_BYTES,
+    FULL_BLOCKS,
+    .is_paged = true,
     .encode = xts_encrypt,
     .decode = xts_decrypt,
 };
@@ -12,10 +12,10 @@ static const struct layout layout = {
 /* Checking cannot see damage here, but it does find what the source fails to read. */
 const struct format xts_format = {
     .name = "aes-256-xts",
+    .version = 2,
     .kind = HEADER_XTS,
     .cipher = AES_XTS,
     .layout = &layout,
-    .reach = blocks_reach,
     .check = content_scan,
-    BLOCK_OPERATIONS,
+    PAGE_OPERATIONS,
 };

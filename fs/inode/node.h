@@ -41,7 +41,7 @@ struct node {
     /* Regular files only. Never take this lock while holding the table's. */
     pthread_mutex_t lock;
     atomic_uint opens; /* changed under `lock` */
-    bool is_unsettled; /* a crash left work to do on the closed file */
+    bool is_unsettled; /* a crash or a failure left work to do on the closed file */
     struct file *file; /* while there are opens */
     struct format_memo memo;
     unsigned handles; /* of the kernel; counted only under passthrough */
@@ -54,6 +54,10 @@ struct node {
     atomic_uint dirtiers;            /* those through which it may hold back writes */
     atomic_bool was_changed;         /* through this mount, since cached_mtime_ns */
     atomic_bool has_set_id;
+
+    /* For policy_vet_file(). */
+    atomic_bool is_vetted;     /* since it was last opened or resized */
+    atomic_bool is_kept_plain; /* by its owner's choice */
 };
 
 struct node_table {

@@ -56,6 +56,7 @@ void node_close(struct request *req, struct node *node)
     pthread_mutex_lock(&node->lock);
     was_last = --node->opens == 0;
     if (was_last) {
+        node->is_unsettled = file_is_converting(node->file);
         file_close(req, node->file);
         node->file = NULL;
     }

@@ -1,10 +1,12 @@
 #include "fs/keys/source.h"
 
+#include "crypto/bytes.h"
 #include "crypto/secret.h"
 #include "fs/backing/tree.h"
 #include "fs/keys/default_key.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -14,6 +16,8 @@
 #define CLAIM_ATTEMPTS   200
 #define CLAIM_PAUSE_NS   10000000
 #define MAX_CONTROL_NAME 64
+
+#define POLICY_XATTR "user.measfs.policy"
 
 bool is_valid_control_name(const char *name)
 {
@@ -76,7 +80,13 @@ static int load_keystore(struct request *req, struct source *source, struct erro
 int source_open(struct request *req, struct source *source, const char *path,
                 const char *control_name, struct error *error)
 {
+    const bool is_default = strcmp(control_name, DEFAULT_CONTROL_NAME) == 0;
+
     *source = (struct source){.control_name = control_name, .root_fd = -1, .state_fd = -1};
+    snprintf(source->policy_xattr, sizeof(source->policy_xattr), POLICY_XATTR "%s%s",
+             is_default ? "" : ".", is_default ? "" : control_name);
+    snprintf(source->half_made_name, sizeof(source->half_made_name), "%s.half-made-directory",
+             control_name);
     pthread_mutex_init(&source->key_lock, NULL);
     default_key_locate(source->default_key_dir);
 
@@ -177,4 +187,18 @@ int source_save_keystore(struct request *req, struct source *source, struct erro
                           source->control_name);
     keep_owner(req, source);
     return 0;
+}
+
+int source_retire_keystore(struct request *req, struct source *source, char name[NAME_MAX],
+                           struct error *error)
+{
+    char id[HEX_SIZE(ID_BYTES)];
+    int err;
+
+    hex_encode(id, source->id.bytes, ID_BYTES);
+    snprintf(name, NAME_MAX, "retired-%s.json", id);
+    err = backing_rename(req, source->state_fd, KEYSTORE_NAME, source->state_fd, name, 0);
+    if (!err)
+        err = backing_sync(req, source->state_fd, false);
+    return err ? fail_errno(error, err, "cannot retire the keys of %s", source->path) : 0;
 }

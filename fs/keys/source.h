@@ -16,6 +16,8 @@ struct source {
     /* Fixed once the source is open. */
     char path[PATH_MAX];
     const char *control_name;
+    char policy_xattr[XATTR_NAME_MAX + 1]; /* these two follow from it, so that mounts can stack */
+    char half_made_name[NAME_MAX + 1];
     int root_fd;
     char default_key_dir[PATH_MAX];
     bool holds_default_key_dir; /* the source or its mountpoint does */
@@ -33,6 +35,11 @@ struct source {
     struct keystore keystore;
     struct credential *offered; /* wraps the first key, if one is ever made */
 };
+
+static inline bool source_requires_encryption(const struct source *source)
+{
+    return source->keyed && source->keystore.requires_encryption;
+}
 
 /* Functions with an `error` return 0 or a negative errno. */
 
@@ -52,6 +59,13 @@ int source_edit_keystore(struct request *req, struct source *source, struct erro
 
 /* Replaces the stored key store with `source->keystore`, atomically and durably. */
 int source_save_keystore(struct request *req, struct source *source, struct error *error);
+
+/*
+ * Sets the key store aside as `name` in the state directory, durably, so that the source has no
+ * keys from its next opening on.
+ */
+int source_retire_keystore(struct request *req, struct source *source, char name[NAME_MAX],
+                           struct error *error);
 
 /* Whether `name` can stand for the control directory. */
 bool is_valid_control_name(const char *name);

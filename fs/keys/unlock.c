@@ -10,7 +10,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-static bool has_slot(const struct source *source, enum slot_kind kind)
+bool source_has_slot(const struct source *source, enum slot_kind kind)
 {
     for (size_t i = 0; i < source->keystore.slot_count; i++)
         if (source->keystore.slots[i].kind == kind)
@@ -59,7 +59,7 @@ int source_unlock_by_default(struct source *source, struct error *error)
     struct credential *credential;
     int err;
 
-    if (!has_slot(source, SLOT_DEFAULT) || !source->default_key_dir[0])
+    if (!source_has_slot(source, SLOT_DEFAULT) || !source->default_key_dir[0])
         return -ENOENT;
     default_key_path(path, source->default_key_dir, &source->id);
     err = credential_load(&(struct credential_spec){.keyfile = path}, &credential, error);
@@ -87,7 +87,7 @@ int source_unlock(struct source *source, const struct credential_spec *spec, str
     err = source_unlock_by_default(source, error);
     if (err != -ENOENT)
         return err;
-    if (!has_slot(source, SLOT_PASSPHRASE) || !credential_can_prompt())
+    if (!source_has_slot(source, SLOT_PASSPHRASE) || !credential_can_prompt())
         return 0;
     err = credential_prompt("Passphrase: ", false, &credential, error);
     return err ? err : unlock_with(source, credential, "passphrase", error);
@@ -99,8 +99,10 @@ static int save_first_key(struct request *req, struct source *source, struct mas
 {
     struct credential *made = NULL;
     const struct credential *credential = source->offered;
+    const bool requires_encryption = source->keystore.requires_encryption;
     int err = keystore_generate(&source->keystore, master);
 
+    source->keystore.requires_encryption = requires_encryption;
     if (err)
         return fail_errno(error, err, "cannot make a key");
     if (!credential && source->holds_default_key_dir)
@@ -187,6 +189,12 @@ void source_describe_key(const struct source *source, char note[KEY_NOTE_BYTES])
 
     if (!source->keyed) {
         snprintf(note, KEY_NOTE_BYTES, "none yet: the first encryption makes one");
+    } else if (!source->master && source_has_slot(source, SLOT_DEFAULT)) {
+        default_key_path(path, source->default_key_dir, &source->id);
+        snprintf(note, KEY_NOTE_BYTES,
+                 "locked: its default key %s is missing, so encrypted files cannot be opened; "
+                 "restore that file, or mount with keyfile=, passfile= or passcmd=",
+                 path);
     } else if (!source->master) {
         snprintf(note, KEY_NOTE_BYTES,
                  "locked: encrypted files cannot be opened; mount with keyfile=, passfile= or "

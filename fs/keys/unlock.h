@@ -12,12 +12,15 @@
  */
 int source_unlock(struct source *source, const struct credential_spec *spec, struct error *error);
 
+bool source_has_slot(const struct source *source, enum slot_kind kind);
+
 /* Returns -ENOENT if there is no default key to try. */
 int source_unlock_by_default(struct source *source, struct error *error);
 
 /*
  * Gives a source its keys, wrapped by `source->offered` or else by a new default key. Claims the
- * source for itself: another mount would take the new ciphertext for plain files.
+ * source for itself: another mount would take the new ciphertext for plain files. Set
+ * `source->keystore.requires_encryption` beforehand, if that is wanted.
  */
 int source_make_first_key(struct request *req, struct source *source, struct error *error);
 

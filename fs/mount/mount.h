@@ -13,8 +13,7 @@ struct mount {
     /* Fixed before the first request. */
     struct options options;
     char mountpoint[PATH_MAX];
-    char policy_xattr[XATTR_NAME_MAX + 1]; /* where directories of the source keep their policy */
-    uid_t uid;                             /* the daemon's own */
+    uid_t uid; /* the daemon's own */
     gid_t gid;
     struct timespec started;
     struct fuse_session *session;

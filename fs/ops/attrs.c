@@ -2,6 +2,7 @@
 #include "fs/ops/caller.h"
 #include "fs/ops/control.h"
 #include "fs/ops/ops.h"
+#include "fs/store/directory.h"
 
 #include <errno.h>
 
@@ -25,7 +26,9 @@ static void op_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
     }
     err = hold(req, parent, &directory);
     if (!err)
-        err = look_up(req, &directory, name, &entry);
+        err = is_half_made_name(&req->mount->store.source, name)
+                  ? -EPERM
+                  : look_up(req, &directory, name, &entry);
     release(req, &directory);
     /*
      * A missing name that is not cached makes racing creators drop each other's entry. The inode
@@ -97,6 +100,7 @@ static int resize(struct request *req, struct node *node, off_t size)
     if (err)
         return err;
     err = file_resize(req, file, (uint64_t)size);
+    node->is_vetted = false;
     node_close(req, node);
     return err;
 }

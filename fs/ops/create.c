@@ -46,36 +46,23 @@ static int make_file(struct request *req, int dir_fd, struct creation *new)
     return err;
 }
 
-/* A directory that could not be given its policy must not stay, to collect plaintext. */
-static int inherit_policy(struct request *req, int dir_fd, const char *name, enum policy policy)
-{
-    int fd = backing_open(req, dir_fd, name, O_PATH | O_DIRECTORY, 0);
-    int err = fd < 0 ? fd : policy_write(req, fd, policy);
-
-    backing_close(req, fd);
-    if (err)
-        backing_unlink(req, dir_fd, name, AT_REMOVEDIR);
-    return err;
-}
-
 static int make_other(struct request *req, int dir_fd, const struct creation *new)
 {
     const mode_t permissions = ALLPERMS & new->mode;
-    int policy = S_ISDIR(new->mode) ? policy_read(req, dir_fd) : POLICY_UNSET;
+    const struct source *source = &req->mount->store.source;
+    int policy = S_ISDIR(new->mode) ? policy_read(req, source, dir_fd) : POLICY_UNSET;
     int err = policy < 0 ? policy : caller_become(req);
 
     if (err)
         return err;
     if (S_ISDIR(new->mode))
-        err = backing_mkdir(req, dir_fd, new->name, permissions);
+        err = directory_create(req, source, dir_fd, new->name, permissions, (enum policy)policy);
     else if (S_ISLNK(new->mode))
         err = backing_symlink(req, new->target, dir_fd, new->name);
     else
         err = backing_mknod(req, dir_fd, new->name, new->mode, new->device);
     caller_leave(req);
-    if (err || policy == POLICY_UNSET)
-        return err;
-    return inherit_policy(req, dir_fd, new->name, (enum policy)policy);
+    return err;
 }
 
 /* Yields an entry whose node has the file open, in new->file. On failure the file is closed. */

@@ -3,6 +3,7 @@
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
 #include "fs/ops/passthrough.h"
+#include "fs/ops/policy.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -32,6 +33,7 @@ void open_handle(struct request *req, struct node *node, struct file *file,
     info->fh = (uintptr_t)file;
     info->noflush = !needs_flush(req, node, info);
     node->writers += is_writable(info);
+    node->is_vetted = false;
     page_cache_open(req, node, file, info);
     if (passthrough_open(req, node, file, info))
         info->keep_cache = false;
@@ -56,6 +58,20 @@ static void note_change(struct request *req, struct node *node, off_t end,
         page_cache_settle(req, node, file_of(info));
 }
 
+static int open_file(struct request *req, struct node *node, bool writable, struct file **file)
+{
+    int err = node_open(req, node, writable, file);
+
+    /* Under passthrough the file's writes may never come here. */
+    if (err || !writable || !req->mount->can_pass_through)
+        return err;
+    node->is_vetted = false;
+    err = policy_vet_file(req, node, *file);
+    if (err)
+        node_close(req, node);
+    return err;
+}
+
 static void op_open(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
 {
     struct request *req = request_of(fuse);
@@ -67,7 +83,7 @@ static void op_open(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info
         control_open(req, ino, info);
         return;
     }
-    err = node_open(req, node, is_writable(info), &file);
+    err = open_file(req, node, is_writable(info), &file);
     if (err) {
         reply_status(req, err);
         return;
@@ -148,7 +164,7 @@ static ssize_t write_data(struct request *req, fuse_ino_t ino, const char *data,
 {
     struct node *node = node_of(req, ino);
     int64_t at = write_offset(req, node, offset, info);
-    int err = (int)MIN(at, 0);
+    int err = at < 0 ? (int)at : policy_vet_file(req, node, file_of(info));
     ssize_t written;
 
     if (!err && node->has_set_id && req->caller.drops_set_id)
@@ -248,9 +264,11 @@ static void op_copy_file_range(fuse_req_t fuse, fuse_ino_t from_ino, off_t from_
                                struct fuse_file_info *to, size_t length, int flags)
 {
     struct request *req = request_of(fuse);
-    ssize_t copied = -EOPNOTSUPP;
+    ssize_t copied = is_control(from_ino) || is_control(to_ino)
+                         ? -EOPNOTSUPP
+                         : policy_vet_file(req, node_of(req, to_ino), file_of(to));
 
-    if (!is_control(from_ino) && !is_control(to_ino))
+    if (copied == 0)
         copied = file_copy(req, file_of(from), (uint64_t)from_offset, file_of(to),
                            (uint64_t)to_offset, length);
     if (copied > 0)

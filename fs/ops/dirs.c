@@ -2,6 +2,7 @@
 #include "fs/backing/tree.h"
 #include "fs/ops/control.h"
 #include "fs/ops/ops.h"
+#include "fs/store/directory.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -114,7 +115,8 @@ static int fill_from_source(struct page *page, struct node *node, struct listing
 
     while (!err && (err = listing_peek(req, listing, &found)) == 0 && found &&
            has_room(page, found->d_name)) {
-        if (!names_control(req, ino, found->d_name))
+        if (!names_control(req, ino, found->d_name) &&
+            !is_half_made_name(&req->mount->store.source, found->d_name))
             err = append_found(page, &directory, found);
         if (!err)
             listing_advance(listing);

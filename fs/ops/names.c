@@ -77,12 +77,21 @@ static void note_move(struct request *req, const struct place *from, const struc
     node_add_name(req, from->occupant.node, to->directory.node, to->name);
 }
 
+/* A directory that looks empty may hold a half-made one. True if the caller should try again. */
+static bool clears_the_way(struct request *req, int err, const struct place *place)
+{
+    return err == -ENOTEMPTY && place->occupant.node &&
+           directory_drop_half_made(req, &req->mount->store.source, place->occupant.fd);
+}
+
 static int remove_name(struct request *req, fuse_ino_t parent, const char *name, int flags)
 {
     struct place place;
     int err = find_place(req, parent, name, &place);
 
     if (!err)
+        err = backing_unlink(req, place.directory.fd, name, flags);
+    if (clears_the_way(req, err, &place))
         err = backing_unlink(req, place.directory.fd, name, flags);
     if (!err)
         note_removal(req, &place);
@@ -144,6 +153,8 @@ static void op_rename(fuse_req_t fuse, fuse_ino_t parent, const char *name, fuse
     if (!err)
         err = find_place(req, new_parent, new_name, &to);
     if (!err)
+        err = move(req, &from, &to, flags);
+    if (clears_the_way(req, err, &to))
         err = move(req, &from, &to, flags);
     leave_place(req, &to);
     leave_place(req, &from);

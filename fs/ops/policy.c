@@ -3,54 +3,71 @@
 #include "fs/backing/tree.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <string.h>
-
-#define POLICY_XATTR "user.measfs.policy"
-
-void policy_choose_xattr(struct mount *mount)
-{
-    const char *name = mount->options.store.control_name;
-    bool is_default = strcmp(name, DEFAULT_CONTROL_NAME) == 0;
-
-    snprintf(mount->policy_xattr, sizeof(mount->policy_xattr), POLICY_XATTR "%s%s",
-             is_default ? "" : ".", is_default ? "" : name);
-}
-
-int policy_read(struct request *req, int dir_fd)
-{
-    char value;
-    ssize_t size = backing_get_own_xattr(req, dir_fd, req->mount->policy_xattr, &value, 1);
-
-    if (size == -ENODATA || size == -EOPNOTSUPP)
-        return POLICY_UNSET;
-    /* In someone else's drop box the attribute cannot be read, but its name can. */
-    if (size == -EACCES && backing_listxattr(req, dir_fd, NULL, 0) == 0)
-        return POLICY_UNSET;
-    if (size < 0 && size != -ERANGE)
-        return (int)size;
-    /* Whatever is not clearly "off" must not lead to plaintext. */
-    return size == 1 && value == '0' ? POLICY_PLAIN : POLICY_ENCRYPT;
-}
-
-int policy_write(struct request *req, int dir_fd, enum policy policy)
-{
-    int err;
-
-    if (policy != POLICY_UNSET)
-        return backing_set_own_xattr(req, dir_fd, req->mount->policy_xattr,
-                                     policy == POLICY_ENCRYPT ? "1" : "0", 1);
-    err = backing_set_own_xattr(req, dir_fd, req->mount->policy_xattr, NULL, 0);
-    return err == -ENODATA || err == -EOPNOTSUPP ? 0 : err;
-}
+#include <sys/param.h>
+#include <unistd.h>
 
 int policy_encrypts(struct request *req, int dir_fd)
 {
-    int policy = policy_read(req, dir_fd);
+    return directory_encrypts(req, &req->mount->store.source, dir_fd, req->mount->options.encrypt);
+}
 
-    if (policy < 0)
-        return policy;
-    return policy == POLICY_UNSET ? req->mount->options.encrypt : policy == POLICY_ENCRYPT;
+/* Goes by the directory in which the node was last seen, and without one by the root. */
+static int parent_encrypts(struct request *req, struct node *node)
+{
+    struct node *parent = node_parent(req->nodes, node);
+    struct held directory;
+    int result = hold_node(req, parent ? parent : req->nodes->root, &directory);
+
+    if (result == 0)
+        result = policy_encrypts(req, directory.fd);
+    release(req, &directory);
+    if (parent)
+        node_unref(req, parent, 1);
+    return result == -ESTALE ? policy_encrypts(req, req->nodes->root->fd) : result;
+}
+
+/* 1 or 0. */
+static int may_stay_plain(struct request *req, struct node *node, struct file *file)
+{
+    const struct source *source = &req->mount->store.source;
+    const int64_t data = file_seek(req, file, 0, SEEK_DATA);
+    int result = data == -ENXIO ? parent_encrypts(req, node) : (int)MIN(data, 0);
+    int fd;
+
+    if (result <= 0 || source_requires_encryption(source))
+        return result < 0 ? result : !result;
+    if (node->is_kept_plain)
+        return 1;
+    fd = file_path_fd(req, file);
+    result = fd < 0 ? fd : policy_read(req, source, fd);
+    backing_close(req, fd);
+    return result < 0 ? result : result == POLICY_PLAIN;
+}
+
+int policy_vet_file(struct request *req, struct node *node, struct file *file)
+{
+    int result;
+
+    if (node->is_vetted)
+        return 0;
+    result = file_format(file)->is_plaintext ? may_stay_plain(req, node, file) : 1;
+    if (result == 0)
+        result = file_convert(req, file, policy_format(req, true), NULL);
+    node->is_vetted = result >= 0;
+    return MIN(result, 0);
+}
+
+/* Where the source has no attributes, the choice lasts only as long as the node. */
+int policy_note_choice(struct request *req, const struct held *file, bool keeps_plain)
+{
+    int result = keeps_plain ? parent_encrypts(req, file->node) : 0;
+
+    if (result < 0)
+        return result;
+    file->node->is_kept_plain = result;
+    result = policy_write(req, &req->mount->store.source, file->fd,
+                          result ? POLICY_PLAIN : POLICY_UNSET);
+    return result == -EOPNOTSUPP ? 0 : result;
 }
 
 int policy_guards_move(struct request *req, const struct held *from, const struct held *to)

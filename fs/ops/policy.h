@@ -1,23 +1,8 @@
-/*
- * Which directories encrypt what is created in them, and what may be moved into those. A policy is
- * an attribute of the directory in the source. Failures are negative errnos.
- */
+/* How a mount keeps plaintext out of the directories that encrypt. Failures are negative errnos. */
 #pragma once
 
 #include "fs/ops/handler.h"
-
-enum policy {
-    POLICY_PLAIN,
-    POLICY_ENCRYPT,
-    POLICY_UNSET, /* follows the mount's default */
-};
-
-/* Sets mount->policy_xattr. Stacked mounts differ in their control name, and so in this. */
-void policy_choose_xattr(struct mount *mount);
-
-/* Returns an enum policy. */
-int policy_read(struct request *req, int dir_fd);
-int policy_write(struct request *req, int dir_fd, enum policy policy);
+#include "fs/store/directory.h"
 
 /* Whether a file created in this directory is encrypted: 1 or 0. */
 int policy_encrypts(struct request *req, int dir_fd);
@@ -32,3 +17,12 @@ int policy_guards_move(struct request *req, const struct held *from, const struc
 
 /* Returns -EXDEV if the inode at `fd` is or holds plaintext, or would go on to collect some. */
 int policy_admit(struct request *req, int fd);
+
+/*
+ * Due before data goes into an open file. Encrypts it first if it is plain, holds no data yet and
+ * lies in a directory that encrypts: it may be older than the policy, or a crash took its header.
+ */
+int policy_vet_file(struct request *req, struct node *node, struct file *file);
+
+/* Records whether the owner wants a file plain, which exempts it from policy_vet_file(). */
+int policy_note_choice(struct request *req, const struct held *file, bool keeps_plain);

@@ -18,7 +18,7 @@ int switch_read(struct request *req, const struct held *target, const struct for
 
 static int set_directory(struct request *req, int fd, enum policy policy)
 {
-    int err = policy_write(req, fd, policy);
+    int err = policy_write(req, &req->mount->store.source, fd, policy);
     int open_fd = err ? err : backing_reopen(req, fd, O_RDONLY | O_DIRECTORY);
 
     err = open_fd < 0 ? open_fd : backing_sync(req, open_fd, false);
@@ -31,6 +31,7 @@ static bool is_abandoned(struct request *req)
     return req->mount->is_stopping || fuse_req_interrupted(req->fuse);
 }
 
+/* With no `format`, this upgrades the file. */
 static int convert_file(struct request *req, struct node *node, const struct format *format)
 {
     struct file *file;
@@ -38,7 +39,8 @@ static int convert_file(struct request *req, struct node *node, const struct for
 
     if (err)
         return err;
-    err = file_convert(req, file, format, is_abandoned);
+    err = format ? file_convert(req, file, format, is_abandoned)
+                 : file_upgrade(req, file, is_abandoned);
     node_close(req, node);
     return err;
 }
@@ -55,6 +57,8 @@ int switch_set(struct request *req, const struct held *target, enum policy polic
         return err;
     if (!caller_is(req, attr.st.st_uid))
         return -EPERM;
+    if (policy == POLICY_PLAIN && source_requires_encryption(&req->mount->store.source))
+        return -EPERM;
     if (S_ISDIR(attr.st.st_mode))
         return set_directory(req, target->fd, policy);
     /* A file has no default to return to, and removing an attribute must never decrypt. */
@@ -66,5 +70,18 @@ int switch_set(struct request *req, const struct held *target, enum policy polic
     /* Without the key, nothing could be in progress on an encrypted file. */
     if (encrypt && format_is_encrypted(format) && !req->mount->store.source.master)
         return 0;
-    return convert_file(req, target->node, policy_format(req, encrypt));
+    err = policy_note_choice(req, target, !encrypt);
+    return err ? err : convert_file(req, target->node, policy_format(req, encrypt));
+}
+
+int switch_upgrade(struct request *req, const struct held *target)
+{
+    struct backing_stat attr;
+    int err = node_stat(req, target->node, &attr, NULL);
+
+    if (err)
+        return err;
+    if (!caller_is(req, attr.st.st_uid))
+        return -EPERM;
+    return S_ISREG(attr.st.st_mode) ? convert_file(req, target->node, NULL) : -EINVAL;
 }

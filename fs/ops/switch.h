@@ -8,3 +8,6 @@ int switch_read(struct request *req, const struct held *target, const struct for
 
 /* Converts a file or sets a directory's policy, durably. For the owner and root only. */
 int switch_set(struct request *req, const struct held *target, enum policy policy);
+
+/* Converts a file to the newest version of its format, in the same way. */
+int switch_upgrade(struct request *req, const struct held *target);

@@ -29,7 +29,7 @@ static bool is_own(const char *name, const char *short_name)
 static bool is_reserved(struct request *req, const char *name)
 {
     return is_own(name, SWITCH_XATTR) || is_own(name, CIPHER_XATTR) || is_own(name, KEY_XATTR) ||
-           strcmp(name, req->mount->policy_xattr) == 0;
+           is_own(name, VERSION_XATTR) || strcmp(name, req->mount->store.source.policy_xattr) == 0;
 }
 
 /* A request of size 0 asks how much there is. */
@@ -52,11 +52,13 @@ static ssize_t get_reserved(struct request *req, const struct held *target, cons
         source_describe_key(&req->mount->store.source, value);
         return (ssize_t)strlen(value);
     }
-    if (!is_own(name, SWITCH_XATTR) && !is_own(name, CIPHER_XATTR))
+    if (!is_own(name, SWITCH_XATTR) && !is_own(name, CIPHER_XATTR) && !is_own(name, VERSION_XATTR))
         return -ENODATA;
     err = switch_read(req, target, &format);
     if (err)
         return err;
+    if (is_own(name, VERSION_XATTR))
+        return snprintf(value, KEY_NOTE_BYTES, "%u", format->version);
     text = is_own(name, CIPHER_XATTR) ? format->name : format->is_plaintext ? "0" : "1";
     return stpcpy(value, text) - value;
 }
@@ -170,13 +172,17 @@ static int change_stored(struct request *req, const struct held *target,
 static int change_reserved(struct request *req, const struct held *target,
                            const struct xattr_change *xattr)
 {
+    const struct text value = {xattr->value, xattr->size};
     bool on;
 
+    if (is_own(xattr->name, VERSION_XATTR) && xattr->value)
+        return text_is_word(text_trimmed(value), NEWEST_VERSION) ? switch_upgrade(req, target)
+                                                                 : -EINVAL;
     if (!is_own(xattr->name, SWITCH_XATTR))
         return -EPERM;
     if (!xattr->value)
         return switch_set(req, target, POLICY_UNSET);
-    if (!text_to_switch((struct text){xattr->value, xattr->size}, &on))
+    if (!text_to_switch(value, &on))
         return -EINVAL;
     return switch_set(req, target, on ? POLICY_ENCRYPT : POLICY_PLAIN);
 }

@@ -90,7 +90,7 @@ static int set_choice(struct option option, struct error *error)
 
 static int set_cipher(struct option option, struct error *error)
 {
-    option.into->cipher = option.value ? format_of_cipher(option.value) : NULL;
+    option.into->cipher = option.value ? format_of_cipher(option.value, FORMAT_VERSION) : NULL;
     return option.into->cipher ? 0 : refuse_choice(option, error);
 }
 
@@ -148,6 +148,8 @@ static const struct option_row rows[] = {
      "encrypt new files unless their directory says otherwise"},
     {"cipher", "aes-256-gcm|aes-256-xts", set_cipher, MEMBER(cipher),
      "for newly encrypted files; XTS is not authenticated"},
+    {"format", "2|1", set_choice, MEMBER(format_age),
+     "their format version; 1 suits an older measfs, but not power cuts"},
     {"keyfile", "PATH", set_text, MEMBER(store.credential.keyfile)},
     {"passfile", "PATH", set_text, MEMBER(store.credential.passfile)},
     {"passcmd", "COMMAND", set_text, MEMBER(store.credential.passcmd),
@@ -286,7 +288,10 @@ int options_parse(struct options *options, const char *list, bool sloppy, struct
         if (option.name[0] || option.value)
             err = apply(option, sloppy, error);
     }
-    return err ? err : check_passthrough(options, error);
+    if (err)
+        return err;
+    options->cipher = format_of_cipher(options->cipher->name, FORMAT_VERSION - options->format_age);
+    return check_passthrough(options, error);
 }
 
 void options_free(struct options *options)

@@ -25,6 +25,7 @@ struct options {
     struct store_config store;
     bool encrypt;
     const struct format *cipher;
+    unsigned format_age; /* by how many versions that is older than the newest */
     enum cache_mode cache;
     enum io_engine io;
     enum transport_mode transport;

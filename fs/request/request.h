@@ -16,7 +16,7 @@
 #define IO_ALIGNMENT 4096
 
 /* Room for MAX_IO_BYTES in any format, at any alignment. */
-#define SCRATCH_BYTES (MAX_IO_BYTES + (size_t)8 * IO_ALIGNMENT)
+#define SCRATCH_BYTES (MAX_IO_BYTES + (size_t)16 * IO_ALIGNMENT)
 
 enum scratch_use {
     SCRATCH_CONTENT, /* what a caller of the file layer reads or copies */

@@ -82,8 +82,7 @@ int file_scan(struct request *req, struct file *file, bool only_checks, piece_vi
 /* 1 if the content, stored bare, would pass for a file with a header; else 0 or an errno. */
 int file_head_is_claimed(struct request *req, struct file *file);
 
-/* Logs a result of -EBADMSG once per open file, so that retries cannot flood the log. Needs
- * `bytes`. */
+/* Counts a result of -EBADMSG, and logs it once per open file. Needs `bytes`. */
 void file_note_damage(struct request *req, struct file *file, int64_t result, uint64_t offset);
 
 /* file_convert.c */
@@ -98,6 +97,10 @@ typedef bool abandon_test(struct request *req);
  */
 int file_convert(struct request *req, struct file *file, const struct format *format,
                  abandon_test *is_abandoned);
+
+/* As file_convert(), to the newest version of an encrypted file's format. Others stay as they are.
+ */
+int file_upgrade(struct request *req, struct file *file, abandon_test *is_abandoned);
 
 /* Puts a header before a bare file, after which its content may be anything. */
 int file_wrap(struct request *req, struct file *file);

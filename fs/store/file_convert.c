@@ -129,19 +129,31 @@ static int decrypt(struct request *req, struct file *file, abandon_test *is_aban
     return rebuild(req, file, claimed ? &verbatim_format : &plain_format, is_abandoned);
 }
 
+/* What is wanted of a file. With all zero, that is only to complete an earlier conversion. */
+struct order {
+    const struct format *format;
+    bool upgrades;
+    abandon_test *is_abandoned;
+};
+
 /* Needs the gate to itself. */
-static int bring_to(struct request *req, struct file *file, const struct format *wanted,
-                    abandon_test *is_abandoned)
+static int carry_out(struct request *req, struct file *file, struct order order)
 {
-    const struct format *current = file->content.format;
+    const struct format *current = file->content.format, *wanted = order.format;
     int err;
 
+    if (order.upgrades && format_is_encrypted(current) && current->version < FORMAT_VERSION)
+        return rebuild(req, file, format_of_cipher(current->name, FORMAT_VERSION),
+                       order.is_abandoned);
+    if (!wanted)
+        return 0;
     if (format_is_encrypted(current))
-        return wanted->is_bare ? decrypt(req, file, is_abandoned) : 0;
+        return wanted->is_bare ? decrypt(req, file, order.is_abandoned) : 0;
     if (!format_is_encrypted(wanted))
-        return current->is_bare && !wanted->is_bare ? rebuild(req, file, wanted, is_abandoned) : 0;
+        return current->is_bare && !wanted->is_bare ? rebuild(req, file, wanted, order.is_abandoned)
+                                                    : 0;
     err = source_require_key(req, &file->store->source);
-    return err ? err : rebuild(req, file, wanted, is_abandoned);
+    return err ? err : rebuild(req, file, wanted, order.is_abandoned);
 }
 
 void file_lock_gate(struct request *req, struct file *file, struct range *gate, bool exclusive)
@@ -154,9 +166,7 @@ void file_lock_gate(struct request *req, struct file *file, struct range *gate, 
     request_stall(req, false);
 }
 
-/* With no `wanted` format, this only completes an earlier conversion. */
-static int convert(struct request *req, struct file *file, const struct format *wanted,
-                   abandon_test *is_abandoned)
+static int convert(struct request *req, struct file *file, struct order order)
 {
     const struct account_scope scope = account_enter(&req->span, FOR_CONVERSION);
     struct range gate;
@@ -165,8 +175,8 @@ static int convert(struct request *req, struct file *file, const struct format *
     file_lock_gate(req, file, &gate, true);
     request_stall(req, true);
     err = complete(req, file);
-    if (!err && wanted)
-        err = bring_to(req, file, wanted, is_abandoned);
+    if (!err)
+        err = carry_out(req, file, order);
     request_stall(req, false);
     range_unlock(&file->gate, &gate);
     account_leave(&req->span, scope);
@@ -200,9 +210,15 @@ int file_convert(struct request *req, struct file *file, const struct format *fo
         sleep_for(NS_PER_MS);
         request_stall(req, false);
     }
-    err = convert(req, file, format, is_abandoned);
+    err = convert(req, file, (struct order){format, false, is_abandoned});
     file->conversions--;
     return err;
+}
+
+/* This need not be counted among the conversions, since only a bare file is ever lent. */
+int file_upgrade(struct request *req, struct file *file, abandon_test *is_abandoned)
+{
+    return convert(req, file, (struct order){NULL, true, is_abandoned});
 }
 
 int file_wrap(struct request *req, struct file *file)
@@ -219,7 +235,7 @@ int file_begin_change(struct request *req, struct file *file, struct range *gate
         if (!file->staged)
             return 0;
         range_unlock(&file->gate, gate);
-        err = convert(req, file, NULL, NULL);
+        err = convert(req, file, (struct order){0});
         if (err)
             return err;
     }

@@ -155,10 +155,12 @@ static int attach(struct request *req, struct file *file)
         return err;
     err = content_attach(req, &file->content, source,
                          file->staged ? &file->staged->image : &file->target, &head);
-    if (err == -EBADMSG)
+    if (err == -EBADMSG) {
+        file->store->authentication_failures++;
         backing_log(req, LOG_ERR, file->target.fd, "%s",
                     head.header.damage ? head.header.damage
                                        : "the header is not authentic, or cut short");
+    }
     if (!err && !file->staged && needs_mending(file->store, &head))
         err = mend(req, file);
     return err;
@@ -298,10 +300,10 @@ static int stat_effective(struct request *req, int fd, const struct staged *stag
 
     if (err || !staged)
         return err;
-    if (staged->attrs.known) {
-        attr->st.st_mode = staged->attrs.mode;
-        attr->st.st_atim = staged->attrs.times[0];
-        attr->st.st_mtim = staged->attrs.times[1];
+    attr->st.st_mode = note_mode(&staged->note, &attr->st);
+    if (staged->note.is_known) {
+        attr->st.st_atim = staged->note.times[0];
+        attr->st.st_mtim = staged->note.times[1];
     }
     err = backing_stat(req, staged->image.fd, "", &image);
     if (!err)

@@ -6,7 +6,10 @@
 
 void file_note_damage(struct request *req, struct file *file, int64_t result, uint64_t offset)
 {
-    if (result == -EBADMSG && !atomic_exchange(&file->damage_logged, true))
+    if (result != -EBADMSG)
+        return;
+    file->store->authentication_failures++;
+    if (!atomic_exchange(&file->damage_logged, true))
         backing_log(req, LOG_ERR, file->target.fd,
                     "damaged at or after byte %ju; measfs fsck lists the ranges",
                     (uintmax_t)offset);

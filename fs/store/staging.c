@@ -4,32 +4,14 @@
 #include "crypto/secret.h"
 #include "fs/backing/tree.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#define CAPABILITY_XATTR "security.capability"
-
 /* For the extent trees, and the pages by which holes shift. */
 #define SPARE_BYTES 32768
-
-/* Stored beside the image. The inode and path are only a hint: the marker is what counts. */
-struct stored_note {
-    uint8_t magic[8];
-    uint8_t inode[8];
-    uint8_t mode[4];
-    uint8_t times[2][12]; /* seconds, nanoseconds */
-    uint8_t capability_size[4];
-    uint8_t capability[MAX_CAPABILITY_BYTES];
-    char path[PATH_MAX]; /* relative to the source; the note ends with its NUL */
-};
-
-static_assert(offsetof(struct stored_note, path) == 80, "the note has no padding");
-
-static const uint8_t note_magic[8] = "MFSNOTE1";
 
 struct staged_name {
     char text[HEX_SIZE(ID_BYTES) + sizeof(".partial")];
@@ -84,43 +66,6 @@ static int close_on_error(struct request *req, int err, struct staged **staged)
     return err;
 }
 
-static int read_attrs(struct request *req, int fd, struct kept_attrs *attrs)
-{
-    struct backing_stat attr;
-    int err = backing_stat(req, fd, "", &attr);
-    ssize_t size;
-
-    if (err)
-        return err;
-    size =
-        backing_getxattr(req, fd, CAPABILITY_XATTR, attrs->capability, sizeof(attrs->capability));
-    if (size < 0 && size != -ENODATA && size != -EOPNOTSUPP)
-        return (int)size;
-    attrs->known = true;
-    attrs->mode = attr.st.st_mode;
-    attrs->times[0] = attr.st.st_atim;
-    attrs->times[1] = attr.st.st_mtim;
-    attrs->capability_size = (size_t)MAX(size, 0);
-    return 0;
-}
-
-static int restore_attrs(struct request *req, int fd, const struct kept_attrs *attrs)
-{
-    int err = 0;
-
-    if (!attrs->known)
-        return 0;
-    if (attrs->mode & (S_ISUID | S_ISGID))
-        err = backing_chmod(req, fd, attrs->mode);
-    if (!err && attrs->capability_size)
-        err = backing_setxattr(req, fd, CAPABILITY_XATTR, attrs->capability, attrs->capability_size,
-                               0);
-    /* Without privilege, these are lost as after any other write. */
-    if (!err || err == -EPERM)
-        err = backing_utimens(req, fd, attrs->times);
-    return err == -EPERM ? 0 : err;
-}
-
 int staging_begin(struct request *req, const struct source *source, int target_fd,
                   struct staged **out)
 {
@@ -128,7 +73,7 @@ int staging_begin(struct request *req, const struct source *source, int target_f
     struct staged *staged = *out;
 
     if (!err)
-        err = read_attrs(req, target_fd, &staged->attrs);
+        err = note_take(req, &staged->note, target_fd);
     if (!err)
         err = random_bytes(&staged->id, ID_BYTES);
     if (!err) {
@@ -140,53 +85,30 @@ int staging_begin(struct request *req, const struct source *source, int target_f
     return close_on_error(req, err, out);
 }
 
-static int write_note(struct request *req, const struct staged *staged, int target_fd, ino_t inode)
+/* Whether only root or `user` can have written a file or directory. */
+static bool is_private_to(struct request *req, int fd, const char *name, uid_t user)
 {
-    const struct kept_attrs *attrs = &staged->attrs;
-    struct stored_note note = {0};
-    char root[PATH_MAX], path[PATH_MAX];
+    struct backing_stat attr;
 
-    memcpy(note.magic, note_magic, sizeof(note_magic));
-    put_le(note.inode, inode, 8);
-    put_le(note.mode, attrs->mode, 4);
-    for (size_t i = 0; i < 2; i++) {
-        put_le(note.times[i], (uint64_t)attrs->times[i].tv_sec, 8);
-        put_le(note.times[i] + 8, (uint64_t)attrs->times[i].tv_nsec, 4);
-    }
-    put_le(note.capability_size, attrs->capability_size, 4);
-    memcpy(note.capability, attrs->capability, attrs->capability_size);
-
-    backing_path(req, staged->source->root_fd, root);
-    backing_path(req, target_fd, path);
-    if (path_is_within(path, root))
-        snprintf(note.path, sizeof(note.path), "%s", path + strlen(root));
-    return tree_replace_file(req, staged->dir_fd, name_of(&staged->id, ".note").text, &note,
-                             offsetof(struct stored_note, path) + strlen(note.path) + 1);
+    return backing_stat(req, fd, name, &attr) == 0 && !(attr.st.st_mode & (S_IWGRP | S_IWOTH)) &&
+           (attr.st.st_uid == 0 || attr.st.st_uid == user);
 }
 
-/* Returns -ENOENT for a note that is missing or unusable. */
-static int read_note(struct request *req, struct staged *staged, struct stored_note *note)
+/* Recovery needs no key, so ownership is all that vouches for a note and its image. */
+static bool is_written_by(struct request *req, const struct staged *staged, uid_t user)
 {
-    struct kept_attrs *attrs = &staged->attrs;
-    ssize_t size = tree_read_file(req, staged->dir_fd, name_of(&staged->id, ".note").text, note,
-                                  sizeof(*note));
+    return is_private_to(req, staged->dir_fd, "", user) &&
+           is_private_to(req, staged->image.fd, "", user) &&
+           is_private_to(req, staged->dir_fd, name_of(&staged->id, ".note").text, user);
+}
 
-    if (size < 0 && size != -EFBIG)
-        return (int)size;
-    if (size <= (ssize_t)offsetof(struct stored_note, path) || ((const char *)note)[size - 1] ||
-        memcmp(note->magic, note_magic, sizeof(note_magic)) != 0 ||
-        get_le(note->capability_size, 4) > MAX_CAPABILITY_BYTES)
-        return -ENOENT;
+static int read_note(struct request *req, struct staged *staged, char path[PATH_MAX])
+{
+    const int err =
+        note_read(req, &staged->note, staged->dir_fd, name_of(&staged->id, ".note").text, path);
 
-    attrs->known = true;
-    attrs->mode = (mode_t)get_le(note->mode, 4);
-    for (size_t i = 0; i < 2; i++) {
-        attrs->times[i].tv_sec = (time_t)get_le(note->times[i], 8);
-        attrs->times[i].tv_nsec = (long)get_le(note->times[i] + 8, 4);
-    }
-    attrs->capability_size = get_le(note->capability_size, 4);
-    memcpy(attrs->capability, note->capability, attrs->capability_size);
-    return 0;
+    staged->note.is_trusted = !err && is_written_by(req, staged, geteuid());
+    return err;
 }
 
 static int check_room(struct request *req, int target_fd, const struct stat *target,
@@ -212,7 +134,8 @@ int staging_commit(struct request *req, struct staged *staged, int target_fd)
     if (!err)
         err = backing_stat(req, staged->image.fd, "", &image);
     if (!err)
-        err = write_note(req, staged, target_fd, target.st.st_ino);
+        err = note_write(req, &staged->note, staged->source, staged->dir_fd,
+                         name_of(&staged->id, ".note").text, target_fd);
     if (!err)
         err = check_room(req, target_fd, &target.st, &image.st);
     if (!err)
@@ -238,12 +161,12 @@ static int open_image(struct request *req, const struct source *source, const st
 int staging_load(struct request *req, const struct source *source, const struct id *id,
                  struct staged **out)
 {
-    struct stored_note note;
+    char path[PATH_MAX];
     int err = open_image(req, source, id, out);
 
     if (err)
         return close_on_error(req, err == -ENOENT ? -EBADMSG : err, out);
-    err = read_note(req, *out, &note);
+    err = read_note(req, *out, path);
     return close_on_error(req, err == -ENOENT ? 0 : err, out);
 }
 
@@ -317,11 +240,15 @@ static int remove_marker(struct request *req, const struct staged *staged,
                 : copy_range(req, staged, target, 0, head);
 }
 
-static int finish(struct request *req, const struct staged *staged, int target_fd)
+/* Root's writes leave set-id bits standing, and those must never pass to someone else's content. */
+static int drop_unearned_bits(struct request *req, const struct staged *staged, int target_fd)
 {
-    int err = restore_attrs(req, target_fd, &staged->attrs);
+    struct backing_stat attr;
+    const int err = backing_stat(req, target_fd, "", &attr);
 
-    return err ? err : backing_sync(req, target_fd, false);
+    if (err || !(attr.st.st_mode & ~note_mode(&staged->note, &attr.st)))
+        return err;
+    return backing_chmod(req, target_fd, note_mode(&staged->note, &attr.st));
 }
 
 int staging_install(struct request *req, const struct staged *staged,
@@ -337,6 +264,8 @@ int staging_install(struct request *req, const struct staged *staged,
     size = (uint64_t)image.st.st_size;
     err = build_marker(staged, marker);
     if (!err)
+        err = drop_unearned_bits(req, staged, target->fd);
+    if (!err)
         err = backing_write(req, target, marker, sizeof(marker), 0, NULL);
     if (!err)
         err = backing_sync(req, target->fd, true);
@@ -351,54 +280,96 @@ int staging_install(struct request *req, const struct staged *staged,
         err = backing_sync(req, target->fd, true);
     if (!err)
         err = remove_marker(req, staged, target, size);
-    return err ? err : finish(req, staged, target->fd);
+    if (!err)
+        err = note_restore(req, &staged->note, target->fd);
+    return err ? err : backing_sync(req, target->fd, false);
 }
 
-/* The file that the note points to, open for writing, if it is still the same inode. */
-static int open_noted_target(struct request *req, const struct source *source,
-                             const struct stored_note *note)
+/* The file at `path`, open for writing, if it is still the inode that the note is about. */
+static int open_noted_target(struct request *req, const struct staged *staged, const char *path,
+                             struct stat *found)
 {
-    struct backing_stat attr;
-    int path_fd = tree_open_path(req, source->root_fd, note->path);
+    struct backing_stat attr = {0};
+    int path_fd = tree_open_path(req, staged->source->root_fd, path);
     int fd = path_fd < 0 ? path_fd : backing_stat(req, path_fd, "", &attr);
 
-    if (fd == 0 && (!S_ISREG(attr.st.st_mode) || attr.st.st_ino != get_le(note->inode, 8)))
+    if (fd == 0 && (!S_ISREG(attr.st.st_mode) || attr.st.st_ino != staged->note.inode))
         fd = -ENOENT;
+    /* Nobody's note may lead us to a file that they could not have changed themselves. */
+    if (fd == 0 && !staged->note.is_trusted && !is_written_by(req, staged, attr.st.st_uid))
+        fd = -EPERM;
     if (fd == 0)
         fd = backing_reopen(req, path_fd, O_RDWR);
     backing_close(req, path_fd);
+    *found = attr.st;
     return fd;
+}
+
+/* 1 if the file has just the bytes of the image, 0 if not, or an errno. */
+static int equals_image(struct request *req, const struct staged *staged,
+                        const struct backing_file *target)
+{
+    uint8_t *found = scratch(req, SCRATCH_STORED), *wanted = scratch(req, SCRATCH_STAGING);
+
+    for (int64_t at = 0; found && wanted;) {
+        const ssize_t got = backing_read(req, target, found, MAX_IO_BYTES, (uint64_t)at);
+        const ssize_t size = backing_read(req, &staged->image, wanted, MAX_IO_BYTES, (uint64_t)at);
+
+        if (got < 0 || size < 0)
+            return (int)MIN(got, size);
+        if (got != size || memcmp(found, wanted, (size_t)size) != 0)
+            return 0;
+        at = backing_seek(req, staged->image.fd, at + size, SEEK_DATA);
+        if (at < 0)
+            return at == -ENXIO ? 1 : (int)at;
+    }
+    return -ENOMEM;
+}
+
+/*
+ * For a file without a marker. Its attributes are still to be put back only if the last thing that
+ * happened to it was the conversion's own write. A note that outlived that must undo nothing.
+ */
+static int restore_if_untouched(struct request *req, const struct staged *staged,
+                                const struct backing_file *target, const struct stat *attr)
+{
+    const int is_untouched = timespec_ns(attr->st_mtim) == timespec_ns(attr->st_ctim)
+                                 ? equals_image(req, staged, target)
+                                 : 0;
+
+    return is_untouched > 0 ? note_restore(req, &staged->note, target->fd) : is_untouched;
 }
 
 /* Brings the file to one side or the other, after which the image is no longer needed. */
 static int settle(struct request *req, const struct staged *staged,
-                  const struct backing_file *target)
+                  const struct backing_file *target, const struct stat *attr)
 {
-    uint8_t found[HEADER_BYTES], wanted[HEADER_BYTES], marker[HEADER_BYTES];
-    ssize_t found_size = backing_read(req, target, found, sizeof(found), 0);
-    ssize_t wanted_size = backing_read(req, &staged->image, wanted, sizeof(wanted), 0);
-    int err = build_marker(staged, marker);
+    uint8_t found[HEADER_BYTES], marker[HEADER_BYTES];
+    const ssize_t size = backing_read(req, target, found, sizeof(found), 0);
+    int err = size < 0 ? (int)size : build_marker(staged, marker);
     struct header header;
 
-    if (err || found_size < 0 || wanted_size < 0)
-        return err ? err : (int)MIN(found_size, wanted_size);
-    if (found_size == wanted_size && memcmp(found, wanted, (size_t)found_size) == 0)
-        return finish(req, staged, target->fd);
-
+    if (err)
+        return err;
     /* A power cut can keep the marker's bytes and lose the length that a short file gained. */
-    header = header_parse(found, (size_t)found_size, &staged->source->id);
+    header = header_parse(found, (size_t)size, &staged->source->id);
     if ((header.kind == HEADER_CONVERTING && memcmp(&header.file, &staged->id, ID_BYTES) == 0) ||
-        (found_size > 0 && memcmp(found, marker, (size_t)found_size) == 0))
+        (size > 0 && memcmp(found, marker, (size_t)size) == 0))
         return staging_install(req, staged, target);
     /* A header too damaged to tell may be the marker, and the image the only copy. */
-    return header.kind == HEADER_DAMAGED ? -EBADMSG : 0;
+    if (header.kind == HEADER_DAMAGED)
+        return -EBADMSG;
+    err = restore_if_untouched(req, staged, target, attr);
+    /* After a kill, the marker may be gone from the page cache only, and still need its image. */
+    return err ? err : backing_sync(req, target->fd, false);
 }
 
 static void recover_image(struct request *req, const struct source *source, const struct id *id)
 {
     struct backing_file target = NO_BACKING_FILE;
-    struct stored_note note;
+    char path[PATH_MAX];
     struct staged *staged;
+    struct stat attr = {0};
     int err = open_image(req, source, id, &staged);
 
     if (err == -ENOENT) {
@@ -406,13 +377,13 @@ static void recover_image(struct request *req, const struct source *source, cons
         return;
     }
     if (!err)
-        err = read_note(req, staged, &note);
+        err = read_note(req, staged, path);
     if (!err)
-        target = buffered_file(open_noted_target(req, source, &note));
+        target = buffered_file(open_noted_target(req, staged, path, &attr));
     if (target.fd >= 0) {
-        err = settle(req, staged, &target);
+        err = settle(req, staged, &target, &attr);
         if (err)
-            log_line(LOG_WARNING, "cannot finish converting %s%s: %s", source->path, note.path,
+            log_line(LOG_WARNING, "cannot finish converting %s%s: %s", source->path, path,
                      strerror(-err));
     }
     staging_close(req, staged, target.fd >= 0 && !err);

@@ -8,26 +8,16 @@
 
 #include "crypto/header.h"
 #include "fs/backing/data.h"
-#include "fs/keys/source.h"
+#include "fs/store/note.h"
 
-#define STAGING_DIR          "convert"
-#define MAX_CAPABILITY_BYTES 32
-
-/* What writing to a file disturbs, and a conversion puts back. */
-struct kept_attrs {
-    bool known;
-    mode_t mode;
-    struct timespec times[2]; /* access, modification */
-    size_t capability_size;
-    uint8_t capability[MAX_CAPABILITY_BYTES];
-};
+#define STAGING_DIR "convert"
 
 struct staged {
     const struct source *source;
     int dir_fd;
     struct id id;
     struct backing_file image;
-    struct kept_attrs attrs;
+    struct note note;
 };
 
 /* Starts an empty image for the file at `target_fd`. Yields NULL on failure. */

@@ -16,10 +16,12 @@ int store_open(struct request *req, struct store *store, const struct store_conf
     if (err)
         return err;
     store->direct = config->direct;
-    store->noatime = config->noatime;
     store->read_only =
         config->read_only || (backing_statvfs(req, source->root_fd, &filesystem) == 0 &&
                               (filesystem.f_flag & ST_RDONLY));
+    store->noatime = config->noatime || store->read_only;
+    req->backing->is_read_only = store->read_only;
+    store->authentication_failures = 0;
     if (!store->read_only)
         err = source_claim(req, source, false, error);
     return err ? err : source_unlock(source, &config->credential, error);

@@ -9,7 +9,8 @@ struct store {
     bool read_only;
     bool direct; /* bypass the page cache below */
     bool noatime;
-    bool lends_files; /* see file_lend() */
+    bool lends_files;                         /* see file_lend() */
+    _Atomic uint64_t authentication_failures; /* opens, reads and writes that met damage */
 };
 
 struct store_config {

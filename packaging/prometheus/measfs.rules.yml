@@ -20,3 +20,11 @@ groups:
           severity: warning
         annotations:
           summary: Encryption on {{ $labels.instance }} {{ $labels.mountpoint }} was hidden, and now costs an estimated 10% of throughput or more.
+
+      # The counter lasts until the next mount, and so does the alert: damage does not heal.
+      - alert: MeasfsAuthenticationFailed
+        expr: measfs_authentication_failures_total > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Stored data under {{ $labels.instance }} {{ $labels.mountpoint }} is damaged or forged. Run measfs fsck on its source.

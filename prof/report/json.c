@@ -170,7 +170,7 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
     verdict_of_run(&evidence, &verdict);
     /* clang-format off */
     return json_pack(
-        "{si sf sI sb s{ss sI ss?} ss ss ss ss ss ss? sb sb si ss so so sf s{ss ss} ss so so}",
+        "{si sf sI sb s{ss sI ss?} ss ss ss ss ss ss? sb sb si ss so so sf s{ss ss} sI ss so so}",
         "schema", SCHEMA,
         "elapsed_s", snapshot->elapsed_s,
         "epoch", (json_int_t)snapshot->epoch,
@@ -195,6 +195,7 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
         "key",
             "state", setup->key_state,
             "note", setup->key_note,
+        "authentication_failures", (json_int_t)setup->authentication_failures,
         "percentiles", "estimated within a log2 bucket",
         "verdict", verdict_json(&verdict),
         "evidence", evidence_json(&evidence));

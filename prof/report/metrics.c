@@ -127,6 +127,9 @@ static void put_setup(struct page *page)
     fputs("} 1\n", page->out);
     begin_family(page, "profiling_enabled", "gauge", "Whether requests are being counted.");
     put_sample(page, "", "", page->totals->enabled);
+    begin_family(page, "authentication_failures_total", "counter",
+                 "Opens, reads and writes that failed because stored data was damaged or forged.");
+    put_sample(page, "", "", (double)setup->authentication_failures);
 }
 
 static void put_verdict(struct page *page, const struct finding *finding)

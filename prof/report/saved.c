@@ -101,6 +101,7 @@ static int read_setup(const json_t *root, const struct evidence *evidence, struc
         .caches_writes = evidence->caches_writes > 0,
         .key_state = word_at(key, "state"),
         .key_note = word_at(key, "note"),
+        .authentication_failures = count_at(root, "authentication_failures"),
         .is_modelled = flag_at(device, "modelled"),
         .machine = {.cores = (unsigned)evidence->cores,
                     .gcm_ns_per_byte = evidence->gcm_ns_per_byte,

@@ -103,6 +103,15 @@ static void print_unseen(const struct prof_setup *setup, const struct prof_op_st
                     format_count(all->tallies[TALLY_UNSEEN_OPENS]).text);
 }
 
+static void print_damage(const struct prof_setup *setup, FILE *out)
+{
+    PRINT_FIELD(out, "damage", "%s authentication failures since the mount%s",
+                format_count(setup->authentication_failures).text,
+                setup->authentication_failures
+                    ? "; the log names the files, and measfs fsck the bytes"
+                    : "");
+}
+
 static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
 {
     const struct prof_setup *setup = &snapshot->setup;
@@ -127,6 +136,7 @@ static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
     print_transport(snapshot, &all, out);
     print_load(snapshot, &all, out);
     PRINT_FIELD(out, "key", "%s", setup->key_note);
+    print_damage(setup, out);
 }
 
 static void print_row(const char *name, const struct prof_op_stats *op, FILE *out)
@@ -269,6 +279,8 @@ int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out)
                 snapshot->enabled ? "" : "; profiling is OFF");
     print_model(&snapshot->setup, out);
     print_unseen(&snapshot->setup, &all, out);
+    if (snapshot->setup.authentication_failures)
+        print_damage(&snapshot->setup, out);
     PRINT_FIELD(out, "fuse", "%s",
                 snapshot->transport.uses_kernel ? "sampled in the kernel" : "calibrated");
     print_ops(snapshot, false, out);

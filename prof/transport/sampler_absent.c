@@ -2,6 +2,7 @@
 #include "prof/transport/sampler.h"
 
 #include <errno.h>
+#include <stddef.h>
 
 int sampler_start(dev_t device, struct sampler **out, struct error *error)
 {

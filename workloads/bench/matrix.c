@@ -4,6 +4,7 @@
 #include "workloads/load/job.h"
 #include "workloads/trace/replay.h"
 
+#include <assert.h>
 #include <sys/stat.h>
 #include <unistr.h>
 
@@ -113,8 +114,10 @@ static int add_group(struct experiment *experiment, struct cell *model, struct e
 /* A parameter that varies is added to the label. */
 static const char *choose(struct choice *choice, const char *key, struct texts values)
 {
-    const char *value = values.items[choice->number % values.count];
+    const char *value;
 
+    assert(values.count > 0);
+    value = values.items[choice->number % values.count];
     choice->number /= values.count;
     choice->combinations *= values.count;
     if (values.count > 1)
@@ -163,6 +166,7 @@ static int add_groups(struct matrix *matrix, const char *text, const char *argum
     struct cell model = {.workload = workload->name, .argument = argument, .unit = workload->unit};
     int err = 0;
 
+    assert(plan->targets.count > 0);
     for (size_t i = 0, groups = 1; !err && i < groups; i++) {
         struct choice choice = {i / plan->targets.count, 1, text, matrix->experiment->pool};
 

@@ -1,0 +1,193 @@
+#include "fs/format/pages.h"
+
+#include "crypto/bytes.h"
+#include "fs/format/seal.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+/* Where the tail of a file of `size` bytes begins. An empty file ends with its header. */
+static uint64_t tail_offset(const struct format *format, uint64_t size)
+{
+    return layout_block_offset(format, layout_blocks_spanning(format, size));
+}
+
+/* How many bytes past the end the last page has. */
+static size_t padding_of(const struct format *format, uint64_t size)
+{
+    return layout_block_start(format, layout_blocks_spanning(format, size)) - size;
+}
+
+static size_t tail_length(const struct format *format, uint64_t size)
+{
+    return size ? size - layout_block_start(format, layout_block_of(format, size - 1)) : 0;
+}
+
+uint64_t pages_stored_size(const struct format *format, uint64_t size)
+{
+    return tail_offset(format, size) + tail_length(format, size);
+}
+
+uint64_t pages_content_size(const struct format *format, uint64_t size)
+{
+    uint64_t last;
+
+    if (size <= page_offset(format, 1))
+        return 0;
+    last = layout_block_at(format, size - 1) - 1;
+    return MIN(layout_block_start(format, last) + (size - page_offset(format, last + 1)),
+               layout_block_start(format, last + 1));
+}
+
+ssize_t pages_read_tail(struct request *req, const struct content *content,
+                        uint8_t tail[BLOCK_BYTES])
+{
+    const struct account_scope scope = account_enter(&req->span, FOR_BLOCK_REST);
+    const ssize_t size = backing_read(req, content->file, tail, BLOCK_BYTES,
+                                      tail_offset(content->format, content->size));
+
+    account_leave(&req->span, scope);
+    return size;
+}
+
+/* Returns 1 if it had to write. A page that is damaged has nothing to show past the end either. */
+static int clear_padding(struct request *req, struct content *content)
+{
+    const struct format *format = content->format;
+    const size_t padding = padding_of(format, content->size);
+    int err = padding ? load_last_page(req, content) : 0;
+
+    if (err || !padding ||
+        is_all_zero(content->last_page + tail_length(format, content->size), padding))
+        return err == -EBADMSG ? 0 : err;
+    err = seal_pages(req, content, NULL, 0, content->size - 1, 0);
+    return err ? err : 1;
+}
+
+/*
+ * Clears what an interrupted append or truncation left past the end. That has to be durable before
+ * the length grows, or a second crash could bring those bytes back as content.
+ */
+static int clear_end(struct request *req, struct content *content)
+{
+    uint8_t tail[BLOCK_BYTES];
+    const ssize_t length = content->is_end_clear ? 0 : pages_read_tail(req, content, tail);
+    int result = content->is_end_clear || length < 0 ? (int)length : clear_padding(req, content);
+
+    if (result >= 0 && !is_all_zero(tail, (size_t)length)) {
+        result = backing_zero(req, content->file, tail_offset(content->format, content->size),
+                              (uint64_t)length);
+        result = result ? result : 1;
+    }
+    if (result > 0)
+        result = backing_sync(req, content->file->fd, true);
+    content->is_end_clear = result == 0;
+    return result;
+}
+
+/*
+ * The source zeroes the rest of the page in which a file comes to end, and that can reach the
+ * device before the new length does. So the page that is to be the tail is made zeros first, whole.
+ * Cutting at its end before that hides it, so that a killed daemon leaves no zeros in the content.
+ */
+static int make_tail(struct request *req, struct content *content, uint64_t size)
+{
+    const uint64_t start = tail_offset(content->format, size), end = start + BLOCK_BYTES;
+    struct backing_stat attr;
+    int err = backing_stat(req, content->file->fd, "", &attr);
+
+    if (!err && (uint64_t)attr.st.st_size > end)
+        err = backing_truncate(req, content->file->fd, end);
+    if (err)
+        return err;
+    content->size = MIN(content->size, pages_content_size(content->format, end));
+    return backing_zero(req, content->file, start, MIN((uint64_t)attr.st.st_size, end) - start);
+}
+
+/* Cuts the file to `size` bytes. The backing file may be longer than content->size implies. */
+static int cut(struct request *req, struct content *content, uint64_t size)
+{
+    int err;
+
+    forget_last_page(content);
+    content->is_end_clear = false;
+    err = size ? make_tail(req, content, size) : 0;
+    if (!err)
+        err = backing_truncate(req, content->file->fd, pages_stored_size(content->format, size));
+    if (err)
+        return err;
+    content->size = size;
+    err = clear_padding(req, content);
+    content->is_end_clear = err >= 0;
+    return MIN(err, 0);
+}
+
+int pages_resize(struct request *req, struct content *content, uint64_t size)
+{
+    const struct format *format = content->format;
+    int err;
+
+    if (size > MAX_FILE_SIZE)
+        return -EFBIG;
+    /* What lies past the end goes with the last page, unless that stays. */
+    err = tail_offset(format, size) < tail_offset(format, content->size) ? 0
+                                                                         : clear_end(req, content);
+    if (err || size < content->size)
+        return err ? err : cut(req, content, size);
+    /* Truncating to the same size still counts as a modification. */
+    err = backing_truncate(req, content->file->fd, pages_stored_size(format, size));
+    if (err)
+        return err;
+    forget_last_page(content);
+    content->size = size;
+    return 0;
+}
+
+/*
+ * The tail is written with the pages. Setting the length apart would let it reach the device long
+ * before them on ext4, and would wait for the device on XFS. O_DIRECT has neither problem.
+ */
+static int grow(struct request *req, struct content *content, const void *from, size_t length,
+                uint64_t offset)
+{
+    const struct format *format = content->format;
+    const uint64_t size = offset + length;
+    const bool is_direct = content->file->direct_fd >= 0;
+    int err =
+        seal_pages(req, content, from, length, offset, is_direct ? 0 : tail_length(format, size));
+
+    if (!err && is_direct) {
+        const struct account_scope scope = account_enter(&req->span, FOR_BLOCK_REST);
+
+        err = backing_truncate(req, content->file->fd, pages_stored_size(format, size));
+        account_leave(&req->span, scope);
+    }
+    if (!err)
+        content->size = size;
+    else if (err != -EBADMSG)
+        cut(req, content, content->size);
+    return err;
+}
+
+ssize_t pages_write(struct request *req, struct content *content, const void *from, size_t length,
+                    uint64_t offset)
+{
+    int err;
+
+    if (offset > MAX_FILE_SIZE - length)
+        return -EFBIG;
+    if (offset + length <= content->size) {
+        err = seal_pages(req, content, from, length, offset, 0);
+    } else {
+        err = clear_end(req, content);
+        err = err ? err : grow(req, content, from, length, offset);
+    }
+    return err ? err : (ssize_t)length;
+}
+
+int pages_allocate(struct request *req, struct content *content, int mode, uint64_t offset,
+                   uint64_t length)
+{
+    forget_last_page(content);
+    return holes_allocate(req, content, mode, offset, length);
+}

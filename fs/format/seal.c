@@ -1,0 +1,295 @@
+#include "fs/format/seal.h"
+
+#include "crypto/bytes.h"
+#include "fs/format/blocks.h"
+#include "fs/request/crew.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* The pages at both ends of a write are read in one transfer if at most this many lie between. */
+#define MAX_PAGES_BETWEEN 1
+
+static_assert(SCRATCH_BYTES / BLOCK_BYTES / SLICE_BLOCKS < CREW_MAX_SLICES, "each slice has a bit");
+
+/* One write of adjacent pages. */
+struct sealing {
+    struct content *content;
+    const uint8_t *data;
+    uint64_t offset;
+    uint64_t end;
+    uint64_t old_size;
+    uint64_t first;
+    uint64_t last;
+    size_t tail;
+    uint8_t *stored;               /* the pages, and then the tail */
+    uint8_t (*edges)[BLOCK_BYTES]; /* the new content of the first page and of the last */
+};
+
+static size_t capacity_of(const struct format *format, uint64_t page)
+{
+    return layout_block_start(format, page + 1) - layout_block_start(format, page);
+}
+
+/* The bytes of a page that come before its sealed part. */
+static size_t header_share_of(const struct format *format, uint64_t page)
+{
+    return page ? 0 : format->layout->header_share;
+}
+
+static bool is_last_page(const struct format *format, uint64_t size, uint64_t page)
+{
+    return layout_blocks_spanning(format, size) == page + 1;
+}
+
+static int read_pages(struct request *req, const struct content *content, uint64_t first,
+                      size_t count, uint8_t *stored)
+{
+    const struct account_scope scope = blocks_enter_rest(req, content);
+    const ssize_t got = backing_read(req, content->file, stored, count * BLOCK_BYTES,
+                                     page_offset(content->format, first));
+
+    account_leave(&req->span, scope);
+    return got == (ssize_t)(count * BLOCK_BYTES) ? 0 : got < 0 ? (int)got : -EBADMSG;
+}
+
+static int decode_page(struct request *req, const struct content *content, uint64_t page,
+                       const uint8_t *stored, uint8_t *into)
+{
+    const struct format *format = content->format;
+    int err;
+
+    account_start(&req->span);
+    err = layout_decode(req, content, page, stored + header_share_of(format, page),
+                        capacity_of(format, page), into);
+    account_cipher(&req->span, format->cipher, 0);
+    return err;
+}
+
+void forget_last_page(struct content *content)
+{
+    free(content->last_page);
+    content->last_page = NULL;
+}
+
+int load_last_page(struct request *req, struct content *content)
+{
+    const uint64_t page = layout_block_of(content->format, content->size - 1);
+    uint8_t *stored = scratch(req, SCRATCH_STORED);
+    int err;
+
+    if (content->last_page)
+        return 0;
+    content->last_page = malloc(BLOCK_BYTES);
+    err = stored && content->last_page ? read_pages(req, content, page, 1, stored) : -ENOMEM;
+    if (!err)
+        err = decode_page(req, content, page, stored, content->last_page);
+    if (err)
+        forget_last_page(content);
+    return err;
+}
+
+/* Whether the data has the first `length` bytes of a page. */
+static bool data_covers(const struct sealing *sealing, uint64_t page, size_t length)
+{
+    const uint64_t start = layout_block_start(sealing->content->format, page);
+
+    return sealing->offset <= start && start + length <= sealing->end;
+}
+
+/* How many bytes of a page's old content are needed: none if the data replaces them all. */
+static size_t kept_length(const struct sealing *sealing, uint64_t page)
+{
+    const struct format *format = sealing->content->format;
+    const uint64_t start = layout_block_start(format, page);
+    const size_t length =
+        MIN(sealing->old_size - MIN(sealing->old_size, start), capacity_of(format, page));
+
+    return data_covers(sealing, page, length) ? 0 : length;
+}
+
+static bool must_read(const struct sealing *sealing, uint64_t page)
+{
+    const struct content *content = sealing->content;
+
+    return kept_length(sealing, page) &&
+           !(is_last_page(content->format, sealing->old_size, page) && content->last_page);
+}
+
+static uint8_t *stored_page(const struct sealing *sealing, uint64_t page)
+{
+    return sealing->stored + (page - sealing->first) * BLOCK_BYTES;
+}
+
+static int read_edges(struct request *req, const struct sealing *sealing)
+{
+    const uint64_t first = sealing->first, last = sealing->last;
+    const bool reads_first = must_read(sealing, first);
+    const bool reads_last = last > first && must_read(sealing, last);
+    int err;
+
+    if (reads_first && reads_last && last - first - 1 <= MAX_PAGES_BETWEEN)
+        return read_pages(req, sealing->content, first, last - first + 1, sealing->stored);
+    err = reads_first ? read_pages(req, sealing->content, first, 1, sealing->stored) : 0;
+    if (!err && reads_last)
+        err = read_pages(req, sealing->content, last, 1, stored_page(sealing, last));
+    return err;
+}
+
+/* The new content of a page that the data covers only in part: old bytes, zeros, then the data. */
+static int merge_edge(struct request *req, const struct sealing *sealing, uint64_t page)
+{
+    const struct content *content = sealing->content;
+    const uint64_t start = layout_block_start(content->format, page);
+    const size_t capacity = capacity_of(content->format, page), kept = kept_length(sealing, page);
+    const uint64_t from = MAX(sealing->offset, start), to = MIN(sealing->end, start + capacity);
+    uint8_t *merged = sealing->edges[page != sealing->first];
+    int err = 0;
+
+    if (data_covers(sealing, page, capacity))
+        return 0;
+    if (must_read(sealing, page))
+        err = decode_page(req, content, page, stored_page(sealing, page), merged);
+    else if (kept)
+        memcpy(merged, content->last_page, kept);
+    memset(merged + kept, 0, BLOCK_BYTES - kept);
+    if (from < to)
+        memcpy(merged + (from - start), sealing->data + (from - sealing->offset), to - from);
+    return err;
+}
+
+/* Runs on any thread. */
+static int encode_slice(const void *context, struct cipher_state *ciphers, size_t slice)
+{
+    const struct sealing *sealing = context;
+    const struct content *content = sealing->content;
+    const struct format *format = content->format;
+    const uint64_t first = sealing->first + slice * SLICE_BLOCKS;
+    uint64_t start = layout_block_start(format, first), end;
+    int err = 0;
+
+    for (uint64_t page = first; !err && page < MIN(first + SLICE_BLOCKS, sealing->last + 1);
+         page++, start = end) {
+        const size_t header = header_share_of(format, page);
+        const uint8_t *from = sealing->edges[page != sealing->first];
+
+        end = layout_block_start(format, page + 1);
+        if (sealing->offset <= start && end <= sealing->end)
+            from = sealing->data + (start - sealing->offset);
+        /* The header is written again, unchanged, so that O_DIRECT need not read it. */
+        memcpy(stored_page(sealing, page), content->header, header);
+        err = format->layout->encode(ciphers, content->key, page, from, end - start,
+                                     stored_page(sealing, page) + header);
+    }
+    return err;
+}
+
+/* Writes the slices as they become ready, and the tail with the last. */
+static int write_slices(struct request *req, const struct sealing *sealing, struct crew_job *job,
+                        size_t *written)
+{
+    const struct content *content = sealing->content;
+    const size_t pages = sealing->last - sealing->first + 1;
+    /* With O_DIRECT each piece would be a transfer of its own, and wait for the device. */
+    const bool is_piecewise = job->helpers && content->file->direct_fd < 0;
+    int err = 0;
+
+    memset(sealing->stored + pages * BLOCK_BYTES, 0, sealing->tail);
+    for (size_t slices = 0; !err && slices < job->slices;) {
+        size_t ready, piece;
+        int finished;
+
+        account_start(&req->span);
+        finished = crew_await(job, is_piecewise ? slices + 1 : job->slices);
+        account_cipher(&req->span, content->format->cipher, 0);
+        if (finished < 0)
+            return finished;
+        slices = (size_t)finished;
+        ready = slices < job->slices ? slices * SLICE_BLOCKS * BLOCK_BYTES
+                                     : pages * BLOCK_BYTES + sealing->tail;
+        err = backing_write(req, content->file, sealing->stored + *written, ready - *written,
+                            page_offset(content->format, sealing->first) + *written, &piece);
+        *written += piece;
+    }
+    return err;
+}
+
+/* A source with blocks of less than a page can fail inside one. Its old form is then gone. */
+static void mend_torn_page(struct request *req, const struct sealing *sealing, size_t written)
+{
+    const struct content *content = sealing->content;
+    const uint64_t page = sealing->first + written / BLOCK_BYTES;
+    const uint64_t start = layout_block_offset(content->format, page);
+    const uint64_t torn_at = page_offset(content->format, sealing->first) + written;
+
+    if (torn_at > start && page <= sealing->last &&
+        layout_block_start(content->format, page) < sealing->old_size)
+        blocks_mend(req, content, start, torn_at, sealing->stored + written,
+                    BLOCK_BYTES - written % BLOCK_BYTES);
+}
+
+/* The next append will need the last page, and O_DIRECT would have to fetch it from the device. */
+static void keep_last_page(const struct sealing *sealing, bool has_failed)
+{
+    struct content *content = sealing->content;
+    const struct format *format = content->format;
+
+    if (sealing->last + 1 < layout_blocks_spanning(format, sealing->old_size))
+        return;
+    if (has_failed || data_covers(sealing, sealing->last, capacity_of(format, sealing->last))) {
+        forget_last_page(content);
+        return;
+    }
+    if (!content->last_page)
+        content->last_page = malloc(BLOCK_BYTES);
+    if (content->last_page)
+        memcpy(content->last_page, sealing->edges[sealing->last != sealing->first], BLOCK_BYTES);
+}
+
+static int encode_and_write(struct request *req, const struct sealing *sealing)
+{
+    struct crew_job job = {.req = req,
+                           .crew = req->crew,
+                           .work = encode_slice,
+                           .context = sealing,
+                           .slices = (sealing->last - sealing->first) / SLICE_BLOCKS + 1};
+    size_t written = 0;
+    int err;
+
+    account_start(&req->span);
+    crew_begin(&job);
+    account_cipher(&req->span, sealing->content->format->cipher, sealing->end - sealing->offset);
+    err = write_slices(req, sealing, &job, &written);
+    crew_end(&job);
+    if (err)
+        mend_torn_page(req, sealing, written);
+    keep_last_page(sealing, err != 0);
+    return err;
+}
+
+int seal_pages(struct request *req, struct content *content, const uint8_t *data, size_t length,
+               uint64_t offset, size_t tail)
+{
+    uint8_t edges[2][BLOCK_BYTES];
+    const struct sealing sealing = {
+        .content = content,
+        .data = data,
+        .offset = offset,
+        .end = offset + length,
+        .old_size = content->size,
+        .first = layout_block_of(content->format, offset),
+        .last = layout_block_of(content->format, offset + MAX(length, 1U) - 1),
+        .tail = tail,
+        .stored = scratch(req, SCRATCH_STORED),
+        .edges = edges,
+    };
+    int err = sealing.stored ? read_edges(req, &sealing) : -ENOMEM;
+
+    if (!err)
+        err = merge_edge(req, &sealing, sealing.first);
+    if (!err && sealing.last > sealing.first)
+        err = merge_edge(req, &sealing, sealing.last);
+    return err ? err : encode_and_write(req, &sealing);
+}

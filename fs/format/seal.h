@@ -1,0 +1,24 @@
+/* Reading and replacing whole pages, for pages.c. The caller has the pages to itself. */
+#pragma once
+
+#include "fs/format/layout.h"
+
+/* Where a page begins in the backing file. */
+static inline uint64_t page_offset(const struct format *format, uint64_t page)
+{
+    return format->layout->data_offset + page * BLOCK_BYTES;
+}
+
+/* Sets content->last_page, with whatever that page holds past the end. The file is not empty. */
+int load_last_page(struct request *req, struct content *content);
+
+/* Due before the last page changes in any other way than through seal_pages(). */
+void forget_last_page(struct content *content);
+
+/*
+ * Replaces the pages that a range touches, and writes `tail` zeros after them. Their other bytes
+ * stay up to content->size, and are zeros from there on. With a `length` of 0, that is all that
+ * happens to the page at `offset`. After a failure, each page of the old content is old or new.
+ */
+int seal_pages(struct request *req, struct content *content, const uint8_t *data, size_t length,
+               uint64_t offset, size_t tail);
