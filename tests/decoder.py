@@ -27,6 +27,9 @@ BLOCK = 4096
 NONCE = 12
 TAG = 16
 UNIT = 16
+PAGE = 4096
+MARK = b"\xa7MP2"
+GROUP_BLOCKS = 33
 
 
 class Damaged(Exception):
@@ -35,6 +38,7 @@ class Damaged(Exception):
 
 class _Header(NamedTuple):
     kind: str
+    version: int = 0
     file_id: bytes = b""
     key: bytes = b""
 
@@ -47,7 +51,7 @@ def _differing_bits(a: bytes, b: bytes) -> int:
     return sum(bin(x ^ y).count("1") for x, y in zip(a, b))
 
 
-def _read_gcm(key: bytes, stored: bytes) -> bytes:
+def _read_gcm_1(key: bytes, stored: bytes) -> bytes:
     cipher = AESGCM(key[:32])
     stride = NONCE + BLOCK + TAG
     content = bytearray()
@@ -65,21 +69,80 @@ def _read_gcm(key: bytes, stored: bytes) -> bytes:
     return bytes(content)
 
 
-def _read_xts(key: bytes, stored: bytes) -> bytes:
+def _decrypt_xts(key: bytes, body: bytes) -> bytes:
+    """Decrypt consecutive blocks from block 0 on, which both versions do alike."""
+    hole = bytes(UNIT)
+    content = bytearray()
+    for i, at in enumerate(range(0, len(body), BLOCK)):
+        block = body[at:at + BLOCK]
+        cipher = Cipher(algorithms.AES(key), modes.XTS(i.to_bytes(16, "little")))
+        content += cipher.decryptor().update(block)
+        if hole in block:
+            for u in range(0, len(block), UNIT):
+                if block[u:u + UNIT] == hole:
+                    content[at + u:at + u + UNIT] = hole
+    return bytes(content)
+
+
+def _read_xts_1(key: bytes, stored: bytes) -> bytes:
     if len(stored) == BLOCK:
         return b""
     size = len(stored) - BLOCK - UNIT
     if size <= 0:
         raise Damaged(f"no XTS file is {len(stored)} bytes long")
-    body = stored[BLOCK:BLOCK + size + -size % UNIT]
+    return _decrypt_xts(key, stored[BLOCK:BLOCK + size + -size % UNIT])[:size]
+
+
+def _blocks_and_tail(length: int, first_page: int, empty: tuple[int, int]) -> tuple[int, int]:
+    """Return how many blocks a version 2 file of this length has, and how long its tail is."""
+    if length <= first_page + PAGE:
+        if length not in empty:
+            raise Damaged(f"no such file of version 2 is {length} bytes long")
+        return 0, 0
+    blocks = (length - first_page - 1) // PAGE
+    return blocks, length - first_page - PAGE * blocks
+
+
+def _gcm_capacity(i: int) -> int:
+    if i % GROUP_BLOCKS == GROUP_BLOCKS - 1:
+        return 1152 if i < GROUP_BLOCKS else 1024
+    return 4064 if i else 3936
+
+
+def _read_gcm_2(key: bytes, stored: bytes) -> bytes:
+    cipher = AESGCM(key[:32])
+    blocks, tail = _blocks_and_tail(len(stored), 0, (128, PAGE))
+    start = len(MARK) + NONCE
     content = bytearray()
-    for i, at in enumerate(range(0, len(body), BLOCK)):
-        block = body[at:at + BLOCK]
-        cipher = Cipher(algorithms.AES(key), modes.XTS(i.to_bytes(16, "little")))
-        clear = cipher.decryptor().update(block)
-        for u in range(0, len(block), UNIT):
-            content += clear[u:u + UNIT] if any(block[u:u + UNIT]) else bytes(UNIT)
-    return bytes(content[:size])
+    for i in range(blocks):
+        page = stored[PAGE * i if i else 128:PAGE * (i + 1)]
+        capacity = _gcm_capacity(i)
+        end = start + capacity + TAG
+        if page == bytes(len(page)):
+            clear = bytes(capacity)
+        elif not page.startswith(MARK):
+            raise Damaged(f"block {i} has a wrong mark")
+        elif any(page[end:]):
+            raise Damaged(f"block {i} has other bytes than zeros after its tag")
+        else:
+            try:
+                clear = cipher.decrypt(page[len(MARK):start], page[start:end], struct.pack("<Q", i))
+            except InvalidTag:
+                raise Damaged(f"block {i} fails authentication") from None
+        # A tail that is longer than the capacity stands for a full block.
+        content += clear[:tail] if i == blocks - 1 else clear
+    return bytes(content)
+
+
+def _read_xts_2(key: bytes, stored: bytes) -> bytes:
+    blocks, tail = _blocks_and_tail(len(stored), PAGE, (PAGE, 2 * PAGE))
+    if not blocks:
+        return b""
+    return _decrypt_xts(key, stored[PAGE:PAGE * (blocks + 1)])[:BLOCK * (blocks - 1) + tail]
+
+
+_READERS = {("gcm", 1): _read_gcm_1, ("gcm", 2): _read_gcm_2,
+            ("xts", 1): _read_xts_1, ("xts", 2): _read_xts_2}
 
 
 class Source:
@@ -97,7 +160,7 @@ class Source:
             store = json.loads((self._root / ".measfs/keys.json").read_bytes())
         except FileNotFoundError:
             return
-        if store["version"] != 1:
+        if store["version"] not in (1, 2):
             raise ValueError("unknown key store version")
         self._id = bytes.fromhex(store["source"])
         if keyfile is None and passphrase is None:
@@ -108,8 +171,11 @@ class Source:
 
     def kind(self, relative_path: str | os.PathLike[str]) -> str:
         """Return "plain", "gcm", "xts", "verbatim" or "converting", from the header alone."""
-        with open(self._root / relative_path, "rb") as file:
-            return self._classify(file.read(128)).kind
+        return self._header(relative_path).kind
+
+    def version(self, relative_path: str | os.PathLike[str]) -> int:
+        """Return the header's version: 0 if plain, and always 1 if verbatim or converting."""
+        return self._header(relative_path).version
 
     def read(self, relative_path: str | os.PathLike[str]) -> bytes:
         """Return the file's content; that of a converting file comes from its image."""
@@ -124,15 +190,17 @@ class Source:
             header = self._classify(stored[:128])
         if header.kind == "plain":
             return stored
-        if header.kind == "gcm":
-            return _read_gcm(header.key, stored)
-        if header.kind == "xts":
-            return _read_xts(header.key, stored)
+        if header.kind in ("gcm", "xts"):
+            return _READERS[header.kind, header.version](header.key, stored)
         if header.kind == "converting":
             raise Damaged("the image is itself converting")
         if len(stored) < BLOCK:
             raise Damaged(f"no verbatim file is {len(stored)} bytes long")
         return stored[BLOCK:]
+
+    def _header(self, relative_path: str | os.PathLike[str]) -> _Header:
+        with open(self._root / relative_path, "rb") as file:
+            return self._classify(file.read(128))
 
     def _unlock(self, slots: list[dict[str, Any]], keyfile: bytes | None,
                 passphrase: bytes | None) -> bytes:
@@ -165,14 +233,16 @@ class Source:
         if len(copy) < 64:
             return None
         magic, source, version, number, file_id, check = struct.unpack("<4s16sHH16s24s", copy)
-        if (magic, source, version) != (MAGIC, self._id, 1) or number not in KINDS:
+        if (magic, source) != (MAGIC, self._id) or number not in KINDS:
             return None
         kind = KINDS[number]
-        if kind in ("gcm", "xts"):
+        if (kind, version) in _READERS:
             derived = _hkdf(self.master, file_id, copy[:40], 88)
-        else:
+        elif version == 1:
             derived = hashlib.sha256(copy[:40]).digest()[:24]
-        return _Header(kind, file_id, derived[24:]) if derived[:24] == check else None
+        else:
+            return None
+        return _Header(kind, version, file_id, derived[24:]) if derived[:24] == check else None
 
     def _classify(self, start: bytes) -> _Header:
         if not self._claimed(start):

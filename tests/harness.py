@@ -80,7 +80,8 @@ def prepare_session(path):
     path.chmod(0o755)
     programs = path / "bin"
     programs.mkdir()
-    for name in ("measfs", "mount.measfs", "tests/mount.faulty", "tests/without_io_uring"):
+    for name in ("measfs", "mount.measfs", "tests/mount.faulty", "tests/without_io_uring",
+                 "tests/recording_disk"):
         shutil.copy(BUILD / name, programs)
     return is_isolated
 

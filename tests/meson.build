@@ -52,3 +52,4 @@ executable(
   link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
 )
 executable('without_io_uring', 'without_io_uring.c')
+executable('recording_disk', 'power/recording_disk.c', dependencies: fuse)

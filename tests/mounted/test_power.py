@@ -1,0 +1,124 @@
+"""Power cuts, simulated on disk images. `./dev power` runs more of them and prints the tally."""
+import collections
+import itertools
+import json
+import os
+import random
+
+import pytest
+
+from harness import GCM, XTS, data, measfs, opened
+from power.disk import Recording, copy_image, make_image, mounted
+from power.history import History, make_files
+from power.model import change_at_random, harm_in
+
+STEPS = 250
+MAX_CUTS_OF_A_HISTORY = 40
+HISTORIES_OF_AN_IMAGE = 5
+UNSAFE = "gcm-version-1"
+SETUPS = [GCM, f"{GCM},backing_direct", XTS, f"{GCM},cache=writeback", f"{XTS},backing_direct",
+          f"{GCM},io=uring", f"{XTS},cache=writeback"]
+
+
+class Trial:
+    """Each history goes on from a cut of the one before, so files meet several cuts in a row."""
+
+    def __init__(self, lab, filesystem, seed):
+        self.lab, self.filesystem, self.rng = lab, filesystem, random.Random(seed)
+        self.key = f"keyfile={lab.file('key', data(32))}"
+        self.image, self.cut = lab.path / "start.img", lab.path / "cut.img"
+        self.tally, self.harm = collections.Counter(), []
+
+    def prepare(self, is_new):
+        if is_new:
+            make_image(self.filesystem, self.image)
+        with mounted(self.image, self.lab.source):
+            if is_new:
+                measfs("init", "source", "--keyfile", "key")
+            for path in self.lab.source.glob(f"{UNSAFE}.*"):
+                path.unlink()
+            make_files(self.lab, self.key)
+
+    def run(self, setup, cuts):
+        recording = Recording(self.lab, self.image)
+        with recording.mounted(self.lab.source):
+            mount = self.lab.mount(f"{setup},{self.key}")
+            history = History(self.lab, mount, recording, self.rng)
+            first, last = history.play(STEPS)
+            mount.unmount()
+        goes_on = self.rng.randrange(cuts)
+        for i, moment in enumerate(recording.cuts(self.rng, cuts, first, last, self.cut)):
+            if i == goes_on:
+                copy_image(self.cut, self.image)
+            with mounted(self.cut, self.lab.source):
+                self.check(history, setup, moment)
+
+    def check(self, history, setup, moment):
+        mount = self.lab.mount(f"{setup},{self.key},profile=off")
+        self.tally["cuts"] += 1
+        for kind, name, was_changing, harm in history.check(mount, moment):
+            self.tally[f"{kind}: checked while changing"] += was_changing
+            self.tally[f"{kind}: harmed"] += harm is not None
+            if harm and kind != UNSAFE:
+                self.harm.append((self.tally["cuts"], setup, name, harm))
+        mount.unmount()
+
+
+@pytest.mark.root
+@pytest.mark.heavy
+@pytest.mark.timeout(0)
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("filesystem", ["ext4", "xfs", "btrfs"])
+def test_a_power_cut_harms_only_gcm_of_version_1(lab, request, filesystem, seed):
+    wanted = -(-request.config.getoption("cuts") // 6)
+    each = min(-(-wanted // 2), MAX_CUTS_OF_A_HISTORY)
+    trial = Trial(lab, filesystem, f"{filesystem} {seed}")
+    setups = itertools.islice(itertools.cycle(SETUPS), 2 * (seed - 1), None)
+    for number, setup in zip(range(-(-wanted // each)), setups):
+        trial.prepare(is_new=number % HISTORIES_OF_AN_IMAGE == 0)
+        trial.run(setup, each)
+        assert trial.harm == []
+    print(json.dumps(dict(sorted(trial.tally.items()))))
+    assert all(trial.tally[f"{kind}: checked while changing"] for kind in ("plain", "gcm", "xts"))
+    # btrfs writes no page in place, so it seldom tears one.
+    assert trial.tally[f"{UNSAFE}: harmed"] or filesystem == "btrfs"
+
+
+def mix(rng, stored):
+    """Worse than any filesystem: each page from any moment, and any length that there could be."""
+    lengths = [len(version) for version in stored]
+    between = range(min(lengths) + -min(lengths) % 4096, max(lengths), 4096)
+    length = rng.choice([*lengths, *between[:3]])
+    return b"".join(rng.choice(stored)[at:at + 4096].ljust(4096, b"\0")
+                    for at in range(0, length, 4096))[:length]
+
+
+def harm_in_mixes(lab, options):
+    """A file is changed and then mixed. One of the mixes is changed again, and so on."""
+    rng, mount = random.Random(3), lab.mount(f"{options},cache=none")
+    (mount / "0.0").touch()
+    for number in range(40):
+        name = f"{number}.0"
+        with opened(mount / name) as fd:
+            # Growing has to show zeros, whatever the mix had past its end. That may take a sync.
+            versions = [(mount / name).read_bytes() + bytes(rng.choice([1, 5000]))]
+            os.ftruncate(fd, len(versions[0]))
+            stored = [(lab.source / name).read_bytes()]
+            for _ in range(rng.choice([1, 1, 4])):
+                assert (mount / name).read_bytes() == versions[-1]
+                versions.append(change_at_random(rng, fd, versions[-1]))
+                stored.append((lab.source / name).read_bytes())
+        for name in (f"{number + 1}.{copy}" for copy in range(10)):
+            (lab.source / name).write_bytes(mix(rng, stored))
+            assert (mount / name).read_bytes() == lab.decoder().read(name)
+            yield harm_in((mount / name).read_bytes(), versions)
+
+
+@pytest.mark.parametrize("options", [GCM, XTS, f"{GCM},backing_direct"])
+def test_any_mix_of_pages_and_lengths_reads_as_old_or_new(lab, options):
+    assert [harm for harm in harm_in_mixes(lab, options) if harm] == []
+
+
+def test_such_mixes_do_harm_version_1(lab):
+    with pytest.raises(OSError, match="Input/output error"):
+        list(harm_in_mixes(lab, f"{GCM},format=1"))

@@ -1,0 +1,1 @@
+"""Simulated power cuts. docs/testing.md describes the method."""
