@@ -26,6 +26,7 @@ HAS_NEWER_LIBFUSE = bool(os.environ.get("MEASFS_NEWER"))
 SWITCH = "user.measfs.encrypt"
 GCM = "encrypt,cipher=aes-256-gcm"
 XTS = "encrypt,cipher=aes-256-xts"
+GCM_V1, XTS_V1 = f"{GCM},format=1", f"{XTS},format=1"
 CACHES = ["cache=auto", "cache=none", "cache=writeback"]
 VARIANTS = [f"{cache},{kind}".rstrip(",") for kind in ("", GCM, XTS) for cache in CACHES]
 EACH_KIND_AND_CACHE_ONCE = VARIANTS[::4]
@@ -101,6 +102,10 @@ def mounts_under(path):
 
 def data(size, seed=0):
     return random.Random(seed).randbytes(size)
+
+
+def source_holds(lab, text):
+    return any(text in path.read_bytes() for path in lab.source.rglob("*") if path.is_file())
 
 
 def set_switch(path, on):

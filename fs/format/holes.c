@@ -81,8 +81,29 @@ int holes_allocate(struct request *req, struct content *content, int mode, uint6
 }
 
 /*
- * The source's holes are made of pages, which blocks may straddle, and zeros need not be a hole
- * there. So its answer only names a candidate, and the block's bytes decide.
+ * Whether BLOCK_BYTES of content from `offset` on count as a hole: 1, 0 or an errno. They do if
+ * they are zeros and partly in a block that is a hole, so the answer is as fine as a plain file's.
+ */
+static int is_hole(struct request *req, const struct content *content, uint64_t offset)
+{
+    const struct format *format = content->format;
+    const uint64_t size = content->size, end = MIN(offset + BLOCK_BYTES, size);
+    uint8_t bytes[BLOCK_BYTES];
+    ssize_t got;
+    int result = 0;
+
+    for (uint64_t block = layout_block_of(format, offset);
+         result == 0 && layout_block_start(format, block) < end; block++)
+        result = blocks_is_hole(req, content, block, layout_span(format, size, block, block));
+    if (result <= 0)
+        return result;
+    got = blocks_read(req, content, bytes, end - offset, offset);
+    return got < 0 && got != -EBADMSG ? (int)got : got > 0 && is_all_zero(bytes, (size_t)got);
+}
+
+/*
+ * The source's holes are made of pages, which blocks may straddle. So its answer only names a
+ * candidate, and the bytes there decide.
  */
 int64_t holes_seek(struct request *req, const struct content *content, uint64_t offset, int whence)
 {
@@ -91,24 +112,26 @@ int64_t holes_seek(struct request *req, const struct content *content, uint64_t 
 
     if (offset >= size)
         return -ENXIO;
-    for (uint64_t block = layout_block_of(format, offset);
-         block < layout_blocks_spanning(format, size); block++) {
-        int64_t found = backing_seek(req, content->file->fd,
-                                     (int64_t)layout_block_offset(format, block), whence);
+    for (uint64_t at = offset - offset % BLOCK_BYTES; at < size; at += BLOCK_BYTES) {
+        const uint64_t stored_at = layout_block_offset(format, layout_block_of(format, at));
+        const int64_t found = backing_seek(req, content->file->fd, (int64_t)stored_at, whence);
+        uint64_t block;
         int hole;
 
         if (found < 0 && found != -ENXIO)
             return found;
         if (found < 0 || (uint64_t)found >= format->stored_size(format, size))
             break;
+        /* The page before a hole may be what was once the tail: zeros that the source has stored.
+         */
         block = layout_block_at(format, (uint64_t)found);
-        if (block >= layout_blocks_spanning(format, size))
-            break;
-        hole = blocks_is_hole(req, content, block, layout_span(format, size, block, block));
+        block -= whence == SEEK_HOLE && block > 0;
+        at = MAX(at, layout_block_start(format, block) / BLOCK_BYTES * BLOCK_BYTES);
+        hole = at < size ? is_hole(req, content, at) : whence == SEEK_DATA;
         if (hole < 0)
             return hole;
         if (hole == (whence == SEEK_HOLE))
-            return (int64_t)MAX(offset, layout_block_start(format, block));
+            return (int64_t)MAX(offset, at);
     }
     return whence == SEEK_HOLE ? (int64_t)size : -ENXIO;
 }

@@ -66,7 +66,8 @@ static int clear_padding(struct request *req, struct content *content)
 
 /*
  * Clears what an interrupted append or truncation left past the end. That has to be durable before
- * the length grows, or a second crash could bring those bytes back as content.
+ * the length grows, or a second crash could bring those bytes back as content. So it also comes
+ * before any change to the last page, which would clear them in the page cache alone.
  */
 static int clear_end(struct request *req, struct content *content)
 {
@@ -124,23 +125,36 @@ static int cut(struct request *req, struct content *content, uint64_t size)
 
 int pages_resize(struct request *req, struct content *content, uint64_t size)
 {
-    const struct format *format = content->format;
     int err;
 
     if (size > MAX_FILE_SIZE)
         return -EFBIG;
-    /* What lies past the end goes with the last page, unless that stays. */
-    err = tail_offset(format, size) < tail_offset(format, content->size) ? 0
-                                                                         : clear_end(req, content);
+    err = size ? clear_end(req, content) : 0;
     if (err || size < content->size)
         return err ? err : cut(req, content, size);
     /* Truncating to the same size still counts as a modification. */
-    err = backing_truncate(req, content->file->fd, pages_stored_size(format, size));
+    err = backing_truncate(req, content->file->fd, pages_stored_size(content->format, size));
     if (err)
         return err;
     forget_last_page(content);
     content->size = size;
     return 0;
+}
+
+/* A new file's header waits in the page cache, and pages without it would pass for plain content.
+ */
+static int send_header_ahead(struct request *req, const struct content *content, uint64_t offset)
+{
+    const struct format *format = content->format;
+    struct account_scope scope;
+    int err;
+
+    if (content->size || page_offset(format, layout_block_of(format, offset)) == 0)
+        return 0;
+    scope = account_enter(&req->span, FOR_HEADER);
+    err = backing_evict(req, content->file->fd, 0, BLOCK_BYTES);
+    account_leave(&req->span, scope);
+    return err;
 }
 
 /*
@@ -153,9 +167,11 @@ static int grow(struct request *req, struct content *content, const void *from, 
     const struct format *format = content->format;
     const uint64_t size = offset + length;
     const bool is_direct = content->file->direct_fd >= 0;
-    int err =
-        seal_pages(req, content, from, length, offset, is_direct ? 0 : tail_length(format, size));
+    int err = is_direct ? send_header_ahead(req, content, offset) : 0;
 
+    if (!err)
+        err = seal_pages(req, content, from, length, offset,
+                         is_direct ? 0 : tail_length(format, size));
     if (!err && is_direct) {
         const struct account_scope scope = account_enter(&req->span, FOR_BLOCK_REST);
 
@@ -172,22 +188,24 @@ static int grow(struct request *req, struct content *content, const void *from, 
 ssize_t pages_write(struct request *req, struct content *content, const void *from, size_t length,
                     uint64_t offset)
 {
+    const uint64_t size = content->size;
     int err;
 
     if (offset > MAX_FILE_SIZE - length)
         return -EFBIG;
-    if (offset + length <= content->size) {
+    err = offset + length > size - tail_length(content->format, size) ? clear_end(req, content) : 0;
+    if (!err && offset + length > size)
+        err = grow(req, content, from, length, offset);
+    else if (!err)
         err = seal_pages(req, content, from, length, offset, 0);
-    } else {
-        err = clear_end(req, content);
-        err = err ? err : grow(req, content, from, length, offset);
-    }
     return err ? err : (ssize_t)length;
 }
 
 int pages_allocate(struct request *req, struct content *content, int mode, uint64_t offset,
                    uint64_t length)
 {
+    const int err = clear_end(req, content);
+
     forget_last_page(content);
-    return holes_allocate(req, content, mode, offset, length);
+    return err ? err : holes_allocate(req, content, mode, offset, length);
 }

@@ -58,20 +58,6 @@ static void note_change(struct request *req, struct node *node, off_t end,
         page_cache_settle(req, node, file_of(info));
 }
 
-static int open_file(struct request *req, struct node *node, bool writable, struct file **file)
-{
-    int err = node_open(req, node, writable, file);
-
-    /* Under passthrough the file's writes may never come here. */
-    if (err || !writable || !req->mount->can_pass_through)
-        return err;
-    node->is_vetted = false;
-    err = policy_vet_file(req, node, *file);
-    if (err)
-        node_close(req, node);
-    return err;
-}
-
 static void op_open(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
 {
     struct request *req = request_of(fuse);
@@ -83,7 +69,7 @@ static void op_open(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info
         control_open(req, ino, info);
         return;
     }
-    err = open_file(req, node, is_writable(info), &file);
+    err = node_open(req, node, is_writable(info), &file);
     if (err) {
         reply_status(req, err);
         return;
@@ -222,9 +208,10 @@ static void op_fallocate(fuse_req_t fuse, fuse_ino_t ino, int mode, off_t offset
 {
     struct request *req = request_of(fuse);
     struct node *node = node_of(req, ino);
-    int err = node ? file_allocate(req, file_of(info), mode, (uint64_t)offset, (uint64_t)length)
-                   : -EOPNOTSUPP;
+    int err = node ? policy_vet_file(req, node, file_of(info)) : -EOPNOTSUPP;
 
+    if (!err)
+        err = file_allocate(req, file_of(info), mode, (uint64_t)offset, (uint64_t)length);
     if (!err)
         note_change(req, node, mode & FALLOC_FL_KEEP_SIZE ? 0 : offset + length, info);
     reply_status(req, err);

@@ -1,6 +1,7 @@
 #include "fs/ops/passthrough.h"
 
 #include "fs/handshake/handshake.h"
+#include "fs/ops/policy.h"
 
 #if HAS_NEWER_LIBFUSE
 
@@ -29,10 +30,13 @@ static void hand_over(struct request *req, struct node *node, struct file *file)
 bool passthrough_open(struct request *req, struct node *node, struct file *file,
                       struct fuse_file_info *info)
 {
+    bool is_allowed;
+
     if (!req->mount->can_pass_through)
         return false;
+    is_allowed = file_format(file)->is_bare && policy_allows_passthrough(req, node, file);
     pthread_mutex_lock(&node->lock);
-    if (node->handles++ == 0)
+    if (node->handles++ == 0 && is_allowed)
         hand_over(req, node, file);
     info->backing_id = node->backing_id;
     pthread_mutex_unlock(&node->lock);

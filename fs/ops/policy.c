@@ -1,10 +1,14 @@
 #include "fs/ops/policy.h"
 
+#include "crypto/bytes.h"
 #include "fs/backing/tree.h"
 
 #include <errno.h>
-#include <sys/param.h>
 #include <unistd.h>
+
+/* A larger file that begins with zeros is more likely a disk image, and would take long to convert.
+ */
+#define MAX_BLANK_BYTES ((off_t)16 << 20)
 
 int policy_encrypts(struct request *req, int dir_fd)
 {
@@ -26,22 +30,39 @@ static int parent_encrypts(struct request *req, struct node *node)
     return result == -ESTALE ? policy_encrypts(req, req->nodes->root->fd) : result;
 }
 
-/* 1 or 0. */
-static int may_stay_plain(struct request *req, struct node *node, struct file *file)
+/* Whether the file's directory encrypts, and its owner has not exempted it: 1 or 0. */
+static int is_due_for_encryption(struct request *req, struct node *node, struct file *file)
 {
     const struct source *source = &req->mount->store.source;
-    const int64_t data = file_seek(req, file, 0, SEEK_DATA);
-    int result = data == -ENXIO ? parent_encrypts(req, node) : (int)MIN(data, 0);
+    int result = parent_encrypts(req, node);
     int fd;
 
     if (result <= 0 || source_requires_encryption(source))
-        return result < 0 ? result : !result;
+        return result;
     if (node->is_kept_plain)
-        return 1;
+        return 0;
     fd = file_path_fd(req, file);
     result = fd < 0 ? fd : policy_read(req, source, fd);
     backing_close(req, fd);
-    return result < 0 ? result : result == POLICY_PLAIN;
+    return result < 0 ? result : result != POLICY_PLAIN;
+}
+
+/* Whether the file is empty, or looks like a new one whose header a power cut took: 1 or 0. */
+static int is_blank(struct request *req, struct file *file)
+{
+    uint8_t head[HEADER_BYTES];
+    struct backing_stat attr;
+    ssize_t result = file_stat(req, file, &attr);
+
+    if (result || attr.st.st_size == 0)
+        return result ? (int)result : 1;
+    if (attr.st.st_size > MAX_BLANK_BYTES && !source_requires_encryption(&req->mount->store.source))
+        return file_seek(req, file, 0, SEEK_DATA) == -ENXIO;
+    result = file_read(req, file, head, sizeof(head), 0);
+    /* Only a source without keys opens a file for writing alone, and it never had a header. */
+    if (result < 0)
+        return result == -EBADF ? 0 : (int)result;
+    return is_all_zero(head, (size_t)result);
 }
 
 int policy_vet_file(struct request *req, struct node *node, struct file *file)
@@ -50,11 +71,18 @@ int policy_vet_file(struct request *req, struct node *node, struct file *file)
 
     if (node->is_vetted)
         return 0;
-    result = file_format(file)->is_plaintext ? may_stay_plain(req, node, file) : 1;
-    if (result == 0)
+    result = file_format(file)->is_plaintext ? is_due_for_encryption(req, node, file) : 0;
+    if (result > 0)
+        result = is_blank(req, file);
+    if (result > 0)
         result = file_convert(req, file, policy_format(req, true), NULL);
-    node->is_vetted = result >= 0;
-    return MIN(result, 0);
+    node->is_vetted = result == 0;
+    return result;
+}
+
+bool policy_allows_passthrough(struct request *req, struct node *node, struct file *file)
+{
+    return is_due_for_encryption(req, node, file) == 0;
 }
 
 /* Where the source has no attributes, the choice lasts only as long as the node. */

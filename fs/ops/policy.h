@@ -19,10 +19,13 @@ int policy_guards_move(struct request *req, const struct held *from, const struc
 int policy_admit(struct request *req, int fd);
 
 /*
- * Due before data goes into an open file. Encrypts it first if it is plain, holds no data yet and
+ * Due before data goes into an open file. Encrypts it first if it is plain, is blank and
  * lies in a directory that encrypts: it may be older than the policy, or a crash took its header.
  */
 int policy_vet_file(struct request *req, struct node *node, struct file *file);
+
+/* False for a file that policy_vet_file() may have to encrypt, so that its writes must be seen. */
+bool policy_allows_passthrough(struct request *req, struct node *node, struct file *file);
 
 /* Records whether the owner wants a file plain, which exempts it from policy_vet_file(). */
 int policy_note_choice(struct request *req, const struct held *file, bool keeps_plain);

@@ -45,7 +45,7 @@ static int complete(struct request *req, struct file *file)
                     strerror(-err));
     } else if (staged) {
         switch_content(req, file, NULL, NULL);
-        staging_close(req, staged, true);
+        err = staging_close(req, staged, true);
     }
     return err;
 }

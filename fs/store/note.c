@@ -11,6 +11,14 @@
 #define CAPABILITY_XATTR "security.capability"
 #define SET_ID_BITS      ((mode_t)(S_ISUID | S_ISGID))
 
+/* Follows the NUL of the path, if it is there at all. */
+struct stored_addition {
+    uint8_t uid[4];
+    uint8_t gid[4];
+    uint8_t length[8];
+    uint8_t nul; /* with which every note ends */
+};
+
 /* The inode and path are only a hint: the marker in the file is what counts. */
 struct stored_note {
     uint8_t magic[8];
@@ -19,7 +27,7 @@ struct stored_note {
     uint8_t times[2][12]; /* seconds, nanoseconds */
     uint8_t capability_size[4];
     uint8_t capability[MAX_CAPABILITY_BYTES];
-    char path[PATH_MAX]; /* relative to the source; the note ends with its NUL */
+    char path[PATH_MAX + sizeof(struct stored_addition)]; /* relative to the source */
 };
 
 static_assert(offsetof(struct stored_note, path) == 80, "the note has no padding");
@@ -38,6 +46,9 @@ int note_take(struct request *req, struct note *note, int target_fd)
                           .is_trusted = true,
                           .inode = attr.st.st_ino,
                           .mode = attr.st.st_mode,
+                          .uid = attr.st.st_uid,
+                          .gid = attr.st.st_gid,
+                          .length = (uint64_t)attr.st.st_size,
                           .times = {attr.st.st_atim, attr.st.st_mtim}};
     size = backing_getxattr(req, target_fd, CAPABILITY_XATTR, note->capability,
                             sizeof(note->capability));
@@ -49,7 +60,8 @@ int note_write(struct request *req, const struct note *note, const struct source
                int dir_fd, const char *name, int target_fd)
 {
     struct stored_note stored = {0};
-    char root[PATH_MAX], path[PATH_MAX];
+    struct stored_addition addition = {0};
+    char root[PATH_MAX], path[PATH_MAX], *end;
 
     memcpy(stored.magic, magic, sizeof(magic));
     put_le(stored.inode, note->inode, 8);
@@ -60,19 +72,23 @@ int note_write(struct request *req, const struct note *note, const struct source
     }
     put_le(stored.capability_size, note->capability_size, 4);
     memcpy(stored.capability, note->capability, note->capability_size);
+    put_le(addition.uid, note->uid, 4);
+    put_le(addition.gid, note->gid, 4);
+    put_le(addition.length, note->length, 8);
 
     backing_path(req, source->root_fd, root);
     backing_path(req, target_fd, path);
-    if (path_is_within(path, root))
-        snprintf(stored.path, sizeof(stored.path), "%s", path + strlen(root));
-    return tree_replace_file(req, dir_fd, name, &stored,
-                             offsetof(struct stored_note, path) + strlen(stored.path) + 1);
+    end = stpcpy(stored.path, path_is_within(path, root) ? path + strlen(root) : "") + 1;
+    end = mempcpy(end, &addition, sizeof(addition));
+    return tree_replace_file(req, dir_fd, name, &stored, (size_t)(end - (char *)&stored));
 }
 
 int note_read(struct request *req, struct note *note, int dir_fd, const char *name,
               char path[PATH_MAX])
 {
+    struct stored_addition addition;
     struct stored_note stored;
+    size_t path_end;
     const ssize_t size = tree_read_file(req, dir_fd, name, &stored, sizeof(stored));
 
     if (size < 0 && size != -EFBIG)
@@ -82,7 +98,14 @@ int note_read(struct request *req, struct note *note, int dir_fd, const char *na
         get_le(stored.capability_size, 4) > MAX_CAPABILITY_BYTES)
         return -ENOENT;
 
+    path_end = offsetof(struct stored_note, path) + strlen(stored.path) + 1;
+    memset(&addition, UINT8_MAX, sizeof(addition));
+    if ((size_t)size >= path_end + sizeof(addition))
+        memcpy(&addition, (const char *)&stored + path_end, sizeof(addition));
     *note = (struct note){.is_known = true,
+                          .uid = (uid_t)get_le(addition.uid, 4),
+                          .gid = (gid_t)get_le(addition.gid, 4),
+                          .length = get_le(addition.length, 8),
                           .inode = get_le(stored.inode, 8),
                           .mode = (mode_t)get_le(stored.mode, 4),
                           .capability_size = get_le(stored.capability_size, 4)};
@@ -91,14 +114,17 @@ int note_read(struct request *req, struct note *note, int dir_fd, const char *na
         note->times[i].tv_nsec = (long)get_le(stored.times[i] + 8, 4);
     }
     memcpy(note->capability, stored.capability, note->capability_size);
-    snprintf(path, PATH_MAX, "%s", stored.path);
+    snprintf(path, PATH_MAX, "%.*s", PATH_MAX - 1, stored.path);
     return 0;
 }
 
-/* Privileges go back only to the very file that had them, and not after a change of its mode. */
+/* Privileges go back only to the very file that had them, with the same owner and permissions. */
 static bool gives_privileges(const struct note *note, const struct stat *attr)
 {
-    return note->is_trusted && note->inode == attr->st_ino &&
+    const bool has_same_owner =
+        note->uid == (uid_t)-1 || (note->uid == attr->st_uid && note->gid == attr->st_gid);
+
+    return note->is_trusted && note->inode == attr->st_ino && has_same_owner &&
            ((note->mode ^ attr->st_mode) & ~SET_ID_BITS) == 0;
 }
 

@@ -13,6 +13,9 @@ struct note {
     bool is_trusted; /* only root or we can have written it, so it may give privileges back */
     uint64_t inode;
     mode_t mode;
+    uid_t uid; /* these three are all ones in a note from before they were kept */
+    gid_t gid;
+    uint64_t length;
     struct timespec times[2]; /* access, modification */
     size_t capability_size;
     uint8_t capability[MAX_CAPABILITY_BYTES];

@@ -40,21 +40,29 @@ static int staged_new(struct request *req, const struct source *source, bool cre
     return MIN(staged->dir_fd, 0);
 }
 
-void staging_close(struct request *req, struct staged *staged, bool discard)
+static int discard_image(struct request *req, const struct staged *staged)
 {
-    if (!staged)
-        return;
-    if (discard && staged->dir_fd >= 0) {
-        int err = backing_unlink(req, staged->dir_fd, name_of(&staged->id, ".image").text, 0);
+    const int err = backing_unlink(req, staged->dir_fd, name_of(&staged->id, ".image").text, 0);
 
-        backing_unlink(req, staged->dir_fd, name_of(&staged->id, ".partial").text, 0);
-        /* The note is how the next mount finds an image that would not go. */
-        if (!err || err == -ENOENT)
-            backing_unlink(req, staged->dir_fd, name_of(&staged->id, ".note").text, 0);
-    }
+    backing_unlink(req, staged->dir_fd, name_of(&staged->id, ".partial").text, 0);
+    /* The note is how the next mount finds an image that would not go. */
+    if (!err || err == -ENOENT)
+        backing_unlink(req, staged->dir_fd, name_of(&staged->id, ".note").text, 0);
+    /* An image that a power cut brought back could be taken for work that is still to do. */
+    return backing_sync(req, staged->dir_fd, false);
+}
+
+int staging_close(struct request *req, struct staged *staged, bool discard)
+{
+    int err;
+
+    if (!staged)
+        return 0;
+    err = discard && staged->dir_fd >= 0 ? discard_image(req, staged) : 0;
     backing_file_close(req, &staged->image);
     backing_close(req, staged->dir_fd);
     free(staged);
+    return err;
 }
 
 static int close_on_error(struct request *req, int err, struct staged **staged)
@@ -305,6 +313,14 @@ static int open_noted_target(struct request *req, const struct staged *staged, c
     return fd;
 }
 
+/* Where the next data is from `offset` on, or else the end. */
+static int64_t next_data(struct request *req, int open_fd, int64_t offset)
+{
+    const int64_t data = backing_seek(req, open_fd, offset, SEEK_DATA);
+
+    return data == -ENXIO ? backing_seek(req, open_fd, 0, SEEK_END) : data;
+}
+
 /* 1 if the file has just the bytes of the image, 0 if not, or an errno. */
 static int equals_image(struct request *req, const struct staged *staged,
                         const struct backing_file *target)
@@ -314,14 +330,19 @@ static int equals_image(struct request *req, const struct staged *staged,
     for (int64_t at = 0; found && wanted;) {
         const ssize_t got = backing_read(req, target, found, MAX_IO_BYTES, (uint64_t)at);
         const ssize_t size = backing_read(req, &staged->image, wanted, MAX_IO_BYTES, (uint64_t)at);
+        int64_t in_image;
 
         if (got < 0 || size < 0)
             return (int)MIN(got, size);
         if (got != size || memcmp(found, wanted, (size_t)size) != 0)
             return 0;
-        at = backing_seek(req, staged->image.fd, at + size, SEEK_DATA);
+        if (size < (ssize_t)MAX_IO_BYTES)
+            return 1;
+        in_image = next_data(req, staged->image.fd, at + size);
+        at = next_data(req, target->fd, at + size);
+        at = MIN(at, in_image);
         if (at < 0)
-            return at == -ENXIO ? 1 : (int)at;
+            return (int)at;
     }
     return -ENOMEM;
 }
@@ -340,21 +361,35 @@ static int restore_if_untouched(struct request *req, const struct staged *staged
     return is_untouched > 0 ? note_restore(req, &staged->note, target->fd) : is_untouched;
 }
 
+/*
+ * A file that is shorter than the marker, before or after, changes its length along with its first
+ * bytes. Whether `found` is what a power cut leaves if it keeps just one of the two changes.
+ */
+static bool is_half_marked(struct request *req, const struct staged *staged, const uint8_t *found,
+                           size_t size, const uint8_t *marker)
+{
+    const int64_t new_length = backing_seek(req, staged->image.fd, 0, SEEK_END);
+    const uint64_t shorter = MIN(staged->note.length, (uint64_t)new_length);
+
+    if (size == HEADER_BYTES && shorter < size && is_all_zero(found + shorter, size - shorter))
+        return true;
+    return size > 0 && size <= HEADER_BYTES && memcmp(found, marker, size) == 0;
+}
+
 /* Brings the file to one side or the other, after which the image is no longer needed. */
 static int settle(struct request *req, const struct staged *staged,
                   const struct backing_file *target, const struct stat *attr)
 {
-    uint8_t found[HEADER_BYTES], marker[HEADER_BYTES];
+    uint8_t found[HEADER_BYTES + 1], marker[HEADER_BYTES];
     const ssize_t size = backing_read(req, target, found, sizeof(found), 0);
     int err = size < 0 ? (int)size : build_marker(staged, marker);
     struct header header;
 
     if (err)
         return err;
-    /* A power cut can keep the marker's bytes and lose the length that a short file gained. */
-    header = header_parse(found, (size_t)size, &staged->source->id);
+    header = header_parse(found, (size_t)MIN(size, HEADER_BYTES), &staged->source->id);
     if ((header.kind == HEADER_CONVERTING && memcmp(&header.file, &staged->id, ID_BYTES) == 0) ||
-        (size > 0 && memcmp(found, marker, (size_t)size) == 0))
+        is_half_marked(req, staged, found, (size_t)size, marker))
         return staging_install(req, staged, target);
     /* A header too damaged to tell may be the marker, and the image the only copy. */
     if (header.kind == HEADER_DAMAGED)

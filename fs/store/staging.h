@@ -35,8 +35,8 @@ int staging_load(struct request *req, const struct source *source, const struct 
 int staging_install(struct request *req, const struct staged *staged,
                     const struct backing_file *target);
 
-/* Frees `staged`; with `discard`, also deletes the image. Ignores NULL. */
-void staging_close(struct request *req, struct staged *staged, bool discard);
+/* Frees `staged`; with `discard`, also deletes the image, durably. Ignores NULL. */
+int staging_close(struct request *req, struct staged *staged, bool discard);
 
 /* After a crash: deletes unfinished images, and installs those whose file is where it was. */
 int staging_recover(struct request *req, const struct source *source);

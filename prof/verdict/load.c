@@ -2,8 +2,9 @@
 
 #include <math.h>
 
-/* GCM adds a nonce of 12 bytes and a tag of 16 to each block. */
-#define GCM_OVERHEAD (28 / PAGE_BYTES)
+/* GCM stores 32 pages of content in 33. A file of format version 1 has a quarter of that overhead.
+ */
+#define GCM_OVERHEAD (1.0 / 32)
 
 /*
  * A few microseconds more can let a waiting core sleep more deeply, and make its wake-up dearer:
@@ -20,7 +21,8 @@ struct load load_of(const struct evidence *evidence, enum prof_flow which)
     double others_s = 0, overlap, callers = 0;
 
     load.random_transfers = own->transfers * (1 - load.sequential);
-    /* A block straddles two pages. In a sequential run the second is the next request's first. */
+    /* 4 KiB of content lie in two pages. In a sequential run the second is the next request's
+     * first. */
     load.surplus_bytes =
         load.gcm * (load.random_transfers * PAGE_BYTES + own->bytes * GCM_OVERHEAD);
 

@@ -25,6 +25,9 @@
 #define MIN_NS_PER_BYTE 1e-6
 #define MIN_STRETCH     0.01
 
+/* GCM writes of this size or more are taken to replace whole pages, and so to need no reads. */
+#define GCM_GROUP_BYTES 131072
+
 /* Rewrites the evidence as the other cipher would have left it on the same device. */
 static void swap_cipher(const struct evidence *evidence, enum prof_flow which, bool to_gcm,
                         struct flow *flow)
@@ -46,8 +49,8 @@ static void swap_cipher(const struct evidence *evidence, enum prof_flow which, b
         flow->busy_s = fmax(flow->busy_s - flow->extra_busy_s, 0);
         flow->extra_s = flow->extra_wait_s = flow->extra_busy_s = flow->extra_reads = 0;
         flow->backing_bytes = flow->bytes;
-    } else if (which == FLOW_WRITE) {
-        /* A redo record costs about as much as the write; O_DIRECT reads the edges as well. */
+    } else if (which == FLOW_WRITE && flow->bytes < GCM_GROUP_BYTES * flow->transfers) {
+        /* Reading the pages at a write's ends costs about as much as the write. */
         flow->extra_s += added_share * fmax(flow->backing_s - flow->wait_s, 0);
         flow->extra_reads += evidence->direct * added_share * flow->transfers;
     }

@@ -24,7 +24,8 @@
 /* A model with clearly more to do than fits in the run has left writes in its cache. */
 #define BACKLOGGED 1.1
 
-/* A GCM write is made twice, the first time as its redo record, and at about the same price. */
+/* In format version 1 a GCM write is made twice, the first time as its redo record, and at about
+ * the same price. */
 #define WRITES_WITH_REDO 2
 
 /* How the device limits a flow. */
@@ -74,15 +75,19 @@ static struct device_bound real_bound(const struct evidence *evidence, enum prof
     const double moved = direct ? flow->backing_bytes : plain + load.surplus_bytes;
     const double surplus = moved > plain && flow->crypto_s > 0 ? 1 - plain / moved : 0;
     const double transfer_wait = (flow->wait_s - flow->sync_wait_s) / flow->active_s;
-    /* To change part of a page that it does not have, the kernel reads it first. */
+    /*
+     * To change part of a page that it does not have, the kernel reads it first. That is for format
+     * version 1. With version 2 measfs makes those reads itself, and they are timed as extra work.
+     */
     const double unasked_bytes =
         evidence->device_read_bytes - evidence->flows[FLOW_READ].backing_bytes;
-    const bool reads_to_write = which == FLOW_WRITE && !direct && load.gcm > 0 && unasked_bytes > 0;
+    const bool waits_to_write = which == FLOW_WRITE && !direct && load.gcm > 0 && unasked_bytes > 0;
+    const bool reads_to_write = waits_to_write && flow->extra_reads < MOST * flow->transfers;
     const bool works_ahead =
-        !direct && !reads_to_write && (which == FLOW_WRITE || load.sequential > MOST);
+        !direct && !waits_to_write && (which == FLOW_WRITE || load.sequential > MOST);
     const double elastic = works_ahead ? transfer_wait : flow->stall_s / flow->active_s;
     struct device_bound bound = {
-        .is_saturated = !reads_to_write && elastic > NOTICEABLE * load.streams,
+        .is_saturated = !waits_to_write && elastic > NOTICEABLE * load.streams,
         .extra_wait = (flow->extra_wait_s + surplus * flow->sync_wait_s) / flow->active_s +
                       (reads_to_write ? transfer_wait * load.gcm : 0),
         .doubt = surplus * transfer_wait / load.streams,

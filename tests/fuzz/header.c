@@ -11,11 +11,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint8_t original[HEADER_BYTES], head[HEADER_BYTES];
     struct header header = {0};
     struct file_key *key;
+    struct id named;
     size_t length;
 
     if (size < 2 || size > 2 + HEADER_BYTES)
         return 0;
-    header.kind = (enum header_kind)(HEADER_GCM + data[0] % 4);
+    header.kind = (enum header_kind)(HEADER_GCM + data[0] % (HEADER_DAMAGED - HEADER_GCM));
     length = data[1] > HEADER_BYTES ? HEADER_BYTES : data[1];
     require(header_build(original, &header, &source, &master, &key) == 0);
     file_key_free(key);
@@ -23,8 +24,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         head[i] = i < length ? original[i] ^ (i + 2 < size ? data[i + 2] : 0) : 0;
 
     header = header_parse(head, length, &source);
+    if (header_names_source(head, length, &named))
+        require(header_is_claimed(head, length, &named));
     require((header.kind != HEADER_NONE) == header_is_claimed(head, length, &source));
-    if ((header.kind == HEADER_GCM || header.kind == HEADER_XTS) &&
+    if (header.kind >= HEADER_GCM && header.kind <= HEADER_XTS_V1 &&
         header_unlock(head, &master, &key) == 0) {
         require(memcmp(head, original, HEADER_BYTES) == 0);
         file_key_free(key);

@@ -1,4 +1,5 @@
 """Steers tests/faults.c."""
+import itertools
 import mmap
 import struct
 
@@ -35,3 +36,13 @@ class Faults:
         delayed_ns = PLAN.unpack(self.plan)[4]
         self.plan[:] = bytes(PLAN.size)
         return delayed_ns
+
+
+def crashes(faults, fault, prepare, action):
+    """Yields after the daemon has died at each possible point in turn, with nothing mounted."""
+    for nth in itertools.count(1):
+        prepare()
+        if not faults.during(action, nth, fault)[0]:
+            return
+        faults.mount.kill()
+        yield nth

@@ -7,12 +7,13 @@ import shutil
 
 import pytest
 
-from faults import ERROR, KILL, SHORT, SHORT_THEN_DEAD, SHORT_THEN_ERROR, TEAR, Faults
-from harness import (GCM, XTS, data, is_encrypted, measfs, opened, punch_hole, run, set_switch)
+from faults import ERROR, KILL, SHORT, SHORT_THEN_DEAD, SHORT_THEN_ERROR, TEAR, Faults, crashes
+from harness import (GCM, GCM_V1, XTS, XTS_V1, data, is_encrypted, measfs, opened, punch_hole, run,
+                     set_switch)
 
 OLD = data(3 * 4096 + 1000)
 NEW = data(9000, 1)
-KINDS = ["profile=on", GCM, XTS]
+KINDS = ["profile=on", GCM, XTS, GCM_V1]
 
 
 def write_at(offset):
@@ -87,8 +88,18 @@ def test_a_failing_call_reaches_the_caller_and_spares_earlier_data(lab, kind, fa
     assert_clean(mount)
 
 
-def test_a_block_that_could_not_be_put_back_is_mended_later(lab):
+def test_a_page_that_the_source_tears_for_good_is_an_error_alone(lab):
     faults = Faults(lab, f"{GCM},cache=none")
+    (faults.mount / "f").write_bytes(OLD)
+    with opened(faults.mount / "f") as fd:
+        assert faults.during(lambda: os.pwrite(fd, b"x", 5000), 1, SHORT_THEN_DEAD,
+                             errno.EIO) == ("pwrite64", errno.EIO)
+    salvaged = measfs("cat", "--salvage", "source", "f", check=False, text=False)
+    assert (salvaged.returncode, salvaged.stdout) == (1, OLD[:3936] + bytes(4064) + OLD[8000:])
+
+
+def test_a_block_that_could_not_be_put_back_is_mended_later(lab):
+    faults = Faults(lab, f"{GCM_V1},cache=none")
     path = faults.mount / "f"
     path.write_bytes(OLD)
     with opened(path) as fd:
@@ -156,17 +167,7 @@ def test_failing_metadata_calls(lab, error):
     assert_clean(faults.mount)
 
 
-def crashes(faults, fault, prepare, action):
-    """Yields after the daemon has died at each possible point in turn, with nothing mounted."""
-    for nth in itertools.count(1):
-        prepare()
-        if not faults.during(action, nth, fault)[0]:
-            return
-        faults.mount.kill()
-        yield nth
-
-
-@pytest.mark.parametrize("kind", [GCM, XTS])
+@pytest.mark.parametrize("kind", [GCM, XTS, GCM_V1, XTS_V1])
 @pytest.mark.parametrize("fault", [KILL, TEAR])
 def test_a_killed_write_tears_no_block(lab, kind, fault):
     faults = Faults(lab, f"{kind},cache=none")
@@ -184,7 +185,7 @@ def test_a_killed_write_tears_no_block(lab, kind, fault):
 
 
 @pytest.mark.parametrize("content", [b"tiny", OLD], ids=["tiny", "blocks"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS[:3])
 def test_a_killed_conversion_ends_wholly_old_or_wholly_new(lab, kind, content):
     def prepare():
         path.unlink(missing_ok=True)

@@ -135,6 +135,20 @@ def test_prometheus_merges_two_mounts_into_one_p99(lab):
 
 @pytest.mark.heavy
 @pytest.mark.unmounted
+def test_the_alert_for_damage_fires_at_once(lab):
+    summary = "Stored data under  /bad is damaged or forged. Run measfs fsck on its source."
+    lab.file("test.yml", json.dumps({"rule_files": [str(RULES)], "tests": [{
+        "interval": "1m",
+        "input_series": [{"series": f'measfs_authentication_failures_total{{mountpoint="{name}"}}',
+                          "values": values} for name, values in (("/bad", "0 0 1"), ("/ok", "0 0 0"))],
+        "alert_rule_test": [
+            {"eval_time": "1m", "alertname": "MeasfsAuthenticationFailed", "exp_alerts": []},
+            {"eval_time": "2m", "alertname": "MeasfsAuthenticationFailed", "exp_alerts": [{
+                "exp_labels": {"mountpoint": "/bad", "severity": "critical"},
+                "exp_annotations": {"summary": summary}}]}]}]}).encode())
+    assert "SUCCESS" in run("promtool", "test", "rules", "test.yml").stdout
+
+
 def test_the_alert_fires_when_hidden_becomes_exposed(lab):
     def series(mountpoint, crypto, values):
         labels = f'mountpoint="{mountpoint}",crypto="{crypto}"'

@@ -178,7 +178,7 @@ def test_stacked_on_itself(lab):
     (upper / "f").write_bytes(data(10_000))
     upper.remount()
     assert (upper / "f").read_bytes() == data(10_000) and os.listdir(upper.path) == ["f"]
-    assert os.stat(lower / "f").st_size == 128 + 10_000 + 3 * 28
+    assert os.stat(lower / "f").st_size == 3 * 4096 + (10_000 - 8000)
     assert lab.decoder().read("f") == (lower / "f").read_bytes()
     assert "read" in (upper / ".upper/stats").read_text()
 

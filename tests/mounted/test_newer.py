@@ -55,6 +55,13 @@ class TestPassthrough:
         set_switch(mount / "f", True)
         assert (mount / "f").read_bytes() == lab.decoder().read("f") == data(9000)
 
+    def test_a_file_that_is_due_for_encryption_is_not_handed_over(self, lab, mount):
+        (mount / "f").write_bytes(b"old")
+        set_switch(mount.path, True)
+        mount.remount()
+        (mount / "f").write_bytes(data(5000))
+        assert lab.decoder().kind("f") == "gcm" and (mount / "f").read_bytes() == data(5000)
+
     def test_a_mapping_counts_as_open(self, mount):
         (mount / "f").write_bytes(data(4096))
         # Python's own mmap would keep a descriptor.

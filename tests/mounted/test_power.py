@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from harness import GCM, XTS, data, measfs, opened
+from harness import GCM, GCM_V1, XTS, data, measfs, opened
 from power.disk import Recording, copy_image, make_image, mounted
 from power.history import History, make_files
 from power.model import change_at_random, harm_in
@@ -121,4 +121,4 @@ def test_any_mix_of_pages_and_lengths_reads_as_old_or_new(lab, options):
 
 def test_such_mixes_do_harm_version_1(lab):
     with pytest.raises(OSError, match="Input/output error"):
-        list(harm_in_mixes(lab, f"{GCM},format=1"))
+        list(harm_in_mixes(lab, GCM_V1))

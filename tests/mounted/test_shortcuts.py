@@ -11,6 +11,7 @@ import pytest
 from faults import SHORT_THEN_ERROR, Faults
 from harness import (GCM, NOBODY, XTS, as_user, data, fails_with, opened, read_uncached, run,
                      wait_until)
+from power.model import harm_in
 
 CREATE = os.O_WRONLY | os.O_CREAT
 has_two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
@@ -129,8 +130,7 @@ def test_a_large_write_that_fails_in_any_piece_spares_earlier_data(lab, cipher, 
                                          errno.ENOSPC)
         found = path.read_bytes()
         assert code in (0, errno.ENOSPC) and len(found) == len(old if code else whole)
-        assert all(found[at:at + 4096] in (old[at:at + 4096], whole[at:at + 4096])
-                   for at in range(0, len(found), 4096))
+        assert harm_in(found, [old, whole]) is None
         if not victim:
             break
     assert nth > 1 and found == whole

@@ -17,14 +17,15 @@ def counts(mount):
 
 
 @pytest.mark.parametrize("options, stored_block", [
-    ("", 4096), (GCM, 4124), (XTS, 4096), (f"{GCM},io=uring", 4124), ("clock=monotonic", 4096),
-    ("poll=50,threads=2", 4096), ("transport=auto", 4096), ("device=nvme", 4096)])
+    ("", 4096), (GCM, 8192), (XTS, 4096), (f"{GCM},format=1,io=uring", 4124),
+    ("clock=monotonic", 4096), ("poll=50,threads=2", 4096), ("transport=auto", 4096),
+    ("device=nvme", 4096)])
 def test_reads_from_several_threads_count_exactly(lab, options, stored_block):
     mount = lab.mount(f"cache=none,{options}")
     (mount / "f").write_bytes(data(1 << 20))
     with opened(mount / "f", os.O_RDONLY) as fd, ThreadPoolExecutor(4) as pool:
         mount.control("reset")
-        list(pool.map(lambda i: os.pread(fd, 4096, i % 256 * 4096), range(4000)))
+        list(pool.map(lambda i: os.pread(fd, 4096, (1 + i % 255) * 4096), range(4000)))
         ops = mount.stats()["ops"]
     read = ops["read"]
     assert (read["count"], read["errors"], read["bytes"]) == (4000, 0, 4000 * 4096)

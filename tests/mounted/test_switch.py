@@ -7,14 +7,10 @@ import stat
 import pytest
 
 from harness import (GCM, NOBODY, SWITCH, XTS, as_user, data, fails_with, is_encrypted, opened,
-                     read_uncached, rename2, run, set_switch)
+                     read_uncached, rename2, run, set_switch, source_holds)
 
 SECRET = b"attack at dawn; "
 RENAME_EXCHANGE = 2
-
-
-def source_holds(lab, text):
-    return any(text in path.read_bytes() for path in lab.source.rglob("*") if path.is_file())
 
 
 @pytest.fixture

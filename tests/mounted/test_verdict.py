@@ -92,9 +92,9 @@ def test_a_slow_device_hides_crypto_and_is_labelled(slow_run):
     stats = slow_run.stats()
     verdict = stats["verdict"]
     assert (verdict["read"]["crypto"], verdict["bottleneck"]) == ("hidden", "backing")
-    # Even a saturated device has to move the 28 bytes that GCM adds to 4,096.
+    # Even a saturated device has to move the page that GCM adds to every 32.
     cost = verdict["read"]["cost"]
-    assert cost > 0.9 * 28 / 4124
+    assert cost > 0.9 / 33
     halfwidth = 0.35 * cost * (1 - cost) + 0.01
     assert verdict["read"]["cost_range"] == pytest.approx([max(cost - halfwidth, 0),
                                                            cost + halfwidth])

@@ -5,12 +5,12 @@ import json
 import os
 import sqlite3
 
-from harness import GCM, LIBC, XTS, data, is_encrypted, measfs, opened, set_switch
+from harness import GCM, GCM_V1, LIBC, XTS, XTS_V1, data, is_encrypted, measfs, opened, set_switch
 from power.model import Versions, change_at_random, harm_in
 
 # Each kind of file, and the mount options that make it. The last two are converted now and then.
-KINDS = {"plain": "rw", "gcm": GCM, "xts": XTS, "gcm-version-1": f"{GCM},format=1",
-         "converted": "rw", "upgraded": f"{XTS},format=1"}
+KINDS = {"plain": "rw", "gcm": GCM, "xts": XTS, "gcm-version-1": GCM_V1,
+         "converted": "rw", "upgraded": XTS_V1}
 FILES_OF_A_KIND = 2
 JOURNAL_MODES = ["wal", "delete"]
 SYNC_FILE_RANGE_WRITE_AND_WAIT = 7

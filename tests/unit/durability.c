@@ -1,10 +1,12 @@
 /* The order of writes and syncs, on which docs/format.md and docs/guarantees.md rest. */
 #include "crypto/secret.h"
 #include "fs/keys/unlock.h"
+#include "fs/store/directory.h"
 #include "tests/scratch_store.h"
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #define STAGING "source/.measfs/convert"
 
@@ -25,7 +27,8 @@
     "fsync source/f\n"                                                                             \
     "unlink " STAGING "/ID.image\n"                                                                \
     "unlink " STAGING "/ID.partial\n"                                                              \
-    "unlink " STAGING "/ID.note\n"
+    "unlink " STAGING "/ID.note\n"                                                                 \
+    "fsync " STAGING "\n"
 
 static struct scratch_store lab;
 static struct request *const req = &lab.request;
@@ -102,7 +105,8 @@ static void a_sync_follows_the_writes_in_every_format(void **state)
         const char *calls;
     } cases[] = {
         {&plain_format, "pwrite source/f@0\nfdatasync source/f\nfsync source/f\n"},
-        {&gcm_format, "pwrite source/f@128\nfdatasync source/f\nfsync source/f\n"},
+        {&gcm_format, "pwrite source/f@0\nfdatasync source/f\nfsync source/f\n"},
+        {&gcm_v1_format, "pwrite source/f@128\nfdatasync source/f\nfsync source/f\n"},
         {&xts_format, "pwrite source/f@4096\nfdatasync source/f\nfsync source/f\n"},
     };
 
@@ -122,10 +126,67 @@ static void a_sync_follows_the_writes_in_every_format(void **state)
 
 static void a_redo_record_precedes_the_write_that_could_tear(void **state)
 {
-    start_with(&gcm_format, 3 * BLOCK_BYTES);
+    start_with(&gcm_v1_format, 3 * BLOCK_BYTES);
     assert_int_equal(file_write(req, file, "abc", 3, BLOCK_BYTES), 3);
     assert_string_equal(call_log_changes(), "pwrite source/.measfs/redo/ID@0\n"
                                             "pwrite source/f@4252\n");
+}
+
+static void a_page_is_zeroed_whole_before_a_length_cuts_it(void **state)
+{
+    start_with(&gcm_format, 5 * BLOCK_BYTES);
+    assert_ok(file_resize(req, file, 5000));
+    assert_string_equal(call_log_changes(), "truncate source/f to 12288\n"
+                                            "fallocate source/f\n"
+                                            "truncate source/f to 9256\n"
+                                            "pwrite source/f@4096\n");
+}
+
+/* Leaves the pages of 10,000 bytes with the length of 5,000, as a cut during an append can. */
+static void start_after_a_cut(void)
+{
+    int fd;
+
+    start_with(&gcm_format, 10000);
+    file_close(req, file);
+    fd = openat(lab.root_fd, "f", O_WRONLY | O_CLOEXEC);
+    assert_ok(ftruncate(fd, (off_t)gcm_format.stored_size(&gcm_format, 5000)));
+    close(fd);
+    assert_ok(scratch_file_open(&lab, "f", &file));
+    call_log_start(lab.directory);
+}
+
+#define CLEAR_END                                                                                  \
+    "pwrite source/f@4096\n"                                                                       \
+    "fallocate source/f\n"                                                                         \
+    "fdatasync source/f\n"
+
+static void what_a_cut_left_past_the_end_is_gone_for_good_before_the_file_grows(void **state)
+{
+    start_after_a_cut();
+    assert_ok(file_resize(req, file, 9000));
+    assert_int_equal(file_write(req, file, "y", 1, 9000), 1);
+    assert_string_equal(call_log_changes(), CLEAR_END "truncate source/f to 13288\n"
+                                                      "pwrite source/f@8192\n");
+}
+
+static void a_write_to_the_last_page_does_not_hide_what_a_cut_left(void **state)
+{
+    start_after_a_cut();
+    assert_int_equal(file_write(req, file, "y", 1, 4500), 1);
+    assert_string_equal(call_log_changes(), CLEAR_END "pwrite source/f@4096\n");
+}
+
+static void an_encrypting_directory_has_its_policy_before_its_name(void **state)
+{
+    assert_ok(directory_create(req, &lab.store.source, lab.root_fd, "d", 0700, POLICY_ENCRYPT));
+    assert_int_equal(
+        directory_create(req, &lab.store.source, lab.root_fd, "d", 0700, POLICY_ENCRYPT), -EEXIST);
+    assert_string_equal(call_log_changes(), "mkdir source/.measfs.half-made-directory\n"
+                                            "rename source/.measfs.half-made-directory to d\n"
+                                            "mkdir source/.measfs.half-made-directory\n"
+                                            "rename source/.measfs.half-made-directory to d\n"
+                                            "unlink source/.measfs.half-made-directory\n");
 }
 
 static void a_conversion_syncs_after_each_step(void **state)
@@ -135,16 +196,16 @@ static void a_conversion_syncs_after_each_step(void **state)
     assert_string_equal(call_log_changes(), "mkdir " STAGING "\n"
                                             "fsync source/.measfs\n"
                                             "pwrite " STAGING "/ID.partial@0\n"
-                                            "pwrite " STAGING "/ID.partial@128\n"
-                                            "truncate " STAGING "/ID.partial to 5184\n" COMMIT_IMAGE
+                                            "pwrite " STAGING "/ID.partial@0\n"
+                                            "truncate " STAGING "/ID.partial to 9256\n" COMMIT_IMAGE
                                             /* Step 3: the marker. */
                                             "pwrite source/f@0\n"
                                             "fdatasync source/f\n"
                                             /* Step 4: the rest, then the length, then the head. */
-                                            "truncate source/f to 5184\n"
+                                            "truncate source/f to 9256\n"
                                             "pwrite source/f@128\n"
                                             "fdatasync source/f\n"
-                                            "truncate source/f to 5184\n"
+                                            "truncate source/f to 9256\n"
                                             "fdatasync source/f\n"
                                             "pwrite source/f@0\n" DISCARD_IMAGE);
 }
@@ -196,6 +257,10 @@ int main(void)
         TEST(a_new_file_has_its_header_before_its_name),
         TEST(a_sync_follows_the_writes_in_every_format),
         TEST(a_redo_record_precedes_the_write_that_could_tear),
+        TEST(a_page_is_zeroed_whole_before_a_length_cuts_it),
+        TEST(what_a_cut_left_past_the_end_is_gone_for_good_before_the_file_grows),
+        TEST(a_write_to_the_last_page_does_not_hide_what_a_cut_left),
+        TEST(an_encrypting_directory_has_its_policy_before_its_name),
         TEST(a_conversion_syncs_after_each_step),
         TEST(a_tiny_file_loses_its_marker_by_truncation),
         TEST(a_file_is_untouched_until_its_image_is_durable),

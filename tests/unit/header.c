@@ -52,7 +52,7 @@ static void the_same_flip_in_both_copies_is_refused(void **state)
         flip(head, bit);
         flip(head + HEADER_COPY_BYTES, bit);
         kind = header_parse(head, HEADER_BYTES, &source).kind;
-        if (kind == HEADER_GCM || kind == HEADER_XTS)
+        if (kind >= HEADER_GCM && kind <= HEADER_XTS_V1)
             assert_int_equal(header_unlock(head, &master, &key), -EBADMSG);
         else
             assert_int_equal(kind, HEADER_DAMAGED);

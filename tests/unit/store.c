@@ -12,8 +12,8 @@
 
 #define MODEL_BYTES (6 * BLOCK_BYTES)
 
-static const struct format *const formats[] = {&plain_format, &gcm_format, &xts_format,
-                                               &verbatim_format};
+static const struct format *const formats[] = {&plain_format,  &gcm_format,    &xts_format,
+                                               &gcm_v1_format, &xts_v1_format, &verbatim_format};
 
 static struct scratch_store lab;
 static struct request *const req = &lab.request;
@@ -44,12 +44,13 @@ static void start_with(const struct format *format, size_t size)
 
 static void sizes_are_those_of_the_format_page(void **state)
 {
-    static const uint64_t table[][5] = {/* content, and then in the order of `formats` */
-                                        {0, 0, 128, 4096, 4096},
-                                        {1, 1, 157, 4113, 4097},
-                                        {4096, 4096, 4252, 8208, 8192},
-                                        {4097, 4097, 4281, 8209, 8193},
-                                        {1048576, 1048576, 1055872, 1052688, 1052672}};
+    static const uint64_t table[][7] = {
+        /* content, and then in the order of `formats` */
+        {0, 0, 128, 4096, 128, 4096, 4096},
+        {1, 1, 4097, 8193, 157, 4113, 4097},
+        {4096, 4096, 8352, 12288, 4252, 8208, 8192},
+        {4097, 4097, 8353, 12289, 4281, 8209, 8193},
+        {1048576, 1048576, 1082368, 1056768, 1055872, 1052688, 1052672}};
 
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         const struct format *format = formats[i];
@@ -58,8 +59,11 @@ static void sizes_are_those_of_the_format_page(void **state)
             start_with(format, table[row][0]);
             assert_int_equal(scratch_stored_size(&lab, "f"), table[row][1 + i]);
         }
-        for (uint64_t size = 0; size < 20000; size++)
+        for (uint64_t size = 0; size < 300000; size++) {
             assert_int_equal(format->content_size(format, format->stored_size(format, size)), size);
+            assert_true(format->content_size(format, size + 1) >=
+                        format->content_size(format, size));
+        }
         assert_true(format->stored_size(format, MAX_FILE_SIZE) <= INT64_MAX);
     }
 }
@@ -150,7 +154,7 @@ static void damage_stays_in_its_block_and_a_check_names_it(void **state)
 {
     struct piece damage = {0};
 
-    start_with(&gcm_format, 3 * BLOCK_BYTES);
+    start_with(&gcm_v1_format, 3 * BLOCK_BYTES);
     flip_stored_bit(HEADER_BYTES + 2 * MAX_STORED_BLOCK - 1);
     assert_int_equal(file_read(req, file, buffer, 1, BLOCK_BYTES), -EBADMSG);
     assert_int_equal(file_write(req, file, "y", 1, BLOCK_BYTES), -EBADMSG);
@@ -197,11 +201,10 @@ static void probe_locks(void)
                               .conversion = is_free(&file->gate, whole_range(true)),
                               .new_descriptors = is_free(&file->descriptors, whole_range(true))};
     for (uint64_t block = 0; block < 3; block++) {
-        const uint64_t last_byte = (block + 1) * BLOCK_BYTES - 1;
+        const uint64_t byte = block * BLOCK_BYTES + BLOCK_BYTES / 2;
 
-        found.reads[block] =
-            is_free(&file->bytes, (struct range){.first = last_byte, .last = last_byte});
-        found.writes[block] = is_free(&file->bytes, blocks_touched(last_byte, 1, BLOCK_BYTES));
+        found.reads[block] = is_free(&file->bytes, (struct range){.first = byte, .last = byte});
+        found.writes[block] = is_free(&file->bytes, blocks_touched(byte, 1, BLOCK_BYTES));
     }
 }
 
@@ -230,7 +233,7 @@ static void a_write_has_its_whole_block_to_itself(void **state)
 
 static void a_direct_gcm_write_has_the_neighbours_too(void **state)
 {
-    start_with(&gcm_format, 3 * BLOCK_BYTES);
+    start_with(&gcm_v1_format, 3 * BLOCK_BYTES);
     lab.store.direct = true;
     probe_during("pwrite source/f");
     assert_int_equal(file_write(req, file, "y", 1, BLOCK_BYTES), 1);
@@ -293,14 +296,14 @@ static void the_account_hears_of_each_transfer_and_cipher(void **state)
     open_span(req);
     assert_int_equal(file_read(req, file, buffer, BLOCK_BYTES, 0), BLOCK_BYTES);
     assert_true(has_entered(PROF_CRYPTO) && has_entered(PROF_BACKING));
-    assert_int_equal(req->span.backing_bytes, 4124);
+    assert_int_equal(req->span.backing_bytes, 2 * BLOCK_BYTES - HEADER_BYTES);
     assert_int_equal(req->span.tallies[TALLY_GCM_BYTES], BLOCK_BYTES);
     assert_int_equal(req->span.tallies[TALLY_EXTRA_NS], 0);
 
-    /* The block is read and written once. Its redo record is extra work, but no backing bytes. */
+    /* The page is read, which is extra work, and written. */
     open_span(req);
     assert_int_equal(file_write(req, file, "y", 1, 0), 1);
-    assert_int_equal(req->span.backing_bytes, 2 * 4124);
+    assert_int_equal(req->span.backing_bytes, 2 * BLOCK_BYTES);
     assert_int_equal(req->span.tallies[TALLY_EXTRA_READS], 1);
     assert_true(req->span.purpose == FOR_CONTENT && !req->span.in_extra);
 
@@ -313,6 +316,22 @@ static void the_account_hears_of_each_transfer_and_cipher(void **state)
     assert_ok(scratch_file_open(&lab, "f", &file));
     assert_true(has_entered(PROF_CRYPTO) && !req->span.in_extra);
     assert_int_equal(req->span.tallies[TALLY_EXTRA_READS], 1);
+}
+
+static void appends_and_whole_groups_read_nothing(void **state)
+{
+    const size_t group = 128 << 10;
+
+    start_with(&gcm_format, 3 * group + 1);
+    call_log_start(lab.directory);
+    assert_int_equal(file_write(req, file, buffer, group, group), group);
+    for (size_t at = 3 * group + 1; at < 5 * group; at += 3001)
+        assert_int_equal(file_write(req, file, buffer, 3001, at), 3001);
+    assert_int_equal(call_log_reads(), 0);
+
+    /* The two pages under any other 4 KiB are read in one go. */
+    assert_int_equal(file_write(req, file, buffer, BLOCK_BYTES, BLOCK_BYTES), BLOCK_BYTES);
+    assert_int_equal(call_log_reads(), 1);
 }
 
 static void a_plain_file_has_no_crypto_and_nothing_extra(void **state)
@@ -406,6 +425,7 @@ int main(void)
         TEST(a_sync_keeps_its_descriptor_and_holds_up_no_writer),
         TEST(a_conversion_keeps_out_changes_but_not_readers),
         TEST(the_account_hears_of_each_transfer_and_cipher),
+        TEST(appends_and_whole_groups_read_nothing),
         TEST(a_plain_file_has_no_crypto_and_nothing_extra),
         TEST(a_helper_reports_to_the_owners_account),
         TEST(two_stores_share_nothing),
