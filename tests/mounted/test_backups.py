@@ -1,4 +1,4 @@
-"""A copy that cannot be read never passes for a good one, and keys go only when nothing needs them."""
+"""A copy that cannot be read never passes for a good one, and keys stay while they are needed."""
 import json
 import os
 

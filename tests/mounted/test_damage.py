@@ -82,8 +82,8 @@ def test_a_flipped_bit_that_is_in_no_content_is_found_too(lab):
     for name in ("filler", "first", "later"):
         (mount / name).write_bytes(data(131_072))
     mount.unmount()
-    for name, offset in (("filler", 33 * 4096 - 1), ("first", 33 * 4096), ("later", 33 * 4096 + 99)):
-        flip_bit(lab.source / name, offset)
+    for name, offset in (("filler", -1), ("first", 0), ("later", 99)):
+        flip_bit(lab.source / name, 33 * 4096 + offset)
     report = json.loads(measfs("fsck", "source", "--json", check=False).stdout)
     assert {found["path"]: found["damaged"] for found in report["findings"]} == {
         "filler": True, "first": False, "later": False}

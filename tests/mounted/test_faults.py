@@ -212,6 +212,13 @@ def test_a_killed_conversion_ends_wholly_old_or_wholly_new(lab, kind, content):
     assert outcomes == {True, False}
 
 
+def test_a_policy_is_synced_before_its_caller_is_answered(lab):
+    faults = Faults(lab, "cache=none")
+    outcomes = {faults.during(lambda: set_switch(faults.mount.path, True), nth, ERROR, errno.EIO)
+                for nth in range(1, 20)}
+    assert ("fsync", errno.EIO) in outcomes
+
+
 def test_a_killed_first_key_leaves_no_unreadable_file(lab):
     def prepare():
         faults.mount.unmount()

@@ -140,7 +140,8 @@ def test_the_alert_for_damage_fires_at_once(lab):
     lab.file("test.yml", json.dumps({"rule_files": [str(RULES)], "tests": [{
         "interval": "1m",
         "input_series": [{"series": f'measfs_authentication_failures_total{{mountpoint="{name}"}}',
-                          "values": values} for name, values in (("/bad", "0 0 1"), ("/ok", "0 0 0"))],
+                          "values": values}
+                         for name, values in (("/bad", "0 0 1"), ("/ok", "0 0 0"))],
         "alert_rule_test": [
             {"eval_time": "1m", "alertname": "MeasfsAuthenticationFailed", "exp_alerts": []},
             {"eval_time": "2m", "alertname": "MeasfsAuthenticationFailed", "exp_alerts": [{

@@ -48,7 +48,8 @@ class Recording:
     def mounted(self, at):
         image, device = self.lab.path / "recorded.img", self.lab.file("device", b"")
         copy_image(self.before, image)
-        with subprocess.Popen([harness.programs / "recording_disk", image, self.log, device]) as disk:
+        command = [harness.programs / "recording_disk", image, self.log, device]
+        with subprocess.Popen(command) as disk:
             try:
                 wait_until(lambda: mounts_under(device), "the recording disk")
                 with mounted(device, at):

@@ -144,7 +144,8 @@ def print_ratios(contenders: list[Contender], loads: list[Load], samples: Sample
 
     rows = []
     for ours in (contender for contender in contenders if contender.kind == Kind.MEASFS):
-        for earlier in (rival for rival in contenders if rival.name == ours.name + EARLIER):
+        for earlier in (rival for rival in contenders if rival.name in (
+                ours.name + EARLIER, ours.name + "-version-1")):
             rows.append([f"{ours.name} / {earlier.name}",
                          *(against(ours, [earlier], load) for load in loads)])
         kinds = {"the best encrypting peer": Kind.ENCRYPTING_PEER} if ours.encrypts else {}

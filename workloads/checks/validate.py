@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Iterator
 
 from check_bench import experiments
+from check_format import formats
 from check_overhead import probe, watching
 from rig import Json, Mount, Rig, evict, fio, print_table, run
 
@@ -191,7 +192,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     checks = {"layers": layers, "devices": devices, "probe": probe, "watching": watching,
-              "bench": experiments}
+              "bench": experiments, "formats": formats}
     parser.add_argument("check", choices=["verdict", *checks])
     parser.add_argument("--target", action="append", choices=TARGETS,
                         help="for verdict; default all")
