@@ -108,6 +108,11 @@ struct character text_character(const char *text)
     return (struct character){(size_t)size, !uc_is_general_category(code, UC_CONTROL)};
 }
 
+bool text_is_utf8(const char *text)
+{
+    return !u8_check((const uint8_t *)text, strlen(text));
+}
+
 size_t text_fitting(const char *text, size_t room)
 {
     size_t size = 0;

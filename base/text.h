@@ -54,6 +54,9 @@ struct character {
 
 struct character text_character(const char *text);
 
+/* JSON can hold no other text. */
+bool text_is_utf8(const char *text);
+
 /* How many bytes of `text` fit in `room` without cutting a character. */
 size_t text_fitting(const char *text, size_t room);
 

@@ -1,4 +1,5 @@
 /* From a plan to its cells: workloads, by parameters, by targets, by variants and ciphers. */
+#include "base/text.h"
 #include "workloads/bench/experiment.h"
 #include "workloads/files.h"
 #include "workloads/load/job.h"
@@ -6,7 +7,6 @@
 
 #include <assert.h>
 #include <sys/stat.h>
-#include <unistr.h>
 
 struct matrix {
     struct experiment *experiment;
@@ -20,12 +20,6 @@ struct choice {
     const char *label;
     struct pool *pool;
 };
-
-/* results.json can hold no other text. */
-static bool is_utf8(const char *text)
-{
-    return !u8_check((const uint8_t *)text, strlen(text));
-}
 
 static int refuse_as_too_large(struct error *error)
 {
@@ -72,7 +66,7 @@ static int add_target(struct matrix *matrix, size_t index, struct error *error)
     *target = (struct target){.name = "", .directory = "", .device = ""};
     err = (strchr(text, '=') ? find_real_target
                              : find_modelled_target)(target, text, matrix->experiment->pool, error);
-    if (!is_utf8(target->directory) || !is_utf8(target->device))
+    if (!text_is_utf8(target->directory) || !text_is_utf8(target->device))
         return fail(error, -EINVAL, "a target's path is not UTF-8");
     for (size_t i = 0; !err && i < index; i++)
         if (strcmp(matrix->targets[i].name, target->name) == 0)
@@ -194,7 +188,7 @@ static int add_workload(struct matrix *matrix, const char *text, struct error *e
         if (strcmp(name, "trace") == 0)
             err = inventory_take(&inventory, argument, error);
         inventory_free(inventory);
-        if (!err && !is_utf8(path))
+        if (!err && !text_is_utf8(path))
             return fail(error, -EINVAL, "%s: its path is not UTF-8", text);
         argument = pool_text(matrix->experiment->pool, "%s", path);
     }
