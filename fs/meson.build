@@ -13,6 +13,7 @@ storage = declare_dependency(
       'engine/uring.c',
       'format/blocks.c',
       'format/content.c',
+      'format/edge.c',
       'format/gcm.c',
       'format/gcm_v1.c',
       'format/holes.c',

@@ -6,9 +6,6 @@
 
 #include "fs/format/layout.h"
 
-/* A large write is encrypted in slices, so that the first can be written during the next. */
-#define SLICE_BLOCKS 16
-
 format_reach blocks_reach;
 format_read blocks_read;
 format_write blocks_write;
@@ -24,13 +21,3 @@ format_seek holes_seek;
 /* 1 if the first `length` stored bytes from `block` on are zero or absent, else 0 or an errno. */
 int blocks_is_hole(struct request *req, const struct content *content, uint64_t block,
                    size_t length);
-
-/* Tells the account that the old bytes of a block are about to be read, in order to rewrite it. */
-struct account_scope blocks_enter_rest(struct request *req, const struct content *content);
-
-/*
- * Mends the block at the stored offset `start`, which a failed write left new up to `torn_at` and
- * old from there on. `rest` has the `length` new bytes that were not written.
- */
-int blocks_mend(struct request *req, const struct content *content, uint64_t start,
-                uint64_t torn_at, const uint8_t *rest, size_t length);

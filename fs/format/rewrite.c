@@ -1,6 +1,6 @@
 #include "fs/format/rewrite.h"
 
-#include "fs/format/blocks.h"
+#include "fs/format/edge.h"
 #include "fs/format/redo.h"
 #include "fs/request/crew.h"
 
@@ -79,7 +79,7 @@ static int load_edge(struct request *req, struct rewrite *rewrite, uint64_t bloc
         return 0;
     }
 
-    scope = blocks_enter_rest(req, content);
+    scope = edge_enter_account(req, content);
     got = backing_read(req, content->file, edge->stored, edge->stored_length, offset);
     account_leave(&req->span, scope);
     if (got < 0 || (keeps_content && got != (ssize_t)edge->stored_length))
@@ -179,8 +179,8 @@ static int mend_torn_block(struct request *req, const struct rewrite *rewrite, u
     uint64_t start = layout_block_offset(content->format, block);
     size_t rest = start + layout_span(content->format, rewrite->old_size, block, block) - torn_at;
 
-    return blocks_mend(req, content, start, torn_at,
-                       rewrite->stored + (torn_at - rewrite->stored_offset), rest);
+    return edge_mend(req, content, start, torn_at,
+                     rewrite->stored + (torn_at - rewrite->stored_offset), rest);
 }
 
 /* After a failure: restores the size, and leaves each block wholly old or wholly new, if it can. */

@@ -1,7 +1,7 @@
 #include "fs/format/seal.h"
 
 #include "crypto/bytes.h"
-#include "fs/format/blocks.h"
+#include "fs/format/edge.h"
 #include "fs/request/crew.h"
 
 #include <assert.h>
@@ -47,7 +47,7 @@ static bool is_last_page(const struct format *format, uint64_t size, uint64_t pa
 static int read_pages(struct request *req, const struct content *content, uint64_t first,
                       size_t count, uint8_t *stored)
 {
-    const struct account_scope scope = blocks_enter_rest(req, content);
+    const struct account_scope scope = edge_enter_account(req, content);
     const ssize_t got = backing_read(req, content->file, stored, count * BLOCK_BYTES,
                                      page_offset(content->format, first));
 
@@ -226,8 +226,8 @@ static void mend_torn_page(struct request *req, const struct sealing *sealing, s
 
     if (torn_at > start && page <= sealing->last &&
         layout_block_start(content->format, page) < sealing->old_size)
-        blocks_mend(req, content, start, torn_at, sealing->stored + written,
-                    BLOCK_BYTES - written % BLOCK_BYTES);
+        edge_mend(req, content, start, torn_at, sealing->stored + written,
+                  BLOCK_BYTES - written % BLOCK_BYTES);
 }
 
 /* The next append will need the last page, and O_DIRECT would have to fetch it from the device. */

@@ -10,6 +10,9 @@
 
 #define CREW_MAX_SLICES 32
 
+/* A large write is encrypted in slices, so that the first can be written during the next. */
+#define SLICE_BLOCKS 16
+
 /* On its owner's stack. The owner sets the first five members, and the rest to zero. */
 struct crew_job {
     struct request *req;
