@@ -15,6 +15,7 @@ workloads = declare_dependency(
       'bench/run.c',
       'bench/runner.c',
       'bench/stage.c',
+      'load/catalog.c',
       'load/external.c',
       'load/job.c',
       'load/macro.c',

@@ -1,7 +1,5 @@
 #include "workloads/load/worker.h"
 
-#include "base/text.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,18 +8,6 @@
 #define SHORT_RUN_NS (NS_PER_S / 20)
 
 atomic_bool job_is_interrupted;
-
-const struct workload *workload_named(const char *text)
-{
-    const struct workload *const tables[] = {micro_workloads, macro_workloads, external_workloads};
-    const size_t length = strcspn(text, "=");
-
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        for (const struct workload *workload = tables[i]; workload->name; workload++)
-            if (strlen(workload->name) == length && strncmp(workload->name, text, length) == 0)
-                return workload;
-    return NULL;
-}
 
 struct file_name worker_file_name(const struct worker *worker, unsigned file)
 {
