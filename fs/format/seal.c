@@ -9,8 +9,14 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* The pages at both ends of a write are read in one transfer if at most this many lie between. */
-#define MAX_PAGES_BETWEEN 1
+/* A write of 4 KiB can touch this many pages, and those at its ends are read in one transfer. */
+#define SMALL_WRITE_PAGES 3
+
+/*
+ * With O_DIRECT, a write of up to this many pages reads all of them if it needs any. A run of such
+ * writes is then a run of reads, which a disk serves from its read-ahead, without a seek for each.
+ */
+#define DIRECT_READ_PAGES 33
 
 static_assert(SCRATCH_BYTES / BLOCK_BYTES / SLICE_BLOCKS < CREW_MAX_SLICES, "each slice has a bit");
 
@@ -125,16 +131,21 @@ static uint8_t *stored_page(const struct sealing *sealing, uint64_t page)
 
 static int read_edges(struct request *req, const struct sealing *sealing)
 {
-    const uint64_t first = sealing->first, last = sealing->last;
+    const struct content *content = sealing->content;
+    const uint64_t first = sealing->first, last = sealing->last, count = last - first + 1;
+    const uint64_t old_pages = layout_blocks_spanning(content->format, sealing->old_size);
     const bool reads_first = must_read(sealing, first);
     const bool reads_last = last > first && must_read(sealing, last);
+    /* Where a page holds a whole page of content, a plain file would read only the ends too. */
+    const bool streams = content->file->direct_fd >= 0 && content->format->layout->block_overhead;
     int err;
 
-    if (reads_first && reads_last && last - first - 1 <= MAX_PAGES_BETWEEN)
-        return read_pages(req, sealing->content, first, last - first + 1, sealing->stored);
-    err = reads_first ? read_pages(req, sealing->content, first, 1, sealing->stored) : 0;
+    if (streams ? (reads_first || reads_last) && count <= DIRECT_READ_PAGES
+                : reads_first && reads_last && count <= SMALL_WRITE_PAGES)
+        return read_pages(req, content, first, MIN(count, old_pages - first), sealing->stored);
+    err = reads_first ? read_pages(req, content, first, 1, sealing->stored) : 0;
     if (!err && reads_last)
-        err = read_pages(req, sealing->content, last, 1, stored_page(sealing, last));
+        err = read_pages(req, content, last, 1, stored_page(sealing, last));
     return err;
 }
 

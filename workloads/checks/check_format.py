@@ -5,6 +5,7 @@ import mmap
 import os
 import random
 import statistics
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,8 @@ from rig import Mount, Rig, print_table
 
 KIB = 1 << 10
 MIB = 1 << 20
-FILE_BYTES = 64 * MIB
-ROUNDS = 6
+FILE_BYTES = 256 * MIB
+ROUNDS = 5
 FORMATS = {"GCM": "format=2", "XTS": "cipher=aes-256-xts", "GCM, version 1": "format=1"}
 
 
@@ -37,21 +38,21 @@ def loads(random_writes: int) -> list[Load]:
     scattered = random.Random(1).sample(range(0, FILE_BYTES, 4 * KIB), random_writes)
     return [in_turn("new file, 1 MiB", 0, MIB, 0, FILE_BYTES),
             in_turn("append, 1 MiB", 20 * KIB, MIB, 20 * KIB, FILE_BYTES),
-            in_turn("append, 4 KiB", 20 * KIB, 4 * KIB, 20 * KIB, 16 * MIB),
+            in_turn("append, 4 KiB", 20 * KIB, 4 * KIB, 20 * KIB, 32 * MIB),
             in_turn("append, 4 KiB, each synced", 20 * KIB, 4 * KIB, 20 * KIB, 200 * KIB, True),
             in_turn("overwrite, 1 MiB", FILE_BYTES, MIB, 0, FILE_BYTES),
             in_turn("overwrite, 128 KiB", FILE_BYTES, 128 * KIB, 0, FILE_BYTES),
-            in_turn("overwrite, 16 KiB", FILE_BYTES, 16 * KIB, 0, 16 * MIB),
+            in_turn("overwrite, 16 KiB", FILE_BYTES, 16 * KIB, 0, 8 * MIB),
             Load("random, 4 KiB", FILE_BYTES, 4 * KIB, scattered)]
 
 
 def seconds(mount: Mount, folder: str, device: str, load: Load) -> float:
     """From opening the file to the end of a closing fsync. Laying the file out is not timed."""
-    path = mount.path / folder / f"f{load.old_size}"
+    path = mount.path / folder / ("whole" if load.old_size == FILE_BYTES else "growing")
     mount.control("device none")
-    if load.old_size < FILE_BYTES or not path.exists():
+    if load.old_size and not path.exists():
         with open(path, "wb") as file:
-            file.write(random.randbytes(load.old_size))
+            file.write(random.randbytes(min(load.old_size, MIB)) * max(load.old_size // MIB, 1))
             file.flush()
             os.fsync(file.fileno())
         # A throttled device gets back the credit that laying out has used.
@@ -60,13 +61,16 @@ def seconds(mount: Mount, folder: str, device: str, load: Load) -> float:
     with mmap.mmap(-1, load.block) as aligned:
         aligned.write(random.randbytes(load.block))
         started = time.monotonic()
-        with open(path, "r+b", buffering=0) as file:
+        with open(path, "r+b" if load.old_size else "wb", buffering=0) as file:
             for offset in load.offsets:
                 assert os.pwrite(file.fileno(), aligned, offset) == load.block
                 if load.syncs_each:
                     os.fdatasync(file.fileno())
             os.fsync(file.fileno())
-        return time.monotonic() - started
+        took = time.monotonic() - started
+    if load.old_size < FILE_BYTES:
+        path.unlink()
+    return took
 
 
 def cost(plain: list[float], encrypted: list[float]) -> str:
@@ -98,6 +102,7 @@ def print_costs(rig: Rig, place: Path, device: str, title: str, random_writes: i
 
 
 def formats(rig: Rig) -> None:
-    print_costs(rig, rig.scratch, "hdd", "modelled `hdd`", 100)
+    with tempfile.TemporaryDirectory(dir=rig.scratch) as memory:
+        print_costs(rig, Path(memory), "hdd", "modelled `hdd`", 100)
     with rig.throttled_loop() as loop:
         print_costs(rig, loop, "none", "throttled loop device", 4000)
