@@ -5,12 +5,13 @@ import json
 import os
 import sqlite3
 
-from harness import GCM, GCM_V1, LIBC, XTS, XTS_V1, data, is_encrypted, measfs, opened, set_switch
+from harness import GCM, GCM_V1, LIBC, XTS, XTS_V1, data, measfs, opened, set_switch
 from power.model import Versions, change_at_random, harm_in
 
 # Each kind of file, and the mount options that make it. The last two are converted now and then.
 KINDS = {"plain": "rw", "gcm": GCM, "xts": XTS, "gcm-version-1": GCM_V1,
          "converted": "rw", "upgraded": XTS_V1}
+CONVERTED = list(KINDS)[-2:]
 FILES_OF_A_KIND = 2
 JOURNAL_MODES = ["wal", "delete"]
 SYNC_FILE_RANGE_WRITE_AND_WAIT = 7
@@ -46,6 +47,11 @@ def row(number):
     return data(300 + number * 977 % 5000, number)
 
 
+def format_of(path):
+    """The version of an encrypted file, and 0 for a plain one."""
+    return int(os.getxattr(path, "user.measfs.version"))
+
+
 def slot_count(source):
     return len(json.loads((source / ".measfs/keys.json").read_text())["slots"])
 
@@ -57,8 +63,11 @@ class History:
         self.lab, self.mount, self.now, self.rng = lab, mount, recording.now, rng
         self.files = {name: Versions((mount / name).read_bytes())
                       for kind in KINDS for name in names_of(kind)}
-        self.encrypted = {name: Versions(is_encrypted(mount / name))
-                          for name in names_of("converted")}
+        self.formats = {name: Versions(format_of(mount / name)) for name in self.files}
+        # The mount encrypts by default, so it would otherwise encrypt these once they are empty.
+        for name, versions in self.formats.items():
+            if versions.latest == 0:
+                set_switch(mount / name, False)
         self.slots = Versions(slot_count(lab.source))
         self.rows = {}
 
@@ -107,15 +116,18 @@ class History:
             os.fsync(fd)
 
     def convert(self):
-        name = self.rng.choice(list(self.encrypted))
-        versions = self.encrypted[name]
-        versions.add(not versions.latest, self.now())
-        set_switch(self.fds[name], versions.latest)
+        name = self.rng.choice(names_of("converted"))
+        versions = self.formats[name]
+        versions.add(2 - versions.latest, self.now())
+        set_switch(self.fds[name], versions.latest == 2)
         versions.mark_synced(self.now())
 
     def upgrade(self):
         """Version 1 makes no promise about changes, so these files are only ever converted."""
-        measfs("upgrade", self.mount / self.rng.choice(names_of("upgraded")))
+        name = self.rng.choice(names_of("upgraded"))
+        self.formats[name].add(2, self.now())
+        measfs("upgrade", self.mount / name)
+        self.formats[name].mark_synced(self.now())
 
     def change_keys(self):
         secret = self.lab.file("new key", self.rng.randbytes(32))
@@ -141,10 +153,11 @@ class History:
                 harm = harm_in((mount / name).read_bytes(), possible)
             except OSError as error:
                 harm = error.strerror
-            if name in self.encrypted and not harm:
-                states = self.encrypted[name].possible_at(moment)
-                harm = None if is_encrypted(mount / name) in states else "its conversion is undone"
-            yield name.split(".")[0], name, len(possible) > 1, harm
+            formats, found = self.formats[name].possible_at(moment), format_of(mount / name)
+            if found not in formats:
+                harm = f"its format is {found}, and should be one of {formats}"
+            kind = name.split(".")[0]
+            yield kind, name, len(set(formats) if kind in CONVERTED else possible) > 1, harm
         counts = self.slots.possible_at(moment)
         yield "keys", "keys.json", len(counts) > 1, (
             None if slot_count(self.lab.source) in counts else "a slot is lost")
