@@ -64,10 +64,12 @@ class History:
         self.files = {name: Versions((mount / name).read_bytes())
                       for kind in KINDS for name in names_of(kind)}
         self.formats = {name: Versions(format_of(mount / name)) for name in self.files}
-        # The mount encrypts by default, so it would otherwise encrypt these once they are empty.
-        for name, versions in self.formats.items():
-            if versions.latest == 0:
-                set_switch(mount / name, False)
+        for name in (name for name, versions in self.formats.items() if versions.latest == 0):
+            # The mount encrypts by default, so it would otherwise encrypt this once it is empty.
+            set_switch(mount / name, False)
+            # XFS leaves what the last cut lost of an append behind the end of a plain file, and can
+            # show it after the next cut, with or without measfs. Writing the file anew clears it.
+            (mount / name).write_bytes(self.files[name].latest)
         self.slots = Versions(slot_count(lab.source))
         self.rows = {}
 
