@@ -41,8 +41,7 @@ static bool can_tear(const struct mounted_entry *entry)
     return format && format->can_tear;
 }
 
-/* The version stands on a line of its own, so that the entries' columns stay as scripts know them.
- */
+/* The version has a line of its own, so that the entries' columns stay as scripts know them. */
 static void print_heading(struct survey *survey, const struct mounted_entry *entry)
 {
     const char *heading =

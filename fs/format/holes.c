@@ -122,8 +122,7 @@ int64_t holes_seek(struct request *req, const struct content *content, uint64_t 
             return found;
         if (found < 0 || (uint64_t)found >= format->stored_size(format, size))
             break;
-        /* The page before a hole may be what was once the tail: zeros that the source has stored.
-         */
+        /* The page before a hole may once have been the tail: zeros that the source has stored. */
         block = layout_block_at(format, (uint64_t)found);
         block -= whence == SEEK_HOLE && block > 0;
         at = MAX(at, layout_block_start(format, block) / BLOCK_BYTES * BLOCK_BYTES);

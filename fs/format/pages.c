@@ -141,8 +141,7 @@ int pages_resize(struct request *req, struct content *content, uint64_t size)
     return 0;
 }
 
-/* A new file's header waits in the page cache, and pages without it would pass for plain content.
- */
+/* A new file's header waits in the page cache, and pages without it would pass for plaintext. */
 static int send_header_ahead(struct request *req, const struct content *content, uint64_t offset)
 {
     const struct format *format = content->format;

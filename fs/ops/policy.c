@@ -6,8 +6,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* A larger file that begins with zeros is more likely a disk image, and would take long to convert.
- */
+/* A larger file that begins with zeros is more likely a disk image, and slow to convert. */
 #define MAX_BLANK_BYTES ((off_t)16 << 20)
 
 int policy_encrypts(struct request *req, int dir_fd)

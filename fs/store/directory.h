@@ -12,8 +12,7 @@ enum policy {
     POLICY_UNSET, /* follows the mount's default */
 };
 
-/* The first returns an enum policy. A file has one too, if its owner has chosen to keep it plain.
- */
+/* The first returns an enum policy. A file has one too, if its owner chose to keep it plain. */
 int policy_read(struct request *req, const struct source *source, int fd);
 int policy_write(struct request *req, const struct source *source, int fd, enum policy policy);
 

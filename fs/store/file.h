@@ -98,8 +98,7 @@ typedef bool abandon_test(struct request *req);
 int file_convert(struct request *req, struct file *file, const struct format *format,
                  abandon_test *is_abandoned);
 
-/* As file_convert(), to the newest version of an encrypted file's format. Others stay as they are.
- */
+/* As file_convert(), to the newest version of an encrypted file's format. Others are left. */
 int file_upgrade(struct request *req, struct file *file, abandon_test *is_abandoned);
 
 /* Puts a header before a bare file, after which its content may be anything. */

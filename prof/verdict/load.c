@@ -2,8 +2,7 @@
 
 #include <math.h>
 
-/* GCM stores 32 pages of content in 33. A file of format version 1 has a quarter of that overhead.
- */
+/* GCM stores 32 pages of content in 33. Format version 1 has a quarter of that overhead. */
 #define GCM_OVERHEAD (1.0 / 32)
 
 /*

@@ -89,7 +89,7 @@ def options_in_help():
 def is_accepted(option):
     """A wrong option exits 1, before the missing source can make it 32."""
     name, equals, value = option.partition("=")
-    if equals and not value[:1].islower():
+    if equals and not re.match("[a-z0-9]", value):
         value = {"max_read": "4096", "passcmd": "true"}.get(name, "4")
     result = mount_measfs("missing", "mnt", "-f", "-o", name + equals + value, check=False)
     return {1: False, 32: True}[result.returncode]

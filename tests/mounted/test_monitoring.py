@@ -150,6 +150,8 @@ def test_the_alert_for_damage_fires_at_once(lab):
     assert "SUCCESS" in run("promtool", "test", "rules", "test.yml").stdout
 
 
+@pytest.mark.heavy
+@pytest.mark.unmounted
 def test_the_alert_fires_when_hidden_becomes_exposed(lab):
     def series(mountpoint, crypto, values):
         labels = f'mountpoint="{mountpoint}",crypto="{crypto}"'
