@@ -1,5 +1,6 @@
 /* measfs bench. */
 #include "cli/common/output.h"
+#include "cli/common/plan_flags.h"
 #include "cli/report.h"
 #include "workloads/bench/environment.h"
 #include "workloads/bench/runner.h"
@@ -7,45 +8,14 @@
 
 #include <sys/file.h>
 
-/* The key of a plan that each flag sets. */
-static const char *const plan_keys[FLAG_COUNT] = {
-    [FLAG_WORKLOAD] = "workloads", [FLAG_TARGET] = "targets",
-    [FLAG_VARIANT] = "variants",   [FLAG_CIPHER] = "ciphers",
-    [FLAG_CACHE] = "cache",        [FLAG_BLOCK_SIZE] = "block_size",
-    [FLAG_THREADS] = "threads",    [FLAG_QUEUE_DEPTH] = "queue_depth",
-    [FLAG_SYNC] = "sync",          [FLAG_SIZE] = "size",
-    [FLAG_RUNS] = "runs",          [FLAG_MAX_RUNS] = "max_runs",
-    [FLAG_DURATION] = "duration",  [FLAG_SEED] = "seed",
-    [FLAG_SCRATCH] = "scratch",
-};
-
-/* Flags take the place of the file's keys. Returns an exit status. */
+/* Returns an exit status. */
 static int make_plan(const struct arguments *arguments, struct plan *plan, struct pool *pool)
 {
-    const char *path = arguments->operand_count ? arguments->operands[0] : NULL, *key = "";
+    const char *path = arguments->operand_count ? arguments->operands[0] : NULL;
     struct error error;
-    int err = plan_read(plan, path, pool, &error);
+    const int err = plan_read(plan, path, pool, &error);
 
-    if (err)
-        return conclude(err, &error);
-    for (enum flag flag = 0; flag < FLAG_COUNT; flag++) {
-        struct texts values = {0, (const char *[MAX_GIVEN_FLAGS]){0}};
-
-        for (size_t i = 0; plan_keys[flag] && i < arguments->given_count; i++)
-            if (arguments->given[i].flag == flag)
-                values.items[values.count++] = arguments->given[i].value;
-        if (values.count && !plan_override(plan, plan_keys[flag], values))
-            return wrong_call(arguments->command, "--%s: its value is not UTF-8", flag_name(flag));
-    }
-    err = plan_finish(plan, &key, pool, &error);
-    if (!err)
-        return STATUS_OK;
-    for (enum flag flag = 0; flag < FLAG_COUNT; flag++)
-        if (plan_keys[flag] && strcmp(plan_keys[flag], key) == 0 &&
-            (arguments->flags[flag] || !path))
-            return wrong_call(arguments->command, "--%s: %s", flag_name(flag), error.text);
-    return conclude(fail_in(&error, err, "%s: line %u: \"%s\"", path, plan_line_of(path, key), key),
-                    &error);
+    return err ? conclude(err, &error) : plan_take_flags(plan, arguments, path, pool);
 }
 
 static void put_shell_word(FILE *out, const char *word)
@@ -68,7 +38,7 @@ static const char *command_for(const struct plan *plan, struct pool *pool)
 
     for (enum flag flag = 0; out && flag < FLAG_COUNT; flag++) {
         const struct texts values =
-            plan_keys[flag] ? plan_values(plan, plan_keys[flag], pool) : (struct texts){0};
+            plan_key_of(flag) ? plan_values(plan, plan_key_of(flag), pool) : (struct texts){0};
 
         for (size_t i = 0; i < values.count && *values.items[i]; i++) {
             fprintf(out, " --%s ", flag_name(flag));
@@ -95,7 +65,7 @@ static int conduct(struct experiment *experiment, const char *directory, int dir
         return err;
     runner_print_estimate(experiment, stderr);
     stop_on_signals();
-    err = runner_run(experiment, dir_fd, stderr, error);
+    err = runner_run(experiment, dir_fd, error);
     return err == -EINTR ? fail(error, err, "interrupted; the same command resumes from %s", path)
                          : err;
 }
@@ -141,12 +111,13 @@ const struct command bench_command = {
     .name = "bench",
     .operands = "[PLAN.json|hdd-vs-nvme|dd-vs-database]",
     .summary = "run an experiment and write its report",
-    .details = "Runs every combination of workload, parameters, target, variant and cipher,\n"
-               "interleaved, and writes results.json, results.csv and report.html. A LIST has\n"
-               "commas, or its flag repeated. Flags override the plan. The same command resumes\n"
-               "an interrupted experiment.\n\n"
-               "Workloads: seq-read, seq-write, rand-read, rand-write, metadata, database,\n"
-               "fileserver, mailserver, webserver, dd, fio=JOBFILE, trace=TRACE, command=TEXT.",
+    .details =
+        "Runs every combination of workload, parameters, target, variant and cipher.\n"
+        "Variants take short turns. It writes results.json, results.csv and report.html.\n"
+        "A LIST has commas, or its flag repeated. Flags override the plan. The same command\n"
+        "resumes an interrupted experiment.\n\n"
+        "Workloads: seq-read, seq-write, rand-read, rand-write, metadata, database,\n"
+        "fileserver, mailserver, webserver, dd, fio=JOBFILE, trace=TRACE, command=TEXT.",
     .example =
         "measfs bench hdd-vs-nvme --target slow=/srv/hdd --target fast=/srv/nvme --out results",
     .flags = TAKES(FLAG_WORKLOAD) | TAKES(FLAG_TARGET) | TAKES(FLAG_VARIANT) | TAKES(FLAG_CIPHER) |

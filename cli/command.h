@@ -24,7 +24,10 @@ enum flag {
     FLAG_SALVAGE,
     FLAG_SKIP_BAD,
     FLAG_REQUIRE_ENCRYPTED,
+    FLAG_SIDE,
     FLAG_WORKLOAD,
+    FLAG_PREPARE,
+    FLAG_SECONDS,
     FLAG_TARGET,
     FLAG_VARIANT,
     FLAG_DEVICE,
@@ -71,6 +74,7 @@ struct arguments {
     size_t given_count;
     char **operands;
     int operand_count;
+    int command_word_count; /* how many of the operands came after "--" */
 };
 
 struct command {
@@ -87,7 +91,7 @@ extern const struct command init_command, key_add_command, key_remove_command, k
     encrypt_command, decrypt_command, status_command, fsck_command, cat_command, whatif_command,
     calibrate_command, bench_command, report_command, record_command, replay_command, run_command,
     stats_command, top_command, diff_command, doctor_command, upgrade_command, require_command,
-    retire_command;
+    retire_command, cost_command, compare_command, trial_command;
 
 const char *flag_name(enum flag flag);
 
@@ -100,3 +104,9 @@ int wrong_call(const struct command *command, const char *format, ...) PRINTF_LI
 /* `first` is FLAG_KEYFILE or FLAG_NEW_KEYFILE. */
 struct credential_spec credential_from_flags(const struct arguments *arguments, enum flag first);
 bool credential_is_given(struct credential_spec spec);
+
+#define MAX_SECONDS 86400
+
+/* Both return an exit status. Without their flag they yield 0, and the default cipher's name. */
+int read_seconds(const struct arguments *arguments, double most, double *seconds);
+int read_cipher(const struct arguments *arguments, const char **name);

@@ -14,32 +14,52 @@
 
 struct side {
     const char *name;
-    struct saved_snapshot saved;
+    struct saved_snapshot *saved;
     struct verdict verdict;
 };
 
 static const struct histogram *total_of(const struct side *side, unsigned op)
 {
-    return &side->saved.snapshot.ops[op].layers[PROF_TOTAL];
+    return &side->saved->snapshot.ops[op].layers[PROF_TOTAL];
 }
 
 static const char *direction_of(const struct shift *shift)
 {
-    if (shift->distance < NOTICEABLE_MOVE)
-        return "same";
-    if (fabs(shift->slowdown) < shift->distance / 2)
-        return "reshaped";
-    return shift->slowdown > 0 ? "slower" : "faster";
+    static const char *const names[] = {[DIRECTION_SAME] = "same",
+                                        [DIRECTION_FASTER] = "faster",
+                                        [DIRECTION_SLOWER] = "slower",
+                                        [DIRECTION_MIXED] = "mixed"};
+
+    return shift->direction == DIRECTION_SAME && shift->distance >= NOTICEABLE_MOVE
+               ? "reshaped"
+               : names[shift->direction];
 }
 
 static bool has_mover(const struct shift *shift)
 {
-    return shift->distance >= NOTICEABLE_MOVE && shift->mover != PROF_TOTAL;
+    return shift->direction != DIRECTION_SAME && shift->mover != PROF_TOTAL;
+}
+
+/* By how much the mean time changed, either way, which is what throughput follows. */
+static double factor_of(const struct side sides[2], unsigned op)
+{
+    const double a = fmax(prof_mean_ns(&sides[0].saved->snapshot.ops[op], PROF_TOTAL), 1);
+    const double b = fmax(prof_mean_ns(&sides[1].saved->snapshot.ops[op], PROF_TOTAL), 1);
+
+    return fmax(a / b, b / a);
+}
+
+static double requests_per_s(const struct side *side)
+{
+    struct prof_op_stats all;
+
+    prof_sum_flow(&side->saved->snapshot, PROF_FLOWS, &all);
+    return shift_requests_per_s(&side->saved->snapshot, &all);
 }
 
 static void print_side(char letter, const struct side *side)
 {
-    const struct prof_snapshot *snapshot = &side->saved.snapshot;
+    const struct prof_snapshot *snapshot = &side->saved->snapshot;
     const struct prof_setup *setup = &snapshot->setup;
 
     print_line("%c  %s: %.1f s, cache=%s, cipher=%s%s, transport=%s%s%s", letter, side->name,
@@ -47,12 +67,15 @@ static void print_side(char letter, const struct side *side)
                setup->backing_direct ? ", backing_direct" : "", transport_name(snapshot),
                setup->is_modelled ? ", on the modelled " : "",
                setup->is_modelled ? setup->device.name : "");
-    printf("   encryption, as estimated: %s\n", cost_phrase(&side->verdict.mount).text);
+    if (requests_per_s(side) > 0)
+        printf("   throughput while at work: %.0f requests/s\n", requests_per_s(side));
+    printf("   encryption against plain files in measfs, as estimated: %s\n",
+           cost_phrase(&side->verdict.mount).text);
 }
 
 static void print_row(const struct side sides[2], const struct shift *shift)
 {
-    const double change_ns = shift->layer_ns[shift->mover];
+    const double change_ns = shift->layer_ns[shift->mover], factor = factor_of(sides, shift->op);
 
     printf("%-12.12s", prof_op_name(shift->op));
     for (size_t i = 0; i < 2; i++) {
@@ -63,13 +86,27 @@ static void print_row(const struct side sides[2], const struct shift *shift)
     }
     if (!shift->is_comparable)
         printf("  only in %c", total_of(&sides[0], shift->op)->count ? 'A' : 'B');
+    else if (shift->direction == DIRECTION_MIXED)
+        printf("  %6s mixed%s", "", shift->has_few_requests ? "?" : "");
     else
-        printf("  %5.*fx %s%s", shift->distance < 3 ? 2 : 0, exp2(shift->distance),
-               direction_of(shift), shift->has_few_requests ? "?" : "");
+        printf("  %5.*fx %s%s", factor < 8 ? 2 : 0, factor, direction_of(shift),
+               shift->has_few_requests ? "?" : "");
     if (has_mover(shift))
         printf(": %s %c%s", prof_layer_name(shift->mover), change_ns < 0 ? '-' : '+',
                format_ns((uint64_t)fabs(change_ns)).text);
     putchar('\n');
+}
+
+static void print_disagreement(const struct shift *shift)
+{
+    char throughput[64] = "";
+
+    if (shift->throughput > 0)
+        snprintf(throughput, sizeof(throughput), ", and throughput is %.2fx", shift->throughput);
+    print_wrapped(stdout, "", 0,
+                  "For %s the figures disagree. In B, the median time is %.2fx that of "
+                  "A, the 99th percentile is %.2fx%s.",
+                  prof_op_name(shift->op), shift->median, shift->tail, throughput);
 }
 
 static void print_histograms(const struct side sides[2], unsigned op)
@@ -98,9 +135,15 @@ static int print_text(const struct side sides[2], const struct shift *shifts, un
            "B: count", "p50", "p99", "moved, and by which layer");
     for (unsigned i = 0; i < count; i++)
         print_row(sides, &shifts[i]);
-    printf("\nMoves and percentiles are estimated from power-of-two buckets; ? marks fewer than %d "
-           "requests.\nThe layer is the one whose mean time for a request changed most.\n",
-           SHIFT_MIN_REQUESTS);
+    putchar('\n');
+    for (unsigned i = 0; i < count; i++)
+        if (shifts[i].direction == DIRECTION_MIXED && !shifts[i].has_few_requests)
+            print_disagreement(&shifts[i]);
+    print_wrapped(stdout, "", 0,
+                  "The factor is that of the mean time, and the layer is the one whose "
+                  "mean changed most. Percentiles are estimated from histograms, and ? marks fewer "
+                  "than %d requests.",
+                  SHIFT_MIN_REQUESTS);
     for (unsigned i = 0;
          i < MIN(count, HISTOGRAMS) && has_mover(&shifts[i]) && !shifts[i].has_few_requests; i++)
         print_histograms(sides, shifts[i].op);
@@ -120,9 +163,12 @@ static json_t *shift_json(const struct side sides[2], const struct shift *shift)
     for (enum prof_layer layer = 0; layer < PROF_LAYERS; layer++)
         layers = json_with(layers, prof_layer_name(layer), json_real(shift->layer_ns[layer]));
     /* clang-format off */
-    return json_with(object, "shift", json_pack("{sf sf ss sb ss? so}",
+    return json_with(object, "shift", json_pack("{sf sf so? sf sf ss sb ss? so}",
                      "doublings", shift->distance,
                      "signed_doublings", shift->slowdown,
+                     "throughput_ratio", shift->throughput > 0 ? json_real(shift->throughput) : NULL,
+                     "p50_ratio", shift->median,
+                     "p99_ratio", shift->tail,
                      "direction", direction_of(shift),
                      "few_requests", shift->has_few_requests,
                      "layer", has_mover(shift) ? prof_layer_name(shift->mover) : NULL,
@@ -132,16 +178,16 @@ static json_t *shift_json(const struct side sides[2], const struct shift *shift)
 
 static json_t *side_json(const struct side *side)
 {
-    return json_pack("{so so so}", "name", json_printable(side->name), "device",
-                     device_json(&side->saved.snapshot.setup), "verdict",
-                     verdict_json(&side->verdict));
+    return json_pack("{so sf so so}", "name", json_printable(side->name), "requests_per_s",
+                     requests_per_s(side), "device", device_json(&side->saved->snapshot.setup),
+                     "verdict", verdict_json(&side->verdict));
 }
 
 static int report(const struct side sides[2], bool as_json)
 {
     struct shift shifts[PROF_OPS];
     const unsigned count =
-        shifts_between(&sides[0].saved.snapshot, &sides[1].saved.snapshot, shifts);
+        shifts_between(&sides[0].saved->snapshot, &sides[1].saved->snapshot, shifts);
     json_t *ops;
 
     if (!as_json)
@@ -161,7 +207,7 @@ static int load_side(struct side *side, const char *control_name, struct error *
     if (!err)
         err = saved_snapshot_load(&side->saved, path.text, error);
     if (!err)
-        verdict_of_run(&side->saved.evidence, &side->verdict);
+        verdict_of_run(&side->saved->evidence, &side->verdict);
     return err;
 }
 
@@ -174,8 +220,8 @@ static int run(const struct arguments *arguments)
     for (size_t i = 0; !err && i < 2; i++)
         err = load_side(&sides[i], arguments->flags[FLAG_CONTROL], &error);
     status = err ? conclude(err, &error) : report(sides, arguments->flags[FLAG_JSON]);
-    json_decref(sides[0].saved.root);
-    json_decref(sides[1].saved.root);
+    saved_snapshot_free(sides[0].saved);
+    saved_snapshot_free(sides[1].saved);
     return status;
 }
 
@@ -184,7 +230,8 @@ const struct command diff_command = {
     .operands = "A.json|MOUNT B.json|MOUNT",
     .summary = "compare two snapshots, and name the layer that moved",
     .details = "Sets two copies of stats.json side by side. Operations are ranked by how far\n"
-               "their times moved from A to B, each with the layer that changed most.",
+               "their times moved from A to B, each with the layer that changed most. One is\n"
+               "called faster or slower only if throughput, mean, median and tail agree.",
     .example = "measfs diff before.json after.json",
     .flags = TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .run = run,

@@ -10,11 +10,12 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &stats_command,     &top_command,        &run_command,      &diff_command,    &whatif_command,
-    &calibrate_command, &bench_command,      &report_command,   &record_command,  &replay_command,
-    &encrypt_command,   &decrypt_command,    &upgrade_command,  &status_command,  &init_command,
-    &key_add_command,   &key_remove_command, &key_list_command, &require_command, &retire_command,
-    &fsck_command,      &cat_command,        &doctor_command,
+    &cost_command,     &compare_command, &trial_command,  &stats_command,     &top_command,
+    &run_command,      &diff_command,    &whatif_command, &calibrate_command, &bench_command,
+    &report_command,   &record_command,  &replay_command, &encrypt_command,   &decrypt_command,
+    &upgrade_command,  &status_command,  &init_command,   &key_add_command,   &key_remove_command,
+    &key_list_command, &require_command, &retire_command, &fsck_command,      &cat_command,
+    &doctor_command,
 };
 
 static bool has_first_word(const struct command *command, const char *word)

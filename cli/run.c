@@ -62,17 +62,18 @@ static int report(struct watch *watch, const struct arguments *arguments, FILE *
 
     if (err)
         return err;
+    watch->window->command_s = watch->window->elapsed_s;
     if (watch->was_reset)
         log_line(LOG_WARNING, "the statistics were reset meanwhile, and cover only the time since");
     /* Only now, so that a failure costs the file nothing. A pipe or device gives EINVAL. */
     if (out != stdout && ftruncate(fileno(out), 0) != 0 && errno != EINVAL)
         return fail_errno(error, -errno, "%s", arguments->flags[FLAG_OUT]);
     if (arguments->flags[FLAG_JSON])
-        err = prof_write_json(&watch->window, out);
+        err = prof_write_json(watch->window, out);
     else if (arguments->flags[FLAG_FULL])
-        err = prof_write_text(&watch->window, out);
+        err = prof_write_text(watch->window, out);
     else
-        err = prof_write_summary(&watch->window, out);
+        err = prof_write_summary(watch->window, out);
     if (!err && fflush(out) != 0)
         err = -errno;
     return err ? fail_errno(error, err, "cannot write the report") : 0;

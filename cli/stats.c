@@ -84,9 +84,9 @@ static void print_window(const struct watch *watch, uint64_t line)
     if (watch->was_reset)
         puts("# The statistics were reset.");
     if (line == 0 || watch->was_reset || (line % LINES_PER_HEAD == 0 && isatty(STDOUT_FILENO)))
-        print_head(&watch->window);
-    if (watch->window.enabled || watch->window.elapsed_s > 0)
-        print_row(&watch->window);
+        print_head(watch->window);
+    if (watch->window->enabled || watch->window->elapsed_s > 0)
+        print_row(watch->window);
     else
         puts("# Profiling is off.");
 }
@@ -112,7 +112,7 @@ static int follow(struct watch *watch, double interval_s, uint64_t count, bool a
         err = watch_advance(watch, error);
         if (!err && !as_json)
             print_window(watch, line);
-        else if (!err && (err = prof_write_json(&watch->window, stdout)) != 0)
+        else if (!err && (err = prof_write_json(watch->window, stdout)) != 0)
             fail_errno(error, err, "cannot write the output");
     }
     return err;

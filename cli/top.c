@@ -23,7 +23,7 @@ static bool show(const struct watch *watch, struct view *view, uint64_t due_ns)
     do {
         const int64_t left_ms = (int64_t)(due_ns - monotonic_ns()) / (int64_t)NS_PER_MS;
 
-        view->snapshot = view->is_total ? &watch->latest.snapshot : &watch->window;
+        view->snapshot = view->is_total ? &watch->latest->snapshot : watch->window;
         goes_on =
             view_show(view, (int)MIN(MAX(left_ms, 0) + 1, MAX_WAIT_MS)) && !job_is_interrupted;
     } while (goes_on && monotonic_ns() < due_ns);

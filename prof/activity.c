@@ -32,6 +32,18 @@ static uint64_t added_ns(const struct prof_span *span, uint64_t previous, uint64
     return now > since ? prof_ticks_to_ns(now - since) : 0;
 }
 
+static void note_mount(struct activity *activity, struct prof_span *span, uint64_t now)
+{
+    const uint64_t previous = exchange(&activity->replied_at, now);
+    const uint64_t gap_ns = previous && follows_idleness(span, previous)
+                                ? prof_ticks_to_ns(span->started - previous)
+                                : 0;
+
+    span->tallies[TALLY_ACTIVE_NS] = added_ns(span, previous, now);
+    span->tallies[TALLY_PAUSES] = gap_ns && gap_ns < ACTIVITY_PAUSE_NS;
+    span->tallies[TALLY_PAUSED_NS] = span->tallies[TALLY_PAUSES] * gap_ns;
+}
+
 static uint64_t last_reply(struct activity_slot *slot, uint64_t key, uint64_t now)
 {
     uint64_t previous = exchange(&slot->replied_at, now);
@@ -67,7 +79,7 @@ struct pace activity_note(struct activity *activity, struct prof_span *span, uin
     struct pace pace = {.is_repeat = replace(&caller->detail, kind) == kind};
 
     span->tallies[TALLY_CALLER_NS] = added_ns(span, previous, now);
-    span->tallies[TALLY_ACTIVE_NS] = added_ns(span, exchange(&activity->replied_at, now), now);
+    note_mount(activity, span, now);
     span->tallies[TALLY_FLOW_ACTIVE_NS] =
         added_ns(span, exchange(&activity->flow_replied_at[flow], now), now);
     if (flow != FLOW_OTHER)

@@ -8,8 +8,12 @@
 
 #include <stdatomic.h>
 
-/* A longer pause between two requests is idleness, not part of the work. */
-#define ACTIVITY_IDLE_NS UINT64_C(20000000)
+/*
+ * A shorter gap between two requests is part of the work, and one longer than the second limit is
+ * idleness. In between it is a pause, which could be either: a compiler makes them, and a person.
+ */
+#define ACTIVITY_IDLE_NS  UINT64_C(20000000)
+#define ACTIVITY_PAUSE_NS UINT64_C(3000000000)
 
 #define ACTIVITY_SLOTS 128
 
@@ -37,5 +41,5 @@ struct pace {
 /* Call as the reply begins, at `now`. Adds to the span's tallies. */
 struct pace activity_note(struct activity *activity, struct prof_span *span, uint64_t now);
 
-/* Forgets the past, so that no time before a reset is counted after it. */
+/* Forgets the past, so that no time before a reset or without profiling is counted later. */
 void activity_reset(struct activity *activity);

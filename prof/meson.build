@@ -3,6 +3,7 @@ prof_sources = files(
   'account.c',
   'activity.c',
   'clock.c',
+  'disk.c',
   'histogram.c',
   'names.c',
   'peaks.c',
@@ -24,6 +25,7 @@ prof_sources = files(
   'verdict/evidence.c',
   'verdict/load.c',
   'verdict/predict.c',
+  'verdict/recipher.c',
   'verdict/verdict.c',
 )
 

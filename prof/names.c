@@ -71,3 +71,10 @@ const char *prof_flow_name(enum prof_flow flow)
 
     return names[flow];
 }
+
+const char *cost_part_name(enum cost_part part)
+{
+    static const char *const names[COST_PARTS] = {"cipher", "format", "metadata"};
+
+    return names[part];
+}

@@ -20,6 +20,16 @@ enum prof_flow {
     PROF_FLOWS,
 };
 
+/* Why encryption costs what it does. */
+enum cost_part {
+    PART_CIPHER,   /* encrypting and decrypting content */
+    PART_FORMAT,   /* the reads and writes that the format adds to the caller's */
+    PART_METADATA, /* headers and keys, when files are made, opened and looked up */
+    COST_PARTS,
+};
+
+const char *cost_part_name(enum cost_part part);
+
 enum prof_flow prof_flow_of(unsigned op);
 const char *prof_flow_name(enum prof_flow flow);
 

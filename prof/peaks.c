@@ -15,6 +15,19 @@ static double middle_ns(unsigned bucket)
     return ldexp(1.5, (int)bucket);
 }
 
+/* The middle of the bucket's fullest sub-bucket. */
+static double top_ns(const struct histogram *histogram, unsigned bucket)
+{
+    const uint64_t *counts = histogram_division(histogram, bucket);
+    unsigned top = 0;
+
+    if (!counts)
+        return middle_ns(bucket);
+    for (unsigned i = 1; i < SUB_BUCKETS; i++)
+        top = counts[i] > counts[top] ? i : top;
+    return ldexp(1 + (top + 0.5) / SUB_BUCKETS, (int)bucket);
+}
+
 static struct hill next_hill(const uint64_t *buckets, unsigned start)
 {
     struct hill hill = {.top = start, .end = HISTOGRAM_BUCKETS};
@@ -46,8 +59,8 @@ struct peaks peaks_of(const struct histogram *histogram)
 
     for (unsigned start = 0; count > 0 && start < HISTOGRAM_BUCKETS && found.count < MAX_PEAKS;) {
         const struct hill hill = next_hill(histogram->buckets, start);
-        const double ns =
-            fmin(fmax(middle_ns(hill.top), (double)histogram->min_ns), (double)histogram->max_ns);
+        const double ns = fmin(fmax(top_ns(histogram, hill.top), (double)histogram->min_ns),
+                               (double)histogram->max_ns);
 
         start = hill.end;
         if (hill.count == 0 || (hill.count < 0.01 * count && hill.ns < 0.1 * sum_ns))

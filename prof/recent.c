@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct recent {
     pthread_mutex_t lock; /* guards the rest */
@@ -25,6 +26,12 @@ void recent_free(struct recent *recent)
     free(recent);
 }
 
+static void copy(struct prof_snapshot *into, const struct prof_snapshot *from)
+{
+    memcpy(into, from, offsetof(struct prof_snapshot, ops));
+    prof_copy_ops(into->ops, from->ops);
+}
+
 void recent_add(struct recent *recent, const struct prof_snapshot *snapshot)
 {
     double last_s;
@@ -32,8 +39,8 @@ void recent_add(struct recent *recent, const struct prof_snapshot *snapshot)
     pthread_mutex_lock(&recent->lock);
     last_s = recent->newer.epoch == snapshot->epoch ? recent->newer.elapsed_s : 0;
     if (snapshot->elapsed_s - last_s >= RECENT_STEP_S) {
-        recent->older = recent->newer;
-        recent->newer = *snapshot;
+        copy(&recent->older, &recent->newer);
+        copy(&recent->newer, snapshot);
     }
     pthread_mutex_unlock(&recent->lock);
 }

@@ -10,7 +10,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 
 /* CPU time takes system calls to read. One request in so many pays that, and all slow ones can. */
 #define CPU_SAMPLE_PERIOD  127
@@ -22,7 +21,9 @@
 #define OP_WORD(member)        (offsetof(struct prof_op_stats, member) / sizeof(uint64_t))
 #define HISTOGRAM_WORD(member) (offsetof(struct histogram, member) / sizeof(uint64_t))
 
-static_assert(sizeof(struct histogram) < 1024, "a histogram must stay small enough for L1");
+#define HISTOGRAM_WORDS (sizeof(struct histogram) / sizeof(uint64_t))
+
+static_assert(OP_WORD(layers) + PROF_LAYERS * HISTOGRAM_WORDS == OP_WORDS, "the layers come last");
 
 typedef _Atomic uint64_t shared_word;
 
@@ -60,7 +61,9 @@ struct prof_recorder {
     struct prof_shard *shards;
     uint64_t enabled_at_ns;
     uint64_t earlier_ns; /* profiled before enabled_at_ns */
-    uint64_t device_bytes_at_reset;
+    dev_t disk;
+    struct disk_use disk_when_enabled;
+    struct disk_use earlier_disk; /* as earlier_ns */
     struct prof_op_stats before_reset[PROF_OPS];
 };
 
@@ -83,14 +86,20 @@ static void add(shared_word *word, uint64_t amount)
     publish(word, observe(word) + amount);
 }
 
+/* Pages of its own: no cache line is shared, and operations that never run take no memory. */
+static void *map_zeros(size_t size)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
 struct prof_recorder *prof_recorder_new(bool enabled)
 {
-    struct prof_recorder *recorder =
-        aligned_alloc(_Alignof(struct prof_recorder), sizeof(*recorder));
+    struct prof_recorder *recorder = map_zeros(sizeof(*recorder));
 
     if (!recorder)
         return NULL;
-    memset(recorder, 0, sizeof(*recorder));
     pthread_mutex_init(&recorder->lock, NULL);
     recorder->enabled = enabled;
     recorder->enabled_at_ns = monotonic_ns();
@@ -109,16 +118,14 @@ void prof_recorder_free(struct prof_recorder *recorder)
         munmap(shard, sizeof(*shard));
     }
     pthread_mutex_destroy(&recorder->lock);
-    free(recorder);
+    munmap(recorder, sizeof(*recorder));
 }
 
 struct prof_shard *prof_shard_new(struct prof_recorder *recorder)
 {
-    /* Its own pages: no cache line is shared, and unused operations take no memory. */
-    struct prof_shard *shard =
-        mmap(NULL, sizeof(*shard), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct prof_shard *shard = map_zeros(sizeof(*shard));
 
-    if (shard == MAP_FAILED)
+    if (!shard)
         return NULL;
     shard->recorder = recorder;
     pthread_mutex_lock(&recorder->lock);
@@ -174,8 +181,15 @@ void prof_replied(struct prof_span *span, uint64_t since)
         prof_charge(span, PROF_FUSE, prof_ticks_since(since));
 }
 
+static size_t row_word(size_t row)
+{
+    return HISTOGRAM_WORD(sub_buckets) + row * SUB_BUCKETS;
+}
+
 static void add_sample(shared_word *histogram, uint64_t ns)
 {
+    const unsigned bucket = histogram_bucket(ns);
+
     if (observe(&histogram[HISTOGRAM_WORD(count)]) == 0 ||
         ns < observe(&histogram[HISTOGRAM_WORD(min_ns)]))
         publish(&histogram[HISTOGRAM_WORD(min_ns)], ns);
@@ -183,18 +197,21 @@ static void add_sample(shared_word *histogram, uint64_t ns)
         publish(&histogram[HISTOGRAM_WORD(max_ns)], ns);
     add(&histogram[HISTOGRAM_WORD(count)], 1);
     add(&histogram[HISTOGRAM_WORD(sum_ns)], ns);
-    add(&histogram[HISTOGRAM_WORD(buckets) + histogram_bucket(ns)], 1);
+    add(&histogram[HISTOGRAM_WORD(buckets) + bucket], 1);
+    if (histogram_divides(bucket))
+        add(&histogram[row_word(bucket - FIRST_DIVIDED_BUCKET) + histogram_sub_bucket(ns)], 1);
 }
 
 static void record(struct prof_shard *shard, const struct prof_span *span, const uint64_t *ns)
 {
-    const size_t histogram_words = sizeof(struct histogram) / sizeof(uint64_t);
     struct live_op *op = &shard->ops[span->request.op];
 
     add(&op->sequence, 1);
     if (observe(&op->epoch) != span->epoch) {
-        for (size_t i = 0; i < OP_WORDS; i++)
-            publish(&op->words[i], 0);
+        /* Pages that are only ever read take no memory. */
+        for (size_t i = 0; observe(&op->epoch) && i < OP_WORDS; i++)
+            if (observe(&op->words[i]))
+                publish(&op->words[i], 0);
         publish(&op->epoch, span->epoch);
     }
     add(&op->words[OP_WORD(errors)], span->failed);
@@ -210,7 +227,7 @@ static void record(struct prof_shard *shard, const struct prof_span *span, const
         add(&op->words[OP_WORD(sizes) + histogram_bucket(span->request.size)], 1);
     for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
         if (span->entered & (1U << layer))
-            add_sample(&op->words[OP_WORD(layers) + layer * histogram_words], ns[layer]);
+            add_sample(&op->words[OP_WORD(layers) + layer * HISTOGRAM_WORDS], ns[layer]);
     add(&op->sequence, 1);
 }
 
@@ -287,11 +304,25 @@ static uint64_t profiled_ns(const struct prof_recorder *recorder)
     return recorder->earlier_ns + current;
 }
 
+static struct disk_use profiled_disk_use(const struct prof_recorder *recorder, struct disk_use now)
+{
+    return recorder->enabled ? disk_use_plus(recorder->earlier_disk,
+                                             disk_use_minus(now, recorder->disk_when_enabled))
+                             : recorder->earlier_disk;
+}
+
 void prof_set_enabled(struct prof_recorder *recorder, bool enabled)
 {
+    struct disk_use now;
+
     pthread_mutex_lock(&recorder->lock);
+    now = disk_use_now(recorder->disk);
+    recorder->earlier_disk = profiled_disk_use(recorder, now);
+    recorder->disk_when_enabled = now;
     recorder->earlier_ns = profiled_ns(recorder);
     recorder->enabled_at_ns = monotonic_ns();
+    if (enabled && !recorder->enabled)
+        activity_reset(&recorder->activity);
     recorder->enabled = enabled;
     transport_set_enabled(&recorder->transport, enabled);
     pthread_mutex_unlock(&recorder->lock);
@@ -316,11 +347,11 @@ void prof_set_sampler(struct prof_recorder *recorder, struct sampler_state *kern
     transport_set_enabled(&recorder->transport, recorder->enabled);
 }
 
-static uint64_t device_read_bytes(void)
+void prof_set_disk(struct prof_recorder *recorder, dev_t disk)
 {
-    struct rusage usage;
-
-    return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_inblock * 512 : 0;
+    pthread_mutex_lock(&recorder->lock);
+    recorder->disk = disk;
+    pthread_mutex_unlock(&recorder->lock);
 }
 
 /* Bounded, because undoing a reply that failed can take long, and even need recorder->lock. */
@@ -333,18 +364,37 @@ static void await_pending_reply(const struct prof_shard *shard)
         sched_yield();
 }
 
+static void copy_words(uint64_t *into, const shared_word *from, size_t first, size_t count)
+{
+    for (size_t i = first; i < first + count; i++)
+        into[i] = observe(&from[i]);
+}
+
+/* Skips the sub-buckets of empty buckets, or a busy thread could keep a reader trying for ever. */
+static void copy_histogram(uint64_t *into, const shared_word *from)
+{
+    copy_words(into, from, 0, HISTOGRAM_WORD(sub_buckets));
+    for (size_t row = 0; row < DIVIDED_BUCKETS; row++)
+        if (into[HISTOGRAM_WORD(buckets) + FIRST_DIVIDED_BUCKET + row])
+            copy_words(into, from, row_word(row), SUB_BUCKETS);
+}
+
 /* Returns false if the operation holds nothing from this epoch. */
 static bool read_op(const struct live_op *op, uint64_t epoch, struct prof_op_stats *stats)
 {
     uint64_t words[OP_WORDS];
 
+    if (observe(&op->sequence) == 0)
+        return false;
+    memset(words, 0, sizeof(words));
     for (;; sched_yield()) {
         uint64_t sequence = observe(&op->sequence);
 
-        if (sequence == 0 || observe(&op->epoch) != epoch)
+        if (observe(&op->epoch) != epoch)
             return false;
-        for (size_t i = 0; i < OP_WORDS; i++)
-            words[i] = observe(&op->words[i]);
+        copy_words(words, op->words, 0, OP_WORD(layers));
+        for (size_t at = OP_WORD(layers); at < OP_WORDS; at += HISTOGRAM_WORDS)
+            copy_histogram(&words[at], &op->words[at]);
         if (!(sequence & 1U) && observe(&op->sequence) == sequence)
             break;
     }
@@ -377,7 +427,8 @@ void prof_reset(struct prof_recorder *recorder)
     add(&recorder->epoch, 1);
     activity_reset(&recorder->activity);
     transport_reset(&recorder->transport);
-    recorder->device_bytes_at_reset = device_read_bytes();
+    recorder->disk_when_enabled = disk_use_now(recorder->disk);
+    recorder->earlier_disk = (struct disk_use){0};
     recorder->earlier_ns = 0;
     recorder->enabled_at_ns = monotonic_ns();
     pthread_mutex_unlock(&recorder->lock);
@@ -385,18 +436,16 @@ void prof_reset(struct prof_recorder *recorder)
 
 static void take(struct prof_recorder *recorder, bool since_mount, struct prof_snapshot *snapshot)
 {
-    memset(snapshot->ops, 0, sizeof(snapshot->ops));
     snapshot->clock = prof_clock;
 
     pthread_mutex_lock(&recorder->lock);
-    if (since_mount)
-        memcpy(snapshot->ops, recorder->before_reset, sizeof(snapshot->ops));
+    prof_copy_ops(snapshot->ops, since_mount ? recorder->before_reset : NULL);
     merge_shards(recorder, snapshot->ops);
     snapshot->enabled = recorder->enabled;
     snapshot->elapsed_s = (double)profiled_ns(recorder) / (double)NS_PER_S;
     snapshot->epoch = observe(&recorder->epoch);
     snapshot->transport = transport_summarize(&recorder->transport);
-    snapshot->device_read_bytes = device_read_bytes() - recorder->device_bytes_at_reset;
+    snapshot->disk = profiled_disk_use(recorder, disk_use_now(recorder->disk));
     pthread_mutex_unlock(&recorder->lock);
 }
 

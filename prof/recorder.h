@@ -51,3 +51,6 @@ void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *sn
 
 /* The same, but its operations go back past every reset, so none of their counts ever falls. */
 void prof_take_totals(struct prof_recorder *recorder, struct prof_snapshot *snapshot);
+
+/* Names the block device under the source, if it has one. Reset afterwards. */
+void prof_set_disk(struct prof_recorder *recorder, dev_t disk);

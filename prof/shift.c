@@ -1,8 +1,15 @@
 #include "prof/shift.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
+
+/* The slowest hundredth of the requests differs more by chance. */
+#define NOTICEABLE_TAIL 1.5
+
+static_assert((DIRECTION_FASTER | DIRECTION_SLOWER) == DIRECTION_MIXED,
+              "directions are joined by |");
 
 /* The earth mover's distance, which on a line is the area between the cumulative distributions. */
 static void measure_distance(const struct histogram *before, const struct histogram *after,
@@ -20,6 +27,50 @@ static void measure_distance(const struct histogram *before, const struct histog
         shift->distance += fabs(crossing);
         shift->slowdown += crossing;
     }
+}
+
+double shift_requests_per_s(const struct prof_snapshot *snapshot, const struct prof_op_stats *op)
+{
+    uint64_t active_ns = 0;
+
+    for (const struct prof_op_stats *each = snapshot->ops; each < snapshot->ops + PROF_OPS; each++)
+        active_ns += each->tallies[TALLY_ACTIVE_NS];
+    return active_ns ? (double)op->layers[PROF_TOTAL].count * 1e9 / (double)active_ns : 0;
+}
+
+static double percentile_ratio(const struct histogram *was, const struct histogram *is,
+                               double fraction)
+{
+    return (double)MAX(histogram_percentile(is, fraction), 1U) /
+           (double)MAX(histogram_percentile(was, fraction), 1U);
+}
+
+static enum direction direction_of(double time_ratio, double noticeable)
+{
+    if (time_ratio >= noticeable)
+        return DIRECTION_SLOWER;
+    return time_ratio <= 1 / noticeable ? DIRECTION_FASTER : DIRECTION_SAME;
+}
+
+/* Most requests can get faster while throughput falls: a busy CPU wakes sooner, and stalls some. */
+static void find_direction(const struct prof_snapshot *before, const struct prof_snapshot *after,
+                           struct shift *shift)
+{
+    const struct prof_op_stats *was = &before->ops[shift->op], *is = &after->ops[shift->op];
+    const double earlier_rate = shift_requests_per_s(before, was);
+    const double mean =
+        fmax(prof_mean_ns(is, PROF_TOTAL), 1) / fmax(prof_mean_ns(was, PROF_TOTAL), 1);
+
+    shift->throughput = earlier_rate > 0 ? shift_requests_per_s(after, is) / earlier_rate : 0;
+    shift->median = percentile_ratio(&was->layers[PROF_TOTAL], &is->layers[PROF_TOTAL], 0.50);
+    shift->tail = percentile_ratio(&was->layers[PROF_TOTAL], &is->layers[PROF_TOTAL], 0.99);
+    shift->direction = direction_of(mean, SHIFT_NOTICEABLE) |
+                       direction_of(shift->median, SHIFT_NOTICEABLE) |
+                       direction_of(exp2(shift->slowdown), SHIFT_NOTICEABLE) |
+                       direction_of(shift->tail, NOTICEABLE_TAIL);
+    /* An operation that takes as long as before is only along for the ride. */
+    if (shift->direction != DIRECTION_SAME && shift->throughput > 0)
+        shift->direction |= direction_of(1 / shift->throughput, SHIFT_NOTICEABLE);
 }
 
 static void find_mover(const struct prof_op_stats *before, const struct prof_op_stats *after,
@@ -69,6 +120,7 @@ unsigned shifts_between(const struct prof_snapshot *before, const struct prof_sn
             continue;
         shift->has_few_requests = MIN(was->count, is->count) < SHIFT_MIN_REQUESTS;
         measure_distance(was, is, shift);
+        find_direction(before, after, shift);
         find_mover(&before->ops[op], &after->ops[op], shift);
     }
     qsort(shifts, count, sizeof(shifts[0]), compare_shifts);

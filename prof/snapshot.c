@@ -5,6 +5,8 @@
 static const char *const tally_names[PROF_TALLIES] = {
     [TALLY_INSIDE_NS] = "inside_ns",
     [TALLY_ACTIVE_NS] = "active_ns",
+    [TALLY_PAUSED_NS] = "paused_ns",
+    [TALLY_PAUSES] = "pauses",
     [TALLY_FLOW_ACTIVE_NS] = "flow_active_ns",
     [TALLY_CALLER_NS] = "caller_ns",
     [TALLY_FILE_NS] = "file_ns",
@@ -50,6 +52,16 @@ void prof_op_stats_merge(struct prof_op_stats *into, const struct prof_op_stats 
     add_words(into->sizes, from->sizes, HISTOGRAM_BUCKETS);
     for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
         histogram_merge(&into->layers[layer], &from->layers[layer]);
+}
+
+void prof_copy_ops(struct prof_op_stats *into, const struct prof_op_stats *from)
+{
+    for (unsigned op = 0; op < PROF_OPS; op++) {
+        if (from && from[op].layers[PROF_TOTAL].count)
+            into[op] = from[op];
+        else if (into[op].layers[PROF_TOTAL].count)
+            into[op] = (struct prof_op_stats){0};
+    }
 }
 
 void prof_sum_flow(const struct prof_snapshot *snapshot, enum prof_flow flow,
@@ -101,7 +113,7 @@ bool prof_snapshot_subtract(struct prof_snapshot *snapshot, const struct prof_sn
     if (snapshot->epoch != earlier->epoch)
         return false;
     snapshot->elapsed_s = MAX(snapshot->elapsed_s - earlier->elapsed_s, 0);
-    subtract_words(&snapshot->device_read_bytes, &earlier->device_read_bytes, 1);
+    snapshot->disk = disk_use_minus(snapshot->disk, earlier->disk);
     subtract_transport(&snapshot->transport, &earlier->transport);
     for (unsigned op = 0; op < PROF_OPS; op++)
         if (earlier->ops[op].layers[PROF_TOTAL].count)

@@ -1,6 +1,7 @@
 /* The statistics at one moment, with all that is needed to interpret them. */
 #pragma once
 
+#include "prof/disk.h"
 #include "prof/histogram.h"
 #include "prof/span.h"
 #include "prof/transport/transport.h"
@@ -55,13 +56,20 @@ struct prof_snapshot {
     struct prof_clock clock;
     struct transport_summary transport;
     bool enabled;
-    uint64_t epoch;             /* grows with each reset, and from mount to mount */
-    double elapsed_s;           /* with profiling on, since the last reset */
-    uint64_t device_read_bytes; /* what the kernel fetched from real devices for the daemon */
-    struct prof_op_stats ops[PROF_OPS];
+    uint64_t epoch;   /* grows with each reset, and from mount to mount */
+    double elapsed_s; /* with profiling on, since the last reset */
+    struct disk_use disk;
+    double command_s; /* how long the caller is known to have been at work; else 0 */
+    struct prof_op_stats ops[PROF_OPS]; /* last, for recent.c */
 };
 
 void prof_op_stats_merge(struct prof_op_stats *into, const struct prof_op_stats *from);
+
+/*
+ * Replaces PROF_OPS operations; with NULL, by zeros. It touches only those that ran, so that the
+ * others take no memory. For the same reason, a snapshot has to begin as zeros, as from calloc().
+ */
+void prof_copy_ops(struct prof_op_stats *into, const struct prof_op_stats *from);
 
 /* The sum of the operations of one flow; of all, for PROF_FLOWS. */
 void prof_sum_flow(const struct prof_snapshot *snapshot, enum prof_flow flow,

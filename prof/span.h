@@ -21,8 +21,10 @@ struct prof_request {
 
 /* Sums that explain the layers' times. docs/verdict.md says how they are used. */
 enum prof_tally {
-    TALLY_INSIDE_NS,      /* between receiving and replying */
-    TALLY_ACTIVE_NS,      /* wall time, counted once for the mount */
+    TALLY_INSIDE_NS, /* between receiving and replying */
+    TALLY_ACTIVE_NS, /* wall time, counted once for the mount */
+    TALLY_PAUSED_NS, /* gaps that may be idleness, or a caller that computes; see activity.h */
+    TALLY_PAUSES,
     TALLY_FLOW_ACTIVE_NS, /* once for each flow */
     TALLY_CALLER_NS,      /* once for each caller */
     TALLY_FILE_NS,        /* once for each file */

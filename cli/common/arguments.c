@@ -1,11 +1,15 @@
 #include "cli/command.h"
 
 #include "base/log.h"
-#include "fs/keys/source.h"
+#include "base/text.h"
+#include "fs/format/content.h"
 
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
+
+#define MIN_SECONDS 0.05
 
 /* What getopt_long() returns for a flag without a letter, plus its number. */
 #define FIRST_LONG_CODE 256
@@ -32,12 +36,18 @@ static const struct {
     [FLAG_REQUIRE_ENCRYPTED] = {"require-encrypted", 0, NULL, "allow nothing to be stored plain"},
     [FLAG_DEVICE] = {"device", 0, "DEVICE", "hdd, sata-ssd, nvme, tmpfs or PATH.json"},
     [FLAG_CIPHER] = {"cipher", 0, "CIPHER", "aes-256-gcm or aes-256-xts"},
+    [FLAG_SIDE] = {"side", 0, "NAME=DIRECTORY",
+                   "a directory to measure; the first is the baseline"},
+    [FLAG_PREPARE] = {"prepare", 0, "COMMAND",
+                      "a shell command to run first on each side, untimed"},
+    [FLAG_SECONDS] = {"seconds", 0, "SECONDS",
+                      "how long to measure; else until the cost is within 1 point"},
     [FLAG_WORKLOAD] = {"workload", 0, "LIST", "what to run"},
     [FLAG_TARGET] = {"target", 0, "LIST",
                      "hdd, sata-ssd, nvme, PATH.json, or NAME=DIRECTORY for a real one"},
     [FLAG_VARIANT] = {"variant", 0, "LIST",
                       "native, plain, encrypted, or control: plain again (plain,encrypted)"},
-    [FLAG_CACHE] = {"cache", 0, "LIST", "direct, cold or warm (direct)"},
+    [FLAG_CACHE] = {"cache", 0, "LIST", "direct, cold or warm: the state of the page cache"},
     [FLAG_BLOCK_SIZE] = {"block-size", 0, "LIST",
                          "such as 4k,1m; for a server, its mean file size"},
     [FLAG_THREADS] = {"threads", 0, "LIST", "each with files of its own (1)"},
@@ -45,7 +55,7 @@ static const struct {
     [FLAG_SYNC] = {"sync", 0, "LIST", "when writes are synced: end, none or each (end)"},
     [FLAG_SIZE] = {"size", 0, "LIST", "of the data set, such as 64m"},
     [FLAG_RUNS] = {"runs", 0, "N",
-                   "exactly so many; else 5, and on until the interval is within 5%"},
+                   "exactly so many; else 5, and on until the costs are within 2 points"},
     [FLAG_MAX_RUNS] = {"max-runs", 0, "N", "the cap on that (30)"},
     [FLAG_DURATION] = {"duration", 0, "SECONDS", "how long a run or a recording lasts"},
     [FLAG_SEED] = {"seed", 0, "N", "of the order of runs, the offsets and the data (1)"},
@@ -126,12 +136,42 @@ bool credential_is_given(struct credential_spec spec)
     return count_given(spec) > 0;
 }
 
+int read_seconds(const struct arguments *arguments, double most, double *seconds)
+{
+    const char *text = arguments->flags[FLAG_SECONDS];
+
+    *seconds = 0;
+    if (!text || text_to_real(text, MIN_SECONDS, most, seconds))
+        return STATUS_OK;
+    return wrong_call(arguments->command, "--seconds is from %g to %g, not '%s'", MIN_SECONDS, most,
+                      text);
+}
+
+int read_cipher(const struct arguments *arguments, const char **name)
+{
+    *name = arguments->flags[FLAG_CIPHER] ? arguments->flags[FLAG_CIPHER] : gcm_format.name;
+    if (format_of_cipher(*name, FORMAT_VERSION))
+        return STATUS_OK;
+    return wrong_call(arguments->command, "--cipher is aes-256-gcm or aes-256-xts, not '%s'",
+                      *name);
+}
+
+/* Before getopt_long() has moved the words. */
+static int count_command_words(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++)
+        if (strcmp(argv[i], "--") == 0)
+            return argc - i - 1;
+    return 0;
+}
+
 static int parse_flags(struct arguments *arguments, int argc, char **argv)
 {
     const struct command *command = arguments->command;
     struct option options[FLAG_COUNT + 1] = {{0}};
     char letters[FLAG_COUNT + 2] = ":";
     size_t option_count = 0, letter_count = 1;
+    const int command_words = count_command_words(argc, argv);
     int code;
 
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
@@ -164,6 +204,7 @@ static int parse_flags(struct arguments *arguments, int argc, char **argv)
     }
     arguments->operands = argv + optind;
     arguments->operand_count = argc - optind;
+    arguments->command_word_count = MIN(command_words, arguments->operand_count);
     return STATUS_OK;
 }
 

@@ -19,7 +19,7 @@ bool is_cipher(const char *name)
     return strcmp(name, "none") != 0;
 }
 
-static int read_cipher(struct request *req, struct mounted_entry *entry)
+static int ask_cipher(struct request *req, struct mounted_entry *entry)
 {
     struct statfs filesystem;
     ssize_t size;
@@ -57,7 +57,7 @@ static int visit_found(struct request *req, void *context, const struct walk_ent
         entry.error = -EBADFD;
     }
     if (!entry.error)
-        entry.error = read_cipher(req, &entry);
+        entry.error = ask_cipher(req, &entry);
     if (!entry.error && is_cipher(entry.cipher))
         entry.error = read_version(req, &entry);
     walk->visit(req, walk->context, &entry);
@@ -84,7 +84,7 @@ int mounted_check(const char *path)
     struct backing backing = BACKING_INITIALIZER;
     struct request req = {.backing = &backing};
     struct mounted_entry entry = {.fd = open(path, O_PATH | O_CLOEXEC)};
-    int err = entry.fd < 0 ? -errno : read_cipher(&req, &entry);
+    int err = entry.fd < 0 ? -errno : ask_cipher(&req, &entry);
 
     backing_close(&req, entry.fd);
     return err;

@@ -87,6 +87,15 @@ int open_made_directory(const char *path, struct error *error)
     return fd < 0 ? fail_errno(error, -errno, "%s", path) : fd;
 }
 
+int resolve_directory(const char *path, char resolved[PATH_MAX], struct error *error)
+{
+    struct stat attr;
+
+    if (!realpath(path, resolved) || stat(resolved, &attr) != 0)
+        return fail_errno(error, -errno, "%s", path);
+    return S_ISDIR(attr.st_mode) ? 0 : fail_errno(error, -ENOTDIR, "%s", path);
+}
+
 static void note_signal(int signal)
 {
     job_is_interrupted = true;
@@ -99,4 +108,5 @@ void stop_on_signals(void)
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGHUP, &action, NULL);
+    sigaction(SIGPIPE, &action, NULL);
 }

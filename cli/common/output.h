@@ -23,5 +23,8 @@ const char *explain(int err);
 /* Makes a directory unless it exists, and opens it. Returns a negative errno on failure. */
 int open_made_directory(const char *path, struct error *error);
 
-/* From now on, SIGINT, SIGTERM and SIGHUP only set job_is_interrupted. */
+/* Yields the absolute path of a directory. Returns 0 or a negative errno. */
+int resolve_directory(const char *path, char resolved[PATH_MAX], struct error *error);
+
+/* From now on, SIGINT, SIGTERM, SIGHUP and SIGPIPE only set job_is_interrupted. */
 void stop_on_signals(void);

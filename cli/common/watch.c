@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -66,25 +67,28 @@ int watch_begin(struct watch *watch, const char *path, const char *control_name,
 
 int watch_advance(struct watch *watch, struct error *error)
 {
-    struct saved_snapshot next;
+    struct saved_snapshot *next;
 
+    if (!watch->window && !(watch->window = malloc(sizeof(*watch->window))))
+        return fail(error, -ENOMEM, "out of memory");
     if (saved_snapshot_load(&next, watch_path(watch, "stats.json").text, error) != 0)
         return mounted_check(watch->root) == 0
                    ? -EIO
                    : fail(error, -ENOTCONN, "the mount on %s is gone", watch->root);
-    watch->window = next.snapshot;
+    *watch->window = next->snapshot;
     watch->was_reset =
-        watch->latest.root && !prof_snapshot_subtract(&watch->window, &watch->latest.snapshot);
-    json_decref(watch->latest.root);
+        watch->latest && !prof_snapshot_subtract(watch->window, &watch->latest->snapshot);
+    saved_snapshot_free(watch->latest);
     watch->latest = next;
-    if (!next.is_complete)
+    if (!next->is_complete)
         return fail(error, -EPROTO, "%s is served by an older measfs; mount it again", watch->root);
     return 0;
 }
 
 void watch_end(struct watch *watch)
 {
-    json_decref(watch->latest.root);
+    saved_snapshot_free(watch->latest);
+    free(watch->window);
 }
 
 int read_interval(const struct arguments *arguments, double *seconds)

@@ -14,9 +14,9 @@ struct control_path {
 struct watch {
     char root[PATH_MAX];
     const char *control_name;
-    struct saved_snapshot latest;
-    struct prof_snapshot window; /* what `latest` adds to the one before; it shares its strings */
-    bool was_reset;              /* in between, so `window` begins there */
+    struct saved_snapshot *latest;
+    struct prof_snapshot *window; /* what `latest` adds to the one before; it shares its strings */
+    bool was_reset;               /* in between, so `window` begins there */
 };
 
 /* `path` may lie anywhere in a mount; -EMEDIUMTYPE if it does not. */

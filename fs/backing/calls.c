@@ -210,6 +210,12 @@ int backing_reopen(struct request *req, int fd, int flags)
     return result;
 }
 
+int backing_peek(struct request *req, int fd, int flags)
+{
+    return (int)TIMED(
+        openat(AT_FDCWD, proc_path(req, fd).text, O_RDONLY | O_NOATIME | O_CLOEXEC | flags, 0));
+}
+
 void backing_close(struct request *req, int fd)
 {
     if (fd >= 0)

@@ -53,6 +53,9 @@ int backing_open(struct request *req, int dir_fd, const char *name, int flags, m
  */
 int backing_reopen(struct request *req, int fd, int flags);
 
+/* Opens it anew for reading with `flags`, but only if that changes neither its mode nor a time. */
+int backing_peek(struct request *req, int fd, int flags);
+
 /* Ignores a negative `fd`. */
 void backing_close(struct request *req, int fd);
 

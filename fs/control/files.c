@@ -11,7 +11,7 @@ int control_render(struct request *req, const struct control_file *file, FILE *o
 {
     struct mount *mount = req->mount;
     const struct source *source = &mount->store.source;
-    struct prof_snapshot *snapshot = malloc(sizeof(*snapshot));
+    struct prof_snapshot *snapshot = calloc(1, sizeof(*snapshot));
     char raw_note[KEY_NOTE_BYTES];
     char *path, *mountpoint, *note;
     int err = -ENOMEM;

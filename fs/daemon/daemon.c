@@ -222,6 +222,7 @@ int daemon_run(struct request *req, const struct daemon_config *config, struct e
         err = run_on_store(req, covered_fd, config->foreground, error);
     store_close(req, &mount->store);
     /* After the source is free for the next mount: detaching from the kernel takes a while. */
+    trial_destroy(&mount->trial);
     profiler_destroy(&mount->profiler);
     close(covered_fd);
     return err;

@@ -9,15 +9,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* A write of 4 KiB can touch this many pages, and those at its ends are read in one transfer. */
-#define SMALL_WRITE_PAGES 3
-
-/*
- * With O_DIRECT, a write of up to this many pages reads all of them if it needs any. A run of such
- * writes is then a run of reads, which a disk serves from its read-ahead, without a seek for each.
- */
-#define DIRECT_READ_PAGES 33
-
 static_assert(SCRATCH_BYTES / BLOCK_BYTES / SLICE_BLOCKS < CREW_MAX_SLICES, "each slice has a bit");
 
 /* One write of adjacent pages. */

@@ -3,6 +3,15 @@
 
 #include "fs/format/layout.h"
 
+/* A write of 4 KiB can touch this many pages, and those at its ends are read in one transfer. */
+#define SMALL_WRITE_PAGES 3
+
+/*
+ * With O_DIRECT, a write of up to this many pages reads all of them if it needs any. A run of such
+ * writes is then a run of reads, which a disk serves from its read-ahead, without a seek for each.
+ */
+#define DIRECT_READ_PAGES 33
+
 /* Where a page begins in the backing file. */
 static inline uint64_t page_offset(const struct format *format, uint64_t page)
 {

@@ -1,5 +1,7 @@
 #include "fs/inode/node.h"
 
+#include "fs/format/rehearsal.h"
+
 #include <errno.h>
 
 /* Needs node->lock, and node->file set. */
@@ -124,12 +126,38 @@ static int translate_file(struct request *req, struct node *node, struct backing
     return err;
 }
 
+/* With a key in the source, the header would have been read once for each change of the file. */
+static void rehearse_translation(struct request *req, struct node *node,
+                                 const struct backing_stat *attr)
+{
+    const struct format_memo memo = {&plain_format, timespec_ns(attr->st.st_ctim),
+                                     attr->st.st_size};
+    bool is_news;
+    int fd;
+
+    pthread_mutex_lock(&node->lock);
+    is_news =
+        !req->nodes->store->source.keyed && !node->file && node->memo.ctime_ns != memo.ctime_ns;
+    if (is_news)
+        node->memo = memo;
+    pthread_mutex_unlock(&node->lock);
+    if (!is_news)
+        return;
+    fd = node_acquire(req, node);
+    if (fd < 0)
+        return;
+    rehearse_inspection(req, fd);
+    node_release(req, node);
+}
+
 int node_translate(struct request *req, struct node *node, struct backing_stat *attr,
                    const struct format **format)
 {
     const struct format *found = &plain_format;
     int err = S_ISREG(node->type) ? translate_file(req, node, attr, &found) : 0;
 
+    if (!err && req->rehearsal && S_ISREG(node->type))
+        rehearse_translation(req, node, attr);
     if (format)
         *format = found;
     /* Another user's file that we may not read can still be listed, renamed and deleted. */

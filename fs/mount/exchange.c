@@ -60,8 +60,12 @@ void exchange_begin(struct exchange *exchange, const struct fuse_in_header *head
         header->nodeid == CONTROL_ECHO_ID && header->opcode == FUSE_READ ? prof_ticks() : 0;
     req->caller = (struct caller){.drops_set_id = drops_set_id(header)};
     prof_begin(&req->span, exchange->shard, &described, receipt->started);
+    req->rehearsal = NULL;
+    exchange->trial.arrived_ns = 0;
     if (is_control(header->nodeid))
         prof_discard(&req->span);
+    else
+        req->rehearsal = trial_enter(&req->mount->trial, &exchange->trial);
 }
 
 /* The name in the request's directory that it is about, or NULL. */
@@ -128,6 +132,7 @@ void exchange_replying(struct exchange *exchange)
 
     if (req->mount->tracer.is_on && !span->failed)
         tracer_note(req, exchange->header, name_in(exchange->header));
+    trial_leave(&req->mount->trial, &exchange->trial);
     leave_intake(exchange, span->request.is_awaited);
     now = prof_replying(span);
     if (exchange->echo_received)

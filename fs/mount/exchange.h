@@ -14,6 +14,7 @@ struct exchange {
     bool is_with_intake;                 /* which is yet to be told that it is served */
     uint64_t echo_received;              /* 0 unless it reads the echo file */
     uint64_t reply_started;
+    struct trial_ticket trial;
 };
 
 /* For a request that the loop made. */

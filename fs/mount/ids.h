@@ -17,6 +17,9 @@
 #define CONTROL_TRACE_ID   (CONTROL_LAST_ID - 1)
 #define CONTROL_TRACE_NAME "trace"
 
+/* Unlisted too. fs/trial_interface.h has its name. */
+#define CONTROL_TRIAL_ID (CONTROL_LAST_ID - 2)
+
 static inline bool is_control(fuse_ino_t ino)
 {
     return ino >= CONTROL_DIRECTORY_ID && ino <= CONTROL_LAST_ID;

@@ -5,6 +5,7 @@
 #include "fs/inode/numbers.h"
 #include "fs/mount/profiler.h"
 #include "fs/mount/tracer.h"
+#include "fs/mount/trial.h"
 #include "fs/options/options.h"
 
 #include <fuse_lowlevel.h>
@@ -20,6 +21,7 @@ struct mount {
 
     struct profiler profiler;
     struct tracer tracer;
+    struct trial trial;
     struct backing backing;
     struct store store;
     struct node_table nodes;

@@ -70,7 +70,7 @@ int profiler_init(struct profiler *profiler, struct backing *backing, const stru
     profiler->calibration = calibration_new();
     profiler->timeline = timeline_new();
     profiler->recent = recent_new();
-    profiler->tick_snapshot = malloc(sizeof(*profiler->tick_snapshot));
+    profiler->tick_snapshot = calloc(1, sizeof(*profiler->tick_snapshot));
     profiler->machine = measure_machine();
     if (!profiler->recorder || !profiler->calibration || !profiler->timeline || !profiler->recent ||
         !profiler->tick_snapshot)
@@ -128,6 +128,7 @@ int profiler_calibrate(struct profiler *profiler, const struct options *options,
     profiler->has_transport_note = !kernel;
     if (!kernel && options->transport == TRANSPORT_KERNEL)
         return fail(error, -EOPNOTSUPP, "transport=kernel: %s", profiler->transport_note);
+    prof_set_disk(profiler->recorder, profiler->backing->local_device);
     prof_set_round_trip(profiler->recorder, &trip);
     prof_set_sampler(profiler->recorder, kernel);
     profiler_reset(profiler);

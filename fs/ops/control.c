@@ -17,6 +17,7 @@
 struct control_handle {
     const struct control_file *file; /* NULL for the unlisted ones */
     bool is_tracing;
+    bool is_for_trial;
     char *text;
     size_t size;
 };
@@ -33,7 +34,7 @@ static mode_t mode_of(struct request *req, fuse_ino_t ino)
 
     if (ino == CONTROL_DIRECTORY_ID)
         return S_IFDIR | (is_public ? 0555U : 0500U);
-    if (file && file->obey)
+    if ((file && file->obey) || ino == CONTROL_TRIAL_ID)
         return S_IFREG | 0600U;
     return S_IFREG | (file && file->can_be_public && is_public ? 0444U : 0400U);
 }
@@ -60,6 +61,8 @@ static fuse_ino_t id_of(const char *name)
             return FIRST_FILE_ID + i;
     if (strcmp(name, CONTROL_TRACE_NAME) == 0)
         return CONTROL_TRACE_ID;
+    if (strcmp(name, CONTROL_TRIAL_NAME) == 0)
+        return CONTROL_TRIAL_ID;
     return strcmp(name, CONTROL_ECHO_NAME) == 0 ? CONTROL_ECHO_ID : 0;
 }
 
@@ -105,7 +108,7 @@ static int render(struct request *req, struct control_handle *handle)
 
 static int fill_handle(struct request *req, struct control_handle *handle, int access)
 {
-    if (access != O_RDONLY && !(handle->file && handle->file->obey))
+    if (access != O_RDONLY && !handle->is_for_trial && !(handle->file && handle->file->obey))
         return -EACCES;
     return handle->file && access != O_WRONLY ? render(req, handle) : 0;
 }
@@ -117,6 +120,7 @@ void control_open(struct request *req, fuse_ino_t ino, struct fuse_file_info *in
 
     if (handle) {
         handle->file = file_with_id(ino);
+        handle->is_for_trial = ino == CONTROL_TRIAL_ID;
         err = fill_handle(req, handle, info->flags & O_ACCMODE);
     }
     if (!err && ino == CONTROL_TRACE_ID) {
@@ -144,6 +148,8 @@ void control_read(struct request *req, size_t size, off_t offset, const struct f
         memcpy(buffer, handle->text + start, size);
     else if (buffer && handle->is_tracing)
         size = tracer_take(&req->mount->tracer, buffer, size);
+    else if (buffer && handle->is_for_trial)
+        size = trial_read(&req->mount->trial, handle, buffer, size, (uint64_t)offset);
     else if (buffer)
         memset(buffer, 0, size);
     reply_data(req, buffer, buffer ? (ssize_t)size : -ENOMEM);
@@ -153,7 +159,8 @@ ssize_t control_write(struct request *req, const char *data, size_t size,
                       const struct fuse_file_info *info)
 {
     const struct control_handle *handle = address_of(info->fh);
-    int err = handle->file->obey(req->mount, data, size);
+    const int err = handle->is_for_trial ? trial_start(&req->mount->trial, handle, data, size)
+                                         : handle->file->obey(req->mount, data, size);
 
     return err ? err : (ssize_t)size;
 }
@@ -164,6 +171,8 @@ void control_release(struct request *req, const struct fuse_file_info *info)
 
     if (handle->is_tracing)
         tracer_stop(&req->mount->tracer);
+    if (handle->is_for_trial)
+        trial_stop(&req->mount->trial, handle);
     free(handle->text);
     free(handle);
 }

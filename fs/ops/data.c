@@ -102,7 +102,9 @@ static void op_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
         return;
     }
     if (buffer && size <= MAX_IO_BYTES)
-        got = file_read(req, file_of(info), buffer, size, (uint64_t)offset);
+        got = req->rehearsal
+                  ? file_read_rehearsing(req, file_of(info), buffer, size, (uint64_t)offset)
+                  : file_read(req, file_of(info), buffer, size, (uint64_t)offset);
     req->span.bytes = (uint64_t)MAX(got, 0);
     reply_data(req, buffer, got);
 }
@@ -156,7 +158,9 @@ static ssize_t write_data(struct request *req, fuse_ino_t ino, const char *data,
     if (!err && node->has_set_id && req->caller.drops_set_id)
         err = drop_set_id(req, ino);
     page_cache_note_change(node, 0);
-    written = err ? err : file_write(req, file_of(info), data, size, (uint64_t)at);
+    written = err ? err
+                  : (req->rehearsal ? file_write_rehearsing : file_write)(req, file_of(info), data,
+                                                                          size, (uint64_t)at);
     if (written >= 0 && !may_stop_short(info))
         written = write_rest(req, file_of(info), data, size, (uint64_t)at, (size_t)written);
     if (written < 0)

@@ -19,10 +19,11 @@
 #define SCRATCH_BYTES (MAX_IO_BYTES + (size_t)16 * IO_ALIGNMENT)
 
 enum scratch_use {
-    SCRATCH_CONTENT, /* what a caller of the file layer reads or copies */
-    SCRATCH_STORED,  /* the same in its stored form */
-    SCRATCH_ALIGNED, /* the same again, widened for O_DIRECT */
-    SCRATCH_STAGING, /* for a conversion, which a write can set off */
+    SCRATCH_CONTENT,   /* what a caller of the file layer reads or copies */
+    SCRATCH_STORED,    /* the same in its stored form */
+    SCRATCH_ALIGNED,   /* the same again, widened for O_DIRECT */
+    SCRATCH_STAGING,   /* for a conversion, which a write can set off */
+    SCRATCH_REHEARSAL, /* apart from the rest, so that no rehearsal can reach a file */
     SCRATCH_USES,
 };
 
@@ -47,6 +48,7 @@ struct request {
     struct fuse_req *fuse; /* libfuse's handle, for the reply */
     struct caller caller;
     struct prof_span span;
+    struct rehearsal *rehearsal; /* NULL unless a trial wants one of this request */
 
     /* Made when they are first needed and then kept, so that serving allocates nothing. */
     uint8_t *scratch[SCRATCH_USES];

@@ -30,6 +30,7 @@ struct file {
     atomic_bool is_lent;
 
     atomic_bool damage_logged;
+    int rehearsal_fd; /* negative until file_rehearse.c needs it; changed under attr_lock */
 };
 
 /* file_open.c */
@@ -138,3 +139,10 @@ int file_sync(struct request *req, struct file *file, bool data_only);
 
 /* Reports what the source keeps for close(). */
 int file_flush(struct request *req, struct file *file);
+
+/* file_rehearse.c: file_read() and file_write() with req->rehearsal. `into` is a scratch buffer. */
+
+ssize_t file_read_rehearsing(struct request *req, struct file *file, uint8_t *into, size_t length,
+                             uint64_t offset);
+ssize_t file_write_rehearsing(struct request *req, struct file *file, const void *from,
+                              size_t length, uint64_t offset);

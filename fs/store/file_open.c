@@ -1,6 +1,8 @@
 /* The life of a struct file, and the questions about a file that need none of its data. */
 #include "fs/store/file.h"
 
+#include "fs/format/rehearsal.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +15,7 @@ static struct file *file_new(struct store *store)
     if (file) {
         file->store = store;
         file->target = NO_BACKING_FILE;
+        file->rehearsal_fd = -1;
         range_lock_init(&file->gate);
         range_lock_init(&file->descriptors);
         range_lock_init(&file->bytes);
@@ -28,6 +31,7 @@ void file_close(struct request *req, struct file *file)
     content_release(req, &file->content);
     staging_close(req, file->staged, false);
     backing_file_close(req, &file->target);
+    backing_close(req, file->rehearsal_fd);
     pthread_mutex_destroy(&file->attr_lock);
     range_lock_destroy(&file->bytes);
     range_lock_destroy(&file->descriptors);
@@ -176,6 +180,8 @@ int file_open(struct request *req, struct store *store, int fd, bool writable, s
     if (!err)
         err = attach(req, file);
     account_leave(&req->span, scope);
+    if (!err && req->rehearsal && file->content.format->is_bare)
+        rehearse_open(req);
     return hand_over(req, file, err, out);
 }
 
@@ -288,6 +294,8 @@ int file_create(struct request *req, struct store *store, int dir_fd, const char
     err = fill_new_file(req, file, fd, mode, format);
     if (err && fd >= 0)
         backing_unlink(req, dir_fd, name, 0);
+    if (!err && req->rehearsal && format->is_bare)
+        rehearse_create(req, dir_fd);
     return hand_over(req, file, err, out);
 }
 

@@ -26,6 +26,19 @@ json_t *layers_json(const uint64_t ns[PROF_LAYERS])
     return layers;
 }
 
+json_t *sub_buckets_json(const struct histogram *histogram)
+{
+    json_t *object = json_object();
+
+    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
+        const uint64_t *counts = histogram_division(histogram, bucket);
+
+        if (counts)
+            object = json_with(object, format_count(bucket).text, counts_json(counts, SUB_BUCKETS));
+    }
+    return object;
+}
+
 static json_t *histogram_json(const struct histogram *histogram)
 {
     const struct peaks found = peaks_of(histogram);
@@ -35,7 +48,7 @@ static json_t *histogram_json(const struct histogram *histogram)
         peaks = json_with_item(peaks, json_pack("{sI sf}", "ns", (json_int_t)found.peaks[i].ns,
                                                 "share", found.peaks[i].share));
     /* clang-format off */
-    return json_pack("{sI sI sI sI sI sI so so sb}",
+    return json_pack("{sI sI sI sI sI sI so so so sb}",
                      "count", (json_int_t)histogram->count,
                      "sum_ns", (json_int_t)histogram->sum_ns,
                      "min_ns", (json_int_t)histogram->min_ns,
@@ -43,6 +56,7 @@ static json_t *histogram_json(const struct histogram *histogram)
                      "p50_ns", (json_int_t)histogram_percentile(histogram, 0.50),
                      "p99_ns", (json_int_t)histogram_percentile(histogram, 0.99),
                      "buckets", counts_json(histogram->buckets, HISTOGRAM_BUCKETS),
+                     "sub_buckets", sub_buckets_json(histogram),
                      "peaks", peaks,
                      "mean_misleads", found.mean_misleads);
     /* clang-format on */
@@ -196,7 +210,7 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
             "state", setup->key_state,
             "note", setup->key_note,
         "authentication_failures", (json_int_t)setup->authentication_failures,
-        "percentiles", "estimated within a log2 bucket",
+        "percentiles", "estimated within 2.5%",
         "verdict", verdict_json(&verdict),
         "evidence", evidence_json(&evidence));
     /* clang-format on */

@@ -41,8 +41,10 @@ void print_verdict(const struct verdict *verdict, const char *model, FILE *out);
 
 /* These give NULL without memory. */
 json_t *verdict_json(const struct verdict *verdict);
+json_t *parts_json(const double shares[COST_PARTS], double cost);
 json_t *device_json(const struct prof_setup *setup);
 json_t *counts_json(const uint64_t *counts, size_t count);
+json_t *sub_buckets_json(const struct histogram *histogram);
 json_t *layers_json(const uint64_t ns[PROF_LAYERS]);
 
 /* Writes one line and frees `root`, which may be NULL for want of memory. */

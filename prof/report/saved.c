@@ -1,6 +1,7 @@
 #include "prof/report/saved.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Leaves room to add up all the counts in a snapshot. */
@@ -29,6 +30,13 @@ static int64_t read_counts(const json_t *array, uint64_t *counts, size_t size)
     return json_array_size(array) == size ? sum : -1;
 }
 
+void sub_buckets_from_json(struct histogram *histogram, const json_t *object)
+{
+    for (unsigned row = 0; row < DIVIDED_BUCKETS; row++)
+        read_counts(json_object_get(object, format_count(FIRST_DIVIDED_BUCKET + row).text),
+                    histogram->sub_buckets[row], SUB_BUCKETS);
+}
+
 static bool read_histogram(const json_t *object, struct histogram *histogram)
 {
     *histogram = (struct histogram){.count = count_at(object, "count"),
@@ -38,6 +46,7 @@ static bool read_histogram(const json_t *object, struct histogram *histogram)
     if (read_counts(json_object_get(object, "buckets"), histogram->buckets, HISTOGRAM_BUCKETS) !=
         (int64_t)histogram->count)
         return false;
+    sub_buckets_from_json(histogram, json_object_get(object, "sub_buckets"));
     histogram_fit_extremes(histogram);
     return true;
 }
@@ -136,22 +145,34 @@ static int read_snapshot(const json_t *root, struct saved_snapshot *saved, struc
     snapshot->enabled = flag_at(root, "profile");
     snapshot->epoch = count_at(root, "epoch");
     snapshot->elapsed_s = number_at(root, "elapsed_s");
-    snapshot->device_read_bytes = (uint64_t)saved->evidence.device_read_bytes;
+    snapshot->disk = (struct disk_use){(uint64_t)saved->evidence.device_read_bytes,
+                                       (uint64_t)saved->evidence.device_written_bytes,
+                                       (uint64_t)saved->evidence.disk_bytes};
     saved->is_complete = snapshot->epoch != 0;
     return err;
 }
 
-int saved_snapshot_load(struct saved_snapshot *saved, const char *path, struct error *error)
+void saved_snapshot_free(struct saved_snapshot *saved)
 {
-    json_t *root;
-    int err = json_load_object(path, JSON_FILE_MAX_BYTES, &root, error);
+    if (saved)
+        json_decref(saved->root);
+    free(saved);
+}
 
-    *saved = (struct saved_snapshot){0};
+int saved_snapshot_load(struct saved_snapshot **out, const char *path, struct error *error)
+{
+    struct saved_snapshot *saved = calloc(1, sizeof(*saved));
+    int err;
+
+    *out = NULL;
+    if (!saved)
+        return fail(error, -ENOMEM, "out of memory");
+    err = json_load_object(path, JSON_FILE_MAX_BYTES, &saved->root, error);
     if (!err)
-        err = fail_in(error, read_snapshot(root, saved, error), "%s", path);
+        err = fail_in(error, read_snapshot(saved->root, saved, error), "%s", path);
     if (err)
-        json_decref(root);
+        saved_snapshot_free(saved);
     else
-        saved->root = root;
+        *out = saved;
     return err;
 }

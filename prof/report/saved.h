@@ -7,8 +7,12 @@ struct saved_snapshot {
     struct prof_snapshot snapshot; /* its strings lie in `root`, and may hold any character */
     struct evidence evidence;
     bool is_complete; /* it has the tallies, without which a difference has no verdict */
-    json_t *root;     /* for the owner to release with json_decref() */
+    json_t *root;
 };
 
-/* Returns 0 or -EINVAL. After a failure `root` is NULL. */
-int saved_snapshot_load(struct saved_snapshot *saved, const char *path, struct error *error);
+/* A snapshot is too large for a stack, so this allocates one. It yields NULL after a failure. */
+int saved_snapshot_load(struct saved_snapshot **saved, const char *path, struct error *error);
+void saved_snapshot_free(struct saved_snapshot *saved);
+
+/* Reads what sub_buckets_json() wrote. What is missing or wrong only makes percentiles coarser. */
+void sub_buckets_from_json(struct histogram *histogram, const json_t *object);

@@ -9,6 +9,10 @@
 
 #define BAR_WIDTH 26
 
+/* A bucket with this share of an operation's requests is shown in rows of so many sub-buckets. */
+#define CROWDED_SHARE       0.25
+#define SUB_BUCKETS_PER_ROW 4
+
 /* A field of the set-up has its label in the margin. A remark stands below a histogram. */
 #define PRINT_FIELD(out, label, ...) print_wrapped(out, label, 11, __VA_ARGS__)
 #define PRINT_REMARK(out, ...)       print_wrapped(out, "", 2, __VA_ARGS__)
@@ -34,7 +38,10 @@ static void print_answer(const struct prof_snapshot *snapshot, FILE *out)
             device_profile_load(&device, others[i], &error) != 0)
             continue;
         verdict_predict(&evidence, &device, CIPHER_AS_RUN, &predicted);
-        fprintf(out, "Predicted on %s: %s.\n", others[i], cost_phrase(&predicted.mount).text);
+        /* Nobody asked, so only a prediction that decides something is worth a line. */
+        if (predicted.mount.crypto != CRYPTO_INCONCLUSIVE)
+            fprintf(out, "Predicted on %s: %s, against plain files in measfs there.\n", others[i],
+                    cost_phrase(&predicted.mount).text);
     }
     fputc('\n', out);
 }
@@ -155,20 +162,55 @@ static void print_row(const char *name, const struct prof_op_stats *op, FILE *ou
     fputc('\n', out);
 }
 
-static void print_bucket(const struct prof_op_stats *op, unsigned bucket, uint64_t tallest,
-                         FILE *out)
-{
-    uint64_t requests = op->layers[PROF_TOTAL].buckets[bucket];
-    unsigned bar = (unsigned)(BAR_WIDTH * (double)requests / (double)tallest);
+/* One line of a histogram: a whole bucket, or some of its sub-buckets. */
+struct row {
+    struct quantity times;
+    uint64_t counts[PROF_LAYERS];
+};
 
-    fprintf(out, "  %s", format_buckets(bucket, bucket).text);
+static bool is_crowded(const struct prof_op_stats *op, unsigned bucket)
+{
+    const struct histogram *total = &op->layers[PROF_TOTAL];
+
+    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
+        if (op->layers[layer].buckets[bucket] && !histogram_division(&op->layers[layer], bucket))
+            return false;
+    return total->count >= SUB_BUCKETS &&
+           (double)total->buckets[bucket] >= CROWDED_SHARE * (double)total->count;
+}
+
+/* Fills the rows of a bucket, and returns how many there are. */
+static size_t rows_of(const struct prof_op_stats *op, unsigned bucket, struct row *rows)
+{
+    if (!is_crowded(op, bucket)) {
+        rows->times = format_buckets(bucket, bucket);
+        for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
+            rows->counts[layer] = op->layers[layer].buckets[bucket];
+        return 1;
+    }
+    for (unsigned i = 0; i < SUB_BUCKETS; i++) {
+        struct row *row = &rows[i / SUB_BUCKETS_PER_ROW];
+
+        if (i % SUB_BUCKETS_PER_ROW == 0)
+            row->times =
+                format_time_range(histogram_sub_bucket_start(bucket, i),
+                                  histogram_sub_bucket_start(bucket, i + SUB_BUCKETS_PER_ROW));
+        for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
+            row->counts[layer] += op->layers[layer].sub_buckets[bucket - FIRST_DIVIDED_BUCKET][i];
+    }
+    return SUB_BUCKETS / SUB_BUCKETS_PER_ROW;
+}
+
+static void print_bar(const struct row *row, uint64_t tallest, FILE *out)
+{
+    const uint64_t requests = row->counts[PROF_TOTAL];
+    const unsigned bar = (unsigned)(BAR_WIDTH * (double)requests / (double)tallest);
+
+    fprintf(out, "  %s", row->times.text);
     for (unsigned column = 0; column < BAR_WIDTH; column++)
         fputc(column < MAX(bar, requests ? 1U : 0U) ? '#' : ' ', out);
-    for (unsigned layer = 0; layer < PROF_LAYERS; layer++) {
-        uint64_t count = op->layers[layer].buckets[bucket];
-
-        fprintf(out, " %9s", count ? format_count(count).text : ".");
-    }
+    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
+        fprintf(out, " %9s", row->counts[layer] ? format_count(row->counts[layer]).text : ".");
     fputc('\n', out);
 }
 
@@ -215,20 +257,24 @@ static void print_histograms(const char *name, const struct prof_op_stats *op, F
 {
     const struct histogram *total = &op->layers[PROF_TOTAL];
     unsigned first = histogram_bucket(total->min_ns);
+    struct row rows[HISTOGRAM_BUCKETS * SUB_BUCKETS / SUB_BUCKETS_PER_ROW] = {0};
     uint64_t tallest = 1;
+    size_t count = 0;
 
     for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
         if (op->layers[layer].count)
             first = MIN(first, histogram_bucket(op->layers[layer].min_ns));
-    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-        tallest = MAX(tallest, total->buckets[bucket]);
+    for (unsigned bucket = first; bucket <= histogram_bucket(total->max_ns); bucket++)
+        count += rows_of(op, bucket, &rows[count]);
+    for (size_t i = 0; i < count; i++)
+        tallest = MAX(tallest, rows[i].counts[PROF_TOTAL]);
 
     fprintf(out, "\n%-*s", 21 + BAR_WIDTH, name);
     for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
         fprintf(out, " %9s", prof_layer_name(layer));
     fputc('\n', out);
-    for (unsigned bucket = first; bucket <= histogram_bucket(total->max_ns); bucket++)
-        print_bucket(op, bucket, tallest, out);
+    for (size_t i = 0; i < count; i++)
+        print_bar(&rows[i], tallest, out);
     for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
         print_peaks(op, layer, out);
     print_sizes(op, out);
@@ -251,8 +297,8 @@ static void print_ops(const struct prof_snapshot *snapshot, bool with_histograms
     for (unsigned i = 0; i < count; i++)
         print_row(prof_op_name(ranked[i]), &snapshot->ops[ranked[i]], out);
 
-    fputs("\np50 and p99 are estimated within a power-of-two bucket. A layer's share of the time "
-          "is not its\ncost in throughput: layers of different requests overlap.\n",
+    fputs("\np50 and p99 are estimated within 2.5%. A layer's share of the time is not its cost in "
+          "throughput:\nlayers of different requests overlap.\n",
           out);
     if (!with_histograms)
         return;

@@ -71,9 +71,36 @@ static void print_headline(const struct finding *mount, FILE *out)
     else if (finding_lacks_data(mount))
         fputs("Encryption's cost is INCONCLUSIVE: there is too little data.\n", out);
     else
-        fprintf(out, "Encryption%s is %s: it costs an estimated %s of throughput.\n",
+        fprintf(out,
+                "Encryption%s is %s: an estimated %s of the throughput of plain files in measfs.\n",
                 mount->crypto == CRYPTO_INCONCLUSIVE ? "'s cost" : "",
                 exposures[mount->crypto].word, percentages(mount).text);
+}
+
+static void print_parts(const struct finding *mount, FILE *out)
+{
+    const double points = 100 * mount->cost;
+
+    fprintf(out,
+            "In points: %.1f for the cipher, %.1f for the format's extra I/O, %.1f for metadata "
+            "(headers, keys).\n",
+            points * mount->shares[PART_CIPHER], points * mount->shares[PART_FORMAT],
+            points * mount->shares[PART_METADATA]);
+}
+
+/* An estimate is no measurement, so this names the command that makes one. */
+static void print_advice(const struct finding *mount, FILE *out)
+{
+    if (mount->crypto == CRYPTO_UNUSED)
+        fputs("To measure what it would cost while this work runs: measfs trial MOUNT\n", out);
+    else if (mount->crypto == CRYPTO_INCONCLUSIVE)
+        fputs("The range is too wide to decide. To measure the cost: measfs cost DIRECTORY -- "
+              "COMMAND\n",
+              out);
+    else
+        fputs("FUSE costs plain files more. To measure both against the bare disk: measfs cost "
+              "DIRECTORY\n",
+              out);
 }
 
 static void print_bottleneck(const struct finding *mount, const char *model, FILE *out)
@@ -92,20 +119,38 @@ static void print_bottleneck(const struct finding *mount, const char *model, FIL
 
 void print_verdict(const struct verdict *verdict, const char *model, FILE *out)
 {
+    const struct finding *other = &verdict->flows[FLOW_OTHER];
+
     print_headline(&verdict->mount, out);
+    if (verdict->mount.crypto != CRYPTO_UNUSED && !finding_lacks_data(&verdict->mount))
+        print_parts(&verdict->mount, out);
     if (verdict->mount.requests > 0 && !finding_lacks_data(&verdict->mount))
         print_bottleneck(&verdict->mount, model, out);
     for (enum prof_flow flow = FLOW_READ; flow <= FLOW_WRITE; flow++) {
         const struct finding *finding = &verdict->flows[flow];
 
         if (finding->bytes > 0 && finding->seconds > 0)
-            fprintf(out, "  %-7s %s, at %s/s; bottleneck: %s\n",
+            fprintf(out, "  %-9s %s, at %s/s; bottleneck: %s\n",
                     flow == FLOW_READ ? "reads:" : "writes:", cost_phrase(finding).text,
                     format_bytes((uint64_t)fmin(finding->bytes / finding->seconds, 1e18)).text,
                     bottleneck_name(finding));
     }
+    if (other->crypto != CRYPTO_UNUSED && other->seconds > 0)
+        fprintf(out, "  metadata: %s, at %.0f requests/s; bottleneck: %s\n",
+                cost_phrase(other).text, other->requests / other->seconds, bottleneck_name(other));
+    if (verdict->mount.requests > 0)
+        print_advice(&verdict->mount, out);
     for (const char *const *warning = verdict->warnings; *warning; warning++)
         print_wrapped(out, "Warning:", 9, "%s", *warning);
+}
+
+json_t *parts_json(const double shares[COST_PARTS], double cost)
+{
+    json_t *parts = json_object();
+
+    for (enum cost_part part = 0; part < COST_PARTS; part++)
+        parts = json_with(parts, cost_part_name(part), json_real(shares[part] * cost + 0));
+    return parts;
 }
 
 static json_t *finding_json(const struct finding *finding)
@@ -113,10 +158,11 @@ static json_t *finding_json(const struct finding *finding)
     const double per_second = finding->seconds > 0 ? 1 / finding->seconds : 0;
 
     /* clang-format off */
-    return json_pack("{ss sf s[ff] ss sf sf sf}",
+    return json_pack("{ss sf s[ff] so ss sf sf sf}",
                      "crypto", exposures[finding->crypto].key,
                      "cost", finding->cost,
                      "cost_range", finding->low, finding->high,
+                     "parts", parts_json(finding->shares, finding->cost),
                      "bottleneck", bottleneck_name(finding),
                      "device_busy", finding->device_busy,
                      "bytes_per_s", finding->bytes * per_second,
@@ -132,5 +178,7 @@ json_t *verdict_json(const struct verdict *verdict)
         object = json_with(object, prof_flow_name(flow), finding_json(&verdict->flows[flow]));
     for (const char *const *warning = verdict->warnings; *warning; warning++)
         warnings = json_with_item(warnings, json_string(*warning));
+    object = json_with(object, "estimated", json_true());
+    object = json_with(object, "baseline", json_string("plain"));
     return json_with(object, "warnings", warnings);
 }

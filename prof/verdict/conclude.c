@@ -7,37 +7,105 @@
 #define MIN_REQUESTS 32
 #define MIN_ACTIVE_S 0.02
 
-/* The rest of the range vanishes at a cost of 0, and no estimate is exact. Also a rule of thumb. */
-#define MIN_HALFWIDTH 0.01
+/* So many pauses are a caller's rhythm, as in a build. Fewer are more likely a person's. */
+#define RECURRING_PAUSES 8
 
-static void classify(struct finding *finding, double crypto_s, double measured_s)
+enum exposure exposure_between(double low, double high)
 {
-    finding->cost = fmin(fmax(finding->cost, 0), 1);
-    finding->low = fmin(fmax(finding->low, 0), finding->cost);
-    finding->high = fmax(fmin(finding->high, 1), finding->cost);
+    if (high < HIDDEN_BELOW)
+        return CRYPTO_HIDDEN;
+    if (low < HIDDEN_BELOW)
+        return CRYPTO_INCONCLUSIVE;
+    return low < EXPOSED_FROM ? CRYPTO_PARTIAL : CRYPTO_EXPOSED;
+}
+
+enum cost_part largest_share(const double shares[COST_PARTS])
+{
+    enum cost_part largest = PART_CIPHER;
+
+    for (enum cost_part part = 0; part < COST_PARTS; part++)
+        largest = shares[part] > shares[largest] ? part : largest;
+    return largest;
+}
+
+/* An estimate is named by where it lies, provided that its range rules out the opposite name. */
+static enum exposure exposure_of(const struct finding *finding)
+{
+    if (finding->cost < HIDDEN_BELOW)
+        return finding->high < EXPOSED_FROM ? CRYPTO_HIDDEN : CRYPTO_INCONCLUSIVE;
+    if (finding->cost < EXPOSED_FROM)
+        return finding->low >= HIDDEN_BELOW / 2 ? CRYPTO_PARTIAL : CRYPTO_INCONCLUSIVE;
+    return finding->low >= HIDDEN_BELOW ? CRYPTO_EXPOSED : CRYPTO_INCONCLUSIVE;
+}
+
+static double within_bounds(double cost)
+{
+    return fmin(fmax(cost, 0), 1);
+}
+
+/* The cost if encryption added `factor` times as much time. */
+static double with_added_time(double cost, double factor)
+{
+    return within_bounds(cost) * factor / (1 + within_bounds(cost) * (factor - 1));
+}
+
+static void classify(struct finding *finding, struct band band, double crypto_s, double measured_s)
+{
+    double sum = 0;
+
+    finding->cost = within_bounds(finding->cost);
+    finding->low =
+        fmin(within_bounds(with_added_time(finding->low, band.least) - band.margin), finding->cost);
+    finding->high =
+        fmax(within_bounds(with_added_time(finding->high, band.most) + band.margin), finding->cost);
+    for (size_t part = 0; part < COST_PARTS; part++)
+        sum += finding->shares[part];
+    for (size_t part = 0; part < COST_PARTS; part++)
+        finding->shares[part] = sum > 0 ? finding->shares[part] / sum : part == PART_CIPHER;
+    finding->crypto = exposure_of(finding);
     if (crypto_s <= 0) {
         finding->crypto = CRYPTO_UNUSED;
         finding->cost = finding->low = finding->high = 0;
+        for (size_t part = 0; part < COST_PARTS; part++)
+            finding->shares[part] = 0;
     } else if (finding->requests < MIN_REQUESTS || measured_s < MIN_ACTIVE_S) {
         finding->crypto = CRYPTO_INCONCLUSIVE;
         finding->low = 0;
         finding->high = 1;
-    } else if (finding->cost < HIDDEN_BELOW) {
-        finding->crypto = finding->high < EXPOSED_FROM ? CRYPTO_HIDDEN : CRYPTO_INCONCLUSIVE;
-    } else {
-        finding->crypto = finding->cost < EXPOSED_FROM ? CRYPTO_PARTIAL : CRYPTO_EXPOSED;
     }
 }
 
-void verdict_conclude(const struct evidence *evidence, double uncertainty, struct verdict *verdict)
+/* The time that the caller spends computing between its requests, which no cipher changes. */
+struct own_time {
+    double least_s, likely_s, most_s;
+};
+
+static struct own_time own_time_of(const struct evidence *evidence)
+{
+    const double known_s = fmax(evidence->command_s - evidence->active_s, 0);
+
+    if (evidence->command_s > 0)
+        return (struct own_time){known_s, known_s, known_s};
+    return (struct own_time){0, evidence->pauses >= RECURRING_PAUSES ? evidence->paused_s : 0,
+                             evidence->paused_s};
+}
+
+static void dilute(struct finding *finding, double seconds, struct own_time own)
+{
+    finding->cost *= seconds / (seconds + own.likely_s);
+    finding->low *= seconds / (seconds + own.most_s);
+    finding->high *= seconds / (seconds + own.least_s);
+}
+
+/* Leaves times, not shares of time, in the mount's three costs. */
+static void add_flows(const struct evidence *evidence, struct verdict *verdict)
 {
     struct finding *mount = &verdict->mount;
-    double crypto_s = 0, longest = -1, measured_s = 0, flows_s = 0, total_s = 0;
+    double longest = -1;
 
     for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++) {
         const struct flow *measured = &evidence->flows[flow];
         struct finding *finding = &verdict->flows[flow];
-        const double halfwidth = uncertainty * finding->cost * (1 - finding->cost) + MIN_HALFWIDTH;
         /* A flow that only punctuates the others is active for as long, but says less. */
         const double weight =
             finding->seconds * measured->callers_s / fmax(measured->active_s, INSTANT_S);
@@ -48,26 +116,47 @@ void verdict_conclude(const struct evidence *evidence, double uncertainty, struc
             mount->device_busy = finding->device_busy;
             mount->waits_for_device = finding->waits_for_device;
         }
-        finding->requests = measured->requests;
-        finding->bytes = measured->bytes;
-        finding->low = fmax(finding->low - halfwidth, 0);
-        mount->cost += finding->cost * finding->seconds;
-        mount->low += finding->low * finding->seconds;
-        mount->high += (finding->high + halfwidth - MIN_HALFWIDTH) * finding->seconds;
-        finding->high += halfwidth;
-        mount->requests += measured->requests;
-        mount->bytes += measured->bytes;
-        crypto_s += measured->crypto_s;
-        measured_s += measured->active_s;
-        flows_s += finding->seconds;
-        total_s = fmax(total_s, finding->seconds);
-        classify(finding, measured->crypto_s, measured->active_s);
+        if (flow == FLOW_OTHER) {
+            finding->shares[PART_CIPHER] = finding->shares[PART_FORMAT] = 0;
+            finding->shares[PART_METADATA] = 1;
+        }
+        for (size_t part = 0; part < COST_PARTS; part++)
+            mount->shares[part] +=
+                finding->shares[part] * within_bounds(finding->cost) * finding->seconds;
+        mount->cost += within_bounds(finding->cost) * finding->seconds;
+        mount->low += within_bounds(finding->low) * finding->seconds;
+        mount->high += within_bounds(finding->high) * finding->seconds;
+        mount->requests += finding->requests = measured->requests;
+        mount->bytes += finding->bytes = measured->bytes;
+    }
+}
+
+void verdict_conclude(const struct evidence *evidence, struct band band, struct verdict *verdict)
+{
+    const struct own_time own = own_time_of(evidence);
+    struct finding *mount = &verdict->mount;
+    double crypto_s = 0, measured_s = 0, flows_s = 0, total_s = 0;
+
+    add_flows(evidence, verdict);
+    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++) {
+        crypto_s += evidence->flows[flow].crypto_s;
+        measured_s += evidence->flows[flow].active_s;
+        flows_s += verdict->flows[flow].seconds;
+        total_s = fmax(total_s, verdict->flows[flow].seconds);
     }
     /* The flows overlap as much as they did in the run. */
     mount->seconds = fmax(total_s, measured_s > 0 ? flows_s * evidence->active_s / measured_s : 0);
     total_s = fmax(mount->seconds, INSTANT_S);
     mount->cost /= total_s;
     mount->low /= total_s;
-    mount->high = mount->high / total_s + MIN_HALFWIDTH;
-    classify(mount, crypto_s, evidence->active_s);
+    mount->high /= total_s;
+    if (own.likely_s > total_s)
+        mount->bottleneck = BOTTLENECK_CALLER;
+    dilute(mount, total_s, own);
+    classify(mount, band, crypto_s, evidence->active_s);
+    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++) {
+        dilute(&verdict->flows[flow], total_s, own);
+        classify(&verdict->flows[flow], band, evidence->flows[flow].crypto_s,
+                 evidence->flows[flow].active_s);
+    }
 }

@@ -18,6 +18,12 @@
 #name, offsetof(struct evidence, name), min, max, false                                    \
     }
 
+/* Snapshots from an earlier measfs do not have these. */
+#define LATER_FIELD(type, name)                                                                    \
+    {                                                                                              \
+#name, offsetof(struct type, name), 0, 1e18, true                                          \
+    }
+
 static const struct field flow_fields[] = {
     FLOW_FIELD(requests),     FLOW_FIELD(transfers),
     FLOW_FIELD(sequential),   FLOW_FIELD(syncs),
@@ -31,7 +37,8 @@ static const struct field flow_fields[] = {
     FLOW_FIELD(preempted_s),  FLOW_FIELD(wait_s),
     FLOW_FIELD(sync_wait_s),  FLOW_FIELD(stall_s),
     FLOW_FIELD(extra_wait_s), FLOW_FIELD(busy_s),
-    FLOW_FIELD(extra_busy_s), {0},
+    FLOW_FIELD(extra_busy_s), LATER_FIELD(flow, creates),
+    LATER_FIELD(flow, opens), {0},
 };
 
 static const struct field mount_fields[] = {
@@ -47,6 +54,11 @@ static const struct field mount_fields[] = {
     MOUNT_FIELD(gcm_ns_per_byte, 0, 1e6),
     MOUNT_FIELD(xts_ns_per_byte, 0, 1e6),
     MOUNT_FIELD(warm_trip_ns, 0, 1e12),
+    LATER_FIELD(evidence, paused_s),
+    LATER_FIELD(evidence, pauses),
+    LATER_FIELD(evidence, command_s),
+    LATER_FIELD(evidence, device_written_bytes),
+    LATER_FIELD(evidence, disk_bytes),
     {0},
 };
 
@@ -80,7 +92,7 @@ static double waiting_s(const struct prof_snapshot *snapshot, const struct prof_
     if (snapshot->setup.is_modelled)
         return seconds(tallies[TALLY_MODEL_WAIT_NS]);
     if (!tallies[TALLY_SAMPLED_WEIGHT] ||
-        (!tallies[TALLY_SAMPLED_SLEEPS] && !snapshot->device_read_bytes))
+        (!tallies[TALLY_SAMPLED_SLEEPS] && !snapshot->disk.read_bytes))
         return 0;
     return fmax(transferring_s(op) - scaled_up_s(op, TALLY_SAMPLED_CPU_NS), 0);
 }
@@ -138,7 +150,10 @@ static void gather_flow(const struct prof_snapshot *snapshot, enum prof_flow whi
         flow->syncs = (double)snapshot->ops[FUSE_FSYNC].layers[PROF_TOTAL].count;
         flow->sync_wait_s = waiting_s(snapshot, &snapshot->ops[FUSE_FSYNC]);
     }
-    if (which != FLOW_OTHER) {
+    if (which == FLOW_OTHER) {
+        flow->creates = (double)snapshot->ops[FUSE_CREATE].layers[PROF_TOTAL].count;
+        flow->opens = (double)snapshot->ops[FUSE_OPEN].layers[PROF_TOTAL].count;
+    } else {
         flow->transfers = (double)data->layers[PROF_TOTAL].count;
         flow->stall_s = fmin(stalled_s(&data->layers[PROF_BACKING]), waiting_s(snapshot, data));
     }
@@ -156,11 +171,16 @@ void evidence_gather(const struct prof_snapshot *snapshot, struct evidence *evid
     prof_sum_flow(snapshot, PROF_FLOWS, &all);
     *evidence = (struct evidence){
         .active_s = seconds(all.tallies[TALLY_ACTIVE_NS]),
+        .paused_s = seconds(all.tallies[TALLY_PAUSED_NS]),
+        .pauses = (double)all.tallies[TALLY_PAUSES],
+        .command_s = snapshot->command_s,
         .cores = fmax(setup->machine.cores, 1),
         .direct = setup->backing_direct,
         .caches_reads = setup->caches_reads,
         .caches_writes = setup->caches_writes,
-        .device_read_bytes = (double)snapshot->device_read_bytes,
+        .device_read_bytes = (double)snapshot->disk.read_bytes,
+        .device_written_bytes = (double)snapshot->disk.written_bytes,
+        .disk_bytes = (double)snapshot->disk.all_bytes,
         .model_read_mb_s = setup->is_modelled ? setup->device.read_mb_s : 0,
         .model_write_mb_s = setup->is_modelled ? setup->device.write_mb_s : 0,
         .model_late_share = (double)all.tallies[TALLY_MODEL_LATE] /
@@ -201,16 +221,5 @@ int evidence_from_json(struct evidence *evidence, const json_t *root, struct err
         err = fields_from_json(flow_fields, &evidence->flows[flow],
                                json_object_get(object, prof_flow_name(flow)), prefix, error);
     }
-    return err;
-}
-
-int evidence_load(struct evidence *evidence, const char *path, struct error *error)
-{
-    json_t *root;
-    int err = json_load_object(path, JSON_FILE_MAX_BYTES, &root, error);
-
-    if (!err)
-        err = fail_in(error, evidence_from_json(evidence, root, error), "%s", path);
-    json_decref(root);
     return err;
 }

@@ -17,6 +17,8 @@ struct flow {
     double gcm_bytes;
     double xts_bytes;
     double extra_reads;
+    double creates; /* of files */
+    double opens;
 
     double active_s;
     double callers_s;
@@ -42,11 +44,16 @@ struct flow {
 struct evidence {
     struct flow flows[PROF_FLOWS];
     double active_s;
+    double paused_s;
+    double pauses;
+    double command_s;
     double cores;
     double direct;
     double caches_reads;
     double caches_writes;
     double device_read_bytes;
+    double device_written_bytes;
+    double disk_bytes;      /* that the source's disk moved for everyone; 0 if unknown */
     double model_read_mb_s; /* 0 on a real device */
     double model_write_mb_s;
     double model_late_share;
@@ -60,11 +67,16 @@ void evidence_gather(const struct prof_snapshot *snapshot, struct evidence *evid
 /* NULL without memory. */
 json_t *evidence_json(const struct evidence *evidence);
 
-/* Both read a stats.json. They return 0 or -EINVAL. */
+/* Reads a stats.json. Returns 0 or -EINVAL. */
 int evidence_from_json(struct evidence *evidence, const json_t *root, struct error *error);
-int evidence_load(struct evidence *evidence, const char *path, struct error *error);
 
 static inline bool evidence_is_modelled(const struct evidence *evidence)
 {
     return evidence->model_read_mb_s > 0;
+}
+
+/* Whether so many transfers were slower in the source than in the model that the run shows that. */
+static inline bool evidence_shows_source(const struct evidence *evidence)
+{
+    return evidence->model_late_share > 0.25;
 }

@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-/* GCM stores 32 pages of content in 33. Format version 1 has a quarter of that overhead. */
-#define GCM_OVERHEAD (1.0 / 32)
-
 /*
  * A few microseconds more can let a waiting core sleep more deeply, and make its wake-up dearer:
  * small requests often cost over 10% where crypto took under 5% of their time. As a rule of thumb,
@@ -23,7 +20,9 @@ struct load load_of(const struct evidence *evidence, enum prof_flow which)
     /* 4 KiB of content lie in two pages. In a sequential run the second is the next request's
      * first. */
     load.surplus_bytes =
-        load.gcm * (load.random_transfers * PAGE_BYTES + own->bytes * GCM_OVERHEAD);
+        load.gcm *
+        ((own->bytes < GCM_GROUP_BYTES * own->transfers ? load.random_transfers * PAGE_BYTES : 0) +
+         own->bytes * GCM_OVERHEAD);
 
     for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
         others_s += flow == which ? 0 : evidence->flows[flow].active_s;

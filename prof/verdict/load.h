@@ -6,6 +6,15 @@
 /* The unit of the page cache, and the content of one encrypted block. */
 #define PAGE_BYTES 4096.0
 
+/* GCM stores 32 pages of content in 33. Format version 1 has a quarter of that overhead. */
+#define GCM_OVERHEAD (1.0 / 32)
+
+/* GCM transfers of this size or more are taken to replace whole pages, and so to need no reads. */
+#define GCM_GROUP_BYTES 131072
+
+/* A model that is busier than this sets the pace, provided that it is waited for. */
+#define SATURATED 0.9
+
 /* Where a flow has to count as one thing or another, its greater part decides. */
 #define MOST 0.5
 
@@ -34,5 +43,25 @@ double wake_up_doubt(const struct flow *flow, double seconds, struct load load);
 /* The bottleneck among the times of the caller and the four layers, in that order. */
 enum prof_layer largest_part(const double parts[PROF_LAYERS]);
 
-/* Widens each flow's range, names its exposure, and sums the flows up. */
-void verdict_conclude(const struct evidence *evidence, double uncertainty, struct verdict *verdict);
+/*
+ * How wrong an estimate can be, beyond the doubts that it knows of: encryption adds from `least` to
+ * `most` times the estimated time, give or take `margin` of the whole.
+ */
+struct band {
+    double least, most, margin;
+};
+
+/* Sums the flows up, widens each range by the band, and names each exposure. */
+void verdict_conclude(const struct evidence *evidence, struct band band, struct verdict *verdict);
+
+/* Fills in the flows of a run, but does not conclude. */
+void verdict_judge_flows(const struct evidence *evidence, struct verdict *verdict);
+
+/* recipher.c */
+
+bool evidence_is_plain(const struct evidence *evidence);
+
+/* Changes how long the mount was active, and leaves the rest of a command's time as it is. */
+void evidence_set_active(struct evidence *evidence, double active_s);
+
+void evidence_recipher(struct evidence *evidence, bool to_gcm);

@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-/* A rule of thumb, wider than a run's: the median error is 8 points, against a run's 3. */
-#define UNCERTAINTY 0.6
+/* From the errors on runs that the rules were not tuned on. docs/verdict.md says which. */
+static const struct band band = {0.5, 2.2, 0.02};
 
 /*
  * The evidence has no offsets, so random accesses are assumed to range over 1 GB of a disk. Two
@@ -20,51 +20,6 @@
  */
 #define SMALL_BYTES   32768
 #define WARM_SLOWDOWN 2
-
-/* These only keep an unmeasured cipher, or evidence at odds with itself, from giving times of 0. */
-#define MIN_NS_PER_BYTE 1e-6
-#define MIN_STRETCH     0.01
-
-/* GCM writes of this size or more are taken to replace whole pages, and so to need no reads. */
-#define GCM_GROUP_BYTES 131072
-
-/* Rewrites the evidence as the other cipher would have left it on the same device. */
-static void swap_cipher(const struct evidence *evidence, enum prof_flow which, bool to_gcm,
-                        struct flow *flow)
-{
-    const double gcm = fmax(evidence->gcm_ns_per_byte, MIN_NS_PER_BYTE);
-    const double xts = fmax(evidence->xts_ns_per_byte, MIN_NS_PER_BYTE);
-    const double bytes = flow->gcm_bytes + flow->xts_bytes;
-    const double before_s = flow->crypto_s + flow->extra_s;
-    const double added_share = to_gcm ? fmin(flow->xts_bytes / fmax(flow->bytes, 1), 1) : 0;
-    double scale, change_s, stretch;
-
-    if (bytes <= 0 || (to_gcm ? flow->xts_bytes : flow->gcm_bytes) <= 0)
-        return;
-    scale = bytes * (to_gcm ? gcm : xts) / (flow->gcm_bytes * gcm + flow->xts_bytes * xts);
-    flow->crypto_s *= scale;
-    flow->preempted_s *= scale;
-    if (!to_gcm) {
-        flow->wait_s = fmax(flow->wait_s - flow->extra_wait_s, 0);
-        flow->busy_s = fmax(flow->busy_s - flow->extra_busy_s, 0);
-        flow->extra_s = flow->extra_wait_s = flow->extra_busy_s = flow->extra_reads = 0;
-        flow->backing_bytes = flow->bytes;
-    } else if (which == FLOW_WRITE && flow->bytes < GCM_GROUP_BYTES * flow->transfers) {
-        /* Reading the pages at a write's ends costs about as much as the write. */
-        flow->extra_s += added_share * fmax(flow->backing_s - flow->wait_s, 0);
-        flow->extra_reads += evidence->direct * added_share * flow->transfers;
-    }
-    flow->gcm_bytes = to_gcm ? bytes : 0;
-    flow->xts_bytes = to_gcm ? 0 : bytes;
-
-    change_s = flow->crypto_s + flow->extra_s - before_s;
-    stretch =
-        fmax(1 + change_s / fmax(fmax(flow->callers_s, flow->inside_s), INSTANT_S), MIN_STRETCH);
-    flow->inside_s = fmax(flow->inside_s + change_s, 0);
-    flow->callers_s *= stretch;
-    flow->files_s *= stretch;
-    flow->active_s *= stretch;
-}
 
 /* What a flow asks of a device. */
 struct demand {
@@ -216,12 +171,11 @@ void verdict_predict(const struct evidence *evidence, const struct device_profil
 {
     struct evidence changed = *evidence;
 
-    for (enum prof_flow flow = 0; cipher != CIPHER_AS_RUN && flow < PROF_FLOWS; flow++)
-        swap_cipher(evidence, flow, cipher == CIPHER_GCM, &changed.flows[flow]);
-    if (sum_active_s(evidence) > 0)
-        changed.active_s *= sum_active_s(&changed) / sum_active_s(evidence);
+    if (cipher != CIPHER_AS_RUN)
+        evidence_recipher(&changed, cipher == CIPHER_GCM);
     if (!device) {
-        verdict_of_run(&changed, verdict);
+        verdict_judge_flows(&changed, verdict);
+        verdict_conclude(&changed, band, verdict);
         return;
     }
     *verdict = (struct verdict){0};
@@ -229,6 +183,6 @@ void verdict_predict(const struct evidence *evidence, const struct device_profil
         if (changed.flows[flow].active_s > 0)
             verdict->flows[flow] = predict_flow(&changed, flow, device);
     /* Here each flow's time is its own, with none of the others' in it. */
-    changed.active_s = sum_active_s(&changed);
-    verdict_conclude(&changed, UNCERTAINTY, verdict);
+    evidence_set_active(&changed, sum_active_s(&changed));
+    verdict_conclude(&changed, band, verdict);
 }

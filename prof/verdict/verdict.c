@@ -3,14 +3,10 @@
 
 #include <math.h>
 
-/*
- * The thresholds here are rules of thumb, and docs/validation.md has the errors that they lead to.
- * With this relative error, the range holds the measured cost in about 6 runs of 10.
- */
-#define UNCERTAINTY 0.35
+/* From the errors on runs that the rules were not tuned on. docs/verdict.md says which. */
+static const struct band band = {0.6, 1.8, 0.015};
 
-/* A model that is busier than this sets the pace, provided that it is waited for. */
-#define SATURATED 0.9
+/* The remaining thresholds are rules of thumb. */
 
 /* Waiting for a smaller share of the time is taken for an accident. */
 #define NOTICEABLE 0.15
@@ -18,8 +14,11 @@
 /* A daemon that is less busy than this keeps ahead of a caller for whom the kernel works ahead. */
 #define KEEPS_AHEAD_BELOW 0.33
 
-/* With more of its transfers slower in the source than in the model, a run shows the source. */
-#define OFTEN_LATE 0.25
+/* A journal writes about this much for a sync or a change of metadata, in nobody's name. */
+#define JOURNAL_BYTES 65536
+
+/* Less traffic from others than this does not slow even a hard disk much. */
+#define QUIET_BYTES_PER_S 1e6
 
 /* A model with clearly more to do than fits in the run has left writes in its cache. */
 #define BACKLOGGED 1.1
@@ -60,6 +59,17 @@ static struct device_bound modelled_bound(const struct evidence *evidence, enum 
     return bound;
 }
 
+/* Whether the disk moved more for others than for the daemon. */
+static bool has_neighbour(const struct evidence *evidence)
+{
+    const struct flow *flows = evidence->flows;
+    const double own = evidence->device_read_bytes + evidence->device_written_bytes +
+                       JOURNAL_BYTES * (flows[FLOW_WRITE].syncs + flows[FLOW_OTHER].requests);
+
+    return !evidence_is_modelled(evidence) &&
+           evidence->disk_bytes - own > fmax(MOST * own, QUIET_BYTES_PER_S * evidence->active_s);
+}
+
 /*
  * A real device shows only in the waiting. If that is for read-ahead or write-back, or comes in
  * rare long stalls, the device went on working while the daemon did, and the daemon caught up with
@@ -98,9 +108,12 @@ static struct device_bound real_bound(const struct evidence *evidence, enum prof
         bound.extra_work_s =
             fmin(unasked_bytes / flow->bytes, 1) * load.gcm *
             fmax(flow->backing_s - flow->wait_s - WRITES_WITH_REDO * flow->extra_s, 0);
+    /* With a neighbour, the waiting says nothing about the bytes that the format adds. */
+    bound.is_saturated &= !has_neighbour(evidence);
     if (bound.is_saturated) {
         bound.busy = 1;
         bound.extra = surplus;
+        bound.doubt = surplus;
     }
     return bound;
 }
@@ -130,10 +143,8 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
                                           : real_bound(evidence, which, load);
     /* Streams that queue for a core are not working in parallel. */
     const double parallel = fmin(load.streams, evidence->cores + load.waiters);
-    /* Among more streams than cores, time off the CPU is the others' time on it. */
-    const double on_cpu = load.streams > evidence->cores && flow->crypto_s > 0
-                              ? fmax(1 - flow->preempted_s / flow->crypto_s, 0)
-                              : 1;
+    /* Time off the CPU is that of other streams, or of a neighbour. */
+    const double on_cpu = flow->crypto_s > 0 ? fmax(1 - flow->preempted_s / flow->crypto_s, 0) : 1;
     const double cpu =
         on_cpu * fmax(flow->crypto_s + flow->extra_s + bound.extra_work_s - flow->extra_wait_s, 0) /
         flow->active_s / parallel;
@@ -151,6 +162,12 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
     finding.cost = fmin(finding.cost, 1 - (bound.busy - bound.extra));
     finding.cost = fmin(finding.cost, cpu + all_waiting);
     finding.low = finding.high = finding.cost;
+    /* Where the device sets the pace, its extra work is what is left once the cipher is hidden. */
+    finding.shares[PART_FORMAT] =
+        fmin(fmax(1 - on_cpu * flow->crypto_s / flow->active_s / parallel / fmax(serial, INSTANT_S),
+                  bound.is_saturated ? bound.extra / fmax(finding.cost, INSTANT_S) : 0),
+             1);
+    finding.shares[PART_CIPHER] = 1 - finding.shares[PART_FORMAT];
     if (bound.is_saturated)
         finding.low -= bound.doubt;
     else
@@ -169,9 +186,12 @@ static void add_warnings(const struct evidence *evidence, struct verdict *verdic
     const bool is_modelled = evidence_is_modelled(evidence);
     const char **next = verdict->warnings;
 
-    if (evidence->model_late_share > OFTEN_LATE)
+    if (evidence_shows_source(evidence))
         *next++ = "The source was often slower than the modelled device, so the run shows the "
                   "source. Put it on tmpfs.";
+    if (has_neighbour(evidence))
+        *next++ = "Other programs kept the same disk busy, so the waiting is theirs too. It is not "
+                  "counted as a cost of encryption.";
     if (!is_modelled && evidence->device_read_bytes < MOST * reads->backing_bytes &&
         reads->wait_s < MOST * reads->backing_s)
         *next++ = "Most reads came from memory (the page cache or tmpfs), not from a device. To "
@@ -182,14 +202,19 @@ static void add_warnings(const struct evidence *evidence, struct verdict *verdic
                 "To measure one, use fsync or backing_direct.";
 }
 
-void verdict_of_run(const struct evidence *evidence, struct verdict *verdict)
+void verdict_judge_flows(const struct evidence *evidence, struct verdict *verdict)
 {
     *verdict = (struct verdict){0};
     for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
         if (evidence->flows[flow].active_s > 0)
             verdict->flows[flow] = judge_flow(evidence, flow);
-    verdict_conclude(evidence, UNCERTAINTY, verdict);
     add_warnings(evidence, verdict);
+}
+
+void verdict_of_run(const struct evidence *evidence, struct verdict *verdict)
+{
+    verdict_judge_flows(evidence, verdict);
+    verdict_conclude(evidence, band, verdict);
 }
 
 void verdict_of_snapshot(const struct prof_snapshot *snapshot, struct verdict *verdict)

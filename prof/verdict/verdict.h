@@ -27,6 +27,7 @@ struct finding {
     double cost;
     double low;
     double high;
+    double shares[COST_PARTS]; /* of the cost; they add up to 1 unless encryption is unused */
     enum prof_layer bottleneck;
     double device_busy; /* the share of the time; on a real device, that spent waiting for it */
     bool waits_for_device;
@@ -35,7 +36,7 @@ struct finding {
     double bytes;
 };
 
-#define MAX_WARNINGS 3
+#define MAX_WARNINGS 4
 
 struct verdict {
     struct finding mount;
@@ -49,10 +50,21 @@ enum cipher_choice {
     CIPHER_XTS,
 };
 
+/* What a measured interval says. It is partly exposed from 5%, wherever the interval ends. */
+enum exposure exposure_between(double low, double high);
+
+enum cost_part largest_share(const double shares[COST_PARTS]);
+
 /* For the run as it happened. */
 void verdict_of_run(const struct evidence *evidence, struct verdict *verdict);
 void verdict_of_snapshot(const struct prof_snapshot *snapshot, struct verdict *verdict);
 
-/* For the same work on another device, with another cipher, or both. `device` may be NULL. */
+/*
+ * For the same work on another device, with another cipher, or both. `device` may be NULL. A run
+ * that used no cipher is taken as if all its files had the chosen one.
+ */
 void verdict_predict(const struct evidence *evidence, const struct device_profile *device,
                      enum cipher_choice cipher, struct verdict *verdict);
+
+/* For a plain run: what it would lose because its device has to move more bytes for GCM. */
+double verdict_surplus_cost(const struct evidence *evidence);

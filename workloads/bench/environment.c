@@ -125,7 +125,7 @@ static double used_s(int who)
            (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
 }
 
-struct machine_use machine_use(pid_t daemon)
+struct machine_use machine_use(const pid_t *daemons, size_t count)
 {
     enum {
         USER,
@@ -136,14 +136,16 @@ struct machine_use machine_use(pid_t daemon)
     const struct line cpu = line_after("/proc/stat", "cpu ");
     const double ticks = field_of(cpu.text, USER) + field_of(cpu.text, NICE) +
                          field_of(cpu.text, SYSTEM) + field_of(cpu.text, STEAL);
-    struct timespec daemon_time = {0};
-    clockid_t clock;
+    double own_s = used_s(RUSAGE_SELF) + used_s(RUSAGE_CHILDREN);
 
-    if (daemon && clock_getcpuclockid(daemon, &clock) == 0)
-        clock_gettime(clock, &daemon_time);
-    return (struct machine_use){ticks / (double)sysconf(_SC_CLK_TCK) - used_s(RUSAGE_SELF) -
-                                    used_s(RUSAGE_CHILDREN) -
-                                    (double)timespec_ns(daemon_time) / 1e9,
+    for (size_t i = 0; i < count; i++) {
+        struct timespec time;
+        clockid_t clock;
+
+        if (daemons[i] && !clock_getcpuclockid(daemons[i], &clock) && !clock_gettime(clock, &time))
+            own_s += (double)timespec_ns(time) / 1e9;
+    }
+    return (struct machine_use){ticks / (double)sysconf(_SC_CLK_TCK) - own_s,
                                 1024 * (field_of(line_after("/proc/vmstat", "pgpgin").text, 0) +
                                         field_of(line_after("/proc/vmstat", "pgpgout").text, 0))};
 }

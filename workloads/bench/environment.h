@@ -7,9 +7,9 @@
 int environment_note(struct experiment *experiment, struct error *error);
 
 struct machine_use {
-    double others_cpu_s; /* all but this process, its children and the daemon; with stolen time */
+    double others_cpu_s; /* all but this process, its children and the daemons; with stolen time */
     double disk_bytes;   /* by everyone */
 };
 
-/* Since some time in the past. `daemon` may be 0. */
-struct machine_use machine_use(pid_t daemon);
+/* Since some time in the past. A daemon of 0 is ignored. */
+struct machine_use machine_use(const pid_t *daemons, size_t count);

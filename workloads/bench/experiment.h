@@ -4,24 +4,15 @@
  */
 #pragma once
 
-#include "prof/names.h"
-#include "prof/verdict/device.h"
 #include "workloads/bench/plan.h"
-#include "workloads/load/job.h"
-#include "workloads/stats/statistics.h"
+#include "workloads/paired/mount_view.h"
 
 #include <string.h>
 
 #define MAX_CELLS 2000
 
-/* What a mount said of itself after a run. */
-struct mount_view {
-    double predicted_cost; /* NAN if it could not tell, or there was no mount */
-    double layer_s[PROF_LAYERS];
-    double requests;
-    const char *transport;
-    struct texts warnings;
-};
+/* A run keeps its slices in this many batches at most. */
+#define RUN_BATCHES 4
 
 /* For each bin of a timeline, how many operations ended in each of some buckets of latency. */
 struct heat {
@@ -34,8 +25,12 @@ struct heat {
 /* One measurement of one cell. */
 struct run {
     double figure;     /* in the cell's unit */
-    const char *phase; /* which the figure comes from: "steady" or "whole" */
+    const char *phase; /* "steady" if the figure has no other phase in it; else "whole" */
     double seconds;
+    size_t slices; /* 0 in results from a measfs that did not pair its runs */
+    double slice_s;
+    size_t batch_count;
+    struct batch batches[RUN_BATCHES];
     double transient_from_s;
     double steady_from_s;
     bool never_settled;
@@ -56,7 +51,11 @@ struct comparison {
     double p;
     double p_adjusted;
     bool is_significant;
-    double predicted_cost; /* the median of the runs' own, or NAN */
+    double predicted_cost;     /* the median of the runs' own, or NAN */
+    double shares[COST_PARTS]; /* the mean of the runs' own */
+    size_t pairs;              /* of slices; 0 if the runs were not paired */
+    bool has_carry_over;       /* as in struct paired_cost */
+    double cost_alone;
 };
 
 struct target {
@@ -85,7 +84,7 @@ struct cell {
     struct cell *next_in_group;
     struct sample sample;
     struct interval ci95;        /* of the mean; 0 with fewer than two runs */
-    bool is_precise;             /* enough so for the stopping rule */
+    bool is_precise;             /* the mean is known within 5% */
     const struct cell *baseline; /* NULL unless both have the two runs that a comparison needs */
     struct comparison comparison;
 };
@@ -133,6 +132,9 @@ static inline const char *label_of(const struct cell *cell)
 }
 
 bool are_of_one_group(const struct cell *a, const struct cell *b);
+
+/* Whether the stopping rule is content: with the comparisons or, without any, with the means. */
+bool group_is_precise(const struct cell *group);
 
 /* Makes the cells of the plan, and checks the files and directories that it names. */
 int experiment_expand(struct experiment *experiment, struct error *error);

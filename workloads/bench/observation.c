@@ -10,29 +10,20 @@
 #define OTHERS_BYTES_PER_S 16e6
 #define OWN_DISK_FACTOR    4 /* journals, read-ahead and stacked devices multiply our own I/O */
 
-/* A closing flush that takes more of the run than this has to be in the figure. */
-#define MAX_TAIL_SHARE 0.05
-
-static struct texts disturbances(const struct observation *seen, const struct cell *cell,
-                                 const struct job *job, struct pool *pool)
+struct texts disturbances_of(struct machine_use others, double seconds, double own_bytes,
+                             struct pool *pool)
 {
-    const struct machine_use *others = &seen->others;
-    const double seconds = seen->outcome.seconds;
-    const double own_bytes = fmax(fmax((double)seen->outcome.meter.bytes, seen->backing_bytes),
-                                  seen->outcome.reported_mb_s * 1e6 * seconds);
     struct texts found = {0, pool_alloc(pool, 2 * sizeof(*found.items))};
 
     if (!found.items)
         return found;
-    if (others->others_cpu_s > fmax(OTHERS_CORES * seconds, OTHERS_MIN_S))
+    if (others.others_cpu_s > fmax(OTHERS_CORES * seconds, OTHERS_MIN_S))
         found.items[found.count++] =
             pool_text(pool, "other processes or the hypervisor took %.0f%% of a core",
-                      100 * others->others_cpu_s / seconds);
-    /* What a command moves without a mount is not known, so nothing can be said. */
-    if (!cell->target.is_modelled && (own_bytes > 0 || !job->workload->is_external) &&
-        others->disk_bytes > OWN_DISK_FACTOR * own_bytes + OTHERS_BYTES_PER_S * fmax(seconds, 1))
+                      100 * others.others_cpu_s / seconds);
+    if (others.disk_bytes > OWN_DISK_FACTOR * own_bytes + OTHERS_BYTES_PER_S * fmax(seconds, 1))
         found.items[found.count++] = pool_text(pool, "the disks moved %.0f MB, and the run %.0f",
-                                               others->disk_bytes / 1e6, own_bytes / 1e6);
+                                               others.disk_bytes / 1e6, own_bytes / 1e6);
     return found;
 }
 
@@ -51,49 +42,46 @@ static const struct heat *heat_of(const struct meter *meter, size_t bins, struct
     return heat;
 }
 
-static double amount_of(const struct workload *workload, double operations, double bytes)
-{
-    return strcmp(workload->unit, "MB/s") == 0 ? bytes / 1e6 : operations;
-}
-
-/* Finds the run's phases, and takes its figure from the steady one if that stands for the run. */
-static void take_figure(struct run *run, const struct job *job, const struct meter *meter)
+/* The figure has all slices in it, whatever the phases: leaving some out would break the pairs. */
+static void note_phases(struct run *run, const struct job *job)
 {
     const struct phases phases = phases_of(run->timeline, run->bins);
-    const double tail_s = run->seconds - (double)(meter->ended_ns - meter->started_ns) / 1e9;
-    const bool is_steady = phases.has_settled && !job->is_cold && !job->workload->has_fixed_work &&
-                           tail_s < MAX_TAIL_SHARE * run->seconds;
-    double amount = amount_of(job->workload, (double)meter->latency.count, (double)meter->bytes);
+    const bool is_steady = phases.has_settled && phases.steady_from == 0 && !job->is_cold &&
+                           !job->workload->has_fixed_work;
 
     run->phase = is_steady ? "steady" : "whole";
     run->never_settled = !phases.has_settled && !job->workload->has_fixed_work;
     run->transient_from_s = (double)phases.transient_from * run->bin_s;
     run->steady_from_s = (double)phases.steady_from * run->bin_s;
-    for (size_t i = 0; is_steady && i < phases.steady_from; i++)
-        amount -= run->timeline[i] * run->bin_s;
-    run->figure = amount / (run->seconds - (is_steady ? run->steady_from_s : 0));
 }
 
-struct run run_observed(const struct observation *seen, const struct cell *cell,
-                        const struct job *job, struct pool *pool)
+struct run run_observed(const struct observation *seen, const struct cell *cell, struct pool *pool)
 {
-    const struct meter *meter = &seen->outcome.meter;
+    const struct meter *meter = &seen->meter;
+    const struct job *job = &seen->side->job;
     const size_t bins = meter->latency.count > 1 ? meter_whole_bins(meter) : 0;
+    struct track track = seen->side->track;
+    const struct work work = batches_sum(track.batches, track.count).all;
     struct run run = {
-        .seconds = seen->outcome.seconds,
+        .figure = work.amount / work.seconds,
+        .seconds = work.seconds,
+        .slices = track.rounds,
+        .slice_s = seen->slice_s,
         .bin_s = (double)meter->bin_ns / 1e9,
         .bins = bins,
         .latency = meter->latency,
         .heat = cell->run_count == 0 ? heat_of(meter, bins, pool) : NULL,
-        .disturbances = disturbances(seen, cell, job, pool),
+        .disturbances = seen->disturbances,
         .mount = seen->mount,
+        .directory = seen->side->place,
     };
 
+    track_shorten(&track, RUN_BATCHES);
+    run.batch_count = track.count;
+    memcpy(run.batches, track.batches, sizeof(run.batches));
     for (size_t i = 0; i < bins; i++)
         run.timeline[i] =
-            amount_of(job->workload, meter->bins[i].operations, meter->bins[i].bytes) / run.bin_s;
-    take_figure(&run, job, meter);
-    if (seen->outcome.reported_mb_s > 0)
-        run.figure = seen->outcome.reported_mb_s;
+            job_amount(job, meter->bins[i].operations, meter->bins[i].bytes) / run.bin_s;
+    note_phases(&run, job);
     return run;
 }

@@ -1,7 +1,7 @@
 /* What an experiment is to run. docs/experiments.md lists a plan's keys. */
 #pragma once
 
-#include "workloads/bench/pool.h"
+#include "workloads/pool.h"
 
 #include <stdint.h>
 
@@ -10,11 +10,6 @@
 /* How often a cell can be run. The stopping rule asks for the minimum first. */
 #define MIN_RUNS 5
 #define MAX_RUNS 1000
-
-struct texts {
-    size_t count;
-    const char **items;
-};
 
 /* The lists are as the user spelled them. A size of "" leaves the choice to the workload. */
 struct plan {

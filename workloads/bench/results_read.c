@@ -4,6 +4,8 @@
 #include "workloads/files.h"
 
 #include "base/text.h"
+#include "prof/report/report.h"
+#include "prof/report/saved.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -30,6 +32,21 @@ static const struct heat *heat_from(const json_t *object, struct pool *pool)
     for (size_t i = 0; i < heat->bins; i++)
         read_buckets(heat->counts[i], json_array_get(bins, i));
     return heat;
+}
+
+static void read_slices(struct run *run, const json_t *object)
+{
+    const json_t *batches = json_object_get(object, "batches");
+
+    run->slices = count_at(object, "count");
+    run->slice_s = number_at(object, "seconds");
+    for (struct batch *batch = run->batches; batch < run->batches + RUN_BATCHES; batch++) {
+        if (json_unpack(json_array_get(batches, run->batch_count), "[FFFF]", &batch->all.amount,
+                        &batch->all.seconds, &batch->after_itself.amount,
+                        &batch->after_itself.seconds) != 0)
+            break;
+        run->batch_count++;
+    }
 }
 
 static struct run run_from(double figure, const json_t *record, struct pool *pool)
@@ -61,6 +78,10 @@ static struct run run_from(double figure, const json_t *record, struct pool *poo
     for (size_t i = 0; i < run.bins; i++)
         run.timeline[i] = json_number_value(json_array_get(timeline, i));
     read_buckets(run.latency.buckets, json_object_get(latency, "buckets"));
+    sub_buckets_from_json(&run.latency, json_object_get(latency, "sub_buckets"));
+    read_slices(&run, json_object_get(record, "slices"));
+    for (enum cost_part part = 0; part < COST_PARTS; part++)
+        run.mount.shares[part] = number_at(json_object_get(record, "shares"), cost_part_name(part));
     for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++)
         run.mount.layer_s[layer] =
             number_at(json_object_get(record, "layer_s"), prof_layer_name(layer));

@@ -42,12 +42,24 @@ static json_t *mount_view_json(const struct mount_view *mount)
 
     for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++)
         layers = json_with(layers, prof_layer_name(layer), json_real(mount->layer_s[layer]));
-    return json_pack("{so* so sf ss so}",
+    return json_pack("{so* so so sf ss so}",
                      "predicted_cost", json_real(mount->predicted_cost),
+                     "shares", parts_json(mount->shares, 1),
                      "layer_s", layers,
                      "requests", mount->requests,
                      "transport", mount->transport,
                      "warnings", texts_json(mount->warnings));
+}
+
+static json_t *slices_json(const struct run *run)
+{
+    json_t *batches = json_array();
+
+    for (const struct batch *batch = run->batches; batch < run->batches + run->batch_count; batch++)
+        batches = json_with_item(batches, json_pack("[ffff]", batch->all.amount, batch->all.seconds,
+                                 batch->after_itself.amount, batch->after_itself.seconds));
+    return json_pack("{sI sf so}", "count", (json_int_t)run->slices, "seconds", run->slice_s,
+                     "batches", batches);
 }
 
 static json_t *run_json(const struct run *run, bool is_native)
@@ -56,8 +68,9 @@ static json_t *run_json(const struct run *run, bool is_native)
 
     for (size_t i = 0; i < run->bins; i++)
         timeline = json_with_item(timeline, json_real(run->timeline[i]));
-    record = json_pack("{sf ss sb sf so sf sf so s{sI sI sI sI so} so*}",
+    record = json_pack("{sf so ss sb sf so sf sf so s{sI sI sI sI so so} so*}",
                        "seconds", run->seconds,
+                       "slices", slices_json(run),
                        "phase", run->phase,
                        "settled", !run->never_settled,
                        "bin_s", run->bin_s,
@@ -71,6 +84,7 @@ static json_t *run_json(const struct run *run, bool is_native)
                            "min_ns", (json_int_t)run->latency.min_ns,
                            "max_ns", (json_int_t)run->latency.max_ns,
                            "buckets", counts_json(run->latency.buckets, HISTOGRAM_BUCKETS),
+                           "sub_buckets", sub_buckets_json(&run->latency),
                        "heat", run->heat ? heat_json(run->heat) : NULL);
     if (!is_native)
         record = joined(record, mount_view_json(&run->mount));
@@ -156,8 +170,9 @@ static json_t *mean_json(const struct cell *cell)
 static json_t *comparison_json(const struct cell *cell)
 {
     const struct comparison *comparison = &cell->comparison;
+    const bool encrypts = cell_is(cell, "encrypted");
 
-    return json_pack("{ss ss ss sb ss ss ss sf s[ff] sf sf so? sf sb}",
+    return json_pack("{ss ss ss sb ss ss ss sf s[ff] sI so? ss* so* sf sf so? sf sb}",
                      "workload", cell->workload,
                      "label", label_of(cell),
                      "target", cell->target.name,
@@ -167,6 +182,12 @@ static json_t *comparison_json(const struct cell *cell)
                      "baseline", cell->baseline->variant,
                      "cost", comparison->cost,
                      "ci95", comparison->ci95.low, comparison->ci95.high,
+                     "pairs", (json_int_t)comparison->pairs,
+                     "cost_without_carry_over",
+                         comparison->has_carry_over ? json_real(comparison->cost_alone) : NULL,
+                     "crypto", encrypts ? exposure_name(exposure_between(comparison->ci95.low,
+                                                        comparison->ci95.high)) : NULL,
+                     "parts", encrypts ? parts_json(comparison->shares, comparison->cost) : NULL,
                      "ratio", comparison->ratio,
                      "p", comparison->p,
                      "predicted_cost", json_real(comparison->predicted_cost),

@@ -1,24 +1,28 @@
-/* One run of one cell: on new files, on a fresh mount, in the cell's cache state. */
+/* One run of a group: its cells take turns on the paired engine, on new files and fresh mounts. */
 #pragma once
 
 #include "workloads/bench/environment.h"
-#include "workloads/load/job.h"
+#include "workloads/paired/engine.h"
 
-/* What was seen during a run. */
+/* What was seen of one cell during a run. */
 struct observation {
-    struct job_outcome outcome;
-    struct machine_use others;
+    const struct side *side;
+    struct meter meter;
     struct mount_view mount;
-    double backing_bytes; /* the most that one kind of request moved below the mount */
+    double slice_s;
+    struct texts disturbances; /* of the whole run */
 };
 
-/* Adds a run to the cell. */
-int run_cell(struct experiment *experiment, struct cell *cell, uint64_t seed, struct error *error);
+/* The job that a cell stands for. */
+struct job job_of(const struct cell *cell, double duration_s, uint64_t seed);
 
-/* Notes what the stats.json at `path` says. */
-int observe_mount(struct observation *seen, const char *path, struct pool *pool,
-                  struct error *error);
+/* Adds a run to each cell of the group. */
+int run_group(struct experiment *experiment, struct cell *group, uint64_t seed,
+              struct error *error);
 
-/* The cell's next run, all but its directory. */
-struct run run_observed(const struct observation *seen, const struct cell *cell,
-                        const struct job *job, struct pool *pool);
+/* How much else the machine did in `seconds`, if that is enough to mention. */
+struct texts disturbances_of(struct machine_use others, double seconds, double own_bytes,
+                             struct pool *pool);
+
+/* The cell's next run. */
+struct run run_observed(const struct observation *seen, const struct cell *cell, struct pool *pool);

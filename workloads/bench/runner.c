@@ -1,6 +1,7 @@
 #include "workloads/bench/runner.h"
 
 #include "base/clock.h"
+#include "base/status.h"
 #include "workloads/bench/run.h"
 #include "workloads/files.h"
 #include "workloads/load/pattern.h"
@@ -104,30 +105,16 @@ int runner_resume(struct experiment *experiment, const char *path, struct error 
     return 0;
 }
 
-/* A group stops as one, so that what is compared was measured over the same stretch of time. */
 static bool is_due(const struct plan *plan, const struct cell *cell, size_t round)
 {
-    bool is_wanted = round < planned_runs(plan, false);
-
-    for (const struct cell *member = cell->group; member; member = member->next_in_group)
-        is_wanted |= !member->is_precise || member->run_count > round;
-    return is_wanted && cell->run_count == round;
-}
-
-static void shuffle(size_t *order, size_t count, uint64_t seed)
-{
-    for (size_t i = 0; i < count; i++) {
-        const size_t other = random_next(&seed) % (i + 1);
-
-        order[i] = other < i ? order[other] : i;
-        order[other] = i;
-    }
+    return cell->group == cell && cell->run_count == round &&
+           (round < planned_runs(plan, false) || !group_is_precise(cell));
 }
 
 struct runner {
     struct experiment *experiment;
     int dir_fd;
-    FILE *progress;
+    struct status_line status;
     uint64_t started_ns;
     size_t done;
 };
@@ -141,31 +128,38 @@ static int save(const struct runner *runner, struct error *error)
     return err ? fail_errno(error, err, "cannot save " RESULTS_NAME) : 0;
 }
 
-static int run_and_save(struct runner *runner, struct cell *cell, uint64_t seed,
+static void show_progress(struct runner *runner, const char *name)
+{
+    const double spent_s = (double)(monotonic_ns() - runner->started_ns) / 1e9;
+    const struct estimate left = work_left(runner->experiment, false);
+    const double left_s =
+        runner->done ? spent_s * (double)left.runs / (double)runner->done : left.seconds;
+
+    status_show(&runner->status, "[%zu/%zu] about %s left: %s", runner->done,
+                runner->done + left.runs, format_roughly(left_s).text, name);
+}
+
+static int run_and_save(struct runner *runner, struct cell *group, uint64_t seed,
                         struct error *error)
 {
-    const int err = job_is_interrupted ? -EINTR : run_cell(runner->experiment, cell, seed, error);
-    const double spent_s = (double)(monotonic_ns() - runner->started_ns) / 1e9;
-    const size_t left = work_left(runner->experiment, false).runs, done = ++runner->done;
     char name[512];
+    int err;
 
-    snprintf(name, sizeof(name), "%s on %s%s, %s%s%s", cell->label,
-             cell->target.is_modelled ? "modelled " : "", cell->target.name, cell->variant,
-             *cell->cipher ? " " : "", cell->cipher);
+    snprintf(name, sizeof(name), "%s on %s%s", group->label,
+             group->target.is_modelled ? "modelled " : "", group->target.name);
+    show_progress(runner, name);
+    err = job_is_interrupted ? -EINTR : run_group(runner->experiment, group, seed, error);
     if (err)
         return job_is_interrupted ? -EINTR : fail_in(error, err, "%s", name);
-    fprintf(runner->progress, "[%zu/%zu] %s: %.4g %s", done, done + left, name,
-            cell->runs[cell->run_count - 1]->figure, cell->unit);
-    if (left)
-        fprintf(runner->progress, "; about %s left",
-                format_roughly(spent_s * (double)left / (double)done).text);
-    fputc('\n', runner->progress);
+    for (const struct cell *cell = group; cell; cell = cell->next_in_group)
+        runner->done++;
     return save(runner, error);
 }
 
-int runner_run(struct experiment *experiment, int dir_fd, FILE *progress, struct error *error)
+int runner_run(struct experiment *experiment, int dir_fd, struct error *error)
 {
-    struct runner runner = {experiment, dir_fd, progress, monotonic_ns(), 0};
+    struct runner runner = {
+        .experiment = experiment, .dir_fd = dir_fd, .started_ns = monotonic_ns()};
     const struct plan *plan = &experiment->plan;
     const size_t count = experiment->cell_count;
     uint64_t seeds = plan->seed;
@@ -174,14 +168,17 @@ int runner_run(struct experiment *experiment, int dir_fd, FILE *progress, struct
 
     experiment_analyse(experiment);
     for (size_t round = 0; !err && round < planned_runs(plan, true); round++) {
-        /* One seed for a round, so that every variant is asked for the same offsets. */
         const uint64_t seed = random_next(&seeds);
 
-        shuffle(order, count, seed);
+        shuffle(order, count, &(uint64_t){seed});
         for (size_t i = 0; !err && i < count; i++)
             if (is_due(plan, &experiment->cells[order[i]], round))
                 err = run_and_save(&runner, &experiment->cells[order[i]], seed, error);
     }
+    status_clear(&runner.status);
+    if (!err)
+        fprintf(stderr, "[%zu/%zu] runs took %s.\n", runner.done, runner.done,
+                format_roughly((double)(monotonic_ns() - runner.started_ns) / 1e9).text);
     experiment->is_complete = !err;
     return err ? err : save(&runner, error);
 }

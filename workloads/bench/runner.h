@@ -1,4 +1,4 @@
-/* Runs an experiment's cells in rounds, each in a seeded random order. */
+/* Runs an experiment's groups in rounds, each in a seeded random order. */
 #pragma once
 
 #include "workloads/bench/results.h"
@@ -9,5 +9,6 @@ void runner_print_estimate(const struct experiment *experiment, FILE *out);
 /* Takes over the runs saved in `path`, if it exists. They must be of the same experiment. */
 int runner_resume(struct experiment *experiment, const char *path, struct error *error);
 
-/* Saves into `dir_fd` after each run. Being interrupted is -EINTR, with no error. */
-int runner_run(struct experiment *experiment, int dir_fd, FILE *progress, struct error *error);
+/* Shows progress, and saves into `dir_fd` after each run. Being interrupted is -EINTR, with no
+ * error. */
+int runner_run(struct experiment *experiment, int dir_fd, struct error *error);

@@ -2,7 +2,9 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterable, Iterator
@@ -45,6 +47,34 @@ def mounted_image(image: Path) -> Iterator[Path]:
         run("umount", path)
 
 
+@contextlib.contextmanager
+def in_background(command: str, directory: Path) -> Iterator[None]:
+    """Repeats a shell command for as long as the block lasts."""
+    with subprocess.Popen(["sh", "-c", f"while {command}; do :; done"], cwd=directory,
+                          stdout=subprocess.DEVNULL, start_new_session=True) as process:
+        try:
+            yield
+            assert process.poll() is None, f"{command} failed"
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            while subprocess.run(["pgrep", "-g", str(process.pid), "-r", "D,R,S"],
+                                 stdout=subprocess.DEVNULL).returncode == 0:
+                time.sleep(0.05)
+
+
+def cpu_hog(directory: Path) -> contextlib.AbstractContextManager[None]:
+    """Takes one core and then both, in bursts of up to 0.4 s, for about half of the time."""
+    burst = "timeout --foreground 0.$(shuf -i 1-4 -n 1) sh -c 'while :; do :; done'"
+    return in_background(f"{burst} & {burst}; wait; sleep 0.$(shuf -i 1-5 -n 1)", directory)
+
+
+def disk_hog(directory: Path) -> contextlib.AbstractContextManager[None]:
+    """Writes to the disk as fast as it can for about a second, and then rests as long."""
+    return in_background("dd if=/dev/zero of=hog bs=1M count=96 oflag=direct conv=notrunc "
+                         "status=none && sleep 1", directory)
+
+
 @dataclass
 class Mount:
     path: Path
@@ -81,6 +111,14 @@ class Rig:
                 yield Mount(path, source)
             finally:
                 daemon.terminate()
+
+    def measfs(self, *arguments: object) -> Json:
+        """For a command that prints JSON."""
+        return json.loads(run(self.build / "measfs", *arguments))
+
+    def place_for(self, device: str) -> contextlib.AbstractContextManager[Path]:
+        """A directory on the throttled loop device for "loop", and else one in memory."""
+        return self.throttled_loop() if device == "loop" else contextlib.nullcontext(self.scratch)
 
     @contextlib.contextmanager
     def throttled_loop(self) -> Iterator[Path]:
@@ -119,10 +157,3 @@ def fio(directory: Path, pattern: str, block: str, **options: object) -> Outcome
     result = report["jobs"][0]["write" if "write" in pattern else "read"]
     return Outcome(result["io_bytes"], result["bw_bytes"], result["iops"],
                    result["clat_ns"]["mean"])
-
-
-def evict(directory: Path) -> None:
-    for path in directory.iterdir():
-        with open(path, "rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -16,7 +16,7 @@ static int run_program(struct worker *worker, const char *const *argv, int outpu
         .argv = argv, .directory = worker->directory, .output_fd = output_fd});
     const int status = child < 0 ? child : process_wait(child, &job_is_interrupted);
 
-    meter_count(&worker->meter, began_ns, 0);
+    worker_count(worker, began_ns, 0);
     return status > 0 ? -ECHILD : status;
 }
 
@@ -24,6 +24,8 @@ static int run_command(struct worker *worker)
 {
     char variant[64];
 
+    if (worker->job->argv)
+        return run_program(worker, worker->job->argv, 0);
     snprintf(variant, sizeof(variant), "MEASFS_VARIANT=%s", worker->job->variant);
     return run_program(
         worker, (const char *[]){"env", variant, "sh", "-c", worker->job->argument, NULL}, 0);
@@ -75,9 +77,9 @@ static int run_fio(struct worker *worker)
     report = !err && lseek(fd, start, SEEK_SET) == start
                  ? json_loadfd(fd, JSON_DISABLE_EOF_CHECK, NULL)
                  : NULL;
-    worker->reported_mb_s = reported_mb_s(report);
+    worker->shift.reported_mb_s = reported_mb_s(report);
     json_decref(report);
-    return close_after(fd, err || worker->reported_mb_s > 0 ? err : -ENODATA);
+    return close_after(fd, err || worker->shift.reported_mb_s > 0 ? err : -ENODATA);
 }
 
 /* The plan has already checked the trace and said what is wrong with it, so no error is kept. */
@@ -99,17 +101,19 @@ static int run_trace(struct worker *worker)
 {
     struct replay replay = {worker->job->argument, worker->dir_fd, .meter = &worker->meter,
                             .stop = &job_is_interrupted};
+    const uint64_t earlier = worker->meter.latency.count;
     struct error ignored;
     const int err = replay_run(&replay, &ignored);
 
+    worker->shift.operations = worker->meter.latency.count - earlier;
     return err ? err : replay.first_error;
 }
 
 const struct workload external_workloads[] = {
     {"command", "runs/s", .has_fixed_work = true, .is_external = true, .run = run_command},
-    {"fio", "MB/s", .has_fixed_work = true, .is_external = true, .prepare = prepare_fio,
-     .run = run_fio},
-    {"trace", "ops/s", .has_fixed_work = true, .is_external = true, .prepare = prepare_trace,
-     .run = run_trace},
+    {"fio", "MB/s", .flushing = FLUSH_UNTIMED, .has_fixed_work = true, .is_external = true,
+     .prepare = prepare_fio, .run = run_fio},
+    {"trace", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,
+     .prepare = prepare_trace, .run = run_trace},
     {0},
 };

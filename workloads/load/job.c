@@ -1,6 +1,6 @@
+/* A job's threads, which wait between their turns with their files open. */
 #include "workloads/load/worker.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,167 +9,282 @@
 
 atomic_bool job_is_interrupted;
 
-struct file_name worker_file_name(const struct worker *worker, unsigned file)
-{
-    struct file_name name;
+struct job_memory {
+    struct pattern *pattern;
+    struct pattern_buffer buffers[JOB_MAX_THREADS];
+};
 
-    snprintf(name.text, sizeof(name.text), "%u.%u", worker->index, file);
-    return name;
+struct load {
+    const struct job *job;
+    int dir_fd;
+    unsigned count; /* of the workers that were started */
+
+    pthread_mutex_t lock; /* guards the rest. A worker is its thread's own during a turn */
+    pthread_cond_t turn_began;
+    pthread_cond_t turn_ended;
+    struct turn turn;
+    uint64_t turns;
+    unsigned busy; /* workers that have not ended the turn */
+    bool is_over;
+    uint64_t metered_ns; /* the turns so far, laid end to end */
+    struct worker workers[];
+};
+
+static unsigned threads_of(const struct job *job)
+{
+    return (unsigned)MAX(job->parameters.threads, 1U);
 }
 
-uint64_t worker_file_id(const struct worker *worker, unsigned file)
+static uint64_t block_of(const struct job *job)
 {
-    return (uint64_t)file * JOB_MAX_THREADS + worker->index;
+    return MAX(job->parameters.block_size, PATTERN_PAGE);
 }
 
-int worker_open(const struct worker *worker, unsigned file, int flags)
+static size_t buffer_size_of(const struct job *job)
 {
-    int fd = openat(worker->dir_fd, worker_file_name(worker, file).text,
-                    flags | O_CLOEXEC | (worker->job->is_direct ? O_DIRECT : 0), 0600);
-
-    return fd < 0 ? -errno : fd;
+    return MAX(block_of(job), PATTERN_POOL_BYTES);
 }
 
-int64_t worker_read(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size)
+void job_memory_free(struct job_memory *memory)
 {
-    worker->buffer.filled = 0;
-    for (uint64_t at = offset; at < offset + size; at += worker->buffer_size) {
-        const size_t part = MIN(offset + size - at, worker->buffer_size);
-        const ssize_t got = pread(fd, worker->buffer.bytes, part, (off_t)at);
-
-        if (got < 0)
-            return -errno;
-        if (got != (ssize_t)part || !pattern_matches(worker->pattern, worker->buffer.bytes,
-                                                     worker_file_id(worker, file), at, part))
-            return JOB_WRONG_DATA;
-    }
-    return (int64_t)size;
+    if (!memory)
+        return;
+    for (size_t i = 0; i < JOB_MAX_THREADS; i++)
+        free(memory->buffers[i].bytes);
+    free(memory->pattern);
+    free(memory);
 }
 
-int64_t worker_write(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size)
+struct job_memory *job_memory_new(const struct job *job)
 {
-    for (uint64_t at = offset; at < offset + size; at += worker->buffer_size) {
-        const size_t part = MIN(offset + size - at, worker->buffer_size);
-        ssize_t written;
+    struct job_memory *memory = calloc(1, sizeof(*memory));
+    bool is_whole = memory && (memory->pattern = pattern_new(job->seed));
 
-        pattern_fill(worker->pattern, &worker->buffer, worker_file_id(worker, file), at, part);
-        written = pwrite(fd, worker->buffer.bytes, part, (off_t)at);
-        if (written != (ssize_t)part)
-            return written < 0 ? -errno : -ENOSPC;
-        if (job_is_interrupted)
-            return -EINTR;
-    }
-    return (int64_t)size;
+    for (unsigned i = 0; is_whole && i < threads_of(job); i++)
+        is_whole = (memory->buffers[i].bytes = aligned_alloc(PATTERN_PAGE, buffer_size_of(job)));
+    if (is_whole)
+        return memory;
+    job_memory_free(memory);
+    return NULL;
 }
 
-int worker_make_file(struct worker *worker, unsigned file, uint64_t size, bool syncs)
+/* Returns false if there are no more turns. */
+static bool await_turn(struct worker *worker)
 {
-    int fd = worker_open(worker, file, O_WRONLY | O_CREAT | O_EXCL);
-    const int64_t written = fd < 0 ? fd : worker_write(worker, fd, file, 0, size);
+    struct load *load = worker->load;
 
-    return close_after(fd, written < 0 ? (int)written : errno_unless(!syncs || fsync(fd) == 0));
+    pthread_mutex_lock(&load->lock);
+    while (!load->is_over && worker->turns == load->turns)
+        pthread_cond_wait(&load->turn_began, &load->lock);
+    worker->is_in_turn = !load->is_over;
+    worker->turns = load->turns;
+    worker->turn = load->turn;
+    worker->metered_ns = load->metered_ns;
+    pthread_mutex_unlock(&load->lock);
+    if (!worker->is_in_turn)
+        return false;
+    worker->shift = (struct shift_record){.began_ns = monotonic_ns()};
+    if (!worker->turn.lead_in_ns)
+        worker_begin_counting(worker);
+    return true;
 }
 
-bool worker_goes_on(const struct worker *worker)
+static void end_turn(struct worker *worker)
 {
-    const uint64_t spent_ns = worker->meter.ended_ns - worker->meter.started_ns;
+    struct load *load = worker->load;
 
-    return !job_is_interrupted &&
-           (worker->job->workload->has_fixed_work || spent_ns < worker->job->duration_ns);
+    worker->shift.ended_ns = monotonic_ns();
+    worker->is_in_turn = false;
+    pthread_mutex_lock(&load->lock);
+    if (--load->busy == 0)
+        pthread_cond_signal(&load->turn_ended);
+    pthread_mutex_unlock(&load->lock);
 }
 
-int worker_repeat(struct worker *worker, worker_step *step, void *context, uint64_t limit)
+bool worker_next_turn(struct worker *worker)
 {
-    for (uint64_t number = 0; number < limit && worker_goes_on(worker); number++) {
-        const uint64_t began_ns = monotonic_ns();
-        const int64_t bytes = step(worker, context, number);
-
-        if (bytes < 0)
-            return (int)bytes;
-        meter_count(&worker->meter, began_ns, (uint64_t)bytes);
-    }
-    return job_is_interrupted ? -EINTR : 0;
+    worker->shift.flushed_from_ns = monotonic_ns();
+    if (worker->flushed_fd >= 0 && fsync(worker->flushed_fd) != 0)
+        worker->err = -errno;
+    end_turn(worker);
+    return await_turn(worker);
 }
 
+/* A task either does fixed work in one turn, or takes turn after turn by worker_next_turn(). */
 static void *work(void *argument)
 {
     struct worker *worker = argument;
 
-    worker->err = worker->task(worker);
+    while (await_turn(worker)) {
+        const int err = worker->task(worker);
+
+        if (worker->is_in_turn) {
+            worker->err = err;
+            end_turn(worker);
+        }
+    }
     return NULL;
 }
 
-/* `model` is what every worker starts as. */
-static int run_workers(const struct worker *model, unsigned count, struct job_outcome *outcome)
+void load_restart_meter(struct load *load)
 {
-    struct worker *workers = calloc(count, sizeof(*workers));
-    const struct job *job = model->job;
-    unsigned started = 0;
-    int err = workers ? 0 : -ENOMEM;
+    const struct job *job = load->job;
 
-    meter_start(&outcome->meter, job->workload->has_fixed_work ? SHORT_RUN_NS : job->duration_ns);
-    while (!err && started < count) {
-        struct worker *worker = &workers[started];
+    load->metered_ns = 0;
+    for (unsigned i = 0; i < load->count; i++)
+        meter_start(&load->workers[i].meter,
+                    job->workload->has_fixed_work ? SHORT_RUN_NS : job->duration_ns);
+}
 
-        *worker = *model;
-        worker->index = started;
-        worker->random = job->seed + started;
-        worker->meter = outcome->meter;
-        worker->buffer.bytes = aligned_alloc(PATTERN_PAGE, worker->buffer_size);
-        err = worker->buffer.bytes ? -pthread_create(&worker->thread, NULL, work, worker) : -ENOMEM;
+static int start_workers(struct load *load, const char *directory, struct job_memory *memory,
+                         worker_task *task)
+{
+    const struct job *job = load->job;
+
+    for (; load->count < threads_of(job); load->count++) {
+        struct worker *worker = &load->workers[load->count];
+        int err;
+
+        *worker = (struct worker){
+            .job = job,
+            .pattern = memory->pattern,
+            .directory = directory,
+            .dir_fd = load->dir_fd,
+            .index = load->count,
+            .block = block_of(job),
+            .blocks = MAX(job->parameters.size / threads_of(job) / block_of(job), 1U),
+            .random = job->seed + load->count,
+            .buffer = &memory->buffers[load->count],
+            .buffer_size = buffer_size_of(job),
+            .flushed_fd = -1,
+            .load = load,
+            .task = task,
+        };
+        err = -pthread_create(&worker->thread, NULL, work, worker);
         if (err)
-            free(worker->buffer.bytes);
-        else
-            started++;
+            return err;
     }
-    for (unsigned i = 0; i < started; i++) {
-        pthread_join(workers[i].thread, NULL);
-        free(workers[i].buffer.bytes);
-        meter_merge(&outcome->meter, &workers[i].meter);
-        outcome->reported_mb_s += workers[i].reported_mb_s;
-        err = err ? err : workers[i].err;
+    load_restart_meter(load);
+    return 0;
+}
+
+static int start(struct load **out, const struct job *job, const char *directory,
+                 struct job_memory *memory, worker_task *task)
+{
+    struct load *load = *out = calloc(1, sizeof(*load) + threads_of(job) * sizeof(struct worker));
+
+    if (!load)
+        return -ENOMEM;
+    load->job = job;
+    pthread_mutex_init(&load->lock, NULL);
+    pthread_cond_init(&load->turn_began, NULL);
+    pthread_cond_init(&load->turn_ended, NULL);
+    load->dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return load->dir_fd < 0 ? -errno : start_workers(load, directory, memory, task);
+}
+
+int load_start(struct load **load, const struct job *job, const char *directory,
+               struct job_memory *memory)
+{
+    return start(load, job, directory, memory, job->workload->run);
+}
+
+static struct turn_outcome outcome_of(const struct load *load)
+{
+    struct turn_outcome outcome = {0};
+    uint64_t from = UINT64_MAX, flushed_from = 0, to = 0;
+
+    for (unsigned i = 0; i < load->count; i++) {
+        const struct shift_record *shift = &load->workers[i].shift;
+
+        outcome.operations += shift->operations;
+        outcome.bytes += shift->bytes;
+        outcome.reported_mb_s += shift->reported_mb_s;
+        outcome.has_read_all |= shift->has_read_all;
+        from = MIN(from, shift->is_counting ? shift->counted_from_ns : shift->ended_ns);
+        flushed_from =
+            MAX(flushed_from, shift->flushed_from_ns ? shift->flushed_from_ns : shift->ended_ns);
+        to = MAX(to, shift->ended_ns);
     }
-    outcome->seconds = (double)(monotonic_ns() - outcome->meter.started_ns) / 1e9;
-    free(workers);
+    outcome.ns = to - from;
+    outcome.flush_ns = MIN(to - flushed_from, outcome.ns);
+    return outcome;
+}
+
+int load_turn(struct load *load, struct turn turn, struct turn_outcome *outcome)
+{
+    int err = 0;
+
+    pthread_mutex_lock(&load->lock);
+    load->turn = turn;
+    load->turns++;
+    load->busy = load->count;
+    pthread_cond_broadcast(&load->turn_began);
+    while (load->busy)
+        pthread_cond_wait(&load->turn_ended, &load->lock);
+    *outcome = outcome_of(load);
+    load->metered_ns += outcome->ns;
+    for (unsigned i = 0; !err && i < load->count; i++)
+        err = load->workers[i].err;
+    pthread_mutex_unlock(&load->lock);
     return job_is_interrupted ? -EINTR : err;
 }
 
-static int perform(const struct job *job, const char *directory, int (*task)(struct worker *),
-                   struct job_outcome *outcome)
+void load_meter(struct load *load, struct meter *sum)
 {
-    const unsigned threads = (unsigned)MAX(job->parameters.threads, 1U);
-    const uint64_t block = MAX(job->parameters.block_size, PATTERN_PAGE);
-    struct pattern *pattern = pattern_new(job->seed);
-    const struct worker model = {
-        .job = job,
-        .pattern = pattern,
-        .directory = directory,
-        .dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC),
-        .block = block,
-        .blocks = MAX(job->parameters.size / threads / block, 1U),
-        .buffer_size = MAX(block, PATTERN_POOL_BYTES),
-        .task = task,
-    };
-    int err = errno_unless(model.dir_fd >= 0);
+    *sum = load->workers[0].meter;
+    for (unsigned i = 1; i < load->count; i++)
+        meter_merge(sum, &load->workers[i].meter);
+}
 
-    *outcome = (struct job_outcome){0};
+void load_finish(struct load *load)
+{
+    if (!load)
+        return;
+    pthread_mutex_lock(&load->lock);
+    load->is_over = true;
+    pthread_cond_broadcast(&load->turn_began);
+    pthread_mutex_unlock(&load->lock);
+    for (unsigned i = 0; i < load->count; i++)
+        pthread_join(load->workers[i].thread, NULL);
+    close_after(load->dir_fd, 0);
+    pthread_cond_destroy(&load->turn_ended);
+    pthread_cond_destroy(&load->turn_began);
+    pthread_mutex_destroy(&load->lock);
+    free(load);
+}
+
+static int perform(const struct job *job, const char *directory, worker_task *task,
+                   struct turn_outcome *outcome)
+{
+    struct job_memory *memory = job_memory_new(job);
+    struct load *load = NULL;
+    int err = memory ? start(&load, job, directory, memory, task) : -ENOMEM;
+
+    *outcome = (struct turn_outcome){0};
     if (!err)
-        err = pattern ? run_workers(&model, threads, outcome) : -ENOMEM;
-    free(pattern);
-    return close_after(model.dir_fd, err);
+        err = load_turn(load, (struct turn){.length_ns = job->duration_ns}, outcome);
+    load_finish(load);
+    job_memory_free(memory);
+    return err;
 }
 
 int job_prepare(const struct job *job, const char *directory)
 {
     struct job buffered = *job;
-    struct job_outcome ignored;
+    struct turn_outcome ignored;
 
     buffered.is_direct = false;
     return job->workload->prepare ? perform(&buffered, directory, job->workload->prepare, &ignored)
                                   : 0;
 }
 
-int job_run(const struct job *job, const char *directory, struct job_outcome *outcome)
+int job_run(const struct job *job, const char *directory, struct turn_outcome *outcome)
 {
     return perform(job, directory, job->workload->run, outcome);
+}
+
+double job_amount(const struct job *job, double operations, double bytes)
+{
+    return strcmp(job->workload->unit, "MB/s") == 0 ? bytes / 1e6 : operations;
 }

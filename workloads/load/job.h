@@ -30,7 +30,17 @@ struct parameters {
     const char *cache; /* "direct", "cold" or "warm" */
 };
 
+/* Who writes out what a turn has left in caches, so that the next side does not pay for it. */
+enum flushing {
+    FLUSH_TIMED,   /* whoever gave it the turn, as a part of that turn */
+    FLUSH_UNTIMED, /* the same, but after the turn: the workload is about leaving that out */
+    FLUSH_OWN,     /* the workload itself, unless its `sync` is "none" */
+    FLUSH_NOTHING, /* it only reads */
+};
+
 struct worker;
+
+typedef int worker_task(struct worker *worker);
 
 struct workload {
     const char *name;
@@ -38,32 +48,45 @@ struct workload {
     unsigned uses;
     uint64_t default_block;
     uint64_t default_size;
-    bool has_fixed_work; /* it ends when that is done, not after a duration */
+    enum flushing flushing;
+    bool has_fixed_work; /* a turn ends when that is done, not after a duration */
+    bool uses_up_files;  /* each turn needs a newly prepared directory */
     bool needs_cache;    /* it is about the page cache, and is never run without */
     bool is_external;    /* a user's program or trace, which cannot be made to use O_DIRECT */
 
     /* For each thread. The first may be NULL. */
-    int (*prepare)(struct worker *worker);
-    int (*run)(struct worker *worker);
+    worker_task *prepare;
+    worker_task *run;
     unsigned style; /* tells apart the workloads that share those functions */
 };
 
 struct job {
     const struct workload *workload;
     const char *argument; /* the path or command of an external workload */
+    const char *const
+        *argv; /* for "command": if not NULL, it is run in place of that, with no shell */
     const char *variant;
     struct parameters parameters;
     bool is_direct;
-    bool is_cold; /* a reader ends when it has read everything once */
-    uint64_t duration_ns;
+    bool is_cold;         /* a reader ends its turn when it has read everything once more */
+    uint64_t duration_ns; /* of all turns together */
     uint64_t seed;
     void *context; /* for a workload of the caller's own */
 };
 
-struct job_outcome {
-    struct meter meter;
-    double seconds;       /* with any closing flush */
+/* One stretch of work. At least one operation is counted, unless a cold reader runs out first. */
+struct turn {
+    uint64_t lead_in_ns; /* it works for this long before anything is counted */
+    uint64_t length_ns;  /* and begins no operation later than this after that */
+};
+
+struct turn_outcome {
+    uint64_t operations;
+    uint64_t bytes;
+    uint64_t ns;          /* from the end of the lead-in */
+    uint64_t flush_ns;    /* the part of that after the last operation */
     double reported_mb_s; /* by a workload that measures itself; else 0 */
+    bool has_read_all;    /* so its files are in the page cache now */
 };
 
 /* Set by a signal handler: whatever runs stops soon, with -EINTR. */
@@ -74,4 +97,31 @@ const struct workload *workload_named(const char *text);
 
 /* Makes the files that the job expects to find. */
 int job_prepare(const struct job *job, const char *directory);
-int job_run(const struct job *job, const char *directory, struct job_outcome *outcome);
+
+/* Runs the job in a single turn. */
+int job_run(const struct job *job, const char *directory, struct turn_outcome *outcome);
+
+/* How much work that is, in the unit of the workload times one second. */
+double job_amount(const struct job *job, double operations, double bytes);
+
+/* A job's data and buffers. Loads that take turns share them, so that none has better memory. */
+struct job_memory;
+
+/* NULL without memory. */
+struct job_memory *job_memory_new(const struct job *job);
+void job_memory_free(struct job_memory *memory);
+
+/* A job under way in one directory. Each of its turns goes on where the last one stopped. */
+struct load;
+
+/* The arguments must outlive the load. Whatever it returns, call load_finish(). */
+int load_start(struct load **load, const struct job *job, const char *directory,
+               struct job_memory *memory);
+void load_finish(struct load *load);
+
+/* Returns when the turn is over. No turn may follow one that failed. */
+int load_turn(struct load *load, struct turn turn, struct turn_outcome *outcome);
+
+/* The meter has the turns since it was last restarted, laid end to end. */
+void load_meter(struct load *load, struct meter *sum);
+void load_restart_meter(struct load *load);

@@ -10,6 +10,12 @@ void meter_start(struct meter *meter, uint64_t expected_ns)
     meter->started_ns = meter->ended_ns = monotonic_ns();
 }
 
+void meter_resume(struct meter *meter, uint64_t elapsed_ns)
+{
+    meter->ended_ns = monotonic_ns();
+    meter->started_ns = meter->ended_ns - elapsed_ns;
+}
+
 static void add_bin(struct meter_bin *into, const struct meter_bin *from)
 {
     into->operations += from->operations;
@@ -29,18 +35,21 @@ static void double_bins(struct meter *meter)
 
 void meter_count(struct meter *meter, uint64_t began_ns, uint64_t bytes)
 {
-    struct histogram *latency = &meter->latency;
     const uint64_t now = monotonic_ns(), ns = now - began_ns;
+    /* A queued operation can have begun before the meter did. */
+    const uint64_t since = MAX(began_ns, meter->started_ns);
     uint64_t last;
 
     while ((now - meter->started_ns) / meter->bin_ns >= METER_BINS)
         double_bins(meter);
     last = (now - meter->started_ns) / meter->bin_ns;
     meter->bins[last].latencies[histogram_bucket(ns)]++;
-    for (uint64_t i = (began_ns - meter->started_ns) / meter->bin_ns; i <= last; i++) {
+    for (uint64_t i = (since - meter->started_ns) / meter->bin_ns; i <= last; i++) {
         const uint64_t from = meter->started_ns + i * meter->bin_ns;
-        const double share =
-            ns ? (double)(MIN(now, from + meter->bin_ns) - MAX(began_ns, from)) / (double)ns : 1;
+        const double share = now > since
+                                 ? (double)(MIN(now, from + meter->bin_ns) - MAX(since, from)) /
+                                       (double)(now - since)
+                                 : 1;
 
         meter->bins[i].operations += share;
         meter->bins[i].bytes += share * (double)bytes;
@@ -48,10 +57,7 @@ void meter_count(struct meter *meter, uint64_t began_ns, uint64_t bytes)
 
     meter->ended_ns = now;
     meter->bytes += bytes;
-    latency->min_ns = latency->count++ ? MIN(latency->min_ns, ns) : ns;
-    latency->max_ns = MAX(latency->max_ns, ns);
-    latency->sum_ns += ns;
-    latency->buckets[histogram_bucket(ns)]++;
+    histogram_add(&meter->latency, ns);
 }
 
 void meter_merge(struct meter *into, struct meter *from)
@@ -60,7 +66,7 @@ void meter_merge(struct meter *into, struct meter *from)
         double_bins(into->bin_ns < from->bin_ns ? into : from);
     for (size_t i = 0; i < METER_BINS; i++)
         add_bin(&into->bins[i], &from->bins[i]);
-    into->ended_ns = MAX(into->ended_ns, from->ended_ns);
+    into->ended_ns = MAX(into->ended_ns, into->started_ns + (from->ended_ns - from->started_ns));
     into->bytes += from->bytes;
     histogram_merge(&into->latency, &from->latency);
 }

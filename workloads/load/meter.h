@@ -27,10 +27,13 @@ struct meter {
 /* The bins are to cover `expected_ns`. */
 void meter_start(struct meter *meter, uint64_t expected_ns);
 
+/* Goes on after a pause, as if `elapsed_ns` had passed since the start. */
+void meter_resume(struct meter *meter, uint64_t elapsed_ns);
+
 /* Counts an operation that began at `began_ns` and has just ended. */
 void meter_count(struct meter *meter, uint64_t began_ns, uint64_t bytes);
 
-/* Both began at the same time, with the same bins. */
+/* Both were started for the same expected time. */
 void meter_merge(struct meter *into, struct meter *from);
 
 /* The bins that the run filled to their end. */

@@ -20,7 +20,6 @@ struct stream {
     int fd;
     bool writes;
     bool reads_once; /* a second pass would come from the page cache */
-    uint64_t limit;  /* of the transfers */
     uint64_t issued;
 };
 
@@ -35,6 +34,8 @@ static uint64_t next_offset(struct stream *stream)
 {
     uint64_t block = stream->issued++;
 
+    if (stream->reads_once && stream->issued % stream->worker->blocks == 0)
+        stream->worker->shift.has_read_all = true;
     if (stream->worker->job->workload->style & AT_RANDOM)
         block =
             stream->reads_once ? block * SCATTERING_PRIME : random_next(&stream->worker->random);
@@ -102,8 +103,8 @@ static int keep_queue_full(struct stream *stream, struct io_uring *ring, struct 
         slot = io_uring_cqe_get_data(cqe);
         err = err ? err : check_completion(stream, slot, cqe->res);
         io_uring_cqe_seen(ring, cqe);
-        meter_count(&worker->meter, slot->began_ns, worker->block);
-        if (!err && worker_goes_on(worker) && stream->issued < stream->limit)
+        worker_count(worker, slot->began_ns, worker->block);
+        if (!err && worker_goes_on(worker))
             enqueue(stream, ring, slot);
         else
             in_flight--;
@@ -122,7 +123,9 @@ static int run_queued(struct stream *stream)
     if (!err) {
         for (unsigned i = 0; i < depth; i++)
             slots[i] = (struct slot){.buffer.bytes = memory + i * stream->worker->block};
-        err = keep_queue_full(stream, &ring, slots);
+        do
+            err = keep_queue_full(stream, &ring, slots);
+        while (!err && worker_next_turn(stream->worker));
         io_uring_queue_exit(&ring);
     }
     free(memory);
@@ -136,17 +139,14 @@ static int run_stream(struct worker *worker)
     const bool reads_once = worker->job->is_cold && !writes;
     const int sync_flag = strcmp(parameters->sync, "each") == 0 ? O_DSYNC : 0;
     const int fd = worker_open(worker, 0, writes ? O_WRONLY | sync_flag : O_RDONLY);
-    struct stream stream = {
-        worker, fd, writes, reads_once, reads_once ? worker->blocks : UINT64_MAX, 0};
+    struct stream stream = {worker, fd, writes, reads_once, 0};
     int err;
 
     if (fd < 0)
         return fd;
-    err = parameters->queue_depth > 1
-              ? run_queued(&stream)
-              : worker_repeat(worker, transfer_block, &stream, stream.limit);
-    if (!err && strcmp(parameters->sync, "end") == 0)
-        err = errno_unless(fsync(fd) == 0);
+    worker->flushed_fd = strcmp(parameters->sync, "end") == 0 ? fd : -1;
+    err = parameters->queue_depth > 1 ? run_queued(&stream)
+                                      : worker_repeat(worker, transfer_block, &stream, UINT64_MAX);
     return close_after(fd, err);
 }
 
@@ -189,10 +189,12 @@ static int churn_metadata(struct worker *worker)
 #define WRITING (READING | USES_SYNC)
 
 const struct workload micro_workloads[] = {
-    {"seq-read", "MB/s", READING, MIB, 64 * MIB, .prepare = lay_out, run_stream},
-    {"seq-write", "MB/s", WRITING, MIB, 64 * MIB, .prepare = lay_out, run_stream, WRITES},
-    {"rand-read", "ops/s", READING, 4096, 64 * MIB, .prepare = lay_out, run_stream, AT_RANDOM},
-    {"rand-write", "ops/s", WRITING, 4096, 64 * MIB, .prepare = lay_out, run_stream,
+    {"seq-read", "MB/s", READING, MIB, 64 * MIB, FLUSH_NOTHING, .prepare = lay_out, run_stream},
+    {"seq-write", "MB/s", WRITING, MIB, 64 * MIB, FLUSH_OWN, .prepare = lay_out, run_stream,
+     WRITES},
+    {"rand-read", "ops/s", READING, 4096, 64 * MIB, FLUSH_NOTHING, .prepare = lay_out, run_stream,
+     AT_RANDOM},
+    {"rand-write", "ops/s", WRITING, 4096, 64 * MIB, FLUSH_OWN, .prepare = lay_out, run_stream,
      WRITES | AT_RANDOM},
     {"metadata", "ops/s", USES_THREADS, .run = churn_metadata},
     {0},

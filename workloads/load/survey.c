@@ -37,9 +37,9 @@ static int transfer(struct worker *worker, struct survey *survey, uint64_t numbe
     if (step->is_random)
         offset = worker_pick(worker, survey->size / step->size) * step->size;
     if (step->writes)
-        done = pwrite(survey->fd, worker->buffer.bytes, step->size, (off_t)offset);
+        done = pwrite(survey->fd, worker->buffer->bytes, step->size, (off_t)offset);
     else
-        done = pread(survey->fd, worker->buffer.bytes, step->size, (off_t)offset);
+        done = pread(survey->fd, worker->buffer->bytes, step->size, (off_t)offset);
     if (done < 0 || (step->syncs && fdatasync(survey->fd) != 0))
         return -errno;
     if (done != (ssize_t)step->size)
@@ -56,7 +56,7 @@ static int probe(struct worker *worker)
     uint64_t count = 0, counted_from = 0, now = 0;
     int err = 0;
 
-    pattern_fill(worker->pattern, &worker->buffer, worker->index, 0, worker->block);
+    pattern_fill(worker->pattern, worker->buffer, worker->index, 0, worker->block);
     for (uint64_t number = 0; !err && (now < started_ns + step_ns || count == 0); number++) {
         err = transfer(worker, worker->job->context, number);
         now = monotonic_ns();
@@ -64,7 +64,7 @@ static int probe(struct worker *worker)
         if (!counted_from && now >= started_ns + step_ns / 4)
             counted_from = now;
     }
-    worker->reported_mb_s =
+    worker->shift.reported_mb_s =
         (double)(count * worker->block) * 1e3 / (double)MAX(now - counted_from, 1U);
     return err;
 }
@@ -79,7 +79,7 @@ static int measure(struct survey *survey, const char *directory, uint64_t step_m
         .seed = monotonic_ns(),
         .context = survey,
     };
-    struct job_outcome outcome;
+    struct turn_outcome outcome;
     const int err = job_run(&job, directory, &outcome);
 
     *per_second = outcome.reported_mb_s * 1e6 / (double)survey->step->size;

@@ -9,6 +9,19 @@
 #include <pthread.h>
 #include <sys/param.h>
 
+/* What one thread has done in the present turn. */
+struct shift_record {
+    bool is_counting; /* the lead-in is over */
+    uint64_t began_ns;
+    uint64_t counted_from_ns;
+    uint64_t flushed_from_ns; /* 0 unless worker_next_turn() ended the turn */
+    uint64_t ended_ns;
+    uint64_t operations;
+    uint64_t bytes;
+    double reported_mb_s;
+    bool has_read_all;
+};
+
 struct worker {
     const struct job *job;
     const struct pattern *pattern;
@@ -18,12 +31,19 @@ struct worker {
     uint64_t block;  /* in bytes */
     uint64_t blocks; /* this thread's part of the data set, and at least one */
     uint64_t random;
-    struct pattern_buffer buffer;
+    struct pattern_buffer *buffer;
     size_t buffer_size; /* a block or more */
     struct meter meter;
-    double reported_mb_s;
+    int flushed_fd; /* synced at the end of each turn, unless -1 */
+    struct turn turn;
+    struct shift_record shift;
+    uint64_t metered_ns; /* the load's earlier turns */
 
-    int (*task)(struct worker *worker);
+    /* For job.c alone. */
+    struct load *load;
+    worker_task *task;
+    uint64_t turns;
+    bool is_in_turn;
     pthread_t thread;
     int err;
 };
@@ -47,13 +67,26 @@ int64_t worker_write(struct worker *worker, int fd, unsigned file, uint64_t offs
 /* Makes a file of `size` bytes anew. */
 int worker_make_file(struct worker *worker, unsigned file, uint64_t size, bool syncs);
 
-/* Whether the job has time left, or work of a fixed amount, and is not interrupted. */
+static inline void worker_begin_counting(struct worker *worker)
+{
+    meter_resume(&worker->meter, worker->metered_ns);
+    worker->shift.counted_from_ns = worker->meter.ended_ns;
+    worker->shift.is_counting = true;
+}
+
+/* Counts an operation that began at `began_ns` and has just ended, unless this is the lead-in. */
+void worker_count(struct worker *worker, uint64_t began_ns, uint64_t bytes);
+
+/* Whether the turn has time left, or work of a fixed amount, and the job is not interrupted. */
 bool worker_goes_on(const struct worker *worker);
+
+/* Ends the turn, and waits for the next. Returns false if there is none. */
+bool worker_next_turn(struct worker *worker);
 
 /* Does the operation of that number. Returns the bytes that it moved, or a negative errno. */
 typedef int64_t worker_step(struct worker *worker, void *context, uint64_t number);
 
-/* Times and counts one step after another, while the worker goes on, up to `limit` of them. */
+/* Times and counts one step after another, in turn after turn, up to `limit` of them. */
 int worker_repeat(struct worker *worker, worker_step *step, void *context, uint64_t limit);
 
 static inline uint64_t worker_pick(struct worker *worker, uint64_t count)

@@ -28,7 +28,7 @@ struct chart {
     bool (*draw)(const struct canvas *canvas, struct subject subject); /* false if it is empty */
 };
 
-/* The tables end with a NULL name. */
+/* The tables end with a NULL name. The first overview chart shows the answer. */
 extern const struct chart overview_charts[], group_charts[];
 
 /* Writes the picture to `output_fd`. Returns 1, 0 if it is empty, or a negative errno. */

@@ -8,6 +8,7 @@
 
 #define MAX_MEMBERS 8
 #define PLOT_HEIGHT 170
+#define BAR_HEIGHT  1.45 /* in rows */
 
 /* The cells of a group that have runs. */
 struct members {
@@ -90,9 +91,41 @@ static void set_time_tics(const struct canvas *canvas, char axis, unsigned first
     fputs(")\n", canvas->script);
 }
 
-static double bar_height(const struct histogram *latency, unsigned bucket)
+/* A stretch of the logarithmic axis, and the share of the operations for each doubling of time. */
+struct bar {
+    double from, to, density;
+};
+
+/* Fills the bars of one bucket, which are its sub-buckets if it has any. Returns how many. */
+static unsigned bars_of(const struct histogram *latency, unsigned bucket, struct bar *bars)
 {
-    return 1.6 * fmin((double)latency->buckets[bucket] / (double)latency->count, 1);
+    const uint64_t *counts = histogram_division(latency, bucket);
+    const unsigned count = counts ? SUB_BUCKETS : 1;
+
+    for (unsigned i = 0; i < count; i++) {
+        const double from = log2(1 + (double)i / count), to = log2(1 + (double)(i + 1) / count);
+        const double samples = (double)(counts ? counts[i] : latency->buckets[bucket]);
+
+        bars[i] = (struct bar){bucket + from, bucket + to,
+                               samples / (double)latency->count / (to - from)};
+    }
+    return count;
+}
+
+static void draw_bars(const struct canvas *canvas, const struct histogram *latency, double floor_y)
+{
+    struct bar bars[HISTOGRAM_BUCKETS * SUB_BUCKETS];
+    double tallest = 0;
+    size_t count = 0;
+
+    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+        count += bars_of(latency, bucket, &bars[count]);
+    for (size_t i = 0; i < count; i++)
+        tallest = fmax(tallest, bars[i].density);
+    for (size_t i = 0; i < count; i++)
+        if (bars[i].density > 0)
+            canvas_box(canvas, bars[i].from, floor_y, bars[i].to,
+                       floor_y - BAR_HEIGHT * bars[i].density / tallest, INK_LIGHT);
 }
 
 static void draw_histogram(const struct canvas *canvas, const struct cell *cell,
@@ -102,15 +135,10 @@ static void draw_histogram(const struct canvas *canvas, const struct cell *cell,
     const double floor_y = 2 * (double)row + 1.4;
     struct words peaks = {"peaks:"};
 
-    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-        if (latency->buckets[bucket])
-            canvas_box(canvas, bucket, floor_y, bucket + 1, floor_y - bar_height(latency, bucket),
-                       INK_LIGHT);
+    draw_bars(canvas, latency, floor_y);
     for (unsigned i = 0; i < found.count; i++) {
-        const unsigned bucket = histogram_bucket(found.peaks[i].ns);
-
-        canvas_label(canvas, "", "%e,%e point pt 11 lc rgb " INK_DARK, bucket + 0.5,
-                     floor_y - bar_height(latency, bucket) - 0.17);
+        canvas_label(canvas, "", "%e,%e point pt 11 lc rgb " INK_DARK,
+                     log2((double)found.peaks[i].ns + 1), floor_y - BAR_HEIGHT - 0.17);
         peaks = words_of("%s%s %s (%.0f%%)", peaks.text, i ? "," : "",
                          format_ns(found.peaks[i].ns).text, 100 * found.peaks[i].share);
     }
@@ -246,10 +274,10 @@ const struct chart group_charts[] = {
      "95% interval.",
      draw_throughput},
     {"latency",
-     "Bars give each bucket's share of the operations in all runs. Triangles mark the peaks.",
+     "A bar's area is its share of the operations in all runs. Triangles mark the peaks.",
      draw_latency},
     {"timeline",
-     "The phases are those of the last variant. A line that ends early was followed by a flush.",
+     "The phases are those of the last variant. Each variant's turns are laid end to end.",
      draw_timeline},
     {"heat", "Darker cells hold more operations.", draw_heat},
     {0},

@@ -29,20 +29,20 @@ static bool draw_costs(const struct canvas *canvas, struct subject subject)
         high = fmax(high, 100 * fmax(comparison->ci95.high, comparison->predicted_cost));
     }
     low = fmax(low, -100);
-    canvas_begin_rows(canvas, "What encryption costs: measured and predicted", count + 1, 280, 190);
+    canvas_begin_rows(canvas, "What encryption costs: measured and estimated", count + 1, 280, 190);
     fprintf(canvas->script, "set xrange [%e:%e]\nset format x '%%g%%%%'\n", low - 2, high + 2);
-    canvas_x_title(canvas, "throughput lost against plain files (lower is better)");
+    canvas_x_title(canvas, "throughput lost against plain files in measfs (lower is better)");
     canvas_line(canvas, 0, 0.5, 0, (double)count + 0.5, "lc '#555555' dt 2");
     canvas_label(canvas, "measured, with 95% interval",
                  "graph 0.03, first 0 left point pt 7 lc rgb " INK_DARK " offset 1,-0.25");
-    canvas_label(canvas, "predicted by the mount",
+    canvas_label(canvas, "estimated by the mount",
                  "graph 0.58, first 0 left point pt 12 ps 1.3 lw 2 lc rgb " INK_MIDDLE
                  " offset 1,-0.25");
     for (size_t row = 1; row <= count; row++) {
         const struct comparison *comparison = &cells[row - 1]->comparison;
 
         canvas_row_labels(canvas, row, row_name(subject.experiment, cells[row - 1]).text,
-                          change_words(comparison).text);
+                          cost_words(comparison->cost, comparison->ci95).text);
         canvas_line(canvas, fmax(100 * comparison->ci95.low, low), (double)row,
                     100 * comparison->ci95.high, (double)row, "lw 2 lc rgb " INK_DARK);
         canvas_label(canvas, "", "%e,%zu point pt 7 ps 0.8 lc rgb " INK_DARK,
@@ -133,7 +133,7 @@ static bool draw_layers(const struct canvas *canvas, struct subject subject)
 }
 
 const struct chart overview_charts[] = {
-    {"cost", "A prediction comes from the encrypted mount's own statistics, with no plain run.",
+    {"cost", "An estimate comes from the encrypted mount's own statistics, with no plain run.",
      draw_costs},
     {"layers",
      "The FUSE layer is sampled in the kernel or calibrated. A modelled device's time is the "

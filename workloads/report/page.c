@@ -16,6 +16,7 @@ static const char head[] =
     "<title>measfs report</title>\n<style>\n"
     "body { font: 15px/1.5 sans-serif; color: #1b1b1b; background: white; max-width: 880px; "
     "margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }\n"
+    "h1 + p { font-size: 20px }\n"
     "h2 { margin-top: 2em; border-bottom: 1px solid #ccc }\n"
     "figure { margin: 1.5em 0; break-inside: avoid }\nfigcaption { color: #555; font-size: 13px }\n"
     "svg { width: 100%; height: auto }\n"
@@ -25,12 +26,24 @@ static const char head[] =
     "</style>\n<h1>What encryption costs</h1>\n";
 
 static const char method[] =
-    "<p>Runs were interleaved in a seeded random order, each on new files and a fresh mount. "
-    "None was dropped. Intervals are Student's, at 95%. A difference is significant if Welch's "
-    "test, with Holm's correction for all comparisons here, gives p &lt; 0.05; the intervals are "
-    "not corrected. Encryption is hidden if the whole interval of its cost is below 5%, and "
-    "exposed if a significant cost is 10% or more. A modelled target is a queueing model in "
-    "front of a faster store, not a real device.</p>\n";
+    "<p>A cost is the share of throughput that is lost, and is given with its 95% interval. In "
+    "each "
+    "run, the variants of a workload got new files and fresh mounts, and then took short turns in "
+    "a "
+    "seeded random order, so that they shared the machine's drift. No turn was dropped. The "
+    "interval of a cost comes from those pairs of turns. A difference is significant if p &lt; "
+    "0.05 "
+    "after Holm's correction for all comparisons here; the intervals are not corrected. Encryption "
+    "is hidden if the whole interval of its cost is below 5%, and exposed if all of it is at 10% "
+    "or "
+    "more. The reason for a cost is estimated from the encrypted mount's timings. A modelled "
+    "target is a queueing model in front of a faster store, not a real device. The figures hold "
+    "for "
+    "this machine, these parameters and these cache states.</p>\n";
+
+static const char unpaired[] =
+    "<p>Some of these results have no pairs of turns, as those of an earlier measfs do not. Their "
+    "runs are compared as independent samples, by Welch's test.</p>\n";
 
 static void put_element(FILE *out, const char *tag, const char *text)
 {
@@ -42,6 +55,11 @@ static void put_element(FILE *out, const char *tag, const char *text)
 static void put_item(FILE *out, const char *text)
 {
     put_element(out, "li", text);
+}
+
+static void put_note(FILE *out, const char *text)
+{
+    put_element(out, "p", words_of("Note: %s", text).text);
 }
 
 static void put_chart(const struct chart *chart, struct subject subject, FILE *out)
@@ -104,8 +122,7 @@ static void put_group(const struct experiment *experiment, const struct cell *gr
 {
     put_element(out, "h2", group_words(group).text);
     put_element(out, "p", settings_words(&group->parameters, group->target.directory).text);
-    fputs("<table>\n<tr><th>variant<th>mean<th>runs<th>figure from<th>change<th>p, corrected\n",
-          out);
+    fputs("<table>\n<tr><th>variant<th>mean<th>runs<th>phase<th>cost<th>p, corrected\n", out);
     for (const struct cell *cell = group; cell; cell = cell->next_in_group) {
         fputs("<tr>", out);
         put_element(out, "td", variant_words(cell).text);
@@ -123,21 +140,28 @@ static void put_group(const struct experiment *experiment, const struct cell *gr
 
 int report_write_html(const struct experiment *experiment, FILE *out)
 {
-    fprintf(out, "%s<h2>Findings</h2>\n<ul>\n", head);
+    const struct words answer = answer_to(experiment);
+    const struct subject whole = {experiment, NULL};
+    bool has_unpaired = false;
+
+    fputs(head, out);
+    if (*answer.text)
+        put_element(out, "p", answer.text);
+    put_chart(&overview_charts[0], whole, out);
+    each_caveat(experiment, put_note, out);
+    fputs("<h2>Findings</h2>\n<ul>\n", out);
     each_finding(experiment, put_item, out);
     if (experiment->costs.count + experiment->overheads.count == 0)
         put_item(out, "No two variants with two runs or more were there to compare.");
     fputs("</ul>\n", out);
-    for (const struct chart *chart = overview_charts; chart->name; chart++)
-        put_chart(chart, (struct subject){experiment, NULL}, out);
-    fputs("<h2>Caveats</h2>\n<ul>\n", out);
-    put_item(out, "The figures hold for this machine, these parameters and these cache states.");
-    each_caveat(experiment, put_item, out);
-    fputs("</ul>\n", out);
+    for (const struct chart *chart = &overview_charts[1]; chart->name; chart++)
+        put_chart(chart, whole, out);
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
+        has_unpaired |= cell->baseline && !cell->comparison.pairs;
     for (const struct cell *cell = experiment->cells; cell->workload; cell++)
         if (cell->group == cell)
             put_group(experiment, cell, out);
-    fprintf(out, "<h2>Method</h2>\n%s", method);
+    fprintf(out, "<h2>Method</h2>\n%s%s", method, has_unpaired ? unpaired : "");
     put_facts(experiment->environment, out);
     fputs("<p>To repeat it:</p>\n", out);
     put_element(out, "pre", experiment->command);

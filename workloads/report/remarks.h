@@ -1,14 +1,17 @@
 /* What a report says in whole sentences, whatever its form. */
 #pragma once
 
-#include "workloads/bench/experiment.h"
+#include "workloads/report/words.h"
 
 #include <stdio.h>
 
 typedef void remark_writer(FILE *out, const char *text);
 
+/* The answer to the whole experiment, in one sentence. */
+struct words answer_to(const struct experiment *experiment);
+
 /* One for each comparison, encryption's first. */
 void each_finding(const struct experiment *experiment, remark_writer *say, FILE *out);
 
-/* What a reader must know before trusting the figures. */
+/* What could change a decision. A comparison that is decided in spite of noise gets no note. */
 void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *out);

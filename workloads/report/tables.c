@@ -32,21 +32,28 @@ static void print_group(const struct cell *group, FILE *out)
         struct words change = change_against_words(cell);
 
         if (cell->baseline && !isnan(predicted))
-            change = words_of("%s; predicted %+.0f%%", change.text, -100 * predicted);
-        print_line(out,
-                   words_of("  %-13s %21s %3zu runs, %-15s %s", variant_words(cell).text,
-                            mean_words(cell).text, cell->run_count, phase_words(cell), change.text)
-                       .text);
+            change = words_of("%s; estimated %.0f%%", change.text, 100 * predicted);
+        print_line(out, words_of("  %-13s %21s %3zu runs  %s", variant_words(cell).text,
+                                 mean_words(cell).text, cell->run_count, change.text)
+                            .text);
     }
 }
 
 int report_write_summary(const struct experiment *experiment, FILE *out)
 {
+    const struct words answer = answer_to(experiment);
+
+    if (*answer.text) {
+        print_line(out, answer.text);
+        fputc('\n', out);
+    }
     each_finding(experiment, print_line, out);
     for (const struct cell *cell = experiment->cells; cell->workload; cell++)
         if (cell->group == cell)
             print_group(cell, out);
-    fputs("\nHigher is better; ± is the 95% interval of the mean.\n", out);
+    fputs("\nA cost is the share of throughput lost. Brackets and ± give the 95% interval. An "
+          "estimate is\nthe encrypted mount's own, made without the plain runs.\n",
+          out);
     each_caveat(experiment, print_caveat, out);
     return ferror(out) ? -EIO : 0;
 }

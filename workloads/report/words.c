@@ -26,13 +26,60 @@ struct words shortened(const char *text, size_t characters)
     return words_of("%.*s%s", (int)cut, text, text[cut] ? "\xe2\x80\xa6" : "");
 }
 
-/* Three significant digits or more, and never an exponent. */
-static struct words figure_words(double value)
+struct words figure_words(double value)
 {
     const double size = fabs(value);
 
     return words_of("%.*f", size >= 100 || size == 0 ? 0 : (int)fmin(2 - floor(log10(size)), 9),
                     value);
+}
+
+struct words ratio_words(double ratio)
+{
+    return ratio < 0.1 || ratio >= 10 ? figure_words(ratio) : words_of("%.2f", ratio);
+}
+
+struct words cost_words(double cost, struct interval ci95)
+{
+    /* Whole points would hide a small cost, and on which side of a threshold it lies. */
+    const int decimals = fabs(cost) < EXPOSED_FROM && ci95.high - ci95.low < EXPOSED_FROM;
+    const double steps = decimals ? 1000 : 100, step = 100 / steps;
+
+    /* Adding 0 turns -0 into 0. */
+    return words_of("%.*f%% (%.*f to %.*f)", decimals, round(steps * cost) * step + 0, decimals,
+                    floor(steps * ci95.low) * step + 0, decimals,
+                    ceil(steps * ci95.high) * step + 0);
+}
+
+const char *exposure_words(enum exposure crypto)
+{
+    static const char *const words[] = {[CRYPTO_UNUSED] = "is unused",
+                                        [CRYPTO_INCONCLUSIVE] = "may or may not be hidden",
+                                        [CRYPTO_HIDDEN] = "is hidden",
+                                        [CRYPTO_PARTIAL] = "is at least partly exposed",
+                                        [CRYPTO_EXPOSED] = "is exposed"};
+
+    return words[crypto];
+}
+
+struct words reason_words(const double shares[COST_PARTS])
+{
+    static const char *const reasons[COST_PARTS] = {[PART_CIPHER] = "the cipher's work",
+                                                    [PART_FORMAT] = "the format's extra I/O",
+                                                    [PART_METADATA] =
+                                                        "the headers and keys of files"};
+    const enum cost_part part = largest_share(shares);
+
+    return shares[part] > 0 ? words_of(", mostly for %s", reasons[part]) : (struct words){""};
+}
+
+struct words carry_over_words(double cost_alone)
+{
+    return words_of(
+        "a slice's speed depended on which side ran before it, which is called "
+        "carry-over. Slices that followed their own side give a cost of %.0f%%, and the "
+        "interval covers that too. More time allows longer slices.",
+        100 * cost_alone);
 }
 
 struct words target_words(const struct cell *cell)
@@ -67,7 +114,8 @@ struct words change_words(const struct comparison *comparison)
 {
     if (!comparison->is_significant)
         return words_of("no significant difference");
-    return words_of("%+.1f%%, %.2fx", -100 * comparison->cost, comparison->ratio);
+    return words_of("%s %.1f%%, %sx", comparison->cost < 0 ? "gains" : "costs",
+                    100 * fabs(comparison->cost), ratio_words(comparison->ratio).text);
 }
 
 struct words change_against_words(const struct cell *cell)
@@ -85,5 +133,5 @@ const char *phase_words(const struct cell *cell)
         steady += strcmp(cell->runs[i]->phase, "steady") == 0;
     if (steady == 0)
         return "whole runs";
-    return steady == cell->run_count ? "steady phase" : "steady or whole";
+    return steady == cell->run_count ? "steady" : "steady in some runs";
 }

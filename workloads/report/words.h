@@ -13,6 +13,25 @@ struct words words_of(const char *format, ...) PRINTF_LIKE(1);
 /* At most `characters`, with an ellipsis for the rest. */
 struct words shortened(const char *text, size_t characters);
 
+/* Three significant digits or more, and never an exponent. */
+struct words figure_words(double value);
+
+/* A ratio of throughputs, such as "0.76" or "0.0031". */
+struct words ratio_words(double ratio);
+
+/* A cost and its interval in percent, such as "15% (13 to 17)". The interval is rounded outwards.
+ */
+struct words cost_words(double cost, struct interval ci95);
+
+/* "is hidden", and the like. */
+const char *exposure_words(enum exposure crypto);
+
+/* ", mostly for the cipher's work", and the like. Empty if all shares are 0. */
+struct words reason_words(const double shares[COST_PARTS]);
+
+/* A sentence that explains carry-over. */
+struct words carry_over_words(double cost_alone);
+
 struct words target_words(const struct cell *cell);
 struct words variant_words(const struct cell *cell);
 struct words group_words(const struct cell *cell);
@@ -20,7 +39,7 @@ struct words group_words(const struct cell *cell);
 /* "312 MB/s ±2.1%". */
 struct words mean_words(const struct cell *cell);
 
-/* "-24%, 0.76x", or "no significant difference". */
+/* "costs 24%, 0.76x", "gains 5.0%, 1.05x", or "no significant difference". */
 struct words change_words(const struct comparison *comparison);
 
 /* The same with "against plain". Empty if the cell has no baseline. */

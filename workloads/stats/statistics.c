@@ -41,14 +41,14 @@ double student_p(double t, double freedom)
     return x < (a + 1) / (a + b + 2) ? beta_below_mean(a, b, x) : 1 - beta_below_mean(b, a, 1 - x);
 }
 
-static double critical_t(double freedom)
+double critical_t(double freedom, double significance)
 {
-    double low = 0, high = 16;
+    double low = 0, high = 32;
 
     for (int step = 0; step < 50; step++) {
         const double middle = (low + high) / 2;
 
-        if (student_p(middle, freedom) > SIGNIFICANCE)
+        if (student_p(middle, freedom) > significance)
             low = middle;
         else
             high = middle;
@@ -58,7 +58,8 @@ static double critical_t(double freedom)
 
 struct interval mean_interval(struct sample sample)
 {
-    const double halfwidth = critical_t((double)sample.count - 1) * sample.standard_error;
+    const double halfwidth =
+        critical_t((double)sample.count - 1, SIGNIFICANCE) * sample.standard_error;
 
     return (struct interval){sample.mean - halfwidth, sample.mean + halfwidth};
 }
@@ -89,7 +90,8 @@ struct interval ratio_interval(struct sample a, struct sample b)
     a.standard_error /= a.mean;
     b.standard_error /= b.mean;
     if (a.standard_error > 0 || b.standard_error > 0)
-        factor = exp(critical_t(freedom_of(a, b)) * hypot(a.standard_error, b.standard_error));
+        factor = exp(critical_t(freedom_of(a, b), SIGNIFICANCE) *
+                     hypot(a.standard_error, b.standard_error));
     return (struct interval){ratio / factor, ratio * factor};
 }
 

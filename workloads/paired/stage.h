@@ -1,4 +1,4 @@
-/* Where one run takes place: a scratch folder, and a mount on it. Failures are negative errnos. */
+/* Where one side works: a scratch folder, and a mount on it. Failures are negative errnos. */
 #pragma once
 
 #include "workloads/mounter.h"
@@ -26,7 +26,10 @@ int stage_write(const struct stage *stage, const char *name, int flags, const vo
 /* Writes one line to the mount's control file. */
 int stage_control(const struct stage *stage, const char *verb, const char *argument);
 
-/* Syncs every file in the source and drops it from the page cache. */
+/* Removes everything below the top. */
+void stage_empty(const struct stage *stage);
+
+/* Syncs every file and drops it from the page cache: the mount's, if any, and the source's. */
 int stage_evict(const struct stage *stage);
 
 /* Reads every file below the top. */

@@ -1,4 +1,4 @@
-#include "workloads/bench/stage.h"
+#include "workloads/paired/stage.h"
 
 #include <ftw.h>
 #include <stdlib.h>
@@ -63,6 +63,16 @@ void stage_remove(struct stage *stage)
         nftw(stage->folder, remove_entry, WALK_FDS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
+static int remove_below_top(const char *path, const struct stat *attr, int type, struct FTW *place)
+{
+    return place->level ? remove_entry(path, attr, type, place) : 0;
+}
+
+void stage_empty(const struct stage *stage)
+{
+    nftw(stage_top(stage).text, remove_below_top, WALK_FDS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
 int stage_mount(struct stage *stage, const char *options, struct error *error)
 {
     const struct mount_order order = {stage->folder, "source", "mnt", "keyfile=key", options};
@@ -107,6 +117,7 @@ static int walk(struct path top, int (*visit)(const char *, const struct stat *,
 
 int stage_evict(const struct stage *stage)
 {
+    const int err = stage->mount.daemon ? walk(stage_top(stage), evict_entry) : 0;
     const int fd = open(stage->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     /* One sync for all is much faster than one for each. */
@@ -114,7 +125,7 @@ int stage_evict(const struct stage *stage)
         syncfs(fd);
         close(fd);
     }
-    return walk(stage_path(stage, "source"), evict_entry);
+    return err ? err : walk(stage_path(stage, "source"), evict_entry);
 }
 
 int stage_warm(const struct stage *stage)

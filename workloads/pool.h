@@ -6,6 +6,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+struct texts {
+    size_t count;
+    const char **items;
+};
+
 /* All zero is empty. */
 struct pool {
     struct pooled *newest;

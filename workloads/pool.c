@@ -1,4 +1,4 @@
-#include "workloads/bench/pool.h"
+#include "workloads/pool.h"
 
 #include <errno.h>
 #include <stdarg.h>

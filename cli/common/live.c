@@ -1,0 +1,206 @@
+#include "cli/common/live.h"
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "fs/trial_interface.h"
+#include "workloads/load/pattern.h"
+#include "workloads/paired/engine.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* How long the mount is watched first, to choose the length of a slice. */
+#define LOOK_NS (NS_PER_S / 4)
+
+#define POLL_NS (NS_PER_S / 10)
+
+/* The stopping rule's limits. A live workload has phases, which a few seconds could miss. */
+#define MIN_WATCHED_S 4.0
+#define MAX_WATCHED_S 20.0
+
+#define MIN_ROUNDS 12
+
+/* Fewer requests than this say nothing about a workload. */
+#define MIN_REQUESTS 32
+
+struct live {
+    struct trial_order order;
+    struct trial_slice slices[TRIAL_MAX_SLICES];
+    bool is_watched;
+};
+
+static int look(struct watch *watch, struct error *error)
+{
+    int err = watch_advance(watch, error);
+
+    if (!err && watch->latest->snapshot.setup.passthrough)
+        return fail(error, -EOPNOTSUPP,
+                    "%s is mounted with passthrough, so plain files' reads and writes never reach "
+                    "measfs",
+                    watch->root);
+    sleep_for(LOOK_NS);
+    return err ? err : watch_advance(watch, error);
+}
+
+/* Each two slices are a round, in which one rehearses, by lot. */
+static void write_order(struct trial_order *order, const struct prof_snapshot *window,
+                        const char *cipher, double seconds)
+{
+    const uint64_t total_ns = (uint64_t)(seconds * NS_PER_S);
+    uint64_t random = monotonic_ns(), slice_ns;
+    struct prof_op_stats all;
+
+    prof_sum_flow(window, PROF_FLOWS, &all);
+    slice_ns = MIN(slice_for_latency(&all.layers[PROF_TOTAL]), total_ns / 2 / MIN_ROUNDS);
+    order->version = TRIAL_VERSION;
+    order->slice_ns = MAX(MAX(slice_ns, howmany(total_ns, TRIAL_MAX_SLICES)), TRIAL_MIN_SLICE_NS);
+    order->slices = (uint32_t)(total_ns / order->slice_ns / 2 * 2);
+    snprintf(order->cipher, sizeof(order->cipher), "%s", cipher);
+    for (size_t i = 0; i < order->slices; i += 2)
+        order->rehearses[i + random_next(&random) % 2] = 1;
+}
+
+/* Returns the descriptor of the running trial. */
+static int begin(const struct watch *watch, const struct trial_order *order, struct error *error)
+{
+    const int fd = open(watch_path(watch, CONTROL_TRIAL_NAME).text, O_RDWR | O_CLOEXEC);
+    const int err = errno_unless(fd >= 0 && write(fd, order, sizeof(*order)) >= 0);
+
+    if (!err)
+        return fd;
+    close_after(fd, 0);
+    if (err == -EBUSY)
+        return fail(error, err, "another trial is running on %s", watch->root);
+    if (err == -ENOENT || err == -EPROTO)
+        return fail(error, err, "%s is served by another version of measfs; mount it again",
+                    watch->root);
+    if (err == -EACCES)
+        return fail(error, err, "a trial slows %s down, so it is for its owner and root",
+                    watch->root);
+    return fail_errno(error, err, "cannot start a trial on %s", watch->root);
+}
+
+/* A request that outlasts its slice delays the next one, and that time is charged to its own. */
+static bool analyse(const struct live *live, size_t count, struct live_result *result)
+{
+    struct track elapsed[2] = {0}, serving[2] = {0};
+    uint64_t from_ns = 0, requests = 0;
+
+    memset(result->part_s, 0, sizeof(result->part_s));
+    for (size_t i = 0; i < count / 2 * 2; i++) {
+        const struct trial_slice *slice = &live->slices[i];
+        const uint8_t kind = live->order.rehearses[i];
+        const bool follows_itself = i && live->order.rehearses[i - 1] == kind;
+        const uint64_t to_ns = MAX(MAX(slice->ended_ns, (i + 1) * live->order.slice_ns), from_ns);
+        const double amount = (double)slice->requests;
+
+        track_add(&elapsed[kind], (struct work){amount, (double)(to_ns - from_ns) / NS_PER_S},
+                  follows_itself);
+        track_add(&serving[kind], (struct work){amount, (double)slice->latency_ns / NS_PER_S},
+                  follows_itself);
+        for (size_t part = 0; part < COST_PARTS; part++)
+            result->part_s[part] += (double)slice->part_ns[part] / NS_PER_S;
+        from_ns = to_ns;
+        requests += slice->requests;
+    }
+    return requests >= MIN_REQUESTS &&
+           answer_from_tracks(&result->throughput, &elapsed[1], &elapsed[0], live->is_watched) &&
+           answer_from_tracks(&result->pace, &serving[1], &serving[0], live->is_watched);
+}
+
+static bool may_stop(const struct live *live, size_t count, struct live_result *result)
+{
+    const struct interval *ci95 = &result->throughput.paired.ci95;
+
+    return live->is_watched && count / 2 >= MIN_ROUNDS &&
+           (double)(count * live->order.slice_ns) >= MIN_WATCHED_S * NS_PER_S &&
+           analyse(live, count, result) && ci95->high - ci95->low <= 2 * PRECISE_COST;
+}
+
+/* Returns how many slices there were. */
+static ssize_t follow(int fd, struct live *live, struct live_result *result)
+{
+    struct status_line status = {0};
+    size_t count = 0;
+    int err = 0;
+
+    while (!err && count < live->order.slices && !may_stop(live, count, result)) {
+        ssize_t size;
+
+        status_show(&status, "measuring: %zu%%", 100 * count / live->order.slices);
+        sleep_for(POLL_NS);
+        /* The slice that ended last is read again, since a request can outlast it. */
+        count -= count > 0;
+        size = pread(fd, &live->slices[count], sizeof(live->slices) - count * sizeof(*live->slices),
+                     (off_t)(count * sizeof(*live->slices)));
+        err = job_is_interrupted ? -EINTR : errno_unless(size >= 0);
+        count += (size_t)MAX(size, 0) / sizeof(*live->slices);
+    }
+    status_clear(&status);
+    if (!err) {
+        sleep_for(MIN(live->order.slice_ns, POLL_NS));
+        err = errno_unless(pread(fd, live->slices, count * sizeof(*live->slices), 0) >= 0);
+    }
+    return err ? err : (ssize_t)count;
+}
+
+static int conclude_trial(struct watch *watch, const struct live *live, size_t count,
+                          struct live_result *result, struct error *error)
+{
+    const double *part_s = result->part_s;
+    struct evidence evidence;
+    const int err = watch_advance(watch, error);
+
+    if (err)
+        return err;
+    if (!analyse(live, count, result))
+        return fail(error, -ENODATA,
+                    "too few requests reached %s to compare; start the workload first, or give "
+                    "more --seconds",
+                    watch->root);
+    if (part_s[PART_CIPHER] + part_s[PART_FORMAT] + part_s[PART_METADATA] <= 0)
+        return fail(
+            error, -ENODATA,
+            "no plain file was used in %s meanwhile, so there was nothing to try encryption "
+            "on; for files that are encrypted already, use measfs stats or measfs cost",
+            watch->root);
+    evidence_gather(watch->window, &evidence);
+    evidence.command_s = (double)(count * live->order.slice_ns) / NS_PER_S;
+    result->modelled_cost = strstr(live->order.cipher, "gcm") ? verdict_surplus_cost(&evidence) : 0;
+    result->throughput.slice_s = (double)live->order.slice_ns / NS_PER_S;
+    return 0;
+}
+
+static int conduct(struct watch *watch, struct live *live, struct live_result *result,
+                   struct error *error)
+{
+    const int fd = begin(watch, &live->order, error);
+    const ssize_t count = fd < 0 ? 0 : follow(fd, live, result);
+
+    if (fd < 0)
+        return fd;
+    close(fd);
+    if (count == -EINTR)
+        return fail(error, -EINTR, "interrupted; the trial on %s has ended", watch->root);
+    if (count < 0)
+        return fail_errno(error, (int)count, "the trial on %s failed", watch->root);
+    return conclude_trial(watch, live, (size_t)count, result, error);
+}
+
+int live_trial(struct watch *watch, const char *cipher, double seconds, struct live_result *result,
+               struct error *error)
+{
+    struct live *live = calloc(1, sizeof(*live));
+    int err = live ? look(watch, error) : fail(error, -ENOMEM, "out of memory");
+
+    *result =
+        (struct live_result){.throughput = {"live", "live", "requests/s", "plain", "encrypted"}};
+    if (live && !err) {
+        live->is_watched = seconds <= 0;
+        write_order(&live->order, watch->window, cipher, seconds > 0 ? seconds : MAX_WATCHED_S);
+        err = conduct(watch, live, result, error);
+    }
+    free(live);
+    return err;
+}

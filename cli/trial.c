@@ -1,0 +1,156 @@
+/* measfs trial. */
+#include "base/clock.h"
+#include "cli/common/live.h"
+#include "cli/common/output.h"
+#include "fs/trial_interface.h"
+#include "prof/report/report.h"
+
+#include <math.h>
+
+/* The modelled part may be off by this much of itself, either way. */
+#define MODEL_DOUBT 0.5
+
+/* The mean time that the daemon takes for a request, in nanoseconds. */
+struct latency {
+    double plain;
+    double encrypted;
+    struct interval added;
+};
+
+static struct latency latency_of(const struct answer *pace)
+{
+    const double plain = NS_PER_S / pace->baseline_rate;
+    const struct interval ci95 = pace->paired.ci95;
+
+    return (struct latency){
+        plain,
+        NS_PER_S / pace->side_rate,
+        {plain * ci95.low / (1 - ci95.low), plain * ci95.high / fmax(1 - ci95.high, 1e-9)}};
+}
+
+static double both(double cost, double further_cost)
+{
+    return 1 - (1 - cost) * (1 - further_cost);
+}
+
+/* Adds the modelled part to the measured one, and splits the sum. */
+static struct answer whole_answer(const struct live_result *result, double shares[COST_PARTS])
+{
+    const double *part_s = result->part_s, modelled = result->modelled_cost;
+    const double all_s = part_s[PART_CIPHER] + part_s[PART_FORMAT] + part_s[PART_METADATA];
+    const struct paired_cost measured = result->throughput.paired;
+    const double modelled_share =
+        modelled > 0 ? modelled / both(fmax(measured.cost, 0), modelled) : 0;
+    struct answer answer = result->throughput;
+
+    for (size_t part = 0; part < COST_PARTS; part++)
+        shares[part] = part_s[part] / all_s * (1 - modelled_share);
+    shares[PART_FORMAT] += modelled_share;
+    answer.shares = shares;
+    answer.side_rate *= 1 - modelled;
+    answer.paired.cost = both(measured.cost, modelled);
+    answer.paired.cost_alone = both(measured.cost_alone, modelled);
+    answer.paired.ci95 = (struct interval){both(measured.ci95.low, modelled * (1 - MODEL_DOUBT)),
+                                           both(measured.ci95.high, modelled * (1 + MODEL_DOUBT))};
+    return answer;
+}
+
+static struct words change_of_time(double ns)
+{
+    return words_of("%c%s", ns < 0 ? '-' : '+', format_ns((uint64_t)fmin(fabs(ns), 1e18)).text);
+}
+
+static void print_text(const struct answer *answer, struct latency latency, double modelled,
+                       const char *cipher, const struct prof_setup *setup)
+{
+    const enum exposure crypto = answer_exposure(answer);
+
+    print_wrapped(stdout, "", 0,
+                  "For this workload%s%s, %s %s: it would cost %s of the throughput that plain "
+                  "files have in this mount%s.",
+                  setup->is_modelled ? " on the modelled " : "",
+                  setup->is_modelled ? setup->device.name : "", cipher, exposure_words(crypto),
+                  answer_words(answer).text,
+                  crypto == CRYPTO_HIDDEN || answer->paired.ci95.low <= 0
+                      ? ""
+                      : reason_words(answer->shares).text);
+    printf("\n%-22s %10s %10s\n", "", "plain", "encrypted");
+    printf("%-22s %10s %10s\n", "requests a second", figure_words(answer->baseline_rate).text,
+           figure_words(answer->side_rate).text);
+    printf("%-22s %10s %10s  %s (%s to %s)\n\n", "latency in the daemon",
+           format_ns((uint64_t)latency.plain).text, format_ns((uint64_t)latency.encrypted).text,
+           change_of_time(latency.encrypted - latency.plain).text,
+           change_of_time(latency.added.low).text, change_of_time(latency.added.high).text);
+    print_wrapped(stdout, "", 0,
+                  "In one of each of %zu pairs of slices of %s, the daemon also did the work of "
+                  "encryption on a copy. The intervals are at 95%%. A caller that does not wait on "
+                  "the mount loses no throughput, and sees the cost as latency.",
+                  answer->pairs, format_ns((uint64_t)(answer->slice_s * NS_PER_S)).text);
+    if (modelled >= 0.001)
+        print_wrapped(
+            stdout, "Note:", 6,
+            "%.1f points of the cost are modelled, not measured: the device would have to "
+            "move the bytes that the format adds.",
+            100 * modelled);
+    answer_print_note(answer);
+}
+
+static int report(const struct live_result *result, const char *cipher,
+                  const struct prof_setup *setup, bool as_json)
+{
+    double shares[COST_PARTS];
+    const struct answer answer = whole_answer(result, shares);
+    const struct latency latency = latency_of(&result->pace);
+    json_t *comparison;
+
+    if (!as_json) {
+        print_text(&answer, latency, result->modelled_cost, cipher, setup);
+        return STATUS_OK;
+    }
+    comparison = json_with(answer_json(&answer), "modelled_cost", json_real(result->modelled_cost));
+    comparison =
+        json_with(comparison, "latency",
+                  json_pack("{sf sf sf s[ff]}", "baseline_ns", latency.plain, "side_ns",
+                            latency.encrypted, "added_ns", latency.encrypted - latency.plain,
+                            "added_ci95_ns", latency.added.low, latency.added.high));
+    return print_json(json_pack("{si ss so s[o]}", "schema", 1, "cipher", cipher, "device",
+                                device_json(setup), "comparisons", comparison));
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct live_result result;
+    struct watch watch;
+    struct error error;
+    const char *cipher;
+    double seconds;
+    int err, status = read_cipher(arguments, &cipher);
+
+    if (status == STATUS_OK)
+        status = read_seconds(arguments, TRIAL_MAX_SECONDS, &seconds);
+    if (status != STATUS_OK)
+        return status;
+    stop_on_signals();
+    err = watch_begin(&watch, arguments->operands[0], arguments->flags[FLAG_CONTROL], &error);
+    if (!err)
+        err = live_trial(&watch, cipher, seconds, &result, &error);
+    status = err ? conclude(err, &error)
+                 : report(&result, cipher, &watch.window->setup, arguments->flags[FLAG_JSON]);
+    watch_end(&watch);
+    return status;
+}
+
+const struct command trial_command = {
+    .name = "trial",
+    .operands = "MOUNT",
+    .summary = "measure what encryption would cost the work that is running now",
+    .details =
+        "For a workload on plain files. In random slices of time, the daemon also does the\n"
+        "cipher's work on a copy of each buffer, and the reads that the format would need,\n"
+        "and throws both away. The slices are then compared. No file is changed and no key\n"
+        "is made. The trial slows the workload by half of the cost while it lasts, which is\n"
+        "4 to 20 seconds by default, and ends at once if this command does.",
+    .example = "measfs trial /mnt --seconds 10",
+    .flags = TAKES(FLAG_CIPHER) | TAKES(FLAG_SECONDS) | TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
+    .run = run,
+};

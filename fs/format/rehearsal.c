@@ -1,0 +1,197 @@
+#include "fs/format/rehearsal.h"
+
+#include "fs/format/seal.h"
+
+#include <sys/param.h>
+
+static void charge(struct request *req, enum cost_part part, uint64_t since)
+{
+    req->rehearsal->ticks[part] += prof_ticks_since(since);
+}
+
+static size_t pages_touched(const struct format *format, size_t length, uint64_t offset)
+{
+    return length
+               ? layout_block_of(format, offset + length - 1) - layout_block_of(format, offset) + 1
+               : 0;
+}
+
+/* A large read has a few bytes more in every page. Those cannot be had from the plain file. */
+size_t rehearsal_read_surplus(const struct rehearsal *rehearsal, size_t length, uint64_t offset)
+{
+    const struct format *format = rehearsal->format;
+    const size_t plain_pages = howmany(offset % BLOCK_BYTES + length, BLOCK_BYTES);
+
+    return length < format->layout->group_bytes &&
+                   pages_touched(format, length, offset) > plain_pages
+               ? BLOCK_BYTES
+               : 0;
+}
+
+/* Decrypting takes as long as encrypting, and would refuse bytes that are no ciphertext. */
+static void run_cipher(const struct rehearsal *rehearsal, struct cipher_state *ciphers,
+                       const uint8_t *page, uint8_t *into)
+{
+    const struct layout *layout = rehearsal->format->layout;
+
+    layout->encode(ciphers, rehearsal->key, 1, page, layout->capacity, into);
+}
+
+void rehearse_decryption(struct request *req, const uint8_t *data, size_t length, uint64_t offset)
+{
+    const struct format *format = req->rehearsal->format;
+    const size_t pages = pages_touched(format, length, offset);
+    uint8_t *into = scratch(req, SCRATCH_REHEARSAL);
+    const uint64_t started = prof_ticks();
+
+    for (size_t page = 0; into && page < pages; page++)
+        run_cipher(req->rehearsal, &req->ciphers, data + page * format->layout->capacity,
+                   into + page * BLOCK_BYTES);
+    charge(req, PART_CIPHER, started);
+}
+
+/* Whether a page's old content goes on past `at`, on its other side. The last page is in memory. */
+static bool splits_page(const struct format *format, uint64_t at, uint64_t file_size)
+{
+    const uint64_t page = layout_block_of(format, at);
+
+    return at != layout_block_start(format, page) &&
+           page + 1 < layout_blocks_spanning(format, file_size);
+}
+
+static size_t edges_of(const struct format *format, const struct rehearsed_write *write)
+{
+    const size_t edges = (size_t)splits_page(format, write->offset, write->file_size) +
+                         splits_page(format, write->offset + write->length, write->file_size);
+
+    return MIN(edges, pages_touched(format, write->length, write->offset));
+}
+
+bool rehearsal_reads_to_write(const struct rehearsal *rehearsal,
+                              const struct rehearsed_write *write)
+{
+    return edges_of(rehearsal->format, write) > 0;
+}
+
+/* As many transfers as seal.c makes, and as large, but from where the plain file has the bytes. */
+static void read_edges(struct request *req, const struct rehearsed_write *write,
+                       const struct backing_file *reader)
+{
+    const struct format *format = req->rehearsal->format;
+    const size_t pages = pages_touched(format, write->length, write->offset);
+    const size_t edges = edges_of(format, write);
+    const uint64_t start = write->offset / BLOCK_BYTES * BLOCK_BYTES;
+    const uint64_t started = prof_ticks();
+
+    if (reader->direct_fd >= 0 ? pages <= DIRECT_READ_PAGES
+                               : edges == 2 && pages <= SMALL_WRITE_PAGES)
+        backing_read(req, reader, write->stored, pages * BLOCK_BYTES, start);
+    else
+        for (size_t edge = 0; edge < edges; edge++)
+            backing_read(req, reader, write->stored, BLOCK_BYTES,
+                         start + edge * (write->length / BLOCK_BYTES) * BLOCK_BYTES);
+    charge(req, PART_FORMAT, started);
+}
+
+/* Runs on any thread. A page that the data does not fill is taken from zeros. */
+static int encrypt_slice(const void *context, struct cipher_state *ciphers, size_t slice)
+{
+    static const uint8_t zeros[BLOCK_BYTES];
+    const struct rehearsed_write *write = context;
+    const struct rehearsal *rehearsal = write->job.req->rehearsal;
+    const size_t capacity = rehearsal->format->layout->capacity;
+    const size_t pages = pages_touched(rehearsal->format, write->length, write->offset);
+
+    for (size_t page = slice * SLICE_BLOCKS; page < MIN((slice + 1) * SLICE_BLOCKS, pages); page++)
+        run_cipher(rehearsal, ciphers,
+                   (page + 1) * capacity <= write->length ? write->data + page * capacity : zeros,
+                   write->stored + page * BLOCK_BYTES);
+    return 0;
+}
+
+void rehearse_write_begin(struct request *req, struct rehearsed_write *write,
+                          const struct backing_file *reader, bool is_direct)
+{
+    const struct format *format = req->rehearsal->format;
+    const size_t pages = pages_touched(format, write->length, write->offset);
+    uint64_t started;
+
+    write->stored = pages ? scratch(req, SCRATCH_REHEARSAL) : NULL;
+    if (!write->stored)
+        return;
+    /* Where a page holds a whole page of content, O_DIRECT makes the plain file read it too. */
+    if (reader && (format->layout->block_overhead || !is_direct))
+        read_edges(req, write, reader);
+    started = prof_ticks();
+    for (size_t edge = edges_of(format, write); edge > 0; edge--)
+        run_cipher(req->rehearsal, &req->ciphers, write->stored, write->stored + BLOCK_BYTES);
+    write->job = (struct crew_job){.req = req,
+                                   .crew = req->crew,
+                                   .work = encrypt_slice,
+                                   .context = write,
+                                   .slices = howmany(pages, SLICE_BLOCKS)};
+    crew_begin(&write->job);
+    /* A buffered write begins once its first slice is ready, and helpers go on meanwhile. */
+    crew_await(&write->job, write->job.helpers && !is_direct ? 1 : write->job.slices);
+    charge(req, PART_CIPHER, started);
+}
+
+void rehearse_write_end(struct request *req, struct rehearsed_write *write)
+{
+    const uint64_t started = prof_ticks();
+
+    if (!write->stored)
+        return;
+    crew_await(&write->job, write->job.slices);
+    crew_end(&write->job);
+    charge(req, PART_CIPHER, started);
+}
+
+static void build_header(const struct rehearsal *rehearsal, uint8_t stored[HEADER_BYTES])
+{
+    const struct header header = {.kind = rehearsal->format->kind};
+    struct file_key *key = NULL;
+
+    header_build(stored, &header, &header.file, rehearsal->master, &key);
+    file_key_free(key);
+}
+
+void rehearse_open(struct request *req)
+{
+    const uint64_t started = prof_ticks();
+    uint8_t stored[HEADER_BYTES];
+
+    build_header(req->rehearsal, stored);
+    charge(req, PART_METADATA, started);
+}
+
+/* Removing the nameless file stands in for giving the real one its name. */
+void rehearse_create(struct request *req, int dir_fd)
+{
+    const struct format *format = req->rehearsal->format;
+    const uint64_t started = prof_ticks();
+    const struct backing_file file =
+        buffered_file(backing_open(req, dir_fd, ".", O_RDWR | O_TMPFILE, S_IRUSR | S_IWUSR));
+    uint8_t stored[BLOCK_BYTES] = {0};
+
+    build_header(req->rehearsal, stored);
+    if (file.fd >= 0) {
+        backing_write(req, &file, stored, format->stored_size(format, 0), 0, NULL);
+        backing_close(req, backing_reopen(req, file.fd, O_RDWR));
+        backing_close(req, file.fd);
+    }
+    charge(req, PART_METADATA, started);
+}
+
+void rehearse_inspection(struct request *req, int fd)
+{
+    const uint64_t started = prof_ticks();
+    const struct backing_file file = buffered_file(backing_peek(req, fd, 0));
+    uint8_t head[HEADER_BYTES];
+    struct backing_stat attr;
+
+    if (file.fd >= 0 && backing_read(req, &file, head, sizeof(head), 0) >= 0)
+        backing_stat(req, fd, "", &attr);
+    backing_close(req, file.fd);
+    charge(req, PART_METADATA, started);
+}

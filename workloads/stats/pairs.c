@@ -1,0 +1,145 @@
+#include "workloads/stats/pairs.h"
+
+#include <math.h>
+
+/*
+ * Two equal sides still differ a little in ways that last, such as where their files lie in memory.
+ * Taking turns cannot show that, so this standard error of the ratio is added to the measured one.
+ */
+#define SET_UP_ERROR 0.003
+
+/*
+ * A measurement that ends once its interval is narrow tends to end when that is narrow by luck.
+ * Halving the error rate more than makes up for it: tests/unit/pairs.c simulates the rule.
+ */
+#define WATCHED_SIGNIFICANCE (SIGNIFICANCE / 2)
+
+/* Every comparison is checked, so carry-over has to be clear, and large enough to matter. */
+#define CARRY_OVER_SIGNIFICANCE 0.005
+#define MIN_CARRY_OVER          0.01
+
+static struct work work_plus(struct work a, struct work b, double times)
+{
+    return (struct work){a.amount + times * b.amount, a.seconds + times * b.seconds};
+}
+
+static struct batch batch_plus(struct batch a, struct batch b, double times)
+{
+    return (struct batch){work_plus(a.all, b.all, times),
+                          work_plus(a.after_itself, b.after_itself, times)};
+}
+
+struct batch batches_sum(const struct batch *batches, size_t count)
+{
+    struct batch sum = {0};
+
+    for (size_t i = 0; i < count; i++)
+        sum = batch_plus(sum, batches[i], 1);
+    return sum;
+}
+
+void track_shorten(struct track *track, size_t count)
+{
+    for (; track->count > count; track->count = (track->count + 1) / 2, track->doublings++) {
+        for (size_t i = 1; i < track->count; i++) {
+            track->batches[i / 2] = batch_plus(track->batches[i / 2], track->batches[i], 1);
+            track->batches[i] = (struct batch){0};
+        }
+    }
+}
+
+void track_add(struct track *track, struct work work, bool follows_itself)
+{
+    const struct batch turn = {work, follows_itself ? work : (struct work){0}};
+    size_t index;
+
+    if (track->rounds >> track->doublings == TRACK_MAX_BATCHES)
+        track_shorten(track, TRACK_MAX_BATCHES / 2);
+    index = track->rounds++ >> track->doublings;
+    track->batches[index] = batch_plus(track->batches[index], turn, 1);
+    track->count = index + 1;
+}
+
+/* Not finite if either did nothing. */
+static double log_ratio(struct work side, struct work baseline)
+{
+    return log(side.amount / side.seconds) - log(baseline.amount / baseline.seconds);
+}
+
+typedef double statistic(struct batch side, struct batch baseline);
+
+static double overall(struct batch side, struct batch baseline)
+{
+    return log_ratio(side.all, baseline.all);
+}
+
+static double carried_over(struct batch side, struct batch baseline)
+{
+    return log_ratio(side.after_itself, baseline.after_itself) -
+           log_ratio(work_plus(side.all, side.after_itself, -1),
+                     work_plus(baseline.all, baseline.after_itself, -1));
+}
+
+/*
+ * The jackknife: the standard error follows from how the statistic moves when one batch is left
+ * out. Batches, unlike rounds, are long enough to be nearly independent on a machine that drifts.
+ */
+static struct sample jackknife(statistic *of, const struct batch *side,
+                               const struct batch *baseline, size_t count)
+{
+    const struct batch all = batches_sum(side, count), base = batches_sum(baseline, count);
+    const double value = of(all, base), n = (double)count;
+    double sum = 0, squares = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        const double shift =
+            of(batch_plus(all, side[i], -1), batch_plus(base, baseline[i], -1)) - value;
+
+        sum += shift;
+        squares += shift * shift;
+    }
+    return (struct sample){count, value, sqrt(fabs(squares - sum * sum / n) * (n - 1) / n)};
+}
+
+static double p_of(struct sample sample)
+{
+    return student_p(sample.mean / sample.standard_error, (double)sample.count - 1);
+}
+
+static void look_for_carry_over(struct paired_cost *found, const struct batch *side,
+                                const struct batch *baseline, size_t count)
+{
+    const struct sample carried = jackknife(carried_over, side, baseline, count);
+    const double alone = 1 - exp(log_ratio(batches_sum(side, count).after_itself,
+                                           batches_sum(baseline, count).after_itself));
+
+    found->has_carry_over = isfinite(carried.standard_error) &&
+                            fabs(alone - found->cost) > MIN_CARRY_OVER &&
+                            p_of(carried) < CARRY_OVER_SIGNIFICANCE;
+    if (!found->has_carry_over)
+        return;
+    found->ci95.low += fmin(alone - found->cost, 0);
+    found->ci95.high += fmax(alone - found->cost, 0);
+    found->cost_alone = alone;
+}
+
+struct paired_cost paired_cost_of(const struct batch *side, const struct batch *baseline,
+                                  size_t count, bool was_watched)
+{
+    const double significance = was_watched ? WATCHED_SIGNIFICANCE : SIGNIFICANCE;
+    struct sample ratio = jackknife(overall, side, baseline, count);
+    struct paired_cost found;
+    double halfwidth;
+
+    if (!isfinite(ratio.standard_error))
+        return (struct paired_cost){.cost = NAN};
+    ratio.standard_error = hypot(ratio.standard_error, SET_UP_ERROR);
+    halfwidth = critical_t((double)count - 1, significance) * ratio.standard_error;
+    found = (struct paired_cost){
+        .cost = -expm1(ratio.mean),
+        .ci95 = {-expm1(ratio.mean + halfwidth), -expm1(ratio.mean - halfwidth)},
+        .p = fmin(p_of(ratio) * SIGNIFICANCE / significance, 1),
+    };
+    look_for_carry_over(&found, side, baseline, count);
+    return found;
+}
