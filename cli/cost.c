@@ -42,6 +42,7 @@ static void add_sides(struct contest *contest, const struct subject *subject)
         contest->sides[i] = (struct side){
             .name = names[i],
             .place = subject->directory,
+            .is_secondary = i == NATIVE,
             .is_mounted = i != NATIVE,
             .cipher = i == ENCRYPTED ? subject->cipher : "",
             .device = subject->device,

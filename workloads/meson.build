@@ -13,6 +13,7 @@ workloads = declare_dependency(
       'bench/run.c',
       'bench/runner.c',
       'load/catalog.c',
+      'load/cores.c',
       'load/external.c',
       'load/job.c',
       'load/macro.c',

@@ -18,7 +18,10 @@ bool answer_from_tracks(struct answer *answer, const struct track *side,
         return false;
     answer->baseline_rate = rate_of(baseline);
     answer->side_rate = rate_of(side);
-    answer->paired = paired_cost_of(side->batches, baseline->batches, side->count, was_watched);
+    answer->paired =
+        paired_cost_of(side->batches, baseline->batches, side->count,
+                       (struct allowance){was_watched, fmax(track_bytes_per_s(side),
+                                                            track_bytes_per_s(baseline))});
     answer->pairs = side->rounds;
     return !isnan(answer->paired.cost);
 }

@@ -95,10 +95,14 @@ static void use_pairs(struct comparison *comparison, const struct cell *cell, bo
 {
     struct batch own[MAX_RUNS], base[MAX_RUNS];
     const size_t count = gather_batches(cell, own);
+    const double bytes_per_s =
+        fmax(cell->runs[0]->bytes_per_s, cell->baseline->runs[0]->bytes_per_s);
     struct paired_cost paired;
 
     gather_batches(cell->baseline, base);
-    paired = paired_cost_of(own, base, count, was_watched);
+    paired = paired_cost_of(
+        own, base, count,
+        (struct allowance){was_watched, cell->run_count < MIN_RUNS ? bytes_per_s : 0});
     if (isnan(paired.cost))
         return;
     comparison->ci95 = (struct interval){fmax(paired.ci95.low, -1e9), paired.ci95.high};

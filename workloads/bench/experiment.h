@@ -29,6 +29,7 @@ struct run {
     double seconds;
     size_t slices; /* 0 in results from a measfs that did not pair its runs */
     double slice_s;
+    double bytes_per_s;
     size_t batch_count;
     struct batch batches[RUN_BATCHES];
     double transient_from_s;

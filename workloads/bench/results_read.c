@@ -39,6 +39,7 @@ static void read_slices(struct run *run, const json_t *object)
     const json_t *batches = json_object_get(object, "batches");
 
     run->slices = count_at(object, "count");
+    run->bytes_per_s = number_at(object, "bytes_per_s");
     run->slice_s = number_at(object, "seconds");
     for (struct batch *batch = run->batches; batch < run->batches + RUN_BATCHES; batch++) {
         if (json_unpack(json_array_get(batches, run->batch_count), "[FFFF]", &batch->all.amount,

@@ -58,8 +58,8 @@ static json_t *slices_json(const struct run *run)
     for (const struct batch *batch = run->batches; batch < run->batches + run->batch_count; batch++)
         batches = json_with_item(batches, json_pack("[ffff]", batch->all.amount, batch->all.seconds,
                                  batch->after_itself.amount, batch->after_itself.seconds));
-    return json_pack("{sI sf so}", "count", (json_int_t)run->slices, "seconds", run->slice_s,
-                     "batches", batches);
+    return json_pack("{sI sf sf so}", "count", (json_int_t)run->slices, "seconds", run->slice_s,
+                     "bytes_per_s", run->bytes_per_s, "batches", batches);
 }
 
 static json_t *run_json(const struct run *run, bool is_native)

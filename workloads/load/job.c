@@ -1,6 +1,8 @@
 /* A job's threads, which wait between their turns with their files open. */
 #include "workloads/load/worker.h"
 
+#include "workloads/load/cores.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -83,6 +85,7 @@ static bool await_turn(struct worker *worker)
     pthread_mutex_unlock(&load->lock);
     if (!worker->is_in_turn)
         return false;
+    core_release();
     worker->shift = (struct shift_record){.began_ns = monotonic_ns()};
     if (!worker->turn.lead_in_ns)
         worker_begin_counting(worker);
@@ -116,10 +119,11 @@ static void *work(void *argument)
     struct worker *worker = argument;
 
     while (await_turn(worker)) {
-        const int err = worker->task(worker);
+        const int err = worker->is_done || !worker->task ? 0 : worker->task(worker);
 
         if (worker->is_in_turn) {
             worker->err = err;
+            worker->is_done = worker->is_preparing;
             end_turn(worker);
         }
     }
@@ -137,7 +141,7 @@ void load_restart_meter(struct load *load)
 }
 
 static int start_workers(struct load *load, const char *directory, struct job_memory *memory,
-                         worker_task *task)
+                         bool is_preparing)
 {
     const struct job *job = load->job;
 
@@ -157,8 +161,9 @@ static int start_workers(struct load *load, const char *directory, struct job_me
             .buffer = &memory->buffers[load->count],
             .buffer_size = buffer_size_of(job),
             .flushed_fd = -1,
+            .is_preparing = is_preparing,
             .load = load,
-            .task = task,
+            .task = is_preparing ? job->workload->prepare : job->workload->run,
         };
         err = -pthread_create(&worker->thread, NULL, work, worker);
         if (err)
@@ -169,7 +174,7 @@ static int start_workers(struct load *load, const char *directory, struct job_me
 }
 
 static int start(struct load **out, const struct job *job, const char *directory,
-                 struct job_memory *memory, worker_task *task)
+                 struct job_memory *memory, bool is_preparing)
 {
     struct load *load = *out = calloc(1, sizeof(*load) + threads_of(job) * sizeof(struct worker));
 
@@ -180,18 +185,24 @@ static int start(struct load **out, const struct job *job, const char *directory
     pthread_cond_init(&load->turn_began, NULL);
     pthread_cond_init(&load->turn_ended, NULL);
     load->dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return load->dir_fd < 0 ? -errno : start_workers(load, directory, memory, task);
+    return load->dir_fd < 0 ? -errno : start_workers(load, directory, memory, is_preparing);
 }
 
 int load_start(struct load **load, const struct job *job, const char *directory,
                struct job_memory *memory)
 {
-    return start(load, job, directory, memory, job->workload->run);
+    return start(load, job, directory, memory, false);
+}
+
+int load_start_preparing(struct load **load, const struct job *job, const char *directory,
+                         struct job_memory *memory)
+{
+    return start(load, job, directory, memory, true);
 }
 
 static struct turn_outcome outcome_of(const struct load *load)
 {
-    struct turn_outcome outcome = {0};
+    struct turn_outcome outcome = {.is_done = true};
     uint64_t from = UINT64_MAX, flushed_from = 0, to = 0;
 
     for (unsigned i = 0; i < load->count; i++) {
@@ -200,6 +211,7 @@ static struct turn_outcome outcome_of(const struct load *load)
         outcome.operations += shift->operations;
         outcome.bytes += shift->bytes;
         outcome.reported_mb_s += shift->reported_mb_s;
+        outcome.is_done &= load->workers[i].is_done;
         outcome.has_read_all |= shift->has_read_all;
         from = MIN(from, shift->is_counting ? shift->counted_from_ns : shift->ended_ns);
         flushed_from =
@@ -215,6 +227,8 @@ int load_turn(struct load *load, struct turn turn, struct turn_outcome *outcome)
 {
     int err = 0;
 
+    for (unsigned i = 0; i < load->count; i++)
+        core_bind(load->workers[i].thread, turn.core + i);
     pthread_mutex_lock(&load->lock);
     load->turn = turn;
     load->turns++;
@@ -254,15 +268,15 @@ void load_finish(struct load *load)
     free(load);
 }
 
-static int perform(const struct job *job, const char *directory, worker_task *task,
+static int perform(const struct job *job, const char *directory, bool is_preparing,
                    struct turn_outcome *outcome)
 {
     struct job_memory *memory = job_memory_new(job);
     struct load *load = NULL;
-    int err = memory ? start(&load, job, directory, memory, task) : -ENOMEM;
+    int err = memory ? start(&load, job, directory, memory, is_preparing) : -ENOMEM;
 
     *outcome = (struct turn_outcome){0};
-    if (!err)
+    for (bool is_due = true; !err && is_due; is_due = is_preparing && !outcome->is_done)
         err = load_turn(load, (struct turn){.length_ns = job->duration_ns}, outcome);
     load_finish(load);
     job_memory_free(memory);
@@ -271,17 +285,14 @@ static int perform(const struct job *job, const char *directory, worker_task *ta
 
 int job_prepare(const struct job *job, const char *directory)
 {
-    struct job buffered = *job;
     struct turn_outcome ignored;
 
-    buffered.is_direct = false;
-    return job->workload->prepare ? perform(&buffered, directory, job->workload->prepare, &ignored)
-                                  : 0;
+    return perform(job, directory, true, &ignored);
 }
 
 int job_run(const struct job *job, const char *directory, struct turn_outcome *outcome)
 {
-    return perform(job, directory, job->workload->run, outcome);
+    return perform(job, directory, false, outcome);
 }
 
 double job_amount(const struct job *job, double operations, double bytes)

@@ -76,8 +76,10 @@ struct job {
 
 /* One stretch of work. At least one operation is counted, unless a cold reader runs out first. */
 struct turn {
-    uint64_t lead_in_ns; /* it works for this long before anything is counted */
-    uint64_t length_ns;  /* and begins no operation later than this after that */
+    uint64_t lead_in_ns;      /* it works for this long before anything is counted */
+    uint64_t length_ns;       /* and begins no operation later than this after that */
+    uint64_t most_operations; /* or after so many in one thread, unless this is 0 */
+    unsigned core; /* where its first thread begins, among those allowed; any number will do */
 };
 
 struct turn_outcome {
@@ -87,6 +89,7 @@ struct turn_outcome {
     uint64_t flush_ns;    /* the part of that after the last operation */
     double reported_mb_s; /* by a workload that measures itself; else 0 */
     bool has_read_all;    /* so its files are in the page cache now */
+    bool is_done;         /* a load that prepares has made all its files */
 };
 
 /* Set by a signal handler: whatever runs stops soon, with -EINTR. */
@@ -117,6 +120,10 @@ struct load;
 /* The arguments must outlive the load. Whatever it returns, call load_finish(). */
 int load_start(struct load **load, const struct job *job, const char *directory,
                struct job_memory *memory);
+
+/* The same for a load that makes the job's files, a few megabytes in each turn. */
+int load_start_preparing(struct load **load, const struct job *job, const char *directory,
+                         struct job_memory *memory);
 void load_finish(struct load *load);
 
 /* Returns when the turn is over. No turn may follow one that failed. */

@@ -2,6 +2,10 @@
 
 #include <stdio.h>
 
+/* Little enough for all sides to get equally good memory. A disk places a file when it is flushed.
+ */
+#define PREPARED_PER_TURN (2 * MIB)
+
 struct file_name worker_file_name(const struct worker *worker, unsigned file)
 {
     struct file_name name;
@@ -17,8 +21,9 @@ uint64_t worker_file_id(const struct worker *worker, unsigned file)
 
 int worker_open(const struct worker *worker, unsigned file, int flags)
 {
-    int fd = openat(worker->dir_fd, worker_file_name(worker, file).text,
-                    flags | O_CLOEXEC | (worker->job->is_direct ? O_DIRECT : 0), 0600);
+    int fd = openat(
+        worker->dir_fd, worker_file_name(worker, file).text,
+        flags | O_CLOEXEC | (worker->job->is_direct && !worker->is_preparing ? O_DIRECT : 0), 0600);
 
     return fd < 0 ? -errno : fd;
 }
@@ -51,6 +56,9 @@ int64_t worker_write(struct worker *worker, int fd, unsigned file, uint64_t offs
             return written < 0 ? -errno : -ENOSPC;
         if (job_is_interrupted)
             return -EINTR;
+        if (worker->is_preparing && (worker->shift.bytes += part) >= PREPARED_PER_TURN &&
+            !worker_next_turn(worker))
+            return -ECANCELED;
     }
     return (int64_t)size;
 }
@@ -82,7 +90,8 @@ bool worker_goes_on(const struct worker *worker)
 
     return !job_is_interrupted && !shift->has_read_all &&
            (worker->job->workload->has_fixed_work || !shift->operations ||
-            worker->meter.ended_ns - shift->counted_from_ns < worker->turn.length_ns);
+            (worker->meter.ended_ns - shift->counted_from_ns < worker->turn.length_ns &&
+             (!worker->turn.most_operations || shift->operations < worker->turn.most_operations)));
 }
 
 int worker_repeat(struct worker *worker, worker_step *step, void *context, uint64_t limit)

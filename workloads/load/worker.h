@@ -38,12 +38,14 @@ struct worker {
     struct turn turn;
     struct shift_record shift;
     uint64_t metered_ns; /* the load's earlier turns */
+    bool is_preparing;
 
     /* For job.c alone. */
     struct load *load;
     worker_task *task;
     uint64_t turns;
     bool is_in_turn;
+    bool is_done;
     pthread_t thread;
     int err;
 };

@@ -24,6 +24,16 @@
  */
 #define LEAD_IN_SHARE 0.125
 
+/*
+ * A slice also ends when it has done this many times the usual work. The scheduler can make one
+ * slice three times as fast, which would otherwise count three times as much.
+ */
+#define MOST_WORK   1.2
+#define USUAL_TURNS 4 /* the usual work is a moving average over about so many */
+
+/* A secondary side's slice is this much of the shortest. A device that needs longer gets it. */
+#define SECONDARY_SHARE 0.4
+
 /* Long enough to meet the stalls of a throttle, but at most a small share of the measuring time. */
 #define WARM_UP_NS    (120 * NS_PER_MS)
 #define WARM_UP_SHARE 0.1
@@ -47,6 +57,25 @@ uint64_t slice_for_latency(const struct histogram *latency)
     return MAX(MIN_SLICE_NS, OPERATIONS_PER_SLICE * histogram_weighted_median(latency));
 }
 
+/*
+ * The sides take turns at this too. Memory that is handed out first is the most fragmented, and a
+ * file in it read up to a fifth slower than the one that was made next.
+ */
+static int lay_out(struct match *match, const size_t *order, struct error *error)
+{
+    for (bool has_more = true; has_more;) {
+        has_more = false;
+        for (size_t i = 0; i < match->count; i++) {
+            const int result = side_lay_out(&match->sides[order[i]], error);
+
+            if (result < 0)
+                return result;
+            has_more |= result > 0;
+        }
+    }
+    return 0;
+}
+
 int match_set_up(struct match *match, struct error *error)
 {
     size_t order[MAX_SIDES];
@@ -59,7 +88,11 @@ int match_set_up(struct match *match, struct error *error)
     /* The side that is laid out first can get the better part of a disk. */
     shuffle(order, match->count, &random);
     for (size_t i = 0; !err && i < match->count; i++)
-        err = side_set_up(&match->sides[order[i]], match->memory, error);
+        err = side_begin_layout(&match->sides[order[i]], match->memory, error);
+    if (!err)
+        err = lay_out(match, order, error);
+    for (size_t i = 0; !err && i < match->count; i++)
+        err = side_end_layout(&match->sides[order[i]], match->memory, error);
     return err;
 }
 
@@ -123,7 +156,10 @@ static int choose_slices(struct match *match, struct error *error)
     for (size_t i = 0; i < match->count; i++)
         match->sides[i].turn = (struct turn){
             .lead_in_ns = only_reads ? (uint64_t)(LEAD_IN_SHARE * slice_ns) : 0,
-            .length_ns = (uint64_t)(slice_ns * paces[i].working_share),
+            .length_ns = (uint64_t)(slice_ns * paces[i].working_share *
+                                    (match->sides[i].is_secondary && slice_ns <= MIN_SLICE_NS
+                                         ? SECONDARY_SHARE
+                                         : 1)),
         };
     return 0;
 }
@@ -141,17 +177,18 @@ static int get_ready(struct match *match, struct error *error)
     return err;
 }
 
-/* The rule goes by the intervals' widths alone, never by where they lie. */
+/* The rule goes by the intervals' widths alone, and leaves out what more time would not narrow. */
 static bool is_precise(const struct match *match)
 {
+    const struct allowance watched = {.was_watched = true};
     const struct track *baseline = &match->sides[match->baseline].track;
 
     for (size_t i = 0; i < match->count; i++) {
         const struct track *track = &match->sides[i].track;
         /* Against a much slower baseline, the cost would be a large negative number. */
         const struct paired_cost found[] = {
-            paired_cost_of(track->batches, baseline->batches, track->count, true),
-            paired_cost_of(baseline->batches, track->batches, track->count, true)};
+            paired_cost_of(track->batches, baseline->batches, track->count, watched),
+            paired_cost_of(baseline->batches, track->batches, track->count, watched)};
         const struct interval ci95 = found[found[0].cost < 0].ci95;
 
         if (isnan(found[0].cost) || ci95.high - ci95.low > 2 * PRECISE_COST)
@@ -173,6 +210,22 @@ static bool is_over(const struct match *match, double spent_s)
            spent_s >= MIN_WATCHED_S && is_precise(match);
 }
 
+static int play_slice(struct side *side, unsigned core, bool follows_itself, struct error *error)
+{
+    const double threads = (double)MAX(side->job.parameters.threads, 1U);
+    struct side_outcome outcome;
+    int err;
+
+    side->turn.core = core;
+    side->turn.most_operations = (uint64_t)ceil(MOST_WORK * side->usual_operations / threads);
+    err = side_take_turn(side, side->turn, &outcome, error);
+    side->usual_operations += ((double)outcome.operations - side->usual_operations) /
+                              (side->track.rounds ? USUAL_TURNS : 1);
+    side->track.bytes += (double)outcome.bytes;
+    track_add(&side->track, outcome.work, follows_itself);
+    return err;
+}
+
 int match_play(struct match *match, struct error *error)
 {
     const struct side *previous = NULL;
@@ -182,15 +235,14 @@ int match_play(struct match *match, struct error *error)
     double spent_s;
 
     do {
+        const unsigned core = (unsigned)random_next(&random);
         size_t order[MAX_SIDES];
 
         shuffle(order, match->count, &random);
         for (size_t i = 0; !err && i < match->count; i++) {
             struct side *side = &match->sides[order[i]];
-            struct side_outcome outcome;
 
-            err = side_take_turn(side, side->turn, &outcome, error);
-            track_add(&side->track, outcome.work, side == previous);
+            err = play_slice(side, core, side == previous, error);
             previous = side;
         }
         spent_s = (double)(monotonic_ns() - started_ns) / NS_PER_S;

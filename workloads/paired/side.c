@@ -3,7 +3,13 @@
 #include "base/clock.h"
 #include "base/process.h"
 
+#include "workloads/load/cores.h"
+
 #include <string.h>
+#include <sys/statfs.h>
+
+/* A daemon that polls begins to do so after a few requests in a row. */
+#define ROUSING_REQUESTS 4
 
 bool takes_direct_io(const char *directory)
 {
@@ -59,19 +65,33 @@ int side_prepare(const struct side *side, const char *command, struct error *err
 }
 
 /* On a mount of its own, so that the one that is measured begins with nothing cached. */
-static int lay_out(struct side *side, struct error *error)
+int side_begin_layout(struct side *side, struct job_memory *memory, struct error *error)
 {
-    int err = mount_with(side, "profile=off,cache=none", error);
+    int err;
 
+    snprintf(side->top.text, sizeof(side->top.text), "%s", side->place);
+    if (side->works_in_place)
+        return 0;
+    err = fail_in(error, stage_make(&side->stage, side->place, error), "%s", side->name);
+    if (!err)
+        err = mount_with(side, "profile=off,cache=none", error);
     if (err)
         return err;
     /* The first encrypted file makes the key, which no turn should pay for. */
     if (side->is_mounted && stage_write(&side->stage, "mnt/first", O_CREAT, "", 0) == 0)
         unlink(stage_path(&side->stage, "mnt/first").text);
-    err = job_prepare(&side->job, side->top.text);
-    if (!err)
-        err = child_mount_stop(&side->stage.mount, NULL);
-    return explain(side, err ? err : stage_evict(&side->stage), "laying out the files", error);
+    err = load_start_preparing(&side->load, &side->job, side->top.text, memory);
+    return explain(side, err, "laying out the files", error);
+}
+
+int side_lay_out(struct side *side, struct error *error)
+{
+    struct turn_outcome outcome = {.is_done = true};
+    const int err =
+        explain(side, side->load ? load_turn(side->load, (struct turn){0}, &outcome) : 0,
+                "laying out the files", error);
+
+    return err ? err : !outcome.is_done;
 }
 
 static int control(const struct side *side, const char *verb, const char *argument)
@@ -99,24 +119,23 @@ static int flush(const struct side *side)
     return close_after(fd, err ? err : errno_unless(fd >= 0 && (!fsync(fd) || errno == EINVAL)));
 }
 
-static int make_stage(struct side *side, struct error *error)
+static int remount(struct side *side, struct error *error)
 {
-    int err = fail_in(error, stage_make(&side->stage, side->place, error), "%s", side->name);
+    int err;
 
-    if (!err)
-        err = lay_out(side, error);
-    if (!err)
-        err = mount_with(side, side->job.is_direct ? "cache=none,backing_direct" : "cache=auto",
-                         error);
-    return err;
+    load_finish(side->load);
+    side->load = NULL;
+    err = child_mount_stop(&side->stage.mount, NULL);
+    err = explain(side, err ? err : stage_evict(&side->stage), "laying out the files", error);
+    return err ? err
+               : mount_with(side, side->job.is_direct ? "cache=none,backing_direct" : "cache=auto",
+                            error);
 }
 
-int side_set_up(struct side *side, struct job_memory *memory, struct error *error)
+int side_end_layout(struct side *side, struct job_memory *memory, struct error *error)
 {
-    int err = side->works_in_place ? 0 : make_stage(side, error);
+    int err = side->works_in_place ? 0 : remount(side, error);
 
-    if (side->works_in_place)
-        snprintf(side->top.text, sizeof(side->top.text), "%s", side->place);
     if (err)
         return err;
     if (!side->works_in_place && strcmp(side->job.parameters.cache, "warm") == 0)
@@ -155,14 +174,30 @@ static int drop_caches(struct side *side)
     return stage_evict(&side->stage);
 }
 
+/*
+ * Wakes the side's daemon, if it has one, on another core than its caller's. That is where the two
+ * end up in a long run. Woken by the caller, it could share that core for a whole turn.
+ */
+static void rouse(const struct side *side, unsigned core)
+{
+    struct statfs ignored;
+
+    core_bind(pthread_self(), core);
+    for (int i = 0; i < ROUSING_REQUESTS; i++)
+        statfs(side->top.text, &ignored);
+}
+
 /* The mount's statistics run during the turn alone, or they would take others' turns for pauses. */
 static int run_turn(struct side *side, struct turn turn, struct turn_outcome *done)
 {
     const enum flushing flushing = flushing_of(&side->job);
-    int err = control(side, "profile", "on");
+    int err;
 
+    rouse(side, turn.core + 1);
+    err = control(side, "profile", "on");
     if (!err)
         err = load_turn(side->load, turn, done);
+    core_release();
     if (!err && flushing == FLUSH_TIMED) {
         const uint64_t began_ns = monotonic_ns();
 
@@ -196,7 +231,9 @@ int side_take_turn(struct side *side, struct turn turn, struct side_outcome *out
              ? done.reported_mb_s * seconds
              : job_amount(&side->job, (double)done.operations, (double)done.bytes),
          seconds},
-        done.flush_ns};
+        done.flush_ns,
+        done.operations,
+        done.bytes};
     return explain(side, err, "running", error);
 }
 

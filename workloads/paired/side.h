@@ -12,6 +12,7 @@ struct side {
     const char *place;       /* the directory that gets a scratch folder */
     bool works_in_place;     /* or that the job runs in itself, and that is not cleaned up */
     bool flushes_everything; /* because what lies below some side's directory is not known */
+    bool is_secondary;       /* its figure matters less, so it gets shorter turns where it can */
     bool is_mounted;         /* the job goes through measfs, with the next three */
     const char *cipher;
     const char *device;
@@ -24,6 +25,7 @@ struct side {
 
     /* The engine's. */
     struct turn turn;
+    double usual_operations; /* in a recent turn */
     struct track track;
 };
 
@@ -31,12 +33,19 @@ struct side {
 struct side_outcome {
     struct work work;
     uint64_t flush_ns;
+    uint64_t operations;
+    uint64_t bytes;
 };
 
 /* The errors of these functions begin with the side's name. */
 
-/* Lays out the files and brings the caches into the job's state. Always call side_tear_down(). */
-int side_set_up(struct side *side, struct job_memory *memory, struct error *error);
+/*
+ * A side is set up in three steps. The second makes some of its files, and is repeated until it
+ * returns 0 and not 1. The third brings the caches into the job's state. Always tear down.
+ */
+int side_begin_layout(struct side *side, struct job_memory *memory, struct error *error);
+int side_lay_out(struct side *side, struct error *error);
+int side_end_layout(struct side *side, struct job_memory *memory, struct error *error);
 void side_tear_down(struct side *side);
 
 /* Runs a shell command where the job will run or, before the side is set up, in its place. */

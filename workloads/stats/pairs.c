@@ -3,10 +3,13 @@
 #include <math.h>
 
 /*
- * Two equal sides still differ a little in ways that last, such as where their files lie in memory.
- * Taking turns cannot show that, so this standard error of the ratio is added to the measured one.
+ * Two equal sides still differ in ways that last, which taking turns cannot show. So these standard
+ * errors of the ratio are added to the measured one. The second is for where files lie in memory,
+ * which changes the time that copying takes. Both were fitted to comparisons of equal sides.
  */
-#define SET_UP_ERROR 0.003
+#define SET_UP_ERROR          0.003
+#define SET_UP_ERROR_PER_GB_S 0.005
+#define MAX_GB_S              4 /* at this speed, copying took all of the time */
 
 /*
  * A measurement that ends once its interval is narrow tends to end when that is narrow by luck.
@@ -36,6 +39,11 @@ struct batch batches_sum(const struct batch *batches, size_t count)
     for (size_t i = 0; i < count; i++)
         sum = batch_plus(sum, batches[i], 1);
     return sum;
+}
+
+double track_bytes_per_s(const struct track *track)
+{
+    return track->bytes / batches_sum(track->batches, track->count).all.seconds;
 }
 
 void track_shorten(struct track *track, size_t count)
@@ -124,16 +132,18 @@ static void look_for_carry_over(struct paired_cost *found, const struct batch *s
 }
 
 struct paired_cost paired_cost_of(const struct batch *side, const struct batch *baseline,
-                                  size_t count, bool was_watched)
+                                  size_t count, struct allowance allowance)
 {
-    const double significance = was_watched ? WATCHED_SIGNIFICANCE : SIGNIFICANCE;
+    const double significance = allowance.was_watched ? WATCHED_SIGNIFICANCE : SIGNIFICANCE;
     struct sample ratio = jackknife(overall, side, baseline, count);
     struct paired_cost found;
     double halfwidth;
 
     if (!isfinite(ratio.standard_error))
         return (struct paired_cost){.cost = NAN};
-    ratio.standard_error = hypot(ratio.standard_error, SET_UP_ERROR);
+    ratio.standard_error = hypot(
+        ratio.standard_error,
+        hypot(SET_UP_ERROR, SET_UP_ERROR_PER_GB_S * fmin(allowance.bytes_per_s / 1e9, MAX_GB_S)));
     halfwidth = critical_t((double)count - 1, significance) * ratio.standard_error;
     found = (struct paired_cost){
         .cost = -expm1(ratio.mean),

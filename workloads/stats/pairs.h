@@ -23,6 +23,7 @@ struct batch {
 /* One side's turns. All zero is empty. Batches double in length whenever they are used up. */
 struct track {
     size_t rounds;
+    double bytes; /* that it has moved, as far as that is known */
     unsigned doublings;
     size_t count;
     struct batch batches[TRACK_MAX_BATCHES];
@@ -50,10 +51,15 @@ struct paired_cost {
     double cost_alone;
 };
 
-/*
- * Takes two or more batches of each, from the same rounds. `was_watched` says that the measurement
- * could have ended earlier or later, depending on the width of this interval. The cost is NAN if
- * a side did work in fewer than two batches.
- */
+/* What an interval has to allow for, besides the scatter of the batches. */
+struct allowance {
+    bool was_watched; /* the measurement could have ended sooner or later, by this interval's width
+                       */
+    double bytes_per_s; /* of the faster side; 0 if each batch had files of its own */
+};
+
+double track_bytes_per_s(const struct track *track);
+
+/* Takes two or more batches of each, from the same rounds. The cost is NAN if too few have work. */
 struct paired_cost paired_cost_of(const struct batch *side, const struct batch *baseline,
-                                  size_t count, bool was_watched);
+                                  size_t count, struct allowance allowance);
