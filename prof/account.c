@@ -24,6 +24,11 @@ bool account_is_bookkeeping(const struct prof_span *span)
     return span->purpose == FOR_REDO || span->purpose == FOR_STATE;
 }
 
+bool account_spares_device(const struct prof_span *span, bool writes)
+{
+    return account_is_bookkeeping(span) || (writes && span->purpose == FOR_HEADER);
+}
+
 /* Extra work is timed from end to end, less the crypto in it, which is counted as such. */
 struct account_scope account_enter(struct prof_span *span, enum purpose purpose)
 {

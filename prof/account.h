@@ -20,6 +20,12 @@ void account_leave(struct prof_span *span, struct account_scope scope);
 /* Whether the present purpose is a file of measfs's own, which a modelled device does not hold. */
 bool account_is_bookkeeping(const struct prof_span *span);
 
+/*
+ * Whether a modelled device is spared a transfer. That also holds for writing a header: it waits in
+ * the page cache, and reaches a device with the file's first content, or never.
+ */
+bool account_spares_device(const struct prof_span *span, bool writes);
+
 /* Starts an interval, which one of the next three ends. Intervals must not nest. */
 void account_start(struct prof_span *span);
 

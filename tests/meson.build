@@ -15,8 +15,8 @@ if not cmocka.found()
 endif
 
 foreach name : [
-  'account', 'block', 'experiment', 'header', 'keystore', 'model', 'options', 'prof', 'range_lock', 'text',
-  'verdict',
+  'account', 'block', 'experiment', 'header', 'keystore', 'model', 'options', 'pairs', 'prof',
+  'range_lock', 'text', 'verdict',
 ]
   executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, workloads, cmocka])
 endforeach

@@ -48,3 +48,6 @@ workloads = declare_dependency(
   ),
   dependencies: workloads_deps,
 )
+
+# For ./dev validate intervals.
+executable('injected_cost', 'checks/injected_cost.c', dependencies: workloads)

@@ -18,10 +18,7 @@ bool answer_from_tracks(struct answer *answer, const struct track *side,
         return false;
     answer->baseline_rate = rate_of(baseline);
     answer->side_rate = rate_of(side);
-    answer->paired =
-        paired_cost_of(side->batches, baseline->batches, side->count,
-                       (struct allowance){was_watched, fmax(track_bytes_per_s(side),
-                                                            track_bytes_per_s(baseline))});
+    answer->paired = tracks_compare(side, baseline, was_watched);
     answer->pairs = side->rounds;
     return !isnan(answer->paired.cost);
 }

@@ -51,7 +51,10 @@ static void run(struct request *req, int direct_fd, struct transfer *batch, size
     uint64_t entered_ns;
 
     account_start(&req->span);
-    entered_ns = delay->has_device && !account_is_bookkeeping(&req->span) ? monotonic_ns() : 0;
+    entered_ns =
+        delay->has_device && !account_spares_device(&req->span, batch->kind == TRANSFER_WRITE)
+            ? monotonic_ns()
+            : 0;
     req->backing->engine->run(&req->ring, batch, count);
     if (entered_ns)
         delay_hold(delay, batch, count, direct_fd, entered_ns, &report);

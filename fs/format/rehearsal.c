@@ -176,7 +176,10 @@ void rehearse_create(struct request *req, int dir_fd)
 
     build_header(req->rehearsal, stored);
     if (file.fd >= 0) {
+        const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
+
         backing_write(req, &file, stored, format->stored_size(format, 0), 0, NULL);
+        account_leave(&req->span, scope);
         backing_close(req, backing_reopen(req, file.fd, O_RDWR));
         backing_close(req, file.fd);
     }

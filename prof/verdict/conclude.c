@@ -7,6 +7,9 @@
 #define MIN_REQUESTS 32
 #define MIN_ACTIVE_S 0.02
 
+/* This only keeps a cost of 100% from dividing by 0. */
+#define LEAST_PLAIN_SHARE 1e-3
+
 /* So many pauses are a caller's rhythm, as in a build. Fewer are more likely a person's. */
 #define RECURRING_PAUSES 8
 
@@ -36,17 +39,6 @@ static enum exposure exposure_of(const struct finding *finding)
     if (finding->cost < EXPOSED_FROM)
         return finding->low >= HIDDEN_BELOW / 2 ? CRYPTO_PARTIAL : CRYPTO_INCONCLUSIVE;
     return finding->low >= HIDDEN_BELOW ? CRYPTO_EXPOSED : CRYPTO_INCONCLUSIVE;
-}
-
-static double within_bounds(double cost)
-{
-    return fmin(fmax(cost, 0), 1);
-}
-
-/* The cost if encryption added `factor` times as much time. */
-static double with_added_time(double cost, double factor)
-{
-    return within_bounds(cost) * factor / (1 + within_bounds(cost) * (factor - 1));
 }
 
 static void classify(struct finding *finding, struct band band, double crypto_s, double measured_s)
@@ -97,7 +89,16 @@ static void dilute(struct finding *finding, double seconds, struct own_time own)
     finding->high *= seconds / (seconds + own.least_s);
 }
 
-/* Leaves times, not shares of time, in the mount's three costs. */
+/* The time that encryption adds to a flow if it costs `cost`, and not what the finding says. */
+static double added_s(const struct finding *finding, double cost)
+{
+    const double plain_s =
+        finding->seconds * fmax(1 - within_bounds(finding->cost), LEAST_PLAIN_SHARE);
+
+    return plain_s * within_bounds(cost) / fmax(1 - within_bounds(cost), LEAST_PLAIN_SHARE);
+}
+
+/* Leaves added times, not shares of time, in the mount's three costs. */
 static void add_flows(const struct evidence *evidence, struct verdict *verdict)
 {
     struct finding *mount = &verdict->mount;
@@ -121,11 +122,10 @@ static void add_flows(const struct evidence *evidence, struct verdict *verdict)
             finding->shares[PART_METADATA] = 1;
         }
         for (size_t part = 0; part < COST_PARTS; part++)
-            mount->shares[part] +=
-                finding->shares[part] * within_bounds(finding->cost) * finding->seconds;
-        mount->cost += within_bounds(finding->cost) * finding->seconds;
-        mount->low += within_bounds(finding->low) * finding->seconds;
-        mount->high += within_bounds(finding->high) * finding->seconds;
+            mount->shares[part] += finding->shares[part] * added_s(finding, finding->cost);
+        mount->cost += added_s(finding, finding->cost);
+        mount->low += added_s(finding, finding->low);
+        mount->high += added_s(finding, finding->high);
         mount->requests += finding->requests = measured->requests;
         mount->bytes += finding->bytes = measured->bytes;
     }
@@ -135,7 +135,7 @@ void verdict_conclude(const struct evidence *evidence, struct band band, struct 
 {
     const struct own_time own = own_time_of(evidence);
     struct finding *mount = &verdict->mount;
-    double crypto_s = 0, measured_s = 0, flows_s = 0, total_s = 0;
+    double crypto_s = 0, measured_s = 0, flows_s = 0, total_s = 0, plain_s;
 
     add_flows(evidence, verdict);
     for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++) {
@@ -147,9 +147,10 @@ void verdict_conclude(const struct evidence *evidence, struct band band, struct 
     /* The flows overlap as much as they did in the run. */
     mount->seconds = fmax(total_s, measured_s > 0 ? flows_s * evidence->active_s / measured_s : 0);
     total_s = fmax(mount->seconds, INSTANT_S);
-    mount->cost /= total_s;
-    mount->low /= total_s;
-    mount->high /= total_s;
+    plain_s = fmax(total_s - mount->cost, LEAST_PLAIN_SHARE * total_s);
+    mount->cost /= plain_s + mount->cost;
+    mount->low /= plain_s + mount->low;
+    mount->high /= plain_s + mount->high;
     if (own.likely_s > total_s)
         mount->bottleneck = BOTTLENECK_CALLER;
     dilute(mount, total_s, own);

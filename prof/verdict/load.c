@@ -2,12 +2,20 @@
 
 #include <math.h>
 
+/* The cipher pushes the caller's and the kernel's data out of the CPU's caches, and adds this much.
+ */
+#define UNTIMED_SHARE 0.3
+
 /*
  * A few microseconds more can let a waiting core sleep more deeply, and make its wake-up dearer:
- * small requests often cost over 10% where crypto took under 5% of their time. As a rule of thumb,
- * the transport's time may grow by this much.
+ * small requests often cost over 10% where crypto took under 5% of their time. The transport's time
+ * grows by about the first of these, and by up to the second.
  */
-#define WAKE_UP_GROWTH 0.25
+#define USUAL_WAKE_UP_GROWTH 0.05
+#define MOST_WAKE_UP_GROWTH  0.2
+
+/* A new file is looked at about this often, as its mode and times are set. */
+#define LOOKS_PER_CREATE 3
 
 struct load load_of(const struct evidence *evidence, enum prof_flow which)
 {
@@ -45,9 +53,40 @@ struct load load_of(const struct evidence *evidence, enum prof_flow which)
     return load;
 }
 
-double wake_up_doubt(const struct flow *flow, double seconds, struct load load)
+double within_bounds(double cost)
 {
-    return WAKE_UP_GROWTH * fmin(flow->fuse_s / seconds / load.streams, 1);
+    return fmin(fmax(cost, 0), 1);
+}
+
+double with_added_time(double cost, double factor)
+{
+    return within_bounds(cost) * factor / (1 + within_bounds(cost) * (factor - 1));
+}
+
+void add_untimed(struct finding *finding, const struct flow *flow, struct load load,
+                 double cpu_cost)
+{
+    const double factor =
+        1 + UNTIMED_SHARE * within_bounds(cpu_cost / fmax(finding->cost, INSTANT_S));
+    const double transport = fmin(flow->fuse_s / finding->seconds / load.streams, 1);
+
+    finding->cost = with_added_time(finding->cost, factor);
+    finding->cost += USUAL_WAKE_UP_GROWTH * transport * (1 - finding->cost);
+    finding->high = with_added_time(finding->high, factor);
+    finding->high += MOST_WAKE_UP_GROWTH * transport * (1 - finding->high);
+}
+
+/*
+ * A header lies in a file's first page. If the file is then read, that page had to be fetched
+ * anyway, and if it has just been made, it is still in a cache.
+ */
+double lone_header_reads(const struct evidence *evidence)
+{
+    const struct flow *other = &evidence->flows[FLOW_OTHER];
+    const double shared = fmin(other->opens, evidence->flows[FLOW_READ].transfers) +
+                          LOOKS_PER_CREATE * other->creates;
+
+    return within_bounds(1 - shared / fmax(other->extra_reads, 1));
 }
 
 enum prof_layer largest_part(const double parts[PROF_LAYERS])
@@ -57,4 +96,11 @@ enum prof_layer largest_part(const double parts[PROF_LAYERS])
     for (enum prof_layer layer = PROF_FUSE; layer < PROF_LAYERS; layer++)
         largest = parts[layer] > parts[largest] ? layer : largest;
     return parts[BOTTLENECK_CALLER] > parts[largest] ? BOTTLENECK_CALLER : largest;
+}
+
+bool overlaps_caller(const struct evidence *evidence, enum prof_flow which, struct load load)
+{
+    if (which == FLOW_READ)
+        return evidence->caches_reads > 0 && load.sequential > MOST;
+    return which == FLOW_WRITE && evidence->caches_writes > 0;
 }

@@ -37,8 +37,23 @@ struct load {
 
 struct load load_of(const struct evidence *evidence, enum prof_flow which);
 
-/* How much more the cost may be for dearer wake-ups, if the flow lasts for `seconds`. */
-double wake_up_doubt(const struct flow *flow, double seconds, struct load load);
+/* Whether the kernel reads ahead or writes back for the caller, who goes on meanwhile. */
+bool overlaps_caller(const struct evidence *evidence, enum prof_flow which, struct load load);
+
+double within_bounds(double cost);
+
+/* The cost if encryption added `factor` times as much time. */
+double with_added_time(double cost, double factor);
+
+/*
+ * Adds what the daemon cannot time to a flow that the CPU limits: its effect on the CPU's caches,
+ * and dearer wake-ups. `cpu_cost` is the part of the finding's cost that is CPU work.
+ */
+void add_untimed(struct finding *finding, const struct flow *flow, struct load load,
+                 double cpu_cost);
+
+/* The share of the header reads that cost a device something, going by what else was done. */
+double lone_header_reads(const struct evidence *evidence);
 
 /* The bottleneck among the times of the caller and the four layers, in that order. */
 enum prof_layer largest_part(const double parts[PROF_LAYERS]);

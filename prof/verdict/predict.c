@@ -66,9 +66,10 @@ static void add_writes(struct demand *demand, const struct device_profile *devic
                              (device->rpm > 0 ? 0 : moving_s);
 }
 
+/* `misses` is the share of the format's reads that no cache serves. */
 static struct demand demand_of(const struct evidence *evidence, enum prof_flow which,
                                struct load load, const struct device_profile *device,
-                               bool encrypted)
+                               bool encrypted, double misses)
 {
     const struct flow *flow = &evidence->flows[which];
     const double bytes = flow->bytes + (encrypted ? load.surplus_bytes : 0);
@@ -80,10 +81,13 @@ static struct demand demand_of(const struct evidence *evidence, enum prof_flow w
     else if (which == FLOW_WRITE)
         add_writes(&demand, device, evidence->direct > 0, flow, load.random_transfers, bytes);
     if (encrypted) {
-        const double reads =
-            fmin(flow->extra_reads, which == FLOW_OTHER ? flow->requests : flow->transfers);
+        const double reads = misses * fmin(flow->extra_reads,
+                                           which == FLOW_OTHER ? flow->requests : flow->transfers);
 
-        add_reads(&demand, device, reads, reads * PAGE_BYTES, 0);
+        /* In a sequential run the device reads those pages ahead. */
+        add_reads(&demand, device, reads * (1 - load.sequential),
+                  reads * (1 - load.sequential) * PAGE_BYTES,
+                  reads * load.sequential * flow->bytes / fmax(flow->transfers, 1));
     }
     return demand;
 }
@@ -135,10 +139,18 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
     /* Read-ahead is on its way while others wait, so its transport is not part of that. */
     const double work_s = fmax(seen_s, fmin(crypto_s + calls_s + flow->daemon_s + flow->fuse_s,
                                             evidence->cores * flow->active_s));
-    const struct demand demand = demand_of(evidence, which, load, device, true);
+    const double likely = which == FLOW_OTHER ? lone_header_reads(evidence) : 1;
+    const double least = which == FLOW_OTHER ? 0 : evidence->direct > 0 ? MOST : 0;
+    const struct demand demand = demand_of(evidence, which, load, device, true, likely);
+    const double least_s =
+        duration_s(limits_of(work_s, calls_s, demand_of(evidence, which, load, device, true, least),
+                             load.streams, evidence->cores));
+    const double most_s =
+        duration_s(limits_of(work_s, calls_s, demand_of(evidence, which, load, device, true, 1),
+                             load.streams, evidence->cores));
     const struct limits limits = limits_of(work_s, calls_s, demand, load.streams, evidence->cores);
     const double seconds = duration_s(limits);
-    const struct demand plain = demand_of(evidence, which, load, device, false);
+    const struct demand plain = demand_of(evidence, which, load, device, false, 0);
     const double plain_s = duration_s(
         limits_of(fmax(work_s - saved_s, 0), calls_s, plain, load.streams, evidence->cores));
     const double parts[] = {work_s - flow->fuse_s - crypto_s - calls_s - flow->daemon_s,
@@ -146,16 +158,26 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
                             flow->daemon_s};
     const double cost = 1 - plain_s / seconds;
     const bool is_device_bound = limits.device_s >= seconds;
-
-    return (struct finding){
+    struct finding finding = {
         .cost = cost,
-        .low = cost,
-        .high = cost + (!is_device_bound && saved_s > 0 ? wake_up_doubt(flow, seconds, load) : 0),
+        .low = 1 - plain_s / least_s,
+        .high = 1 - plain_s / most_s,
         .bottleneck = is_device_bound ? PROF_BACKING : largest_part(parts),
         .device_busy = limits.device_s / seconds,
         .waits_for_device = is_device_bound || calls_s < MOST * demand.latency_s,
         .seconds = seconds,
     };
+
+    finding.shares[PART_CIPHER] =
+        is_device_bound
+            ? 0
+            : within_bounds(crypto_s / load.streams / fmax(seconds - plain_s, INSTANT_S));
+    finding.shares[PART_FORMAT] = 1 - finding.shares[PART_CIPHER];
+    if (overlaps_caller(evidence, which, load))
+        finding.low *= MOST;
+    else if (!is_device_bound && saved_s > 0)
+        add_untimed(&finding, flow, load, saved_s / load.streams / seconds);
+    return finding;
 }
 
 /* How long the flows would take one after the other. */

@@ -127,11 +127,15 @@ static enum prof_layer bottleneck_of(const struct flow *flow, struct device_boun
     return bound.is_saturated ? PROF_BACKING : largest_part(parts);
 }
 
-static bool overlaps_caller(const struct evidence *evidence, enum prof_flow which, struct load load)
+/* `waits` is the share of the format's waiting that plain files would really be spared. */
+static double cost_of(struct device_bound bound, double cpu, double waiting, double waits,
+                      struct load load)
 {
-    if (which == FLOW_READ)
-        return evidence->caches_reads > 0 && load.sequential > MOST;
-    return which == FLOW_WRITE && evidence->caches_writes > 0;
+    const double serial = cpu + waits * bound.extra_wait / load.streams;
+    const double cost = bound.is_saturated ? fmax(serial, waits * bound.extra) : serial;
+
+    /* Plain files would still need the device, and the CPU. */
+    return fmin(fmin(cost, 1 - (bound.busy - waits * bound.extra)), cpu + waiting);
 }
 
 static struct finding judge_flow(const struct evidence *evidence, enum prof_flow which)
@@ -145,38 +149,40 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
     const double parallel = fmin(load.streams, evidence->cores + load.waiters);
     /* Time off the CPU is that of other streams, or of a neighbour. */
     const double on_cpu = flow->crypto_s > 0 ? fmax(1 - flow->preempted_s / flow->crypto_s, 0) : 1;
+    const double per_second = on_cpu / flow->active_s / parallel;
     const double cpu =
-        on_cpu * fmax(flow->crypto_s + flow->extra_s + bound.extra_work_s - flow->extra_wait_s, 0) /
-        flow->active_s / parallel;
-    const double serial = cpu + bound.extra_wait / load.streams;
-    const double all_waiting = flow->wait_s / flow->active_s / load.streams;
+        per_second *
+        fmax(flow->crypto_s + flow->extra_s + bound.extra_work_s - flow->extra_wait_s, 0);
+    const double waiting = flow->wait_s / flow->active_s / load.streams;
+    const bool is_metadata = which == FLOW_OTHER;
+    const double cost =
+        cost_of(bound, cpu, waiting, is_metadata ? lone_header_reads(evidence) : 1, load);
     struct finding finding = {
+        .cost = cost,
+        .low = cost_of(bound, cpu, waiting, !is_metadata, load) -
+               (bound.is_saturated ? bound.doubt : 0),
+        .high = cost_of(bound, cpu, waiting, 1, load) + (bound.is_saturated ? 0 : bound.doubt),
         .bottleneck = bottleneck_of(flow, bound),
         .device_busy = evidence_is_modelled(evidence) ? fmin(load.busy, 1) : fmin(load.waiters, 1),
         .waits_for_device = flow->wait_s > MOST * flow->backing_s,
         .seconds = flow->active_s,
     };
 
-    finding.cost = bound.is_saturated ? fmax(serial, bound.extra) : serial;
-    /* Plain files would still need the device, and the CPU. */
-    finding.cost = fmin(finding.cost, 1 - (bound.busy - bound.extra));
-    finding.cost = fmin(finding.cost, cpu + all_waiting);
-    finding.low = finding.high = finding.cost;
     /* Where the device sets the pace, its extra work is what is left once the cipher is hidden. */
-    finding.shares[PART_FORMAT] =
-        fmin(fmax(1 - on_cpu * flow->crypto_s / flow->active_s / parallel / fmax(serial, INSTANT_S),
-                  bound.is_saturated ? bound.extra / fmax(finding.cost, INSTANT_S) : 0),
-             1);
+    finding.shares[PART_FORMAT] = within_bounds(fmax(
+        1 - per_second * flow->crypto_s / fmax(cpu + bound.extra_wait / load.streams, INSTANT_S),
+        bound.is_saturated ? bound.extra / fmax(cost, INSTANT_S) : 0));
     finding.shares[PART_CIPHER] = 1 - finding.shares[PART_FORMAT];
-    if (bound.is_saturated)
-        finding.low -= bound.doubt;
-    else
-        finding.high +=
-            bound.doubt + (flow->crypto_s > 0 ? wake_up_doubt(flow, flow->active_s, load) : 0);
-    if (overlaps_caller(evidence, which, load) && load.serving < KEEPS_AHEAD_BELOW) {
-        finding.cost *= load.serving / KEEPS_AHEAD_BELOW;
-        finding.low = 0;
+    if (overlaps_caller(evidence, which, load)) {
+        finding.cost *= fmin(load.serving / KEEPS_AHEAD_BELOW, 1);
+        finding.low *= load.serving < KEEPS_AHEAD_BELOW ? 0 : MOST;
+    } else if (!bound.is_saturated && flow->crypto_s > 0) {
+        add_untimed(&finding, flow, load, cpu);
     }
+    /* A device that is often waited for may have read ahead during much of the cipher's work. */
+    if (which == FLOW_READ && load.sequential > MOST &&
+        fmax(waiting, bound.busy - MOST) > NOTICEABLE)
+        finding.low = fmin(finding.low, bound.extra);
     return finding;
 }
 

@@ -16,6 +16,7 @@ SHORTCUTS = """set -e -o pipefail
     brief=(--runs 2 --duration 0.05 --size 4m)
     measfs() {
         [[ $1 != bench ]] || set -- "$@" "${brief[@]}"
+        [[ $1 != cost ]] || set -- cost --seconds 0.05 --size 1m "${@:2}"
         command measfs "$@"
     }
     sudo() { (cd "$PROJECT" && DESTDIR=$SCRATCH/installed "$@" --no-rebuild); }

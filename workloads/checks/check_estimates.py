@@ -74,7 +74,7 @@ def cases_of(rig: Rig, name: str) -> Iterator[Case]:
     inputs = prepare_inputs(rig.scratch)
     for device in DEVICES:
         with rig.place_for(device) as place:
-            seconds = ("--seconds", 2 if device in ("loop", "hdd") else 1)
+            seconds = ("--seconds", {"loop": 4, "hdd": 2}.get(device, 1.2))
             for work, cache, cipher in itertools.product(SETS[name], ("direct", "cold"), CIPHERS):
                 yield measure(rig, place, f"{work} {cache}", device, cipher, *seconds, "--cache",
                               cache, "--size", "32m", "--workload", *work.split())

@@ -10,7 +10,10 @@ from pathlib import Path
 from check_bench import experiments
 from check_estimates import MODELS, SETS, estimates
 from check_format import formats
+from check_others import others
 from check_overhead import probe, watching
+from check_paired import agreement, coverage, precision
+from check_trial import trials
 from rig import Rig, fio, print_table, run
 
 MIB = 1 << 20
@@ -73,7 +76,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     checks = {"layers": layers, "devices": devices, "probe": probe, "watching": watching,
-              "bench": experiments, "formats": formats}
+              "bench": experiments, "formats": formats, "intervals": coverage,
+              "precision": precision, "agreement": agreement, "trial": trials, "others": others}
     parser.add_argument("check", choices=["verdict", *checks])
     parser.add_argument("--set", choices=SETS, default="fresh", help="the work for verdict")
     parser.add_argument("--keep", type=Path,

@@ -14,9 +14,18 @@
  * a quota that the sides share is left much as it was found.
  */
 #define OPERATIONS_PER_SLICE 16
+#define RECURRING_STALLS     3 /* fewer are an accident */
 
 /* The fixed cost of a slice's closing flush is the same for all sides, and dilutes a difference. */
 #define FLUSHES_PER_SLICE 32
+
+/* Where flushing takes most of the time, the device sets the pace, and its stalls are not seen. */
+#define FLUSH_BOUND_SLICE_NS (800 * NS_PER_MS)
+
+/* If this share of the time shows that slices need to be much longer, the measurement starts over.
+ */
+#define RECONSIDERED_SHARE 0.25
+#define MUCH_LONGER        2
 
 /*
  * A device reads ahead while other sides have their turn. So a reader's slice begins with a lead-in
@@ -25,8 +34,8 @@
 #define LEAD_IN_SHARE 0.125
 
 /*
- * A slice also ends when it has done this many times the usual work. The scheduler can make one
- * slice three times as fast, which would otherwise count three times as much.
+ * A shortest slice also ends when it has done this many times the usual work. The scheduler can
+ * make one slice three times as fast, which would otherwise count three times as much.
  */
 #define MOST_WORK   1.2
 #define USUAL_TURNS 4 /* the usual work is a moving average over about so many */
@@ -54,7 +63,12 @@ void shuffle(size_t *order, size_t count, uint64_t *random)
 
 uint64_t slice_for_latency(const struct histogram *latency)
 {
-    return MAX(MIN_SLICE_NS, OPERATIONS_PER_SLICE * histogram_weighted_median(latency));
+    const double count = (double)MAX(latency->count, RECURRING_STALLS);
+    const uint64_t recurring_ns =
+        histogram_percentile(latency, 1 - (RECURRING_STALLS - 0.5) / count);
+
+    return MAX(MIN_SLICE_NS,
+               OPERATIONS_PER_SLICE * MIN(histogram_weighted_median(latency), recurring_ns));
 }
 
 /*
@@ -104,77 +118,103 @@ void match_tear_down(struct match *match)
     match->memory = NULL;
 }
 
-/* What warming up has shown of one side. */
-struct pace {
-    uint64_t slice_ns;    /* that it needs */
-    double working_share; /* of a turn; the rest goes to the closing flush */
-};
+static void note_pace(struct side_pace *pace, const struct side_outcome *outcome)
+{
+    /* Only the part of the flush that grows with the work says how the two relate. */
+    pace->flushing_s +=
+        (double)(outcome->flush_ns - MIN(outcome->flush_ns, pace->least_flush_ns)) / NS_PER_S;
+    pace->seconds += outcome->work.seconds;
+    pace->operations += (double)outcome->operations;
+}
+
+static bool is_flush_bound(const struct side_pace *pace)
+{
+    return pace->flushing_s > pace->seconds / 2;
+}
 
 /* The turns grow from one operation, because a cache can take in much more than it can flush. */
-static int warm_up(struct side *side, double wanted_s, struct pace *pace, struct error *error)
+static int warm_up(struct side *side, double wanted_s, struct error *error)
 {
-    struct side_outcome first, single, last;
-    struct meter meter;
+    struct side_outcome first, last;
     int err = side_take_turn(side, (struct turn){0}, &first, error);
 
     if (!err)
-        err = side_take_turn(side, (struct turn){0}, &single, error);
+        err = side_take_turn(side, (struct turn){0}, &last, error);
     if (err)
         return err;
     load_restart_meter(side->load);
-    last = single;
+    side->pace.least_flush_ns = MIN(first.flush_ns, last.flush_ns);
     for (uint64_t ns = NS_PER_MS;
-         !err && (double)ns < wanted_s * NS_PER_S && last.work.seconds < wanted_s / 2; ns *= 3)
+         !err && (double)ns < wanted_s * NS_PER_S && last.work.seconds < wanted_s / 2; ns *= 3) {
         err = side_take_turn(side, (struct turn){.length_ns = ns}, &last, error);
-    load_meter(side->load, &meter);
-    pace->slice_ns = MAX(slice_for_latency(&meter.latency),
-                         FLUSHES_PER_SLICE * MIN(first.flush_ns, single.flush_ns));
-    /* Only the part of the flush that grows with the work is scaled. */
-    last.flush_ns -= MIN(last.flush_ns, MIN(first.flush_ns, single.flush_ns));
-    pace->working_share = 1 - (double)last.flush_ns / NS_PER_S / last.work.seconds;
+        note_pace(&side->pace, &last);
+    }
     return err;
 }
 
-static int choose_slices(struct match *match, struct error *error)
+/* What the sides need, as far as `seconds` have room for it. */
+static double needed_slice_s(const struct match *match, double seconds)
 {
-    const double share_s = match->seconds / (double)match->count;
-    const bool only_reads = match->sides[0].job.workload->flushing == FLUSH_NOTHING;
-    struct pace paces[MAX_SIDES];
-    double slice_ns = 0;
+    struct histogram latency = {0};
+    uint64_t ns = 0;
 
-    for (size_t i = 0; i < match->count; i++) {
-        const int err =
-            warm_up(&match->sides[i], fmin((double)WARM_UP_NS / NS_PER_S, WARM_UP_SHARE * share_s),
-                    &paces[i], error);
+    for (const struct side *side = match->sides; side < match->sides + match->count; side++) {
+        struct meter meter;
 
-        if (err)
-            return err;
-        slice_ns = fmax(slice_ns, (double)paces[i].slice_ns);
+        load_meter(side->load, &meter);
+        histogram_merge(&latency, &meter.latency);
+        ns = MAX(ns, FLUSHES_PER_SLICE * side->pace.least_flush_ns);
+        ns = MAX(ns, is_flush_bound(&side->pace) ? FLUSH_BOUND_SLICE_NS : 0);
     }
-    slice_ns = fmin(slice_ns, share_s / (double)match->min_rounds * NS_PER_S);
-    match->slice_s = slice_ns / NS_PER_S;
-    for (size_t i = 0; i < match->count; i++)
-        match->sides[i].turn = (struct turn){
-            .lead_in_ns = only_reads ? (uint64_t)(LEAD_IN_SHARE * slice_ns) : 0,
-            .length_ns = (uint64_t)(slice_ns * paces[i].working_share *
-                                    (match->sides[i].is_secondary && slice_ns <= MIN_SLICE_NS
-                                         ? SECONDARY_SHARE
-                                         : 1)),
-        };
-    return 0;
+    return fmin((double)MAX(ns, slice_for_latency(&latency)) / NS_PER_S,
+                seconds / (double)(match->count * match->min_rounds));
+}
+
+static int start_afresh(struct match *match, struct error *error)
+{
+    int err = 0;
+
+    for (size_t i = 0; !err && i < match->count; i++) {
+        match->sides[i].track = (struct track){0};
+        err = side_start_afresh(&match->sides[i], error);
+    }
+    return err;
 }
 
 static int get_ready(struct match *match, struct error *error)
 {
     const bool is_fixed = match->sides[0].job.workload->has_fixed_work;
+    const double warm_up_s =
+        fmin((double)WARM_UP_NS / NS_PER_S, WARM_UP_SHARE * match->seconds / (double)match->count);
     struct side_outcome ignored;
-    int err = is_fixed ? 0 : choose_slices(match, error);
+    int err = 0;
 
-    for (size_t i = 0; !err && is_fixed && match->repeats_fixed_work && i < match->count; i++)
-        err = side_take_turn(&match->sides[i], (struct turn){0}, &ignored, error);
-    for (size_t i = 0; !err && i < match->count; i++)
-        err = side_start_afresh(&match->sides[i], error);
-    return err;
+    for (size_t i = 0; !err && i < match->count; i++) {
+        if (!is_fixed)
+            err = warm_up(&match->sides[i], warm_up_s, error);
+        else if (match->repeats_fixed_work)
+            err = side_take_turn(&match->sides[i], (struct turn){0}, &ignored, error);
+    }
+    if (!err && !is_fixed)
+        match->slice_s = needed_slice_s(match, match->seconds);
+    return err ? err : start_afresh(match, error);
+}
+
+/* A throttle's stalls begin only when its credit is used up, which can take longer than warming up.
+ */
+static int reconsider_slices(struct match *match, double spent_s, struct error *error)
+{
+    const size_t rounds = match->sides[0].track.rounds;
+    double needed_s;
+
+    if (match->slice_s <= 0 || spent_s > RECONSIDERED_SHARE * match->seconds ||
+        (rounds & (rounds - 1)))
+        return 0;
+    needed_s = needed_slice_s(match, match->seconds - spent_s);
+    if (needed_s < MUCH_LONGER * match->slice_s)
+        return 0;
+    match->slice_s = needed_s;
+    return start_afresh(match, error);
 }
 
 /* The rule goes by the intervals' widths alone, and leaves out what more time would not narrow. */
@@ -210,17 +250,52 @@ static bool is_over(const struct match *match, double spent_s)
            spent_s >= MIN_WATCHED_S && is_precise(match);
 }
 
-static int play_slice(struct side *side, unsigned core, bool follows_itself, struct error *error)
+/* For each thread; 0 for no limit. */
+static double most_operations(const struct side *side, double seconds, bool is_shortest)
 {
-    const double threads = (double)MAX(side->job.parameters.threads, 1U);
-    struct side_outcome outcome;
-    int err;
+    const struct side_pace *pace = &side->pace;
+    const struct parameters *parameters = &side->job.parameters;
+    const double threads = (double)MAX(parameters->threads, 1U);
+    const double mean = seconds * pace->operations / fmax(pace->seconds, 1e-9);
 
-    side->turn.core = core;
-    side->turn.most_operations = (uint64_t)ceil(MOST_WORK * side->usual_operations / threads);
-    err = side_take_turn(side, side->turn, &outcome, error);
-    side->usual_operations += ((double)outcome.operations - side->usual_operations) /
-                              (side->track.rounds ? USUAL_TURNS : 1);
+    /*
+     * A cache takes in writes at any speed, so only their number says how long the flush will be.
+     * More than the file has blocks would overwrite each other there, and never be flushed.
+     */
+    if (is_flush_bound(pace))
+        return fmin(mean, side->job.workload->flushing == FLUSH_OWN && !side->job.is_direct
+                              ? (double)parameters->size / (double)parameters->block_size
+                              : mean) /
+               threads;
+    /* Never less than the mean, or a few stalls would leave a side with turns that are all start.
+     */
+    return is_shortest && side->track.rounds
+               ? MOST_WORK * fmax(pace->recent_operations, mean) / threads
+               : 0;
+}
+
+static struct turn next_turn(const struct side *side, double slice_s, unsigned core)
+{
+    const bool is_shortest = slice_s * NS_PER_S < MUCH_LONGER * MIN_SLICE_NS;
+    const bool only_reads = side->job.workload->flushing == FLUSH_NOTHING;
+    const double seconds = slice_s * (is_shortest && side->is_secondary ? SECONDARY_SHARE : 1);
+
+    return (struct turn){
+        .lead_in_ns = only_reads ? (uint64_t)(LEAD_IN_SHARE * slice_s * NS_PER_S) : 0,
+        .length_ns = (uint64_t)(seconds * NS_PER_S),
+        .most_operations = (uint64_t)ceil(most_operations(side, seconds, is_shortest)),
+        .core = core,
+    };
+}
+
+static int play_slice(struct side *side, struct turn turn, bool follows_itself, struct error *error)
+{
+    struct side_outcome outcome;
+    const int err = side_take_turn(side, turn, &outcome, error);
+
+    note_pace(&side->pace, &outcome);
+    side->pace.recent_operations += ((double)outcome.operations - side->pace.recent_operations) /
+                                    (side->track.rounds ? USUAL_TURNS : 1);
     side->track.bytes += (double)outcome.bytes;
     track_add(&side->track, outcome.work, follows_itself);
     return err;
@@ -242,10 +317,12 @@ int match_play(struct match *match, struct error *error)
         for (size_t i = 0; !err && i < match->count; i++) {
             struct side *side = &match->sides[order[i]];
 
-            err = play_slice(side, core, side == previous, error);
+            err = play_slice(side, next_turn(side, match->slice_s, core), side == previous, error);
             previous = side;
         }
         spent_s = (double)(monotonic_ns() - started_ns) / NS_PER_S;
+        if (!err)
+            err = reconsider_slices(match, spent_s, error);
         if (match->show_progress)
             match->show_progress(match->context, fmin(spent_s / match->seconds, 1));
     } while (!err && !is_over(match, spent_s));

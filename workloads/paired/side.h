@@ -5,6 +5,15 @@
 #include "workloads/paired/stage.h"
 #include "workloads/stats/pairs.h"
 
+/* What the engine has learnt of a side's speed, from warming up on. */
+struct side_pace {
+    uint64_t least_flush_ns; /* after a single operation */
+    double seconds;
+    double flushing_s; /* the part of those in flushes, beyond the least */
+    double operations;
+    double recent_operations; /* in one turn */
+};
+
 struct side {
     /* The caller sets these, and the rest to zero. A text that does not apply is empty. */
     const char *name; /* for errors */
@@ -24,8 +33,7 @@ struct side {
     bool has_worked; /* since its files were prepared or last dropped from the caches */
 
     /* The engine's. */
-    struct turn turn;
-    double usual_operations; /* in a recent turn */
+    struct side_pace pace;
     struct track track;
 };
 

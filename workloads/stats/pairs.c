@@ -153,3 +153,12 @@ struct paired_cost paired_cost_of(const struct batch *side, const struct batch *
     look_for_carry_over(&found, side, baseline, count);
     return found;
 }
+
+struct paired_cost tracks_compare(const struct track *side, const struct track *baseline,
+                                  bool was_watched)
+{
+    const double bytes_per_s = fmax(track_bytes_per_s(side), track_bytes_per_s(baseline));
+
+    return paired_cost_of(side->batches, baseline->batches, side->count,
+                          (struct allowance){was_watched, bytes_per_s});
+}

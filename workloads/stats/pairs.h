@@ -63,3 +63,7 @@ double track_bytes_per_s(const struct track *track);
 /* Takes two or more batches of each, from the same rounds. The cost is NAN if too few have work. */
 struct paired_cost paired_cost_of(const struct batch *side, const struct batch *baseline,
                                   size_t count, struct allowance allowance);
+
+/* The same for two whole tracks, each of one set of files. */
+struct paired_cost tracks_compare(const struct track *side, const struct track *baseline,
+                                  bool was_watched);

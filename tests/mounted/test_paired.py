@@ -1,0 +1,185 @@
+"""measfs cost and measfs compare. Where a figure is checked, a model or a sleep decides it."""
+import json
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+
+import harness
+from harness import NOBODY, measfs, mounts_under, wait_until
+
+BRIEF = ["--seconds", "0.1", "--size", "1m"]
+
+# So slow that it sets the pace on any machine, however busy.
+SLOW = {"name": "slow", "read_mb_s": 2, "write_mb_s": 2, "read_latency_us": 0,
+        "write_latency_us": 0, "write_cache_bytes": "64MiB"}
+
+
+def answers(*arguments, **options):
+    report = json.loads(measfs(*arguments[:1], "--json", *arguments[1:], **options).stdout)
+    assert report["schema"] == 1
+    return report["comparisons"]
+
+
+def two_sides(lab):
+    return [f"--side={name}={lab.directory(name)}" for name in "ab"]
+
+
+def assert_nothing_left(lab, *directories):
+    assert mounts_under(lab.path) == []
+    assert [os.listdir(directory) for directory in directories] == [[]] * len(directories)
+
+
+def test_cost_compares_six_workloads_with_both_baselines(lab):
+    lab.file("source/mine", b"untouched")
+    found = answers("cost", "source", *BRIEF)
+    assert [(each["workload"], each["baseline"], each["side"]) for each in found] == [
+        (workload, baseline, "encrypted")
+        for workload in "seq-read seq-write rand-read rand-write metadata database".split()
+        for baseline in ("plain", "native")]
+    for each in found:
+        assert each["cost"] == pytest.approx(1 - each["throughput"] / each["baseline_throughput"])
+        assert each["pairs"] >= 6
+        assert ("crypto" in each) == ("parts" in each) == (each["baseline"] == "plain")
+    for each in found[::2]:
+        low, high = each["ci95"]
+        assert each["crypto"] == ("hidden" if high < 0.05 else "exposed" if low >= 0.1
+                                  else "partial" if low >= 0.05 else "inconclusive")
+        assert sum(each["parts"].values()) == pytest.approx(each["cost"])
+    assert found[8]["parts"]["metadata"] == pytest.approx(found[8]["cost"])
+    assert os.listdir(lab.source) == ["mine"] and mounts_under(lab.path) == []
+    assert not os.path.exists("home"), "a default key was made"
+
+
+def test_the_table_names_its_baselines_and_fits_a_terminal(lab):
+    text = measfs("cost", "source", "--workload", "rand-read,dd", *BRIEF).stdout
+    assert text.startswith("On this disk, aes-256-gcm")
+    assert "against plain" in text and "against native" in text and "FUSE included" in text
+    assert re.findall(r"^([\w-]+) +(?:ops|MB)/s", text, re.MULTILINE) == [
+        "rand-read", "dd", "dd-fsync"]
+    assert not re.search(r"\de[+-]\d", text)
+
+
+@pytest.mark.heavy
+def test_a_device_queue_is_charged_to_the_side_that_filled_it(lab):
+    """The cache takes every write at once. GCM writes two pages for one, and reads them first."""
+    profile = lab.file("slow.json", json.dumps({**SLOW, "read_mb_s": 1e5}).encode())
+    (found,) = answers("cost", "source", "--device", profile, "--workload", "rand-write", "--size",
+                       "16m", "--seconds", "2")
+    assert found["baseline_throughput"] <= 2e6 / 4096 * 1.05
+    assert found["throughput"] <= 2e6 / 8192 * 1.05
+    assert found["crypto"] == "exposed" and found["parts"]["format"] > found["parts"]["cipher"]
+
+
+def test_a_command_runs_once_a_slice_in_each_side(lab):
+    lab.file("note.sh", f"#!/bin/sh\ncat prepared; echo x >> prepared; getfattr --only-values -n "
+                        f"user.measfs.encrypt prepared >> {lab.path}/log || printf n >> "
+                        f"{lab.path}/log\n".encode()).chmod(0o755)
+    found = answers("cost", "source", "--seconds", "0.1", "--prepare", "echo x > prepared", "--",
+                    "./note.sh")
+    log = (lab.path / "log").read_text()
+    rounds = [log[i:i + 3] for i in range(0, len(log), 3)]
+    # The first round warms up.
+    assert len(rounds) == found[0]["pairs"] + 1 and found[0]["workload"] == "command"
+    assert all(sorted(turns) == list("01n") for turns in rounds) and len(set(rounds)) > 1
+    assert_nothing_left(lab, lab.source)
+
+
+def test_compare_takes_the_first_side_as_the_baseline(lab):
+    sides = [*two_sides(lab), f"--side=c={lab.directory('c')}"]
+    for name, seconds in zip("abc", (b"0.1", b"0.3", b"0")):
+        lab.file(f"{name}/pause", seconds)
+    slower, faster = answers("compare", *sides, "--seconds", "0.1", "--prepare", "echo >> once",
+                             "--", "sh", "-c", "sleep $(cat pause)")
+    assert (slower["baseline"], slower["side"], faster["side"]) == ("a", "b", "c")
+    assert slower["cost"] > 0 > faster["cost"] and "crypto" not in slower
+    assert slower["throughput"] < 1 / 0.3
+    assert [(lab.path / name / "once").read_text() for name in "abc"] == ["\n"] * 3
+
+
+@pytest.mark.heavy
+def test_work_left_for_the_next_side_is_reported(lab):
+    command = f"rm {lab.path}/debt 2>/dev/null && sleep 0.04; test -e b && " \
+              f"touch {lab.path}/debt; sleep 0.005"
+    sides = two_sides(lab)
+    lab.file("b/b", b"")
+    text = measfs("compare", *sides, "--seconds", "6", "--", "sh", "-c", command).stdout
+    assert "carry-over" in text
+
+
+@pytest.mark.parametrize("flags", ["--cache cold --queue-depth 4", "--cache warm --threads 2",
+                                   "--sync none --block-size 8k,16k"])
+def test_compare_runs_workloads_on_a_mount_and_cleans_up(lab, flags):
+    mount = lab.mount("encrypt")
+    lab.file("trace", b"measfs trace 1\n0 1 mkdir /d 755\n0 1 read /f 0 9000\n")
+    text = measfs("compare", f"--side=open={lab.directory('a')}", f"--side=closed={mount.path}",
+                  "--workload", "seq-read,rand-write,webserver,trace=trace", *BRIEF,
+                  *flags.split()).stdout
+    assert "cost against open" in text and text.count("closed  ") >= 4
+    assert ("is on FUSE" in text) == ("warm" not in flags)
+    assert os.listdir("a") == os.listdir("mnt") == []
+
+
+def test_a_failing_side_is_named_and_gives_no_figure(lab):
+    sides = two_sides(lab)
+    lab.file("a/ok", b"")
+    for arguments, cause in (
+            (["compare", *sides, "--", "test", "-e", "ok"], "command: b: while running: its"),
+            (["compare", *sides, "--prepare", "test -e ok"], "b: while running --prepare"),
+            (["cost", "source", "--", "mkdir", "once"], "while running: its program failed"),
+            (["cost", "source", "--", "no-such-program"], "No such file"),
+            (["compare", *sides, "--side=c=missing"], "c: missing: No such file")):
+        result = measfs(*arguments, check=False)
+        assert (result.returncode, result.stdout) == (1, "") and cause in result.stderr
+    assert_nothing_left(lab, lab.source, "b")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("command", ["cost", "compare"])
+def test_a_side_that_fills_up_is_named(lab, command):
+    lab.filesystem("tmpfs", megabytes=8)
+    sides = ["source"] if command == "cost" else [two_sides(lab)[0], "--side=small=source"]
+    result = measfs(command, *sides, "--workload", "seq-read", "--size", "16m", check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert re.search(r"seq-read: (small|plain|encrypted|native): .*No space left", result.stderr)
+    assert os.listdir(lab.source) == [] and mounts_under(lab.path) == [str(lab.source)]
+
+
+@pytest.mark.parametrize("number, work", [
+    (signal.SIGINT, ["--workload", "rand-write", "--size", "1m"]),
+    (signal.SIGTERM, ["--", "sleep", "100"])])
+def test_an_interruption_cleans_up(lab, number, work):
+    with subprocess.Popen([harness.programs / "measfs", "cost", "source", "--seconds", "100", *work],
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: len(mounts_under(lab.path)) == 2, "the sides")
+        process.send_signal(number)
+        output, errors = process.communicate()
+    assert (process.returncode, output) == (1, "")
+    assert re.search("(plain|encrypted|native): .*interrupted", errors)
+    assert_nothing_left(lab, lab.source)
+
+
+@pytest.mark.root
+def test_cost_needs_no_root_and_no_direct_io(lab):
+    lab.filesystem("ramfs")
+    os.chown(lab.source, NOBODY, NOBODY)
+    text = measfs("cost", "source", "--workload", "seq-write", *BRIEF, user=NOBODY, group=NOBODY,
+                  env={"PATH": os.environ["PATH"], "ASAN_OPTIONS": "detect_leaks=0"}).stdout
+    assert "page cache was in use" in " ".join(text.split()) and os.listdir(lab.source) == []
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("line, cause", [
+    ("cost", "needs DIRECTORY"), ("cost source mnt", "one directory"),
+    ("cost source --seconds 0", "--seconds is from"), ("cost source --cipher des", "--cipher"),
+    ("cost source --workload walk", "--workload: 'walk'"),
+    ("cost source --workload dd -- true", "not both"), ("compare source mnt", "--side"),
+    ("compare --side a=source", "at least twice"), ("compare --side source", "NAME=DIRECTORY"),
+    ("compare --side a=source --side a=mnt", "two sides"),
+    ("compare --side \033=source --side a=mnt", "printable"),
+    ("compare " + " ".join(f"--side {i}=source" for i in range(9)), "at most 8")])
+def test_a_wrong_call_is_refused_before_anything_runs(lab, line, cause):
+    result = measfs(*line.split(), check=False)
+    assert result.returncode == 2 and cause in result.stderr and "\033" not in result.stderr
