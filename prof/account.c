@@ -24,9 +24,9 @@ bool account_is_bookkeeping(const struct prof_span *span)
     return span->purpose == FOR_REDO || span->purpose == FOR_STATE;
 }
 
-bool account_spares_device(const struct prof_span *span, bool writes)
+bool account_is_for_header(const struct prof_span *span)
 {
-    return account_is_bookkeeping(span) || (writes && span->purpose == FOR_HEADER);
+    return span->purpose == FOR_HEADER;
 }
 
 /* Extra work is timed from end to end, less the crypto in it, which is counted as such. */
@@ -112,6 +112,7 @@ void account_transfers(struct prof_span *span, const struct transfer_report *rep
     if (account_is_bookkeeping(span))
         return;
     span->backing_bytes += report->bytes;
+    tallies[TALLY_SYNCS] += report->has_synced;
     tallies[TALLY_MODEL_TRANSFERS] += report->took_device_time;
     tallies[TALLY_MODEL_LATE] += report->was_late;
     tallies[TALLY_MODEL_WAIT_NS] += report->waited_ns;

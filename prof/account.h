@@ -20,11 +20,8 @@ void account_leave(struct prof_span *span, struct account_scope scope);
 /* Whether the present purpose is a file of measfs's own, which a modelled device does not hold. */
 bool account_is_bookkeeping(const struct prof_span *span);
 
-/*
- * Whether a modelled device is spared a transfer. That also holds for writing a header: it waits in
- * the page cache, and reaches a device with the file's first content, or never.
- */
-bool account_spares_device(const struct prof_span *span, bool writes);
+/* Whether it is a header, which a modelled device treats apart from content. */
+bool account_is_for_header(const struct prof_span *span);
 
 /* Starts an interval, which one of the next three ends. Intervals must not nest. */
 void account_start(struct prof_span *span);
@@ -36,6 +33,7 @@ void account_backing(struct prof_span *span);
 struct transfer_report {
     uint64_t bytes;
     bool has_read;
+    bool has_synced;
     bool took_device_time;
     bool was_late; /* the source took longer than the model */
     uint64_t waited_ns;

@@ -11,6 +11,7 @@ static const char *const tally_names[PROF_TALLIES] = {
     [TALLY_CALLER_NS] = "caller_ns",
     [TALLY_FILE_NS] = "file_ns",
     [TALLY_SEQUENTIAL] = "sequential",
+    [TALLY_SYNCS] = "syncs",
     [TALLY_GCM_BYTES] = "gcm_bytes",
     [TALLY_XTS_BYTES] = "xts_bytes",
     [TALLY_EXTRA_NS] = "extra_ns",

@@ -51,16 +51,15 @@ static void run(struct request *req, int direct_fd, struct transfer *batch, size
     uint64_t entered_ns;
 
     account_start(&req->span);
-    entered_ns =
-        delay->has_device && !account_spares_device(&req->span, batch->kind == TRANSFER_WRITE)
-            ? monotonic_ns()
-            : 0;
+    entered_ns = delay->has_device && !account_is_bookkeeping(&req->span) ? monotonic_ns() : 0;
     req->backing->engine->run(&req->ring, batch, count);
     if (entered_ns)
-        delay_hold(delay, batch, count, direct_fd, entered_ns, &report);
+        delay_hold(delay, batch, count, direct_fd, account_is_for_header(&req->span), entered_ns,
+                   &report);
     for (size_t i = 0; i < count; i++) {
         report.bytes += (uint64_t)MAX(batch[i].result, 0);
         report.has_read |= batch[i].kind == TRANSFER_READ && batch[i].result > 0;
+        report.has_synced |= batch[i].kind == TRANSFER_FSYNC || batch[i].kind == TRANSFER_FDATASYNC;
     }
     account_transfers(&req->span, &report);
 }

@@ -40,7 +40,7 @@ static void wait_until(uint64_t deadline_ns, uint64_t now_ns)
 }
 
 static struct model_answer submit(struct delay *delay, const struct transfer *transfer,
-                                  int direct_fd, double now)
+                                  int direct_fd, bool is_for_header, double now)
 {
     struct model_transfer modelled = {.action = MODEL_FLUSH};
     struct model_answer answer = {.done_at = now};
@@ -55,7 +55,8 @@ static struct model_answer submit(struct delay *delay, const struct transfer *tr
                                     transfer->offset,
                                     (uint64_t)transfer->result,
                                     transfer->fd == direct_fd,
-                                    (uint64_t)attr.st_size};
+                                    (uint64_t)attr.st_size,
+                                    is_for_header};
     }
     pthread_mutex_lock(&delay->lock);
     answer = model_submit(&delay->model, &modelled, now);
@@ -64,14 +65,14 @@ static struct model_answer submit(struct delay *delay, const struct transfer *tr
 }
 
 void delay_hold(struct delay *delay, const struct transfer *batch, size_t count, int direct_fd,
-                uint64_t entered_ns, struct transfer_report *report)
+                bool is_for_header, uint64_t entered_ns, struct transfer_report *report)
 {
     const double entered = (double)entered_ns / 1e9;
     double done_at = entered, busy = 0;
     uint64_t deadline_ns, now_ns;
 
     for (size_t i = 0; i < count; i++) {
-        struct model_answer answer = submit(delay, &batch[i], direct_fd, entered);
+        struct model_answer answer = submit(delay, &batch[i], direct_fd, is_for_header, entered);
 
         done_at = fmax(done_at, answer.done_at);
         busy += answer.busy;

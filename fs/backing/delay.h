@@ -25,4 +25,4 @@ bool delay_get_device(struct delay *delay, struct device_profile *profile);
  * modelled host cache. Fills the model's part of `report`.
  */
 void delay_hold(struct delay *delay, const struct transfer *batch, size_t count, int direct_fd,
-                uint64_t entered_ns, struct transfer_report *report);
+                bool is_for_header, uint64_t entered_ns, struct transfer_report *report);

@@ -171,6 +171,24 @@ static void model_write(struct model *model, struct model_stream *stream, uint64
         fmax(handed_over_at, model->writes_done_at - device_transfer_s(profile, true, cache_bytes));
 }
 
+/*
+ * The cache above measfs holds content but no headers, so the model has to know that the one below
+ * does. A new header reaches the device with the file's first content, and costs nothing by itself.
+ */
+static bool is_served_by_host(struct model *model, const struct model_transfer *transfer)
+{
+    uint64_t *cached = &model->cached_headers[transfer->file % MODEL_HEADERS];
+    const bool was_cached = *cached == transfer->file;
+
+    if (transfer->offset >= PAGE)
+        return false;
+    if (transfer->is_header)
+        *cached = transfer->file;
+    else if (was_cached && transfer->is_direct && transfer->action == MODEL_WRITE)
+        *cached = 0;
+    return transfer->is_header && (was_cached || transfer->action == MODEL_WRITE);
+}
+
 struct model_answer model_submit(struct model *model, const struct model_transfer *transfer,
                                  double now)
 {
@@ -185,6 +203,8 @@ struct model_answer model_submit(struct model *model, const struct model_transfe
         model->needs_flush = false;
         return answer;
     }
+    if (is_served_by_host(model, transfer))
+        return answer;
     if (stream->file != transfer->file)
         *stream = (struct model_stream){.file = transfer->file};
     if (transfer->action == MODEL_WRITE)

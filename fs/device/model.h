@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #define MODEL_STREAMS 256
+#define MODEL_HEADERS 8192
 
 enum model_action {
     MODEL_READ,
@@ -23,6 +24,7 @@ struct model_transfer {
     uint64_t length;
     bool is_direct;     /* it bypasses the host's cache */
     uint64_t file_size; /* where read-ahead stops; 0 for nowhere */
+    bool is_header;     /* measfs reads or writes it for itself, through the host's cache */
 };
 
 /* In seconds, on the caller's clock. */
@@ -58,6 +60,7 @@ struct model {
     uint64_t write_head; /* apart, because the cache sorts writes among themselves */
     uint64_t random;
     struct model_stream streams[MODEL_STREAMS];
+    uint64_t cached_headers[MODEL_HEADERS]; /* files, which displace each other */
 };
 
 void model_init(struct model *model, const struct device_profile *profile);

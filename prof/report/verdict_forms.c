@@ -158,11 +158,10 @@ static json_t *finding_json(const struct finding *finding)
     const double per_second = finding->seconds > 0 ? 1 / finding->seconds : 0;
 
     /* clang-format off */
-    return json_pack("{ss sf s[ff] so ss sf sf sf}",
+    return json_pack("{ss sf s[ff] ss sf sf sf}",
                      "crypto", exposures[finding->crypto].key,
                      "cost", finding->cost,
                      "cost_range", finding->low, finding->high,
-                     "parts", parts_json(finding->shares, finding->cost),
                      "bottleneck", bottleneck_name(finding),
                      "device_busy", finding->device_busy,
                      "bytes_per_s", finding->bytes * per_second,
@@ -178,6 +177,7 @@ json_t *verdict_json(const struct verdict *verdict)
         object = json_with(object, prof_flow_name(flow), finding_json(&verdict->flows[flow]));
     for (const char *const *warning = verdict->warnings; *warning; warning++)
         warnings = json_with_item(warnings, json_string(*warning));
+    object = json_with(object, "parts", parts_json(verdict->mount.shares, verdict->mount.cost));
     object = json_with(object, "estimated", json_true());
     object = json_with(object, "baseline", json_string("plain"));
     return json_with(object, "warnings", warnings);

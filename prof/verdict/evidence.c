@@ -147,7 +147,12 @@ static void gather_flow(const struct prof_snapshot *snapshot, enum prof_flow whi
     if (which != FLOW_OTHER && data->tallies[TALLY_SAMPLED_CRYPTO_NS])
         flow->preempted_s = fmax(flow->crypto_s - scaled_up_s(data, TALLY_SAMPLED_CRYPTO_NS), 0);
     if (which == FLOW_WRITE) {
-        flow->syncs = (double)snapshot->ops[FUSE_FSYNC].layers[PROF_TOTAL].count;
+        /* A write with O_DSYNC has its sync in it, and a directory's empties the device's cache
+         * too. */
+        flow->syncs =
+            (double)(snapshot->ops[FUSE_FSYNC].layers[PROF_TOTAL].count +
+                     data->tallies[TALLY_SYNCS] +
+                     (flow->bytes > 0 ? snapshot->ops[FUSE_FSYNCDIR].tallies[TALLY_SYNCS] : 0));
         flow->sync_wait_s = waiting_s(snapshot, &snapshot->ops[FUSE_FSYNC]);
     }
     if (which == FLOW_OTHER) {

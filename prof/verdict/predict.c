@@ -5,7 +5,7 @@
 #include <math.h>
 
 /* From the errors on runs that the rules were not tuned on. docs/verdict.md says which. */
-static const struct band band = {0.5, 2.2, 0.02};
+static const struct band band = {0.45, 2.3, 0.025};
 
 /*
  * The evidence has no offsets, so random accesses are assumed to range over 1 GB of a disk. Two
@@ -20,6 +20,11 @@ static const struct band band = {0.5, 2.2, 0.02};
  */
 #define SMALL_BYTES   32768
 #define WARM_SLOWDOWN 2
+
+/* At best, a request takes this many round trips of an empty one, and its bytes are copied twice.
+ */
+#define WARM_TRIPS       1.5
+#define COPY_NS_PER_BYTE 0.4
 
 /* What a flow asks of a device. */
 struct demand {
@@ -112,17 +117,77 @@ static double duration_s(struct limits limits)
     return fmax(fmax(fmax(limits.cpu_s, limits.streams_s), limits.device_s), INSTANT_S);
 }
 
+static bool was_cold(const struct flow *flow, struct load load)
+{
+    return load.waiters > MOST * load.streams && flow->bytes < flow->transfers * SMALL_BYTES;
+}
+
 /* What crypto would take with warm caches, and with a core to itself. */
 static double warm_crypto_s(const struct evidence *evidence, const struct flow *flow,
                             struct load load)
 {
     const double best_ns =
         flow->gcm_bytes * evidence->gcm_ns_per_byte + flow->xts_bytes * evidence->xts_ns_per_byte;
-    const bool was_cold = load.waiters > MOST * load.streams &&
-                          flow->bytes < flow->transfers * SMALL_BYTES && best_ns > 0;
 
-    return was_cold ? fmin(flow->crypto_s, WARM_SLOWDOWN * best_ns / NS_PER_S)
-                    : flow->crypto_s - fmin(flow->preempted_s, flow->crypto_s);
+    return was_cold(flow, load) && best_ns > 0
+               ? fmin(flow->crypto_s, WARM_SLOWDOWN * best_ns / NS_PER_S)
+               : flow->crypto_s - fmin(flow->preempted_s, flow->crypto_s);
+}
+
+/* The CPU's part of a flow, summed over its streams. */
+struct effort {
+    double work_s;
+    double calls_s; /* the part of that in the source's filesystem */
+    double saved_s; /* the part that plain files would not need */
+};
+
+struct prospect {
+    struct demand demand;
+    struct limits limits;
+    double seconds;
+    double cost;
+};
+
+static struct prospect prospect_of(const struct evidence *evidence, enum prof_flow which,
+                                   const struct device_profile *device, struct effort effort,
+                                   double misses)
+{
+    const struct load load = load_of(evidence, which);
+    const struct limits plain = limits_of(fmax(effort.work_s - effort.saved_s, 0), effort.calls_s,
+                                          demand_of(evidence, which, load, device, false, 0),
+                                          load.streams, evidence->cores);
+    struct prospect prospect = {.demand = demand_of(evidence, which, load, device, true, misses)};
+
+    prospect.limits =
+        limits_of(effort.work_s, effort.calls_s, prospect.demand, load.streams, evidence->cores);
+    prospect.seconds = duration_s(prospect.limits);
+    prospect.cost = 1 - duration_s(plain) / prospect.seconds;
+    return prospect;
+}
+
+static struct effort effort_of(const struct evidence *evidence, const struct flow *flow,
+                               struct load load, double crypto_s)
+{
+    const double calls_s = fmax(flow->backing_s - flow->wait_s, 0);
+    const double own_s = fmin(fmax(flow->callers_s, flow->inside_s), load.streams * flow->active_s);
+    /* Read-ahead is on its way while others wait, so its transport is not part of the first. */
+    const double work_s = fmax(own_s - flow->wait_s - (flow->crypto_s - crypto_s),
+                               crypto_s + calls_s + flow->daemon_s + flow->fuse_s);
+
+    return (struct effort){fmin(work_s, evidence->cores * flow->active_s), calls_s,
+                           crypto_s + fmax(flow->extra_s - flow->extra_wait_s, 0)};
+}
+
+/* The least that the work could take without the long waits between its requests. */
+static struct effort warmed(const struct evidence *evidence, const struct flow *flow,
+                            struct load load, struct effort effort, double crypto_s)
+{
+    const double least_s = crypto_s + (flow->requests * WARM_TRIPS * evidence->warm_trip_ns +
+                                       flow->bytes * COPY_NS_PER_BYTE) /
+                                          NS_PER_S;
+
+    return was_cold(flow, load) && least_s < effort.work_s ? (struct effort){least_s, 0, crypto_s}
+                                                           : effort;
 }
 
 static struct finding predict_flow(const struct evidence *evidence, enum prof_flow which,
@@ -130,53 +195,44 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
 {
     const struct flow *flow = &evidence->flows[which];
     const struct load load = load_of(evidence, which);
-    const double calls_s = fmax(flow->backing_s - flow->wait_s, 0);
-    const double own_s = fmin(fmax(flow->callers_s, flow->inside_s), load.streams * flow->active_s);
     const double crypto_s = warm_crypto_s(evidence, flow, load);
-    const double saved_s = crypto_s + fmax(flow->extra_s - flow->extra_wait_s, 0);
-    const double seen_s =
-        fmin(own_s - flow->wait_s - (flow->crypto_s - crypto_s), evidence->cores * flow->active_s);
-    /* Read-ahead is on its way while others wait, so its transport is not part of that. */
-    const double work_s = fmax(seen_s, fmin(crypto_s + calls_s + flow->daemon_s + flow->fuse_s,
-                                            evidence->cores * flow->active_s));
-    const double likely = which == FLOW_OTHER ? lone_header_reads(evidence) : 1;
-    const double least = which == FLOW_OTHER ? 0 : evidence->direct > 0 ? MOST : 0;
-    const struct demand demand = demand_of(evidence, which, load, device, true, likely);
-    const double least_s =
-        duration_s(limits_of(work_s, calls_s, demand_of(evidence, which, load, device, true, least),
-                             load.streams, evidence->cores));
-    const double most_s =
-        duration_s(limits_of(work_s, calls_s, demand_of(evidence, which, load, device, true, 1),
-                             load.streams, evidence->cores));
-    const struct limits limits = limits_of(work_s, calls_s, demand, load.streams, evidence->cores);
-    const double seconds = duration_s(limits);
-    const struct demand plain = demand_of(evidence, which, load, device, false, 0);
-    const double plain_s = duration_s(
-        limits_of(fmax(work_s - saved_s, 0), calls_s, plain, load.streams, evidence->cores));
-    const double parts[] = {work_s - flow->fuse_s - crypto_s - calls_s - flow->daemon_s,
-                            flow->fuse_s, crypto_s, fmax(calls_s, demand.latency_s),
+    const struct effort effort = effort_of(evidence, flow, load, crypto_s);
+    const bool is_metadata = which == FLOW_OTHER;
+    const struct prospect likely =
+        prospect_of(evidence, which, device, effort, is_metadata ? lone_header_reads(evidence) : 1);
+    const double calls_s = effort.calls_s, seconds = likely.seconds;
+    const double parts[] = {effort.work_s - flow->fuse_s - crypto_s - calls_s - flow->daemon_s,
+                            flow->fuse_s, crypto_s, fmax(calls_s, likely.demand.latency_s),
                             flow->daemon_s};
-    const double cost = 1 - plain_s / seconds;
-    const bool is_device_bound = limits.device_s >= seconds;
+    const bool is_device_bound = likely.limits.device_s >= seconds;
     struct finding finding = {
-        .cost = cost,
-        .low = 1 - plain_s / least_s,
-        .high = 1 - plain_s / most_s,
+        .cost = likely.cost,
+        /* Whatever goes through the page cache may be found there. */
+        .low =
+            prospect_of(evidence, which, device, effort, is_metadata ? 0 : MOST * evidence->direct)
+                .cost,
+        .high = fmax(
+            prospect_of(evidence, which, device, effort, 1).cost,
+            prospect_of(evidence, which, device, warmed(evidence, flow, load, effort, crypto_s), 1)
+                .cost),
         .bottleneck = is_device_bound ? PROF_BACKING : largest_part(parts),
-        .device_busy = limits.device_s / seconds,
-        .waits_for_device = is_device_bound || calls_s < MOST * demand.latency_s,
+        .device_busy = likely.limits.device_s / seconds,
+        .waits_for_device = is_device_bound || calls_s < MOST * likely.demand.latency_s,
         .seconds = seconds,
     };
 
     finding.shares[PART_CIPHER] =
         is_device_bound
             ? 0
-            : within_bounds(crypto_s / load.streams / fmax(seconds - plain_s, INSTANT_S));
+            : within_bounds(crypto_s / load.streams / fmax(seconds * likely.cost, INSTANT_S));
     finding.shares[PART_FORMAT] = 1 - finding.shares[PART_CIPHER];
     if (overlaps_caller(evidence, which, load))
         finding.low *= MOST;
-    else if (!is_device_bound && saved_s > 0)
-        add_untimed(&finding, flow, load, saved_s / load.streams / seconds);
+    /* Read-ahead can hide the work before the device is quite busy. */
+    if (which == FLOW_READ && load.sequential > MOST && finding.device_busy > MOST)
+        finding.low = 0;
+    if (!overlaps_caller(evidence, which, load) && !is_device_bound && effort.saved_s > 0)
+        add_untimed(&finding, flow, load, effort.saved_s / load.streams / seconds);
     return finding;
 }
 

@@ -62,14 +62,16 @@ def test_a_matrix_on_a_model_gives_every_form_of_result(lab):
         "scratch": "source"}, indent=1).replace("\n", "\r\n").encode("utf-8-sig"))
     result = measfs("bench", "plan.json", *BRIEF)
     results = saved()
-    assert result.stderr.startswith("6 cells: 12 runs") and "[12/12]" in result.stderr
+    assert result.stderr.startswith("6 cells: 12 runs") and result.stderr.count("/12]") == 1
+    assert result.stdout.startswith("Against the throughput of plain files in measfs, encryption")
     assert "nvme (modelled)" in result.stdout and "95% interval" in result.stdout
     assert [cell["parameters"]["block_size"]
             for cell in results["cells"]] == [4096] * 3 + [8192] * 3
     assert len(results["comparisons"]) == 4
     assert results["environment"]["kernel"] == os.uname().release
     for comparison in results["comparisons"]:
-        assert comparison["ci95"][0] <= comparison["cost"] <= comparison["ci95"][1]
+        assert comparison["pairs"] >= 4
+        assert sum(comparison["parts"].values()) == pytest.approx(comparison["cost"])
         assert {"significant", "predicted_cost"} <= comparison.keys()
     assert [float(row["value"])
             for row in csv.DictReader(open("out/results.csv"))] == pytest.approx(

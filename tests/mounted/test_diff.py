@@ -53,6 +53,33 @@ def test_names_the_operation_and_the_layer_that_were_delayed(lab, call, layer):
     assert max(map(len, text.splitlines())) <= 100
 
 
+def with_reads(snapshot, times_ns):
+    """The snapshot of one caller whose reads took these times, one after the other."""
+    changed, total_ns = copy.deepcopy(snapshot), sum(times_ns)
+    read = changed["ops"]["read"]
+    changed["ops"] = {"read": read}
+    read["tallies"]["active_ns"] = total_ns
+    for layer in ("total", "fuse"):
+        read["layers"][layer] = {
+            "count": len(times_ns), "sum_ns": total_ns, "min_ns": min(times_ns),
+            "max_ns": max(times_ns),
+            "buckets": [sum(ns.bit_length() == i + 1 for ns in times_ns) for i in range(64)]}
+    return changed
+
+
+@pytest.mark.parametrize("after_us, direction, words", [
+    ([60] * 96 + [2400] * 4, "mixed", "the figures disagree"), ([60] * 100, "faster", "2.00x faster"),
+    ([300] * 96 + [2400] * 4, "slower", "3.20x slower")])
+def test_the_word_agrees_with_throughput_and_the_tail(lab, snapshot, after_us, direction, words):
+    save(lab, "a", with_reads(snapshot, [120_000] * 100))
+    save(lab, "b", with_reads(snapshot, [1000 * us for us in after_us]))
+    shift = json.loads(measfs("diff", "a", "b", "--json").stdout)["ops"][0]["shift"]
+    text = measfs("diff", "a", "b").stdout
+    assert shift["throughput_ratio"] == pytest.approx(120 * 100 / sum(after_us))
+    assert shift["direction"] == direction and words in text
+    assert "8333 requests/s" in text and ("faster" in text) == (direction == "faster")
+
+
 def test_a_snapshot_equals_itself_however_it_was_saved(lab, snapshot):
     older = copy.deepcopy(snapshot)
     for key in ("epoch", "mountpoint", "poll_us", "passthrough"):

@@ -53,10 +53,10 @@ def test_cost_compares_six_workloads_with_both_baselines(lab):
     assert not os.path.exists("home"), "a default key was made"
 
 
-def test_the_table_names_its_baselines_and_fits_a_terminal(lab):
+def test_the_table_names_its_baselines(lab):
     text = measfs("cost", "source", "--workload", "rand-read,dd", *BRIEF).stdout
     assert text.startswith("On this disk, aes-256-gcm")
-    assert "against plain" in text and "against native" in text and "FUSE included" in text
+    assert "against plain" in text and "against native" in text and "FUSE" in text
     assert re.findall(r"^([\w-]+) +(?:ops|MB)/s", text, re.MULTILINE) == [
         "rand-read", "dd", "dd-fsync"]
     assert not re.search(r"\de[+-]\d", text)
@@ -162,11 +162,18 @@ def test_an_interruption_cleans_up(lab, number, work):
 
 
 @pytest.mark.root
-def test_cost_needs_no_root_and_no_direct_io(lab):
-    lab.filesystem("ramfs")
+def test_cost_needs_no_root(lab):
     os.chown(lab.source, NOBODY, NOBODY)
-    text = measfs("cost", "source", "--workload", "seq-write", *BRIEF, user=NOBODY, group=NOBODY,
-                  env={"PATH": os.environ["PATH"], "ASAN_OPTIONS": "detect_leaks=0"}).stdout
+    assert len(answers("cost", "source", "--workload", "seq-write", *BRIEF, user=NOBODY,
+                       group=NOBODY,
+                       env={"PATH": os.environ["PATH"], "ASAN_OPTIONS": "detect_leaks=0"})) == 2
+    assert_nothing_left(lab, lab.source)
+
+
+@pytest.mark.root
+def test_without_direct_io_cost_uses_the_page_cache_and_says_so(lab):
+    lab.filesystem("ramfs")
+    text = measfs("cost", "source", "--workload", "seq-write", *BRIEF).stdout
     assert "page cache was in use" in " ".join(text.split()) and os.listdir(lab.source) == []
 
 

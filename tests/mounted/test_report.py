@@ -6,6 +6,7 @@ import math
 import os
 import re
 import shutil
+import statistics
 import xml.etree.ElementTree as ElementTree
 
 import pytest
@@ -60,6 +61,33 @@ def test_intervals_and_tests_agree_with_scipy(lab):
                                                    rel=1e-6)
     assert "clear on t: encryption is exposed" in summary and "0.75x" in summary
     assert re.search(r"none on t: .*no significant difference.*interval", summary)
+
+
+@pytest.mark.unmounted
+def test_paired_runs_give_a_cost_that_drift_does_not_blur(lab):
+    plain = [100, 200, 50, 120, 80, 150]
+    encrypted = [speed * ratio for speed, ratio in zip(plain, (0.8, 0.81, 0.79, 0.8, 0.82, 0.78))]
+    cells = cells_of({"w": (plain, encrypted)})
+    for cell in cells:
+        cell["trials"] = [{"slices": {"count": 50, "batches": [[run, 1, 0, 0]] * 2},
+                           "shares": {"cipher": 0.25, "format": 0.75}} for run in cell["runs"]]
+    summary = report(lab, cells).stdout
+    (found,) = json.loads(measfs("report", "results.json", "--json").stdout)["comparisons"]
+
+    logs = [math.log((sum(encrypted) - own) / (sum(plain) - base))
+            for base, own in zip(plain, encrypted)]
+    error = math.hypot(math.sqrt(5 * statistics.pvariance(logs)), 0.003)
+    # Without --runs in its plan, the experiment had the stopping rule.
+    ends = stats.t.interval(0.975, 5, math.log(sum(encrypted) / sum(plain)), error)
+    assert found["ci95"] == pytest.approx([1 - math.exp(end) for end in ends[::-1]], rel=1e-6)
+    assert (found["pairs"], found["crypto"], found["significant"]) == (300, "exposed", True)
+    assert summary.splitlines()[0].endswith("is exposed on t, where it takes 20%, mostly for the "
+                                            "format's extra I/O.")
+    assert "Note:" not in summary
+    page = (lab.path / "report.html").read_text()
+    assert page.index("encryption is exposed on t") < page.index("<svg") < page.index("<h2>")
+    drawn = "".join(ElementTree.parse("charts/0-cost.svg").getroot().itertext())
+    assert "throughput lost" in drawn and "20% (17 to 23)" in drawn
 
 
 @pytest.mark.unmounted

@@ -95,9 +95,7 @@ def test_a_slow_device_hides_crypto_and_is_labelled(slow_run):
     # Even a saturated device has to move the page that GCM adds to every 32.
     cost = verdict["read"]["cost"]
     assert cost > 0.9 / 33
-    halfwidth = 0.35 * cost * (1 - cost) + 0.01
-    assert verdict["read"]["cost_range"] == pytest.approx([max(cost - halfwidth, 0),
-                                                           cost + halfwidth])
+    assert verdict["parts"]["format"] > verdict["parts"]["cipher"]
     assert verdict["read"]["bytes_per_s"] < 2.05e6 and verdict["write"]["crypto"] == "unused"
     assert (stats["device"]["name"], stats["device"]["modelled"]) == ("slow", True)
     for name in ("stats", "slow", "timeline.json"):
@@ -119,6 +117,37 @@ def test_whatif_reads_a_mount_or_a_saved_snapshot(slow_run):
     same = json.loads(measfs("whatif", "mnt", "--device", "slow.json", "--json").stdout)
     assert same["verdict"]["read"]["bytes_per_s"] == pytest.approx(2e6, rel=0.05)
     assert "not a measurement" in measfs("whatif", "mnt", "--cipher", "aes-256-xts").stdout
+
+
+def test_whatif_encrypts_a_plain_run(lab):
+    mount = lab.mount("cache=none")
+    (mount / "f").write_bytes(data(2 << 20))
+    mount.control(f"device {lab.file('slow.json', json.dumps(SLOW).encode())}")
+    assert measfs("whatif", "mnt", "--cipher", "aes-256-gcm", check=False).returncode == 1
+    read_blocks(mount / "f", 64, 32768)
+    assert "add --cipher" in measfs("whatif", "mnt", "--device", "nvme").stdout
+    gcm, xts = (json.loads(measfs("whatif", "mnt", "--cipher", f"aes-256-{mode}", "--json").stdout)
+                for mode in ("gcm", "xts"))
+    assert gcm["as_run"]["crypto"] == "unused" and gcm["verdict"]["crypto"] != "unused"
+    # The device sets the pace, and only GCM gives it more to move.
+    assert gcm["verdict"]["read"]["cost"] == pytest.approx(1 / 33, abs=0.005)
+    assert xts["verdict"]["read"]["cost"] < 0.005
+
+
+def test_a_commands_own_time_counts_and_metadata_is_shown(lab):
+    mount = lab.mount(GCM)
+    script = "for i in $(seq 12); do for j in 1 2 3 4 5; do : > mnt/$i.$j; done; sleep 0.1; done"
+    measfs("run", "mnt", "--json", "--out", "run.json", "--", "sh", "-c", script)
+    stats = json.loads((lab.path / "run.json").read_text())
+    evidence, verdict = stats["evidence"], stats["verdict"]
+    assert evidence["command_s"] > 1.2 and evidence["paused_s"] > 1 and evidence["pauses"] >= 11
+    assert verdict["cost"] < evidence["active_s"] / evidence["command_s"]
+    assert evidence["other"]["creates"] == 60
+    assert verdict["parts"] == pytest.approx({"cipher": 0, "format": 0, "metadata": verdict["cost"]})
+    for number in range(2000):
+        (mount / str(number)).touch()
+    text = (mount / ".measfs/stats").read_text()
+    assert "of plain files in measfs" in text and "  metadata: " in text and "measfs cost" in text
 
 
 def test_unused_inconclusive_and_served_by_memory(lab):

@@ -41,7 +41,7 @@ static uint64_t rate(const char *name, struct load load)
 
     use(name);
     for (uint64_t i = 0; i < TRANSFERS; i++) {
-        struct model_transfer transfer = {load.action, 1, i * load.size, load.size, true, 0};
+        struct model_transfer transfer = {load.action, 1, i * load.size, load.size, true, 0, false};
         double *caller = ready_at;
 
         for (unsigned other = 1; other < load.depth; other++)
@@ -93,11 +93,32 @@ static void a_flush_waits_for_what_the_cache_took(void **state)
 {
     use("hdd");
     for (uint64_t i = 0; i < 150; i++)
-        assert_true(model_submit(
-                        &model, &(struct model_transfer){MODEL_WRITE, 1, i * MIB, MIB, false, 0}, 5)
-                        .done_at == 5);
+        assert_true(
+            model_submit(&model,
+                         &(struct model_transfer){MODEL_WRITE, 1, i * MIB, MIB, false, 0, false}, 5)
+                .done_at == 5);
     assert_in_range((uint64_t)(1000 * (flush(5) - 5)), 1048, 1090);
     assert_true(flush(7) == 7);
+}
+
+static bool takes_time(enum model_action action, uint64_t file, bool is_header, double now)
+{
+    const struct model_transfer transfer = {action, file, 0, 128, !is_header, 0, is_header};
+
+    return model_submit(&model, &transfer, now).busy > 0;
+}
+
+static void the_host_keeps_headers_until_a_direct_write(void **state)
+{
+    use("hdd");
+    assert_true(takes_time(MODEL_READ, 1, true, 1));
+    assert_false(takes_time(MODEL_WRITE, 2, true, 2));
+    assert_true(takes_time(MODEL_READ, 1 + MODEL_STREAMS, true, 3));
+    assert_false(takes_time(MODEL_READ, 1, true, 4));
+    assert_false(takes_time(MODEL_READ, 2, true, 5));
+    assert_true(takes_time(MODEL_WRITE, 2, false, 6));
+    assert_true(takes_time(MODEL_READ, 2 + MODEL_STREAMS, false, 7));
+    assert_true(takes_time(MODEL_READ, 2, true, 8));
 }
 
 int main(void)
@@ -107,6 +128,7 @@ int main(void)
         cmocka_unit_test(flash_serves_side_by_side),
         cmocka_unit_test(caches_overlap_the_callers_work_with_the_disks),
         cmocka_unit_test(a_flush_waits_for_what_the_cache_took),
+        cmocka_unit_test(the_host_keeps_headers_until_a_direct_write),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

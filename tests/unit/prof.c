@@ -3,9 +3,11 @@
 #include "prof/recorder.h"
 #include "prof/timeline.h"
 #include "tests/unit/unit.h"
+#include "workloads/load/pattern.h"
 
 #include <linux/fuse.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <time.h>
 
 enum {
@@ -36,6 +38,39 @@ static void percentiles_stay_in_their_bucket(void **state)
 }
 
 /* Each reading is bracketed, so a preemption widens the bounds instead of failing the test. */
+static int compare_times(const void *left, const void *right)
+{
+    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+/* Against the sorted samples themselves, also after merging and subtracting. */
+static void sub_buckets_put_percentiles_within_three_percent(void **state)
+{
+    enum {
+        SAMPLES = 2000
+    };
+    static struct histogram earlier, all;
+    uint64_t times[SAMPLES], random = 1;
+
+    histogram_add(&earlier, 12345);
+    for (unsigned bucket = 6; bucket < 36; bucket++) {
+        all = (struct histogram){0};
+        histogram_merge(&all, &earlier);
+        for (size_t i = 0; i < SAMPLES; i++) {
+            times[i] =
+                (UINT64_C(1) << bucket) + random_next(&random) % (UINT64_C(3) << bucket >> i % 8);
+            histogram_add(&all, times[i]);
+        }
+        histogram_subtract(&all, &earlier);
+        qsort(times, SAMPLES, sizeof(*times), compare_times);
+        for (size_t rank = 1; rank <= SAMPLES; rank += 7)
+            assert_in_range(1000 * histogram_percentile(&all, ((double)rank - 0.5) / SAMPLES),
+                            970 * times[rank - 1], 1030 * times[rank - 1]);
+    }
+}
+
 static void ticks_agree_with_the_monotonic_clock(void **state)
 {
     uint64_t before = monotonic_ns(), start = prof_ticks(), after = monotonic_ns();
@@ -175,6 +210,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(buckets_are_powers_of_two),
         cmocka_unit_test(percentiles_stay_in_their_bucket),
+        cmocka_unit_test(sub_buckets_put_percentiles_within_three_percent),
         cmocka_unit_test(ticks_agree_with_the_monotonic_clock),
         cmocka_unit_test(snapshots_are_consistent_while_threads_record),
         cmocka_unit_test(reset_and_off_record_nothing),

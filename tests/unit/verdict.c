@@ -6,6 +6,7 @@
 #include "tests/unit/unit.h"
 
 #include <math.h>
+#include <string.h>
 
 static struct evidence evidence;
 static struct flow *const reads = &evidence.flows[FLOW_READ];
@@ -27,39 +28,61 @@ static int set_up(void **state)
                            .callers_s = 1,
                            .files_s = 1,
                            .inside_s = 1,
-                           .fuse_s = 0.1,
                            .crypto_s = 0.2,
                            .backing_s = 0.7};
     return 0;
 }
 
-/* In percent. */
-static void expect(enum exposure crypto, double cost, double low, double high)
+/* `added_s` is how much longer the work takes for encryption, and `plain_s` the rest. */
+static double share(double added_s, double plain_s)
 {
-    assert_int_equal(verdict.mount.crypto, crypto);
-    assert_int_equal(lround(1e6 * verdict.mount.cost), lround(1e4 * cost));
-    assert_int_equal(lround(1e6 * verdict.mount.low), lround(1e4 * low));
-    assert_int_equal(lround(1e6 * verdict.mount.high), lround(1e4 * high));
+    return added_s / (added_s + plain_s);
 }
 
-static void judge(enum exposure crypto, double cost, double low, double high)
+static void assert_near(double found, double expected)
+{
+    assert_int_equal(lround(1e6 * found), lround(1e6 * expected));
+}
+
+static void judge(enum exposure crypto, double cost)
 {
     verdict_of_run(&evidence, &verdict);
-    expect(crypto, cost, low, high);
+    assert_int_equal(verdict.mount.crypto, crypto);
+    assert_near(verdict.mount.cost, cost);
 }
 
-/* The range is 35 * 0.2 * 0.8 + 1 points each way, and a quarter of the transport's 10 upwards. */
+static void predict(const char *name, enum cipher_choice cipher)
+{
+    struct device_profile device;
+    struct error error;
+
+    assert_int_equal(device_profile_load(&device, name, &error), 0);
+    verdict_predict(&evidence, &device, cipher, &verdict);
+}
+
+/* CPU work counts 1.3 times. The range is from half of that unadjusted time to twice the adjusted.
+ */
 static void work_in_the_backing_layer_hides_nothing(void **state)
 {
-    judge(CRYPTO_EXPOSED, 20, 20 - 6.6, 20 + 6.6 + 2.5);
+    judge(CRYPTO_EXPOSED, share(0.26, 0.8));
+    assert_near(verdict.mount.low, share(0.1, 0.8) - 0.02);
+    assert_near(verdict.mount.high, share(0.52, 0.8) + 0.02);
+    assert_near(verdict.mount.shares[PART_CIPHER], 1);
     assert_non_null(verdict.warnings[0]);
+}
+
+static void wake_ups_add_to_a_small_cost_and_leave_it_open(void **state)
+{
+    reads->crypto_s = 0.01;
+    reads->fuse_s = 0.5;
+    judge(CRYPTO_INCONCLUSIVE, 1 - (1 - share(0.013, 0.99)) * (1 - 0.05 * 0.5));
 }
 
 static void read_ahead_hides_crypto(void **state)
 {
     reads->wait_s = 0.6;
     evidence.device_read_bytes = reads->bytes;
-    judge(CRYPTO_HIDDEN, 0, 0, 1);
+    judge(CRYPTO_HIDDEN, 0);
     assert_int_equal(verdict.mount.bottleneck, PROF_BACKING);
     assert_null(verdict.warnings[0]);
 }
@@ -67,8 +90,9 @@ static void read_ahead_hides_crypto(void **state)
 static void waiting_without_read_ahead_does_not(void **state)
 {
     reads->wait_s = 0.6;
+    reads->sequential = 0;
     evidence.direct = 1;
-    judge(CRYPTO_EXPOSED, 20, 20 - 6.6, 20 + 6.6 + 2.5);
+    judge(CRYPTO_EXPOSED, share(0.26, 0.8));
 }
 
 static void nor_does_a_flush_after_the_writes(void **state)
@@ -76,7 +100,7 @@ static void nor_does_a_flush_after_the_writes(void **state)
     *writes = *reads;
     *reads = (struct flow){0};
     writes->wait_s = writes->sync_wait_s = 0.6;
-    judge(CRYPTO_EXPOSED, 20, 20 - 6.6, 20 + 6.6 + 2.5);
+    judge(CRYPTO_EXPOSED, share(0.26, 0.8));
 }
 
 static void extra_io_costs_even_on_a_busy_disk(void **state)
@@ -85,14 +109,38 @@ static void extra_io_costs_even_on_a_busy_disk(void **state)
     reads->wait_s = 0.7;
     reads->busy_s = 1;
     reads->extra_s = reads->extra_wait_s = reads->extra_busy_s = 0.4;
-    judge(CRYPTO_EXPOSED, 40, 40 - 9.4, 40 + 9.4);
+    judge(CRYPTO_EXPOSED, 0.4);
+    assert_near(verdict.mount.shares[PART_FORMAT], 1);
+}
+
+/* Small direct reads move two pages for one, and stall for half of the time. */
+static void a_neighbours_stalls_are_not_blamed_on_encryption(void **state)
+{
+    evidence.direct = 1;
+    reads->sequential = reads->xts_bytes = 0;
+    reads->requests = reads->transfers = 5000;
+    reads->gcm_bytes = reads->bytes = 5000 * 4096;
+    evidence.disk_bytes = evidence.device_read_bytes = reads->backing_bytes = 2 * reads->bytes;
+    reads->crypto_s = 0.01;
+    reads->wait_s = 0.7;
+    reads->stall_s = 0.5;
+    judge(CRYPTO_INCONCLUSIVE, 0.5);
+    evidence.disk_bytes += 200e6;
+    judge(CRYPTO_INCONCLUSIVE, share(0.013, 0.99));
+    assert_non_null(strstr(verdict.warnings[0], "Other programs"));
+}
+
+static void nor_is_time_off_the_cpu(void **state)
+{
+    reads->preempted_s = 0.19;
+    judge(CRYPTO_HIDDEN, share(0.013, 0.99));
 }
 
 static void callers_beyond_the_cores_add_no_parallelism(void **state)
 {
     reads->callers_s = reads->files_s = 8;
     reads->crypto_s = 0.6;
-    judge(CRYPTO_EXPOSED, 30, 30 - 8.35, 30 + 8.35 + 2.5 / 8);
+    judge(CRYPTO_EXPOSED, share(0.39, 0.7));
 }
 
 static void phases_count_by_their_duration(void **state)
@@ -100,48 +148,83 @@ static void phases_count_by_their_duration(void **state)
     *writes = *reads;
     writes->crypto_s = 0.1;
     evidence.active_s = 2;
-    judge(CRYPTO_EXPOSED, 15, 15 - (6.6 + 4.15) / 2, 15 + (6.6 + 4.15) / 2 + 2.5);
-    assert_int_equal(lround(100 * verdict.flows[FLOW_WRITE].cost), 10);
+    judge(CRYPTO_EXPOSED, (share(0.26, 0.8) + share(0.13, 0.9)) / 2);
+    assert_near(verdict.flows[FLOW_WRITE].cost, share(0.13, 0.9));
+}
+
+static void a_callers_own_time_dilutes_the_cost_where_it_is_known(void **state)
+{
+    evidence.paused_s = 19;
+    evidence.pauses = 2;
+    judge(CRYPTO_INCONCLUSIVE, share(0.26, 0.8));
+    evidence.pauses = 40;
+    judge(CRYPTO_INCONCLUSIVE, share(0.26, 0.8) / 20);
+    evidence.command_s = 20;
+    judge(CRYPTO_HIDDEN, share(0.26, 0.8) / 20);
+    assert_int_equal(verdict.mount.bottleneck, BOTTLENECK_CALLER);
 }
 
 static void little_data_and_no_crypto_are_said_so(void **state)
 {
     reads->requests = 5;
-    judge(CRYPTO_INCONCLUSIVE, 20, 0, 100);
+    judge(CRYPTO_INCONCLUSIVE, share(0.26, 0.8));
+    assert_near(verdict.mount.high - verdict.mount.low, 1);
     reads->crypto_s = 0;
-    judge(CRYPTO_UNUSED, 0, 0, 0);
+    judge(CRYPTO_UNUSED, 0);
 }
 
-/* Without its waiting, the work takes 0.4 s. With GCM, crypto takes 0.6 s more. */
+/* Without its waiting, the work takes 0.4 s. */
 static void predictions_move_the_bottleneck(void **state)
 {
-    struct device_profile device;
-    struct error error;
-
     reads->wait_s = 0.6;
-    assert_int_equal(device_profile_load(&device, "hdd", &error), 0);
-    verdict_predict(&evidence, &device, CIPHER_AS_RUN, &verdict);
-    expect(CRYPTO_HIDDEN, 0, 0, 1);
-    assert_int_equal(device_profile_load(&device, "nvme", &error), 0);
-    verdict_predict(&evidence, &device, CIPHER_AS_RUN, &verdict);
-    expect(CRYPTO_EXPOSED, 50, 50 - 16, 50 + 16 + 2.5 / 0.4);
+    predict("hdd", CIPHER_AS_RUN);
+    assert_int_equal(verdict.mount.crypto, CRYPTO_HIDDEN);
+    predict("nvme", CIPHER_AS_RUN);
+    assert_near(verdict.mount.cost, share(0.26, 0.2));
     assert_int_equal(verdict.mount.bottleneck, PROF_CRYPTO);
-    verdict_predict(&evidence, &device, CIPHER_GCM, &verdict);
-    expect(CRYPTO_EXPOSED, 80, 80 - 10.6, 80 + 10.6 + 2.5);
+    predict("nvme", CIPHER_GCM);
+    assert_near(verdict.mount.cost, share(1.04, 0.2));
+}
+
+/* A log: each small append is synced, and a hard disk takes 8 ms for that. */
+static void work_that_waits_for_syncs_hides_encryption_on_a_slow_disk(void **state)
+{
+    *writes = *reads;
+    *reads = (struct flow){0};
+    writes->requests = 10000;
+    writes->sequential = writes->transfers = writes->syncs = writes->extra_reads = 5000;
+    writes->gcm_bytes = writes->bytes = 5000 * 4096;
+    writes->xts_bytes = 0;
+    predict("hdd", CIPHER_AS_RUN);
+    assert_int_equal(verdict.mount.crypto, CRYPTO_HIDDEN);
+}
+
+static void a_measured_interval_is_named_by_both_its_ends(void **state)
+{
+    assert_int_equal(exposure_between(-0.2, 0.049), CRYPTO_HIDDEN);
+    assert_int_equal(exposure_between(0.049, 0.9), CRYPTO_INCONCLUSIVE);
+    assert_int_equal(exposure_between(0.05, 0.9), CRYPTO_PARTIAL);
+    assert_int_equal(exposure_between(0.1, 0.11), CRYPTO_EXPOSED);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(work_in_the_backing_layer_hides_nothing, set_up),
+        cmocka_unit_test_setup(wake_ups_add_to_a_small_cost_and_leave_it_open, set_up),
         cmocka_unit_test_setup(read_ahead_hides_crypto, set_up),
         cmocka_unit_test_setup(waiting_without_read_ahead_does_not, set_up),
         cmocka_unit_test_setup(nor_does_a_flush_after_the_writes, set_up),
         cmocka_unit_test_setup(extra_io_costs_even_on_a_busy_disk, set_up),
+        cmocka_unit_test_setup(a_neighbours_stalls_are_not_blamed_on_encryption, set_up),
+        cmocka_unit_test_setup(nor_is_time_off_the_cpu, set_up),
         cmocka_unit_test_setup(callers_beyond_the_cores_add_no_parallelism, set_up),
         cmocka_unit_test_setup(phases_count_by_their_duration, set_up),
+        cmocka_unit_test_setup(a_callers_own_time_dilutes_the_cost_where_it_is_known, set_up),
         cmocka_unit_test_setup(little_data_and_no_crypto_are_said_so, set_up),
         cmocka_unit_test_setup(predictions_move_the_bottleneck, set_up),
+        cmocka_unit_test_setup(work_that_waits_for_syncs_hides_encryption_on_a_slow_disk, set_up),
+        cmocka_unit_test_setup(a_measured_interval_is_named_by_both_its_ends, set_up),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -49,6 +49,7 @@ struct workload {
     uint64_t default_block;
     uint64_t default_size;
     enum flushing flushing;
+    bool reads_in_order; /* so a device reads ahead for it */
     bool has_fixed_work; /* a turn ends when that is done, not after a duration */
     bool uses_up_files;  /* each turn needs a newly prepared directory */
     bool needs_cache;    /* it is about the page cache, and is never run without */

@@ -189,7 +189,8 @@ static int churn_metadata(struct worker *worker)
 #define WRITING (READING | USES_SYNC)
 
 const struct workload micro_workloads[] = {
-    {"seq-read", "MB/s", READING, MIB, 64 * MIB, FLUSH_NOTHING, .prepare = lay_out, run_stream},
+    {"seq-read", "MB/s", READING, MIB, 64 * MIB, FLUSH_NOTHING, .reads_in_order = true,
+     .prepare = lay_out, run_stream},
     {"seq-write", "MB/s", WRITING, MIB, 64 * MIB, FLUSH_OWN, .prepare = lay_out, run_stream,
      WRITES},
     {"rand-read", "ops/s", READING, 4096, 64 * MIB, FLUSH_NOTHING, .prepare = lay_out, run_stream,

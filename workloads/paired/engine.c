@@ -34,6 +34,14 @@
 #define LEAD_IN_SHARE 0.125
 
 /*
+ * For a sequential reader it is also this many bytes, a few times what a disk reads ahead, in a
+ * slice of twice that. Small blocks are limited by their number, since they do not keep a disk
+ * busy.
+ */
+#define READ_AHEAD_BYTES  (12 * MIB)
+#define READ_AHEAD_BLOCKS 512
+
+/*
  * A shortest slice also ends when it has done this many times the usual work. The scheduler can
  * make one slice three times as fast, which would otherwise count three times as much.
  */
@@ -132,6 +140,16 @@ static bool is_flush_bound(const struct side_pace *pace)
     return pace->flushing_s > pace->seconds / 2;
 }
 
+/* How long the side takes to use up what was read ahead for it. */
+static double read_ahead_s(const struct side *side)
+{
+    const uint64_t blocks = READ_AHEAD_BYTES / MAX(side->job.parameters.block_size, 1U);
+
+    if (!side->job.workload->reads_in_order || side->pace.operations <= 0)
+        return 0;
+    return (double)MIN(blocks, READ_AHEAD_BLOCKS) * side->pace.seconds / side->pace.operations;
+}
+
 /* The turns grow from one operation, because a cache can take in much more than it can flush. */
 static int warm_up(struct side *side, double wanted_s, struct error *error)
 {
@@ -163,6 +181,7 @@ static double needed_slice_s(const struct match *match, double seconds)
 
         load_meter(side->load, &meter);
         histogram_merge(&latency, &meter.latency);
+        ns = MAX(ns, (uint64_t)(2 * read_ahead_s(side) * NS_PER_S));
         ns = MAX(ns, FLUSHES_PER_SLICE * side->pace.least_flush_ns);
         ns = MAX(ns, is_flush_bound(&side->pace) ? FLUSH_BOUND_SLICE_NS : 0);
     }
@@ -278,10 +297,11 @@ static struct turn next_turn(const struct side *side, double slice_s, unsigned c
 {
     const bool is_shortest = slice_s * NS_PER_S < MUCH_LONGER * MIN_SLICE_NS;
     const bool only_reads = side->job.workload->flushing == FLUSH_NOTHING;
+    const double lead_in_s = fmax(LEAD_IN_SHARE * slice_s, fmin(read_ahead_s(side), slice_s / 2));
     const double seconds = slice_s * (is_shortest && side->is_secondary ? SECONDARY_SHARE : 1);
 
     return (struct turn){
-        .lead_in_ns = only_reads ? (uint64_t)(LEAD_IN_SHARE * slice_s * NS_PER_S) : 0,
+        .lead_in_ns = only_reads ? (uint64_t)(lead_in_s * NS_PER_S) : 0,
         .length_ns = (uint64_t)(seconds * NS_PER_S),
         .most_operations = (uint64_t)ceil(most_operations(side, seconds, is_shortest)),
         .core = core,
