@@ -89,26 +89,40 @@ static void print_headline(const struct answer *answers, size_t count, size_t st
         hidden == count / step ? "" : reason_words(worst->shares).text);
 }
 
+/* The third and the last cell are about the native side. */
+static void print_row(int width, bool has_native, const char *const cells[9])
+{
+    if (has_native)
+        print_line("%-*s %-6s %7s %7s %9s  %-19s %-8s %-8s %s", width, cells[0], cells[1], cells[2],
+                   cells[3], cells[4], cells[5], cells[6], cells[7], cells[8]);
+    else
+        print_line("%-*s %-6s %7s %9s  %-19s %-8s %s", width, cells[0], cells[1], cells[3],
+                   cells[4], cells[5], cells[6], cells[7]);
+}
+
 static void print_table(const struct answer *answers, size_t count, size_t step)
 {
     int width = (int)strlen("workload");
 
     for (size_t i = 0; i < count; i++)
         width = MAX(width, (int)strlen(answers[i].label));
-    printf("\n%-*s %-6s %7s %7s %9s  %-19s %-8s %-8s%s\n", width, "workload", "unit",
-           step > 1 ? "native" : "", "plain", "encrypted", "cost against plain", "verdict",
-           "mostly", step > 1 ? " against native" : "");
+    putchar('\n');
+    print_row(width, step > 1,
+              (const char *[]){"workload", "unit", "native", "plain", "encrypted",
+                               "cost against plain", "verdict", "mostly", "against native"});
     for (const struct answer *answer = answers; answer < answers + count; answer += step) {
         const enum exposure crypto = answer_exposure(answer);
         const bool has_reason = answer->paired.ci95.low > 0 && crypto != CRYPTO_HIDDEN;
+        const struct answer *native = &answer[step - 1];
 
-        print_line("%-*s %-6s %7s %7s %9s  %-19s %-8s %-8s %s", width, answer->label, answer->unit,
-                   step > 1 ? figure_words(answer[1].baseline_rate).text : "",
-                   figure_words(answer->baseline_rate).text, figure_words(answer->side_rate).text,
-                   answer_words(answer).text,
-                   crypto == CRYPTO_INCONCLUSIVE ? "unclear" : exposure_name(crypto),
-                   has_reason ? cost_part_name(largest_share(answer->shares)) : "-",
-                   step > 1 ? answer_words(&answer[1]).text : "");
+        print_row(
+            width, step > 1,
+            (const char *[]){answer->label, answer->unit, figure_words(native->baseline_rate).text,
+                             figure_words(answer->baseline_rate).text,
+                             figure_words(answer->side_rate).text, answer_words(answer).text,
+                             crypto == CRYPTO_INCONCLUSIVE ? "unclear" : exposure_name(crypto),
+                             has_reason ? cost_part_name(largest_share(answer->shares)) : "-",
+                             answer_words(native).text});
     }
     putchar('\n');
 }
@@ -130,7 +144,8 @@ static void print_notes(const struct contest *contest, const struct answer *answ
     if (shows_source)
         print_wrapped(stdout, "Note:", 6,
                       "The directory was often slower than the modelled device, "
-                      "so the figures show the directory. Choose one in memory, such as /dev/shm.");
+                      "so the figures are partly the directory's. The fastest is one in memory, "
+                      "such as /dev/shm, and even that can be slower than NVMe.");
 }
 
 static int report(struct contest *contest, const struct subject *subject, bool as_json)

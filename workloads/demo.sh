@@ -1,12 +1,13 @@
 #!/bin/bash
 # Mounts a scratch directory, uses a plain and an encrypted file, and prints the statistics.
-# Then runs a short experiment, whose report it leaves in the build directory.
+# Then measures what encryption costs on this disk, and on a modelled hard disk and NVMe drive.
+# The report of that last experiment stays in the build directory.
 # usage: demo.sh BUILD_DIRECTORY [BENCH_OPTION...]
 set -euo pipefail
 
 build=$(realpath "$1")
 shift
-(($#)) || set -- --runs 8 --duration 0.5
+(($#)) || set -- --workload seq-read,seq-write --runs 6 --duration 1
 scratch=$(mktemp -d)
 export XDG_DATA_HOME=$scratch/home PATH=$build:$PATH
 
@@ -28,12 +29,17 @@ cd "$scratch"
 mkdir data mnt
 show 'mount.measfs data mnt -o cache=none'
 show 'mkdir mnt/secret && setfattr -n user.measfs.encrypt -v 1 mnt/secret'
-show 'yes "attack at dawn" | head -c 64M | tee mnt/plain > mnt/secret/file || true'
-show 'cmp mnt/plain mnt/secret/file && head -qn1 mnt/plain mnt/secret/file'
+show 'echo "attack at dawn" | tee mnt/plain > mnt/secret/file'
+show 'cat mnt/plain mnt/secret/file'
 show 'grep -c attack data/plain data/secret/file'
 show 'measfs status -r mnt'
-show 'head -n 64 mnt/.measfs/stats'
+show 'dd if=/dev/zero of=mnt/secret/large bs=1M count=128 status=none'
+show 'echo reset > mnt/.measfs/control'
+show 'dd if=mnt/secret/large of=/dev/null bs=1M status=none'
+show 'head -n 48 mnt/.measfs/stats'
 show 'fusermount3 -u mnt'
 
-rm -rf "$build/demo"
-show "measfs bench hdd-vs-nvme$(printf ' %q' "$@" --out "$build/demo")"
+rm -rf data "$build/demo"
+show 'measfs cost . --workload seq-write,rand-read --seconds 3'
+printf '\n$ measfs bench hdd-vs-nvme %s\n' "$* --out $build/demo"
+measfs bench hdd-vs-nvme "$@" --out "$build/demo"

@@ -1,5 +1,4 @@
-/* What cost and compare share: the same sides meet on the paired engine for each workload in turn.
- */
+/* What cost and compare share: the same sides meet on the paired engine for each workload. */
 #pragma once
 
 #include "base/status.h"

@@ -194,8 +194,11 @@ int live_trial(struct watch *watch, const char *cipher, double seconds, struct l
     struct live *live = calloc(1, sizeof(*live));
     int err = live ? look(watch, error) : fail(error, -ENOMEM, "out of memory");
 
-    *result =
-        (struct live_result){.throughput = {"live", "live", "requests/s", "plain", "encrypted"}};
+    *result = (struct live_result){.throughput = {.workload = "live",
+                                                  .label = "live",
+                                                  .unit = "requests/s",
+                                                  .baseline = "plain",
+                                                  .side = "encrypted"}};
     if (live && !err) {
         live->is_watched = seconds <= 0;
         write_order(&live->order, watch->window, cipher, seconds > 0 ? seconds : MAX_WATCHED_S);

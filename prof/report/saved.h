@@ -11,7 +11,7 @@ struct saved_snapshot {
 };
 
 /* A snapshot is too large for a stack, so this allocates one. It yields NULL after a failure. */
-int saved_snapshot_load(struct saved_snapshot **saved, const char *path, struct error *error);
+int saved_snapshot_load(struct saved_snapshot **out, const char *path, struct error *error);
 void saved_snapshot_free(struct saved_snapshot *saved);
 
 /* Reads what sub_buckets_json() wrote. What is missing or wrong only makes percentiles coarser. */

@@ -2,8 +2,7 @@
 
 #include <math.h>
 
-/* The cipher pushes the caller's and the kernel's data out of the CPU's caches, and adds this much.
- */
+/* The cipher pushes other data out of the CPU's caches, which adds this share of its own time. */
 #define UNTIMED_SHARE 0.3
 
 /*

@@ -21,8 +21,7 @@ static const struct band band = {0.45, 2.3, 0.025};
 #define SMALL_BYTES   32768
 #define WARM_SLOWDOWN 2
 
-/* At best, a request takes this many round trips of an empty one, and its bytes are copied twice.
- */
+/* At best, a request takes this many empty round trips, and its bytes are copied twice. */
 #define WARM_TRIPS       1.5
 #define COPY_NS_PER_BYTE 0.4
 

@@ -193,8 +193,9 @@ static void add_warnings(const struct evidence *evidence, struct verdict *verdic
     const char **next = verdict->warnings;
 
     if (evidence_shows_source(evidence))
-        *next++ = "The source was often slower than the modelled device, so the run shows the "
-                  "source. Put it on tmpfs.";
+        *next++ =
+            "The source was often slower than the modelled device, so the run partly shows the "
+            "source. The fastest source is tmpfs, and even that can be slower than NVMe.";
     if (has_neighbour(evidence))
         *next++ = "Other programs kept the same disk busy, so the waiting is theirs too. It is not "
                   "counted as a cost of encryption.";

@@ -115,7 +115,7 @@ def commands_in_help():
 
 def flags_in_help(command):
     """Each with the name of its value, if it takes one."""
-    return set(re.findall(r"^ +(?:-\w, )?(--[\w-]+(?: [A-Z]+\b)?)",
+    return set(re.findall(r"^ +(?:-\w, )?(--[\w-]+(?: [A-Z=]+\b)?)",
                           measfs(*command.split(), "--help").stdout, re.MULTILINE))
 
 

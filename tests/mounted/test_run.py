@@ -31,7 +31,7 @@ def test_run_reports_its_command_alone_and_resets_nothing(lab):
     assert after["count"] == before["count"] + 300
 
 
-def test_a_window_from_the_reset_has_the_mounts_own_verdict(lab):
+def test_a_window_from_the_reset_has_the_mounts_own_evidence(lab):
     mount = lab.mount("encrypt,cache=none,backing_direct,device=sata-ssd")
     (mount / "f").write_bytes(data(1 << 20))
     mount.control("reset")
@@ -39,8 +39,10 @@ def test_a_window_from_the_reset_has_the_mounts_own_verdict(lab):
                                "of=mnt/f").stdout)
     own = mount.stats()
     assert report["evidence"]["write"] == pytest.approx(own["evidence"]["write"])
-    assert report["verdict"]["write"]["cost"] == pytest.approx(own["verdict"]["write"]["cost"],
-                                                               rel=0.05)
+    # Only run knows how long the command worked outside the mount, which no cipher changes.
+    share_in_mount = report["evidence"]["active_s"] / report["evidence"]["command_s"]
+    assert report["verdict"]["write"]["cost"] == pytest.approx(
+        own["verdict"]["write"]["cost"] * share_in_mount, rel=0.1)
     assert report["device"] == own["device"]
     text = measfs("run", "mnt", "--", *WRITE, "of=mnt/f").stdout
     assert "sata-ssd, modelled" in text and "\nwrite " in text and "#" not in text

@@ -97,8 +97,7 @@ static void stopping_when_it_looks_precise_does_not_break_it(void **state)
     assert_in_range(held, TRIALS * 95 / 100, TRIALS);
 }
 
-/* By itself, the side would take 1.5 times as long. In turns, the baseline pays for most of that.
- */
+/* By itself, the side would take 1.5 times as long. In turns, the baseline pays most of that. */
 static void work_left_for_the_next_side_is_found(void **state)
 {
     unsigned found_it = 0, held = 0;

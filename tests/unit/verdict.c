@@ -60,8 +60,7 @@ static void predict(const char *name, enum cipher_choice cipher)
     verdict_predict(&evidence, &device, cipher, &verdict);
 }
 
-/* CPU work counts 1.3 times. The range is from half of that unadjusted time to twice the adjusted.
- */
+/* CPU work counts 1.3 times. The range is from half the unadjusted time to twice the adjusted. */
 static void work_in_the_backing_layer_hides_nothing(void **state)
 {
     judge(CRYPTO_EXPOSED, share(0.26, 0.8));

@@ -126,7 +126,7 @@ static int add_runs(struct cell *group, const struct observation *seen, struct p
         *run = run_observed(seen, cell, pool);
         if (!(run->figure > 0 && isfinite(run->figure)))
             return fail(error, -EINVAL, "%s: the run did nothing that could be counted",
-                        seen->side->name);
+                        cell->variant);
     }
     count = 0;
     for (struct cell *cell = group; cell; cell = cell->next_in_group)

@@ -22,8 +22,11 @@ static int64_t read_and_waste(struct worker *worker, void *context, uint64_t num
     const double cost = *(const double *)worker->job->context;
     struct reader *reader = context;
     int64_t result = 0;
+    const double owed = reader->owed + 1 / (1 - cost);
+    const unsigned reads = (unsigned)owed;
 
-    for (reader->owed += 1 / (1 - cost); result >= 0 && reader->owed >= 1; reader->owed--)
+    reader->owed = owed - reads;
+    for (unsigned i = 0; result >= 0 && i < reads; i++)
         result = worker_read(worker, reader->fd, 0,
                              worker_pick(worker, worker->blocks) * worker->block, worker->block);
     return result;

@@ -2,8 +2,7 @@
 
 #include <stdio.h>
 
-/* Little enough for all sides to get equally good memory. A disk places a file when it is flushed.
- */
+/* Little enough for all sides to get equally good memory. A disk places a file at its flush. */
 #define PREPARED_PER_TURN (2 * MIB)
 
 struct file_name worker_file_name(const struct worker *worker, unsigned file)

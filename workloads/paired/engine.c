@@ -22,8 +22,7 @@
 /* Where flushing takes most of the time, the device sets the pace, and its stalls are not seen. */
 #define FLUSH_BOUND_SLICE_NS (800 * NS_PER_MS)
 
-/* If this share of the time shows that slices need to be much longer, the measurement starts over.
- */
+/* If this share of the time shows that slices must be much longer, the measurement starts over. */
 #define RECONSIDERED_SHARE 0.25
 #define MUCH_LONGER        2
 
@@ -219,8 +218,7 @@ static int get_ready(struct match *match, struct error *error)
     return err ? err : start_afresh(match, error);
 }
 
-/* A throttle's stalls begin only when its credit is used up, which can take longer than warming up.
- */
+/* A throttle's stalls begin only when its credit is used up, which can outlast the warming up. */
 static int reconsider_slices(struct match *match, double spent_s, struct error *error)
 {
     const size_t rounds = match->sides[0].track.rounds;
@@ -286,8 +284,7 @@ static double most_operations(const struct side *side, double seconds, bool is_s
                               ? (double)parameters->size / (double)parameters->block_size
                               : mean) /
                threads;
-    /* Never less than the mean, or a few stalls would leave a side with turns that are all start.
-     */
+    /* Never less than the mean, or a few stalls would make a side's turns too short to warm up. */
     return is_shortest && side->track.rounds
                ? MOST_WORK * fmax(pace->recent_operations, mean) / threads
                : 0;

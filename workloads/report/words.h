@@ -19,8 +19,7 @@ struct words figure_words(double value);
 /* A ratio of throughputs, such as "0.76" or "0.0031". */
 struct words ratio_words(double ratio);
 
-/* A cost and its interval in percent, such as "15% (13 to 17)". The interval is rounded outwards.
- */
+/* A cost in percent with its interval, which is rounded outwards, such as "15% (13 to 17)". */
 struct words cost_words(double cost, struct interval ci95);
 
 /* "is hidden", and the like. */

@@ -53,8 +53,7 @@ struct paired_cost {
 
 /* What an interval has to allow for, besides the scatter of the batches. */
 struct allowance {
-    bool was_watched; /* the measurement could have ended sooner or later, by this interval's width
-                       */
+    bool was_watched;   /* this interval's width decided when the measurement ended */
     double bytes_per_s; /* of the faster side; 0 if each batch had files of its own */
 };
 
