@@ -36,7 +36,7 @@ IN_STORAGE = f"fs/({'|'.join(STORAGE)})/"
 
 # In the files that match the first pattern, code that matches the second breaks the rule.
 NAMING_RULES = [
-    (IN_STORAGE, r"\b(PROF|TALLY)_\w+|\bprof_(?!ticks\b|span\b)\w+|\bspan(\.|->)\w+",
+    (IN_STORAGE, r"\b(PROF|TALLY)_\w+|\bprof_(?!ticks(_since)?\b|span\b)\w+|\bspan(\.|->)\w+",
      "storage code tells the account a purpose, and knows no layer"),
     (r"(?!crypto/|fs/format/)", r"\bHEADER_(NONE|GCM|XTS|VERBATIM)|[=!]= &\w+_format\b",
      "only a format's own file knows which format it is"),

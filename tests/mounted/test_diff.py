@@ -68,7 +68,8 @@ def with_reads(snapshot, times_ns):
 
 
 @pytest.mark.parametrize("after_us, direction, words", [
-    ([60] * 96 + [2400] * 4, "mixed", "the figures disagree"), ([60] * 100, "faster", "2.00x faster"),
+    ([60] * 96 + [2400] * 4, "mixed", "the figures disagree"),
+    ([60] * 100, "faster", "2.00x faster"),
     ([300] * 96 + [2400] * 4, "slower", "3.20x slower")])
 def test_the_word_agrees_with_throughput_and_the_tail(lab, snapshot, after_us, direction, words):
     save(lab, "a", with_reads(snapshot, [120_000] * 100))

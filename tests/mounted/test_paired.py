@@ -151,7 +151,7 @@ def test_a_side_that_fills_up_is_named(lab, command):
     (signal.SIGINT, ["--workload", "rand-write", "--size", "1m"]),
     (signal.SIGTERM, ["--", "sleep", "100"])])
 def test_an_interruption_cleans_up(lab, number, work):
-    with subprocess.Popen([harness.programs / "measfs", "cost", "source", "--seconds", "100", *work],
+    with subprocess.Popen([harness.programs / "measfs", "cost", "source", "--seconds=100", *work],
                           stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: len(mounts_under(lab.path)) == 2, "the sides")
         process.send_signal(number)

@@ -63,7 +63,8 @@ def test_the_workload_gets_its_own_bytes_and_nothing_else_is_stored(lab, cipher,
     mount = lab.mount(options)
     with opened(mount / "f") as fd, repeating(step):
         answer = trial("--seconds", "1", "--cipher", cipher)
-    assert (answer["workload"], answer["baseline"], answer["side"]) == ("live", "plain", "encrypted")
+    assert [answer[key] for key in ("workload", "baseline", "side")] == [
+        "live", "plain", "encrypted"]
     assert sum(answer["parts"].values()) == pytest.approx(answer["cost"])
     assert answer["parts"]["cipher"] and answer["parts"]["metadata"] and answer["pairs"] >= 12
     assert mount.stats()["verdict"]["crypto"] == "unused"
@@ -74,7 +75,7 @@ def test_the_workload_gets_its_own_bytes_and_nothing_else_is_stored(lab, cipher,
 
 @pytest.fixture
 def slow_reads(lab):
-    """Each read takes 10 ms and a write none, so a write that has to read first takes far longer."""
+    """Each read takes 10 ms and a write none, so a write that reads first takes far longer."""
     profile = {"name": "slow", "read_mb_s": 1e5, "write_mb_s": 1e5, "read_latency_us": 10_000,
                "write_latency_us": 0}
     lab.file("source/f", data(FILE_BYTES))

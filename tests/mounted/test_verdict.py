@@ -143,7 +143,8 @@ def test_a_commands_own_time_counts_and_metadata_is_shown(lab):
     assert evidence["command_s"] > 1.2 and evidence["paused_s"] > 1 and evidence["pauses"] >= 11
     assert verdict["cost"] < evidence["active_s"] / evidence["command_s"]
     assert evidence["other"]["creates"] == 60
-    assert verdict["parts"] == pytest.approx({"cipher": 0, "format": 0, "metadata": verdict["cost"]})
+    assert verdict["parts"] == pytest.approx(
+        {"cipher": 0, "format": 0, "metadata": verdict["cost"]})
     for number in range(2000):
         (mount / str(number)).touch()
     text = (mount / ".measfs/stats").read_text()

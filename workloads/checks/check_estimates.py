@@ -143,7 +143,8 @@ def print_summary(labelled: Iterable[tuple[str, Guess]]) -> None:
                   f"{guess.case.cipher}: measured {guess.case.cost:.1%}, estimated "
                   f"{guess.verdict['cost']:.1%}", file=sys.stderr)
     print_table(["estimate", "cases", "median error", "worst", "range holds", "decided",
-                 "misleading"], (summary(kind, kinds[kind]) for kind in sorted(kinds, reverse=True)))
+                 "misleading"],
+                (summary(kind, kinds[kind]) for kind in sorted(kinds, reverse=True)))
 
 
 def estimates(rig: Rig, name: str, keep: Path | None) -> None:

@@ -4,6 +4,7 @@ import fcntl
 import os
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 from rig import Rig, ext4_image, mounted_image, run
@@ -36,8 +37,13 @@ def others(rig: Rig) -> None:
         encrypt_in_kernel(sides["fscrypt"])
         gocryptfs = ["gocryptfs", "-q", "-extpass", "echo benchmark"]
         run(*gocryptfs, "-init", "-scryptn", 10, disk / "stored")
-        subprocess.run([*gocryptfs, str(disk / "stored"), str(sides["gocryptfs"])], check=True,
-                       stdout=subprocess.DEVNULL)
+        # In the foreground, so that it has let go of the disk before that is unmounted.
+        daemon = undo.enter_context(subprocess.Popen(
+            [*gocryptfs, "-fg", str(disk / "stored"), str(sides["gocryptfs"])],
+            stdout=subprocess.DEVNULL))
+        while not sides["gocryptfs"].is_mount():
+            assert daemon.poll() is None, "gocryptfs did not mount"
+            time.sleep(0.05)
         undo.callback(run, "fusermount3", "-u", sides["gocryptfs"])
         print(run(rig.build / "measfs", "compare",
                   *(f"--side={name}={path}" for name, path in sides.items())))

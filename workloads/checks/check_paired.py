@@ -120,7 +120,8 @@ def agreement_row(rig: Rig, device: str, workload: str, cache: str) -> list[obje
                       for turn in range(LONG_RUNS)]
     logs = [math.log(speed["encrypted"] / speed["plain"]) for speed in speeds]
     margin = stats.t.ppf(0.975, LONG_RUNS - 1) * stats.sem(logs)
-    cost, low, high = (1 - math.exp(statistics.mean(logs) + shift) for shift in (0, margin, -margin))
+    cost, low, high = (1 - math.exp(statistics.mean(logs) + shift)
+                       for shift in (0, margin, -margin))
     agrees = low <= answer["ci95"][1] and answer["ci95"][0] <= high
     return [workload, device, cache, answer_in_percent(answer), in_percent(cost, low, high),
             "yes" if agrees else "**no**"]
