@@ -45,6 +45,8 @@ enum flag {
     FLAG_SCRATCH,
     FLAG_DRY_RUN,
     FLAG_SPEED,
+    FLAG_FORMAT,
+    FLAG_BY,
     FLAG_MOUNT_OPTIONS,
     FLAG_FULL,
     FLAG_OUT,

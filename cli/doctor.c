@@ -23,12 +23,33 @@ static void print_diagnosis(const struct diagnosis *diagnosis)
         print_wrapped(stdout, "", MARGIN, "%s", diagnosis->remedy);
 }
 
+/* Empty without a source. */
+static struct stack stack_under(const char *source)
+{
+    struct stack stack = {0};
+    char path[PATH_MAX];
+
+    if (source && realpath(source, path))
+        stack_discover(&stack, "", path);
+    return stack;
+}
+
+static void print_stack(const struct stack *stack)
+{
+    if (stack->count)
+        puts("\nUnder the source, from the top down:");
+    for (const struct stack_layer *layer = stack->layers; layer < stack->layers + stack->count;
+         layer++)
+        print_line("%*s%s", 2 + 2 * (int)layer->depth, "", layer_words(layer).text);
+}
+
 static int run(const struct arguments *arguments)
 {
     struct diagnosis diagnoses[MAX_DIAGNOSES];
+    const char *source = arguments->operand_count ? arguments->operands[0] : NULL;
+    const struct stack stack = stack_under(source);
     const size_t count =
-        checkup(arguments->req, arguments->operand_count ? arguments->operands[0] : NULL,
-                arguments->flags[FLAG_CONTROL], diagnoses);
+        checkup(arguments->req, source, &stack, arguments->flags[FLAG_CONTROL], diagnoses);
     const bool as_json = arguments->flags[FLAG_JSON];
     json_t *checks = as_json ? json_array() : NULL;
     int status = STATUS_OK;
@@ -41,7 +62,9 @@ static int run(const struct arguments *arguments)
         else
             print_diagnosis(&diagnoses[i]);
     }
-    if (as_json && print_json(json_pack("{si so}", "schema", 1, "checks", checks)) != STATUS_OK)
+    if (!as_json)
+        print_stack(&stack);
+    else if (print_json(json_pack("{si so so}", "schema", 1, "checks", checks, "stack", stack_json(&stack, NULL))) != STATUS_OK)
         status = STATUS_FAILED;
     return status;
 }
@@ -52,7 +75,8 @@ const struct command doctor_command = {
     .summary = "check this machine and a source, and say how to mend them",
     .details = "Checks /dev/fuse, fusermount3, the TSC, AES instructions, io_uring, the\n"
                "tracepoints and locked memory, and whether SOURCE has xattrs, O_DIRECT, blocks\n"
-               "of 4 KiB and its default key. Exits 1 if a mount could not work.",
+               "of 4 KiB and its default key. Names the layers under SOURCE. Exits 1 if a mount\n"
+               "could not work.",
     .example = "measfs doctor /data",
     .flags = TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .run = run,

@@ -13,6 +13,8 @@ cli_sources = files(
   'common/output.c',
   'common/plan_flags.c',
   'common/progress.c',
+  'common/ranked.c',
+  'common/recording.c',
   'common/watch.c',
   'compare.c',
   'convert.c',

@@ -5,49 +5,21 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
+#include "cli/common/recording.h"
+#include "workloads/files.h"
 #include "workloads/load/job.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define POLL_NS (10 * NS_PER_MS)
 
-struct recording {
-    int fd;
-    FILE *out;
-    uint64_t events;
-    uint64_t dropped;
-    size_t pending; /* of a line that is not yet whole */
-    char text[1 << 20];
-};
-
-/* Passes on what the mount has, in whole lines. Returns the bytes it had, or a negative errno. */
-static ssize_t drain(struct recording *recording)
-{
-    const char dropped[] = "# dropped ";
-    const ssize_t got = read(recording->fd, recording->text + recording->pending,
-                             sizeof(recording->text) - recording->pending);
-    const char *line = recording->text, *end, *newline;
-
-    if (got <= 0)
-        return got && errno != EINTR ? -errno : 0;
-    end = line + recording->pending + got;
-    for (; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
-        if (strncmp(line, dropped, strlen(dropped)) == 0)
-            recording->dropped += strtoull(line + strlen(dropped), NULL, 10);
-        recording->events += *line >= '0' && *line <= '9';
-    }
-    fwrite(recording->text, 1, (size_t)(line - recording->text), recording->out);
-    recording->pending = (size_t)(end - line);
-    memmove(recording->text, line, recording->pending);
-    return fflush(recording->out) == 0 ? got : -errno;
-}
-
 /* Sets `*status` to the command's, if there is one. */
-static int record(struct recording *recording, char **command, uint64_t duration_ns, int *status)
+static int record(struct recording *recording, const struct recording_format *format, char **command, uint64_t duration_ns, int *status)
 {
     const uint64_t started_ns = monotonic_ns();
     /* The command's output goes to standard error, where it cannot get into the trace. */
@@ -62,11 +34,15 @@ static int record(struct recording *recording, char **command, uint64_t duration
             kill(child, SIGTERM);
         is_over = child ? process_has_ended(child) : job_is_interrupted;
         is_over |= duration_ns && monotonic_ns() - started_ns > duration_ns;
+        is_over |= recording->is_full && !child;
         if (!is_over)
             sleep_for(POLL_NS);
         /* Bounded, so that a busy mount cannot keep us here. */
-        for (int round = 0; round < 32 && (got = drain(recording)) > 0; round++)
+        for (int round = 0; round < 32 && !recording->is_full && (got = format->drain(recording)) > 0; round++)
             continue;
+        /* The command goes on, but the mount need not record it. */
+        if (recording->is_full)
+            recording->fd = close_after(recording->fd, -1);
     }
     if (child < 0)
         log_line(LOG_ERR, "%s: %s", command[0], strerror(-child));
@@ -74,17 +50,19 @@ static int record(struct recording *recording, char **command, uint64_t duration
     return got < 0 ? (int)got : 0;
 }
 
-static int open_both_ends(struct recording *recording, const struct arguments *arguments,
+static int open_both_ends(struct recording *recording, const char *control_file, const struct arguments *arguments,
                           struct error *error)
 {
     const char *mount = arguments->operands[0], *out = arguments->flags[FLAG_OUT];
     struct stat from, to;
     char path[PATH_MAX];
 
-    snprintf(path, sizeof(path), "%s/%s/trace", mount, arguments->flags[FLAG_CONTROL]);
+    snprintf(path, sizeof(path), "%s/%s/%s", mount, arguments->flags[FLAG_CONTROL], control_file);
     recording->fd = open(path, O_RDONLY | O_CLOEXEC);
     if (recording->fd < 0 && errno == ENOENT)
         return fail(error, -ENOENT, "%s: not the root of a measfs mount", mount);
+    if (recording->fd < 0 && errno == ENODATA)
+        return fail(error, -ENODATA, "%s: profiling is off, so no request would be timed", mount);
     recording->out = recording->fd >= 0 && out ? fopen(out, "ae") : stdout;
     if (recording->fd < 0 || !recording->out)
         return fail(error, -errno, "%s: %s", recording->fd < 0 ? mount : out,
@@ -101,7 +79,10 @@ static int open_both_ends(struct recording *recording, const struct arguments *a
 
 static int run(const struct arguments *arguments)
 {
-    static struct recording recording;
+    const char *name = arguments->flags[FLAG_FORMAT] ? arguments->flags[FLAG_FORMAT] : "measfs";
+    const struct recording_format *format =
+        strcmp(name, timeline_recording.name) == 0 ? &timeline_recording : &trace_recording;
+    struct recording recording = {.mount = arguments->operands[0]};
     const char *duration = arguments->flags[FLAG_DURATION];
     struct error error;
     double seconds = 0;
@@ -110,13 +91,25 @@ static int run(const struct arguments *arguments)
     if (duration && (!text_to_real(duration, 1e-9, 1e6, &seconds) || arguments->operand_count > 1))
         return wrong_call(arguments->command,
                           "--duration needs a number of seconds, and no command");
-    err = open_both_ends(&recording, arguments, &error);
+    if (strcmp(name, format->name) != 0)
+        return wrong_call(arguments->command, "--format is measfs or chrome, not '%s'", name);
+    err = open_both_ends(&recording, format->control_file, arguments, &error);
+    if (!err && !(recording.buffer = malloc(format->buffer_bytes)))
+        err = fail(&error, -ENOMEM, "out of memory");
     if (err)
         return conclude(err, &error);
     stop_on_signals();
     log_line(LOG_INFO, "recording %s", arguments->operands[0]);
-    err = record(&recording, arguments->operands + 1, (uint64_t)(seconds * NS_PER_S), &status);
-    close(recording.fd);
+    err = record(&recording, format, arguments->operands + 1, (uint64_t)(seconds * NS_PER_S), &status);
+    close_after(recording.fd, 0);
+    if (format->finish) {
+        const int unwritten = format->finish(&recording);
+
+        err = err ? err : unwritten;
+    }
+    free(recording.buffer);
+    if (recording.is_full)
+        log_line(LOG_WARNING, "a timeline holds the first %d requests only", MAX_TIMED_REQUESTS);
     if (recording.out != stdout && fclose(recording.out) != 0 && !err)
         err = -errno;
     log_line(err ? LOG_ERR : LOG_INFO, "recorded %ju events, dropped %ju%s%s",
@@ -130,11 +123,13 @@ static int run(const struct arguments *arguments)
 const struct command record_command = {
     .name = "record",
     .operands = "MOUNT [-- COMMAND...]",
-    .summary = "capture a mount's operations as a trace",
+    .summary = "capture a mount's operations as a trace or a timeline",
     .details = "Writes the operations that reach MOUNT to standard output, with paths and sizes\n"
                "but no data, until COMMAND ends, --duration is over, or Ctrl-C. Use cache=none\n"
-               "to see every read.",
+               "to see every read.\n\n"
+               "FORMAT is measfs, a trace for measfs replay, or chrome: a timeline of up to\n"
+               "50,000 requests with their layers, which Perfetto opens.",
     .example = "measfs record /mnt --out untar.trace -- tar -C /mnt -xf linux.tar",
-    .flags = TAKES(FLAG_OUT) | TAKES(FLAG_DURATION) | TAKES(FLAG_CONTROL),
+    .flags = TAKES(FLAG_FORMAT) | TAKES(FLAG_OUT) | TAKES(FLAG_DURATION) | TAKES(FLAG_CONTROL),
     .run = run,
 };

@@ -3,7 +3,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/common/output.h"
-#include "cli/common/watch.h"
+#include "cli/common/ranked.h"
 #include "prof/report/report.h"
 #include "workloads/mounter.h"
 
@@ -12,6 +12,8 @@
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
+
+#define RANKED_ROWS 20
 
 /* As a shell's. */
 #define STATUS_CANNOT_RUN 126
@@ -55,11 +57,13 @@ static int begin(struct watch *watch, struct child_mount *mount, const struct ar
     return err ? err : watch_advance(watch, error);
 }
 
-static int report(struct watch *watch, const struct arguments *arguments, FILE *out,
+static int report(struct watch *watch, struct ranked_watch *ranked, const struct arguments *arguments, FILE *out,
                   struct error *error)
 {
     int err = watch_advance(watch, error);
 
+    if (!err)
+        err = ranked_advance(ranked, watch, error);
     if (err)
         return err;
     watch->window->command_s = watch->window->elapsed_s;
@@ -69,11 +73,13 @@ static int report(struct watch *watch, const struct arguments *arguments, FILE *
     if (out != stdout && ftruncate(fileno(out), 0) != 0 && errno != EINVAL)
         return fail_errno(error, -errno, "%s", arguments->flags[FLAG_OUT]);
     if (arguments->flags[FLAG_JSON])
-        err = prof_write_json(watch->window, out);
+        err = ranked_write_json(ranked, watch, out);
     else if (arguments->flags[FLAG_FULL])
         err = prof_write_text(watch->window, out);
     else
         err = prof_write_summary(watch->window, out);
+    if (!arguments->flags[FLAG_JSON])
+        ranked_print(ranked, RANKED_ROWS, out);
     if (!err && fflush(out) != 0)
         err = -errno;
     return err ? fail_errno(error, err, "cannot write the report") : 0;
@@ -113,20 +119,26 @@ static int run_to_end(char **argv)
 static int run(const struct arguments *arguments)
 {
     const char *path = arguments->flags[FLAG_OUT];
-    FILE *out = path ? fopen(path, "ae") : stdout;
     struct child_mount mount = {0};
+    struct ranked_watch ranked;
     struct watch watch = {0};
     struct error error;
-    int status = STATUS_OK;
-    int err =
-        out ? begin(&watch, &mount, arguments, &error) : fail_errno(&error, -errno, "%s", path);
+    int status = ranked_begin(&ranked, arguments), err;
+    FILE *out;
 
+    if (status != STATUS_OK)
+        return status;
+    out = path ? fopen(path, "ae") : stdout;
+    err = out ? begin(&watch, &mount, arguments, &error) : fail_errno(&error, -errno, "%s", path);
+    if (!err)
+        err = ranked_advance(&ranked, &watch, &error);
     if (!err) {
         status = run_to_end(arguments->operands + 1);
-        err = report(&watch, arguments, out, &error);
+        err = report(&watch, &ranked, arguments, out, &error);
     }
     if (path && out)
         fclose(out);
+    ranked_end(&ranked);
     watch_end(&watch);
     if (child_mount_stop(&mount, stderr) != 0 && !err)
         err = fail(&error, -EIO, "the mount on %s ended with an error", arguments->operands[0]);
@@ -139,9 +151,9 @@ const struct command run_command = {
     .summary = "the verdict and the layers for the time that a command runs",
     .details = "Runs COMMAND, and reports on all that reached MOUNT meanwhile, with no reset. A\n"
                "plain DIRECTORY is mounted on itself for that time. Exits with the status of\n"
-               "COMMAND.",
+               "COMMAND. --by adds the files, processes or users that took the most time.",
     .example = "measfs run /mnt -- tar -C /mnt -xf linux.tar",
-    .flags = TAKES(FLAG_MOUNT_OPTIONS) | TAKES(FLAG_FULL) | TAKES(FLAG_OUT) | TAKES(FLAG_CONTROL) |
+    .flags = TAKES(FLAG_BY) | TAKES(FLAG_MOUNT_OPTIONS) | TAKES(FLAG_FULL) | TAKES(FLAG_OUT) | TAKES(FLAG_CONTROL) |
              TAKES(FLAG_JSON),
     .run = run,
 };

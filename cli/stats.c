@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/common/output.h"
-#include "cli/common/watch.h"
+#include "cli/common/ranked.h"
 #include "prof/report/report.h"
 
 #include <errno.h>
@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #define LINES_PER_HEAD 20
+#define RANKED_ROWS_ONCE 20
+#define RANKED_ROWS_EACH 5
 #define MIB            1048576.0
 
 static int print_snapshot(const struct watch *watch, bool as_json, struct error *error)
@@ -27,6 +29,22 @@ static int print_snapshot(const struct watch *watch, bool as_json, struct error 
     err = ferror(in) ? fail_errno(error, -errno, "%s", path.text) : 0;
     fclose(in);
     return err;
+}
+
+static int print_ranked_snapshot(struct watch *watch, struct ranked_watch *ranked, bool as_json,
+                                 struct error *error)
+{
+    int err = watch_advance(watch, error);
+
+    if (!err)
+        err = ranked_take_total(ranked, watch, error);
+    if (err)
+        return err;
+    err = as_json ? ranked_write_json(ranked, watch, stdout)
+                  : prof_write_summary(watch->window, stdout);
+    if (!as_json)
+        ranked_print(ranked, RANKED_ROWS_ONCE, stdout);
+    return err ? fail_errno(error, err, "cannot write the output") : 0;
 }
 
 static void print_head(const struct prof_snapshot *window)
@@ -91,6 +109,17 @@ static void print_window(const struct watch *watch, uint64_t line)
         puts("# Profiling is off.");
 }
 
+static void print_heaviest(const struct ranked_watch *ranked)
+{
+    for (size_t i = 0; i < RANKED_ROWS_EACH && *ranked_row(ranked, i, true).text; i++) {
+        if (i == 0)
+            printf("    %s\n", ranked_head(ranked, true).text);
+        printf("    %s\n", ranked_row(ranked, i, true).text);
+    }
+    if (count_at(ranked->ranking, "error_ns"))
+        printf("# %s\n", ranked_error(ranked).text);
+}
+
 /* Keeps to the beat, unless we have fallen behind it. */
 static void await_turn(uint64_t *due_ns, uint64_t interval_ns)
 {
@@ -100,7 +129,7 @@ static void await_turn(uint64_t *due_ns, uint64_t interval_ns)
     sleep_until(*due_ns);
 }
 
-static int follow(struct watch *watch, double interval_s, uint64_t count, bool as_json,
+static int follow(struct watch *watch, struct ranked_watch *ranked, double interval_s, uint64_t count, bool as_json,
                   struct error *error)
 {
     uint64_t due_ns = monotonic_ns();
@@ -110,10 +139,14 @@ static int follow(struct watch *watch, double interval_s, uint64_t count, bool a
         if (line)
             await_turn(&due_ns, (uint64_t)(interval_s * NS_PER_S));
         err = watch_advance(watch, error);
-        if (!err && !as_json)
+        if (!err)
+            err = ranked_advance(ranked, watch, error);
+        if (!err && !as_json) {
             print_window(watch, line);
-        else if (!err && (err = prof_write_json(watch->window, stdout)) != 0)
+            print_heaviest(ranked);
+        } else if (!err && (err = ranked_write_json(ranked, watch, stdout)) != 0) {
             fail_errno(error, err, "cannot write the output");
+        }
     }
     return err;
 }
@@ -124,19 +157,23 @@ static int run(const struct arguments *arguments)
     const bool as_json = arguments->flags[FLAG_JSON];
     uint64_t count = UINT64_MAX;
     double interval_s = 0;
+    struct ranked_watch ranked;
     struct watch watch;
     struct error error;
     int err;
 
-    if (read_interval(arguments, &interval_s) != STATUS_OK)
+    if (read_interval(arguments, &interval_s) != STATUS_OK || ranked_begin(&ranked, arguments) != STATUS_OK)
         return STATUS_WRONG_CALL;
     if (arguments->operand_count > 2 && !text_to_number(operands[2], 1, UINT64_MAX, &count))
         return wrong_call(arguments->command, "COUNT is a whole number from 1, not '%s'",
                           operands[2]);
     err = watch_begin(&watch, operands[0], arguments->flags[FLAG_CONTROL], &error);
-    if (!err)
-        err = interval_s > 0 ? follow(&watch, interval_s, count, as_json, &error)
-                             : print_snapshot(&watch, as_json, &error);
+    if (!err && interval_s > 0)
+        err = follow(&watch, &ranked, interval_s, count, as_json, &error);
+    else if (!err)
+        err = ranked.by ? print_ranked_snapshot(&watch, &ranked, as_json, &error)
+                        : print_snapshot(&watch, as_json, &error);
+    ranked_end(&ranked);
     watch_end(&watch);
     return conclude(err, &error);
 }
@@ -147,8 +184,8 @@ const struct command stats_command = {
     .summary = "a mount's statistics, once or a line at a time",
     .details = "Prints the statistics. With INTERVAL, in seconds, it prints one line for the\n"
                "time since the last reset, and then one for each interval. With --json, each is\n"
-               "a whole snapshot.",
+               "a whole snapshot. --by adds what took the most time.",
     .example = "measfs stats /mnt 1",
-    .flags = TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
+    .flags = TAKES(FLAG_BY) | TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .run = run,
 };

@@ -1,7 +1,6 @@
 /* measfs top. */
 #include "base/clock.h"
 #include "cli/common/output.h"
-#include "cli/common/watch.h"
 #include "cli/screen/terminal.h"
 #include "cli/screen/view.h"
 #include "workloads/load/job.h"
@@ -31,18 +30,26 @@ static bool show(const struct watch *watch, struct view *view, uint64_t due_ns)
     return goes_on;
 }
 
-static int follow(struct watch *watch, uint64_t interval_ns, struct error *error)
+static int advance(struct watch *watch, struct view *view, struct error *error)
 {
-    struct view view = {0};
     int err = watch_advance(watch, error);
+
+    if (!err)
+        err = ranked_advance(&view->recent, watch, error);
+    return err ? err : ranked_take_total(&view->total, watch, error);
+}
+
+static int follow(struct watch *watch, struct view *view, uint64_t interval_ns, struct error *error)
+{
+    int err = advance(watch, view, error);
 
     stop_on_signals();
     if (!err)
         err = terminal_open(error);
     if (err)
         return err;
-    while (!err && show(watch, &view, monotonic_ns() + interval_ns))
-        err = watch_advance(watch, error);
+    while (!err && show(watch, view, monotonic_ns() + interval_ns))
+        err = advance(watch, view, error);
     terminal_close();
     return err;
 }
@@ -50,15 +57,19 @@ static int follow(struct watch *watch, uint64_t interval_ns, struct error *error
 static int run(const struct arguments *arguments)
 {
     double interval_s = 1;
+    struct view view = {0};
     struct watch watch;
     struct error error;
     int err;
 
-    if (read_interval(arguments, &interval_s) != STATUS_OK)
+    if (read_interval(arguments, &interval_s) != STATUS_OK || ranked_begin(&view.recent, arguments) != STATUS_OK)
         return STATUS_WRONG_CALL;
+    view.total = view.recent;
     err = watch_begin(&watch, arguments->operands[0], arguments->flags[FLAG_CONTROL], &error);
     if (!err)
-        err = follow(&watch, (uint64_t)(interval_s * NS_PER_S), &error);
+        err = follow(&watch, &view, (uint64_t)(interval_s * NS_PER_S), &error);
+    ranked_end(&view.recent);
+    ranked_end(&view.total);
     watch_end(&watch);
     return conclude(err, &error);
 }
@@ -70,8 +81,8 @@ const struct command top_command = {
     .details = "Shows throughput, the verdict, each operation's layers, one histogram and the\n"
                "slowest requests, anew every INTERVAL seconds (1). Up and down choose the\n"
                "operation, l the layer, a shows all since the last reset, and q quits. NO_COLOR\n"
-               "turns colour off.",
+               "turns colour off. With --by, a ranking takes the histogram's place.",
     .example = "measfs top /mnt",
-    .flags = TAKES(FLAG_CONTROL),
+    .flags = TAKES(FLAG_BY) | TAKES(FLAG_CONTROL),
     .run = run,
 };

@@ -1,4 +1,4 @@
-/* The extended attributes through which programs talk to a mount. */
+/* The extended attributes and the files through which programs talk to a mount. */
 #pragma once
 
 /*
@@ -19,3 +19,11 @@
 
 /* Read-only, for the mount's owner: how the source is unlocked and what needs a backup. */
 #define KEY_XATTR "key"
+
+/*
+ * These files of the control directory are not listed, so that copying it starts nothing. Opening
+ * one begins to collect: a trace, each request's times, or the rankings of by.json from now on.
+ */
+#define CONTROL_TRACE_NAME  "trace"
+#define CONTROL_TIMES_NAME  "times"
+#define CONTROL_WINDOW_NAME "window"

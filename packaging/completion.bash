@@ -23,7 +23,9 @@ _measfs() {
         --device | --target) _measfs_offer "hdd sata-ssd nvme" "$word" ;;
         --cipher) _measfs_offer "aes-256-gcm aes-256-xts" "$word" ;;
         --cache) _measfs_offer "direct cold warm" "$word" ;;
-        --speed) _measfs_offer "full recorded" "$word" ;;
+        --speed) _measfs_offer "full recorded paced" "$word" ;;
+        --by) _measfs_offer "file dir process user" "$word" ;;
+        --format) _measfs_offer "measfs chrome blkparse msr alibaba fio" "$word" ;;
         esac
     fi
     return 0

@@ -94,6 +94,7 @@ void account_backing(struct prof_span *span)
     overlap = span->helped_ticks - span->interval.helped_ticks;
     overlap = MIN(overlap, ticks);
     prof_charge(span, PROF_BACKING, ticks - overlap);
+    prof_log_stretch(span, (struct stretch){PROF_BACKING, span->interval.ticks, ticks});
     if (overlap) {
         prof_charge(span, PROF_CRYPTO, overlap);
         span->tallies[TALLY_OVERLAP_NS] += prof_ticks_to_ns(overlap);
@@ -104,11 +105,17 @@ void account_backing(struct prof_span *span)
     }
 }
 
+void account_written(struct prof_span *span, uint64_t bytes)
+{
+    span->tallies[TALLY_WRITTEN_BYTES] += bytes;
+}
+
 void account_transfers(struct prof_span *span, const struct transfer_report *report)
 {
     uint64_t *tallies = span->tallies;
 
     account_backing(span);
+    account_written(span, report->written_bytes);
     if (account_is_bookkeeping(span))
         return;
     span->backing_bytes += report->bytes;
@@ -128,7 +135,7 @@ void account_cipher(struct prof_span *span, enum cipher cipher, uint64_t bytes)
 {
     if (!span->open || cipher == NO_CIPHER)
         return;
-    prof_charge(span, PROF_CRYPTO, prof_ticks_since(span->interval.ticks));
+    prof_charge_stretch(span, PROF_CRYPTO, span->interval.ticks, prof_ticks_since(span->interval.ticks));
     span->tallies[cipher == AES_GCM ? TALLY_GCM_BYTES : TALLY_XTS_BYTES] += bytes;
     if (span->samples_cpu)
         span->tallies[TALLY_SAMPLED_CRYPTO_NS] += thread_cpu_ns() - span->interval.cpu_ns;

@@ -32,6 +32,7 @@ void account_backing(struct prof_span *span);
 /* What a batch of transfers did, and what the modelled device made of it, if there is one. */
 struct transfer_report {
     uint64_t bytes;
+    uint64_t written_bytes; /* of those */
     bool has_read;
     bool has_synced;
     bool took_device_time;
@@ -41,6 +42,9 @@ struct transfer_report {
 };
 
 void account_transfers(struct prof_span *span, const struct transfer_report *report);
+
+/* The source took these bytes by another way than a transfer, such as a copy within it. */
+void account_written(struct prof_span *span, uint64_t bytes);
 
 enum cipher {
     NO_CIPHER, /* the interval stays the daemon's own */

@@ -61,9 +61,6 @@ struct prof_recorder {
     struct prof_shard *shards;
     uint64_t enabled_at_ns;
     uint64_t earlier_ns; /* profiled before enabled_at_ns */
-    dev_t disk;
-    struct disk_use disk_when_enabled;
-    struct disk_use earlier_disk; /* as earlier_ns */
     struct prof_op_stats before_reset[PROF_OPS];
 };
 
@@ -178,7 +175,7 @@ uint64_t prof_replying(struct prof_span *span)
 void prof_replied(struct prof_span *span, uint64_t since)
 {
     if (span->open)
-        prof_charge(span, PROF_FUSE, prof_ticks_since(since));
+        prof_charge_stretch(span, PROF_FUSE, since, prof_ticks_since(since));
 }
 
 static size_t row_word(size_t row)
@@ -231,10 +228,11 @@ static void record(struct prof_shard *shard, const struct prof_span *span, const
     add(&op->sequence, 1);
 }
 
-static void finish_span(struct prof_shard *shard, struct prof_span *span, bool replied)
+void prof_finish(struct prof_span *span, uint64_t ns[PROF_LAYERS])
 {
+    struct prof_shard *shard = span->shard;
+    const bool replied = observe(&shard->replies) & 1U;
     uint8_t *until_cpu_sample = &shard->until_cpu_sample[span->request.op];
-    uint64_t ns[PROF_LAYERS];
 
     account_layers(span, ns);
     span->tallies[TALLY_HELPED_NS] = prof_ticks_to_ns(span->helped_ticks);
@@ -251,19 +249,19 @@ static void finish_span(struct prof_shard *shard, struct prof_span *span, bool r
     if (ns[PROF_BACKING] + span->tallies[TALLY_OVERLAP_NS] > CPU_SAMPLE_SLOW_NS)
         *until_cpu_sample = 0;
     record(shard, span, ns);
+    prof_discard(span);
 }
 
 void prof_end(struct prof_span *span)
 {
     struct prof_shard *shard = span->shard;
-    bool replied = observe(&shard->replies) & 1U;
+    uint64_t ns[PROF_LAYERS];
 
     leave_flight(shard);
     if (span->open)
-        finish_span(shard, span, replied);
-    if (replied)
+        prof_finish(span, ns);
+    if (observe(&shard->replies) & 1U)
         add(&shard->replies, 1);
-    prof_discard(span);
 }
 
 double prof_measure_probe(void)
@@ -304,21 +302,9 @@ static uint64_t profiled_ns(const struct prof_recorder *recorder)
     return recorder->earlier_ns + current;
 }
 
-static struct disk_use profiled_disk_use(const struct prof_recorder *recorder, struct disk_use now)
-{
-    return recorder->enabled ? disk_use_plus(recorder->earlier_disk,
-                                             disk_use_minus(now, recorder->disk_when_enabled))
-                             : recorder->earlier_disk;
-}
-
 void prof_set_enabled(struct prof_recorder *recorder, bool enabled)
 {
-    struct disk_use now;
-
     pthread_mutex_lock(&recorder->lock);
-    now = disk_use_now(recorder->disk);
-    recorder->earlier_disk = profiled_disk_use(recorder, now);
-    recorder->disk_when_enabled = now;
     recorder->earlier_ns = profiled_ns(recorder);
     recorder->enabled_at_ns = monotonic_ns();
     if (enabled && !recorder->enabled)
@@ -347,13 +333,6 @@ void prof_set_sampler(struct prof_recorder *recorder, struct sampler_state *kern
     transport_set_enabled(&recorder->transport, recorder->enabled);
 }
 
-void prof_set_disk(struct prof_recorder *recorder, dev_t disk)
-{
-    pthread_mutex_lock(&recorder->lock);
-    recorder->disk = disk;
-    pthread_mutex_unlock(&recorder->lock);
-}
-
 /* Bounded, because undoing a reply that failed can take long, and even need recorder->lock. */
 static void await_pending_reply(const struct prof_shard *shard)
 {
@@ -362,6 +341,14 @@ static void await_pending_reply(const struct prof_shard *shard)
 
     while ((replies & 1U) && observe(&shard->replies) == replies && monotonic_ns() < deadline_ns)
         sched_yield();
+}
+
+void prof_await_replies(struct prof_recorder *recorder)
+{
+    pthread_mutex_lock(&recorder->lock);
+    for (const struct prof_shard *shard = recorder->shards; shard; shard = shard->next)
+        await_pending_reply(shard);
+    pthread_mutex_unlock(&recorder->lock);
 }
 
 static void copy_words(uint64_t *into, const shared_word *from, size_t first, size_t count)
@@ -427,8 +414,6 @@ void prof_reset(struct prof_recorder *recorder)
     add(&recorder->epoch, 1);
     activity_reset(&recorder->activity);
     transport_reset(&recorder->transport);
-    recorder->disk_when_enabled = disk_use_now(recorder->disk);
-    recorder->earlier_disk = (struct disk_use){0};
     recorder->earlier_ns = 0;
     recorder->enabled_at_ns = monotonic_ns();
     pthread_mutex_unlock(&recorder->lock);
@@ -445,7 +430,6 @@ static void take(struct prof_recorder *recorder, bool since_mount, struct prof_s
     snapshot->elapsed_s = (double)profiled_ns(recorder) / (double)NS_PER_S;
     snapshot->epoch = observe(&recorder->epoch);
     snapshot->transport = transport_summarize(&recorder->transport);
-    snapshot->disk = profiled_disk_use(recorder, disk_use_now(recorder->disk));
     pthread_mutex_unlock(&recorder->lock);
 }
 

@@ -30,7 +30,10 @@ uint64_t prof_replying(struct prof_span *span);
 /* Call just after replying, with the time at which that began. */
 void prof_replied(struct prof_span *span, uint64_t since);
 
-/* Records and closes the span. */
+/* Records and closes a span that is open, and yields its time by layer. prof_end() must follow. */
+void prof_finish(struct prof_span *span, uint64_t ns[PROF_LAYERS]);
+
+/* Ends the request, and records its span if that is still open. */
 void prof_end(struct prof_span *span);
 
 void prof_set_enabled(struct prof_recorder *recorder, bool enabled);
@@ -46,11 +49,11 @@ double prof_measure_probe(void);
 /* Starts the snapshots anew. Requests now in progress are never counted. */
 void prof_reset(struct prof_recorder *recorder);
 
-/* Fills all of `snapshot` but its setup. */
+/* Returns when every request that has had its reply has also had its prof_end(). */
+void prof_await_replies(struct prof_recorder *recorder);
+
+/* Fills all of `snapshot` but its setup and what lies below. */
 void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *snapshot);
 
 /* The same, but its operations go back past every reset, so none of their counts ever falls. */
 void prof_take_totals(struct prof_recorder *recorder, struct prof_snapshot *snapshot);
-
-/* Names the block device under the source, if it has one. Reset afterwards. */
-void prof_set_disk(struct prof_recorder *recorder, dev_t disk);

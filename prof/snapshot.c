@@ -12,6 +12,7 @@ static const char *const tally_names[PROF_TALLIES] = {
     [TALLY_FILE_NS] = "file_ns",
     [TALLY_SEQUENTIAL] = "sequential",
     [TALLY_SYNCS] = "syncs",
+    [TALLY_WRITTEN_BYTES] = "written_bytes",
     [TALLY_GCM_BYTES] = "gcm_bytes",
     [TALLY_XTS_BYTES] = "xts_bytes",
     [TALLY_EXTRA_NS] = "extra_ns",
@@ -114,7 +115,7 @@ bool prof_snapshot_subtract(struct prof_snapshot *snapshot, const struct prof_sn
     if (snapshot->epoch != earlier->epoch)
         return false;
     snapshot->elapsed_s = MAX(snapshot->elapsed_s - earlier->elapsed_s, 0);
-    snapshot->disk = disk_use_minus(snapshot->disk, earlier->disk);
+    below_subtract(&snapshot->below, &earlier->below);
     subtract_transport(&snapshot->transport, &earlier->transport);
     for (unsigned op = 0; op < PROF_OPS; op++)
         if (earlier->ops[op].layers[PROF_TOTAL].count)

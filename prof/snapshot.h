@@ -1,7 +1,7 @@
 /* The statistics at one moment, with all that is needed to interpret them. */
 #pragma once
 
-#include "prof/disk.h"
+#include "prof/below/below.h"
 #include "prof/histogram.h"
 #include "prof/span.h"
 #include "prof/transport/transport.h"
@@ -58,7 +58,7 @@ struct prof_snapshot {
     bool enabled;
     uint64_t epoch;   /* grows with each reset, and from mount to mount */
     double elapsed_s; /* with profiling on, since the last reset */
-    struct disk_use disk;
+    struct below below;
     double command_s; /* how long the caller is known to have been at work; else 0 */
     struct prof_op_stats ops[PROF_OPS]; /* last, for recent.c */
 };

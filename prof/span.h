@@ -30,6 +30,7 @@ enum prof_tally {
     TALLY_FILE_NS,        /* once for each file */
     TALLY_SEQUENTIAL,
     TALLY_SYNCS, /* in the source, whichever request asked for them */
+    TALLY_WRITTEN_BYTES, /* to the source, for any purpose */
     TALLY_GCM_BYTES,
     TALLY_XTS_BYTES,
     TALLY_EXTRA_NS, /* work that only the encrypted format needs, crypto aside */
@@ -62,6 +63,18 @@ enum purpose {
     FOR_STATE, /* keys, and the notes of conversions */
 };
 
+#define MAX_STRETCHES 24
+
+/* When a request was in which layer, for a timeline. The time between stretches is the daemon's. */
+struct stretch_log {
+    unsigned count; /* of all, also those for which there was no room */
+    struct stretch {
+        enum prof_layer layer;
+        uint64_t from; /* in ticks */
+        uint64_t ticks;
+    } stretches[MAX_STRETCHES];
+};
+
 struct prof_span {
     struct prof_shard *shard;
     bool open;
@@ -78,6 +91,7 @@ struct prof_span {
     uint64_t bytes;
     uint64_t backing_bytes;
     uint64_t tallies[PROF_TALLIES];
+    struct stretch_log *log;       /* NULL unless a timeline is being recorded */
     _Atomic uint64_t helped_ticks; /* the one member that other threads write */
 
     /* The readings at the start of the present interval. */
@@ -94,6 +108,19 @@ static inline void prof_charge(struct prof_span *span, enum prof_layer layer, ui
 {
     span->ticks[layer] += ticks;
     span->entered |= 1U << layer;
+}
+
+static inline void prof_log_stretch(struct prof_span *span, struct stretch stretch)
+{
+    if (span->log && span->log->count++ < MAX_STRETCHES)
+        span->log->stretches[span->log->count - 1] = stretch;
+}
+
+static inline void prof_charge_stretch(struct prof_span *span, enum prof_layer layer, uint64_t from,
+                                       uint64_t ticks)
+{
+    prof_charge(span, layer, ticks);
+    prof_log_stretch(span, (struct stretch){layer, from, ticks});
 }
 
 /* CPU time is taken to grow with this, to scale the samples up to all requests. */

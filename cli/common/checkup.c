@@ -4,6 +4,7 @@
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
 #include "prof/clock.h"
+#include "prof/below/block.h"
 #include "prof/transport/sampler.h"
 
 #include <errno.h>
@@ -133,7 +134,7 @@ static struct diagnosis check_uring(void)
 
 static struct diagnosis check_tracepoints(void)
 {
-    struct sampler *sampler;
+    struct program *sampler;
     struct error error;
 
     if (sampler_start(0, &sampler, &error) != 0)
@@ -142,7 +143,7 @@ static struct diagnosis check_tracepoints(void)
             "The FUSE layer's time will be calibrated, not sampled. Sampling takes a mount by "
             "root, a kernel with fuse:fuse_request_send, and a build with libbpf and clang.",
             "%s", error.text);
-    sampler_stop(sampler);
+    program_stop(sampler);
     return diagnose("tracepoints", HEALTH_OK, NULL, "the eBPF program attaches to them");
 }
 
@@ -186,6 +187,25 @@ static struct diagnosis check_block_size(int fd)
                         "error. Make the filesystem with blocks of 4 KiB, as by mkfs.ext4 -b 4096.",
                         "the source has blocks of %lu bytes", filesystem.f_bsize);
     return diagnose("block size", HEALTH_OK, NULL, "4 KiB or more");
+}
+
+static struct diagnosis check_stack(const struct stack *stack)
+{
+    return diagnose("stack", HEALTH_OK, NULL, "%s", stack_words(stack).text);
+}
+
+static struct diagnosis check_block_tracepoints(const struct stack *stack)
+{
+    struct program *program;
+    struct error error;
+
+    if (block_trace_start(stack, &program, &error) != 0)
+        return diagnose("block trace", HEALTH_LIMITED,
+                        "The queue and the device will not be told apart, and their counters will "
+                        "be device-wide. Tracing takes a mount by root, and a build with libbpf.",
+                        "%s", error.text);
+    program_stop(program);
+    return diagnose("block trace", HEALTH_OK, NULL, "the eBPF program attaches to the block layer");
 }
 
 static struct diagnosis diagnose_keys(struct source *source, struct error *error)
@@ -260,8 +280,8 @@ static size_t check_source(const char *source, struct diagnosis *diagnoses)
     return 4;
 }
 
-size_t checkup(struct request *req, const char *source, const char *control_name,
-               struct diagnosis diagnoses[MAX_DIAGNOSES])
+size_t checkup(struct request *req, const char *source, const struct stack *stack,
+               const char *control_name, struct diagnosis diagnoses[MAX_DIAGNOSES])
 {
     static struct diagnosis (*const checks[])(void) = {
         check_device, check_helper,      check_clock,     check_aes,
@@ -275,5 +295,9 @@ size_t checkup(struct request *req, const char *source, const char *control_name
     count += check_source(source, diagnoses + count);
     if (access(source, F_OK) == 0)
         diagnoses[count++] = check_keys(req, source, control_name);
+    if (stack->count)
+        diagnoses[count++] = check_stack(stack);
+    if (stack_top_device(stack) < stack->count)
+        diagnoses[count++] = check_block_tracepoints(stack);
     return count;
 }

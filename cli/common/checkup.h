@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "fs/request/request.h"
+#include "prof/below/stack.h"
 
 enum health {
     HEALTH_OK,
@@ -17,8 +18,8 @@ struct diagnosis {
     const char *remedy; /* NULL if all is well */
 };
 
-#define MAX_DIAGNOSES 12
+#define MAX_DIAGNOSES 14
 
-/* `source` may be NULL. Leaves nothing in it. Returns how many diagnoses there are. */
-size_t checkup(struct request *req, const char *source, const char *control_name,
+/* `source` may be NULL, with an empty stack. Leaves nothing in it. Returns the diagnoses' count. */
+size_t checkup(struct request *req, const char *source, const struct stack *stack, const char *control_name,
                struct diagnosis diagnoses[MAX_DIAGNOSES]);

@@ -177,6 +177,17 @@ int contest_answer(const struct contest *contest, const struct bout *bout, size_
                 answer->baseline, answer->side);
 }
 
+/* One sentence if all sides are in one place. */
+static void print_stacks(const struct contest *contest)
+{
+    const struct side *sides = contest->sides;
+    const bool is_one_place = sides[0].place == sides[1].place;
+
+    for (size_t i = 0; i < (is_one_place ? 1 : contest->side_count); i++)
+        print_wrapped(stdout, "", 0, "Under %s: %s.", is_one_place ? "the directory" : sides[i].name,
+                      stack_words_under(sides[i].place).text);
+}
+
 void contest_print_method(const struct contest *contest)
 {
     const struct texts states = contest->workloads.plan.cache;
@@ -195,6 +206,7 @@ void contest_print_method(const struct contest *contest)
         : strcmp(state, "cold") == 0 ? "The page cache was in use, and began empty."
         : strcmp(state, "warm") == 0 ? "The page cache was in use, and warm."
                                      : "");
+    print_stacks(contest);
 }
 
 static json_t *side_json(const struct contest *contest, const struct bout *bout, size_t index)
@@ -202,10 +214,12 @@ static json_t *side_json(const struct contest *contest, const struct bout *bout,
     const struct track *track = &bout->tracks[index];
     const struct work work = batches_sum(track->batches, track->count).all;
     struct evidence evidence = bout->mounts[index].evidence;
+    struct stack stack;
 
+    stack_discover(&stack, "", contest->sides[index].place);
     evidence.command_s = work.seconds;
     /* clang-format off */
-    return json_pack("{ss ss ss ss ss sf sf so*}",
+    return json_pack("{ss ss ss ss ss sf sf so so*}",
                      "workload", bout->cell->workload,
                      "label", bout->label,
                      "side", contest->sides[index].name,
@@ -213,6 +227,7 @@ static json_t *side_json(const struct contest *contest, const struct bout *bout,
                      "unit", bout->cell->unit,
                      "throughput", work.amount / work.seconds,
                      "seconds", work.seconds,
+                     "stack", stack_json(&stack, NULL),
                      "stats", contest->sides[index].is_mounted
                          ? json_pack("{si so}", "schema", 1, "evidence", evidence_json(&evidence))
                          : NULL);

@@ -1,6 +1,5 @@
 #include "cli/screen/view.h"
 
-#include "cli/common/watch.h"
 #include "cli/screen/terminal.h"
 #include "prof/report/report.h"
 
@@ -9,6 +8,7 @@
 
 #define MIN_COLUMNS   60
 #define MIN_ROWS      16
+#define WIDE_COLUMNS 100 /* enough for a ranking's layers and its names */
 #define SUMMARY_ROWS  4
 #define TABLE_COLUMNS 52 /* left of the layer bars */
 #define LABEL_COLUMNS 31 /* left of the histogram's bars */
@@ -150,6 +150,19 @@ static void draw_selected(const struct view *view, const struct ranking *ranking
                    pane);
 }
 
+static void draw_ranked(const struct ranked_watch *ranked, struct pane pane)
+{
+    terminal_row(pane.top);
+    terminal_print(A_REVERSE, "%s", ranked_head(ranked, COLS >= WIDE_COLUMNS).text);
+    end_head();
+    for (int i = 0; i < pane.rows - 2; i++) {
+        terminal_row(pane.top + 1 + i);
+        terminal_print(A_NORMAL, "%s", ranked_row(ranked, (size_t)i, COLS >= WIDE_COLUMNS).text);
+    }
+    terminal_row(pane.top + pane.rows - 1);
+    terminal_print(A_NORMAL, " %s", ranked_error(ranked).text);
+}
+
 static void draw_slow(const struct view *view, struct pane pane)
 {
     terminal_row(pane.top);
@@ -187,7 +200,10 @@ static void draw_panes(const struct view *view, const struct ranking *ranking)
 
     draw_summary(view);
     draw_ops(view, ranking, ops);
-    draw_selected(view, ranking, histogram);
+    if (view->recent.by)
+        draw_ranked(view->is_total ? &view->total : &view->recent, histogram);
+    else
+        draw_selected(view, ranking, histogram);
     draw_slow(view, slow);
     terminal_row(LINES - 1);
     terminal_print(A_NORMAL, "q quit   up, down: operation   l layer   a all or last");

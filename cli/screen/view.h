@@ -1,7 +1,7 @@
 /* What measfs top shows. */
 #pragma once
 
-#include "prof/snapshot.h"
+#include "cli/common/ranked.h"
 
 struct view {
     const struct prof_snapshot *snapshot;
@@ -9,6 +9,7 @@ struct view {
     bool is_total;         /* since the last reset, as opposed to one interval */
     enum prof_layer layer; /* of the histogram */
     unsigned op;           /* the selected one; 0 follows the busiest */
+    struct ranked_watch recent, total; /* of one interval, and since the last reset */
 };
 
 /* Fills the terminal, whatever its size, then obeys a key if one comes in time. False for q. */

@@ -83,7 +83,7 @@ int control_obey(struct mount *mount, const char *text, size_t size)
         return err;
     }
     if (orders.sets_profile)
-        prof_set_enabled(mount->profiler.recorder, orders.profile);
+        profiler_enable(&mount->profiler, orders.profile);
     /* Numbers from two devices must not be mixed under the name of one. */
     if (orders.reset || orders.device.size)
         profiler_reset(&mount->profiler);

@@ -54,7 +54,7 @@ static int write_stats(struct profiler *profiler, struct prof_snapshot *snapshot
 
 static int write_stats_json(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
 {
-    return prof_write_json(snapshot, out);
+    return prof_write_json(snapshot, NULL, out);
 }
 
 static int write_metrics(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
@@ -85,6 +85,11 @@ static int write_slow_json(struct profiler *profiler, struct prof_snapshot *snap
                       out);
 }
 
+static int write_rankings(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
+{
+    return write_json(attribution_json(profiler->attribution, NULL), out);
+}
+
 static int write_control(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
 {
     fprintf(out, "profile %s\ndevice %s\n", snapshot->enabled ? "on" : "off",
@@ -99,6 +104,7 @@ const struct control_file control_files[] = {
     {"timeline.json", false, write_timeline, NULL},
     {"slow", false, write_slow, NULL},
     {"slow.json", false, write_slow_json, NULL},
+    {"by.json", false, write_rankings, NULL},
     {"control", false, write_control, control_obey},
 };
 

@@ -67,8 +67,9 @@ static int add_worker(struct loop *loop)
                     .on_stall = on_stall},
         .intake = &loop->intake,
         .shard = worker->buffer ? prof_shard_new(mount->profiler.recorder) : NULL,
+        .credit.desk = desk_new(mount->profiler.attribution),
     };
-    err = worker->exchange.shard ? 0 : -ENOMEM;
+    err = worker->exchange.shard && worker->exchange.credit.desk ? 0 : -ENOMEM;
     loop->waiting++;
     if (!err)
         err = -pthread_create(&worker->thread, NULL, work, worker);

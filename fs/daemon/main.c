@@ -132,7 +132,8 @@ static int run(struct request *req, const struct arguments *arguments, struct er
 int main(int argc, char **argv)
 {
     static struct mount mount = {.backing = BACKING_INITIALIZER,
-                                 .tracer.lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .trace.lock = PTHREAD_MUTEX_INITIALIZER,
+.times.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .trial.lock = PTHREAD_MUTEX_INITIALIZER};
     struct request req = {.backing = &mount.backing, .mount = &mount, .nodes = &mount.nodes};
     struct arguments arguments = {0};

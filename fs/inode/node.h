@@ -66,6 +66,7 @@ struct node_table {
     int covered_fd; /* the directory under the mount, shown where the source leads back to us */
     size_t max_idle;
 
+    _Atomic uint64_t naming; /* grows, under the lock, whenever a node's path may change */
     pthread_mutex_t lock;
     struct node **buckets;
     size_t bucket_count; /* a power of two */

@@ -271,6 +271,7 @@ static void unlink_name(struct node_table *table, struct node_name **link, struc
     struct node_name *name = *link;
 
     *link = name->next;
+    table->naming++;
     drop_refs(table, name->parent, 1, dead);
     free(name);
 }
@@ -302,6 +303,7 @@ static int add_name(struct node_table *table, struct node *node, struct node *pa
     memcpy(name->text, text, size);
     node->names = name;
     parent->refs++;
+    table->naming++;
 
     for (unsigned kept = S_ISDIR(node->type) ? 1 : MAX_NAMES; kept && *link; kept--)
         link = &(*link)->next;

@@ -2,10 +2,12 @@
 
 #include "base/text.h"
 #include "fs/mount/ids.h"
+#include "fs/mount/tracer.h"
 #include "fs/transport/calibration.h"
 
 #include <linux/fuse.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 static struct prof_request describe(const struct fuse_in_header *header, enum cache_mode cache,
                                     bool woke_us)
@@ -60,6 +62,13 @@ void exchange_begin(struct exchange *exchange, const struct fuse_in_header *head
         header->nodeid == CONTROL_ECHO_ID && header->opcode == FUSE_READ ? prof_ticks() : 0;
     req->caller = (struct caller){.drops_set_id = drops_set_id(header)};
     prof_begin(&req->span, exchange->shard, &described, receipt->started);
+    exchange->credit.is_found = false;
+    if (req->span.open && req->mount->times.is_open) {
+        exchange->log.count = 0;
+        req->span.log = &exchange->log;
+        prof_log_stretch(&req->span,
+                         (struct stretch){PROF_FUSE, req->span.started, req->span.ticks[PROF_FUSE]});
+    }
     req->rehearsal = NULL;
     exchange->trial.arrived_ns = 0;
     if (is_control(header->nodeid))
@@ -130,8 +139,10 @@ void exchange_replying(struct exchange *exchange)
     struct prof_span *span = &req->span;
     uint64_t now;
 
-    if (req->mount->tracer.is_on && !span->failed)
-        tracer_note(req, exchange->header, name_in(exchange->header));
+    if (req->mount->trace.is_open && !span->failed)
+        tracer_note(req, exchange->header, name_in(exchange->header), exchange->transport_ns);
+    if (span->open)
+        credit_find(&exchange->credit, req, exchange->header, name_in(exchange->header));
     trial_leave(&req->mount->trial, &exchange->trial);
     leave_intake(exchange, span->request.is_awaited);
     now = prof_replying(span);
@@ -152,11 +163,31 @@ int exchange_replied(struct exchange *exchange, int result)
     return result;
 }
 
+/* Before prof_end(), so that whoever has seen the reply also finds the request credited. */
+static void finish_span(struct exchange *exchange)
+{
+    struct prof_span *span = &exchange->request.span;
+    uint64_t ns[PROF_LAYERS];
+
+    prof_finish(span, ns);
+    if (!exchange->credit.is_found)
+        return;
+    credit_add(&exchange->credit, span, ns);
+    if (span->log)
+        tracer_note_times(&exchange->request, &exchange->credit, ns);
+    if (span->request.is_awaited)
+        exchange->transport_ns =
+            ns[PROF_TOTAL] -
+            MIN(ns[PROF_TOTAL], prof_ticks_to_ns(exchange->reply_started - span->started));
+}
+
 void exchange_end(struct exchange *exchange)
 {
     struct request *req = &exchange->request;
 
     leave_intake(exchange, false);
+    if (req->span.open)
+        finish_span(exchange);
     prof_end(&req->span);
     if (exchange->echo_received)
         calibration_echo_served(req->mount->profiler.calibration, req->span.request.offset,

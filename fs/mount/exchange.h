@@ -2,19 +2,23 @@
 #pragma once
 
 #include "fs/intake/intake.h"
+#include "fs/mount/credit.h"
 #include "fs/mount/mount.h"
 
-/* Each thread of the loop has one, and sets its first three members once. */
+/* Each thread of the loop has one, and sets its first four members once. */
 struct exchange {
     struct request request;
     struct intake *intake;
     struct prof_shard *shard;
+    struct credit credit;
 
     const struct fuse_in_header *header; /* the request as the kernel wrote it */
     bool is_with_intake;                 /* which is yet to be told that it is served */
     uint64_t echo_received;              /* 0 unless it reads the echo file */
     uint64_t reply_started;
     struct trial_ticket trial;
+    struct stretch_log log;
+    uint64_t transport_ns; /* the last awaited request's time from its reply on, and before its receipt */
 };
 
 /* For a request that the loop made. */

@@ -13,12 +13,11 @@
 #define CONTROL_ECHO_ID   CONTROL_LAST_ID
 #define CONTROL_ECHO_NAME "echo"
 
-/* Unlisted, so that only measfs record opens it. */
-#define CONTROL_TRACE_ID   (CONTROL_LAST_ID - 1)
-#define CONTROL_TRACE_NAME "trace"
-
-/* Unlisted too. fs/trial_interface.h has its name. */
-#define CONTROL_TRIAL_ID (CONTROL_LAST_ID - 2)
+/* Unlisted too. fs/interface.h and fs/trial_interface.h have their names. */
+#define CONTROL_TRACE_ID  (CONTROL_LAST_ID - 1)
+#define CONTROL_TRIAL_ID  (CONTROL_LAST_ID - 2)
+#define CONTROL_TIMES_ID  (CONTROL_LAST_ID - 3)
+#define CONTROL_WINDOW_ID (CONTROL_LAST_ID - 4)
 
 static inline bool is_control(fuse_ino_t ino)
 {

@@ -3,8 +3,8 @@
 
 #include "fs/inode/node.h"
 #include "fs/inode/numbers.h"
+#include "fs/mount/outbox.h"
 #include "fs/mount/profiler.h"
-#include "fs/mount/tracer.h"
 #include "fs/mount/trial.h"
 #include "fs/options/options.h"
 
@@ -20,7 +20,9 @@ struct mount {
     struct fuse_session *session;
 
     struct profiler profiler;
-    struct tracer tracer;
+    struct outbox trace; /* for measfs record: lines to replay, */
+    struct outbox times; /* and requests for a timeline */
+    _Atomic uint64_t timed_requests;
     struct trial trial;
     struct backing backing;
     struct store store;

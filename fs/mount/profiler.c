@@ -61,18 +61,20 @@ int profiler_set_device(struct profiler *profiler, const char *name_or_path, str
 }
 
 int profiler_init(struct profiler *profiler, struct backing *backing, const struct options *options,
-                  struct error *error)
+                  const char *source, struct error *error)
 {
     profiler->backing = backing;
     profiler->recorder = prof_recorder_new(options->profile == PROFILE_ON);
     if (profiler->recorder)
         slow_init(&profiler->slow);
+    profiler->below = below_meter_new(source, options->profile == PROFILE_ON);
+    profiler->attribution = attribution_new();
     profiler->calibration = calibration_new();
     profiler->timeline = timeline_new();
     profiler->recent = recent_new();
     profiler->tick_snapshot = calloc(1, sizeof(*profiler->tick_snapshot));
     profiler->machine = measure_machine();
-    if (!profiler->recorder || !profiler->calibration || !profiler->timeline || !profiler->recent ||
+    if (!profiler->recorder || !profiler->below || !profiler->attribution || !profiler->calibration || !profiler->timeline || !profiler->recent ||
         !profiler->tick_snapshot)
         return fail(error, -ENOMEM, "out of memory");
     return options->device ? profiler_set_device(profiler, options->device, error) : 0;
@@ -80,7 +82,9 @@ int profiler_init(struct profiler *profiler, struct backing *backing, const stru
 
 void profiler_destroy(struct profiler *profiler)
 {
-    sampler_stop(profiler->sampler);
+    program_stop(profiler->sampler);
+    below_meter_free(profiler->below);
+    attribution_free(profiler->attribution);
     free(profiler->tick_snapshot);
     recent_free(profiler->recent);
     timeline_free(profiler->timeline);
@@ -90,18 +94,25 @@ void profiler_destroy(struct profiler *profiler)
     prof_recorder_free(profiler->recorder);
 }
 
-static void start_sampler(struct profiler *profiler, const struct options *options)
+/* Why the options keep measfs off the kernel's tracepoints, or NULL. */
+static const char *tracing_refusal(const struct options *options)
 {
-    char *note = profiler->transport_note;
-    const size_t size = sizeof(profiler->transport_note);
+    if (options->transport == TRANSPORT_CALIBRATED)
+        return "transport=calibrated asks for it";
+    return options->transport == TRANSPORT_AUTO && options->profile == PROFILE_OFF
+               ? "the mount began with profile=off"
+               : NULL;
+}
+
+static void start_tracing(struct profiler *profiler, const struct options *options)
+{
+    const char *refusal = tracing_refusal(options);
     struct error error;
 
-    if (options->transport == TRANSPORT_CALIBRATED)
-        snprintf(note, size, "transport=calibrated asks for it");
-    else if (options->transport == TRANSPORT_AUTO && options->profile == PROFILE_OFF)
-        snprintf(note, size, "the mount began with profile=off");
-    else if (sampler_start(profiler->backing->own_device, &profiler->sampler, &error) != 0)
-        snprintf(note, size, "%s", error.text);
+    below_meter_trace(profiler->below, refusal);
+    if (refusal || sampler_start(profiler->backing->own_device, &profiler->sampler, &error) != 0)
+        snprintf(profiler->transport_note, sizeof(profiler->transport_note), "%s",
+                 refusal ? refusal : error.text);
 }
 
 int profiler_calibrate(struct profiler *profiler, const struct options *options,
@@ -112,8 +123,8 @@ int profiler_calibrate(struct profiler *profiler, const struct options *options,
     char path[2 * PATH_MAX];
     int err;
 
-    start_sampler(profiler, options);
-    kernel = profiler->sampler ? sampler_state(profiler->sampler) : NULL;
+    start_tracing(profiler, options);
+    kernel = profiler->sampler ? program_state(profiler->sampler) : NULL;
     snprintf(path, sizeof(path), "%s/%s/" CONTROL_ECHO_NAME, mountpoint,
              options->store.control_name);
     err = calibration_run(profiler->calibration, path, kernel, &trip);
@@ -128,7 +139,6 @@ int profiler_calibrate(struct profiler *profiler, const struct options *options,
     profiler->has_transport_note = !kernel;
     if (!kernel && options->transport == TRANSPORT_KERNEL)
         return fail(error, -EOPNOTSUPP, "transport=kernel: %s", profiler->transport_note);
-    prof_set_disk(profiler->recorder, profiler->backing->local_device);
     prof_set_round_trip(profiler->recorder, &trip);
     prof_set_sampler(profiler->recorder, kernel);
     profiler_reset(profiler);
@@ -139,13 +149,22 @@ void profiler_tick(struct profiler *profiler)
 {
     slow_expire(&profiler->slow, SLOW_KEPT_S);
     prof_take_snapshot(profiler->recorder, profiler->tick_snapshot);
+    below_meter_read(profiler->below, &profiler->tick_snapshot->below);
     timeline_add(profiler->timeline, profiler->tick_snapshot);
     recent_add(profiler->recent, profiler->tick_snapshot);
+}
+
+void profiler_enable(struct profiler *profiler, bool enabled)
+{
+    prof_set_enabled(profiler->recorder, enabled);
+    below_meter_enable(profiler->below, enabled);
 }
 
 void profiler_reset(struct profiler *profiler)
 {
     prof_reset(profiler->recorder);
+    below_meter_reset(profiler->below);
+    attribution_reset(profiler->attribution);
     slow_expire(&profiler->slow, 0);
 }
 
@@ -154,6 +173,7 @@ void profiler_snapshot(struct profiler *profiler, struct prof_snapshot *snapshot
     struct prof_setup *setup = &snapshot->setup;
 
     prof_take_snapshot(profiler->recorder, snapshot);
+    below_meter_read(profiler->below, &snapshot->below);
     setup->machine = profiler->machine;
     setup->is_modelled = delay_get_device(&profiler->backing->delay, &setup->device);
     setup->transport_note = profiler->has_transport_note ? profiler->transport_note : NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/options/options.h"
+#include "prof/attribution/attribution.h"
 #include "prof/recent.h"
 #include "prof/recorder.h"
 #include "prof/slow.h"
@@ -10,13 +11,15 @@
 struct profiler {
     struct backing *backing;
     struct prof_recorder *recorder; /* NULL until profiler_init() */
+    struct below_meter *below;
+    struct attribution *attribution;
     struct calibration *calibration;
     struct timeline *timeline;
     struct recent *recent;
     struct prof_snapshot *tick_snapshot; /* for profiler_tick() alone */
     struct slow_list slow;
     struct prof_machine machine;
-    struct sampler *sampler; /* may be NULL */
+    struct program *sampler; /* may be NULL */
 
     atomic_bool has_transport_note; /* publishes it */
     char transport_note[128];
@@ -24,7 +27,7 @@ struct profiler {
 
 /* Before any thread starts. Whether or not it was called or succeeded, call profiler_destroy(). */
 int profiler_init(struct profiler *profiler, struct backing *backing, const struct options *options,
-                  struct error *error);
+                  const char *source, struct error *error);
 void profiler_destroy(struct profiler *profiler);
 
 /* Once the mount is served: starts the kernel's sampling, times a round trip, and resets. */
@@ -37,6 +40,7 @@ int profiler_set_device(struct profiler *profiler, const char *name_or_path, str
 /* Due every TIMELINE_INTERVAL_MS, from one thread. */
 void profiler_tick(struct profiler *profiler);
 
+void profiler_enable(struct profiler *profiler, bool enabled);
 void profiler_reset(struct profiler *profiler);
 
 /* Fills the statistics, and the parts of the setup that are about measuring. */

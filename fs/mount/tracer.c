@@ -2,20 +2,22 @@
 #include "fs/mount/tracer.h"
 
 #include "fs/mount/ids.h"
+#include "prof/report/trace_events.h"
 
-#include <errno.h>
 #include <linux/fuse.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
-#define BUFFER_BYTES  ((size_t)8 << 20)
 #define ESCAPED_BYTES (3 * PATH_MAX)
 
 /* An event in the making. */
 struct event {
     struct request *req;
     const struct fuse_in_header *header;
+    uint64_t ended_ns;
+    uint64_t took_ns;
     bool is_nameless; /* a file that it is about has no path, or too long a one */
 };
 
@@ -23,86 +25,27 @@ struct word {
     char text[ESCAPED_BYTES];
 };
 
-/* Needs the lock. */
-static bool append(struct tracer *tracer, const char *line, size_t length)
+/* The time that it took stands on a line of its own, which readers that know of none pass over. */
+PRINTF_LIKE(2) static void emit(struct event *event, const char *format, ...)
 {
-    if (tracer->size + length > BUFFER_BYTES)
-        return false;
-    memcpy(tracer->text + tracer->size, line, length);
-    tracer->size += length;
-    return true;
-}
-
-int tracer_start(struct tracer *tracer)
-{
-    const char header[] = "measfs trace 1\n";
-    int err = -EBUSY;
-
-    pthread_mutex_lock(&tracer->lock);
-    if (!tracer->is_on) {
-        tracer->text = malloc(BUFFER_BYTES);
-        tracer->size = tracer->taken = tracer->dropped = 0;
-        tracer->started_ns = monotonic_ns();
-        tracer->is_on = tracer->text && append(tracer, header, strlen(header));
-        err = tracer->is_on ? 0 : -ENOMEM;
-    }
-    pthread_mutex_unlock(&tracer->lock);
-    return err;
-}
-
-void tracer_stop(struct tracer *tracer)
-{
-    pthread_mutex_lock(&tracer->lock);
-    tracer->is_on = false;
-    free(tracer->text);
-    tracer->text = NULL;
-    pthread_mutex_unlock(&tracer->lock);
-}
-
-size_t tracer_take(struct tracer *tracer, void *into, size_t size)
-{
-    char line[64];
-
-    pthread_mutex_lock(&tracer->lock);
-    if (tracer->dropped &&
-        append(tracer, line,
-               (size_t)snprintf(line, sizeof(line), "# dropped %ju\n", (uintmax_t)tracer->dropped)))
-        tracer->dropped = 0;
-    size = MIN(size, tracer->size - tracer->taken);
-    memcpy(into, tracer->text + tracer->taken, size);
-    tracer->taken += size;
-    if (tracer->taken > tracer->size / 2) {
-        memmove(tracer->text, tracer->text + tracer->taken, tracer->size - tracer->taken);
-        tracer->size -= tracer->taken;
-        tracer->taken = 0;
-    }
-    pthread_mutex_unlock(&tracer->lock);
-    return size;
-}
-
-PRINTF_LIKE(2) static void emit(const struct event *event, const char *format, ...)
-{
-    struct tracer *tracer = &event->req->mount->tracer;
-    char *what = NULL, *line = NULL;
+    struct outbox *outbox = &event->req->mount->trace;
+    char *what = NULL, *lines = NULL;
     va_list args;
     int length;
 
     va_start(args, format);
     length = vasprintf(&what, format, args);
     va_end(args);
-    pthread_mutex_lock(&tracer->lock);
     if (length >= 0) {
-        length =
-            asprintf(&line, "%ju %u %s\n", (uintmax_t)(monotonic_ns() - tracer->started_ns) / 1000,
-                     event->header->pid, what);
+        length = asprintf(&lines, "# took %ju\n%ju %u %s\n", (uintmax_t)event->took_ns / 1000,
+                          (uintmax_t)event->ended_ns / 1000, event->header->pid, what);
         free(what);
     }
-    if (tracer->is_on &&
-        (length < 0 || event->is_nameless || !append(tracer, line, (size_t)length)))
-        tracer->dropped++;
-    pthread_mutex_unlock(&tracer->lock);
+    outbox_put(outbox, length < 0 || event->is_nameless ? NULL : lines, (size_t)length);
     if (length >= 0)
-        free(line);
+        free(lines);
+    /* A request with two lines took its time once. */
+    event->took_ns = 0;
 }
 
 static struct word escaped(const char *text)
@@ -135,7 +78,7 @@ static struct word path_of(struct event *event, fuse_ino_t ino, const char *name
     return escaped(path);
 }
 
-static void note_setattr(const struct event *event, const char *path,
+static void note_setattr(struct event *event, const char *path,
                          const struct fuse_setattr_in *in)
 {
     if (in->valid & FATTR_SIZE)
@@ -229,9 +172,16 @@ static void note_by_node(struct event *event, const char *path, const void *in, 
     }
 }
 
-void tracer_note(struct request *req, const struct fuse_in_header *header, const char *name)
+void tracer_note(struct request *req, const struct fuse_in_header *header, const char *name,
+                 uint64_t transport_ns)
 {
-    struct event event = {req, header, false};
+    const uint64_t now = prof_ticks();
+    struct event event = {
+        .req = req,
+        .header = header,
+        .ended_ns = outbox_ns_at(&req->mount->trace, now),
+        .took_ns = prof_ticks_to_ns(now - MIN(now, req->span.started)) + transport_ns,
+    };
     const void *in = &header[1];
 
     if (is_control(header->nodeid) || (name && names_control(req, header->nodeid, name)) ||
@@ -250,4 +200,37 @@ void tracer_note(struct request *req, const struct fuse_in_header *header, const
     } else {
         note_by_node(&event, path_of(&event, header->nodeid, NULL).text, in, req->span.bytes);
     }
+}
+
+void tracer_note_times(struct request *req, const struct credit *credit,
+                       const uint64_t layer_ns[PROF_LAYERS])
+{
+    struct outbox *outbox = &req->mount->times;
+    const struct prof_span *span = &req->span;
+    struct timed_request timed = {
+        .size = sizeof(timed),
+        .op = span->request.op,
+        .number = req->mount->timed_requests++,
+        .worker = (uint32_t)gettid(),
+        .process_id = credit->process_id,
+        .has_failed = span->failed,
+        .stretch_count = span->log->count,
+        .offset = span->request.offset,
+        .bytes = span->bytes,
+        .began_ns = outbox_ns_at(outbox, span->started),
+        .ended_ns = outbox_ns_at(outbox, prof_ticks()),
+    };
+
+    for (size_t i = 0; i < MIN(span->log->count, MAX_STRETCHES); i++) {
+        const struct stretch *stretch = &span->log->stretches[i];
+
+        timed.stretches[i].layer = stretch->layer;
+        timed.stretches[i].began_ns = outbox_ns_at(outbox, stretch->from);
+        timed.stretches[i].ns =
+            outbox_ns_at(outbox, stretch->from + stretch->ticks) - timed.stretches[i].began_ns;
+    }
+    memcpy(timed.layer_ns, layer_ns, sizeof(timed.layer_ns));
+    memcpy(timed.process, credit->key.process, sizeof(timed.process));
+    memcpy(timed.path, credit->path.text, strlen(credit->path.text));
+    outbox_put(outbox, &timed, sizeof(timed));
 }

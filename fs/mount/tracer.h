@@ -1,31 +1,17 @@
-/* Records the requests that succeed, for as long as the trace file is open. Thread-safe. */
+/* Records requests in the mount's two outboxes: as a trace to replay, and for a timeline. */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "fs/mount/credit.h"
 
-struct request;
-struct fuse_in_header;
+#define TRACE_HEADING "measfs trace 1\n"
 
-struct tracer {
-    atomic_bool is_on; /* changed under the lock */
-    pthread_mutex_t lock;
-    char *text; /* lines that are yet to be read */
-    size_t size;
-    size_t taken;
-    uint64_t started_ns;
-    uint64_t dropped; /* since the last line that said so */
-};
+/*
+ * For a request that succeeded. Call before the reply, so that what depends on this request comes
+ * after it. `transport_ns` is about how long its caller waits beyond the daemon's time until now.
+ */
+void tracer_note(struct request *req, const struct fuse_in_header *header, const char *name,
+                 uint64_t transport_ns);
 
-/* Returns 0, -ENOMEM, or -EBUSY if another recording is on. */
-int tracer_start(struct tracer *tracer);
-void tracer_stop(struct tracer *tracer);
-
-/* Takes up to `size` bytes of lines. Never waits: 0 means none for now. */
-size_t tracer_take(struct tracer *tracer, void *into, size_t size);
-
-/* Call before the reply, so that what depends on this request comes after it. */
-void tracer_note(struct request *req, const struct fuse_in_header *header, const char *name);
+/* For a finished span that has a log. */
+void tracer_note_times(struct request *req, const struct credit *credit,
+                       const uint64_t layer_ns[PROF_LAYERS]);

@@ -1,7 +1,11 @@
 #include "fs/ops/control.h"
 
+#include "base/text.h"
 #include "fs/control/files.h"
+#include "fs/interface.h"
+#include "fs/mount/tracer.h"
 #include "fs/ops/caller.h"
+#include "prof/report/report.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -16,8 +20,13 @@
 /* An open file: what it said when it was opened. */
 struct control_handle {
     const struct control_file *file; /* NULL for the unlisted ones */
-    bool is_tracing;
+    struct outbox *outbox;           /* that it has opened, or NULL */
     bool is_for_trial;
+    bool is_for_window;
+
+    /* A window's text is made by its first read, which has the lock for that. */
+    pthread_mutex_t lock;
+    struct window *window;
     char *text;
     size_t size;
 };
@@ -56,14 +65,20 @@ void control_stat(struct request *req, fuse_ino_t ino, struct stat *attr)
 
 static fuse_ino_t id_of(const char *name)
 {
+    static const struct {
+        const char *name;
+        fuse_ino_t id;
+    } unlisted[] = {{CONTROL_ECHO_NAME, CONTROL_ECHO_ID},   {CONTROL_TRACE_NAME, CONTROL_TRACE_ID},
+                    {CONTROL_TRIAL_NAME, CONTROL_TRIAL_ID}, {CONTROL_TIMES_NAME, CONTROL_TIMES_ID},
+                    {CONTROL_WINDOW_NAME, CONTROL_WINDOW_ID}};
+
     for (size_t i = 0; i < control_file_count; i++)
         if (strcmp(name, control_files[i].name) == 0)
             return FIRST_FILE_ID + i;
-    if (strcmp(name, CONTROL_TRACE_NAME) == 0)
-        return CONTROL_TRACE_ID;
-    if (strcmp(name, CONTROL_TRIAL_NAME) == 0)
-        return CONTROL_TRIAL_ID;
-    return strcmp(name, CONTROL_ECHO_NAME) == 0 ? CONTROL_ECHO_ID : 0;
+    for (size_t i = 0; i < COUNT_OF(unlisted); i++)
+        if (strcmp(name, unlisted[i].name) == 0)
+            return unlisted[i].id;
+    return 0;
 }
 
 int control_look_up(struct request *req, fuse_ino_t parent, const char *name,
@@ -99,8 +114,12 @@ const char *control_list(struct request *req, off_t position, struct stat *attr)
 static int render(struct request *req, struct control_handle *handle)
 {
     FILE *out = open_memstream(&handle->text, &handle->size);
-    int err = out ? control_render(req, handle->file, out) : -ENOMEM;
+    int err = -ENOMEM;
 
+    if (out && handle->file)
+        err = control_render(req, handle->file, out);
+    else if (out)
+        err = write_json(attribution_json(req->mount->profiler.attribution, handle->window), out);
     if (out && fclose(out) != 0 && !err)
         err = -ENOMEM;
     return err;
@@ -113,6 +132,49 @@ static int fill_handle(struct request *req, struct control_handle *handle, int a
     return handle->file && access != O_WRONLY ? render(req, handle) : 0;
 }
 
+/* Opening an unlisted file begins to collect what it will hold. */
+static int begin_collecting(struct mount *mount, fuse_ino_t ino, struct control_handle *handle)
+{
+    struct outbox *outbox = ino == CONTROL_TRACE_ID ? &mount->trace : &mount->times;
+    int err;
+
+    if (ino == CONTROL_WINDOW_ID) {
+        prof_await_replies(mount->profiler.recorder);
+        return window_open(mount->profiler.attribution, &handle->window);
+    }
+    if (ino != CONTROL_TRACE_ID && ino != CONTROL_TIMES_ID)
+        return 0;
+    if (ino == CONTROL_TIMES_ID && !prof_is_enabled(mount->profiler.recorder))
+        return -ENODATA;
+    err = outbox_open(outbox, ino == CONTROL_TRACE_ID ? TRACE_HEADING : "");
+    handle->outbox = err ? NULL : outbox;
+    return err;
+}
+
+static int end_window(struct request *req, struct control_handle *handle)
+{
+    int err = 0;
+
+    pthread_mutex_lock(&handle->lock);
+    if (handle->window) {
+        prof_await_replies(req->mount->profiler.recorder);
+        err = render(req, handle);
+        window_close(req->mount->profiler.attribution, handle->window);
+        handle->window = NULL;
+    }
+    pthread_mutex_unlock(&handle->lock);
+    return err;
+}
+
+static size_t take_collected(struct mount *mount, struct outbox *outbox, void *into, size_t size)
+{
+    if (outbox == &mount->trace)
+        outbox_report_drops(outbox);
+    else
+        prof_await_replies(mount->profiler.recorder);
+    return outbox_take(outbox, into, size);
+}
+
 void control_open(struct request *req, fuse_ino_t ino, struct fuse_file_info *info)
 {
     struct control_handle *handle = calloc(1, sizeof(*handle));
@@ -121,12 +183,12 @@ void control_open(struct request *req, fuse_ino_t ino, struct fuse_file_info *in
     if (handle) {
         handle->file = file_with_id(ino);
         handle->is_for_trial = ino == CONTROL_TRIAL_ID;
+        handle->is_for_window = ino == CONTROL_WINDOW_ID;
+        pthread_mutex_init(&handle->lock, NULL);
         err = fill_handle(req, handle, info->flags & O_ACCMODE);
     }
-    if (!err && ino == CONTROL_TRACE_ID) {
-        err = tracer_start(&req->mount->tracer);
-        handle->is_tracing = !err;
-    }
+    if (!err)
+        err = begin_collecting(req->mount, ino, handle);
     info->fh = (uintptr_t)handle;
     info->direct_io = true;
     info->noflush = true;
@@ -138,21 +200,27 @@ void control_open(struct request *req, fuse_ino_t ino, struct fuse_file_info *in
 
 void control_read(struct request *req, size_t size, off_t offset, const struct fuse_file_info *info)
 {
-    const struct control_handle *handle = address_of(info->fh);
+    struct control_handle *handle = address_of(info->fh);
+    const bool has_text = handle->file || handle->is_for_window;
     uint8_t *buffer = scratch(req, SCRATCH_CONTENT);
-    size_t start = MIN((size_t)offset, handle->size);
+    const int err = buffer ? end_window(req, handle) : -ENOMEM;
+    const size_t start = err ? 0 : MIN((size_t)offset, handle->size);
 
-    size = MIN(MIN(size, MAX_IO_BYTES), handle->file ? handle->size - start : size);
+    if (err) {
+        reply_status(req, err);
+        return;
+    }
+    size = MIN(MIN(size, MAX_IO_BYTES), has_text ? handle->size - start : size);
     /* A copy, because another thread may release the handle before the reply has returned. */
-    if (buffer && handle->file)
+    if (has_text && size)
         memcpy(buffer, handle->text + start, size);
-    else if (buffer && handle->is_tracing)
-        size = tracer_take(&req->mount->tracer, buffer, size);
-    else if (buffer && handle->is_for_trial)
+    else if (handle->outbox)
+        size = take_collected(req->mount, handle->outbox, buffer, size);
+    else if (handle->is_for_trial)
         size = trial_read(&req->mount->trial, handle, buffer, size, (uint64_t)offset);
-    else if (buffer)
+    else
         memset(buffer, 0, size);
-    reply_data(req, buffer, buffer ? (ssize_t)size : -ENOMEM);
+    reply_data(req, buffer, (ssize_t)size);
 }
 
 ssize_t control_write(struct request *req, const char *data, size_t size,
@@ -169,10 +237,12 @@ void control_release(struct request *req, const struct fuse_file_info *info)
 {
     struct control_handle *handle = address_of(info->fh);
 
-    if (handle->is_tracing)
-        tracer_stop(&req->mount->tracer);
+    if (handle->outbox)
+        outbox_close(handle->outbox);
+    window_close(req->mount->profiler.attribution, handle->window);
     if (handle->is_for_trial)
         trial_stop(&req->mount->trial, handle);
+    pthread_mutex_destroy(&handle->lock);
     free(handle->text);
     free(handle);
 }

@@ -1,5 +1,4 @@
 /* stats.json. Keys may be added; none may be renamed or dropped. */
-#include "prof/peaks.h"
 #include "prof/report/report.h"
 
 #include <errno.h>
@@ -7,60 +6,6 @@
 
 #define SCHEMA     1
 #define DUMP_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(12))
-
-json_t *counts_json(const uint64_t *counts, size_t count)
-{
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < count; i++)
-        array = json_with_item(array, json_integer((json_int_t)counts[i]));
-    return array;
-}
-
-json_t *layers_json(const uint64_t ns[PROF_LAYERS])
-{
-    json_t *layers = json_object();
-
-    for (enum prof_layer layer = 0; layer < PROF_LAYERS; layer++)
-        layers = json_with(layers, prof_layer_name(layer), json_integer((json_int_t)ns[layer]));
-    return layers;
-}
-
-json_t *sub_buckets_json(const struct histogram *histogram)
-{
-    json_t *object = json_object();
-
-    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
-        const uint64_t *counts = histogram_division(histogram, bucket);
-
-        if (counts)
-            object = json_with(object, format_count(bucket).text, counts_json(counts, SUB_BUCKETS));
-    }
-    return object;
-}
-
-static json_t *histogram_json(const struct histogram *histogram)
-{
-    const struct peaks found = peaks_of(histogram);
-    json_t *peaks = json_array();
-
-    for (unsigned i = 0; i < found.count; i++)
-        peaks = json_with_item(peaks, json_pack("{sI sf}", "ns", (json_int_t)found.peaks[i].ns,
-                                                "share", found.peaks[i].share));
-    /* clang-format off */
-    return json_pack("{sI sI sI sI sI sI so so so sb}",
-                     "count", (json_int_t)histogram->count,
-                     "sum_ns", (json_int_t)histogram->sum_ns,
-                     "min_ns", (json_int_t)histogram->min_ns,
-                     "max_ns", (json_int_t)histogram->max_ns,
-                     "p50_ns", (json_int_t)histogram_percentile(histogram, 0.50),
-                     "p99_ns", (json_int_t)histogram_percentile(histogram, 0.99),
-                     "buckets", counts_json(histogram->buckets, HISTOGRAM_BUCKETS),
-                     "sub_buckets", sub_buckets_json(histogram),
-                     "peaks", peaks,
-                     "mean_misleads", found.mean_misleads);
-    /* clang-format on */
-}
 
 static json_t *tallies_json(const struct prof_op_stats *op)
 {
@@ -184,7 +129,7 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
     verdict_of_run(&evidence, &verdict);
     /* clang-format off */
     return json_pack(
-        "{si sf sI sb s{ss sI ss?} ss ss ss ss ss ss? sb sb si ss so so sf s{ss ss} sI ss so so}",
+        "{si sf sI sb s{ss sI ss?} ss ss ss ss ss ss? sb sb si ss so so sf s{ss ss} sI ss so so so}",
         "schema", SCHEMA,
         "elapsed_s", snapshot->elapsed_s,
         "epoch", (json_int_t)snapshot->epoch,
@@ -212,15 +157,22 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
         "authentication_failures", (json_int_t)setup->authentication_failures,
         "percentiles", "estimated within 2.5%",
         "verdict", verdict_json(&verdict),
-        "evidence", evidence_json(&evidence));
+        "evidence", evidence_json(&evidence),
+        "below", below_json(snapshot));
     /* clang-format on */
 }
 
-int prof_write_json(const struct prof_snapshot *snapshot, FILE *out)
+int prof_write_json(const struct prof_snapshot *snapshot, json_t *more, FILE *out)
 {
-    char *head = members_text(all_but_ops_json(snapshot));
+    json_t *root = all_but_ops_json(snapshot);
+    const bool is_whole = !more || json_object_update(root, more) == 0;
+    char *head = members_text(root);
     int err;
 
+    if (!is_whole) {
+        free(head);
+        return -ENOMEM;
+    }
     if (!head)
         return -ENOMEM;
     fprintf(out, "{%s,\"ops\":{", head);

@@ -6,7 +6,9 @@
 #include <stdio.h>
 
 int prof_write_text(const struct prof_snapshot *snapshot, FILE *out);
-int prof_write_json(const struct prof_snapshot *snapshot, FILE *out);
+
+/* The members of `more`, which may be NULL, are added. */
+int prof_write_json(const struct prof_snapshot *snapshot, json_t *more, FILE *out);
 
 /* The verdict and the operations by layer, without the set-up and the histograms. */
 int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out);
@@ -17,6 +19,12 @@ int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict 
 /* Wraps a paragraph to 100 columns, with `label` in a margin of `indent` of them. */
 void print_wrapped(FILE *out, const char *label, int indent, const char *format, ...)
     PRINTF_LIKE(4);
+
+/* A field of the set-up has its label in the margin. */
+#define PRINT_FIELD(out, label, ...) print_wrapped(out, label, 11, __VA_ARGS__)
+
+/* The stack, the backing layer's parts and the bytes written; `in_full` adds the devices' tables. */
+void print_below(const struct prof_snapshot *snapshot, bool in_full, FILE *out);
 
 /* "HIDDEN, 1% (0-3%)", or what stands for that. */
 struct phrase {
@@ -45,7 +53,22 @@ json_t *parts_json(const double shares[COST_PARTS], double cost);
 json_t *device_json(const struct prof_setup *setup);
 json_t *counts_json(const uint64_t *counts, size_t count);
 json_t *sub_buckets_json(const struct histogram *histogram);
+json_t *histogram_json(const struct histogram *histogram);
 json_t *layers_json(const uint64_t ns[PROF_LAYERS]);
+json_t *below_json(const struct prof_snapshot *snapshot);
+json_t *stack_json(const struct stack *stack, const struct device_counts *counts /* or NULL */);
+
+/* Returns the sum of the counts, or -1 unless `array` is `size` of them. */
+int64_t counts_from_json(const json_t *array, uint64_t *counts, size_t size);
+
+/* False unless the buckets add up to the count. */
+bool histogram_from_json(struct histogram *histogram, const json_t *object);
+
+/* What is missing or wrong only makes percentiles coarser. */
+void sub_buckets_from_json(struct histogram *histogram, const json_t *object);
+
+/* What is missing or wrong reads as unknown, or as 0. */
+void below_from_json(struct below *below, const json_t *object);
 
 /* Writes one line and frees `root`, which may be NULL for want of memory. */
 int write_json(json_t *root, FILE *out);

@@ -1,54 +1,15 @@
 #include "prof/report/saved.h"
 
+#include "prof/report/report.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Leaves room to add up all the counts in a snapshot. */
-#define MAX_COUNT (INT64_C(1) << 50)
 
 /* Keys have been added over time, so any may be absent. */
 static const char *word_at(const json_t *object, const char *key)
 {
     return string_at(object, key) ? string_at(object, key) : "?";
-}
-
-/* Returns the sum of the counts, or -1 unless `array` is `size` of them. */
-static int64_t read_counts(const json_t *array, uint64_t *counts, size_t size)
-{
-    int64_t sum = 0;
-
-    for (size_t i = 0; i < size; i++) {
-        const json_t *item = json_array_get(array, i);
-        const json_int_t count = json_integer_value(item);
-
-        if (!json_is_integer(item) || count < 0 || count > MAX_COUNT)
-            return -1;
-        counts[i] = (uint64_t)count;
-        sum += count;
-    }
-    return json_array_size(array) == size ? sum : -1;
-}
-
-void sub_buckets_from_json(struct histogram *histogram, const json_t *object)
-{
-    for (unsigned row = 0; row < DIVIDED_BUCKETS; row++)
-        read_counts(json_object_get(object, format_count(FIRST_DIVIDED_BUCKET + row).text),
-                    histogram->sub_buckets[row], SUB_BUCKETS);
-}
-
-static bool read_histogram(const json_t *object, struct histogram *histogram)
-{
-    *histogram = (struct histogram){.count = count_at(object, "count"),
-                                    .sum_ns = count_at(object, "sum_ns"),
-                                    .min_ns = count_at(object, "min_ns"),
-                                    .max_ns = count_at(object, "max_ns")};
-    if (read_counts(json_object_get(object, "buckets"), histogram->buckets, HISTOGRAM_BUCKETS) !=
-        (int64_t)histogram->count)
-        return false;
-    sub_buckets_from_json(histogram, json_object_get(object, "sub_buckets"));
-    histogram_fit_extremes(histogram);
-    return true;
 }
 
 static int read_op(const json_t *object, const char *name, struct prof_op_stats *op,
@@ -61,10 +22,10 @@ static int read_op(const json_t *object, const char *name, struct prof_op_stats 
     op->backing_bytes = count_at(object, "backing_bytes");
     for (enum prof_tally tally = 0; tally < PROF_TALLIES; tally++)
         op->tallies[tally] = count_at(json_object_get(object, "tallies"), prof_tally_name(tally));
-    read_counts(json_object_get(object, "size_buckets"), op->sizes, HISTOGRAM_BUCKETS);
-    read_counts(json_object_get(object, "in_flight_buckets"), op->in_flight, IN_FLIGHT_BUCKETS);
+    counts_from_json(json_object_get(object, "size_buckets"), op->sizes, HISTOGRAM_BUCKETS);
+    counts_from_json(json_object_get(object, "in_flight_buckets"), op->in_flight, IN_FLIGHT_BUCKETS);
     for (enum prof_layer layer = 0; layer < PROF_LAYERS; layer++)
-        if (!read_histogram(json_object_get(layers, prof_layer_name(layer)), &op->layers[layer]))
+        if (!histogram_from_json(&op->layers[layer], json_object_get(layers, prof_layer_name(layer))))
             return fail(error, -EINVAL,
                         "\"ops.%s.layers.%s\" must have %d buckets that add up to its count", name,
                         prof_layer_name(layer), HISTOGRAM_BUCKETS);
@@ -145,9 +106,10 @@ static int read_snapshot(const json_t *root, struct saved_snapshot *saved, struc
     snapshot->enabled = flag_at(root, "profile");
     snapshot->epoch = count_at(root, "epoch");
     snapshot->elapsed_s = number_at(root, "elapsed_s");
-    snapshot->disk = (struct disk_use){(uint64_t)saved->evidence.device_read_bytes,
-                                       (uint64_t)saved->evidence.device_written_bytes,
-                                       (uint64_t)saved->evidence.disk_bytes};
+    below_from_json(&snapshot->below, json_object_get(root, "below"));
+    snapshot->below.counters.daemon_read_bytes = (uint64_t)saved->evidence.device_read_bytes;
+    snapshot->below.counters.daemon_written_bytes = (uint64_t)saved->evidence.device_written_bytes;
+    snapshot->below.counters.disk_bytes = (uint64_t)saved->evidence.disk_bytes;
     saved->is_complete = snapshot->epoch != 0;
     return err;
 }

@@ -13,6 +13,3 @@ struct saved_snapshot {
 /* A snapshot is too large for a stack, so this allocates one. It yields NULL after a failure. */
 int saved_snapshot_load(struct saved_snapshot **out, const char *path, struct error *error);
 void saved_snapshot_free(struct saved_snapshot *saved);
-
-/* Reads what sub_buckets_json() wrote. What is missing or wrong only makes percentiles coarser. */
-void sub_buckets_from_json(struct histogram *histogram, const json_t *object);

@@ -13,9 +13,8 @@
 #define CROWDED_SHARE       0.25
 #define SUB_BUCKETS_PER_ROW 4
 
-/* A field of the set-up has its label in the margin. A remark stands below a histogram. */
-#define PRINT_FIELD(out, label, ...) print_wrapped(out, label, 11, __VA_ARGS__)
-#define PRINT_REMARK(out, ...)       print_wrapped(out, "", 2, __VA_ARGS__)
+/* A remark stands below a histogram. */
+#define PRINT_REMARK(out, ...) print_wrapped(out, "", 2, __VA_ARGS__)
 
 static void print_answer(const struct prof_snapshot *snapshot, FILE *out)
 {
@@ -280,7 +279,7 @@ static void print_histograms(const char *name, const struct prof_op_stats *op, F
     print_sizes(op, out);
 }
 
-static void print_ops(const struct prof_snapshot *snapshot, bool with_histograms, FILE *out)
+static void print_ops(const struct prof_snapshot *snapshot, FILE *out)
 {
     unsigned ranked[PROF_OPS];
     unsigned count = prof_rank_ops(snapshot, ranked);
@@ -300,9 +299,15 @@ static void print_ops(const struct prof_snapshot *snapshot, bool with_histograms
     fputs("\np50 and p99 are estimated within 2.5%. A layer's share of the time is not its cost in "
           "throughput:\nlayers of different requests overlap.\n",
           out);
-    if (!with_histograms)
-        return;
-    fputs("\nRequests by time spent in each layer; the bars show the total.\n", out);
+}
+
+static void print_all_histograms(const struct prof_snapshot *snapshot, FILE *out)
+{
+    unsigned ranked[PROF_OPS];
+    const unsigned count = prof_rank_ops(snapshot, ranked);
+
+    if (count)
+        fputs("\nRequests by time spent in each layer; the bars show the total.\n", out);
     for (unsigned i = 0; i < count; i++)
         print_histograms(prof_op_name(ranked[i]), &snapshot->ops[ranked[i]], out);
 }
@@ -311,7 +316,9 @@ int prof_write_text(const struct prof_snapshot *snapshot, FILE *out)
 {
     print_answer(snapshot, out);
     print_setup(snapshot, out);
-    print_ops(snapshot, true, out);
+    print_ops(snapshot, out);
+    print_below(snapshot, true, out);
+    print_all_histograms(snapshot, out);
     return ferror(out) ? -EIO : 0;
 }
 
@@ -329,6 +336,7 @@ int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out)
         print_damage(&snapshot->setup, out);
     PRINT_FIELD(out, "fuse", "%s",
                 snapshot->transport.uses_kernel ? "sampled in the kernel" : "calibrated");
-    print_ops(snapshot, false, out);
+    print_ops(snapshot, out);
+    print_below(snapshot, false, out);
     return ferror(out) ? -EIO : 0;
 }

@@ -92,7 +92,7 @@ static double waiting_s(const struct prof_snapshot *snapshot, const struct prof_
     if (snapshot->setup.is_modelled)
         return seconds(tallies[TALLY_MODEL_WAIT_NS]);
     if (!tallies[TALLY_SAMPLED_WEIGHT] ||
-        (!tallies[TALLY_SAMPLED_SLEEPS] && !snapshot->disk.read_bytes))
+        (!tallies[TALLY_SAMPLED_SLEEPS] && !snapshot->below.counters.daemon_read_bytes))
         return 0;
     return fmax(transferring_s(op) - scaled_up_s(op, TALLY_SAMPLED_CPU_NS), 0);
 }
@@ -183,9 +183,9 @@ void evidence_gather(const struct prof_snapshot *snapshot, struct evidence *evid
         .direct = setup->backing_direct,
         .caches_reads = setup->caches_reads,
         .caches_writes = setup->caches_writes,
-        .device_read_bytes = (double)snapshot->disk.read_bytes,
-        .device_written_bytes = (double)snapshot->disk.written_bytes,
-        .disk_bytes = (double)snapshot->disk.all_bytes,
+        .device_read_bytes = (double)snapshot->below.counters.daemon_read_bytes,
+        .device_written_bytes = (double)snapshot->below.counters.daemon_written_bytes,
+        .disk_bytes = (double)snapshot->below.counters.disk_bytes,
         .model_read_mb_s = setup->is_modelled ? setup->device.read_mb_s : 0,
         .model_write_mb_s = setup->is_modelled ? setup->device.write_mb_s : 0,
         .model_late_share = (double)all.tallies[TALLY_MODEL_LATE] /

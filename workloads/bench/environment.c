@@ -1,6 +1,8 @@
 #include "workloads/bench/environment.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
+#include "prof/below/stack.h"
 #include "workloads/bench/results.h"
 #include "workloads/mounter.h"
 
@@ -48,8 +50,25 @@ static struct line date_now(void)
     return date;
 }
 
-static const struct fact *facts_of(const struct utsname *system, struct pool *pool)
+/* One fact for each real target. There is room for one for each cell. */
+static void add_stacks(struct fact *facts, const struct experiment *experiment)
 {
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
+        const struct cell *first = experiment->cells;
+
+        while (strcmp(first->target.name, cell->target.name) != 0)
+            first++;
+        if (first == cell && !cell->target.is_modelled)
+            *facts++ = (struct fact){
+                pool_text(experiment->pool, "under %s", cell->target.name),
+                .text = pool_text(experiment->pool, "%s",
+                                  stack_words_under(cell->target.directory).text)};
+    }
+}
+
+static const struct fact *facts_of(const struct utsname *system, const struct experiment *experiment)
+{
+    struct pool *pool = experiment->pool;
     const char *governor = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor";
     const double memory_kib = field_of(line_after("/proc/meminfo", "MemTotal").text, 0);
     const struct fact facts[] = {
@@ -62,21 +81,17 @@ static const struct fact *facts_of(const struct utsname *system, struct pool *po
         {"memory_mib", .number = floor(memory_kib / 1024)},
         {"governor", .text = pool_text(pool, "%s", line_after(governor, "").text)},
         {"load_average", .text = pool_text(pool, "%s", line_after("/proc/loadavg", "").text)},
-        {0},
     };
-    struct fact *copy = pool_alloc(pool, sizeof(facts));
+    struct fact *all = pool_alloc(pool, sizeof(facts) + (experiment->cell_count + 1) * sizeof(*all));
 
-    return copy ? memcpy(copy, facts, sizeof(facts)) : NULL;
+    if (all)
+        add_stacks(mempcpy(all, facts, sizeof(facts)), experiment);
+    return all;
 }
-
-/* FNV-1a: it has to notice a change, not withstand an attack. */
-#define EMPTY_DIGEST UINT64_C(0xcbf29ce484222325)
 
 static int add_bytes(const char *bytes, size_t size, void *digest)
 {
-    for (size_t i = 0; i < size; i++)
-        *(uint64_t *)digest =
-            (*(uint64_t *)digest ^ (unsigned char)bytes[i]) * UINT64_C(0x100000001b3);
+    *(uint64_t *)digest = hash_bytes(*(uint64_t *)digest, bytes, size);
     return 0;
 }
 
@@ -94,7 +109,7 @@ static void add_file(const char *path, uint64_t *digest)
 
 int environment_note(struct experiment *experiment, struct error *error)
 {
-    uint64_t program = EMPTY_DIGEST, inputs = EMPTY_DIGEST;
+    uint64_t program = EMPTY_HASH, inputs = EMPTY_HASH;
     struct pool *pool = experiment->pool;
     const char *last_file = "";
     struct utsname system;
@@ -112,7 +127,7 @@ int environment_note(struct experiment *experiment, struct error *error)
     experiment->fingerprint.program = pool_text(pool, "%016jx", (uintmax_t)program);
     experiment->fingerprint.plan = pool_text(pool, "%016jx", (uintmax_t)inputs);
     experiment->fingerprint.kernel = pool_text(pool, "%s %s", system.release, system.version);
-    experiment->environment = facts_of(&system, pool);
+    experiment->environment = facts_of(&system, experiment);
     return pool_check(pool, error);
 }
 

@@ -1,0 +1,312 @@
+#include "prof/below/stack.h"
+
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+struct line {
+    char text[PATH_MAX];
+};
+
+/* One line of mountinfo. Its paths have blanks and backslashes as octal escapes. */
+struct mount_line {
+    struct line device; /* MAJOR:MINOR */
+    struct line point;
+    struct line type;
+    struct line source;
+};
+
+/* Layers that are yet to be looked at: the last is the next. */
+struct pending {
+    unsigned depth;
+    bool is_file;
+    struct line name; /* a file's path, or a device's name */
+};
+
+struct search {
+    struct stack *stack;
+    const char *system;
+    size_t count;
+    struct pending pending[STACK_LAYERS];
+};
+
+static const struct {
+    const char *name;
+    const char *words;
+} kinds[LAYER_KINDS] = {
+    [LAYER_FILESYSTEM] = {"filesystem", "filesystem"},
+    [LAYER_PARTITION] = {"partition", "partition"},
+    [LAYER_LOOP] = {"loop", "loop device"},
+    [LAYER_DEVICE_MAPPER] = {"device-mapper", "device-mapper"},
+    [LAYER_RAID] = {"raid", "RAID"},
+    [LAYER_DISK] = {"disk", "disk"},
+};
+
+const char *layer_kind_name(enum layer_kind kind)
+{
+    return kinds[kind].name;
+}
+
+PRINTF_LIKE(1) static struct line line_of(const char *format, ...)
+{
+    struct line line;
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(line.text, sizeof(line.text), format, args);
+    va_end(args);
+    return line;
+}
+
+static struct line unescaped(const char *text)
+{
+    struct line line;
+    char *to = line.text;
+
+    for (; *text; to++) {
+        const bool is_escape = text[0] == '\\' && strspn(text + 1, "01234567") >= 3;
+
+        *to = (char)(is_escape ? strtol((char[]){text[1], text[2], text[3], '\0'}, NULL, 8) : *text);
+        text += is_escape ? 4 : 1;
+    }
+    *to = '\0';
+    return line;
+}
+
+/* The deepest mount above `path` and, of those on one point, the latest. */
+static bool find_mount(const char *system, const char *path, struct mount_line *found)
+{
+    FILE *in = fopen(line_of("%s/proc/self/mountinfo", system).text, "re");
+    struct mount_line mount;
+    size_t room = 0;
+    char *text = NULL;
+
+    found->point.text[0] = '\0';
+    while (in && getline(&text, &room, in) > 0) {
+        const char *rest = strstr(text, " - ");
+
+        mount.source.text[0] = '\0';
+        if (rest && sscanf(text, "%*s %*s %4095s %*s %4095s", mount.device.text, mount.point.text) == 2 &&
+            sscanf(rest, " - %4095s %4095s", mount.type.text, mount.source.text) >= 1 &&
+            strlen(mount.point.text) >= strlen(found->point.text) &&
+            path_is_within(path, unescaped(mount.point.text).text))
+            *found = mount;
+    }
+    free(text);
+    if (in)
+        fclose(in);
+    return found->point.text[0];
+}
+
+void stack_mount_point(const char *system, const char *directory, char point[PATH_MAX])
+{
+    struct mount_line mount;
+
+    find_mount(system, directory, &mount);
+    memcpy(point, mount.point.text, strlen(mount.point.text) + 1);
+}
+
+/* One of a block device's files in /sys, trimmed; empty if there is none. */
+static struct line attribute(const struct search *search, const char *device, const char *name)
+{
+    const int fd = open(line_of("%s/sys/class/block/%s/%s", search->system, device, name).text,
+                        O_RDONLY | O_CLOEXEC);
+    char bytes[PATH_MAX];
+    const ssize_t size = fd < 0 ? 0 : read(fd, bytes, sizeof(bytes));
+    const struct text text = text_trimmed((struct text){bytes, size > 0 ? (size_t)size : 0});
+
+    if (fd >= 0)
+        close(fd);
+    return line_of("%.*s", (int)text.size, text.bytes);
+}
+
+static void copy_printable(char *into, size_t size, const char *text)
+{
+    char *printable = text_printable(text);
+
+    snprintf(into, size, "%.*s", printable ? (int)text_fitting(printable, size - 1) : 0,
+             printable ? printable : "");
+    free(printable);
+}
+
+static struct stack_layer *add_layer(struct stack *stack, enum layer_kind kind, unsigned depth,
+                                     const char *name, const char *detail)
+{
+    struct stack_layer *layer = &stack->layers[stack->count++];
+
+    *layer = (struct stack_layer){.kind = kind, .depth = depth};
+    copy_printable(layer->name, sizeof(layer->name), name);
+    copy_printable(layer->detail, sizeof(layer->detail), detail);
+    return layer;
+}
+
+static void look_later(struct search *search, unsigned depth, bool is_file, const char *name)
+{
+    if (search->count == STACK_LAYERS)
+        search->stack->is_cut_short = true;
+    else
+        search->pending[search->count++] = (struct pending){depth, is_file, line_of("%s", name)};
+}
+
+/* The devices to which the paths that match lead. */
+static void look_later_at_links(struct search *search, unsigned depth, const char *pattern)
+{
+    glob_t found = {0};
+
+    glob(line_of("%s%s", search->system, pattern).text, 0, NULL, &found);
+    for (size_t i = found.gl_pathc; i > 0; i--) {
+        char path[PATH_MAX];
+
+        if (realpath(found.gl_pathv[i - 1], path))
+            look_later(search, depth, false, basename(path));
+    }
+    globfree(&found);
+}
+
+/* btrfs has a device number of its own, and may lie on more devices than the one it is known by. */
+static void look_under_btrfs(struct search *search, unsigned depth, const char *source)
+{
+    char path[PATH_MAX];
+    glob_t found = {0};
+
+    if (!realpath(line_of("%s%s", search->system, source).text, path))
+        snprintf(path, sizeof(path), "%s", source);
+    glob(line_of("%s/sys/fs/btrfs/*/devices/%s", search->system, basename(path)).text, 0, NULL,
+         &found);
+    if (found.gl_pathc) {
+        *strrchr(found.gl_pathv[0], '/') = '\0';
+        look_later_at_links(search, depth,
+                            line_of("%s/*", found.gl_pathv[0] + strlen(search->system)).text);
+    }
+    globfree(&found);
+}
+
+static void look_at_filesystem(struct search *search, const struct pending *file)
+{
+    struct mount_line mount;
+    struct line source;
+
+    if (!find_mount(search->system, file->name.text, &mount))
+        return;
+    source = unescaped(mount.source.text);
+    add_layer(search->stack, LAYER_FILESYSTEM, file->depth, mount.type.text,
+              line_of("%s at %s", source.text, unescaped(mount.point.text).text).text);
+    if (strcmp(mount.type.text, "btrfs") == 0)
+        look_under_btrfs(search, file->depth + 1, source.text);
+    else
+        look_later_at_links(search, file->depth + 1,
+                            line_of("/sys/dev/block/%s", mount.device.text).text);
+}
+
+/* The id begins with the name of the tool that made the device, as in "CRYPT-LUKS2-...". */
+static struct line mapper_detail(const struct search *search, const char *device)
+{
+    const struct line id = attribute(search, device, "dm/uuid");
+    const int maker = strchr(id.text, '-') ? (int)strcspn(id.text, "-") : 0;
+
+    return line_of("%s%s%.*s", attribute(search, device, "dm/name").text, maker ? ", " : "", maker,
+                   id.text);
+}
+
+static void look_at_device(struct search *search, const struct pending *device)
+{
+    const char *name = device->name.text;
+    const struct line number = attribute(search, name, "dev");
+    const unsigned below = device->depth + 1;
+    enum layer_kind kind = LAYER_DISK;
+    struct line detail = {""};
+    char *colon;
+    const unsigned long major = strtoul(number.text, &colon, 10);
+
+    if (attribute(search, name, "partition").text[0]) {
+        kind = LAYER_PARTITION;
+        look_later_at_links(search, below, line_of("/sys/class/block/%s/..", name).text);
+    } else if ((detail = attribute(search, name, "loop/backing_file")).text[0]) {
+        kind = LAYER_LOOP;
+        look_later(search, below, true, detail.text);
+    } else if ((detail = mapper_detail(search, name)).text[0]) {
+        kind = LAYER_DEVICE_MAPPER;
+    } else if ((detail = attribute(search, name, "md/level")).text[0]) {
+        kind = LAYER_RAID;
+    } else {
+        detail = attribute(search, name, "device/model");
+    }
+    look_later_at_links(search, below, line_of("/sys/class/block/%s/slaves/*", name).text);
+    add_layer(search->stack, kind, device->depth, name, detail.text)->device =
+        *colon ? makedev((unsigned)major, (unsigned)strtoul(colon + 1, NULL, 10)) : 0;
+}
+
+void stack_discover(struct stack *stack, const char *system, const char *directory)
+{
+    struct search *search = calloc(1, sizeof(*search));
+
+    stack->count = 0;
+    stack->is_cut_short = false;
+    if (!search)
+        return;
+    search->stack = stack;
+    search->system = system;
+    look_later(search, 0, true, directory);
+    while (search->count && stack->count < STACK_LAYERS) {
+        const struct pending next = search->pending[--search->count];
+
+        if (next.is_file)
+            look_at_filesystem(search, &next);
+        else
+            look_at_device(search, &next);
+    }
+    stack->is_cut_short |= search->count > 0;
+    free(search);
+}
+
+size_t stack_top_device(const struct stack *stack)
+{
+    size_t top = 0;
+
+    while (top < stack->count && !stack->layers[top].device)
+        top++;
+    return top;
+}
+
+struct stack_words layer_words(const struct stack_layer *layer)
+{
+    struct stack_words words;
+
+    snprintf(words.text, sizeof(words.text), "%s: %s%s%s", layer->name, kinds[layer->kind].words,
+             *layer->detail ? ", " : "", layer->detail);
+    return words;
+}
+
+struct stack_words stack_words(const struct stack *stack)
+{
+    struct stack_words words = {"not known"};
+    FILE *out = stack->count ? fmemopen(words.text, sizeof(words.text) - 1, "w") : NULL;
+
+    for (size_t i = 0; out && i < stack->count; i++) {
+        const struct stack_layer *layer = &stack->layers[i];
+
+        fprintf(out, "%s%s", i == 0 ? "" : layer->depth > layer[-1].depth ? " on " : " and ",
+                layer->name);
+        if (layer->kind != LAYER_FILESYSTEM)
+            fprintf(out, " (%s)", kinds[layer->kind].words);
+    }
+    if (out) {
+        fputs(stack->is_cut_short ? " and more" : "", out);
+        fclose(out);
+    }
+    return words;
+}
+
+struct stack_words stack_words_under(const char *directory)
+{
+    struct stack stack;
+
+    stack_discover(&stack, "", directory);
+    return stack_words(&stack);
+}

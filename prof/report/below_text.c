@@ -1,0 +1,149 @@
+/* What lies under the source and what happened there, for people. */
+#include "base/clock.h"
+#include "prof/below/split.h"
+#include "prof/report/report.h"
+
+#include <math.h>
+
+static double percent_in(const struct backing_split *split, enum backing_part part)
+{
+    return 100 * split->part_s[part] / split->total_s;
+}
+
+static void print_split(const struct prof_snapshot *snapshot, bool has_device, FILE *out)
+{
+    const struct backing_split split = backing_split_of(snapshot);
+    const struct quantity total = format_ns((uint64_t)(split.total_s * NS_PER_S));
+
+    if (snapshot->setup.is_modelled || split.total_s <= 0)
+        return;
+    if (snapshot->below.is_traced)
+        PRINT_FIELD(out, "backing",
+                    "%s in all. Estimated from samples: %.0f%% in the filesystem and its page "
+                    "cache, %.0f%% in the block queue, %.0f%% in the device, and %.0f%% waiting for "
+                    "something else, such as a wake-up, the journal or a cgroup's throttle",
+                    total.text, percent_in(&split, IN_FILESYSTEM), percent_in(&split, IN_QUEUE),
+                    percent_in(&split, IN_DEVICE), percent_in(&split, IN_OTHER_WAIT));
+    else
+        PRINT_FIELD(out, "backing",
+                    "%s in all. Estimated from samples: %.0f%% in the filesystem and its page "
+                    "cache, and %.0f%% waiting%s%s",
+                    total.text, percent_in(&split, IN_FILESYSTEM),
+                    percent_in(&split, IN_OTHER_WAIT),
+                    has_device ? ". The queue and the device are not told apart, because " : "",
+                    has_device ? snapshot->below.note : "");
+}
+
+static struct quantity times_of(uint64_t bytes, uint64_t by_callers)
+{
+    struct quantity times = {""};
+
+    if (by_callers)
+        snprintf(times.text, sizeof(times.text), " (%.2fx)", (double)bytes / (double)by_callers);
+    return times;
+}
+
+static void print_written(const struct prof_snapshot *snapshot, bool has_device, FILE *out)
+{
+    const struct written_bytes written = written_bytes_of(snapshot);
+    char device[128] = "";
+
+    if (has_device)
+        snprintf(device, sizeof(device), ", and so far %s%s to the device, counted device-wide",
+                 format_bytes(written.to_device).text,
+                 times_of(written.to_device, written.by_callers).text);
+    if (written.by_callers || written.to_source)
+        PRINT_FIELD(out, "written", "%s by callers, %s%s to the source%s",
+                    format_bytes(written.by_callers).text, format_bytes(written.to_source).text,
+                    times_of(written.to_source, written.by_callers).text, device);
+}
+
+static void print_traffic(const struct block_traffic traffic[BLOCK_OWNERS], FILE *out)
+{
+    static const char *const owners[] = {"this mount's", "not attributed"};
+
+    if (traffic[BLOCK_OWN].requests + traffic[BLOCK_UNATTRIBUTED].requests == 0)
+        return;
+    fprintf(out, "\n%-18s %9s %9s %9s %8s %8s %9s %8s %8s\n", "block requests", "count", "samples",
+            "queue", "p50", "p99", "device", "p50", "p99");
+    for (size_t owner = 0; owner < BLOCK_OWNERS; owner++) {
+        fprintf(out, "%-18s %9s %9s", owners[owner], format_count(traffic[owner].requests).text,
+                format_count(traffic[owner].samples).text);
+        for (const struct histogram *stage = traffic[owner].stages;
+             stage < traffic[owner].stages + BLOCK_STAGES; stage++)
+            fprintf(out, " %9s %8s %8s", stage->count ? format_ns(stage->sum_ns).text : "-",
+                    format_percentile(stage, 0.50).text, format_percentile(stage, 0.99).text);
+        fputc('\n', out);
+    }
+    print_wrapped(out, "", 0,
+                  "The times are estimated from the samples. Not attributed are the requests of "
+                  "other programs, and those that the kernel's own threads made: write-back, the "
+                  "journal, and what a cgroup's throttle held back.");
+}
+
+static struct quantity mean_of(uint64_t ms, uint64_t count)
+{
+    return count ? format_ns(ms * NS_PER_MS / count) : (struct quantity){"-"};
+}
+
+static void print_layers(const struct prof_snapshot *snapshot, FILE *out)
+{
+    const struct stack *stack = &snapshot->below.stack;
+
+    fprintf(out, "\n%9s %9s %8s %9s %9s %8s %5s  layer\n", "reads", "bytes", "mean", "writes",
+            "bytes", "mean", "busy");
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct device_counts *counts = &snapshot->below.counters.devices[i];
+
+        if (stack->layers[i].device)
+            fprintf(out, "%9s %9s %8s %9s %9s %8s %4.0f%%", format_count(counts->reads).text,
+                    format_bytes(counts->read_bytes).text,
+                    mean_of(counts->read_ms, counts->reads).text, format_count(counts->writes).text,
+                    format_bytes(counts->written_bytes).text,
+                    mean_of(counts->write_ms, counts->writes).text,
+                    fmin((double)counts->busy_ms / 10 / fmax(snapshot->elapsed_s, 1e-3), 100));
+        else
+            fprintf(out, "%63s", "");
+        fprintf(out, "  %*s%s\n", (int)stack->layers[i].depth, "",
+                layer_words(&stack->layers[i]).text);
+    }
+    print_wrapped(out, "", 0,
+                  "These are the kernel's counters. They are device-wide, so they include every "
+                  "other user. A mean includes the queue, and the layers further down.");
+}
+
+static void print_nfs(const struct nfs_counts nfs[NFS_OPS], FILE *out)
+{
+    bool has_head = false;
+
+    for (size_t op = 0; op < NFS_OPS; op++) {
+        if (nfs[op].requests == 0)
+            continue;
+        if (!has_head)
+            fprintf(out, "\n%-18s %9s %11s %11s\n", "NFS operation", "count", "queue", "round trip");
+        has_head = true;
+        fprintf(out, "%-18s %9s %11s %11s\n", nfs_op_name(op), format_count(nfs[op].requests).text,
+                mean_of(nfs[op].queue_ms, nfs[op].requests).text,
+                mean_of(nfs[op].round_trip_ms, nfs[op].requests).text);
+    }
+    if (has_head)
+        fputs("These are means, for all users of that NFS mount on this machine.\n", out);
+}
+
+void print_below(const struct prof_snapshot *snapshot, bool in_full, FILE *out)
+{
+    const struct below *below = &snapshot->below;
+    const bool has_device = stack_top_device(&below->stack) < below->stack.count;
+
+    if (below->stack.count == 0)
+        return;
+    fputc('\n', out);
+    PRINT_FIELD(out, "stack", "%s", stack_words(&below->stack).text);
+    print_split(snapshot, has_device, out);
+    print_written(snapshot, has_device, out);
+    print_nfs(below->counters.nfs, out);
+    if (in_full && below->is_traced)
+        print_traffic(below->traffic, out);
+    if (in_full && has_device)
+        print_layers(snapshot, out);
+}
