@@ -117,7 +117,8 @@ const struct command bench_command = {
         "A LIST has commas, or its flag repeated. Flags override the plan. The same command\n"
         "resumes an interrupted experiment.\n\n"
         "Workloads: seq-read, seq-write, rand-read, rand-write, metadata, database,\n"
-        "fileserver, mailserver, webserver, dd, fio=JOBFILE, trace=TRACE, command=TEXT.",
+        "fileserver, mailserver, webserver, dd, fio=JOBFILE, command=TEXT, trace=TRACE, and\n"
+        "paced=TRACE, which keeps the pauses between a trace's operations.",
     .example =
         "measfs bench hdd-vs-nvme --target slow=/srv/hdd --target fast=/srv/nvme --out results",
     .flags = TAKES(FLAG_WORKLOAD) | TAKES(FLAG_TARGET) | TAKES(FLAG_VARIANT) | TAKES(FLAG_CIPHER) |

@@ -3,7 +3,7 @@
 #include "workloads/bench/experiment.h"
 #include "workloads/files.h"
 #include "workloads/load/job.h"
-#include "workloads/trace/replay.h"
+#include "workloads/trace/script.h"
 
 #include <assert.h>
 #include <sys/stat.h>
@@ -153,11 +153,11 @@ static struct parameters choose_parameters(struct choice *choice, const struct p
 }
 
 static int add_groups(struct matrix *matrix, const char *text, const char *argument,
-                      struct error *error)
+                      struct script *script, struct error *error)
 {
     const struct workload *workload = workload_named(text);
     const struct plan *plan = &matrix->experiment->plan;
-    struct cell model = {.workload = workload->name, .argument = argument, .unit = workload->unit};
+    struct cell model = {.workload = workload->name, .argument = argument, .script = script, .unit = workload->unit};
     int err = 0;
 
     assert(plan->targets.count > 0);
@@ -178,24 +178,29 @@ static int add_workload(struct matrix *matrix, const char *text, struct error *e
 {
     const char *name = workload_named(text)->name;
     const char *argument = strchr(text, '=') ? strchr(text, '=') + 1 : "";
-    struct inventory *inventory = NULL;
+    const bool plays_trace = workload_named(text)->plays_trace;
+    struct script *script = NULL;
+    struct stat attr;
     char path[PATH_MAX];
     int err = 0;
 
-    if (strcmp(name, "fio") == 0 || strcmp(name, "trace") == 0) {
+    if (strcmp(name, "fio") == 0 || plays_trace) {
         if (!realpath(argument, path))
             return fail_errno(error, -errno, "%s", argument);
-        if (strcmp(name, "trace") == 0)
-            err = inventory_take(&inventory, argument, error);
-        inventory_free(inventory);
+        if (stat(path, &attr) == 0 && !S_ISREG(attr.st_mode))
+            return fail(error, -EINVAL, "%s: not a regular file, as a workload's has to be", argument);
+        if (plays_trace)
+            err = script_load(&script, argument, NULL, error);
+        if (script && !pool_own(matrix->experiment->pool, script, script_free))
+            return pool_check(matrix->experiment->pool, error);
         if (!err && !text_is_utf8(path))
             return fail(error, -EINVAL, "%s: its path is not UTF-8", text);
         argument = pool_text(matrix->experiment->pool, "%s", path);
     }
     if (!err)
-        err = add_groups(matrix, text, argument, error);
+        err = add_groups(matrix, text, argument, script, error);
     /* dd is never shown without the flush that it skips. */
-    return err || strcmp(name, "dd") != 0 ? err : add_groups(matrix, "dd-fsync", "", error);
+    return err || strcmp(name, "dd") != 0 ? err : add_groups(matrix, "dd-fsync", "", NULL, error);
 }
 
 int experiment_expand(struct experiment *experiment, struct error *error)

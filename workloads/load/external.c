@@ -82,24 +82,21 @@ static int run_fio(struct worker *worker)
     return close_after(fd, err || worker->shift.reported_mb_s > 0 ? err : -ENODATA);
 }
 
-/* The plan has already checked the trace and said what is wrong with it, so no error is kept. */
+/* The job's context is the script. The side says what failed by the errno, so no error is kept. */
 static int prepare_trace(struct worker *worker)
 {
-    const struct replay replay = {worker->job->argument, worker->dir_fd,
-                                  .stop = &job_is_interrupted};
-    struct inventory *inventory;
+    const struct script *script = worker->job->context;
     struct error ignored;
-    int err = inventory_take(&inventory, replay.trace, &ignored);
 
-    if (!err)
-        err = replay_prepare(&replay, inventory, &ignored);
-    inventory_free(inventory);
-    return err;
+    return inventory_prepare(script->inventory, worker->dir_fd, &job_is_interrupted, &ignored);
 }
 
 static int run_trace(struct worker *worker)
 {
-    struct replay replay = {worker->job->argument, worker->dir_fd, .meter = &worker->meter,
+    struct replay replay = {.script = worker->job->context,
+                            .dir_fd = worker->dir_fd,
+                            .speed = worker->job->workload->style,
+                            .meter = &worker->meter,
                             .stop = &job_is_interrupted};
     const uint64_t earlier = worker->meter.latency.count;
     struct error ignored;
@@ -114,6 +111,8 @@ const struct workload external_workloads[] = {
     {"fio", "MB/s", .flushing = FLUSH_UNTIMED, .has_fixed_work = true, .is_external = true,
      .prepare = prepare_fio, .run = run_fio},
     {"trace", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,
-     .prepare = prepare_trace, .run = run_trace},
+     .prepare = prepare_trace, .run = run_trace, .plays_trace = true, .style = SPEED_FULL},
+    {"paced", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,
+     .prepare = prepare_trace, .run = run_trace, .plays_trace = true, .style = SPEED_PACED},
     {0},
 };

@@ -54,6 +54,7 @@ struct workload {
     bool uses_up_files;  /* each turn needs a newly prepared directory */
     bool needs_cache;    /* it is about the page cache, and is never run without */
     bool is_external;    /* a user's program or trace, which cannot be made to use O_DIRECT */
+    bool plays_trace;    /* so its job's context is a struct script */
 
     /* For each thread. The first may be NULL. */
     worker_task *prepare;
@@ -64,15 +65,14 @@ struct workload {
 struct job {
     const struct workload *workload;
     const char *argument; /* the path or command of an external workload */
-    const char *const
-        *argv; /* for "command": if not NULL, it is run in place of that, with no shell */
+    const char *const *argv; /* for "command": if not NULL, it runs instead, with no shell */
     const char *variant;
     struct parameters parameters;
     bool is_direct;
     bool is_cold;         /* a reader ends its turn when it has read everything once more */
     uint64_t duration_ns; /* of all turns together */
     uint64_t seed;
-    void *context; /* for a workload of the caller's own */
+    void *context; /* for a trace, or a workload of the caller's own */
 };
 
 /* One stretch of work. At least one operation is counted, unless a cold reader runs out first. */

@@ -4,6 +4,7 @@
 #include "workloads/load/pattern.h"
 
 #include <linux/openat2.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -30,24 +31,41 @@ int open_parent(int dir_fd, const char *path, const char **name)
     return open_beneath(dir_fd, parent, O_PATH | O_DIRECTORY, 0);
 }
 
-int64_t transfer_range(int fd, bool writes, uint64_t offset, uint64_t length)
+static uint64_t noise[NOISE_BYTES / sizeof(uint64_t)];
+
+static void make_noise(void)
 {
-    /* Only one replay runs at a time. */
-    static uint64_t noise[PATTERN_POOL_BYTES / sizeof(uint64_t)],
-        sink[PATTERN_POOL_BYTES / sizeof(uint64_t)];
-    static uint64_t state;
+    uint64_t state = 0;
+
+    for (size_t i = 0; i < COUNT_OF(noise); i++)
+        noise[i] = random_next(&state);
+}
+
+int write_noise(int fd, uint64_t offset, uint64_t length)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, make_noise);
+    for (uint64_t done = 0; done < length;) {
+        const ssize_t written = pwrite(fd, noise, MIN(length - done, NOISE_BYTES), (off_t)(offset + done));
+
+        if (written <= 0)
+            return written ? -errno : -EIO;
+        done += (uint64_t)written;
+    }
+    return 0;
+}
+
+int64_t read_away(int fd, void *sink, uint64_t offset, uint64_t length)
+{
     uint64_t done = 0;
 
-    for (size_t i = state ? SIZE_MAX : 0; i < COUNT_OF(noise); i++)
-        noise[i] = random_next(&state);
     while (done < length) {
-        const size_t size = MIN(length - done, sizeof(noise));
-        const ssize_t result = writes ? pwrite(fd, noise, size, (off_t)(offset + done))
-                                      : pread(fd, sink, size, (off_t)(offset + done));
+        const ssize_t got = pread(fd, sink, MIN(length - done, NOISE_BYTES), (off_t)(offset + done));
 
-        if (result <= 0)
-            return result ? -errno : (int64_t)done;
-        done += (uint64_t)result;
+        if (got <= 0)
+            return got ? -errno : (int64_t)done;
+        done += (uint64_t)got;
     }
     return (int64_t)done;
 }

@@ -2,220 +2,281 @@
 
 #include "base/clock.h"
 #include "workloads/trace/beneath.h"
+#include "workloads/trace/player.h"
+#include "workloads/trace/schedule.h"
 
-#include <dirent.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
+#include <sys/prctl.h>
 
-#define OPEN_FILES 64
+/* How long a signal to stop can go unnoticed. */
 #define MAX_NAP_NS (NS_PER_S / 10)
 
-struct open_file {
-    char *path; /* NULL if the place is free */
-    int fd;
+/* Sleeping and waking take about this long, so a shorter pause is spent awake. */
+#define MIN_NAP_NS 100000
+
+/* The streams are handed this many steps at a time, so that they seldom meet the reader at the lock. */
+#define BATCH (WINDOW / 4)
+
+#define NO_STEP UINT64_MAX
+
+/* What becomes of a step. */
+struct progress {
+    uint64_t next; /* in its stream */
+    bool has_ended;
+    uint64_t waiters; /* a bit for each stream */
+
+    /* When it would have ended, had it begun when it was due. So lateness does not add up. */
+    uint64_t punctual_end_ns;
 };
 
-struct player {
+struct stream {
+    struct performance *performance;
+    pthread_t thread;
+    pthread_cond_t wake;
+    uint64_t first, last; /* of the steps that it has been handed and has not ended */
+    uint64_t punctual_end_ns;
+    void *sink;
+};
+
+struct performance {
     struct replay *replay;
+    struct player player;
     uint64_t started_ns;
-    uint64_t first_us;
-    struct open_file files[OPEN_FILES]; /* by the hash of the path */
+    struct schedule schedule; /* the reader adds steps; one that is handed over does not change */
+
+    pthread_mutex_t lock; /* guards the rest, and the replay's results */
+    pthread_cond_t has_room;
+    uint64_t handed; /* the number of steps that the streams have had */
+    uint64_t oldest; /* the first of those that has not ended */
+    bool is_over;
+    unsigned at_once;
+    struct stream streams[MAX_STREAMS];
+    struct progress progress[KEPT_STEPS];
 };
 
-static struct open_file *place_of(struct player *player, const char *path)
+static struct progress *progress_of(struct performance *performance, uint64_t number)
 {
-    unsigned hash = 0;
-
-    while (*path)
-        hash = hash * 31 + (unsigned char)*path++;
-    return &player->files[hash % OPEN_FILES];
+    return &performance->progress[number % KEPT_STEPS];
 }
 
-static void close_file(struct open_file *file)
+/* Waits for the steps that this one follows, and returns when it is due. Needs the lock. */
+static uint64_t await_others(struct stream *stream, const struct step *step)
 {
-    if (file->path)
-        close(file->fd);
-    free(file->path);
-    file->path = NULL;
+    struct performance *performance = stream->performance;
+    const struct replay *replay = performance->replay;
+    uint64_t free_ns = MAX(stream->punctual_end_ns, performance->started_ns), cause_ns = free_ns;
+
+    for (unsigned i = 0; i < step->wait_count; i++) {
+        struct progress *awaited = progress_of(performance, stream->first - step->waits[i]);
+
+        while (!awaited->has_ended) {
+            awaited->waiters |= UINT64_C(1) << step->stream;
+            pthread_cond_wait(&stream->wake, &performance->lock);
+        }
+        free_ns = MAX(free_ns, awaited->punctual_end_ns);
+        cause_ns = step->waits[i] == step->cause ? awaited->punctual_end_ns : cause_ns;
+    }
+    if (replay->speed == SPEED_PACED)
+        return MAX(free_ns, cause_ns + step->pause_us * 1000);
+    return performance->started_ns +
+           (step->operation.at_us - MIN(step->operation.at_us, replay->script->first_us)) * 1000;
 }
 
-static void close_all(struct player *player)
+static void await_time(const struct replay *replay, uint64_t due_ns)
 {
-    for (size_t i = 0; i < OPEN_FILES; i++)
-        close_file(&player->files[i]);
+    for (uint64_t now = monotonic_ns(); now < due_ns && !*replay->stop; now = monotonic_ns())
+        if (due_ns - now > MIN_NAP_NS)
+            sleep_until(MIN(due_ns, now + MAX_NAP_NS));
 }
 
-/* A descriptor that stays the player's. Only a regular file is ever used, not a device. */
-static int open_file(struct player *player, const char *path, int flags, mode_t mode)
+/* Needs the lock. */
+static void count(struct replay *replay, const struct step *step, int64_t result, uint64_t began_ns)
 {
-    struct open_file *file = place_of(player, path);
-    struct stat attr;
+    const enum trace_action action = step->operation.action;
 
-    if (file->path && !flags && strcmp(file->path, path) == 0)
-        return file->fd;
-    close_file(file);
-    file->fd = open_beneath(player->replay->dir_fd, path, O_RDWR | O_NOCTTY | flags, mode);
-    if (file->fd == -EACCES || file->fd == -EROFS)
-        file->fd = open_beneath(player->replay->dir_fd, path, O_RDONLY | O_NOCTTY | O_NONBLOCK, 0);
-    if (file->fd < 0)
-        return file->fd;
-    file->path = fstat(file->fd, &attr) == 0 && S_ISREG(attr.st_mode) ? strdup(path) : NULL;
-    if (!file->path)
-        close(file->fd);
-    return file->path ? file->fd : -EINVAL;
-}
-
-/* The owner keeps access, for what the trace does later, and nothing becomes set-id. */
-static mode_t safe_mode(uint64_t mode)
-{
-    return (mode_t)(mode & ACCESSPERMS) | S_IRUSR | S_IWUSR;
-}
-
-static int result_of(int status)
-{
-    return status < 0 ? -errno : 0;
-}
-
-/* Returns the bytes moved, or a negative errno. */
-static int64_t play_on_file(struct player *player, const struct trace_event *event)
-{
-    const uint64_t *numbers = event->numbers;
-    const bool creates = event->action == TRACE_CREATE;
-    const int fd =
-        open_file(player, event->path, creates ? O_CREAT : 0, creates ? safe_mode(numbers[0]) : 0);
-
-    if (fd < 0 || event->action == TRACE_OPEN || creates)
-        return MIN(fd, 0);
-    if (event->action == TRACE_READ || event->action == TRACE_WRITE)
-        return transfer_range(fd, event->action == TRACE_WRITE, numbers[0], numbers[1]);
-    if (event->action == TRACE_TRUNCATE)
-        return result_of(ftruncate(fd, (off_t)numbers[0]));
-    if (event->action == TRACE_FALLOCATE)
-        return result_of(fallocate(fd, (int)numbers[2], (off_t)numbers[0], (off_t)numbers[1]));
-    return result_of(event->action == TRACE_FSYNC ? fsync(fd) : fdatasync(fd));
-}
-
-static int list_directory(int dir_fd, const char *path)
-{
-    const int fd = open_beneath(dir_fd, path, O_RDONLY | O_DIRECTORY, 0);
-    _Alignas(struct dirent64) char entries[32768];
-
-    while (fd >= 0 && getdents64(fd, entries, sizeof(entries)) > 0)
-        continue;
-    return close_after(fd, MIN(fd, 0));
-}
-
-static int play_on_two_names(int root_fd, int dir_fd, const char *name,
-                             const struct trace_event *event)
-{
-    const unsigned flags = event->numbers[0] & RENAME_EXCHANGE;
-    const char *new_name;
-    const int new_fd = open_parent(root_fd, event->other, &new_name);
-
-    if (new_fd < 0)
-        return new_fd;
-    if (event->action == TRACE_LINK)
-        return close_after(new_fd, result_of(linkat(dir_fd, name, new_fd, new_name, 0)));
-    return close_after(new_fd, result_of(renameat2(dir_fd, name, new_fd, new_name, flags)));
-}
-
-static int play_on_name(int root_fd, int dir_fd, const char *name, const struct trace_event *event)
-{
-    const mode_t mode = safe_mode(event->numbers[0]);
-    struct stat attr;
-
-    switch (event->action) {
-    case TRACE_MKDIR:
-        return result_of(mkdirat(dir_fd, name, mode | S_IXUSR));
-    case TRACE_MKFIFO:
-        return result_of(mkfifoat(dir_fd, name, mode));
-    case TRACE_SYMLINK:
-        return result_of(symlinkat(event->other, dir_fd, name));
-    case TRACE_LINK:
-    case TRACE_RENAME:
-        return play_on_two_names(root_fd, dir_fd, name, event);
-    case TRACE_UNLINK:
-    case TRACE_RMDIR:
-        return result_of(unlinkat(dir_fd, name, event->action == TRACE_RMDIR ? AT_REMOVEDIR : 0));
-    case TRACE_CHMOD:
-        if (fstatat(dir_fd, name, &attr, AT_SYMLINK_NOFOLLOW) != 0)
-            return -errno;
-        return result_of(fchmodat(dir_fd, name, mode | (S_ISDIR(attr.st_mode) ? S_IXUSR : 0),
-                                  AT_SYMLINK_NOFOLLOW));
-    case TRACE_UTIME:
-        return result_of(utimensat(dir_fd, name, NULL, AT_SYMLINK_NOFOLLOW));
-    default:
-        return result_of(fstatat(dir_fd, name, &attr, AT_SYMLINK_NOFOLLOW));
+    if (replay->meter)
+        meter_count(replay->meter, began_ns, (uint64_t)MAX(result, 0));
+    replay->counts[action]++;
+    if (result >= 0) {
+        *(action == TRACE_READ ? &replay->read_bytes : &replay->written_bytes) += (uint64_t)result;
+    } else if (replay->failed++ == 0 || step->line < replay->first_failed_line) {
+        replay->first_failed_line = step->line;
+        replay->first_error = (int)result;
     }
 }
 
-static int64_t play(struct player *player, const struct trace_event *event)
+/* Needs the lock, and lets go of it meanwhile. */
+static void play_step(struct stream *stream, const struct step *step, uint64_t due_ns)
 {
-    const int root_fd = player->replay->dir_fd;
-    struct open_file *file = place_of(player, event->path);
-    const char *name;
-    int dir_fd;
-
-    if (event->action == TRACE_CLOSE || event->action == TRACE_UNLINK)
-        close_file(file);
-    if (event->action == TRACE_RENAME)
-        close_all(player);
-    if (event->action <= TRACE_CREATE)
-        return event->action == TRACE_CLOSE ? 0 : play_on_file(player, event);
-    if (event->action == TRACE_READDIR)
-        return list_directory(root_fd, event->path);
-    dir_fd = open_parent(root_fd, event->path, &name);
-    return dir_fd < 0 ? dir_fd : close_after(dir_fd, play_on_name(root_fd, dir_fd, name, event));
-}
-
-static void await_turn(struct player *player, uint64_t at_us)
-{
-    uint64_t now = monotonic_ns(), due;
-
-    if (!player->started_ns) {
-        player->started_ns = now;
-        player->first_us = at_us;
-    }
-    due = player->started_ns + (at_us - MIN(at_us, player->first_us)) * 1000;
-    for (; now < due && !*player->replay->stop; now = monotonic_ns())
-        sleep_until(MIN(due, now + MAX_NAP_NS));
-}
-
-static int play_event(void *context, const struct trace_event *event, struct error *error)
-{
-    struct player *player = context;
-    struct replay *replay = player->replay;
+    struct performance *performance = stream->performance;
+    struct replay *replay = performance->replay;
     uint64_t began_ns;
     int64_t result;
 
-    if (replay->keeps_pace)
-        await_turn(player, event->at_us);
-    if (*replay->stop)
-        return fail(error, -EINTR, "interrupted");
-    began_ns = monotonic_ns();
-    result = play(player, event);
-    if (replay->meter)
-        meter_count(replay->meter, began_ns, (uint64_t)MAX(result, 0));
-    replay->counts[event->action]++;
-    if (result >= 0) {
-        *(event->action == TRACE_READ ? &replay->read_bytes : &replay->written_bytes) +=
-            (uint64_t)result;
-    } else if (replay->failed++ == 0) {
-        replay->first_failed_line = event->line;
-        replay->first_error = (int)result;
+    if (replay->speed != SPEED_FULL) {
+        pthread_mutex_unlock(&performance->lock);
+        await_time(replay, due_ns);
+        pthread_mutex_lock(&performance->lock);
     }
-    return 0;
+    if (*replay->stop)
+        return;
+    performance->at_once++;
+    replay->most_at_once = MAX(replay->most_at_once, performance->at_once);
+    pthread_mutex_unlock(&performance->lock);
+    began_ns = monotonic_ns();
+    result = player_play(&performance->player, &step->operation, stream->sink);
+    stream->punctual_end_ns = due_ns + (monotonic_ns() - began_ns);
+    pthread_mutex_lock(&performance->lock);
+    performance->at_once--;
+    count(replay, step, result, began_ns);
+    if (replay->speed != SPEED_FULL)
+        histogram_add(&replay->behind, began_ns - MIN(began_ns, due_ns));
+}
+
+/* Needs the lock. */
+static void end_step(struct stream *stream)
+{
+    struct performance *performance = stream->performance;
+    struct progress *progress = progress_of(performance, stream->first);
+    const uint64_t held = performance->handed - performance->oldest;
+
+    progress->has_ended = true;
+    progress->punctual_end_ns = stream->punctual_end_ns;
+    for (uint64_t left = progress->waiters; left; left &= left - 1)
+        pthread_cond_signal(&performance->streams[__builtin_ctzll(left)].wake);
+    stream->first = progress->next;
+    while (performance->oldest < performance->handed &&
+           progress_of(performance, performance->oldest)->has_ended)
+        performance->oldest++;
+    if (held > WINDOW - BATCH && performance->handed - performance->oldest <= WINDOW - BATCH)
+        pthread_cond_signal(&performance->has_room);
+}
+
+static void *run_stream(void *argument)
+{
+    struct stream *stream = argument;
+    struct performance *performance = stream->performance;
+
+    prctl(PR_SET_TIMERSLACK, 1UL);
+    pthread_mutex_lock(&performance->lock);
+    while (stream->first != NO_STEP || !performance->is_over) {
+        if (stream->first == NO_STEP) {
+            pthread_cond_wait(&stream->wake, &performance->lock);
+        } else {
+            const struct step *step = schedule_step(&performance->schedule, stream->first);
+
+            play_step(stream, step, await_others(stream, step));
+            end_step(stream);
+        }
+    }
+    pthread_mutex_unlock(&performance->lock);
+    return NULL;
+}
+
+static int start_stream(struct performance *performance, struct stream *stream)
+{
+    int err = -ENOMEM;
+
+    *stream = (struct stream){.performance = performance,
+                              .wake = PTHREAD_COND_INITIALIZER,
+                              .first = NO_STEP,
+                              .sink = malloc(NOISE_BYTES)};
+    if (stream->sink)
+        err = -pthread_create(&stream->thread, NULL, run_stream, stream);
+    if (err)
+        free(stream->sink);
+    return err;
+}
+
+/* Hands the streams the steps that have been scheduled, and waits for room for another batch. */
+static void hand_over(struct performance *performance)
+{
+    pthread_mutex_lock(&performance->lock);
+    if (performance->handed == 0)
+        performance->started_ns = monotonic_ns();
+    for (; performance->handed < performance->schedule.count; performance->handed++) {
+        const uint64_t number = performance->handed;
+        struct stream *stream =
+            &performance->streams[schedule_step(&performance->schedule, number)->stream];
+
+        *progress_of(performance, number) = (struct progress){.next = NO_STEP};
+        if (stream->first == NO_STEP) {
+            stream->first = number;
+            pthread_cond_signal(&stream->wake);
+        } else {
+            progress_of(performance, stream->last)->next = number;
+        }
+        stream->last = number;
+    }
+    while (performance->handed - performance->oldest > WINDOW - BATCH)
+        pthread_cond_wait(&performance->has_room, &performance->lock);
+    pthread_mutex_unlock(&performance->lock);
+}
+
+static int read_ahead(struct performance *performance)
+{
+    struct replay *replay = performance->replay;
+    struct schedule *schedule = &performance->schedule;
+    struct trace_event event;
+    int result = 0;
+
+    script_rewind(replay->script);
+    while (!*replay->stop && (result = script_next(replay->script, &event)) > 0) {
+        if (!schedule_add(schedule, &event))
+            return -ENOMEM;
+        if (schedule->stream_count > replay->streams) {
+            result = start_stream(performance, &performance->streams[replay->streams]);
+            if (result)
+                return result;
+            replay->streams++;
+        }
+        if (schedule->count % BATCH == 0)
+            hand_over(performance);
+    }
+    hand_over(performance);
+    return MIN(result, 0);
+}
+
+static void finish(struct performance *performance)
+{
+    struct stream *const end = performance->streams + performance->replay->streams;
+
+    pthread_mutex_lock(&performance->lock);
+    performance->is_over = true;
+    for (struct stream *stream = performance->streams; stream < end; stream++)
+        pthread_cond_signal(&stream->wake);
+    pthread_mutex_unlock(&performance->lock);
+    for (struct stream *stream = performance->streams; stream < end; stream++)
+        pthread_join(stream->thread, NULL);
+    for (struct stream *stream = performance->streams; stream < end; stream++) {
+        pthread_cond_destroy(&stream->wake);
+        free(stream->sink);
+    }
 }
 
 int replay_run(struct replay *replay, struct error *error)
 {
-    struct player player = {.replay = replay};
-    struct trace_reader reader = {.visit = play_event, .context = &player};
-    const int err = trace_read_file(&reader, replay->trace, error);
+    struct performance *performance = calloc(1, sizeof(*performance));
+    int err;
 
-    close_all(&player);
-    replay->dropped = reader.dropped;
-    return err;
+    if (!performance)
+        return fail(error, -ENOMEM, "out of memory");
+    performance->replay = replay;
+    performance->schedule.follows_causes = replay->speed == SPEED_PACED;
+    pthread_mutex_init(&performance->lock, NULL);
+    pthread_cond_init(&performance->has_room, NULL);
+    player_init(&performance->player, replay->dir_fd);
+
+    err = read_ahead(performance);
+    finish(performance);
+
+    player_destroy(&performance->player);
+    schedule_release(&performance->schedule);
+    pthread_cond_destroy(&performance->has_room);
+    pthread_mutex_destroy(&performance->lock);
+    free(performance);
+    if (*replay->stop)
+        return fail(error, -EINTR, "interrupted");
+    return err ? fail_errno(error, err, "%s: cannot go on playing it", replay->script->name) : 0;
 }

@@ -1,18 +1,25 @@
 /*
- * Plays a trace in a directory, one operation after another. Nothing outside it is touched: every
- * path is taken as relative to it, and no symlink is followed.
+ * Plays a trace in a directory, with one stream for each thread that it recorded. An operation waits
+ * for the one before it in its stream, and for those in others that order.h names.
  */
 #pragma once
 
 #include "workloads/load/meter.h"
-#include "workloads/trace/trace.h"
+#include "workloads/trace/script.h"
 
-#include <stdatomic.h>
+/* Further threads take over the stream that has been unused for longest. */
+#define MAX_STREAMS 64
+
+enum replay_speed {
+    SPEED_FULL,     /* an operation begins as soon as it may */
+    SPEED_RECORDED, /* and not before its time in the trace */
+    SPEED_PACED,    /* or after the same pause as in the trace, from what it waited for */
+};
 
 struct replay {
-    const char *trace; /* its path */
+    struct script *script;
     int dir_fd;
-    bool keeps_pace;     /* at the recorded speed, not as fast as it goes */
+    enum replay_speed speed;
     struct meter *meter; /* may be NULL */
     const atomic_bool *stop;
 
@@ -20,22 +27,13 @@ struct replay {
     uint64_t counts[TRACE_ACTIONS];
     uint64_t read_bytes;
     uint64_t written_bytes;
-    uint64_t dropped; /* by the recording */
     uint64_t failed;
     uint64_t first_failed_line;
     int first_error;
+    unsigned streams;
+    unsigned most_at_once;   /* operations */
+    struct histogram behind; /* how long after they were due they began; empty at full speed */
 };
-
-/* The paths that a trace uses without making them. */
-struct inventory;
-
-/* Checks the whole trace and touches nothing. Whatever it returns, free the inventory. */
-int inventory_take(struct inventory **inventory, const char *trace, struct error *error);
-void inventory_free(struct inventory *inventory);
-
-/* Makes those paths. */
-int replay_prepare(const struct replay *replay, const struct inventory *inventory,
-                   struct error *error);
 
 /* An operation that fails is only counted, and the rest go on. */
 int replay_run(struct replay *replay, struct error *error);

@@ -1,16 +1,21 @@
-/* The files that were already there when a trace was recorded. */
+#include "workloads/trace/inventory.h"
+
 #include "base/text.h"
+#include "base/units.h"
 #include "workloads/trace/beneath.h"
-#include "workloads/trace/replay.h"
+#include "workloads/trace/footprint.h"
+#include "workloads/trace/growth.h"
 
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#define MAX_PATHS 250000
+#define MAX_PATHS   250000
+#define MAX_REGIONS 65536
 
 /* What is known of a path, besides the size that a file needs. */
 enum {
@@ -22,8 +27,11 @@ struct known_path {
     struct text path; /* first, so that a text alone can be the key of a search */
     int64_t need;     /* a size, or one of the above */
     bool is_final;    /* its later use says nothing of what was there at the start */
-    struct known_path
-        *link; /* in `paths`, the next to appear; in `origins`, the path at the start */
+    struct filling filling;     /* what the trace writes to it */
+    struct footprint footprint; /* for a device, in place of `need` and `filling` */
+
+    /* In `paths`, the next to appear; in `origins`, the path at the start. */
+    struct known_path *link;
     char bytes[];
 };
 
@@ -34,6 +42,8 @@ struct inventory {
     struct known_path *first;
     struct known_path **end;
     bool lacks_memory;
+    size_t regions; /* in all footprints */
+    struct growth growth;
 };
 
 static int compare_paths(const void *left, const void *right)
@@ -158,80 +168,122 @@ static void note_new_name(struct inventory *inventory, const char *origin,
         name->link = original;
 }
 
-static int note_event(void *context, const struct trace_event *event, struct error *error)
+static void note_on_device(struct inventory *inventory, const struct trace_event *event)
 {
-    struct inventory *inventory = context;
+    struct known_path *device;
+    int added = 0;
+
+    note_path(inventory, event->path, 0);
+    device = find(&inventory->paths, event->path, strlen(event->path));
+    if (device && (event->action == TRACE_READ || event->action == TRACE_WRITE))
+        added = footprint_add(&device->footprint, event->numbers[0], event->numbers[1]);
+    inventory->lacks_memory |= added < 0;
+    inventory->regions += (size_t)MAX(added, 0);
+}
+
+static void note_on_file(struct inventory *inventory, const struct trace_event *event)
+{
+    struct known_path *known;
     char origin[PATH_MAX];
 
-    /* Nobody waits for a close, so it can bear a name that a later line is yet to make. */
-    if (event->action == TRACE_CLOSE)
-        return 0;
     trace_back(inventory, event->path, origin);
     note_path(inventory, origin, need_of(event));
+    known = find(&inventory->paths, origin, strlen(origin));
+    if (known && known->need >= 0 && !known->is_final)
+        filling_note(&known->filling, event);
     if (event->action == TRACE_LINK || event->action == TRACE_RENAME)
         note_new_name(inventory, origin, event);
+    growth_note(&inventory->growth, event);
+}
+
+int inventory_note(struct inventory *inventory, const struct trace_event *event, struct error *error)
+{
+    /* Nobody waits for a close, so it can bear a name that a later line is yet to make. */
+    if (event->is_on_device)
+        note_on_device(inventory, event);
+    else if (event->action != TRACE_CLOSE)
+        note_on_file(inventory, event);
     if (inventory->count > MAX_PATHS)
         return fail(error, -EINVAL, "line %ju: more than %d paths", (uintmax_t)event->line,
                     MAX_PATHS);
+    if (inventory->regions > MAX_REGIONS)
+        return fail(error, -EINVAL, "line %ju: its requests are spread over more than %s",
+                    (uintmax_t)event->line, format_bytes(MAX_REGIONS * REGION_BYTES).text);
     return inventory->lacks_memory ? fail(error, -ENOMEM, "out of memory") : 0;
 }
 
-int inventory_take(struct inventory **inventory, const char *trace, struct error *error)
+struct inventory *inventory_new(void)
 {
-    *inventory = calloc(1, sizeof(**inventory));
-    if (!*inventory)
-        return fail(error, -ENOMEM, "out of memory");
-    (*inventory)->end = &(*inventory)->first;
-    return trace_read_file(&(struct trace_reader){note_event, *inventory, 0}, trace, error);
+    struct inventory *inventory = calloc(1, sizeof(*inventory));
+
+    if (inventory)
+        inventory->end = &inventory->first;
+    return inventory;
 }
 
 void inventory_free(struct inventory *inventory)
 {
-    if (inventory) {
-        tdestroy(inventory->paths, free);
-        tdestroy(inventory->origins, free);
-    }
+    if (!inventory)
+        return;
+    for (struct known_path *entry = inventory->first; entry; entry = entry->link)
+        footprint_release(&entry->footprint);
+    tdestroy(inventory->paths, free);
+    tdestroy(inventory->origins, free);
+    growth_release(&inventory->growth);
     free(inventory);
 }
 
-static int make_path(int dir_fd, const char *path, int64_t need)
+static int make_path(int dir_fd, const struct known_path *entry, const atomic_bool *stop)
 {
     const char *name;
-    int64_t written;
-    const int fd = need == IS_DIRECTORY
-                       ? open_parent(dir_fd, path, &name)
-                       : open_beneath(dir_fd, path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    const int fd = entry->need == IS_DIRECTORY
+                       ? open_parent(dir_fd, entry->bytes, &name)
+                       : open_beneath(dir_fd, entry->bytes, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    int err;
 
-    /* What is there already stays as it is. */
     if (fd < 0)
         return fd == -EEXIST || fd == -EISDIR || fd == -ELOOP ? 0 : fd;
-    if (need == IS_DIRECTORY)
+    if (entry->need == IS_DIRECTORY)
         return close_after(fd, errno_unless(mkdirat(fd, name, 0700) == 0 || errno == EEXIST));
-    written = transfer_range(fd, true, 0, (uint64_t)need);
-    return close_after(fd, (int)MIN(written, 0));
+    err = write_noise(fd, 0, (uint64_t)entry->need);
+    return close_after(fd, err ? err : footprint_fill(&entry->footprint, fd, stop));
 }
 
-int replay_prepare(const struct replay *replay, const struct inventory *inventory,
-                   struct error *error)
+/* Less what the directory holds under the same names, which an earlier replay may have left. */
+static double needed_bytes(const struct inventory *inventory, int dir_fd)
 {
-    const struct known_path *entry;
+    double needed = (double)inventory->growth.peak_bytes;
+
+    for (const struct known_path *entry = inventory->first; entry; entry = entry->link) {
+        const int fd = open_beneath(dir_fd, entry->bytes, O_PATH, 0);
+        const bool is_made = fd < 0 && entry->need > 0;
+        struct stat attr;
+
+        needed += (double)MAX(MAX(is_made ? (uint64_t)entry->need : 0, filling_bytes(entry->filling)),
+                              entry->footprint.bytes);
+        if (fd >= 0 && fstat(fd, &attr) == 0 && S_ISREG(attr.st_mode))
+            needed -= (double)MIN(attr.st_blocks * S_BLKSIZE, attr.st_size);
+        close_after(fd, 0);
+    }
+    return needed;
+}
+
+int inventory_prepare(const struct inventory *inventory, int dir_fd, const atomic_bool *stop,
+                      struct error *error)
+{
+    const double needed = needed_bytes(inventory, dir_fd);
     struct statvfs filesystem;
-    double needed = 0;
 
-    for (entry = inventory->first; entry; entry = entry->link)
-        needed += (double)MAX(entry->need, 0);
-    if (fstatvfs(replay->dir_fd, &filesystem) == 0 && filesystem.f_blocks &&
-        needed > (double)filesystem.f_blocks * (double)filesystem.f_frsize)
-        return fail(error, -EINVAL,
-                    "%s: it reads files of %.3g bytes in all, more than the filesystem holds",
-                    replay->trace, needed);
-
-    for (entry = inventory->first; entry && !*replay->stop; entry = entry->link) {
-        const int err =
-            entry->need == IS_THE_TRACES ? 0 : make_path(replay->dir_fd, entry->bytes, entry->need);
+    if (fstatvfs(dir_fd, &filesystem) == 0 && filesystem.f_blocks &&
+        needed > (double)filesystem.f_bavail * (double)filesystem.f_frsize)
+        return fail(error, -ENOSPC, "it needs at least %s, but the directory has %s free",
+                    format_bytes((uint64_t)MIN(needed, 0x1p63)).text,
+                    format_bytes(filesystem.f_bavail * filesystem.f_frsize).text);
+    for (const struct known_path *entry = inventory->first; entry && !*stop; entry = entry->link) {
+        const int err = entry->need == IS_THE_TRACES ? 0 : make_path(dir_fd, entry, stop);
 
         if (err)
-            return fail_errno(error, err, "%s: cannot make %.200s", replay->trace, entry->bytes);
+            return fail_errno(error, err, "cannot make %.200s", entry->bytes);
     }
-    return 0;
+    return *stop ? fail(error, -EINTR, "interrupted") : 0;
 }

@@ -1,0 +1,50 @@
+/* One format of trace. Private to workloads/trace/. */
+#pragma once
+
+#include "workloads/trace/event.h"
+
+#define BLANKS " \t"
+
+#define MAX_LENGTH (UINT64_C(1) << 30)
+#define MAX_OFFSET (UINT64_C(1) << 50)
+#define MAX_US     (UINT64_C(1) << 52)
+
+/* How many requests of an MSR trace may be under way at once. */
+#define MSR_STREAMS 32
+
+/* What a format has to remember from line to line. It begins as zeros. */
+struct reading {
+    struct trace_event event; /* its line is set already; the rest is as the last line left it */
+    uint64_t dropped;
+    bool has_begun; /* a heading or a request has been read */
+
+    union {
+        uint64_t took_us; /* measfs: of the next operation */
+        struct {
+            unsigned version;
+            uint64_t base_us; /* where this job's clock began */
+        } iolog;
+        struct {
+            uint64_t origin; /* the first request's time, in the format's unit */
+            bool has_queue_events;
+            bool is_in_summary;
+            uint64_t free_at_us[MSR_STREAMS];
+        } block;
+    };
+};
+
+struct dialect {
+    const char *name;
+
+    /* Whether a trace with this first line is one of these. */
+    bool (*begins_with)(const char *line);
+
+    /*
+     * Takes a trimmed line that is not empty, and may change it. Returns 1 with the event filled
+     * in, 0 for a line that has none, or -EINVAL.
+     */
+    int (*parse)(struct reading *reading, char *line, struct error *error);
+};
+
+extern const struct dialect own_dialect, iolog_dialect, blkparse_dialect, msr_dialect,
+    alibaba_dialect;
