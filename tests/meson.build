@@ -15,8 +15,8 @@ if not cmocka.found()
 endif
 
 foreach name : [
-  'account', 'block', 'experiment', 'header', 'keystore', 'model', 'options', 'pairs', 'prof',
-  'range_lock', 'text', 'verdict',
+  'account', 'attribution', 'below', 'block', 'experiment', 'header', 'keystore', 'model', 'options',
+  'pairs', 'prof', 'range_lock', 'schedule', 'text', 'verdict',
 ]
   executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, workloads, cmocka])
 endforeach

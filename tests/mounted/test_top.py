@@ -11,9 +11,10 @@ from harness import data, measfs, run, wait_until
 
 
 class Terminal:
-    def __init__(self, lab, *variables):
+    def __init__(self, lab, *variables, flags=()):
         self.socket = lab.path / "tmux"
-        top = shlex.join(["env", *variables, str(harness.programs / "measfs"), "top", "mnt", "0.1"])
+        top = shlex.join(["env", *variables, str(harness.programs / "measfs"), "top", "mnt", "0.1",
+                          *flags])
         self.tmux("-u", "-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24",
                   f'echo before; {top}; echo "status $?"; stty -a; exec cat')
 
@@ -42,8 +43,8 @@ class Terminal:
 
 @pytest.fixture
 def terminal(lab, monkeypatch):
-    def open_one(*variables):
-        terminals.append(Terminal(lab, *variables))
+    def open_one(*variables, flags=()):
+        terminals.append(Terminal(lab, *variables, flags=flags))
         terminals[-1].shows("^q quit")
         return terminals[-1]
 
@@ -130,3 +131,13 @@ def test_an_interrupt_restores_the_terminal(mount, terminal):
 def test_without_a_terminal(mount):
     result = measfs("top", "mnt", check=False)
     assert result.returncode == 1 and "needs a terminal" in result.stderr
+
+
+def test_a_ranking_takes_the_histograms_place(mount, terminal):
+    top = terminal(flags=["--by", "file"])
+    top.press("a")
+    top.shows(r"^all .* bytes  file *\n *[\d.]+% [^\n]* 32.0 MiB  f$")
+    top.resize(120, 30)
+    top.shows(r" daemon format  file *\n[^\n]*%  f$")
+    top.press("a")
+    top.shows(r"^last .* file *\n\n")

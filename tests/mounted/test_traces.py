@@ -2,6 +2,7 @@
 import errno
 import json
 import os
+import random
 import stat
 import time
 
@@ -73,6 +74,9 @@ def test_an_iolog_that_fio_wrote_replays_with_the_same_counts(lab):
     version_3 = (lab.path / "iolog").read_text()
     lines = [line.split(" ", 1)[1] for line in version_3.splitlines()[1:]]
     version_2 = "\n".join(["fio version 2 iolog", *lines])
+    twice = json.loads(replay(lab, version_3 * 2).stdout)
+    assert twice["operations"]["read"] == 2 * job["read"]["total_ios"]
+    assert twice["recorded_seconds"] > 1.5e-6 * int(version_3.splitlines()[-1].split()[0])
     for text in (version_3, version_2, "\ufeff" + version_2.replace("\n", " \r\n\r\n")):
         played = json.loads(replay(lab, text).stdout)
         for action, key in (("read", "read_bytes"), ("write", "written_bytes")):
@@ -115,7 +119,7 @@ def test_nothing_outside_the_directory_is_touched(lab):
     ("measfs trace 1\n0 1 unlink /a%00", "line 2: a path has a bad"),
     ("fio version 2 iolog\n../f write 0 1", "line 2: a path may not contain .."),
     ("fio version 3 iolog\nf write 0 1", "line 2: expected microseconds"),
-    ("fio version 2 iolog\nf read 1000000000000000 1", "it reads files of"),
+    ("fio version 2 iolog\nf read 1000000000000000 1", "it needs at least"),
     ("measfs trace 1\n" + "x" * 40_000, "line 2: longer than")], ids=range(11))
 def test_a_bad_trace_is_refused_before_anything_runs(lab, text, cause):
     lab.directory("played")
@@ -140,3 +144,91 @@ def test_a_trace_is_not_written_into_its_own_mount(lab):
     assert (lab.source / "t").read_text() == "mine"
     measfs("record", "mnt", "--out", lab.file("old", b"old"), "--", "true")
     assert (lab.path / "old").read_text().startswith("measfs trace 1")
+
+
+@pytest.mark.parametrize("speed", ["full", "paced", "recorded"])
+def test_concurrent_programs_replay_to_the_same_tree(lab, speed):
+    mount = lab.mount("cache=none" if speed == "full" else "")
+    script = """cd mnt; sqlite3 db 'create table t(v)'
+        for writer in 1 2 3 4; do
+            (echo .timeout 60000; yes 'insert into t values (randomblob(3000));' | head -8) |
+                sqlite3 db &
+            (mkdir $writer && for i in 1 2 3; do cp db $writer/tmp && mv $writer/tmp $writer/$i; done
+             mv $writer done$writer) &
+        done; wait; rm -r done1"""
+    measfs("record", "mnt", "--out", "trace", "--", "sh", "-c", script)
+    played = json.loads(measfs("replay", "trace", "played", "--speed", speed, "--json").stdout)
+    assert shape(lab.path / "played") == shape(mount.path) and played["streams"] > 8
+    assert (played["behind"] is None) == (speed == "full")
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("seed", range(3))
+def test_many_streams_end_as_one_would(lab, seed):
+    """A random history is played for real as it is made, with more threads than there are streams."""
+    chance, lines, model = random.Random(seed), [], lab.directory("model")
+    while len(lines) < 5000:
+        old, new = ("/".join(chance.choices("abc", k=chance.randint(1, 3))) for _ in range(2))
+        number = chance.randrange(1, 9000)
+        step, action = chance.choice([
+            (f"mkdir /{old} 493", lambda: os.mkdir(model / old)),
+            (f"rmdir /{old}", lambda: os.rmdir(model / old)),
+            (f"create /{old} 420", lambda: open(model / old, "x").close()),
+            (f"unlink /{old}", lambda: os.unlink(model / old)),
+            (f"rename /{old} /{new} 0", lambda: os.rename(model / old, model / new)),
+            (f"truncate /{old} {number}", lambda: os.truncate(model / old, number)),
+            (f"write /{old} {number} 1", lambda: write_byte(model / old, number))])
+        try:
+            action()
+        except OSError:
+            continue
+        lines.append(f"{len(lines)} {chance.randrange(4 ** (seed + 2))} {step}\n")
+    replay(lab, "measfs trace 1\n" + "".join(lines))
+    assert shape(lab.path / "played") == shape(model)
+
+
+def write_byte(path, offset):
+    with opened(path) as fd:
+        os.pwrite(fd, b"x", offset)
+
+
+def slow_mount(lab):
+    """Each read takes 0.1 seconds, and any number can be under way."""
+    profile = {"read_latency_us": 100_000, "channels": 16, "read_mb_s": 1000, "write_mb_s": 1000}
+    return lab.mount(f"cache=none,device={lab.file('slow.json', json.dumps(profile).encode())}",
+                     at=lab.directory("played"))
+
+
+def test_threads_overlap_and_lateness_is_reported(lab):
+    slow_mount(lab)
+    reads = [f"{i // 4} {i % 4} read /f{i % 4} {(3 - i // 4) << 20} 4096\n" for i in range(12)]
+    played = json.loads(replay(lab, "measfs trace 1\n" + "".join(reads), "--speed=recorded").stdout)
+    assert played["streams"] == played["most_at_once"] == 4
+    assert played["behind"]["max_ns"] >= 0.19e9
+
+
+def test_paced_keeps_the_pauses_however_slow_the_device_is(lab):
+    slow_mount(lab)
+    text = "measfs trace 1\n0 1 read /f 2000000 1\n150000 1 read /f 0 1"
+    assert json.loads(replay(lab, text, "--speed=paced").stdout)["seconds"] >= 0.35
+
+
+@pytest.mark.root
+def test_room_is_judged_by_the_most_that_is_held_at_once(lab):
+    lab.filesystem("tmpfs", lab.directory("played"), megabytes=8)
+    made = [f"0 1 create /f{i} 420\n" + f"0 1 write /f{i} 0 {3 << 20}\n" * 2 for i in range(3)]
+    refused = replay(lab, "measfs trace 1\n" + "".join(made), check=False)
+    assert "needs at least 9.00 MiB" in refused.stderr and os.listdir("played") == []
+    replay(lab, "measfs trace 1\n" + "".join(f"{made[i]}0 1 unlink /f{i}\n" for i in range(3)))
+    for _ in range(2):
+        replay(lab, "measfs trace 1\n" + "".join(made[:2]))
+
+
+@pytest.mark.parametrize("workload", ["trace=block.csv", "paced=block.csv"])
+def test_a_trace_is_a_workload_for_cost(lab, workload):
+    lab.file("block.csv", "".join(f"1,{'RW'[i % 2]},{i << 20},4096,{i}\n" for i in range(40)).encode())
+    report = json.loads(measfs("cost", "source", "--workload", workload, "--seconds", 0.05,
+                               "--json").stdout)
+    encrypted = report["sides"][1]
+    assert encrypted["stats"]["evidence"]["write"]["bytes"] == report["comparisons"][0]["pairs"] * 20 << 12
+    assert os.listdir("source") == []

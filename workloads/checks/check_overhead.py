@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from rig import Mount, Rig, fio, print_table
+from check_paired import DIRECT, answer_in_percent
+from rig import Mount, Rig, ext4_image, fio, mounted_image, print_table
 
 FILE_BYTES = 64 << 20
 SLOT_S = 0.025
@@ -65,6 +66,16 @@ def laid_out(mount: Mount, variant: str) -> Path:
     return mount.path / variant / "f.0"
 
 
+def paired_probe(rig: Rig, place: Path, options: str) -> list[str]:
+    """The hooks of the profiled mount also run for the other's requests, if only to pass them over."""
+    with rig.mounted(place / "off", f"{options},profile=off") as off, \
+            rig.mounted(place / "on", options) as on:
+        report = rig.measfs("compare", f"--side=off={off.path / 'plain'}",
+                            f"--side=on={on.path / 'plain'}", "--workload", "rand-read,metadata",
+                            "--cache", "direct", "--seconds", 30, "--json")
+    return [answer_in_percent(answer) for answer in report["comparisons"]]
+
+
 def probe(rig: Rig) -> None:
     def on_a_new_mount(profile: str) -> float:
         with rig.mounted(rig.scratch / "source", f"cache=none,profile={profile}") as mount:
@@ -81,6 +92,10 @@ def probe(rig: Rig) -> None:
     print_table(["4 KiB reads", "throughput lost to profiling"],
                 [["switched in one mount, with the kernel's hooks attached", loss(switched)],
                  ["separate mounts, so with the hooks' own cost", loss(mounted)]])
+    with ext4_image(rig.scratch) as image, mounted_image(image) as loop:
+        print_table(["by the paired engine", "4 KiB reads, %", "metadata, %"],
+                    [["tmpfs", *paired_probe(rig, rig.scratch, "cache=none")],
+                     ["ext4 on a loop device", *paired_probe(rig, loop, DIRECT)]])
 
 
 def watching(rig: Rig) -> None:

@@ -7,12 +7,14 @@ import itertools
 import tempfile
 from pathlib import Path
 
+from check_below import block_times, rankings
 from check_bench import experiments
 from check_estimates import MODELS, SETS, estimates
 from check_format import formats
 from check_others import others
 from check_overhead import probe, watching
 from check_paired import agreement, coverage, precision
+from check_replay import replays
 from check_trial import trials
 from rig import Rig, fio, print_table, run
 
@@ -77,7 +79,8 @@ def main() -> None:
     parser.add_argument("build", type=Path)
     checks = {"layers": layers, "devices": devices, "probe": probe, "watching": watching,
               "bench": experiments, "formats": formats, "intervals": coverage,
-              "precision": precision, "agreement": agreement, "trial": trials, "others": others}
+              "precision": precision, "agreement": agreement, "trial": trials, "others": others,
+              "rankings": rankings, "below": block_times, "replay": replays}
     parser.add_argument("check", choices=["verdict", *checks])
     parser.add_argument("--set", choices=SETS, default="fresh", help="the work for verdict")
     parser.add_argument("--keep", type=Path,

@@ -1,0 +1,132 @@
+"""Replaying traces of block devices, in the formats in which they are published."""
+import json
+import os
+
+import pytest
+
+from harness import measfs, opened, run
+
+pytestmark = pytest.mark.unmounted
+
+GIB = 1 << 30
+
+# Each sample reads 12,288 bytes and writes 8,192, on two devices, within 0.25 seconds.
+SAMPLES = {
+    "msr": (["device-web-0", "device-web-1"], """\
+128166372000000000,web,0,Read,536870912000,8192,41000
+128166372000010000,web,0,Write,512,4096,9000
+128166372000020000,web,1,Write,65536,4096,1200
+128166372002499000,web,1,Read,65536,4096,1000
+"""),
+    "alibaba": (["device-3", "device-70"], """\
+3,R,536870912000,8192,1577808000000000
+3,W,512,4096,1577808000001000
+70,W,65536,4096,1577808000002000
+70,R,65536,4096,1577808000250000
+"""),
+    "blkparse": (["device-259-1", "device-8-0"], """\
+259,1    0        1     0.000000000   697  A   R 1048578048 + 16 <- (259,2) 1048576000
+259,1    0        2     0.000000100   697  Q  RA 1048576000 + 16 [my reader]
+259,1    0        3     0.000001000   697  G  RA 1048576000 + 16 [my reader]
+259,1    0        0     0.000001500     0  m   N bfq697 insert_request
+259,1    0        4     0.000002000   697  P   N [my reader]
+259,1    0        5     0.000003000   697  D  RA 1048576000 + 16 [my reader]
+259,1    1        1     0.001000000    12  Q FWFS 1 + 8 [jbd2/nvme0n1p1-]
+259,1    0        6     0.001500000     0  C  RA 1048576000 + 16 [0]
+  8,0    1        1     0.002000000    44  Q  WS 128 + 8 [kworker/1:1]
+  8,0    1        2     0.003000000    44  Q FWS [kworker/1:1]
+  8,0    1        3     0.004000000    44  Q  DS 4096 + 4194304 [fstrim]
+  8,0    1        4     0.005000000    44  Q   N [smartd]
+  8,0    1        5     0.250000000   697  Q   R 128 + 8 [my reader]
+CPU0 (nvme0n1p1):
+ Reads Queued:           1,        8KiB  Writes Queued:           0,        0KiB
+ Read depth:             1               Write depth:             0
+
+Throughput (R/W): 0KiB/s / 0KiB/s
+Events (nvme0n1p1): 7 entries
+Skips: 0 forward (0 -   0.0%)
+Input file nvme0n1p1.blktrace.0 added
+"""),
+}
+
+
+def replay(lab, text, *flags, check=True):
+    lab.file("trace", text.encode())
+    return measfs("replay", "trace", "played", "--json", *flags, check=check)
+
+
+def moved(result):
+    report = json.loads(result.stdout)
+    return report["format"], report["read_bytes"], report["written_bytes"]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_each_device_becomes_a_file_with_data_where_it_is_used(lab, name):
+    devices, text = SAMPLES[name]
+    result = replay(lab, text, "--speed", "recorded")
+    assert moved(result) == (name, 12288, 8192) and sorted(os.listdir("played")) == devices
+    report = json.loads(result.stdout)
+    assert report["seconds"] > 0.249 and report["recorded_seconds"] == pytest.approx(0.25)
+    assert report["streams"] == {"msr": 2, "alibaba": 2, "blkparse": 3}[name]
+    assert report["operations"]["fdatasync"] == (2 if name == "blkparse" else 0)
+    with opened(f"played/{devices[0]}") as fd:
+        assert os.lseek(fd, GIB, os.SEEK_DATA) == 500 * GIB and any(os.pread(fd, 8, 500 * GIB))
+        assert os.fstat(fd).st_blocks * 512 <= 64 << 10
+
+
+@pytest.mark.parametrize("name, heading", [
+    ("msr", "Timestamp,Hostname,DiskNumber,Type,Offset,Size,ResponseTime"),
+    ("alibaba", "device_id,opcode,offset,length,timestamp")])
+def test_a_csv_file_may_have_been_through_a_spreadsheet(lab, name, heading):
+    rows = [line.split(",") for line in [heading, *SAMPLES[name][1].splitlines()]]
+    for separator in ('","', '";"', '" , "'):
+        text = "\ufeff" + "".join(f'"{separator.join(row)}"\r\n' for row in rows) + ",,,,\r\n"
+        assert moved(replay(lab, text)) == (name, 12288, 8192)
+
+
+def test_a_trace_of_issues_alone_is_played_and_may_come_from_a_pipe(lab):
+    text = "".join(line.replace(" Q ", " D ") for line in SAMPLES["blkparse"][1].splitlines(True)
+                   if " Q " in line)
+    assert moved(measfs("replay", "-", "played", "--json", input=text)) == ("blkparse", 12288, 8192)
+
+
+@pytest.mark.parametrize("text, flags, cause", [
+    ("hello", [], "line 1: expected a trace in the format"),
+    ("3,R,0,512,1\n3,X,0,512,2", [], "line 2: a request should be a read or a write, not 'X'"),
+    ("3,R,0,512,1\n3,R,0,512", [], "line 2: expected the 5 fields"),
+    ("3,R,-5,512,1", [], "line 1: the offset should be a whole number"),
+    ("3,R,0,512,1", ["--format", "msr"], "line 1: expected the 7 fields"),
+    ("3,R,0,512,1", ["--format", "measfs"], "line 1: expected 'measfs trace 1'"),
+    ("1.28E+17,web,0,Read,0,512,1", [], "line 1: the timestamp should be a whole number"),
+    ("1,../../web,0,Read,0,512,1", [], "line 1: a host's name should be"),
+    ("8,0 0 1 0.1 7 Q R 0 + 8 [a]\nhello", [], "line 2: expected a device such as 8,0"),
+    ("8,0 0 1 0.1 7 Q R 0 + 8 [a]\n8,0 0 2", [], "line 2: expected a device, a CPU"),
+    ("8,0 0 1 0.1 7 Q R 0 + x [a]", [], "line 1: the number of sectors should be"),
+    ("8,0 0 1 0.1 7 Q R 4096 8 [a]", [], "line 1: expected SECTOR + COUNT"),
+    ("".join(f"1,W,{i << 30},{GIB},1\n" for i in range(4000)), [], "it needs at least 3.91 TiB"),
+    ("".join(f"1,W,{i << 30},512,1\n" for i in range(70000)), [], "line 65537: its requests are"),
+], ids=range(14))
+def test_a_bad_trace_is_refused_before_anything_runs(lab, text, flags, cause):
+    lab.directory("played")
+    result = replay(lab, text, *flags, check=False)
+    assert result.returncode == 1 and f"trace: {cause}" in result.stderr
+    assert os.listdir("played") == []
+
+
+@pytest.mark.root
+def test_what_the_real_blkparse_prints_is_played(lab):
+    lab.filesystem("ext4")
+    device = run("findmnt", "-no", "SOURCE", "source").stdout.strip()
+    run("mount", "-t", "debugfs", "debugfs", lab.directory("debug"))
+    script = f"""blktrace -r debug -d {device} -o sample >/dev/null & tracer=$!
+        until [ -e debug/block/{device[5:]}/trace0 ] && dd if={device} of=/dev/null count=1 \\
+            iflag=direct && [ -s sample.blktrace.0 -o -s sample.blktrace.1 -o $((n += 1)) -gt 40 ]
+        do sleep 0.01; done
+        dd if=/dev/zero of=source/f bs=64k count=20 oflag=direct conv=fsync
+        kill -INT $tracer; wait"""
+    run("bash", "-m", "-c", script)
+    text = run("blkparse", "sample").stdout
+    queued = [line.split() for line in text.splitlines() if " Q " in line]
+    sizes = [sum(int(words[9]) * 512 for words in queued if kind in words[6] and words[8] == "+")
+             for kind in "RW"]
+    assert sizes[1] >= 20 << 16 and moved(replay(lab, text)) == ("blkparse", *sizes)
