@@ -64,7 +64,8 @@ static int run(const struct arguments *arguments)
     }
     if (!as_json)
         print_stack(&stack);
-    else if (print_json(json_pack("{si so so}", "schema", 1, "checks", checks, "stack", stack_json(&stack, NULL))) != STATUS_OK)
+    else if (print_json(json_pack("{si so so}", "schema", 1, "checks", checks, "stack",
+                                  stack_json(&stack, NULL))) != STATUS_OK)
         status = STATUS_FAILED;
     return status;
 }

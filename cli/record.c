@@ -19,7 +19,8 @@
 #define POLL_NS (10 * NS_PER_MS)
 
 /* Sets `*status` to the command's, if there is one. */
-static int record(struct recording *recording, const struct recording_format *format, char **command, uint64_t duration_ns, int *status)
+static int record(struct recording *recording, const struct recording_format *format,
+                  char **command, uint64_t duration_ns, int *status)
 {
     const uint64_t started_ns = monotonic_ns();
     /* The command's output goes to standard error, where it cannot get into the trace. */
@@ -38,7 +39,8 @@ static int record(struct recording *recording, const struct recording_format *fo
         if (!is_over)
             sleep_for(POLL_NS);
         /* Bounded, so that a busy mount cannot keep us here. */
-        for (int round = 0; round < 32 && !recording->is_full && (got = format->drain(recording)) > 0; round++)
+        for (int round = 0;
+             round < 32 && !recording->is_full && (got = format->drain(recording)) > 0; round++)
             continue;
         /* The command goes on, but the mount need not record it. */
         if (recording->is_full)
@@ -50,8 +52,8 @@ static int record(struct recording *recording, const struct recording_format *fo
     return got < 0 ? (int)got : 0;
 }
 
-static int open_both_ends(struct recording *recording, const char *control_file, const struct arguments *arguments,
-                          struct error *error)
+static int open_both_ends(struct recording *recording, const char *control_file,
+                          const struct arguments *arguments, struct error *error)
 {
     const char *mount = arguments->operands[0], *out = arguments->flags[FLAG_OUT];
     struct stat from, to;
@@ -100,7 +102,8 @@ static int run(const struct arguments *arguments)
         return conclude(err, &error);
     stop_on_signals();
     log_line(LOG_INFO, "recording %s", arguments->operands[0]);
-    err = record(&recording, format, arguments->operands + 1, (uint64_t)(seconds * NS_PER_S), &status);
+    err = record(&recording, format, arguments->operands + 1, (uint64_t)(seconds * NS_PER_S),
+                 &status);
     close_after(recording.fd, 0);
     if (format->finish) {
         const int unwritten = format->finish(&recording);

@@ -82,7 +82,8 @@ static int play(struct replay *replay, const char *directory, double *seconds, s
     replay->dir_fd = open_made_directory(directory, error);
     if (replay->dir_fd < 0)
         return replay->dir_fd;
-    err = fail_in(error, inventory_prepare(replay->script->inventory, replay->dir_fd, replay->stop, error),
+    err = fail_in(error,
+                  inventory_prepare(replay->script->inventory, replay->dir_fd, replay->stop, error),
                   "%s", replay->script->name);
     started_ns = monotonic_ns();
     if (!err)

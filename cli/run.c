@@ -57,8 +57,8 @@ static int begin(struct watch *watch, struct child_mount *mount, const struct ar
     return err ? err : watch_advance(watch, error);
 }
 
-static int report(struct watch *watch, struct ranked_watch *ranked, const struct arguments *arguments, FILE *out,
-                  struct error *error)
+static int report(struct watch *watch, struct ranked_watch *ranked,
+                  const struct arguments *arguments, FILE *out, struct error *error)
 {
     int err = watch_advance(watch, error);
 
@@ -153,7 +153,7 @@ const struct command run_command = {
                "plain DIRECTORY is mounted on itself for that time. Exits with the status of\n"
                "COMMAND. --by adds the files, processes or users that took the most time.",
     .example = "measfs run /mnt -- tar -C /mnt -xf linux.tar",
-    .flags = TAKES(FLAG_BY) | TAKES(FLAG_MOUNT_OPTIONS) | TAKES(FLAG_FULL) | TAKES(FLAG_OUT) | TAKES(FLAG_CONTROL) |
-             TAKES(FLAG_JSON),
+    .flags = TAKES(FLAG_BY) | TAKES(FLAG_MOUNT_OPTIONS) | TAKES(FLAG_FULL) | TAKES(FLAG_OUT) |
+             TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .run = run,
 };

@@ -9,10 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LINES_PER_HEAD 20
+#define LINES_PER_HEAD   20
 #define RANKED_ROWS_ONCE 20
 #define RANKED_ROWS_EACH 5
-#define MIB            1048576.0
+#define MIB              1048576.0
 
 static int print_snapshot(const struct watch *watch, bool as_json, struct error *error)
 {
@@ -129,8 +129,8 @@ static void await_turn(uint64_t *due_ns, uint64_t interval_ns)
     sleep_until(*due_ns);
 }
 
-static int follow(struct watch *watch, struct ranked_watch *ranked, double interval_s, uint64_t count, bool as_json,
-                  struct error *error)
+static int follow(struct watch *watch, struct ranked_watch *ranked, double interval_s,
+                  uint64_t count, bool as_json, struct error *error)
 {
     uint64_t due_ns = monotonic_ns();
     int err = 0;
@@ -162,7 +162,8 @@ static int run(const struct arguments *arguments)
     struct error error;
     int err;
 
-    if (read_interval(arguments, &interval_s) != STATUS_OK || ranked_begin(&ranked, arguments) != STATUS_OK)
+    if (read_interval(arguments, &interval_s) != STATUS_OK ||
+        ranked_begin(&ranked, arguments) != STATUS_OK)
         return STATUS_WRONG_CALL;
     if (arguments->operand_count > 2 && !text_to_number(operands[2], 1, UINT64_MAX, &count))
         return wrong_call(arguments->command, "COUNT is a whole number from 1, not '%s'",

@@ -62,7 +62,8 @@ static int run(const struct arguments *arguments)
     struct error error;
     int err;
 
-    if (read_interval(arguments, &interval_s) != STATUS_OK || ranked_begin(&view.recent, arguments) != STATUS_OK)
+    if (read_interval(arguments, &interval_s) != STATUS_OK ||
+        ranked_begin(&view.recent, arguments) != STATUS_OK)
         return STATUS_WRONG_CALL;
     view.total = view.recent;
     err = watch_begin(&watch, arguments->operands[0], arguments->flags[FLAG_CONTROL], &error);

@@ -135,7 +135,8 @@ void account_cipher(struct prof_span *span, enum cipher cipher, uint64_t bytes)
 {
     if (!span->open || cipher == NO_CIPHER)
         return;
-    prof_charge_stretch(span, PROF_CRYPTO, span->interval.ticks, prof_ticks_since(span->interval.ticks));
+    prof_charge_stretch(span, PROF_CRYPTO, span->interval.ticks,
+                        prof_ticks_since(span->interval.ticks));
     span->tallies[cipher == AES_GCM ? TALLY_GCM_BYTES : TALLY_XTS_BYTES] += bytes;
     if (span->samples_cpu)
         span->tallies[TALLY_SAMPLED_CRYPTO_NS] += thread_cpu_ns() - span->interval.cpu_ns;

@@ -29,7 +29,7 @@ enum prof_tally {
     TALLY_CALLER_NS,      /* once for each caller */
     TALLY_FILE_NS,        /* once for each file */
     TALLY_SEQUENTIAL,
-    TALLY_SYNCS, /* in the source, whichever request asked for them */
+    TALLY_SYNCS,         /* in the source, whichever request asked for them */
     TALLY_WRITTEN_BYTES, /* to the source, for any purpose */
     TALLY_GCM_BYTES,
     TALLY_XTS_BYTES,

@@ -3,8 +3,8 @@
 #include "crypto/secret.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
-#include "prof/clock.h"
 #include "prof/below/block.h"
+#include "prof/clock.h"
 #include "prof/transport/sampler.h"
 
 #include <errno.h>

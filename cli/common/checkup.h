@@ -21,5 +21,5 @@ struct diagnosis {
 #define MAX_DIAGNOSES 14
 
 /* `source` may be NULL, with an empty stack. Leaves nothing in it. Returns the diagnoses' count. */
-size_t checkup(struct request *req, const char *source, const struct stack *stack, const char *control_name,
-               struct diagnosis diagnoses[MAX_DIAGNOSES]);
+size_t checkup(struct request *req, const char *source, const struct stack *stack,
+               const char *control_name, struct diagnosis diagnoses[MAX_DIAGNOSES]);

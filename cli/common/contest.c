@@ -184,7 +184,8 @@ static void print_stacks(const struct contest *contest)
     const bool is_one_place = sides[0].place == sides[1].place;
 
     for (size_t i = 0; i < (is_one_place ? 1 : contest->side_count); i++)
-        print_wrapped(stdout, "", 0, "Under %s: %s.", is_one_place ? "the directory" : sides[i].name,
+        print_wrapped(stdout, "", 0, "Under %s: %s.",
+                      is_one_place ? "the directory" : sides[i].name,
                       stack_words_under(sides[i].place).text);
 }
 

@@ -18,9 +18,9 @@ int ranked_begin(struct ranked_watch *ranked, const struct arguments *arguments)
     *ranked = (struct ranked_watch){.window_fd = -1};
     for (size_t i = 0; by && i < COUNT_OF(subjects); i++)
         ranked->by = strcmp(by, subjects[i]) == 0 ? by : ranked->by;
-    return !by || ranked->by ? STATUS_OK
-                             : wrong_call(arguments->command,
-                                          "--by is file, dir, process or user, not '%s'", by);
+    return !by || ranked->by
+               ? STATUS_OK
+               : wrong_call(arguments->command, "--by is file, dir, process or user, not '%s'", by);
 }
 
 void ranked_end(struct ranked_watch *ranked)
@@ -90,7 +90,8 @@ static int read_ranking(struct ranked_watch *ranked, const struct watch *watch, 
 int ranked_take_total(struct ranked_watch *ranked, const struct watch *watch, struct error *error)
 {
     ranked_end(ranked);
-    return ranked->by ? read_ranking(ranked, watch, open_control(watch, "by.json", error), error) : 0;
+    return ranked->by ? read_ranking(ranked, watch, open_control(watch, "by.json", error), error)
+                      : 0;
 }
 
 /* The next window opens before the last one is read, so that no request falls between the two. */
@@ -110,11 +111,11 @@ int ranked_advance(struct ranked_watch *ranked, const struct watch *watch, struc
 int ranked_write_json(const struct ranked_watch *ranked, const struct watch *watch, FILE *out)
 {
     const json_t *ranking = ranked->ranking;
-    json_t *more = ranking ? json_pack("{sO ss sO sO}", "by", json_object_get(ranking, "entries"),
-                                       "by_subject", ranked->by, "by_all",
-                                       json_object_get(ranking, "all"), "by_error_ns",
-                                       json_object_get(ranking, "error_ns"))
-                           : NULL;
+    json_t *more =
+        ranking ? json_pack("{sO ss sO sO}", "by", json_object_get(ranking, "entries"),
+                            "by_subject", ranked->by, "by_all", json_object_get(ranking, "all"),
+                            "by_error_ns", json_object_get(ranking, "error_ns"))
+                : NULL;
     const int err = ranking && !more ? -ENOMEM : prof_write_json(watch->window, more, out);
 
     json_decref(more);
@@ -158,8 +159,8 @@ struct ranked_line ranked_row(const struct ranked_watch *ranked, size_t index, b
     if (string_at(entry, "name"))
         snprintf(line.text, sizeof(line.text), "%5.1f%% %8s %9s %9s%s  %s",
                  percent_of(ns, all_ns(ranked)), format_ns(ns).text,
-                 format_count(count_at(entry, "count")).text, bytes ? format_bytes(bytes).text : "-",
-                 layers, string_at(entry, "name"));
+                 format_count(count_at(entry, "count")).text,
+                 bytes ? format_bytes(bytes).text : "-", layers, string_at(entry, "name"));
     return line;
 }
 
@@ -184,8 +185,9 @@ void ranked_print(const struct ranked_watch *ranked, size_t most_rows, FILE *out
     fprintf(out, "\n%s\n", ranked_head(ranked, true).text);
     for (size_t i = 0; i < count && i < most_rows; i++)
         fprintf(out, "%s\n", ranked_row(ranked, i, true).text);
-    print_wrapped(out, "", 0,
-                  "The share is of all requests' time, and the layers are of the line's own. "
-                  "\"Format\" is the part of that which went to the stored format's extra I/O. %s%s",
-                  ranked_error(ranked).text, count > most_rows ? " --json lists more." : "");
+    print_wrapped(
+        out, "", 0,
+        "The share is of all requests' time, and the layers are of the line's own. "
+        "\"Format\" is the part of that which went to the stored format's extra I/O. %s%s",
+        ranked_error(ranked).text, count > most_rows ? " --json lists more." : "");
 }

@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 struct ranked_watch {
-    const char *by; /* NULL without the flag, and then the functions below do nothing */
-    int window_fd;  /* the mount counts for us while this is open; -1 before the first look */
+    const char *by;  /* NULL without the flag, and then the functions below do nothing */
+    int window_fd;   /* the mount counts for us while this is open; -1 before the first look */
     json_t *ranking; /* the latest, as by.json has it, but with users' names */
 };
 

@@ -8,7 +8,7 @@
 
 #define MIN_COLUMNS   60
 #define MIN_ROWS      16
-#define WIDE_COLUMNS 100 /* enough for a ranking's layers and its names */
+#define WIDE_COLUMNS  100 /* enough for a ranking's layers and its names */
 #define SUMMARY_ROWS  4
 #define TABLE_COLUMNS 52 /* left of the layer bars */
 #define LABEL_COLUMNS 31 /* left of the histogram's bars */

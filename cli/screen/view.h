@@ -5,10 +5,10 @@
 
 struct view {
     const struct prof_snapshot *snapshot;
-    const json_t *slow;    /* the requests of slow.json; NULL if they may not be read */
-    bool is_total;         /* since the last reset, as opposed to one interval */
-    enum prof_layer layer; /* of the histogram */
-    unsigned op;           /* the selected one; 0 follows the busiest */
+    const json_t *slow;                /* the requests of slow.json; NULL if they may not be read */
+    bool is_total;                     /* since the last reset, as opposed to one interval */
+    enum prof_layer layer;             /* of the histogram */
+    unsigned op;                       /* the selected one; 0 follows the busiest */
     struct ranked_watch recent, total; /* of one interval, and since the last reset */
 };
 

@@ -401,7 +401,8 @@ ssize_t backing_copy(struct request *req, int from_fd, uint64_t from, int to_fd,
 {
     off_t from_offset = (off_t)from;
     off_t to_offset = (off_t)to;
-    const ssize_t copied = TIMED(copy_file_range(from_fd, &from_offset, to_fd, &to_offset, length, 0));
+    const ssize_t copied =
+        TIMED(copy_file_range(from_fd, &from_offset, to_fd, &to_offset, length, 0));
 
     account_written(&req->span, copied > 0 ? (uint64_t)copied : 0);
     return copied;

@@ -58,7 +58,8 @@ static void run(struct request *req, int direct_fd, struct transfer *batch, size
                    &report);
     for (size_t i = 0; i < count; i++) {
         report.bytes += (uint64_t)MAX(batch[i].result, 0);
-        report.written_bytes += batch[i].kind == TRANSFER_WRITE ? (uint64_t)MAX(batch[i].result, 0) : 0;
+        report.written_bytes +=
+            batch[i].kind == TRANSFER_WRITE ? (uint64_t)MAX(batch[i].result, 0) : 0;
         report.has_read |= batch[i].kind == TRANSFER_READ && batch[i].result > 0;
         report.has_synced |= batch[i].kind == TRANSFER_FSYNC || batch[i].kind == TRANSFER_FDATASYNC;
     }

@@ -98,14 +98,10 @@ static int write_control(struct profiler *profiler, struct prof_snapshot *snapsh
 }
 
 const struct control_file control_files[] = {
-    {"stats", true, write_stats, NULL},
-    {"stats.json", true, write_stats_json, NULL},
-    {"metrics", true, write_metrics, NULL},
-    {"timeline.json", false, write_timeline, NULL},
-    {"slow", false, write_slow, NULL},
-    {"slow.json", false, write_slow_json, NULL},
-    {"by.json", false, write_rankings, NULL},
-    {"control", false, write_control, control_obey},
+    {"stats", true, write_stats, NULL},       {"stats.json", true, write_stats_json, NULL},
+    {"metrics", true, write_metrics, NULL},   {"timeline.json", false, write_timeline, NULL},
+    {"slow", false, write_slow, NULL},        {"slow.json", false, write_slow_json, NULL},
+    {"by.json", false, write_rankings, NULL}, {"control", false, write_control, control_obey},
 };
 
 const size_t control_file_count = COUNT_OF(control_files);

@@ -216,7 +216,8 @@ int daemon_run(struct request *req, const struct daemon_config *config, struct e
         err = choose_engine(req, error);
     if (!err) {
         store_recover(req, &mount->store);
-        err = profiler_init(&mount->profiler, &mount->backing, &mount->options, mount->store.source.path, error);
+        err = profiler_init(&mount->profiler, &mount->backing, &mount->options,
+                            mount->store.source.path, error);
     }
     if (!err)
         err = run_on_store(req, covered_fd, config->foreground, error);

@@ -133,7 +133,7 @@ int main(int argc, char **argv)
 {
     static struct mount mount = {.backing = BACKING_INITIALIZER,
                                  .trace.lock = PTHREAD_MUTEX_INITIALIZER,
-.times.lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .times.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .trial.lock = PTHREAD_MUTEX_INITIALIZER};
     struct request req = {.backing = &mount.backing, .mount = &mount, .nodes = &mount.nodes};
     struct arguments arguments = {0};

@@ -66,8 +66,8 @@ void exchange_begin(struct exchange *exchange, const struct fuse_in_header *head
     if (req->span.open && req->mount->times.is_open) {
         exchange->log.count = 0;
         req->span.log = &exchange->log;
-        prof_log_stretch(&req->span,
-                         (struct stretch){PROF_FUSE, req->span.started, req->span.ticks[PROF_FUSE]});
+        prof_log_stretch(
+            &req->span, (struct stretch){PROF_FUSE, req->span.started, req->span.ticks[PROF_FUSE]});
     }
     req->rehearsal = NULL;
     exchange->trial.arrived_ns = 0;

@@ -18,7 +18,8 @@ struct exchange {
     uint64_t reply_started;
     struct trial_ticket trial;
     struct stretch_log log;
-    uint64_t transport_ns; /* the last awaited request's time from its reply on, and before its receipt */
+    uint64_t transport_ns; /* the last awaited request's time from its reply on, and before its
+                              receipt */
 };
 
 /* For a request that the loop made. */

@@ -9,7 +9,7 @@
 
 /* It is closed if all but its lock is zero. */
 struct outbox {
-    atomic_bool is_open;            /* changed under the lock */
+    atomic_bool is_open;           /* changed under the lock */
     _Atomic uint64_t opened_ticks; /* likewise */
     pthread_mutex_t lock;
     char *bytes; /* that are yet to be read */

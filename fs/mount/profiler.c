@@ -74,7 +74,8 @@ int profiler_init(struct profiler *profiler, struct backing *backing, const stru
     profiler->recent = recent_new();
     profiler->tick_snapshot = calloc(1, sizeof(*profiler->tick_snapshot));
     profiler->machine = measure_machine();
-    if (!profiler->recorder || !profiler->below || !profiler->attribution || !profiler->calibration || !profiler->timeline || !profiler->recent ||
+    if (!profiler->recorder || !profiler->below || !profiler->attribution ||
+        !profiler->calibration || !profiler->timeline || !profiler->recent ||
         !profiler->tick_snapshot)
         return fail(error, -ENOMEM, "out of memory");
     return options->device ? profiler_set_device(profiler, options->device, error) : 0;

@@ -12,7 +12,8 @@
 /*
  * A process changes its name when it starts another program, mostly early in its life: a shell
  * opens the file for "cat > f" under its own name. So a name is trusted for a share of the time
- * that its thread has been known, within two limits. Starting a program takes longer than the first.
+ * that its thread has been known, within two limits. Starting a program takes longer than the
+ * first.
  */
 #define TRUSTED_SHARE    4
 #define LEAST_TRUSTED_NS 200000
@@ -48,7 +49,8 @@ static uint32_t process_of(uint32_t thread)
 {
     const char key[] = "\nTgid:";
     char status[256];
-    const char *found = read_proc(thread, "status", status, sizeof(status)) ? strstr(status, key) : NULL;
+    const char *found =
+        read_proc(thread, "status", status, sizeof(status)) ? strstr(status, key) : NULL;
 
     return found ? (uint32_t)strtoul(found + strlen(key), NULL, 10) : thread;
 }

@@ -78,8 +78,7 @@ static struct word path_of(struct event *event, fuse_ino_t ino, const char *name
     return escaped(path);
 }
 
-static void note_setattr(struct event *event, const char *path,
-                         const struct fuse_setattr_in *in)
+static void note_setattr(struct event *event, const char *path, const struct fuse_setattr_in *in)
 {
     if (in->valid & FATTR_SIZE)
         emit(event, "truncate %s %ju", path, (uintmax_t)in->size);

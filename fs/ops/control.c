@@ -68,8 +68,10 @@ static fuse_ino_t id_of(const char *name)
     static const struct {
         const char *name;
         fuse_ino_t id;
-    } unlisted[] = {{CONTROL_ECHO_NAME, CONTROL_ECHO_ID},   {CONTROL_TRACE_NAME, CONTROL_TRACE_ID},
-                    {CONTROL_TRIAL_NAME, CONTROL_TRIAL_ID}, {CONTROL_TIMES_NAME, CONTROL_TIMES_ID},
+    } unlisted[] = {{CONTROL_ECHO_NAME, CONTROL_ECHO_ID},
+                    {CONTROL_TRACE_NAME, CONTROL_TRACE_ID},
+                    {CONTROL_TRIAL_NAME, CONTROL_TRIAL_ID},
+                    {CONTROL_TIMES_NAME, CONTROL_TIMES_ID},
                     {CONTROL_WINDOW_NAME, CONTROL_WINDOW_ID}};
 
     for (size_t i = 0; i < control_file_count; i++)

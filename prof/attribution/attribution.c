@@ -11,7 +11,8 @@
 #define TAB_BITS 4
 #define TABS     (1U << TAB_BITS)
 
-static_assert(sizeof(struct tab_key) == 2 * sizeof(uint64_t) + sizeof(uint32_t) + PROCESS_NAME_BYTES,
+static_assert(sizeof(struct tab_key) ==
+                  2 * sizeof(uint64_t) + sizeof(uint32_t) + PROCESS_NAME_BYTES,
               "a key has no padding");
 
 enum subject {
@@ -95,7 +96,10 @@ static void settle(struct attribution *attribution, struct tab *tab)
 {
     const char *file = tab->path.text, *slash = strrchr(file, '/');
     char parent[RANKED_NAME_BYTES], user[16] = "(kernel)";
-    const char *const names[SUBJECTS] = {file, tab->path.is_directory ? file : slash ? parent : ".",
+    const char *const names[SUBJECTS] = {file,
+                                         tab->path.is_directory ? file
+                                         : slash                ? parent
+                                                                : ".",
                                          tab->key.process, user};
 
     if (tab->usage.count == 0)

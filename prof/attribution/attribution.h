@@ -1,7 +1,7 @@
 /*
  * Credits requests to files, directories, processes and users. Each thread first adds its requests
- * up on a few tabs of its own, so the shared rankings are locked only when a tab is given to another
- * file or caller, or when they are read. All but the use of one desk is thread-safe.
+ * up on a few tabs of its own, so the shared rankings are locked only when a tab is given to
+ * another file or caller, or when they are read. All but the use of one desk is thread-safe.
  */
 #pragma once
 

@@ -113,5 +113,6 @@ json_t *ranking_json(const struct ranking *ranking)
         free(name);
     }
     return json_pack("{so so sI}", "entries", entries, "all", usage_json(&ranking->all, NULL),
-                     "error_ns", (json_int_t)(has_evicted ? ranking->weights[lightest(ranking)] : 0));
+                     "error_ns",
+                     (json_int_t)(has_evicted ? ranking->weights[lightest(ranking)] : 0));
 }

@@ -22,7 +22,8 @@ static size_t list_disks(const struct stack *stack, __u32 *disks)
          layer++) {
         if (layer->depth > covered_from)
             continue;
-        covered_from = layer->kind == LAYER_LOOP || layer->kind == LAYER_DISK ? layer->depth : UINT_MAX;
+        covered_from =
+            layer->kind == LAYER_LOOP || layer->kind == LAYER_DISK ? layer->depth : UINT_MAX;
         if (covered_from != UINT_MAX)
             disks[count++] = kernel_device(layer->device);
     }

@@ -10,7 +10,8 @@
 #define BLOCK_DISKS    32
 #define BLOCK_FOLLOWED 16
 
-/* A request is followed if it comes this long after the one before, and otherwise one in so many. */
+/* A request is followed if it comes this long after the one before, and otherwise one in so many.
+ */
 #define BLOCK_QUIET_NS 500000
 #define BLOCK_PERIOD   8
 

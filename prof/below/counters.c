@@ -35,10 +35,10 @@ enum {
 };
 
 static const char *const nfs_ops[] = {
-    "READ",     "READ_PLUS",  "WRITE",       "COMMIT",      "GETATTR", "SETATTR",     "LOOKUP",
-    "ACCESS",   "CREATE",     "OPEN",        "OPEN_NOATTR", "CLOSE",   "REMOVE",      "RENAME",
-    "MKDIR",    "RMDIR",      "READDIR",     "READDIRPLUS", "LINK",    "SYMLINK",     "READLINK",
-    "LOCK",     "LOCKU",      "DELEGRETURN", "GETXATTR",    "ALLOCATE", "DEALLOCATE", "other",
+    "READ",   "READ_PLUS", "WRITE",       "COMMIT",      "GETATTR",  "SETATTR",    "LOOKUP",
+    "ACCESS", "CREATE",    "OPEN",        "OPEN_NOATTR", "CLOSE",    "REMOVE",     "RENAME",
+    "MKDIR",  "RMDIR",     "READDIR",     "READDIRPLUS", "LINK",     "SYMLINK",    "READLINK",
+    "LOCK",   "LOCKU",     "DELEGRETURN", "GETXATTR",    "ALLOCATE", "DEALLOCATE", "other",
 };
 
 static_assert(COUNT_OF(nfs_ops) == NFS_OPS, "each has a name");

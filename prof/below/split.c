@@ -20,7 +20,8 @@ struct backing_split backing_split_of(const struct prof_snapshot *snapshot)
         split.total_s += evidence.flows[flow].backing_s;
         wait_s += fmin(evidence.flows[flow].wait_s, evidence.flows[flow].backing_s);
     }
-    /* Requests that overlap, as read-ahead does, take longer together than anyone waits for them. */
+    /* Requests that overlap, as read-ahead does, take longer together than anyone waits for them.
+     */
     awaited = queue_s + device_s > wait_s ? wait_s / (queue_s + device_s) : 1;
     split.part_s[IN_FILESYSTEM] = split.total_s - wait_s;
     split.part_s[IN_QUEUE] = awaited * queue_s;

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,7 +73,8 @@ static struct line unescaped(const char *text)
     for (; *text; to++) {
         const bool is_escape = text[0] == '\\' && strspn(text + 1, "01234567") >= 3;
 
-        *to = (char)(is_escape ? strtol((char[]){text[1], text[2], text[3], '\0'}, NULL, 8) : *text);
+        *to =
+            (char)(is_escape ? strtol((char[]){text[1], text[2], text[3], '\0'}, NULL, 8) : *text);
         text += is_escape ? 4 : 1;
     }
     *to = '\0';
@@ -92,7 +94,8 @@ static bool find_mount(const char *system, const char *path, struct mount_line *
         const char *rest = strstr(text, " - ");
 
         mount.source.text[0] = '\0';
-        if (rest && sscanf(text, "%*s %*s %4095s %*s %4095s", mount.device.text, mount.point.text) == 2 &&
+        if (rest &&
+            sscanf(text, "%*s %*s %4095s %*s %4095s", mount.device.text, mount.point.text) == 2 &&
             sscanf(rest, " - %4095s %4095s", mount.type.text, mount.source.text) >= 1 &&
             strlen(mount.point.text) >= strlen(found->point.text) &&
             path_is_within(path, unescaped(mount.point.text).text))
@@ -291,7 +294,10 @@ struct stack_words stack_words(const struct stack *stack)
     for (size_t i = 0; out && i < stack->count; i++) {
         const struct stack_layer *layer = &stack->layers[i];
 
-        fprintf(out, "%s%s", i == 0 ? "" : layer->depth > layer[-1].depth ? " on " : " and ",
+        fprintf(out, "%s%s",
+                i == 0                           ? ""
+                : layer->depth > layer[-1].depth ? " on "
+                                                 : " and ",
                 layer->name);
         if (layer->kind != LAYER_FILESYSTEM)
             fprintf(out, " (%s)", kinds[layer->kind].words);

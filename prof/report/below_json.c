@@ -71,7 +71,8 @@ static json_t *traffic_json(const struct block_traffic traffic[BLOCK_OWNERS])
                                  "samples", (json_int_t)traffic[owner].samples);
 
         for (size_t stage = 0; stage < BLOCK_STAGES; stage++)
-            sums = json_with(sums, stage_keys[stage], histogram_json(&traffic[owner].stages[stage]));
+            sums =
+                json_with(sums, stage_keys[stage], histogram_json(&traffic[owner].stages[stage]));
         owners = json_with(owners, owner_keys[owner], sums);
     }
     return owners;

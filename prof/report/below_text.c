@@ -18,12 +18,13 @@ static void print_split(const struct prof_snapshot *snapshot, bool has_device, F
     if (snapshot->setup.is_modelled || split.total_s <= 0)
         return;
     if (snapshot->below.is_traced)
-        PRINT_FIELD(out, "backing",
-                    "%s in all. Estimated from samples: %.0f%% in the filesystem and its page "
-                    "cache, %.0f%% in the block queue, %.0f%% in the device, and %.0f%% waiting for "
-                    "something else, such as a wake-up, the journal or a cgroup's throttle",
-                    total.text, percent_in(&split, IN_FILESYSTEM), percent_in(&split, IN_QUEUE),
-                    percent_in(&split, IN_DEVICE), percent_in(&split, IN_OTHER_WAIT));
+        PRINT_FIELD(
+            out, "backing",
+            "%s in all. Estimated from samples: %.0f%% in the filesystem and its page "
+            "cache, %.0f%% in the block queue, %.0f%% in the device, and %.0f%% waiting for "
+            "something else, such as a wake-up, the journal or a cgroup's throttle",
+            total.text, percent_in(&split, IN_FILESYSTEM), percent_in(&split, IN_QUEUE),
+            percent_in(&split, IN_DEVICE), percent_in(&split, IN_OTHER_WAIT));
     else
         PRINT_FIELD(out, "backing",
                     "%s in all. Estimated from samples: %.0f%% in the filesystem and its page "
@@ -120,7 +121,8 @@ static void print_nfs(const struct nfs_counts nfs[NFS_OPS], FILE *out)
         if (nfs[op].requests == 0)
             continue;
         if (!has_head)
-            fprintf(out, "\n%-18s %9s %11s %11s\n", "NFS operation", "count", "queue", "round trip");
+            fprintf(out, "\n%-18s %9s %11s %11s\n", "NFS operation", "count", "queue",
+                    "round trip");
         has_head = true;
         fprintf(out, "%-18s %9s %11s %11s\n", nfs_op_name(op), format_count(nfs[op].requests).text,
                 mean_of(nfs[op].queue_ms, nfs[op].requests).text,

@@ -79,7 +79,7 @@ void sub_buckets_from_json(struct histogram *histogram, const json_t *object)
 {
     for (unsigned row = 0; row < DIVIDED_BUCKETS; row++)
         counts_from_json(json_object_get(object, format_count(FIRST_DIVIDED_BUCKET + row).text),
-                    histogram->sub_buckets[row], SUB_BUCKETS);
+                         histogram->sub_buckets[row], SUB_BUCKETS);
 }
 
 bool histogram_from_json(struct histogram *histogram, const json_t *object)
@@ -88,8 +88,8 @@ bool histogram_from_json(struct histogram *histogram, const json_t *object)
                                     .sum_ns = count_at(object, "sum_ns"),
                                     .min_ns = count_at(object, "min_ns"),
                                     .max_ns = count_at(object, "max_ns")};
-    if (counts_from_json(json_object_get(object, "buckets"), histogram->buckets, HISTOGRAM_BUCKETS) !=
-        (int64_t)histogram->count)
+    if (counts_from_json(json_object_get(object, "buckets"), histogram->buckets,
+                         HISTOGRAM_BUCKETS) != (int64_t)histogram->count)
         return false;
     sub_buckets_from_json(histogram, json_object_get(object, "sub_buckets"));
     histogram_fit_extremes(histogram);

@@ -23,7 +23,8 @@ void print_wrapped(FILE *out, const char *label, int indent, const char *format,
 /* A field of the set-up has its label in the margin. */
 #define PRINT_FIELD(out, label, ...) print_wrapped(out, label, 11, __VA_ARGS__)
 
-/* The stack, the backing layer's parts and the bytes written; `in_full` adds the devices' tables. */
+/* The stack, the backing layer's parts and the bytes written; `in_full` adds the devices' tables.
+ */
 void print_below(const struct prof_snapshot *snapshot, bool in_full, FILE *out);
 
 /* "HIDDEN, 1% (0-3%)", or what stands for that. */

@@ -23,9 +23,11 @@ static int read_op(const json_t *object, const char *name, struct prof_op_stats 
     for (enum prof_tally tally = 0; tally < PROF_TALLIES; tally++)
         op->tallies[tally] = count_at(json_object_get(object, "tallies"), prof_tally_name(tally));
     counts_from_json(json_object_get(object, "size_buckets"), op->sizes, HISTOGRAM_BUCKETS);
-    counts_from_json(json_object_get(object, "in_flight_buckets"), op->in_flight, IN_FLIGHT_BUCKETS);
+    counts_from_json(json_object_get(object, "in_flight_buckets"), op->in_flight,
+                     IN_FLIGHT_BUCKETS);
     for (enum prof_layer layer = 0; layer < PROF_LAYERS; layer++)
-        if (!histogram_from_json(&op->layers[layer], json_object_get(layers, prof_layer_name(layer))))
+        if (!histogram_from_json(&op->layers[layer],
+                                 json_object_get(layers, prof_layer_name(layer))))
             return fail(error, -EINVAL,
                         "\"ops.%s.layers.%s\" must have %d buckets that add up to its count", name,
                         prof_layer_name(layer), HISTOGRAM_BUCKETS);

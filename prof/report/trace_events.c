@@ -16,9 +16,9 @@
 /* Writes and frees `value`, which may be NULL for want of memory. */
 static int put(const char *before, json_t *value, FILE *out)
 {
-    const int err = !value                                                      ? -ENOMEM
+    const int err = !value                                                         ? -ENOMEM
                     : fputs(before, out) < 0 || json_dumpf(value, out, DUMP_FLAGS) ? -errno
-                                                                                : 0;
+                                                                                   : 0;
 
     json_decref(value);
     return err;
@@ -27,8 +27,8 @@ static int put(const char *before, json_t *value, FILE *out)
 static json_t *slice_json(const struct timed_request *request, const char *category,
                           const char *name, uint64_t began_ns, uint64_t ns)
 {
-    return json_pack("{ss ss ss si sI sf sf}", "ph", "X", "cat", category, "name", name ? name : "?",
-                     "pid", DAEMON, "tid", (json_int_t)request->worker, "ts",
+    return json_pack("{ss ss ss si sI sf sf}", "ph", "X", "cat", category, "name",
+                     name ? name : "?", "pid", DAEMON, "tid", (json_int_t)request->worker, "ts",
                      (double)began_ns / 1000, "dur", (double)ns / 1000);
 }
 

@@ -29,5 +29,7 @@ struct timed_request {
     char path[RANKED_NAME_BYTES];
 };
 
-/* `about` is an object, which becomes the file's "otherData" and is freed. 0 or a negative errno. */
-int trace_events_write(const struct timed_request *requests, size_t count, json_t *about, FILE *out);
+/* `about` is an object, which becomes the file's "otherData" and is freed. 0 or a negative errno.
+ */
+int trace_events_write(const struct timed_request *requests, size_t count, json_t *about,
+                       FILE *out);

@@ -94,7 +94,7 @@ def test_a_run_is_exact_after_the_table_has_overflowed(lab):
     entries, report = ranking("file")
     assert len(entries) == 256 and 0 < report["by_error_ns"] <= report["by_all"]["total_ns"] / 256
     assert "points too low" in measfs("stats", "mnt", "--by", "file").stdout
-    entries, report = ranking("file", "cat", "mnt/1", "mnt/2")
+    entries, report = ranking("file", "cmp", "mnt/1", "mnt/2")
     assert report["by_error_ns"] == 0 and set(entries) <= {"1", "2", "599", "."}
     assert entries["1"]["bytes"] == entries["2"]["bytes"] == 1
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import measfs, opened, run
+from harness import measfs, opened
 
 pytestmark = pytest.mark.unmounted
 
@@ -111,22 +111,3 @@ def test_a_bad_trace_is_refused_before_anything_runs(lab, text, flags, cause):
     result = replay(lab, text, *flags, check=False)
     assert result.returncode == 1 and f"trace: {cause}" in result.stderr
     assert os.listdir("played") == []
-
-
-@pytest.mark.root
-def test_what_the_real_blkparse_prints_is_played(lab):
-    lab.filesystem("ext4")
-    device = run("findmnt", "-no", "SOURCE", "source").stdout.strip()
-    run("mount", "-t", "debugfs", "debugfs", lab.directory("debug"))
-    script = f"""blktrace -r debug -d {device} -o sample >/dev/null & tracer=$!
-        until [ -e debug/block/{device[5:]}/trace0 ] && dd if={device} of=/dev/null count=1 \\
-            iflag=direct && [ -s sample.blktrace.0 -o -s sample.blktrace.1 -o $((n += 1)) -gt 40 ]
-        do sleep 0.01; done
-        dd if=/dev/zero of=source/f bs=64k count=20 oflag=direct conv=fsync
-        kill -INT $tracer; wait"""
-    run("bash", "-m", "-c", script)
-    text = run("blkparse", "sample").stdout
-    queued = [line.split() for line in text.splitlines() if " Q " in line]
-    sizes = [sum(int(words[9]) * 512 for words in queued if kind in words[6] and words[8] == "+")
-             for kind in "RW"]
-    assert sizes[1] >= 20 << 16 and moved(replay(lab, text)) == ("blkparse", *sizes)

@@ -194,7 +194,8 @@ def write_byte(path, offset):
 
 def slow_mount(lab):
     """Each read takes 0.1 seconds, and any number can be under way."""
-    profile = {"read_latency_us": 100_000, "channels": 16, "read_mb_s": 1000, "write_mb_s": 1000}
+    profile = {"read_latency_us": 100_000, "channels": 16, "read_mb_s": 1000, "write_mb_s": 1000,
+               "write_latency_us": 0}
     return lab.mount(f"cache=none,device={lab.file('slow.json', json.dumps(profile).encode())}",
                      at=lab.directory("played"))
 

@@ -20,7 +20,8 @@ static struct step last_step(const char *lines, bool follows_causes)
     struct error error;
     struct step step;
     char text[1024];
-    FILE *in = fmemopen(text, (size_t)snprintf(text, sizeof(text), "measfs trace 1\n%s", lines), "r");
+    FILE *in =
+        fmemopen(text, (size_t)snprintf(text, sizeof(text), "measfs trace 1\n%s", lines), "r");
 
     schedule->follows_causes = follows_causes;
     assert_int_equal(trace_read(&reader, in, &error), 0);
@@ -66,14 +67,14 @@ static void only_real_dependencies_are_waited_for(void **state)
         char lines[256];
 
         snprintf(lines, sizeof(lines), "10 1 %s\n20 2 %s", pairs[i].earlier, pairs[i].later);
-        if (last_step(lines, false).wait_count != pairs[i].waits)
-            fail_msg("%s", lines);
+        assert_string_equal(last_step(lines, false).wait_count == pairs[i].waits ? "" : lines, "");
     }
 }
 
 static void a_write_that_overlapped_a_sync_does_not_wait_for_it(void **state)
 {
-    assert_int_equal(last_step("# took 50\n100 1 fsync /f\n# took 20\n110 2 write /f 0 1", false).wait_count, 0);
+    assert_int_equal(
+        last_step("# took 50\n100 1 fsync /f\n# took 20\n110 2 write /f 0 1", false).wait_count, 0);
 }
 
 static void one_step_of_each_stream_is_enough(void **state)
@@ -88,7 +89,8 @@ static void one_step_of_each_stream_is_enough(void **state)
 
 static void a_pause_counts_from_what_ended_last(void **state)
 {
-    const struct step own = last_step("100 1 stat /a\n150 2 stat /b\n# took 30\n400 1 stat /a", true);
+    const struct step own =
+        last_step("100 1 stat /a\n150 2 stat /b\n# took 30\n400 1 stat /a", true);
     const struct step other = last_step("100 1 stat /a\n300 2 write /f 0 1\n400 1 fsync /f", true);
     const struct step first = last_step("100 1 stat /a\n170 2 stat /b", true);
 

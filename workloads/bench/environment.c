@@ -59,14 +59,15 @@ static void add_stacks(struct fact *facts, const struct experiment *experiment)
         while (strcmp(first->target.name, cell->target.name) != 0)
             first++;
         if (first == cell && !cell->target.is_modelled)
-            *facts++ = (struct fact){
-                pool_text(experiment->pool, "under %s", cell->target.name),
-                .text = pool_text(experiment->pool, "%s",
-                                  stack_words_under(cell->target.directory).text)};
+            *facts++ =
+                (struct fact){pool_text(experiment->pool, "under %s", cell->target.name),
+                              .text = pool_text(experiment->pool, "%s",
+                                                stack_words_under(cell->target.directory).text)};
     }
 }
 
-static const struct fact *facts_of(const struct utsname *system, const struct experiment *experiment)
+static const struct fact *facts_of(const struct utsname *system,
+                                   const struct experiment *experiment)
 {
     struct pool *pool = experiment->pool;
     const char *governor = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor";
@@ -82,7 +83,8 @@ static const struct fact *facts_of(const struct utsname *system, const struct ex
         {"governor", .text = pool_text(pool, "%s", line_after(governor, "").text)},
         {"load_average", .text = pool_text(pool, "%s", line_after("/proc/loadavg", "").text)},
     };
-    struct fact *all = pool_alloc(pool, sizeof(facts) + (experiment->cell_count + 1) * sizeof(*all));
+    struct fact *all =
+        pool_alloc(pool, sizeof(facts) + (experiment->cell_count + 1) * sizeof(*all));
 
     if (all)
         add_stacks(mempcpy(all, facts, sizeof(facts)), experiment);

@@ -72,7 +72,7 @@ struct cell {
     const char *workload;
     const char *argument;
     struct script *script; /* NULL unless it is to play a trace */
-    const char *label; /* the workload, with the parameters that vary in the plan */
+    const char *label;     /* the workload, with the parameters that vary in the plan */
     const char *unit;
     struct parameters parameters;
     struct target target;

@@ -157,7 +157,8 @@ static int add_groups(struct matrix *matrix, const char *text, const char *argum
 {
     const struct workload *workload = workload_named(text);
     const struct plan *plan = &matrix->experiment->plan;
-    struct cell model = {.workload = workload->name, .argument = argument, .script = script, .unit = workload->unit};
+    struct cell model = {
+        .workload = workload->name, .argument = argument, .script = script, .unit = workload->unit};
     int err = 0;
 
     assert(plan->targets.count > 0);
@@ -188,7 +189,8 @@ static int add_workload(struct matrix *matrix, const char *text, struct error *e
         if (!realpath(argument, path))
             return fail_errno(error, -errno, "%s", argument);
         if (stat(path, &attr) == 0 && !S_ISREG(attr.st_mode))
-            return fail(error, -EINVAL, "%s: not a regular file, as a workload's has to be", argument);
+            return fail(error, -EINVAL, "%s: not a regular file, as a workload's has to be",
+                        argument);
         if (plays_trace)
             err = script_load(&script, argument, NULL, error);
         if (script && !pool_own(matrix->experiment->pool, script, script_free))

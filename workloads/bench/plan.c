@@ -153,7 +153,8 @@ static int check_value(const struct key *key, const char *text, struct error *er
         return fail(
             error, -EINVAL,
             "'%.100s' should be seq-read, seq-write, rand-read, rand-write, metadata, database, "
-            "fileserver, mailserver, webserver, dd, fio=PATH, trace=PATH, paced=PATH or command=TEXT",
+            "fileserver, mailserver, webserver, dd, fio=PATH, trace=PATH, paced=PATH or "
+            "command=TEXT",
             text);
     if (key->kind == TARGET && (text[0] == '=' || text[strlen(text) - 1] == '='))
         return fail(error, -EINVAL, "'%.100s' should be a device or NAME=DIRECTORY", text);

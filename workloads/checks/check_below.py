@@ -1,13 +1,10 @@
-"""Benchmarks of the rankings, and of the block layer's times against the kernel's other accounts."""
+"""Benchmarks of the rankings, and of the block layer's times against the kernel's counters."""
 import contextlib
 import os
-import re
 import shutil
-import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import Iterator
 
 from check_paired import DIRECT
 from rig import Json, Rig, fio, print_table, run
@@ -47,40 +44,13 @@ def rankings(rig: Rig) -> None:
               f"{100 * report['by_error_ns'] / all_ns:.2f} points.")
 
 
-@contextlib.contextmanager
-def blktrace(rig: Rig, device: str) -> Iterator[None]:
-    """Leaves its files in the scratch folder."""
-    debugfs = rig.scratch / "debugfs"
-    debugfs.mkdir(exist_ok=True)
-    run("mount", "-t", "debugfs", "debugfs", debugfs)
-    try:
-        with subprocess.Popen(["blktrace", "-r", debugfs, "-d", f"/dev/{device}", "-b", "4096",
-                               "-D", rig.scratch, "-o", "sample"], stdout=subprocess.DEVNULL) as tracer:
-            try:
-                time.sleep(0.5)
-                yield
-            finally:
-                tracer.send_signal(signal.SIGINT)
-    finally:
-        run("umount", debugfs)
-
-
-def btt_mean_us(rig: Rig) -> float:
-    """From issue to completion."""
-    run("blkparse", "-D", rig.scratch, "-i", "sample", "-O", "-d", rig.scratch / "merged")
-    report = subprocess.check_output(["btt", "-i", "merged"], cwd=rig.scratch, text=True)
-    found = re.search(r"^D2C +\S+ +(\S+)", report, re.MULTILINE)
-    return 1e6 * float(found[1]) if found else 0
-
-
 def below_row(rig: Rig, loop: Path, options: str, pattern: str, block: str) -> list[object]:
     with rig.mounted(loop / "source", options) as mount:
         fio(mount.path / "encrypted", "write", "1m", size="64m", end_fsync=1)
-        with blktrace(rig, mount.stats()["below"]["stack"][1]["name"]):
-            mount.control("reset")
-            fio(mount.path / "encrypted", pattern, block, size="64m", direct=1, time_based=1,
-                runtime=4, norandommap=1)
-            below: Json = mount.stats()["below"]
+        mount.control("reset")
+        fio(mount.path / "encrypted", pattern, block, size="64m", direct=1, time_based=1,
+            runtime=4, norandommap=1)
+        below: Json = mount.stats()["below"]
     wide, owners = below["stack"][1]["device_wide"], below["block"].values()
     requests = sum(owner["requests"] for owner in owners)
     queue_ms, device_ms = (sum(owner[stage]["sum_ns"] for owner in owners) / 1e6
@@ -89,7 +59,6 @@ def below_row(rig: Rig, loop: Path, options: str, pattern: str, block: str) -> l
     return [f"{pattern}, {block}" + ("" if options == DIRECT else ", cached below"),
             f"{below['block']['own']['requests']:,} of {requests:,}",
             f"{queue_ms + device_ms:.0f} / {wide['read_ms'] + wide['write_ms']}",
-            f"{1000 * device_ms / max(requests, 1):.1f} / {btt_mean_us(rig):.1f}",
             " / ".join(f"{100 * ns / sum(split):.0f}" for ns in split)]
 
 
@@ -98,5 +67,5 @@ def block_times(rig: Rig) -> None:
              (DIRECT, "write", "1m"), ("cache=none", "randread", "4k")]
     with rig.throttled_loop() as loop:
         print_table(["work", "block requests attributed", "queue and device, ms: measfs / kernel",
-                     "mean in the device, us: measfs / btt", "filesystem / queue / device / other, %"],
+                     "filesystem / queue / device / other, %"],
                     (below_row(rig, loop, *load) for load in loads))

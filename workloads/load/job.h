@@ -64,7 +64,7 @@ struct workload {
 
 struct job {
     const struct workload *workload;
-    const char *argument; /* the path or command of an external workload */
+    const char *argument;    /* the path or command of an external workload */
     const char *const *argv; /* for "command": if not NULL, it runs instead, with no shell */
     const char *variant;
     struct parameters parameters;

@@ -47,7 +47,8 @@ int write_noise(int fd, uint64_t offset, uint64_t length)
 
     pthread_once(&once, make_noise);
     for (uint64_t done = 0; done < length;) {
-        const ssize_t written = pwrite(fd, noise, MIN(length - done, NOISE_BYTES), (off_t)(offset + done));
+        const ssize_t written =
+            pwrite(fd, noise, MIN(length - done, NOISE_BYTES), (off_t)(offset + done));
 
         if (written <= 0)
             return written ? -errno : -EIO;
@@ -61,7 +62,8 @@ int64_t read_away(int fd, void *sink, uint64_t offset, uint64_t length)
     uint64_t done = 0;
 
     while (done < length) {
-        const ssize_t got = pread(fd, sink, MIN(length - done, NOISE_BYTES), (off_t)(offset + done));
+        const ssize_t got =
+            pread(fd, sink, MIN(length - done, NOISE_BYTES), (off_t)(offset + done));
 
         if (got <= 0)
             return got ? -errno : (int64_t)done;

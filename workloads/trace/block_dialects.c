@@ -9,11 +9,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
-#define SECTOR_BYTES 512
-#define MAX_FIELDS   12
+#define SECTOR_BYTES   512
+#define MAX_FIELDS     12
 #define MSR_FIELDS     7
 #define ALIBABA_FIELDS 5
 
@@ -71,13 +72,15 @@ static uint64_t since_origin(struct reading *reading, uint64_t time)
 }
 
 /* Takes "R", "Read", "W" or "Write", in any case, and then the offset and the length in bytes. */
-static int read_transfer(const char *const fields[3], struct trace_event *event, struct error *error)
+static int read_transfer(const char *const fields[3], struct trace_event *event,
+                         struct error *error)
 {
     const bool reads = strcasecmp(fields[0], "r") == 0 || strcasecmp(fields[0], "read") == 0;
     int err;
 
     if (!reads && strcasecmp(fields[0], "w") != 0 && strcasecmp(fields[0], "write") != 0)
-        return fail(error, -EINVAL, "a request should be a read or a write, not '%.80s'", fields[0]);
+        return fail(error, -EINVAL, "a request should be a read or a write, not '%.80s'",
+                    fields[0]);
     event->action = reads ? TRACE_READ : TRACE_WRITE;
     event->is_on_device = true;
     err = read_number(fields[1], "the offset", MAX_OFFSET, &event->numbers[0], error);
@@ -237,7 +240,8 @@ static int read_block_request(const struct fields *fields, struct trace_event *e
         return -EINVAL;
     if (sectors && sector > MAX_OFFSET / SECTOR_BYTES)
         return fail(error, -EINVAL, "the sector lies beyond 1 PiB");
-    if (!has_range && isdigit((unsigned char)*fields->at[SECTOR]) && !strchr("([", *fields->at[PLUS]))
+    if (!has_range && isdigit((unsigned char)*fields->at[SECTOR]) &&
+        !strchr("([", *fields->at[PLUS]))
         return fail(error, -EINVAL, "expected SECTOR + COUNT, as blkparse prints by default");
     event->numbers[0] = sector * SECTOR_BYTES;
     event->numbers[1] = sectors * SECTOR_BYTES;
@@ -270,7 +274,8 @@ static int parse_blkparse(struct reading *reading, char *line, struct error *err
     }
     reading->block.is_in_summary = false;
     fields = blank_fields(line);
-    if (fields.count <= FLAGS || !text_to_real(fields.at[SECONDS], 0, (double)MAX_US / 1e6, &seconds) ||
+    if (fields.count <= FLAGS ||
+        !text_to_real(fields.at[SECONDS], 0, (double)MAX_US / 1e6, &seconds) ||
         !text_to_number(fields.at[PID], 0, UINT32_MAX, &pid))
         return fail(error, -EINVAL,
                     "expected a device, a CPU, a number, seconds, a pid, an action and its flags");

@@ -47,7 +47,8 @@ struct trace_event {
 
 const char *trace_action_name(enum trace_action action);
 
-/* What follows the path in a measfs trace: p a path, t a target, o an offset, l a length, m a mode. */
+/* What follows the path in a measfs trace: p a path, t a target, o an offset, l a length, m a mode.
+ */
 const char *trace_action_arguments(enum trace_action action);
 
 /* Brings `word`, which it changes, into the form above. Returns 0, or -EINVAL if it cannot. */

@@ -71,8 +71,9 @@ static void fill_region(const void *node, VISIT visit, void *context)
         if (!filler->err && *filler->stop)
             filler->err = -EINTR;
         if (!filler->err && end > first)
-            filler->err = write_noise(filler->fd, region->number * REGION_BYTES + first * CHUNK_BYTES,
-                                      (end - first) * CHUNK_BYTES);
+            filler->err =
+                write_noise(filler->fd, region->number * REGION_BYTES + first * CHUNK_BYTES,
+                            (end - first) * CHUNK_BYTES);
     }
 }
 

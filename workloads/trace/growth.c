@@ -22,7 +22,8 @@ void filling_note(struct filling *filling, const struct trace_event *event)
     const uint64_t *numbers = event->numbers;
 
     if (event->action == TRACE_WRITE ||
-        (event->action == TRACE_FALLOCATE && (numbers[2] | FALLOC_FL_KEEP_SIZE) == FALLOC_FL_KEEP_SIZE)) {
+        (event->action == TRACE_FALLOCATE &&
+         (numbers[2] | FALLOC_FL_KEEP_SIZE) == FALLOC_FL_KEEP_SIZE)) {
         filling->end = MAX(filling->end, numbers[0] + numbers[1]);
         filling->written = MIN(filling->written + numbers[1], MAX_WRITTEN);
     } else if (event->action == TRACE_TRUNCATE) {

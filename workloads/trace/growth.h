@@ -16,7 +16,7 @@ struct growth {
     uint64_t peak_bytes;
 
     uint64_t bytes;
-    uint64_t largest_bytes; /* of any one file */
+    uint64_t largest_bytes;   /* of any one file */
     bool may_have_lost_files; /* by a rename of their directory */
     size_t count;
     void *files; /* a tree of those that exist, by their present paths */

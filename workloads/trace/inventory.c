@@ -24,9 +24,9 @@ enum {
 };
 
 struct known_path {
-    struct text path; /* first, so that a text alone can be the key of a search */
-    int64_t need;     /* a size, or one of the above */
-    bool is_final;    /* its later use says nothing of what was there at the start */
+    struct text path;           /* first, so that a text alone can be the key of a search */
+    int64_t need;               /* a size, or one of the above */
+    bool is_final;              /* its later use says nothing of what was there at the start */
     struct filling filling;     /* what the trace writes to it */
     struct footprint footprint; /* for a device, in place of `need` and `filling` */
 
@@ -196,7 +196,8 @@ static void note_on_file(struct inventory *inventory, const struct trace_event *
     growth_note(&inventory->growth, event);
 }
 
-int inventory_note(struct inventory *inventory, const struct trace_event *event, struct error *error)
+int inventory_note(struct inventory *inventory, const struct trace_event *event,
+                   struct error *error)
 {
     /* Nobody waits for a close, so it can bear a name that a later line is yet to make. */
     if (event->is_on_device)
@@ -259,8 +260,9 @@ static double needed_bytes(const struct inventory *inventory, int dir_fd)
         const bool is_made = fd < 0 && entry->need > 0;
         struct stat attr;
 
-        needed += (double)MAX(MAX(is_made ? (uint64_t)entry->need : 0, filling_bytes(entry->filling)),
-                              entry->footprint.bytes);
+        needed +=
+            (double)MAX(MAX(is_made ? (uint64_t)entry->need : 0, filling_bytes(entry->filling)),
+                        entry->footprint.bytes);
         if (fd >= 0 && fstat(fd, &attr) == 0 && S_ISREG(attr.st_mode))
             needed -= (double)MIN(attr.st_blocks * S_BLKSIZE, attr.st_size);
         close_after(fd, 0);

@@ -32,13 +32,14 @@ static int parse_entry(struct reading *reading, char *line, struct error *error)
                  {"add", TRACE_ACTIONS, false},       {"read", TRACE_READ, true},
                  {"write", TRACE_WRITE, true},        {"sync", TRACE_FSYNC, true},
                  {"datasync", TRACE_FDATASYNC, true}, {"trim", TRACE_FALLOCATE, true},
-                 {"wait", TRACE_ACTIONS, true}, {"sync_file_range", TRACE_FDATASYNC, true}};
+                 {"wait", TRACE_ACTIONS, true},       {"sync_file_range", TRACE_FDATASYNC, true}};
     struct trace_event *event = &reading->event;
     uint64_t at_us = 0;
     const char *verb;
     bool has_range;
 
-    if (reading->iolog.version == 3 && (!text_to_number(strsep(&line, BLANKS), 0, MAX_US, &at_us) || !line))
+    if (reading->iolog.version == 3 &&
+        (!text_to_number(strsep(&line, BLANKS), 0, MAX_US, &at_us) || !line))
         return fail(error, -EINVAL, "expected microseconds, a file and an action");
     if (reading->iolog.version == 3)
         event->at_us = MIN(reading->iolog.base_us + at_us, MAX_US);

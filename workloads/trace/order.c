@@ -53,12 +53,10 @@ bool operation_from_event(struct operation *operation, const struct trace_event 
     if (!path)
         return false;
     stpcpy(other, event->other);
-    *operation = (struct operation){event->action,
-                                    event->at_us,
-                                    event->took_us,
-                                    {event->numbers[0], event->numbers[1], event->numbers[2]},
-                                    path,
-                                    other};
+    *operation = (struct operation){
+        event->action,  event->at_us,
+        event->took_us, {event->numbers[0], event->numbers[1], event->numbers[2]},
+        path,           other};
     return true;
 }
 

@@ -104,7 +104,8 @@ static int parse_own(struct reading *reading, char *line, struct error *error)
 
     if (!reading->has_begun) {
         reading->has_begun = true;
-        return is_heading(line) ? 0 : fail(error, -EINVAL, "expected '" HEADING "', not %.80s", line);
+        return is_heading(line) ? 0
+                                : fail(error, -EINVAL, "expected '" HEADING "', not %.80s", line);
     }
     if (*line == '#') {
         reading->dropped += number_in(line, "# dropped ");

@@ -198,7 +198,8 @@ static int play_on_two_names(int root_fd, int dir_fd, const char *name,
     return close_after(new_fd, result_of(renameat2(dir_fd, name, new_fd, new_name, flags)));
 }
 
-static int play_on_name(int root_fd, int dir_fd, const char *name, const struct operation *operation)
+static int play_on_name(int root_fd, int dir_fd, const char *name,
+                        const struct operation *operation)
 {
     const mode_t mode = safe_mode(operation->numbers[0]);
     struct stat attr;
@@ -212,10 +213,11 @@ static int play_on_name(int root_fd, int dir_fd, const char *name, const struct 
         return result_of(symlinkat(operation->other, dir_fd, name));
     case TRACE_LINK:
     case TRACE_RENAME:
-        return play_on_two_names(root_fd, dir_fd, name, event);
+        return play_on_two_names(root_fd, dir_fd, name, operation);
     case TRACE_UNLINK:
     case TRACE_RMDIR:
-        return result_of(unlinkat(dir_fd, name, operation->action == TRACE_RMDIR ? AT_REMOVEDIR : 0));
+        return result_of(
+            unlinkat(dir_fd, name, operation->action == TRACE_RMDIR ? AT_REMOVEDIR : 0));
     case TRACE_CHMOD:
         if (fstatat(dir_fd, name, &attr, AT_SYMLINK_NOFOLLOW) != 0)
             return -errno;

@@ -15,7 +15,8 @@
 /* Sleeping and waking take about this long, so a shorter pause is spent awake. */
 #define MIN_NAP_NS 100000
 
-/* The streams are handed this many steps at a time, so that they seldom meet the reader at the lock. */
+/* The streams are handed this many steps at a time, so that they seldom meet the reader at the
+ * lock. */
 #define BATCH (WINDOW / 4)
 
 #define NO_STEP UINT64_MAX

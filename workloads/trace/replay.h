@@ -1,6 +1,6 @@
 /*
- * Plays a trace in a directory, with one stream for each thread that it recorded. An operation waits
- * for the one before it in its stream, and for those in others that order.h names.
+ * Plays a trace in a directory, with one stream for each thread that it recorded. An operation
+ * waits for the one before it in its stream, and for those in others that order.h names.
  */
 #pragma once
 

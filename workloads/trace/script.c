@@ -126,7 +126,7 @@ static bool read_path(FILE *spool, char path[PATH_MAX], size_t size)
     if (size >= PATH_MAX)
         return false;
     path[size] = '\0';
-    return fread_unlocked(path, 1, size, spool) == size;
+    return fread(path, 1, size, spool) == size;
 }
 
 int script_next(struct script *script, struct trace_event *event)

@@ -1,6 +1,6 @@
 /*
- * A trace that has been read and checked. Its events wait in a nameless file, from which they can be
- * played any number of times. So the trace itself is read once, and may come from a pipe.
+ * A trace that has been read and checked. Its events wait in a nameless file, from which they can
+ * be played any number of times. So the trace itself is read once, and may come from a pipe.
  */
 #pragma once
 

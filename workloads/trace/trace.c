@@ -65,15 +65,15 @@ static int read_line(struct trace *trace, char **line, struct error *error)
 /* Reads up to the next event. Returns 1, 0 at the end, or -EINVAL. */
 static int next_event(struct trace *trace, const char *format, struct error *error)
 {
-    char *line;
+    char *line = trace->text;
     int result;
 
     while ((result = read_line(trace, &line, error)) > 0) {
         if (!trace->dialect)
             trace->dialect = find_dialect(format, line);
         if (!trace->dialect)
-            return fail(error, -EINVAL, "expected a trace in the format " TRACE_FORMATS ", not %.80s",
-                        line);
+            return fail(error, -EINVAL,
+                        "expected a trace in the format " TRACE_FORMATS ", not %.80s", line);
         trace->reading.event.other[0] = '\0';
         result = trace->dialect->parse(&trace->reading, line, error);
         if (result)
