@@ -18,14 +18,15 @@ struct event {
     const struct fuse_in_header *header;
     uint64_t ended_ns;
     uint64_t took_ns;
-    bool is_nameless; /* a file that it is about has no path, or too long a one */
+    char size_line[32]; /* for an open */
+    bool is_nameless;   /* a file that it is about has no path, or too long a one */
 };
 
 struct word {
     char text[ESCAPED_BYTES];
 };
 
-/* The time that it took stands on a line of its own, which readers that know of none pass over. */
+/* What version 1 has no column for stands in comments, which older readers pass over. */
 PRINTF_LIKE(2) static void emit(struct event *event, const char *format, ...)
 {
     struct outbox *outbox = &event->req->mount->trace;
@@ -37,8 +38,9 @@ PRINTF_LIKE(2) static void emit(struct event *event, const char *format, ...)
     length = vasprintf(&what, format, args);
     va_end(args);
     if (length >= 0) {
-        length = asprintf(&lines, "# took %ju\n%ju %u %s\n", (uintmax_t)event->took_ns / 1000,
-                          (uintmax_t)event->ended_ns / 1000, event->header->pid, what);
+        length = asprintf(&lines, "%s# took %ju\n%ju %u %s\n", event->size_line,
+                          (uintmax_t)event->took_ns / 1000, (uintmax_t)event->ended_ns / 1000,
+                          event->header->pid, what);
         free(what);
     }
     outbox_put(outbox, length < 0 || event->is_nameless ? NULL : lines, (size_t)length);
@@ -160,6 +162,9 @@ static void note_by_node(struct event *event, const char *path, const void *in, 
         emit(event, "%s %s",
              ((const struct fuse_fsync_in *)in)->fsync_flags & 1 ? "fdatasync" : "fsync", path);
     } else if (op == FUSE_OPEN || (op == FUSE_RELEASE && !event->is_nameless)) {
+        if (op == FUSE_OPEN)
+            snprintf(event->size_line, sizeof(event->size_line), "# size %ju\n",
+                     (uintmax_t)node_of(event->req, event->header->nodeid)->reported_size);
         emit(event, "%s %s", op == FUSE_OPEN ? "open" : "close", path);
     } else if (op == FUSE_SETATTR) {
         note_setattr(event, path, in);

@@ -16,6 +16,7 @@ struct block_state state;
 int on_make(const struct block_event *event);
 int on_issue(const struct block_event *event);
 int on_complete(const struct block_event *event);
+int on_done(const struct block_event *event);
 
 static __always_inline int is_watched(const struct block_event *event)
 {
@@ -39,14 +40,34 @@ static __always_inline struct block_sums *sums_of(__u32 owner)
     return owner == BLOCK_OWN ? &state.sums[BLOCK_OWN] : &state.sums[BLOCK_UNATTRIBUTED];
 }
 
+static __always_inline int is_free(__u64 phase, const struct block_followed *place, __u64 now)
+{
+    return phase == BLOCK_FREE ||
+           (phase != BLOCK_CLAIMED && place->made_at + ABANDON_AFTER_NS < now);
+}
+
+/* For how many requests the next one stands if it is followed. */
+static __always_inline __u32 next_weight(__u64 now)
+{
+    if (state.booked_until > now + BLOCK_BURST_NS)
+        return BLOCK_PERIOD;
+    for (int i = 0; i < BLOCK_FOLLOWED / 2; i++) {
+        if (is_free(state.followed[i].phase, &state.followed[i], now)) {
+            state.booked_until =
+                (state.booked_until > now ? state.booked_until : now) + BLOCK_SPACING_NS;
+            return 1;
+        }
+    }
+    return BLOCK_PERIOD;
+}
+
 static __always_inline struct block_followed *claim(__u64 now)
 {
     for (int i = 0; i < BLOCK_FOLLOWED; i++) {
         struct block_followed *place = &state.followed[i];
         const __u64 phase = place->phase;
 
-        if ((phase == BLOCK_FREE ||
-             (phase != BLOCK_CLAIMED && place->made_at + ABANDON_AFTER_NS < now)) &&
+        if (is_free(phase, place, now) &&
             __sync_val_compare_and_swap(&place->phase, phase, BLOCK_CLAIMED) == phase)
             return place;
     }
@@ -71,8 +92,7 @@ int on_make(const struct block_event *event)
     sums = sums_of(owner);
     __sync_fetch_and_add(&sums->requests, 1);
     now = bpf_ktime_get_ns();
-    weight = now > state.last_made_at + BLOCK_QUIET_NS ? 1 : BLOCK_PERIOD;
-    state.last_made_at = now;
+    weight = next_weight(now);
     if (bpf_get_prandom_u32() % weight)
         return 1;
     place = claim(now);
@@ -135,8 +155,9 @@ int add_time(__u32 owner, __u32 stage, __u64 ns, __u64 weight);
 __noinline int add_time(__u32 owner, __u32 stage, __u64 ns, __u64 weight)
 {
     struct block_sums *sums = sums_of(owner);
-    struct block_times *times =
-        stage == BLOCK_QUEUE ? &sums->stages[BLOCK_QUEUE] : &sums->stages[BLOCK_DEVICE];
+    struct block_times *times = stage == BLOCK_QUEUE    ? &sums->stages[BLOCK_QUEUE]
+                                : stage == BLOCK_DEVICE ? &sums->stages[BLOCK_DEVICE]
+                                                        : &sums->stages[BLOCK_COMPLETION];
     const __u64 within = ns < LEAST_NS ? LEAST_NS : ns > MOST_NS ? MOST_NS : ns;
     const __u64 bucket = log2_of(within);
     __u64 index = (bucket - BLOCK_FIRST_BUCKET - 1) * BLOCK_SUB_BUCKETS +
@@ -150,22 +171,43 @@ __noinline int add_time(__u32 owner, __u32 stage, __u64 ns, __u64 weight)
     return 0;
 }
 
+static __always_inline struct block_completing *completing_here(void)
+{
+    return &state.completing[bpf_get_smp_processor_id() % BLOCK_CORES];
+}
+
 SEC("tracepoint")
 int on_complete(const struct block_event *event)
 {
     for (int i = 0; i < BLOCK_FOLLOWED; i++) {
         struct block_followed *request = &state.followed[i];
+        __u64 now;
 
         if (request->phase != BLOCK_ISSUED || !carries(event, request) ||
             __sync_val_compare_and_swap(&request->phase, BLOCK_ISSUED, BLOCK_CLAIMED) !=
                 BLOCK_ISSUED)
             continue;
-        add_time(request->owner, BLOCK_DEVICE, bpf_ktime_get_ns() - request->issued_at,
-                 request->weight);
+        now = bpf_ktime_get_ns();
+        add_time(request->owner, BLOCK_DEVICE, now - request->issued_at, request->weight);
         add_time(request->owner, BLOCK_QUEUE,
                  request->issued_at > request->made_at ? request->issued_at - request->made_at : 0,
                  request->weight);
+        *completing_here() = (struct block_completing){now, event->sector, event->disk,
+                                                       request->owner, request->weight};
         __sync_lock_test_and_set(&request->phase, BLOCK_FREE);
     }
+    return 1;
+}
+
+/* The kernel's own counters run until here. */
+SEC("tracepoint")
+int on_done(const struct block_event *event)
+{
+    struct block_completing *request = completing_here();
+
+    if (request->since && request->disk == event->disk && request->sector == event->sector)
+        add_time(request->owner, BLOCK_COMPLETION, bpf_ktime_get_ns() - request->since,
+                 request->weight);
+    request->since = 0;
     return 1;
 }

@@ -36,9 +36,10 @@ int block_trace_start(const struct stack *stack, struct program **out, struct er
         .object = BLOCK_PROGRAM,
         .subject = "block",
         .state_size = sizeof(struct block_state),
-        .hooks = {{"on_make", "block/block_getrq"},
-                  {"on_issue", "block/block_rq_issue"},
-                  {"on_complete", "block/block_rq_complete"}},
+        .hooks = {{"on_make", .event = "block/block_getrq"},
+                  {"on_issue", .event = "block/block_rq_issue"},
+                  {"on_complete", .event = "block/block_rq_complete"},
+                  {"on_done", .event = "block/block_io_done", .is_optional = true}},
         .fields = {" dev;\toffset:8;\tsize:4;", " sector;\toffset:16;\tsize:8;",
                    " nr_sector;\toffset:24;\tsize:4;"},
     };

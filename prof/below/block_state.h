@@ -9,11 +9,15 @@
 
 #define BLOCK_DISKS    32
 #define BLOCK_FOLLOWED 16
+#define BLOCK_CORES    256 /* further ones share a place, and may lose a sample */
 
-/* A request is followed if it comes this long after the one before, and otherwise one in so many.
+/*
+ * Every request is followed while that takes at most half of the places, and while they come no
+ * faster than this on average. Beyond that, one in BLOCK_PERIOD is.
  */
-#define BLOCK_QUIET_NS 500000
-#define BLOCK_PERIOD   8
+#define BLOCK_SPACING_NS 40000
+#define BLOCK_BURST_NS   1000000
+#define BLOCK_PERIOD     8
 
 /* The divided buckets of prof/histogram.h, which a program in the kernel cannot include. */
 #define BLOCK_FIRST_BUCKET 5
@@ -27,8 +31,9 @@ enum block_owner {
 };
 
 enum block_stage {
-    BLOCK_QUEUE,  /* until the request is issued to the driver */
-    BLOCK_DEVICE, /* from then until it is complete */
+    BLOCK_QUEUE,      /* until the request is issued to the driver */
+    BLOCK_DEVICE,     /* from then until it is complete */
+    BLOCK_COMPLETION, /* handing the result up and waking the waiter; seen since Linux 6.5 */
     BLOCK_STAGES,
 };
 
@@ -48,6 +53,15 @@ struct block_followed {
     __u32 weight; /* how many requests it stands for */
     __u64 made_at;
     __u64 issued_at;
+};
+
+/* The followed request that a core has last completed, until the core is done with it. */
+struct block_completing {
+    __u64 since; /* 0 if there is none */
+    __u64 sector;
+    __u32 disk;
+    __u32 owner;
+    __u64 weight;
 };
 
 /* A sample counts as often as its weight says. */
@@ -71,12 +85,13 @@ struct block_state {
     __u64 namespace_inode;
     __u32 disks[BLOCK_DISKS]; /* up to the first 0 */
 
-    __u64 last_made_at;
+    __u64 booked_until; /* moves on by BLOCK_SPACING_NS with each request that is surely followed */
     struct block_followed followed[BLOCK_FOLLOWED];
+    struct block_completing completing[BLOCK_CORES];
     struct block_sums sums[BLOCK_OWNERS];
 };
 
-/* The start of the records of block_getrq, block_rq_issue and block_rq_complete. */
+/* The start of the records of all four events. */
 struct block_event {
     __u64 common;
     __u32 disk;

@@ -6,8 +6,9 @@
 /* Estimates, which add up to the time that the daemon spent in calls on the source. */
 enum backing_part {
     IN_FILESYSTEM, /* working there, or copying from and to its page cache */
-    IN_QUEUE,      /* these two are 0 without the block tracepoints */
+    IN_QUEUE,      /* these three are the block stages, and are 0 without the block tracepoints */
     IN_DEVICE,
+    IN_COMPLETION,
     IN_OTHER_WAIT, /* asleep, but not for a block request that is known to be the daemon's */
     BACKING_PARTS,
 };

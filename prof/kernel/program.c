@@ -65,9 +65,11 @@ static int find_events(const struct program_order *order, long ids[PROGRAM_HOOKS
     const int tracefs = open_tracefs();
     long result = tracefs;
 
-    for (size_t i = 0; result >= 0 && i < PROGRAM_HOOKS; i++)
-        if (order->hooks[i].event)
-            result = ids[i] = find_event(tracefs, order->hooks[i].event, order->fields);
+    for (size_t i = 0; result >= 0 && i < PROGRAM_HOOKS; i++) {
+        ids[i] =
+            order->hooks[i].event ? find_event(tracefs, order->hooks[i].event, order->fields) : 0;
+        result = order->hooks[i].is_optional ? 0 : ids[i];
+    }
     if (tracefs >= 0)
         close(tracefs);
     return result < 0 ? (int)result : 0;
@@ -107,10 +109,12 @@ static int load(struct program *program, const struct program_order *order,
         return -errno;
     program->state = shared;
     program->state_size = order->state_size;
-    for (size_t i = 0; i < PROGRAM_HOOKS; i++) {
+    for (size_t i = 0; i < PROGRAM_HOOKS && order->hooks[i].function; i++) {
         const struct bpf_program *function =
             bpf_object__find_program_by_name(program->object, order->hooks[i].function);
 
+        if (ids[i] < 0)
+            continue;
         program->links[i] = order->hooks[i].event ? attach_to_event(function, ids[i])
                                                   : bpf_program__attach(function);
         if (!program->links[i])

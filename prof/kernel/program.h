@@ -3,12 +3,13 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/sysmacros.h>
 #include <sys/types.h>
 
-#define PROGRAM_HOOKS 3
+#define PROGRAM_HOOKS 4
 #define EVENT_FIELDS  3
 
 enum program_object {
@@ -19,13 +20,14 @@ enum program_object {
 struct hook {
     const char *function;
     const char *event; /* as in "fuse/fuse_request_end"; NULL if the function's section says it */
+    bool is_optional;  /* older kernels lack the event */
 };
 
 struct program_order {
     enum program_object object;
-    const char *subject; /* what the tracepoints are about, for an error */
-    size_t state_size;   /* of the program's one variable */
-    struct hook hooks[PROGRAM_HOOKS];
+    const char *subject;              /* what the tracepoints are about, for an error */
+    size_t state_size;                /* of the program's one variable */
+    struct hook hooks[PROGRAM_HOOKS]; /* up to the first without a function */
 
     /* What the program expects of every event's record, as the event's format file words it. */
     const char *fields[EVENT_FIELDS];

@@ -9,9 +9,9 @@
 #include <sys/sysmacros.h>
 
 static const char *const owner_keys[BLOCK_OWNERS] = {"own", "unattributed"};
-static const char *const stage_keys[BLOCK_STAGES] = {"queue", "device"};
+static const char *const stage_keys[BLOCK_STAGES] = {"queue", "device", "completion"};
 static const char *const part_keys[BACKING_PARTS] = {"filesystem_ns", "queue_ns", "device_ns",
-                                                     "other_wait_ns"};
+                                                     "completion_ns", "other_wait_ns"};
 
 /* clang-format off */
 static json_t *device_counts_json(const struct device_counts *counts)
@@ -84,10 +84,11 @@ static json_t *split_json(const struct prof_snapshot *snapshot)
     json_t *parts = json_pack("{sb}", "estimated", true);
 
     for (enum backing_part part = 0; part < BACKING_PARTS; part++)
-        parts = json_with(parts, part_keys[part],
-                          snapshot->below.is_traced || (part != IN_QUEUE && part != IN_DEVICE)
-                              ? json_integer((json_int_t)(split.part_s[part] * NS_PER_S))
-                              : json_null());
+        parts =
+            json_with(parts, part_keys[part],
+                      snapshot->below.is_traced || part == IN_FILESYSTEM || part == IN_OTHER_WAIT
+                          ? json_integer((json_int_t)(split.part_s[part] * NS_PER_S))
+                          : json_null());
     return parts;
 }
 

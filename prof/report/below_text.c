@@ -20,11 +20,12 @@ static void print_split(const struct prof_snapshot *snapshot, bool has_device, F
     if (snapshot->below.is_traced)
         PRINT_FIELD(
             out, "backing",
-            "%s in all. Estimated from samples: %.0f%% in the filesystem and its page "
-            "cache, %.0f%% in the block queue, %.0f%% in the device, and %.0f%% waiting for "
-            "something else, such as a wake-up, the journal or a cgroup's throttle",
+            "%s in all. Estimated from samples: %.0f%% in the filesystem and its page cache, "
+            "%.0f%% in the block queue, %.0f%% in the device, %.0f%% completing block requests, "
+            "and %.0f%% waiting for something else, such as the journal or a cgroup's throttle",
             total.text, percent_in(&split, IN_FILESYSTEM), percent_in(&split, IN_QUEUE),
-            percent_in(&split, IN_DEVICE), percent_in(&split, IN_OTHER_WAIT));
+            percent_in(&split, IN_DEVICE), percent_in(&split, IN_COMPLETION),
+            percent_in(&split, IN_OTHER_WAIT));
     else
         PRINT_FIELD(out, "backing",
                     "%s in all. Estimated from samples: %.0f%% in the filesystem and its page "
@@ -62,22 +63,26 @@ static void print_written(const struct prof_snapshot *snapshot, bool has_device,
 static void print_traffic(const struct block_traffic traffic[BLOCK_OWNERS], FILE *out)
 {
     static const char *const owners[] = {"this mount's", "not attributed"};
+    static const char *const stages[] = {"queue", "device", "completion"};
 
     if (traffic[BLOCK_OWN].requests + traffic[BLOCK_UNATTRIBUTED].requests == 0)
         return;
-    fprintf(out, "\n%-18s %9s %9s %9s %8s %8s %9s %8s %8s\n", "block requests", "count", "samples",
-            "queue", "p50", "p99", "device", "p50", "p99");
+    fprintf(out, "\n%-14s %9s %9s", "block requests", "count", "samples");
+    for (size_t stage = 0; stage < BLOCK_STAGES; stage++)
+        fprintf(out, " %10s %8s", stages[stage], "p99");
+    fputc('\n', out);
     for (size_t owner = 0; owner < BLOCK_OWNERS; owner++) {
-        fprintf(out, "%-18s %9s %9s", owners[owner], format_count(traffic[owner].requests).text,
+        fprintf(out, "%-14s %9s %9s", owners[owner], format_count(traffic[owner].requests).text,
                 format_count(traffic[owner].samples).text);
         for (const struct histogram *stage = traffic[owner].stages;
              stage < traffic[owner].stages + BLOCK_STAGES; stage++)
-            fprintf(out, " %9s %8s %8s", stage->count ? format_ns(stage->sum_ns).text : "-",
-                    format_percentile(stage, 0.50).text, format_percentile(stage, 0.99).text);
+            fprintf(out, " %10s %8s", stage->count ? format_ns(stage->sum_ns).text : "-",
+                    format_percentile(stage, 0.99).text);
         fputc('\n', out);
     }
     print_wrapped(out, "", 0,
-                  "The times are estimated from the samples. Not attributed are the requests of "
+                  "The times are sums and 99th percentiles, estimated from the samples. Not "
+                  "attributed are the requests of "
                   "other programs, and those that the kernel's own threads made: write-back, the "
                   "journal, and what a cgroup's throttle held back.");
 }
