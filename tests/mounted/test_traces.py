@@ -5,6 +5,7 @@ import os
 import random
 import stat
 import time
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +50,15 @@ def test_what_was_there_before_the_recording_is_made_first(lab):
     trace = measfs("record", "mnt", "--", "sh", "-c", "wc mnt/d/f; stat mnt/d/empty").stdout
     assert json.loads(replay(lab, trace).stdout)["read_bytes"] == 50_000
     assert shape(lab.path / "played") == shape(lab.source)
+
+
+def test_what_a_trace_overwrote_is_there_to_be_overwritten(lab):
+    (lab.source / "f").write_bytes(data(1 << 20))
+    lab.mount()
+    trace = measfs("record", "mnt", "--", "dd", "if=/dev/zero", "of=mnt/f", "bs=4k", "seek=100",
+                   "count=1", "conv=notrunc").stdout
+    replay(lab, trace)
+    assert os.stat("played/f").st_size == 101 << 12 and any(Path("played/f").read_bytes()[:8])
 
 
 def test_recording_is_exclusive_and_counts_what_it_drops(lab):

@@ -53,12 +53,12 @@ def below_row(rig: Rig, loop: Path, options: str, pattern: str, block: str) -> l
         below: Json = mount.stats()["below"]
     wide, owners = below["stack"][1]["device_wide"], below["block"].values()
     requests = sum(owner["requests"] for owner in owners)
-    queue_ms, device_ms = (sum(owner[stage]["sum_ns"] for owner in owners) / 1e6
-                           for stage in ("queue", "device"))
+    traced_ms = sum(owner[stage]["sum_ns"] for owner in owners
+                    for stage in ("queue", "device", "completion")) / 1e6
     split = [ns for key, ns in below["split"].items() if key.endswith("_ns")]
     return [f"{pattern}, {block}" + ("" if options == DIRECT else ", cached below"),
             f"{below['block']['own']['requests']:,} of {requests:,}",
-            f"{queue_ms + device_ms:.0f} / {wide['read_ms'] + wide['write_ms']}",
+            f"{traced_ms:.0f} / {wide['read_ms'] + wide['write_ms']}",
             " / ".join(f"{100 * ns / sum(split):.0f}" for ns in split)]
 
 
@@ -66,6 +66,6 @@ def block_times(rig: Rig) -> None:
     loads = [(DIRECT, "randread", "4k"), (DIRECT, "randwrite", "4k"), (DIRECT, "read", "1m"),
              (DIRECT, "write", "1m"), ("cache=none", "randread", "4k")]
     with rig.throttled_loop() as loop:
-        print_table(["work", "block requests attributed", "queue and device, ms: measfs / kernel",
-                     "filesystem / queue / device / other, %"],
+        print_table(["work", "block requests attributed", "their time, ms: traced / counters",
+                     "filesystem / queue / device / completion / other, %"],
                     (below_row(rig, loop, *load) for load in loads))

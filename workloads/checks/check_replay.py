@@ -15,7 +15,8 @@ SECONDS = 20
 
 WRITERS = Program(
     "SQLite, four writers",
-    "for writer in 1 2 3 4; do sqlite3 -cmd '.timeout 60000' db < $INPUTS/commits.sql & done; wait",
+    "for writer in 1 2 3 4; do for part in $(seq 10); do cat $INPUTS/commits.sql; done |"
+    " sqlite3 -cmd '.timeout 60000' db & done; wait",
     "sqlite3 db 'pragma journal_mode=wal' '.read '$INPUTS/table.sql")
 BUILD = Program("make -j2", "make -s -B -j2 -C tree/0 0.o 1.o 2.o 3.o 4.o 5.o 6.o 7.o",
                 "tar xf $INPUTS/tree.tar")

@@ -19,7 +19,10 @@ struct reading {
     bool has_begun; /* a heading or a request has been read */
 
     union {
-        uint64_t took_us; /* measfs: of the next operation */
+        struct {
+            uint64_t took_us; /* what comments have said of the next operation */
+            uint64_t size;
+        } own;
         struct {
             unsigned version;
             uint64_t base_us; /* where this job's clock began */

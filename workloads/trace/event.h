@@ -42,7 +42,10 @@ struct trace_event {
     bool flushes_first; /* only between a format and trace.c, which makes two events of it */
     char path[PATH_MAX];
     char other[PATH_MAX]; /* the new name of a link or rename, a symlink's target, or empty */
-    uint64_t numbers[3];  /* offset, length and fallocate's mode; or a size, a mode or flags */
+
+    /* Offset, length and fallocate's mode; or a size, a mode or flags. An open has the file's size.
+     */
+    uint64_t numbers[3];
 };
 
 const char *trace_action_name(enum trace_action action);

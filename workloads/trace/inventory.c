@@ -27,6 +27,7 @@ struct known_path {
     struct text path;           /* first, so that a text alone can be the key of a search */
     int64_t need;               /* a size, or one of the above */
     bool is_final;              /* its later use says nothing of what was there at the start */
+    uint64_t first_size;        /* as far as that is known, and still there */
     struct filling filling;     /* what the trace writes to it */
     struct footprint footprint; /* for a device, in place of `need` and `filling` */
 
@@ -181,6 +182,20 @@ static void note_on_device(struct inventory *inventory, const struct trace_event
     inventory->regions += (size_t)MAX(added, 0);
 }
 
+/* What a write replaced has to be there too, since overwriting can cost more than appending. */
+static void note_content(struct known_path *file, const struct trace_event *event)
+{
+    const uint64_t *numbers = event->numbers;
+
+    if (event->action == TRACE_OPEN && file->filling.written == 0)
+        file->first_size = numbers[0];
+    else if (event->action == TRACE_TRUNCATE)
+        file->first_size = MIN(file->first_size, numbers[0]);
+    else if (event->action == TRACE_WRITE && numbers[0] < file->first_size)
+        file->need = MAX(file->need, (int64_t)MIN(numbers[0] + numbers[1], file->first_size));
+    filling_note(&file->filling, event);
+}
+
 static void note_on_file(struct inventory *inventory, const struct trace_event *event)
 {
     struct known_path *known;
@@ -190,7 +205,7 @@ static void note_on_file(struct inventory *inventory, const struct trace_event *
     note_path(inventory, origin, need_of(event));
     known = find(&inventory->paths, origin, strlen(origin));
     if (known && known->need >= 0 && !known->is_final)
-        filling_note(&known->filling, event);
+        note_content(known, event);
     if (event->action == TRACE_LINK || event->action == TRACE_RENAME)
         note_new_name(inventory, origin, event);
     growth_note(&inventory->growth, event);

@@ -57,6 +57,7 @@ static int parse_entry(struct reading *reading, char *line, struct error *error)
         if (strcmp(verb, "wait") == 0 && event->at_us < MAX_US)
             event->at_us += event->numbers[0];
         event->action = verbs[i].action;
+        event->numbers[0] *= has_range;
         event->numbers[2] = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
         return trace_path_from(line, event->path, error) ? -EINVAL : event->action != TRACE_ACTIONS;
     }

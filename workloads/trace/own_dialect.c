@@ -85,15 +85,14 @@ static bool is_heading(const char *line)
     return strcmp(line, HEADING) == 0;
 }
 
-/* Reads a comment such as "# took 12". Any other one gives 0. */
-static uint64_t number_in(const char *comment, const char *start)
+/* Reads a comment such as "# took 12". Any other one leaves the number as it is. */
+static void read_comment(const char *comment, const char *start, uint64_t *number)
 {
-    uint64_t number;
+    uint64_t found;
 
-    return strncmp(comment, start, strlen(start)) == 0 &&
-                   text_to_number(comment + strlen(start), 0, MAX_US, &number)
-               ? number
-               : 0;
+    if (strncmp(comment, start, strlen(start)) == 0 &&
+        text_to_number(comment + strlen(start), 0, MAX_OFFSET, &found))
+        *number = found;
 }
 
 /* A line has the time at which its operation ended. */
@@ -108,14 +107,20 @@ static int parse_own(struct reading *reading, char *line, struct error *error)
                                 : fail(error, -EINVAL, "expected '" HEADING "', not %.80s", line);
     }
     if (*line == '#') {
-        reading->dropped += number_in(line, "# dropped ");
-        reading->took_us = number_in(line, "# took ");
+        uint64_t dropped = 0;
+
+        read_comment(line, "# dropped ", &dropped);
+        read_comment(line, "# took ", &reading->own.took_us);
+        read_comment(line, "# size ", &reading->own.size);
+        reading->dropped += dropped;
         return 0;
     }
     result = parse_operation(line, event, error);
-    event->took_us = MIN(reading->took_us, event->at_us);
+    event->took_us = MIN(reading->own.took_us, event->at_us);
     event->at_us -= event->took_us;
-    reading->took_us = 0;
+    if (event->action == TRACE_OPEN)
+        event->numbers[0] = reading->own.size;
+    reading->own.took_us = reading->own.size = 0;
     return result;
 }
 
