@@ -71,7 +71,8 @@ struct target {
 struct cell {
     const char *workload;
     const char *argument;
-    const char *label; /* the workload, with the parameters that vary in the plan */
+    struct script *script; /* NULL unless it is to play a trace */
+    const char *label;     /* the workload, with the parameters that vary in the plan */
     const char *unit;
     struct parameters parameters;
     struct target target;
