@@ -72,6 +72,7 @@ filesystem = declare_dependency(
       'mount/outbox.c',
       'mount/profiler.c',
       'mount/senders.c',
+      'mount/slicer.c',
       'mount/tracer.c',
       'mount/trial.c',
       'ops/attrs.c',

@@ -47,17 +47,20 @@ static int look(struct watch *watch, struct error *error)
 static void write_order(struct trial_order *order, const struct prof_snapshot *window,
                         const char *cipher, double seconds)
 {
-    const uint64_t total_ns = (uint64_t)(seconds * NS_PER_S);
+    const uint64_t total_ns = MAX((uint64_t)(seconds * NS_PER_S), TRIAL_MIN_SLICE_NS);
     uint64_t random = monotonic_ns(), slice_ns;
     struct prof_op_stats all;
 
     prof_sum_flow(window, PROF_FLOWS, &all);
     slice_ns = MIN(slice_for_latency(&all.layers[PROF_TOTAL]), total_ns / 2 / MIN_ROUNDS);
     order->version = TRIAL_VERSION;
-    order->slice_ns = MAX(MAX(slice_ns, howmany(total_ns, TRIAL_MAX_SLICES)), TRIAL_MIN_SLICE_NS);
-    order->slices = (uint32_t)(total_ns / order->slice_ns / 2 * 2);
+    order->duration_ns = total_ns;
+    /* Half of the slices are spare, for a workload that speeds up. */
+    order->slice_ns = MAX(MAX(slice_ns, 2 * total_ns / TRIAL_MAX_SLICES), TRIAL_MIN_SLICE_NS);
+    order->first_quota =
+        (uint32_t)MAX(all.layers[PROF_TOTAL].count * order->slice_ns / LOOK_NS, UINT64_C(1));
     snprintf(order->cipher, sizeof(order->cipher), "%s", cipher);
-    for (size_t i = 0; i < order->slices; i += 2)
+    for (size_t i = 0; i < TRIAL_MAX_SLICES; i += 2)
         order->rehearses[i + random_next(&random) % 2] = 1;
 }
 
@@ -81,55 +84,105 @@ static int begin(const struct watch *watch, const struct trial_order *order, str
     return fail_errno(error, err, "cannot start a trial on %s", watch->root);
 }
 
-/* A request that outlasts its slice delays the next one, and that time is charged to its own. */
+static struct trial_slice sum_of(const struct live *live, size_t count)
+{
+    struct trial_slice sum = {0};
+
+    for (const struct trial_slice *slice = live->slices; slice < live->slices + count; slice++) {
+        sum.lasted_ns += slice->lasted_ns;
+        for (size_t kind = 0; kind < TRIAL_KINDS; kind++) {
+            sum.requests[kind] += slice->requests[kind];
+            sum.latency_ns[kind] += slice->latency_ns[kind];
+        }
+        for (size_t part = 0; part < COST_PARTS; part++)
+            sum.part_ns[part] += slice->part_ns[part];
+    }
+    return sum;
+}
+
+static double total_of(const uint64_t by_kind[TRIAL_KINDS])
+{
+    double total = 0;
+
+    for (size_t kind = 0; kind < TRIAL_KINDS; kind++)
+        total += (double)by_kind[kind];
+    return total;
+}
+
+/*
+ * A slice's requests, each weighted by the mean time of its kind over the whole trial, with
+ * `between_ns` added. The weights average 1. Without them, a slice that happened to get more than
+ * its share of the syncs would look slow.
+ */
+static double weighted_requests(const struct trial_slice *slice, const struct trial_slice *all,
+                                double between_ns)
+{
+    const double mean_ns = total_of(all->latency_ns) / total_of(all->requests) + between_ns;
+    double requests = 0;
+
+    for (size_t kind = 0; kind < TRIAL_KINDS; kind++)
+        if (slice->requests[kind])
+            requests += (double)slice->requests[kind] *
+                        ((double)all->latency_ns[kind] / (double)all->requests[kind] + between_ns) /
+                        mean_ns;
+    return requests;
+}
+
 static bool analyse(const struct live *live, size_t count, struct live_result *result)
 {
+    const struct trial_slice all = sum_of(live, count / 2 * 2);
+    const double requests = total_of(all.requests);
+    const double between_ns =
+        fmax((double)all.lasted_ns - total_of(all.latency_ns), 0) / fmax(requests, 1);
     struct track elapsed[2] = {0}, serving[2] = {0};
-    uint64_t from_ns = 0, requests = 0;
 
-    memset(result->part_s, 0, sizeof(result->part_s));
     for (size_t i = 0; i < count / 2 * 2; i++) {
         const struct trial_slice *slice = &live->slices[i];
-        const uint8_t kind = live->order.rehearses[i];
-        const bool follows_itself = i && live->order.rehearses[i - 1] == kind;
-        const uint64_t to_ns = MAX(MAX(slice->ended_ns, (i + 1) * live->order.slice_ns), from_ns);
-        const double amount = (double)slice->requests;
+        const uint8_t side = live->order.rehearses[i];
+        const bool follows_itself = i && live->order.rehearses[i - 1] == side;
 
-        track_add(&elapsed[kind], (struct work){amount, (double)(to_ns - from_ns) / NS_PER_S},
+        track_add(&elapsed[side],
+                  (struct work){weighted_requests(slice, &all, between_ns),
+                                (double)slice->lasted_ns / NS_PER_S},
                   follows_itself);
-        track_add(&serving[kind], (struct work){amount, (double)slice->latency_ns / NS_PER_S},
+        track_add(&serving[side],
+                  (struct work){weighted_requests(slice, &all, 0),
+                                total_of(slice->latency_ns) / NS_PER_S},
                   follows_itself);
-        for (size_t part = 0; part < COST_PARTS; part++)
-            result->part_s[part] += (double)slice->part_ns[part] / NS_PER_S;
-        from_ns = to_ns;
-        requests += slice->requests;
     }
+    for (size_t part = 0; part < COST_PARTS; part++)
+        result->part_s[part] = (double)all.part_ns[part] / NS_PER_S;
     return requests >= MIN_REQUESTS &&
            answer_from_tracks(&result->throughput, &elapsed[1], &elapsed[0], live->is_watched) &&
            answer_from_tracks(&result->pace, &serving[1], &serving[0], live->is_watched);
 }
 
-static bool may_stop(const struct live *live, size_t count, struct live_result *result)
+static bool may_stop(const struct live *live, size_t count, uint64_t elapsed_ns,
+                     struct live_result *result)
 {
     const struct interval *ci95 = &result->throughput.paired.ci95;
 
     return live->is_watched && count / 2 >= MIN_ROUNDS &&
-           (double)(count * live->order.slice_ns) >= MIN_WATCHED_S * NS_PER_S &&
-           analyse(live, count, result) && ci95->high - ci95->low <= 2 * PRECISE_COST;
+           (double)elapsed_ns >= MIN_WATCHED_S * NS_PER_S && analyse(live, count, result) &&
+           ci95->high - ci95->low <= 2 * PRECISE_COST;
 }
 
 /* Returns how many slices there were. */
 static ssize_t follow(int fd, struct live *live, struct live_result *result)
 {
+    const uint64_t began_ns = monotonic_ns(), duration_ns = live->order.duration_ns;
     struct status_line status = {0};
+    uint64_t elapsed_ns = 0;
     size_t count = 0;
     int err = 0;
 
-    while (!err && count < live->order.slices && !may_stop(live, count, result)) {
+    while (!err && count < TRIAL_MAX_SLICES && elapsed_ns < duration_ns &&
+           !may_stop(live, count, elapsed_ns, result)) {
         ssize_t size;
 
-        status_show(&status, "measuring: %zu%%", 100 * count / live->order.slices);
+        status_show(&status, "measuring: %u%%", (unsigned)(100 * elapsed_ns / duration_ns));
         sleep_for(POLL_NS);
+        elapsed_ns = monotonic_ns() - began_ns;
         /* The slice that ended last is read again, since a request can outlast it. */
         count -= count > 0;
         size = pread(fd, &live->slices[count], sizeof(live->slices) - count * sizeof(*live->slices),
@@ -166,7 +219,7 @@ static int conclude_trial(struct watch *watch, const struct live *live, size_t c
             "on; for files that are encrypted already, use measfs stats or measfs cost",
             watch->root);
     evidence_gather(watch->window, &evidence);
-    evidence.command_s = (double)(count * live->order.slice_ns) / NS_PER_S;
+    evidence.command_s = (double)sum_of(live, count).lasted_ns / NS_PER_S;
     result->modelled_cost = strstr(live->order.cipher, "gcm") ? verdict_surplus_cost(&evidence) : 0;
     result->throughput.slice_s = (double)live->order.slice_ns / NS_PER_S;
     return 0;

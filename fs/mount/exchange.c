@@ -74,7 +74,7 @@ void exchange_begin(struct exchange *exchange, const struct fuse_in_header *head
     if (is_control(header->nodeid))
         prof_discard(&req->span);
     else
-        req->rehearsal = trial_enter(&req->mount->trial, &exchange->trial);
+        req->rehearsal = trial_enter(&req->mount->trial, &described, &exchange->trial);
 }
 
 /* The name in the request's directory that it is about, or NULL. */

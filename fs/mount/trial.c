@@ -2,17 +2,25 @@
 
 #include "crypto/secret.h"
 #include "fs/format/content.h"
+#include "fs/mount/slicer.h"
 
 #include <errno.h>
+#include <linux/fuse.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+
+#define SCATTERED_FROM_WRITES 4
 
 struct trial_state {
     struct master_key master;
     struct file_key *key;
     const struct format *format;
     struct trial_order order;
+    struct slicer slicer;
+    uint64_t read_end; /* of the latest one */
+    uint64_t write_end;
+    uint64_t random_writes; /* since the latest sync */
     struct trial_slice slices[TRIAL_MAX_SLICES];
 };
 
@@ -37,9 +45,8 @@ void trial_destroy(struct trial *trial)
 /* The format that a good order asks for, or NULL. */
 static const struct format *format_ordered(const struct trial_order *order)
 {
-    if (order->slices == 0 || order->slices > TRIAL_MAX_SLICES ||
-        order->slice_ns < TRIAL_MIN_SLICE_NS ||
-        order->slice_ns > TRIAL_MAX_SECONDS * NS_PER_S / order->slices ||
+    if (order->first_quota == 0 || order->slice_ns < TRIAL_MIN_SLICE_NS ||
+        order->slice_ns > order->duration_ns || order->duration_ns > TRIAL_MAX_SECONDS * NS_PER_S ||
         !memchr(order->cipher, '\0', sizeof(order->cipher)))
         return NULL;
     return format_of_cipher(order->cipher, FORMAT_VERSION);
@@ -49,6 +56,7 @@ static const struct format *format_ordered(const struct trial_order *order)
 static int begin(struct trial *trial, const void *owner, const struct trial_order *order)
 {
     const struct format *format = format_ordered(order);
+    const uint64_t now = monotonic_ns();
 
     if (!format)
         return -EINVAL;
@@ -58,11 +66,12 @@ static int begin(struct trial *trial, const void *owner, const struct trial_orde
         return -ENOMEM;
     trial->state->format = format;
     trial->state->order = *order;
-    memset(trial->state->slices, 0, order->slices * sizeof(struct trial_slice));
+    trial->state->slicer =
+        (struct slicer){.slice_ns = order->slice_ns, .quota = order->first_quota, .began_ns = now};
+    memset(trial->state->slices, 0, sizeof(trial->state->slices));
     trial->owner = owner;
     trial->number++;
-    trial->began_ns = monotonic_ns();
-    trial->ends_ns = trial->began_ns + order->slices * order->slice_ns;
+    trial->ends_ns = now + order->duration_ns;
     return 0;
 }
 
@@ -97,12 +106,8 @@ size_t trial_read(struct trial *trial, const void *owner, void *into, size_t siz
     size_t ended = 0;
 
     pthread_mutex_lock(&trial->lock);
-    if (trial->owner == owner) {
-        const struct trial_order *order = &trial->state->order;
-
-        ended = MIN((monotonic_ns() - trial->began_ns) / order->slice_ns, order->slices) *
-                sizeof(struct trial_slice);
-    }
+    if (trial->owner == owner)
+        ended = trial->state->slicer.slice * sizeof(struct trial_slice);
     size = offset < ended ? MIN(size, ended - offset) : 0;
     if (size)
         memcpy(into, (const uint8_t *)trial->state->slices + offset, size);
@@ -110,8 +115,51 @@ size_t trial_read(struct trial *trial, const void *owner, void *into, size_t siz
     return size;
 }
 
+/* Whether the request begins at `*end`, which then moves to its own end. */
+static bool continues(uint64_t *end, const struct prof_request *request)
+{
+    const bool is_at_end = request->offset == *end;
+
+    *end = request->offset + request->size;
+    return is_at_end;
+}
+
+/* Needs the lock. */
+static enum trial_kind classify(struct trial_state *state, const struct prof_request *request)
+{
+    const bool is_scattered = state->random_writes >= SCATTERED_FROM_WRITES;
+
+    switch (request->op) {
+    case FUSE_READ:
+        return continues(&state->read_end, request) ? TRIAL_SEQUENTIAL_READ : TRIAL_RANDOM_READ;
+    case FUSE_WRITE:
+        if (continues(&state->write_end, request))
+            return TRIAL_SEQUENTIAL_WRITE;
+        state->random_writes++;
+        return TRIAL_RANDOM_WRITE;
+    case FUSE_FSYNC:
+    case FUSE_FSYNCDIR:
+        state->random_writes = 0;
+        return is_scattered ? TRIAL_SCATTERED_SYNC : TRIAL_SYNC;
+    default:
+        return TRIAL_OTHER;
+    }
+}
+
+/* Returns false if the trial is over. Needs the lock. */
+static bool admit(struct trial *trial, uint64_t now)
+{
+    struct trial_state *state = trial->state;
+    const uint64_t lasted_ns = now < trial->ends_ns ? slicer_admit(&state->slicer, now) : 0;
+
+    if (lasted_ns)
+        state->slices[state->slicer.slice - 1].lasted_ns = lasted_ns;
+    return now < trial->ends_ns && state->slicer.slice < TRIAL_MAX_SLICES;
+}
+
 /* Requests in both kinds of slice take the lock, so its cost is not part of the difference. */
-struct rehearsal *trial_enter(struct trial *trial, struct trial_ticket *ticket)
+struct rehearsal *trial_enter(struct trial *trial, const struct prof_request *request,
+                              struct trial_ticket *ticket)
 {
     bool rehearses = false;
     uint64_t now;
@@ -120,12 +168,13 @@ struct rehearsal *trial_enter(struct trial *trial, struct trial_ticket *ticket)
         return NULL;
     pthread_mutex_lock(&trial->lock);
     now = monotonic_ns();
-    if (now < trial->ends_ns) {
-        const struct trial_state *state = trial->state;
+    if (admit(trial, now)) {
+        struct trial_state *state = trial->state;
 
         *ticket = (struct trial_ticket){now,
                                         trial->number,
-                                        (now - trial->began_ns) / state->order.slice_ns,
+                                        state->slicer.slice,
+                                        classify(state, request),
                                         {state->format, &state->master, state->key, {0}}};
         rehearses = state->order.rehearses[ticket->slice];
     } else {
@@ -142,11 +191,9 @@ void trial_leave(struct trial *trial, struct trial_ticket *ticket)
     pthread_mutex_lock(&trial->lock);
     if (ticket->number == trial->number) {
         struct trial_slice *slice = &trial->state->slices[ticket->slice];
-        const uint64_t now = monotonic_ns();
 
-        slice->requests++;
-        slice->latency_ns += now - ticket->arrived_ns;
-        slice->ended_ns = now - trial->began_ns;
+        slice->requests[ticket->kind]++;
+        slice->latency_ns[ticket->kind] += monotonic_ns() - ticket->arrived_ns;
         for (size_t part = 0; part < COST_PARTS; part++)
             slice->part_ns[part] += prof_ticks_to_ns(ticket->rehearsal.ticks[part]);
     }

@@ -1,7 +1,7 @@
 /*
- * A live trial: time is cut into slices, and in some of them every request on a plain file is
- * accompanied by a rehearsal of encryption. The slice follows from the clock, so a trial needs no
- * thread, and is over when its time is. Thread-safe. Failures are negative errnos.
+ * A live trial: the requests are cut into slices, and in some of those every request on a plain
+ * file is accompanied by a rehearsal of encryption. The requests themselves move a trial on, so it
+ * needs no thread, and is over when its time is. Thread-safe. Failures are negative errnos.
  */
 #pragma once
 
@@ -13,7 +13,6 @@ struct trial {
     pthread_mutex_t lock;     /* guards the rest */
     const void *owner;        /* of the present or the last one; NULL once that has left */
     unsigned number;
-    uint64_t began_ns;
     struct trial_state *state; /* made for the first trial, and kept until trial_destroy() */
 };
 
@@ -22,6 +21,7 @@ struct trial_ticket {
     uint64_t arrived_ns; /* 0 if it has none */
     unsigned number;
     size_t slice;
+    enum trial_kind kind;
     struct rehearsal rehearsal;
 };
 
@@ -34,9 +34,9 @@ void trial_stop(struct trial *trial, const void *owner);
 /* Copies from the array of the slices that have ended, and returns how many bytes. */
 size_t trial_read(struct trial *trial, const void *owner, void *into, size_t size, uint64_t offset);
 
-/* When a request has arrived, with a ticket that is not in use. Returns what it has to rehearse, or
- * NULL. */
-struct rehearsal *trial_enter(struct trial *trial, struct trial_ticket *ticket);
+/* Call when a request arrives, with an unused ticket. Returns what it has to rehearse, or NULL. */
+struct rehearsal *trial_enter(struct trial *trial, const struct prof_request *request,
+                              struct trial_ticket *ticket);
 
 /* Just before its reply. */
 void trial_leave(struct trial *trial, struct trial_ticket *ticket);

@@ -95,6 +95,20 @@ def test_the_formats_reads_are_made_and_move_no_access_time(lab, slow_reads):
     assert (lab.source / "f").stat().st_atime == 1e9
 
 
+def test_a_burst_of_writes_counts_in_full_although_it_is_brief_without_encryption(lab, slow_reads):
+    """Ten reads take 100 ms, and encryption adds as much to the ten writes: a cost of a half."""
+    def step(number):
+        offset = number * 37 % 1000 * 4096
+        if number // 10 % 2:
+            os.pwrite(fd, bytes(4096), offset)
+        else:
+            os.pread(fd, 512, offset)
+
+    with opened(slow_reads / "f") as fd, repeating(step):
+        answer = trial("--seconds", "4")
+    assert 0.3 < answer["cost"] < 0.65
+
+
 def test_a_caller_that_does_not_wait_sees_latency(lab, slow_reads):
     pause = threading.Event()
     with opened(slow_reads / "f") as fd, repeating(
@@ -140,7 +154,7 @@ def test_what_cannot_be_tried_is_an_error(lab):
     assert "not in a measfs mount" in measfs("trial", "source", check=False).stderr
     assert measfs("trial", "mnt", "--seconds", "4000", check=False).returncode == 2
     with opened(mount / ".measfs/trial") as fd:
-        for order in (b"start", bytes(8224), b"\1\0\0\0" + b"\xff" * 8220):
+        for order in (b"start", bytes(8232), b"\2\0\0\0" + b"\xff" * 8228):
             with fails_with(errno.EPROTO, errno.EINVAL):
                 os.write(fd, order)
         assert os.read(fd, 100) == b""
