@@ -27,6 +27,7 @@ enum flag {
     FLAG_SIDE,
     FLAG_WORKLOAD,
     FLAG_PREPARE,
+    FLAG_BEFORE,
     FLAG_SECONDS,
     FLAG_TARGET,
     FLAG_VARIANT,

@@ -40,6 +40,7 @@ static const struct {
                    "a directory to measure; the first is the baseline"},
     [FLAG_PREPARE] = {"prepare", 0, "COMMAND",
                       "a shell command to run first on each side, untimed"},
+    [FLAG_BEFORE] = {"before", 0, "COMMAND", "one to run before each of a side's turns, untimed"},
     [FLAG_SECONDS] = {"seconds", 0, "SECONDS",
                       "how long to measure; else until the cost is within 1 point"},
     [FLAG_WORKLOAD] = {"workload", 0, "LIST", "what to run"},

@@ -58,6 +58,7 @@ int contest_plan(struct contest *contest, const struct arguments *arguments, con
         return status;
     contest->workloads.pool = &contest->pool;
     contest->preparation = arguments->flags[FLAG_PREPARE];
+    contest->before_turn = arguments->flags[FLAG_BEFORE];
     if (words)
         contest->argv =
             command_from(contest, arguments->operands + arguments->operand_count - words, words);
@@ -134,6 +135,7 @@ static int run_bout(struct contest *contest, struct bout *bout, struct error *er
             job_of(bout->cell, match.seconds / (double)match.count, contest->workloads.plan.seed);
         sides[i].job.variant = sides[i].name;
         sides[i].job.argv = contest->argv;
+        sides[i].before_turn = contest->before_turn;
         sides[i].works_in_place =
             contest->runs_commands_in_place && strcmp(bout->cell->workload, "command") == 0;
     }

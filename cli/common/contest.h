@@ -8,9 +8,9 @@
 #include "workloads/paired/engine.h"
 
 #define TAKES_CONTEST_FLAGS                                                                        \
-    (TAKES(FLAG_WORKLOAD) | TAKES(FLAG_SECONDS) | TAKES(FLAG_PREPARE) | TAKES(FLAG_CACHE) |        \
-     TAKES(FLAG_BLOCK_SIZE) | TAKES(FLAG_THREADS) | TAKES(FLAG_QUEUE_DEPTH) | TAKES(FLAG_SYNC) |   \
-     TAKES(FLAG_SIZE) | TAKES(FLAG_SEED) | TAKES(FLAG_JSON))
+    (TAKES(FLAG_WORKLOAD) | TAKES(FLAG_SECONDS) | TAKES(FLAG_PREPARE) | TAKES(FLAG_BEFORE) |       \
+     TAKES(FLAG_CACHE) | TAKES(FLAG_BLOCK_SIZE) | TAKES(FLAG_THREADS) | TAKES(FLAG_QUEUE_DEPTH) |  \
+     TAKES(FLAG_SYNC) | TAKES(FLAG_SIZE) | TAKES(FLAG_SEED) | TAKES(FLAG_JSON))
 
 /* What one workload has left behind. */
 struct bout {
@@ -33,6 +33,7 @@ struct contest {
     struct experiment workloads; /* one cell for each */
     const char *const *argv;     /* of the user's command, or NULL */
     const char *preparation;     /* NULL if there is none */
+    const char *before_turn;     /* likewise */
     double seconds;              /* for each workload; 0 leaves it to the stopping rule */
     struct bout *bouts;
     struct status_line status;

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterator
 
-from rig import run
+from rig import encrypt_in_kernel, run
 
 PASSPHRASE = "benchmark"
 MOUNT_PATIENCE_S = 30
-EARLIER = "-earlier"  # ends the name of the same contender in an earlier build
 
 
 class Kind(enum.Enum):
     NATIVE = enum.auto()
+    KERNEL = enum.auto()  # fscrypt on ext4. tmpfs has none, so there it is the bare directory
     MEASFS = enum.auto()
     ENCRYPTING_PEER = enum.auto()
     PLAIN_PEER = enum.auto()
@@ -31,20 +31,18 @@ class Contender:
     kind: Kind
     serve: list[str] = field(default_factory=list)
     prepare: list[str] = field(default_factory=list)
-    encrypts: bool = False
 
 
 def measfs(name: str, build: Path, options: str) -> Contender:
     return Contender(name, Kind.MEASFS,
-                     [str(build / "mount.measfs"), "SOURCE", "MOUNT", "-f", "-o", options],
-                     encrypts="encrypt" in options.split(","))
+                     [str(build / "mount.measfs"), "SOURCE", "MOUNT", "-f", "-o", options])
 
 
 def gocryptfs(name: str, when_made: str = "", when_mounted: str = "") -> Contender:
     common = ["gocryptfs", "-q", "-extpass", f"echo {PASSPHRASE}"]
     return Contender(name, Kind.ENCRYPTING_PEER,
                      [*common, "-fg", *when_mounted.split(), "SOURCE", "MOUNT"],
-                     [*common, "-init", "-scryptn", "10", *when_made.split(), "SOURCE"], True)
+                     [*common, "-init", "-scryptn", "10", *when_made.split(), "SOURCE"])
 
 
 def securefs(name: str, when_mounted: str = "") -> Contender:
@@ -52,7 +50,7 @@ def securefs(name: str, when_mounted: str = "") -> Contender:
                      ["securefs", "mount", "--pass", PASSPHRASE, *when_mounted.split(), "SOURCE",
                       "MOUNT"],
                      ["securefs", "create", "--pass", PASSPHRASE, "--pbkdf",
-                      "pkcs5-pbkdf2-hmac-sha256", "-r", "1000", "SOURCE"], True)
+                      "pkcs5-pbkdf2-hmac-sha256", "-r", "1000", "SOURCE"])
 
 
 def plain_peer(name: str, command: str) -> Contender:
@@ -67,6 +65,7 @@ def all_contenders(build: Path, newer: Path | None, earlier: Path | None) -> lis
         "cache.negative_entry=1,cache.symlinks=true,cache.readdir=true"
     return [
         Contender("native", Kind.NATIVE),
+        Contender("kernel", Kind.KERNEL),
         measfs("gcm", build, "encrypt"),
         measfs("plain", build, "defaults"),
         measfs("xts", build, "encrypt,cipher=aes-256-xts"),
@@ -74,11 +73,15 @@ def all_contenders(build: Path, newer: Path | None, earlier: Path | None) -> lis
         measfs("gcm-writeback", build, "encrypt,cache=writeback"),
         measfs("gcm-nopoll", build, "encrypt,poll=0"),
         measfs("gcm-version-1", build, "encrypt,format=1"),
+        measfs("gcm-noescort", build, "encrypt,escort=off"),
+        measfs("gcm-libcrypto", build, "encrypt,crypto=libcrypto"),
         measfs("gcm-uring", build, "encrypt,io=uring"),
+        measfs("direct-sync", build, "encrypt,backing_direct,io=sync"),
+        measfs("direct-uring", build, "encrypt,backing_direct,io=uring"),
         *([measfs("gcm-newer", newer, "encrypt"),
            measfs("passthrough", newer, "passthrough")] if newer else []),
-        *([measfs("gcm" + EARLIER, earlier, "encrypt"),
-           measfs("plain" + EARLIER, earlier, "defaults")] if earlier else []),
+        *([measfs("gcm-earlier", earlier, "encrypt"),
+           measfs("plain-earlier", earlier, "defaults")] if earlier else []),
         gocryptfs("gocryptfs"),
         gocryptfs("gocryptfs-tuned", "-plaintextnames", "-noprealloc -kernel_cache"),
         securefs("securefs"),
@@ -93,6 +96,7 @@ def all_contenders(build: Path, newer: Path | None, earlier: Path | None) -> lis
 
 @dataclass
 class Served:
+    contender: Contender
     path: Path
     pid: int | None = None  # of the daemon
 
@@ -117,22 +121,25 @@ def filled_in(command: list[str], source: Path, path: Path) -> list[str]:
     return [{"SOURCE": str(source), "MOUNT": str(path)}.get(word, word) for word in command]
 
 
-def prepare(contender: Contender, source: Path) -> None:
+@contextlib.contextmanager
+def served(contender: Contender, place: Path, scratch: Path) -> Iterator[Served]:
+    """Its source is a new directory in `place`. A daemon has a session of its own, as it has when
+    it is mounted in the usual way, because the scheduler can treat sessions as groups."""
+    source, path, log = (place / contender.name, scratch / f"{contender.name}.mnt",
+                         scratch / f"{contender.name}.log")
     source.mkdir()
+    if contender.kind == Kind.KERNEL and place != scratch:
+        encrypt_in_kernel(source)
     if contender.prepare:
         subprocess.run(filled_in(contender.prepare, source, source), check=True, timeout=60,
                        capture_output=True)
-
-
-@contextlib.contextmanager
-def served(contender: Contender, source: Path, scratch: Path) -> Iterator[Served]:
     if not contender.serve:
-        yield Served(source)
+        yield Served(contender, source)
         return
-    path, log = scratch / "mnt", scratch / "daemon.log"
-    path.mkdir(exist_ok=True)
+    path.mkdir()
     with log.open("w") as output, subprocess.Popen(
             filled_in(contender.serve, source, path), stdout=output, stderr=output,
+            start_new_session=True,
             env={**os.environ, "XDG_DATA_HOME": str(scratch / "home")}) as daemon:
         try:
             deadline = time.monotonic() + MOUNT_PATIENCE_S
@@ -141,7 +148,7 @@ def served(contender: Contender, source: Path, scratch: Path) -> Iterator[Served
                 if daemon.poll() is not None or time.monotonic() > deadline:
                     raise SystemExit(f"{contender.name} did not mount: {log.read_text()}")
                 time.sleep(0.01)
-            mount = Served(path, daemon.pid)
+            mount = Served(contender, path, daemon.pid)
             mount.await_rest()
             yield mount
         finally:

@@ -1,91 +1,128 @@
-"""The loads of the peer benchmark. Each meets a fresh mount, and what the one before left in it."""
-import functools
+"""The loads of the peer benchmark, as measfs compare runs them and as they run alone."""
 import itertools
 import subprocess
 import tarfile
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable
 
+from programs import prepare_inputs
 from rig import fio, run
 
 MIB = 1 << 20
-TREE = Path("/usr/include")
+GIB = 1 << 30
+TREE = Path("/usr/include/linux")
+PROJECT = Path(__file__).resolve().parents[2]
+ALONE_BYTES = 256 * MIB
 
-
-@dataclass
-class Work:
-    amount: float  # bytes or operations
-    seconds: float
+# The programs are run once afterwards, so that no side pays for loading them from the disk again.
+FORGET_PAGES = "sync && echo 1 > /proc/sys/vm/drop_caches"
+FORGET_ALL = "sync && echo 3 > /proc/sys/vm/drop_caches && ls -l /bin/rm && rm -f /nothing"
 
 
 @dataclass
 class Load:
     name: str
-    run: Callable[[Path], Work]
-    bytes_each: int = 0  # of an operation; 1 where the amount is bytes, 0 if it moves no data
-
-    @property
-    def unit(self) -> str:
-        return "MiB/s" if self.bytes_each == 1 else "k/s"
-
-    def figure(self, amount_per_s: float) -> float:
-        return amount_per_s / (MIB if self.bytes_each == 1 else 1000)
+    flags: list[str]  # for measfs compare
+    unit: str
+    scale: float  # turns the throughput that measfs compare gives into that unit
+    cpu_unit: str = ""
+    alone: Callable[[Path], float] | None = None  # returns what to divide its CPU seconds by
+    before_alone: list[str] = field(default_factory=list)  # shell commands
 
 
-def transfer(pattern: str, total: int, threads: int, is_shared: bool, path: Path) -> Work:
-    """No block is read twice, so reads stay cold. The time of a write includes a closing fsync."""
-    is_random = pattern.startswith("rand")
-    options: dict[str, object] = {"size": total // threads, "numjobs": threads}
-    if is_shared:
-        options.update(filename="shared", offset_increment=total // threads, filesize=total)
-    if pattern == "write":
-        for file in path.iterdir():
-            file.unlink()
-        options.update(create_on_open=1)
-    if is_random:
-        options.update(runtime="1s")
-    outcome = fio(path, pattern, "4k" if is_random else "1m", invalidate=0,
-                  end_fsync=int("write" in pattern), **options)
-    return Work(outcome.bytes / (4096 if is_random else 1), outcome.bytes / outcome.bytes_per_s)
+def transfer_alone(pattern: str) -> Callable[[Path], float]:
+    """No block is read twice. Each load finds the file that the first one wrote."""
+    def transfer(path: Path) -> float:
+        is_random = pattern.startswith("rand")
+        moved = fio(path, pattern, "4k" if is_random else "1m", size=ALONE_BYTES,
+                    end_fsync=int("write" in pattern), create_on_open=int(pattern == "write"),
+                    runtime="500ms" if is_random else 0).bytes
+        return moved / 4096 / 1e6 if is_random else moved / GIB
+
+    return transfer
 
 
-def data_loads(total: int, threads: int = 1, is_shared: bool = False) -> list[Load]:
-    names = {"write": "1 MiB write", "read": "1 MiB read", "randread": "4 KiB random read",
-             "randwrite": "4 KiB random write"}
-    suffix = "" if threads == 1 else f", {threads} on {'one file' if is_shared else 'many'}"
-    return [Load(name + suffix, functools.partial(transfer, pattern, total, threads, is_shared),
-                 4096 if "rand" in pattern else 1) for pattern, name in names.items()]
+def data_loads(has_device: bool) -> list[Load]:
+    """With a device, the page cache below the filesystems is emptied before each slice."""
+    def load(name: str, workload: str, pattern: str, *flags: str) -> Load:
+        is_random = pattern.startswith("rand")
+        return Load(name, ["--workload", workload, *flags,
+                           *(["--before", FORGET_PAGES] if has_device else [])],
+                    "k/s" if is_random else "MB/s", 1e-3 if is_random else 1,
+                    "us each" if is_random else "s/GiB", transfer_alone(pattern), [FORGET_PAGES])
+
+    return [load("write", "dd-fsync", "write", "--size", "64m"), load("read", "seq-read", "read"),
+            load("random read", "rand-read", "randread"),
+            load("random write", "rand-write", "randwrite")]
 
 
-def thread_loads(total: int) -> list[list[Load]]:
-    return [data_loads(total, *case) for case in itertools.product((4, 64), (True, False))]
+def command_load(name: str, entries: int, preparation: str, before: str, command: str) -> Load:
+    def alone(path: Path) -> float:
+        subprocess.run(["sh", "-c", command], cwd=path, stdout=subprocess.DEVNULL, check=True)
+        return entries / 1e6 if entries else 1e-3
+
+    return Load(name, ["--prepare", preparation, "--before", before, "--", "sh", "-c", command],
+                *(("k entries/s", entries / 1e3, "us each") if entries else ("runs/s", 1, "ms each")),
+                alone, [before])
 
 
 def tree_loads(scratch: Path, tree: Path) -> list[Load]:
-    """An operation is one entry of the tree."""
+    """A listing and a removal find nothing cached, in the filesystem or below it."""
     archive = scratch / "tree.tar"
-    run("tar", "-cf", archive, "-C", tree.parent, tree.name)
+    run("tar", "-cf", archive, "-C", tree, "--transform", "s,^\\.,tree,S", ".")
     with tarfile.open(archive) as members:
         entries = len(members.getmembers())
-
-    def timed(command: list[str], path: Path) -> Work:
-        started = time.monotonic()
-        subprocess.run(command, cwd=path, stdout=subprocess.DEVNULL, check=True)
-        return Work(entries, time.monotonic() - started)
-
-    return [Load(name, functools.partial(timed, command)) for name, command in (
-        # Without -P, tar checks inode numbers around symlinks, and securefs does not keep them.
-        ("untar", ["tar", "-xPf", str(archive)]),
-        ("ls -lR", ["ls", "-lR", tree.name]),
-        ("rm -r", ["rm", "-r", "--", tree.name]))]
+    # Without -P, tar checks inode numbers around symlinks, and securefs does not keep them.
+    untar = f"tar -xPf {archive}"
+    return [command_load("untar", entries, "true", "rm -rf tree", untar),
+            command_load("ls -lR", entries, f"test -e tree || {untar}", FORGET_ALL, "ls -lR tree"),
+            command_load("rm -r", entries, "true", f"(test -e tree || {untar}) && {FORGET_ALL}",
+                         "rm -r tree")]
 
 
-def trickle_load() -> list[Load]:
+def build_loads(scratch: Path) -> list[Load]:
+    """The compiler looks for each system header in the mount first, as it does in most builds."""
+    return [command_load("git clone", 0, "true", "rm -rf clone",
+                         f"git clone -q --no-hardlinks {prepare_inputs(scratch)}/tree clone"),
+            command_load("compile", 0, f"cp -r {PROJECT}/base {PROJECT}/crypto .", "rm -f ./*.o",
+                         "gcc -D_GNU_SOURCE -I. -c base/*.c")]
+
+
+def thread_loads(scratch: Path) -> list[Load]:
+    """Threads on one file are a fio job, since each thread of a built-in workload has its own."""
+    def on_one_file(threads: int) -> Load:
+        job = scratch / f"{threads}.fio"
+        job.write_text("[job]\nfilename=shared\nsize=64m\nfallocate=none\noverwrite=1\nthread\n"
+                       f"rw=randwrite\nnumjobs={threads}\ngroup_reporting\nnorandommap\n"
+                       "invalidate=0\ntime_based\nruntime=200ms\n")
+        return Load(f"random write, {threads} on one file", ["--workload", f"fio={job}"], "k/s",
+                    1e3 / 4096)
+
+    def on_many_files(workload: str, threads: int) -> Load:
+        return Load(f"{workload}, {threads} threads",
+                    ["--workload", workload, "--threads", str(threads)], "k/s", 1e-3)
+
+    return [*map(on_one_file, (1, 64)),
+            *itertools.starmap(on_many_files, itertools.product(("rand-read", "rand-write"), (4, 64)))]
+
+
+def direct_loads() -> list[Load]:
+    """For the engines, on a device and with both page caches bypassed."""
+    def load(workload: str, depth: int) -> Load:
+        is_random = workload.startswith("rand")
+        return Load(f"{workload}, depth {depth}",
+                    ["--workload", workload, "--cache", "direct", "--queue-depth", str(depth)],
+                    "k/s" if is_random else "MB/s", 1e-3 if is_random else 1)
+
+    return [load("seq-read", 1), load("seq-write", 1), load("rand-read", 1), load("rand-write", 1),
+            load("rand-read", 64)]
+
+
+def trickle_load() -> Load:
     """Requests too far apart for polling to catch: what counts here is the CPU time."""
-    def trickle(path: Path) -> Work:
-        outcome = fio(path, "randwrite", "4k", size="4m", rate_iops=1000, create_on_open=1)
-        return Work(outcome.bytes / 4096, outcome.bytes / outcome.bytes_per_s)
+    def trickle(path: Path) -> float:
+        return fio(path, "randwrite", "4k", size="4m", rate_iops=1000,
+                   create_on_open=1).bytes / 4096 / 1e6
 
-    return [Load("1,000 writes a second", trickle, 4096)]
+    return Load("1,000 writes a second", [], "", 0, "us each", trickle)

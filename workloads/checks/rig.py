@@ -1,8 +1,10 @@
 """What the benchmarks share: mounts, a throttled loop device, and fio."""
 import contextlib
+import fcntl
 import json
 import os
 import signal
+import struct
 import subprocess
 import time
 from dataclasses import dataclass
@@ -13,6 +15,10 @@ Json = dict[str, Any]
 
 THROTTLE_BYTES_PER_S = 100_000_000
 BLKIO = Path("/sys/fs/cgroup/blkio")
+
+# From <linux/fscrypt.h>.
+ADD_ENCRYPTION_KEY, SET_ENCRYPTION_POLICY = 0xc0506617, 0x800c6613
+KEY_BY_IDENTIFIER, POLICY_VERSION, AES_256_XTS, AES_256_CTS = 2, 2, 1, 4
 
 
 def run(*command: object) -> str:
@@ -30,7 +36,8 @@ def ext4_image(scratch: Path) -> Iterator[Path]:
     image = scratch / "image"
     run("truncate", "-s", "3G", image)
     try:
-        run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image)
+        run("mkfs.ext4", "-q", "-O", "encrypt", "-E", "lazy_itable_init=0,lazy_journal_init=0",
+            image)
         yield image
     finally:
         image.unlink()
@@ -45,6 +52,18 @@ def mounted_image(image: Path) -> Iterator[Path]:
         yield path
     finally:
         run("umount", path)
+
+
+def encrypt_in_kernel(directory: Path) -> None:
+    """Under a random key, which the kernel forgets when the filesystem is unmounted."""
+    request = bytearray(struct.pack("=I36xI36x", KEY_BY_IDENTIFIER, 64) + os.urandom(64))
+    fd = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.ioctl(fd, ADD_ENCRYPTION_KEY, request)
+        fcntl.ioctl(fd, SET_ENCRYPTION_POLICY,
+                    struct.pack("=3B5x", POLICY_VERSION, AES_256_XTS, AES_256_CTS) + request[8:24])
+    finally:
+        os.close(fd)
 
 
 @contextlib.contextmanager

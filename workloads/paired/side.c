@@ -54,14 +54,19 @@ static int mount_with(struct side *side, const char *options, struct error *erro
     return err;
 }
 
-int side_prepare(const struct side *side, const char *command, struct error *error)
+static int run_shell(const struct side *side, const char *command)
 {
     const pid_t child = process_start(
         &(struct process_setup){.argv = (const char *[]){"sh", "-c", command, NULL},
                                 .directory = side->load ? side->top.text : side->place});
     const int status = child < 0 ? child : process_wait(child, &job_is_interrupted);
 
-    return explain(side, status > 0 ? -ECHILD : status, "running --prepare", error);
+    return status > 0 ? -ECHILD : status;
+}
+
+int side_prepare(const struct side *side, const char *command, struct error *error)
+{
+    return explain(side, run_shell(side, command), "running --prepare", error);
 }
 
 /* On a mount of its own, so that the one that is measured begins with nothing cached. */
@@ -210,6 +215,14 @@ static int run_turn(struct side *side, struct turn turn, struct turn_outcome *do
     return err || flushing != FLUSH_UNTIMED ? err : flush(side);
 }
 
+/* What the command writes is flushed, so that the turn does not pay for it. */
+static int precede_turn(const struct side *side, struct error *error)
+{
+    const int err = run_shell(side, side->before_turn);
+
+    return explain(side, err ? err : flush(side), "running --before", error);
+}
+
 int side_take_turn(struct side *side, struct turn turn, struct side_outcome *outcome,
                    struct error *error)
 {
@@ -217,6 +230,11 @@ int side_take_turn(struct side *side, struct turn turn, struct side_outcome *out
     int err = side->has_worked && side->job.workload->uses_up_files ? renew_files(side) : 0;
     double seconds;
 
+    if (!err && side->before_turn) {
+        err = precede_turn(side, error);
+        if (err)
+            return err;
+    }
     /* Nothing has been read ahead yet, and a small file would be used up by the lead-in. */
     if (!side->has_worked)
         turn.lead_in_ns = 0;

@@ -22,6 +22,7 @@ struct side {
     bool works_in_place;     /* or that the job runs in itself, and that is not cleaned up */
     bool flushes_everything; /* because what lies below some side's directory is not known */
     bool is_secondary;       /* its figure matters less, so it gets shorter turns where it can */
+    const char *before_turn; /* a shell command, or NULL */
     bool is_mounted;         /* the job goes through measfs, with the next three */
     const char *cipher;
     const char *device;
