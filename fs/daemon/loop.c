@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <linux/fuse.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -37,6 +38,9 @@ struct loop {
     pthread_mutex_t lock; /* guards the rest */
     struct worker *workers;
     unsigned worker_count;
+    unsigned
+        resting; /* threads that are over the limit since a stall ended, and not yet recalled */
+    sem_t recalled;
 };
 
 static void *work(void *argument);
@@ -85,6 +89,15 @@ static int add_worker(struct loop *loop)
     return 0;
 }
 
+/* Needs loop->lock. */
+static void recall_worker(struct loop *loop)
+{
+    loop->resting--;
+    loop->waiting++;
+    loop->active++;
+    sem_post(&loop->recalled);
+}
+
 static bool needs_worker(const struct loop *loop)
 {
     return loop->waiting == 0 && loop->active < loop->mount->options.threads;
@@ -96,7 +109,9 @@ static void keep_one_waiting(struct loop *loop)
     if (!needs_worker(loop))
         return;
     pthread_mutex_lock(&loop->lock);
-    if (needs_worker(loop) && loop->worker_count < 2 * MAX_THREADS)
+    if (needs_worker(loop) && loop->resting)
+        recall_worker(loop);
+    else if (needs_worker(loop) && loop->worker_count < 2 * MAX_THREADS)
         add_worker(loop);
     pthread_mutex_unlock(&loop->lock);
 }
@@ -120,6 +135,10 @@ static void end_loop(struct loop *loop, int error)
     loop->mount->is_stopping = true;
     loop->drain_until_ns = monotonic_ns() + MAX_DRAIN_NS;
     intake_end(&loop->intake);
+    pthread_mutex_lock(&loop->lock);
+    while (loop->resting)
+        recall_worker(loop);
+    pthread_mutex_unlock(&loop->lock);
 }
 
 /* Waits for a request. Returns false when this thread is to end. */
@@ -153,6 +172,28 @@ static void serve(struct worker *worker, const struct receipt *receipt)
         end_loop(worker->loop, -EPROTO);
 }
 
+/* A stalled thread is replaced, so once it is back there may be one more than the limit. */
+static void rest_if_surplus(struct loop *loop)
+{
+    bool rests = loop->active > loop->mount->options.threads;
+
+    if (rests) {
+        pthread_mutex_lock(&loop->lock);
+        rests = loop->active > loop->mount->options.threads && !loop->drain_until_ns;
+        loop->active -= rests;
+        loop->resting += rests;
+        pthread_mutex_unlock(&loop->lock);
+    }
+    if (!rests) {
+        loop->waiting++;
+        return;
+    }
+    intake_leave(&loop->intake);
+    keep_one_waiting(loop);
+    TEMP_FAILURE_RETRY(sem_wait(&loop->recalled));
+    intake_join(&loop->intake);
+}
+
 static void *work(void *argument)
 {
     struct worker *worker = argument;
@@ -163,7 +204,7 @@ static void *work(void *argument)
     while (receive(worker, &receipt)) {
         loop->waiting--;
         serve(worker, &receipt);
-        loop->waiting++;
+        rest_if_surplus(loop);
     }
     request_release(&worker->exchange.request);
     return NULL;
@@ -179,6 +220,7 @@ int loop_start(struct mount *mount, struct loop **out)
         return -ENOMEM;
     loop->mount = mount;
     pthread_mutex_init(&loop->lock, NULL);
+    sem_init(&loop->recalled, 0, 0);
     loop->crew = crew_hire(MIN(cores, mount->options.threads));
     err =
         intake_init(&loop->intake, fuse_session_fd(mount->session), mount->options.poll_us, cores);
@@ -224,6 +266,7 @@ int loop_finish(struct loop *loop)
     err = loop->error;
     crew_dismiss(loop->crew);
     intake_destroy(&loop->intake);
+    sem_destroy(&loop->recalled);
     pthread_mutex_destroy(&loop->lock);
     free(loop);
     return err;

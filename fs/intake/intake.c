@@ -95,6 +95,13 @@ static void leave_watch(struct intake *intake)
         watch(intake, EPOLL_CTL_MOD, intake->fuse_fd, EPOLLIN | EPOLLONESHOT);
 }
 
+void intake_leave(struct intake *intake)
+{
+    intake->threads--;
+    set_solo(intake, false);
+    leave_watch(intake);
+}
+
 /* Returns -EAGAIN if there is no request. */
 static int try_receive(const struct intake *intake, void *buffer, size_t room,
                        struct receipt *receipt)
@@ -145,12 +152,16 @@ static bool is_small(const struct fuse_in_header *request)
 
 static void begin_serving(struct intake *intake, const struct fuse_in_header *request)
 {
+    const uint64_t written_node = request->opcode == FUSE_WRITE ? request->nodeid : 0;
     /* What the kernel sends on its own account has no caller. */
     const bool is_same_caller =
         request->pid == 0 || atomic_exchange(&intake->caller, request->pid) == request->pid;
+    /* The kernel lets one writer at a time into a file, so all of them are as good as one. */
+    const bool is_same_file =
+        atomic_exchange(&intake->written_node, written_node) == written_node && written_node;
     const bool is_alone = intake->serving++ == 0;
 
-    if (!intake->poll_ns || !is_same_caller || !is_alone || !is_small(request))
+    if (!intake->poll_ns || !(is_same_caller || is_same_file) || !is_alone || !is_small(request))
         set_solo(intake, false);
     else if (++intake->streak >= SOLO_FROM_STREAK)
         set_solo(intake, true);
@@ -162,10 +173,10 @@ static bool has_request(const struct intake *intake)
     return poll(&(struct pollfd){.fd = intake->fuse_fd, .events = POLLIN}, 1, 0) > 0;
 }
 
-void intake_served(struct intake *intake, bool was_awaited)
+void intake_served(struct intake *intake, bool may_be_queued)
 {
     /* A request that does not wait gives away a caller with a queue of its own, as with AIO. */
-    if (was_awaited && intake->streak % SOLO_FROM_STREAK == SOLO_FROM_STREAK - 1 &&
+    if (may_be_queued && intake->streak % SOLO_FROM_STREAK == SOLO_FROM_STREAK - 1 &&
         has_request(intake)) {
         set_solo(intake, false);
         leave_watch(intake);

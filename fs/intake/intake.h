@@ -32,7 +32,8 @@ struct intake {
 
     /* Hints, which racing threads may get wrong at the price of a wake-up or a tick. */
     atomic_uint caller;
-    atomic_uint streak; /* requests in a row that suit a lone caller */
+    _Atomic uint64_t written_node; /* by the latest request, or 0 */
+    atomic_uint streak;            /* requests in a row that suit a lone caller */
     atomic_uint streak_at_tick;
 
     pthread_mutex_t lock; /* keeps the next in step with the ticks */
@@ -49,8 +50,9 @@ struct receipt {
 int intake_init(struct intake *intake, int fuse_fd, unsigned poll_us, unsigned cores);
 void intake_destroy(struct intake *intake);
 
-/* Each thread calls this once, before it receives. */
+/* A thread joins before it receives, and leaves if it is going to stay away. */
 void intake_join(struct intake *intake);
+void intake_leave(struct intake *intake);
 
 /*
  * Waits for a request, and returns 0; call intake_served() after it. -EAGAIN once intake_end() was
@@ -58,7 +60,7 @@ void intake_join(struct intake *intake);
  */
 int intake_receive(struct intake *intake, void *buffer, size_t room, struct receipt *receipt);
 
-/* Call before replying. `was_awaited` unless the kernel sent the request and went on. */
-void intake_served(struct intake *intake, bool was_awaited);
+/* Call before replying. `may_be_queued` for an awaited read or write, of which AIO sends many. */
+void intake_served(struct intake *intake, bool may_be_queued);
 
 void intake_end(struct intake *intake);

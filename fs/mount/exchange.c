@@ -125,10 +125,10 @@ static void list_as_slow(struct request *req, const struct fuse_in_header *heade
     slow_add(&req->mount->profiler.slow, &slow);
 }
 
-static void leave_intake(struct exchange *exchange, bool was_awaited)
+static void leave_intake(struct exchange *exchange, bool may_be_queued)
 {
     if (exchange->is_with_intake)
-        intake_served(exchange->intake, was_awaited);
+        intake_served(exchange->intake, may_be_queued);
     exchange->is_with_intake = false;
 }
 
@@ -144,7 +144,7 @@ void exchange_replying(struct exchange *exchange)
     if (span->open)
         credit_find(&exchange->credit, req, exchange->header, name_in(exchange->header));
     trial_leave(&req->mount->trial, &exchange->trial);
-    leave_intake(exchange, span->request.is_awaited);
+    leave_intake(exchange, span->request.is_awaited && span->request.size);
     now = prof_replying(span);
     if (exchange->echo_received)
         calibration_echo_replying(profiler->calibration, span->request.unique,

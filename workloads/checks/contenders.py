@@ -73,7 +73,6 @@ def all_contenders(build: Path, newer: Path | None, earlier: Path | None) -> lis
         measfs("gcm-writeback", build, "encrypt,cache=writeback"),
         measfs("gcm-nopoll", build, "encrypt,poll=0"),
         measfs("gcm-version-1", build, "encrypt,format=1"),
-        measfs("gcm-noescort", build, "encrypt,escort=off"),
         measfs("gcm-libcrypto", build, "encrypt,crypto=libcrypto"),
         measfs("gcm-uring", build, "encrypt,io=uring"),
         measfs("direct-sync", build, "encrypt,backing_direct,io=sync"),
