@@ -122,7 +122,7 @@ const struct command bench_command = {
     .example =
         "measfs bench hdd-vs-nvme --target slow=/srv/hdd --target fast=/srv/nvme --out results",
     .flags = TAKES(FLAG_WORKLOAD) | TAKES(FLAG_TARGET) | TAKES(FLAG_VARIANT) | TAKES(FLAG_CIPHER) |
-             TAKES(FLAG_CACHE) | TAKES(FLAG_BLOCK_SIZE) | TAKES(FLAG_THREADS) |
+             TAKES(FLAG_CRYPTO) | TAKES(FLAG_CACHE) | TAKES(FLAG_BLOCK_SIZE) | TAKES(FLAG_THREADS) |
              TAKES(FLAG_QUEUE_DEPTH) | TAKES(FLAG_SYNC) | TAKES(FLAG_SIZE) | TAKES(FLAG_RUNS) |
              TAKES(FLAG_MAX_RUNS) | TAKES(FLAG_DURATION) | TAKES(FLAG_SEED) | TAKES(FLAG_SCRATCH) |
              TAKES(FLAG_DRY_RUN) | TAKES(FLAG_OUT) | TAKES(FLAG_JSON),

@@ -33,6 +33,7 @@ enum flag {
     FLAG_VARIANT,
     FLAG_DEVICE,
     FLAG_CIPHER,
+    FLAG_CRYPTO,
     FLAG_CACHE,
     FLAG_BLOCK_SIZE,
     FLAG_THREADS,

@@ -47,7 +47,8 @@ static void add_sides(struct contest *contest, const struct subject *subject)
             .cipher = i == ENCRYPTED ? subject->cipher : "",
             .device = subject->device,
             /* The kernel's sampling is for root only, and would tax the native side as well. */
-            .more_options = "transport=calibrated",
+            .more_options = pool_text(&contest->pool, "transport=calibrated,crypto=%s",
+                                      contest->workloads.plan.crypto),
         };
 }
 
@@ -152,6 +153,7 @@ static int report(struct contest *contest, const struct subject *subject, bool a
 {
     const size_t step = contest->side_count - 1, count = contest->workloads.cell_count * step;
     struct answer *answers = pool_alloc(&contest->pool, count * sizeof(*answers));
+    const char *library = contest->bouts[0].mounts[ENCRYPTED].gcm_library;
     struct error error;
     const int err =
         answers ? find_answers(contest, answers, &error) : fail(&error, -ENOMEM, "out of memory");
@@ -160,13 +162,16 @@ static int report(struct contest *contest, const struct subject *subject, bool a
         return conclude(err, &error);
     if (as_json)
         return contest_print_json(contest, answers, count,
-                                  json_pack("{si ss s{ss sb}}", "schema", 1, "cipher",
-                                            subject->cipher, "device", "name",
+                                  json_pack("{si ss ss s{ss sb}}", "schema", 1, "cipher",
+                                            subject->cipher, "gcm_library", library, "device",
+                                            "name",
                                             *subject->device ? subject->profile.name : "source",
                                             "modelled", *subject->device != '\0'));
     print_headline(answers, count, step, subject);
     print_table(answers, count, step);
     contest_print_method(contest);
+    if (strstr(subject->cipher, "gcm"))
+        print_line("GCM was run by the library %s.", library);
     print_wrapped(stdout, "", 0,
                   "%s\"Mostly\" is estimated from the mount's own timings: the "
                   "cipher's work, the format's extra I/O, or metadata, which is headers and keys.",
@@ -191,11 +196,12 @@ static int run(const struct arguments *arguments)
         status = conclude(find_subject(&subject, arguments, &error), &error);
     if (status != STATUS_OK)
         return status;
-    add_sides(&contest, &subject);
     status =
         contest_plan(&contest, arguments, takes_direct_io(subject.directory) ? "direct" : "cold");
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
+        add_sides(&contest, &subject);
         status = conclude(contest_run(&contest, &error), &error);
+    }
     if (status == STATUS_OK)
         status = report(&contest, &subject, arguments->flags[FLAG_JSON]);
     pool_release(&contest.pool);
@@ -214,6 +220,6 @@ const struct command cost_command = {
         "COMMAND runs again and again in each folder, which is empty at first. --prepare\n"
         "can fill it. With --device, DIRECTORY should be in memory.",
     .example = "measfs cost /data -- tar xf /srv/linux.tar",
-    .flags = TAKES_CONTEST_FLAGS | TAKES(FLAG_DEVICE) | TAKES(FLAG_CIPHER),
+    .flags = TAKES_CONTEST_FLAGS | TAKES(FLAG_DEVICE) | TAKES(FLAG_CIPHER) | TAKES(FLAG_CRYPTO),
     .run = run,
 };

@@ -1,22 +1,11 @@
 #include "crypto/block.h"
 
 #include "crypto/bytes.h"
+#include "crypto/library.h"
 #include "crypto/secret.h"
 
-#include <errno.h>
-#include <openssl/evp.h>
 #include <stdatomic.h>
 #include <sys/param.h>
-
-enum direction {
-    DECRYPT = 0,
-    ENCRYPT = 1,
-};
-
-struct file_key {
-    uint64_t serial; /* never reused, unlike the address */
-    uint8_t bytes[FILE_KEY_BYTES];
-};
 
 struct file_key *file_key_new(const uint8_t *bytes)
 {
@@ -37,44 +26,24 @@ void file_key_free(struct file_key *key)
 
 void cipher_state_release(struct cipher_state *state)
 {
-    for (enum direction direction = DECRYPT; direction <= ENCRYPT; direction++) {
-        EVP_CIPHER_CTX_free(state->gcm[direction].evp);
-        EVP_CIPHER_CTX_free(state->xts[direction].evp);
-    }
-    *state = (struct cipher_state){0};
+    libcrypto_release(state);
+    secret_free(state->ipsec_mb.memory);
+    *state = (struct cipher_state){.library = state->library};
 }
 
-static EVP_CIPHER_CTX *new_context(const char *name, enum direction direction)
+const char *gcm_library_refusal(enum gcm_library library)
 {
-    EVP_CIPHER *cipher = EVP_CIPHER_fetch(NULL, name, NULL);
-    EVP_CIPHER_CTX *evp;
-
-    secret_scope_begin();
-    evp = EVP_CIPHER_CTX_new();
-    if (evp && !EVP_CipherInit_ex2(evp, cipher, NULL, NULL, (int)direction, NULL)) {
-        EVP_CIPHER_CTX_free(evp);
-        evp = NULL;
-    }
-    secret_scope_end();
-    EVP_CIPHER_free(cipher);
-    return evp;
+    return library == GCM_BY_IPSEC_MB ? ipsec_mb_refusal() : NULL;
 }
 
-/* One of the two `contexts` of the cipher `name`, ready for one block under `iv`, or NULL. */
-static EVP_CIPHER_CTX *start_block(struct keyed_context *contexts, const char *name,
-                                   const struct file_key *key, enum direction direction,
-                                   const uint8_t *iv)
+static bool uses_ipsec_mb(enum gcm_library library)
 {
-    struct keyed_context *context = &contexts[direction];
-    const uint8_t *new_key = context->serial == key->serial ? NULL : key->bytes;
+    return library != GCM_BY_LIBCRYPTO && !ipsec_mb_refusal();
+}
 
-    if (!context->evp)
-        context->evp = new_context(name, direction);
-    context->serial = 0;
-    if (!context->evp || !EVP_CipherInit_ex2(context->evp, NULL, new_key, iv, (int)direction, NULL))
-        return NULL;
-    context->serial = key->serial;
-    return context->evp;
+const char *gcm_library_name(enum gcm_library library)
+{
+    return uses_ipsec_mb(library) ? "ipsec-mb" : "libcrypto";
 }
 
 static int draw_nonce(struct cipher_state *state, uint8_t *nonce)
@@ -90,30 +59,12 @@ static int draw_nonce(struct cipher_state *state, uint8_t *nonce)
     return 0;
 }
 
-/* Writes `tag` when encrypting and checks it when decrypting. */
-static int run_gcm(struct cipher_state *state, const struct file_key *key, enum direction direction,
-                   uint64_t block, const uint8_t *nonce, const uint8_t *in, size_t length,
-                   uint8_t *out, uint8_t *tag)
+static int run_gcm(struct cipher_state *state, const struct file_key *key, uint64_t number,
+                   struct gcm_block block)
 {
-    EVP_CIPHER_CTX *evp = start_block(state->gcm, "AES-256-GCM", key, direction, nonce);
-    uint8_t number[8];
-    int written;
-
-    if (!evp)
-        return -ENOMEM;
-    put_le(number, block, sizeof(number));
-    if (!EVP_CipherUpdate(evp, NULL, &written, number, sizeof(number)) ||
-        !EVP_CipherUpdate(evp, out, &written, in, (int)length))
-        return -EIO;
-    if (direction == DECRYPT &&
-        !EVP_CIPHER_CTX_ctrl(evp, EVP_CTRL_AEAD_SET_TAG, GCM_TAG_BYTES, tag))
-        return -EIO;
-    if (!EVP_CipherFinal_ex(evp, out + length, &written))
-        return -EBADMSG;
-    if (direction == ENCRYPT &&
-        !EVP_CIPHER_CTX_ctrl(evp, EVP_CTRL_AEAD_GET_TAG, GCM_TAG_BYTES, tag))
-        return -EIO;
-    return 0;
+    put_le(block.number, number, sizeof(block.number));
+    return (uses_ipsec_mb(state->library) ? ipsec_mb_run_gcm : libcrypto_run_gcm)(state, key,
+                                                                                  &block);
 }
 
 int gcm_encrypt(struct cipher_state *state, const struct file_key *key, uint64_t block,
@@ -124,7 +75,13 @@ int gcm_encrypt(struct cipher_state *state, const struct file_key *key, uint64_t
 
     if (err)
         return err;
-    return run_gcm(state, key, ENCRYPT, block, out, in, length, ciphertext, ciphertext + length);
+    return run_gcm(state, key, block,
+                   (struct gcm_block){.direction = ENCRYPT,
+                                      .nonce = out,
+                                      .in = in,
+                                      .out = ciphertext,
+                                      .length = length,
+                                      .tag = ciphertext + length});
 }
 
 int gcm_decrypt(struct cipher_state *state, const struct file_key *key, uint64_t block,
@@ -134,7 +91,13 @@ int gcm_decrypt(struct cipher_state *state, const struct file_key *key, uint64_t
     int err;
 
     memcpy(tag, in + GCM_NONCE_BYTES + length, sizeof(tag));
-    err = run_gcm(state, key, DECRYPT, block, in, in + GCM_NONCE_BYTES, length, out, tag);
+    err = run_gcm(state, key, block,
+                  (struct gcm_block){.direction = DECRYPT,
+                                     .nonce = in,
+                                     .in = in + GCM_NONCE_BYTES,
+                                     .out = out,
+                                     .length = length,
+                                     .tag = tag});
     if (err)
         memset(out, 0, length);
     return err;
@@ -148,13 +111,9 @@ static int run_xts(struct cipher_state *state, const struct file_key *key, enum 
     uint8_t tweak[XTS_UNIT_BYTES] = {0};
     uint8_t padded[BLOCK_BYTES];
     uint8_t *target = out;
-    EVP_CIPHER_CTX *evp;
-    int written;
+    int err;
 
     put_le(tweak, block, sizeof(block));
-    evp = start_block(state->xts, "AES-256-XTS", key, direction, tweak);
-    if (!evp)
-        return -ENOMEM;
     if (whole != length && direction == ENCRYPT) {
         memcpy(padded, in, length);
         memset(padded + length, 0, whole - length);
@@ -162,11 +121,10 @@ static int run_xts(struct cipher_state *state, const struct file_key *key, enum 
     } else if (whole != length) {
         target = padded;
     }
-    if (!EVP_CipherUpdate(evp, target, &written, in, (int)whole))
-        return -EIO;
-    if (target != out)
+    err = libcrypto_run_xts(state, key, direction, tweak, in, whole, target);
+    if (!err && target != out)
         memcpy(out, target, length);
-    return 0;
+    return err;
 }
 
 int xts_encrypt(struct cipher_state *state, const struct file_key *key, uint64_t block,

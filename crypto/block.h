@@ -22,9 +22,22 @@
 struct file_key *file_key_new(const uint8_t *bytes);
 void file_key_free(struct file_key *key);
 
+/* Who runs GCM. Both give the same bytes. XTS is always libcrypto's. */
+enum gcm_library {
+    GCM_BY_FASTEST,
+    GCM_BY_LIBCRYPTO,
+    GCM_BY_IPSEC_MB,
+};
+
+/* Why a library cannot be used in this build on this CPU, or NULL. libcrypto then stands in. */
+const char *gcm_library_refusal(enum gcm_library library);
+
+/* The name of the library that a choice comes down to. */
+const char *gcm_library_name(enum gcm_library library);
+
 /* Expanding a key costs about as much as a small block, so the last one is kept. */
 struct keyed_context {
-    struct evp_cipher_ctx_st *evp;
+    void *memory; /* in the library's own form */
     uint64_t serial;
 };
 
@@ -33,8 +46,10 @@ struct keyed_context {
  * it must never be copied, nor used in the child of a fork().
  */
 struct cipher_state {
-    struct keyed_context gcm[2]; /* by direction */
+    enum gcm_library library;    /* may be changed at any time */
+    struct keyed_context gcm[2]; /* libcrypto's, by direction */
     struct keyed_context xts[2];
+    struct keyed_context ipsec_mb;
     uint8_t nonces[NONCES_PER_DRAW][GCM_NONCE_BYTES];
     size_t nonces_left;
 };

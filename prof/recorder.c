@@ -316,7 +316,7 @@ void prof_set_enabled(struct prof_recorder *recorder, bool enabled)
 
 bool prof_is_enabled(const struct prof_recorder *recorder)
 {
-    return atomic_load_explicit(&recorder->enabled, memory_order_relaxed);
+    return recorder->enabled;
 }
 
 void prof_set_round_trip(struct prof_recorder *recorder, const struct round_trip *round_trip)

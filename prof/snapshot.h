@@ -35,6 +35,7 @@ struct prof_setup {
     const char *mountpoint;
     const char *cache;
     const char *cipher;
+    const char *gcm_library; /* NULL in the snapshot of an older measfs */
     const char *io;
     const char *io_note;        /* why io=auto chose that engine, or NULL */
     const char *transport_note; /* why the kernel is not sampled, or NULL */

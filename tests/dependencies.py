@@ -22,11 +22,12 @@ FS_ORDER = [*STORAGE, "options", "intake", "transport", "mount", "handshake", "c
 
 LIBRARIES = {"openssl/": "libcrypto", "fuse_": "libfuse", "liburing": "liburing",
              "jansson": "jansson", "bpf/": "libbpf", "curses": "ncurses",
-             "unistr": "libunistring", "unictype": "libunistring"}
+             "unistr": "libunistring", "unictype": "libunistring",
+             "intel-ipsec-mb": "libipsec-mb"}
 ALLOWED = {
     "base": {"jansson", "libunistring"},
     "prof": {"base", "jansson", "libbpf"},
-    "crypto": {"base", "libcrypto", "jansson"},
+    "crypto": {"base", "libcrypto", "libipsec-mb", "jansson"},
     "fs": {"base", "prof", "crypto", "libfuse", "liburing"},
     "workloads": {"base", "prof", "jansson", "liburing"},
     "cli": {"base", "prof", "crypto", "fs", "workloads", "jansson", "ncurses"},

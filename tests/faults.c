@@ -3,13 +3,13 @@
  * which and how in a file that both map, named by MEASFS_FAULTS. See mounted/faults.py.
  */
 #include "base/range_lock.h"
+#include "crypto/block.h"
 #include "prof/clock.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse_lowlevel.h>
-#include <openssl/evp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -137,7 +137,7 @@ DECLARE(ssize_t, pread64, (int fd, void *into, size_t size, off_t offset));
 DECLARE(ssize_t, pwrite64, (int fd, const void *from, size_t size, off_t offset));
 
 DECLARE(void, range_unlock, (struct range_lock * lock, struct range *range));
-DECLARE(int, EVP_CipherFinal_ex, (EVP_CIPHER_CTX * context, unsigned char *out, int *size));
+block_cipher __real_gcm_decrypt, __real_gcm_encrypt, __wrap_gcm_decrypt, __wrap_gcm_encrypt;
 DECLARE(int, fuse_reply_buf, (fuse_req_t req, const char *data, size_t size));
 
 void __wrap_range_unlock(struct range_lock *lock, struct range *range)
@@ -146,10 +146,18 @@ void __wrap_range_unlock(struct range_lock *lock, struct range *range)
     __real_range_unlock(lock, range);
 }
 
-int __wrap_EVP_CipherFinal_ex(EVP_CIPHER_CTX *context, unsigned char *out, int *size)
+int __wrap_gcm_decrypt(struct cipher_state *state, const struct file_key *key, uint64_t block,
+                       const uint8_t *in, size_t length, uint8_t *out)
 {
-    delay("EVP_CipherFinal_ex");
-    return __real_EVP_CipherFinal_ex(context, out, size);
+    delay("gcm");
+    return __real_gcm_decrypt(state, key, block, in, length, out);
+}
+
+int __wrap_gcm_encrypt(struct cipher_state *state, const struct file_key *key, uint64_t block,
+                       const uint8_t *in, size_t length, uint8_t *out)
+{
+    delay("gcm");
+    return __real_gcm_encrypt(state, key, block, in, length, out);
 }
 
 int __wrap_fuse_reply_buf(fuse_req_t req, const char *data, size_t size)

@@ -42,7 +42,7 @@ wrapped = [
   'chmod', 'copy_file_range', 'fallocate64', 'fchownat', 'fdatasync', 'fstatvfs64', 'fsync',
   'ftruncate64', 'getdents64', 'getxattr', 'linkat', 'listxattr', 'lseek64', 'mkdirat', 'mknodat',
   'openat64', 'pread64', 'pwrite64', 'readlinkat', 'removexattr', 'renameat2', 'setxattr', 'statx',
-  'symlinkat', 'unlinkat', 'utimensat', 'range_unlock', 'EVP_CipherFinal_ex', 'fuse_reply_buf',
+  'symlinkat', 'unlinkat', 'utimensat', 'range_unlock', 'gcm_decrypt', 'gcm_encrypt', 'fuse_reply_buf',
 ]
 executable(
   'mount.faulty',

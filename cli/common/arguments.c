@@ -36,6 +36,7 @@ static const struct {
     [FLAG_REQUIRE_ENCRYPTED] = {"require-encrypted", 0, NULL, "allow nothing to be stored plain"},
     [FLAG_DEVICE] = {"device", 0, "DEVICE", "hdd, sata-ssd, nvme, tmpfs or PATH.json"},
     [FLAG_CIPHER] = {"cipher", 0, "CIPHER", "aes-256-gcm or aes-256-xts"},
+    [FLAG_CRYPTO] = {"crypto", 0, "LIBRARY", "who runs GCM: auto, libcrypto or ipsec-mb"},
     [FLAG_SIDE] = {"side", 0, "NAME=DIRECTORY",
                    "a directory to measure; the first is the baseline"},
     [FLAG_PREPARE] = {"prepare", 0, "COMMAND",

@@ -12,7 +12,7 @@ static const char *const plan_keys[FLAG_COUNT] = {
     [FLAG_SYNC] = "sync",          [FLAG_SIZE] = "size",
     [FLAG_RUNS] = "runs",          [FLAG_MAX_RUNS] = "max_runs",
     [FLAG_DURATION] = "duration",  [FLAG_SEED] = "seed",
-    [FLAG_SCRATCH] = "scratch",
+    [FLAG_SCRATCH] = "scratch",    [FLAG_CRYPTO] = "crypto",
 };
 
 const char *plan_key_of(enum flag flag)

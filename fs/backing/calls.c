@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
@@ -186,6 +187,22 @@ static void end_grant(struct request *req, int fd, mode_t original)
 int backing_open(struct request *req, int dir_fd, const char *name, int flags, mode_t mode)
 {
     return (int)TIMED(openat(dir_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, mode));
+}
+
+void backing_prefetch_head(struct request *req, int dir_fd, const char *name)
+{
+    const int fd = backing_open(req, dir_fd, name, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+
+    if (fd >= 0)
+        TIMED(posix_fadvise(fd, 0, IO_ALIGNMENT, POSIX_FADV_WILLNEED));
+    backing_close(req, fd);
+}
+
+long backing_waits(void)
+{
+    struct rusage usage;
+
+    return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nvcsw : 0;
 }
 
 static int reopen_once(struct request *req, int fd, int flags)

@@ -44,6 +44,12 @@ struct backing_stat {
     int64_t birth_ns; /* tells a reused inode number from its predecessor; 0 if unknown */
 };
 
+/* Starts to read a file's first page into the page cache. It is only a hint, so it cannot fail. */
+void backing_prefetch_head(struct request *req, int dir_fd, const char *name);
+
+/* How often this thread has slept, which inside a call on the source means for a device. */
+long backing_waits(void);
+
 int backing_open(struct request *req, int dir_fd, const char *name, int flags, mode_t mode);
 
 /*

@@ -21,20 +21,20 @@ int backing_choose_engine(struct request *req, enum io_engine choice, bool direc
 {
     struct backing *backing = req->backing;
     const int refusal = choice == IO_SYNC ? 0 : uring_probe();
-    const bool wants_uring =
-        choice == IO_URING || (choice == IO_AUTO && direct && is_on_block_device(req, root_fd));
+    const bool can_gain = direct && is_on_block_device(req, root_fd);
 
-    backing->engine = wants_uring && !refusal ? &uring_engine : &sync_engine;
-    if (choice != IO_AUTO)
-        return refusal;
-
-    if (refusal)
+    backing->engine = choice != IO_SYNC && can_gain && !refusal ? &uring_engine : &sync_engine;
+    if (choice == IO_AUTO && refusal)
         snprintf(backing->engine_note, sizeof(backing->engine_note),
                  "io=auto fell back to sync: io_uring is unavailable (%s)", strerror(-refusal));
-    else
+    else if (choice != IO_SYNC)
         snprintf(backing->engine_note, sizeof(backing->engine_note),
-                 "io=auto uses io_uring only with backing_direct on a block device");
-    return 0;
+                 "io_uring is used only with backing_direct on a block device");
+    if (choice != IO_URING)
+        return 0;
+    if (!can_gain)
+        backing->engine = &idle_uring_engine;
+    return refusal;
 }
 
 void backing_file_close(struct request *req, struct backing_file *file)
@@ -42,6 +42,27 @@ void backing_file_close(struct request *req, struct backing_file *file)
     backing_close(req, file->direct_fd);
     backing_close(req, file->fd);
     *file = NO_BACKING_FILE;
+}
+
+/* Ends the interval in which the transfers ran. */
+static void account_batch(struct request *req, const struct transfer *batch, size_t count,
+                          struct transfer_report report)
+{
+    for (size_t i = 0; i < count; i++) {
+        report.bytes += (uint64_t)MAX(batch[i].result, 0);
+        report.written_bytes +=
+            batch[i].kind == TRANSFER_WRITE ? (uint64_t)MAX(batch[i].result, 0) : 0;
+        report.has_read |= batch[i].kind == TRANSFER_READ && batch[i].result > 0;
+        report.has_synced |= batch[i].kind == TRANSFER_FSYNC || batch[i].kind == TRANSFER_FDATASYNC;
+    }
+    account_transfers(&req->span, &report);
+}
+
+void backing_await(struct request *req, const struct transfer *transfer)
+{
+    account_start(&req->span);
+    req->backing->engine->finish(&req->ring, transfer);
+    account_batch(req, transfer, 1, (struct transfer_report){0});
 }
 
 static void run(struct request *req, int direct_fd, struct transfer *batch, size_t count)
@@ -56,14 +77,7 @@ static void run(struct request *req, int direct_fd, struct transfer *batch, size
     if (entered_ns)
         delay_hold(delay, batch, count, direct_fd, account_is_for_header(&req->span), entered_ns,
                    &report);
-    for (size_t i = 0; i < count; i++) {
-        report.bytes += (uint64_t)MAX(batch[i].result, 0);
-        report.written_bytes +=
-            batch[i].kind == TRANSFER_WRITE ? (uint64_t)MAX(batch[i].result, 0) : 0;
-        report.has_read |= batch[i].kind == TRANSFER_READ && batch[i].result > 0;
-        report.has_synced |= batch[i].kind == TRANSFER_FSYNC || batch[i].kind == TRANSFER_FDATASYNC;
-    }
-    account_transfers(&req->span, &report);
+    account_batch(req, batch, count, report);
 }
 
 static struct transfer read_of(int fd, void *into, size_t length, uint64_t offset)

@@ -41,6 +41,9 @@ ssize_t backing_read(struct request *req, const struct backing_file *file, void 
 int backing_write(struct request *req, const struct backing_file *file, const void *from,
                   size_t length, uint64_t offset, size_t *written);
 
+/* Waits for a transfer that was given to the engine's start(), and reports it to the account. */
+void backing_await(struct request *req, const struct transfer *transfer);
+
 /* Makes a range inside the file read as zeros: a hole if the filesystem can punch one. */
 int backing_zero(struct request *req, const struct backing_file *file, uint64_t offset,
                  uint64_t length);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static const struct dirent64 *current_entry(const struct listing *listing)
 {
@@ -20,7 +21,7 @@ int listing_peek(struct request *req, struct listing *listing, const struct dire
         /* A directory that was removed while open is simply empty. */
         if (got <= 0)
             return got == -ENOENT ? 0 : (int)got;
-        listing->next = 0;
+        listing->next = listing->foreseen = 0;
         listing->filled = (size_t)got;
     }
     *entry = current_entry(listing);
@@ -33,6 +34,17 @@ void listing_advance(struct listing *listing)
     listing->next += current_entry(listing)->d_reclen;
 }
 
+const struct dirent64 *listing_foresee(struct listing *listing)
+{
+    const size_t at = MAX(listing->foreseen, listing->next);
+    const struct dirent64 *entry = (const void *)(listing->entries + at);
+
+    if (at >= listing->filled)
+        return NULL;
+    listing->foreseen = at + entry->d_reclen;
+    return entry;
+}
+
 int listing_seek(struct request *req, struct listing *listing, int64_t position)
 {
     int64_t result = backing_seek(req, listing->fd, position, SEEK_SET);
@@ -40,7 +52,7 @@ int listing_seek(struct request *req, struct listing *listing, int64_t position)
     if (result < 0)
         return (int)result;
     listing->position = position;
-    listing->next = listing->filled = 0;
+    listing->next = listing->filled = listing->foreseen = 0;
     return 0;
 }
 

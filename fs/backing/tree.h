@@ -14,6 +14,7 @@ struct listing {
     int64_t position; /* the d_off of the entry before the next one */
     size_t next;
     size_t filled;
+    size_t foreseen; /* listing_foresee() has got this far */
     _Alignas(struct dirent64) char entries[8192];
 };
 
@@ -21,6 +22,9 @@ struct listing {
 int listing_peek(struct request *req, struct listing *listing, const struct dirent64 **entry);
 void listing_advance(struct listing *listing);
 int listing_seek(struct request *req, struct listing *listing, int64_t position);
+
+/* Yields each entry that has been fetched and not consumed, once, and then NULL. */
+const struct dirent64 *listing_foresee(struct listing *listing);
 
 bool is_dot_or_dotdot(const char *name);
 

@@ -67,8 +67,23 @@ static int switch_device(struct mount *mount, struct text device, struct error *
     return profiler_set_device(&mount->profiler, name, error);
 }
 
-int control_obey(struct mount *mount, const char *text, size_t size)
+/* A mount that began with profile=off has not measured itself yet. Only that can be slow. */
+static void switch_profile(struct request *req, bool is_on)
 {
+    struct mount *mount = req->mount;
+    struct error ignored; /* only transport=kernel can fail, and that was tried at the start */
+
+    if (is_on && !mount->profiler.is_calibrated) {
+        request_stall(req, true);
+        profiler_calibrate(&mount->profiler, &mount->options, mount->mountpoint, &ignored);
+        request_stall(req, false);
+    }
+    profiler_enable(&mount->profiler, is_on);
+}
+
+int control_obey(struct request *req, const char *text, size_t size)
+{
+    struct mount *mount = req->mount;
     struct orders orders = {0};
     struct error error;
     int err;
@@ -83,7 +98,7 @@ int control_obey(struct mount *mount, const char *text, size_t size)
         return err;
     }
     if (orders.sets_profile)
-        profiler_enable(&mount->profiler, orders.profile);
+        switch_profile(req, orders.profile);
     /* Numbers from two devices must not be mixed under the name of one. */
     if (orders.reset || orders.device.size)
         profiler_reset(&mount->profiler);

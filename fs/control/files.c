@@ -26,6 +26,7 @@ int control_render(struct request *req, const struct control_file *file, FILE *o
             .mountpoint = mountpoint,
             .cache = cache_mode_name(mount->options.cache),
             .cipher = mount->options.cipher->name,
+            .gcm_library = gcm_library_name(mount->options.crypto),
             .io = req->backing->engine->name,
             .io_note = req->backing->engine_note[0] ? req->backing->engine_note : NULL,
             .backing_direct = mount->store.direct,

@@ -8,7 +8,7 @@ struct control_file {
     bool can_be_public; /* under stats_public */
     /* The snapshot is the function's to change. */
     int (*write)(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out);
-    int (*obey)(struct mount *mount, const char *text, size_t size); /* NULL if read-only */
+    int (*obey)(struct request *req, const char *text, size_t size); /* NULL if read-only */
 };
 
 extern const struct control_file control_files[];
@@ -18,4 +18,4 @@ extern const size_t control_file_count;
 int control_render(struct request *req, const struct control_file *file, FILE *out);
 
 /* Carries out the lines of `text`: all of them, or none if one is bad. */
-int control_obey(struct mount *mount, const char *text, size_t size);
+int control_obey(struct request *req, const char *text, size_t size);

@@ -80,10 +80,13 @@ static void flush_kernel_cache(struct request *req)
 static bool await_end(struct mount *mount, const struct loop *loop, int signal_fd)
 {
     struct pollfd events[] = {{.fd = loop_ended_fd(loop), .events = POLLIN},
-                              {.fd = signal_fd, .events = POLLIN}};
+                              {.fd = signal_fd, .events = POLLIN},
+                              {.fd = mount->profiler.wake_fd, .events = POLLIN}};
+    int due_ms = TIMELINE_INTERVAL_MS;
 
-    while (TEMP_FAILURE_RETRY(poll(events, 2, TIMELINE_INTERVAL_MS)) == 0)
-        profiler_tick(&mount->profiler);
+    while (TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), due_ms)) >= 0 && !events[0].revents &&
+           !events[1].revents)
+        due_ms = profiler_tick(&mount->profiler);
     return !events[0].revents;
 }
 
@@ -113,7 +116,9 @@ static int serve(struct request *req, int signal_fd, bool foreground, struct err
         err = loop_start(mount, &loop);
     if (err)
         return fail_errno(error, err, "cannot serve %s", mount->mountpoint);
-    err = profiler_calibrate(&mount->profiler, &mount->options, mount->mountpoint, error);
+    /* transport=kernel has to fail now if it is going to. */
+    if (mount->options.profile == PROFILE_ON || mount->options.transport == TRANSPORT_KERNEL)
+        err = profiler_calibrate(&mount->profiler, &mount->options, mount->mountpoint, error);
     if (!err && mount->options.passthrough && !mount->can_pass_through)
         err =
             fail(error, -EOPNOTSUPP, "passthrough: this kernel does not offer it; Linux 6.9 does");
@@ -179,6 +184,9 @@ static int prepare_process(const struct options *options, struct error *error)
                     fuse_pkgversion());
     if (options->passthrough && geteuid() != 0)
         return fail(error, -EPERM, "passthrough: the kernel grants it to root only");
+    if (gcm_library_refusal(options->crypto))
+        return fail(error, -EOPNOTSUPP, "crypto=ipsec-mb: %s",
+                    gcm_library_refusal(options->crypto));
     if (err)
         return fail_errno(error, err, "cannot set up memory for keys");
     prof_clock_init(options->clock == CLOCK_AUTO);
@@ -206,6 +214,7 @@ int daemon_run(struct request *req, const struct daemon_config *config, struct e
 
     if (covered_fd < 0)
         return covered_fd;
+    req->ciphers.library = mount->options.crypto;
     err = store_open(req, &mount->store, &mount->options.store, error);
     if (default_key_is_within(mount->store.source.default_key_dir, mount->mountpoint))
         mount->store.source.holds_default_key_dir = true;

@@ -68,7 +68,8 @@ static int add_worker(struct loop *loop)
                     .mount = mount,
                     .nodes = &mount->nodes,
                     .crew = loop->crew,
-                    .on_stall = on_stall},
+                    .on_stall = on_stall,
+                    .ciphers.library = mount->options.crypto},
         .intake = &loop->intake,
         .shard = worker->buffer ? prof_shard_new(mount->profiler.recorder) : NULL,
         .credit.desk = desk_new(mount->profiler.attribution),
@@ -212,7 +213,7 @@ static void *work(void *argument)
 
 int loop_start(struct mount *mount, struct loop **out)
 {
-    const unsigned cores = mount->profiler.machine.cores;
+    const unsigned cores = mount->profiler.cores;
     struct loop *loop = calloc(1, sizeof(*loop));
     int err;
 

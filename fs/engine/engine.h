@@ -32,14 +32,24 @@ struct engine {
     const char *name;
 
     /*
-     * Runs up to ENGINE_MAX_BATCH transfers, in any order, and returns when all have ended. The
-     * caller keeps `*ring`, which starts as NULL, from one batch to the next.
+     * Runs one transfer, or up to ENGINE_MAX_BATCH reads and writes in any order, and returns when
+     * all have ended. The caller keeps `*ring`, which starts as NULL, from one batch to the next.
      */
     void (*run)(struct io_uring **ring, struct transfer *batch, size_t count);
+
+    /*
+     * These are NULL if the engine cannot let a read or write go on by itself. Up to
+     * ENGINE_MAX_BATCH may be started, and each must stay in place until it has been finished.
+     */
+    void (*start)(struct io_uring **ring, struct transfer *transfer);
+    void (*finish)(struct io_uring **ring, const struct transfer *transfer);
 };
 
 extern const struct engine sync_engine;
 extern const struct engine uring_engine;
+
+/* What io=uring comes down to where no transfer would gain by the ring. */
+extern const struct engine idle_uring_engine;
 
 void uring_close(struct io_uring **ring);
 

@@ -26,4 +26,5 @@ static void run(struct io_uring **ring, struct transfer *batch, size_t count)
     }
 }
 
-const struct engine sync_engine = {"sync", run};
+const struct engine sync_engine = {"sync", run, NULL, NULL};
+const struct engine idle_uring_engine = {"uring", run, NULL, NULL};

@@ -1,9 +1,16 @@
-/* Each request has its own ring: no lock, and a completion belongs to the batch at hand. */
+/*
+ * Each request has its own ring, so no lock is needed. The ring is for transfers that are to go on
+ * beside something else. One that is only waited for is a plain system call, which is never slower.
+ */
 #include "fs/engine/engine.h"
 
 #include <errno.h>
 #include <liburing.h>
+#include <stdbool.h>
 #include <stdlib.h>
+
+/* The result of a transfer that has not ended. No system call gives it. */
+#define UNDER_WAY (-EINPROGRESS - 4096)
 
 static int uring_open(struct io_uring **out)
 {
@@ -33,55 +40,59 @@ int uring_probe(void)
     return err;
 }
 
-static void prepare(struct io_uring_sqe *sqe, struct transfer *transfer)
+/* Returns false if the kernel did not take it. */
+static bool submit(struct io_uring *ring, struct transfer *transfer)
 {
-    unsigned length = (unsigned)transfer->length;
+    struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
+    const unsigned length = (unsigned)transfer->length;
 
+    if (!sqe)
+        return false;
     if (transfer->kind == TRANSFER_READ)
         io_uring_prep_read(sqe, transfer->fd, transfer->into, length, transfer->offset);
-    else if (transfer->kind == TRANSFER_WRITE)
-        io_uring_prep_write(sqe, transfer->fd, transfer->from, length, transfer->offset);
     else
-        io_uring_prep_fsync(sqe, transfer->fd,
-                            transfer->kind == TRANSFER_FDATASYNC ? IORING_FSYNC_DATASYNC : 0);
+        io_uring_prep_write(sqe, transfer->fd, transfer->from, length, transfer->offset);
     io_uring_sqe_set_data(sqe, transfer);
+    io_uring_submit(ring);
+    if (io_uring_sq_ready(ring) == 0)
+        return true;
+    /* The entry stays in the ring, and a later submission must not carry it out. */
+    io_uring_prep_nop(sqe);
+    io_uring_sqe_set_data(sqe, NULL);
+    return false;
+}
+
+static void start(struct io_uring **ring, struct transfer *transfer)
+{
+    transfer->result = UNDER_WAY;
+    if ((!*ring && uring_open(ring) != 0) || !submit(*ring, transfer))
+        sync_engine.run(ring, transfer, 1);
 }
 
 /* The kernel owns a submitted buffer until its completion, so there is no giving up here. */
-static void await_completion(struct io_uring *ring)
+static void finish(struct io_uring **ring, const struct transfer *awaited)
 {
-    struct io_uring_cqe *cqe;
-    struct transfer *transfer;
+    while (awaited->result == UNDER_WAY) {
+        struct io_uring_cqe *cqe;
+        struct transfer *transfer;
 
-    while (io_uring_wait_cqe(ring, &cqe) != 0)
-        continue;
-    transfer = io_uring_cqe_get_data(cqe);
-    transfer->result = cqe->res;
-    io_uring_cqe_seen(ring, cqe);
+        if (io_uring_wait_cqe(*ring, &cqe) != 0)
+            continue;
+        transfer = io_uring_cqe_get_data(cqe);
+        if (transfer)
+            transfer->result = cqe->res;
+        io_uring_cqe_seen(*ring, cqe);
+    }
 }
 
+/* The last one is made by this thread, which would otherwise only wait. */
 static void run(struct io_uring **ring, struct transfer *batch, size_t count)
 {
-    int status = *ring ? 0 : uring_open(ring);
-    size_t submitted;
-
-    if (status == 0) {
-        for (size_t i = 0; i < count; i++)
-            prepare(io_uring_get_sqe(*ring), &batch[i]);
-        do
-            status = io_uring_submit_and_wait(*ring, (unsigned)count);
-        while (status == -EINTR);
-    }
-    submitted = status > 0 ? (size_t)status : 0;
-    for (size_t i = 0; i < submitted; i++)
-        await_completion(*ring);
-    if (submitted == count)
-        return;
-
-    /* The rest must not be left in the ring for a later batch to submit. */
-    uring_close(ring);
-    for (size_t i = submitted; i < count; i++)
-        batch[i].result = status < 0 ? status : -EIO;
+    for (size_t i = 0; i + 1 < count; i++)
+        start(ring, &batch[i]);
+    sync_engine.run(ring, &batch[count - 1], 1);
+    for (size_t i = 0; i + 1 < count; i++)
+        finish(ring, &batch[i]);
 }
 
-const struct engine uring_engine = {"uring", run};
+const struct engine uring_engine = {"uring", run, start, finish};

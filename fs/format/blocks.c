@@ -1,50 +1,127 @@
 #include "fs/format/blocks.h"
 
 #include "crypto/bytes.h"
+#include "fs/backing/pieces.h"
 #include "fs/format/redo.h"
 #include "fs/format/rewrite.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
+/* One read of content, which is decoded front to back as its stored form arrives. */
+struct decoding {
+    const struct content *content;
+    uint64_t size; /* of the content, when the read began */
+    uint8_t *into;
+    size_t length;
+    uint8_t *stored;
+    uint64_t stored_offset;
+
+    uint64_t block; /* the next one */
+    size_t skip;    /* its bytes before the wanted ones */
+    size_t done;
+};
+
+/* Decodes a block of which only a part is wanted. A write to that part is likely to follow. */
+static int decode_part(struct request *req, const struct decoding *decoding, const uint8_t *stored,
+                       size_t whole, size_t wanted)
+{
+    const struct content *content = decoding->content;
+    uint8_t block[BLOCK_BYTES];
+    const int err = layout_decode(req, content, decoding->block, stored, whole, block);
+
+    if (err)
+        return err;
+    memcpy(decoding->into + decoding->done, block + decoding->skip, wanted);
+    if (decoding->block + 1 < layout_blocks_spanning(content->format, decoding->size))
+        recent_pages_keep_read(&content->recent, decoding->block, block);
+    return 0;
+}
+
+/* Decodes the blocks that begin within the first `arrived` stored bytes, which end with a block. */
+static int decode_arrived(struct request *req, struct decoding *decoding, size_t arrived)
+{
+    const struct format *format = decoding->content->format;
+    const size_t done_before = decoding->done;
+    int err = 0;
+
+    account_start(&req->span);
+    for (; !err && decoding->done < decoding->length; decoding->block++, decoding->skip = 0) {
+        const size_t at = layout_block_offset(format, decoding->block) - decoding->stored_offset;
+        const size_t whole = layout_encoded_length(format, decoding->size, decoding->block);
+        const size_t wanted = MIN(whole - decoding->skip, decoding->length - decoding->done);
+
+        if (at >= arrived)
+            break;
+        err = wanted == whole
+                  ? layout_decode(req, decoding->content, decoding->block, decoding->stored + at,
+                                  whole, decoding->into + decoding->done)
+                  : decode_part(req, decoding, decoding->stored + at, whole, wanted);
+        decoding->done += wanted;
+    }
+    account_cipher(&req->span, format->cipher, decoding->done - done_before);
+    return err;
+}
+
+static int read_in_pieces(struct request *req, struct decoding *decoding, size_t span)
+{
+    struct pieces pieces = {.file = decoding->content->file,
+                            .buffer = decoding->stored,
+                            .offset = decoding->stored_offset};
+    int err = 0;
+
+    for (size_t piece = 1; piece <= MAX_PIECES; piece++)
+        pieces_start(req, &pieces, TRANSFER_READ,
+                     span / BLOCK_BYTES * piece / MAX_PIECES * BLOCK_BYTES);
+    while (pieces.finished < pieces.started) {
+        size_t arrived;
+        const int result = pieces_finish(req, &pieces, &arrived);
+
+        if (!err)
+            err = result ? result : decode_arrived(req, decoding, arrived);
+    }
+    return err;
+}
+
+static int read_at_once(struct request *req, struct decoding *decoding, size_t span)
+{
+    const ssize_t got =
+        backing_read(req, decoding->content->file, decoding->stored, span, decoding->stored_offset);
+
+    if (got != (ssize_t)span)
+        return got < 0 ? (int)got : -EBADMSG;
+    return decode_arrived(req, decoding, span);
+}
+
 ssize_t blocks_read(struct request *req, const struct content *content, void *into, size_t length,
                     uint64_t offset)
 {
     const struct format *format = content->format;
-    const uint64_t size = content->size;
-    uint8_t *stored = scratch(req, SCRATCH_STORED);
-    uint8_t partial[BLOCK_BYTES];
-    const uint64_t first = layout_block_of(format, offset);
-    const uint64_t stored_offset = layout_block_offset(format, first);
-    size_t skip = offset - layout_block_start(format, first);
-    size_t span, done = 0;
-    ssize_t got;
-    int err = 0;
+    const uint64_t size = content->size, first = layout_block_of(format, offset);
+    const uint64_t first_offset = layout_block_offset(format, first);
+    /* With the header that shares page 0, whole pages are read, and O_DIRECT needs no copy. */
+    const size_t lead = format->layout->is_paged ? first_offset % BLOCK_BYTES : 0;
+    struct decoding decoding = {.content = content,
+                                .size = size,
+                                .into = into,
+                                .length = MIN(length, size - MIN(size, offset)),
+                                .stored = scratch(req, SCRATCH_STORED),
+                                .stored_offset = first_offset - lead,
+                                .block = first,
+                                .skip = offset - layout_block_start(format, first)};
+    size_t span;
+    int err;
 
-    if (offset >= size || length == 0)
+    if (decoding.length == 0)
         return 0;
-    if (!stored)
+    if (!decoding.stored)
         return -ENOMEM;
-    length = MIN(length, size - offset);
-    span = layout_span(format, size, first, layout_block_of(format, offset + length - 1));
-    got = backing_read(req, content->file, stored, span, stored_offset);
-    if (got != (ssize_t)span)
-        return got < 0 ? got : -EBADMSG;
-
-    account_start(&req->span);
-    for (uint64_t block = first; !err && done < length; block++, skip = 0) {
-        size_t whole = layout_encoded_length(format, size, block);
-        size_t wanted = MIN(whole - skip, length - done);
-
-        err = layout_decode(req, content, block,
-                            stored + (layout_block_offset(format, block) - stored_offset), whole,
-                            wanted == whole ? (uint8_t *)into + done : partial);
-        if (!err && wanted != whole)
-            memcpy((uint8_t *)into + done, partial + skip, wanted);
-        done += wanted;
-    }
-    account_cipher(&req->span, format->cipher, length);
-    return err ? err : (ssize_t)length;
+    span = lead +
+           layout_span(format, size, first, layout_block_of(format, offset + decoding.length - 1));
+    err = format->layout->is_paged && pieces_pay(req, content->file, span, decoding.stored_offset)
+              ? read_in_pieces(req, &decoding, span)
+              : read_at_once(req, &decoding, span);
+    return err ? err : (ssize_t)decoding.length;
 }
 
 int blocks_is_hole(struct request *req, const struct content *content, uint64_t block,

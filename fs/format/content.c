@@ -112,6 +112,7 @@ void content_release(struct request *req, struct content *content)
 {
     redo_forget(req, content);
     forget_last_page(content);
+    recent_pages_release(&content->recent);
     file_key_free(content->key);
     content->key = NULL;
 }

@@ -10,6 +10,7 @@
 #include "base/range_lock.h"
 #include "crypto/header.h"
 #include "fs/backing/data.h"
+#include "fs/format/recent_pages.h"
 
 /* One backing file, and what is needed to read and change its content. */
 struct content {
@@ -22,8 +23,9 @@ struct content {
 
     /* For pages.h. The last two belong to whoever has locked the end of the file. */
     uint8_t header[HEADER_BYTES];
-    bool is_end_clear;  /* nothing but zeros lies past the end */
-    uint8_t *last_page; /* its content, or NULL if that is not at hand */
+    struct recent_pages recent; /* never the last one */
+    bool is_end_clear;          /* nothing but zeros lies past the end */
+    uint8_t *last_page;         /* its content, or NULL if that is not at hand */
 };
 
 /* A stretch of the content. Adjacent blocks that fail alike make one piece. */

@@ -111,6 +111,8 @@ static int cut(struct request *req, struct content *content, uint64_t size)
     int err;
 
     forget_last_page(content);
+    recent_pages_forget(&content->recent, layout_block_of(content->format, size - (size > 0)),
+                        UINT64_MAX);
     content->is_end_clear = false;
     err = size ? make_tail(req, content, size) : 0;
     if (!err)
@@ -203,8 +205,11 @@ ssize_t pages_write(struct request *req, struct content *content, const void *fr
 int pages_allocate(struct request *req, struct content *content, int mode, uint64_t offset,
                    uint64_t length)
 {
-    const int err = clear_end(req, content);
+    int err = clear_end(req, content);
 
     forget_last_page(content);
-    return err ? err : holes_allocate(req, content, mode, offset, length);
+    if (!err)
+        err = holes_allocate(req, content, mode, offset, length);
+    recent_pages_forget(&content->recent, 0, UINT64_MAX);
+    return err;
 }

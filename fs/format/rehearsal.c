@@ -16,6 +16,11 @@ static size_t pages_touched(const struct format *format, size_t length, uint64_t
                : 0;
 }
 
+static bool is_inside_page(const struct format *format, uint64_t at)
+{
+    return at != layout_block_start(format, layout_block_of(format, at));
+}
+
 /* A large read has a few bytes more in every page. Those cannot be had from the plain file. */
 size_t rehearsal_read_surplus(const struct rehearsal *rehearsal, size_t length, uint64_t offset)
 {
@@ -37,7 +42,8 @@ static void run_cipher(const struct rehearsal *rehearsal, struct cipher_state *c
     layout->encode(ciphers, rehearsal->key, 1, page, layout->capacity, into);
 }
 
-void rehearse_decryption(struct request *req, const uint8_t *data, size_t length, uint64_t offset)
+void rehearse_decryption(struct request *req, const struct recent_pages *recent,
+                         const uint8_t *data, size_t length, uint64_t offset)
 {
     const struct format *format = req->rehearsal->format;
     const size_t pages = pages_touched(format, length, offset);
@@ -47,50 +53,71 @@ void rehearse_decryption(struct request *req, const uint8_t *data, size_t length
     for (size_t page = 0; into && page < pages; page++)
         run_cipher(req->rehearsal, &req->ciphers, data + page * format->layout->capacity,
                    into + page * BLOCK_BYTES);
+    for (size_t edge = 0; into && edge < 2; edge++)
+        if (is_inside_page(format, offset + edge * length))
+            recent_pages_keep_read(recent, layout_block_of(format, offset + edge * length), into);
     charge(req, PART_CIPHER, started);
 }
 
 /* Whether a page's old content goes on past `at`, on its other side. The last page is in memory. */
 static bool splits_page(const struct format *format, uint64_t at, uint64_t file_size)
 {
-    const uint64_t page = layout_block_of(format, at);
-
-    return at != layout_block_start(format, page) &&
-           page + 1 < layout_blocks_spanning(format, file_size);
+    return is_inside_page(format, at) &&
+           layout_block_of(format, at) + 1 < layout_blocks_spanning(format, file_size);
 }
 
-static size_t edges_of(const struct format *format, const struct rehearsed_write *write)
+/* As if no page were at hand. The write is not empty. */
+static struct edge_needs needs_of(const struct format *format, const struct rehearsed_write *write)
 {
-    const size_t edges = (size_t)splits_page(format, write->offset, write->file_size) +
-                         splits_page(format, write->offset + write->length, write->file_size);
+    const uint64_t end = write->offset + write->length;
+    const bool splits_last = splits_page(format, end, write->file_size);
+    struct edge_needs needs = {.first = layout_block_of(format, write->offset),
+                               .last = layout_block_of(format, end - 1)};
 
-    return MIN(edges, pages_touched(format, write->length, write->offset));
+    needs.reads_first = splits_page(format, write->offset, write->file_size) ||
+                        (splits_last && needs.last == needs.first);
+    needs.reads_last = splits_last && needs.last > needs.first;
+    return needs;
 }
 
 bool rehearsal_reads_to_write(const struct rehearsal *rehearsal,
                               const struct rehearsed_write *write)
 {
-    return edges_of(rehearsal->format, write) > 0;
+    const struct edge_needs needs = needs_of(rehearsal->format, write);
+
+    return write->length && (needs.reads_first || needs.reads_last);
 }
 
-/* As many transfers as seal.c makes, and as large, but from where the plain file has the bytes. */
-static void read_edges(struct request *req, const struct rehearsed_write *write,
-                       const struct backing_file *reader)
+/* Returns whether the page was at hand. Either way it is now. */
+static bool touch_recent(const struct rehearsed_write *write, uint64_t page)
+{
+    const bool was_at_hand = recent_pages_take(write->recent, page, write->stored);
+
+    recent_pages_keep_written(write->recent, page, write->stored);
+    return was_at_hand;
+}
+
+/*
+ * As many transfers as seal.c makes, and as large, but from where the plain file has the bytes.
+ * Returns how many pages would have to be decrypted.
+ */
+static size_t read_edges(struct request *req, const struct rehearsed_write *write,
+                         const struct backing_file *reader)
 {
     const struct format *format = req->rehearsal->format;
-    const size_t pages = pages_touched(format, write->length, write->offset);
-    const size_t edges = edges_of(format, write);
-    const uint64_t start = write->offset / BLOCK_BYTES * BLOCK_BYTES;
     const uint64_t started = prof_ticks();
+    struct edge_needs needs = needs_of(format, write);
+    struct page_run runs[2];
 
-    if (reader->direct_fd >= 0 ? pages <= DIRECT_READ_PAGES
-                               : edges == 2 && pages <= SMALL_WRITE_PAGES)
-        backing_read(req, reader, write->stored, pages * BLOCK_BYTES, start);
-    else
-        for (size_t edge = 0; edge < edges; edge++)
-            backing_read(req, reader, write->stored, BLOCK_BYTES,
-                         start + edge * (write->length / BLOCK_BYTES) * BLOCK_BYTES);
+    needs.skips_first = needs.reads_first && touch_recent(write, needs.first);
+    needs.reads_first &= !needs.skips_first;
+    needs.reads_last = needs.reads_last && !touch_recent(write, needs.last);
+    needs.streams = reader && reader->direct_fd >= 0;
+    for (size_t i = 0, count = reader ? plan_edge_reads(&needs, runs) : 0; i < count; i++)
+        backing_read(req, reader, write->stored, runs[i].count * BLOCK_BYTES,
+                     (write->offset / BLOCK_BYTES + runs[i].first - needs.first) * BLOCK_BYTES);
     charge(req, PART_FORMAT, started);
+    return (size_t)needs.reads_first + needs.reads_last;
 }
 
 /* Runs on any thread. A page that the data does not fill is taken from zeros. */
@@ -115,15 +142,15 @@ void rehearse_write_begin(struct request *req, struct rehearsed_write *write,
     const struct format *format = req->rehearsal->format;
     const size_t pages = pages_touched(format, write->length, write->offset);
     uint64_t started;
+    size_t edges;
 
     write->stored = pages ? scratch(req, SCRATCH_REHEARSAL) : NULL;
     if (!write->stored)
         return;
     /* Where a page holds a whole page of content, O_DIRECT makes the plain file read it too. */
-    if (reader && (format->layout->block_overhead || !is_direct))
-        read_edges(req, write, reader);
+    edges = read_edges(req, write, format->layout->block_overhead || !is_direct ? reader : NULL);
     started = prof_ticks();
-    for (size_t edge = edges_of(format, write); edge > 0; edge--)
+    for (; edges > 0; edges--)
         run_cipher(req->rehearsal, &req->ciphers, write->stored, write->stored + BLOCK_BYTES);
     write->job = (struct crew_job){.req = req,
                                    .crew = req->crew,

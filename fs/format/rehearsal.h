@@ -20,10 +20,12 @@ struct rehearsal {
 size_t rehearsal_read_surplus(const struct rehearsal *rehearsal, size_t length, uint64_t offset);
 
 /* Does the cipher's work for `length` bytes that have been read into a scratch buffer. */
-void rehearse_decryption(struct request *req, const uint8_t *data, size_t length, uint64_t offset);
+void rehearse_decryption(struct request *req, const struct recent_pages *recent,
+                         const uint8_t *data, size_t length, uint64_t offset);
 
-/* A write that is being rehearsed. The caller sets the first four members. */
+/* A write that is being rehearsed. The caller sets the first five members. */
 struct rehearsed_write {
+    struct recent_pages *recent; /* the file's, of which only the pages' numbers mean anything */
     const uint8_t *data;
     size_t length;
     uint64_t offset;
@@ -32,7 +34,7 @@ struct rehearsed_write {
     struct crew_job job;
 };
 
-/* Whether the format would first read the pages at the write's ends. */
+/* Whether the format may have to read the pages at the write's ends. */
 bool rehearsal_reads_to_write(const struct rehearsal *rehearsal,
                               const struct rehearsed_write *write);
 

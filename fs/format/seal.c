@@ -1,6 +1,7 @@
 #include "fs/format/seal.h"
 
 #include "crypto/bytes.h"
+#include "fs/backing/pieces.h"
 #include "fs/format/edge.h"
 #include "fs/request/crew.h"
 
@@ -23,6 +24,7 @@ struct sealing {
     size_t tail;
     uint8_t *stored;               /* the pages, and then the tail */
     uint8_t (*edges)[BLOCK_BYTES]; /* the new content of the first page and of the last */
+    bool is_at_hand[2];            /* their old content was found among the recent pages */
 };
 
 static size_t capacity_of(const struct format *format, uint64_t page)
@@ -111,7 +113,7 @@ static bool must_read(const struct sealing *sealing, uint64_t page)
 {
     const struct content *content = sealing->content;
 
-    return kept_length(sealing, page) &&
+    return kept_length(sealing, page) && !sealing->is_at_hand[page != sealing->first] &&
            !(is_last_page(content->format, sealing->old_size, page) && content->last_page);
 }
 
@@ -120,23 +122,52 @@ static uint8_t *stored_page(const struct sealing *sealing, uint64_t page)
     return sealing->stored + (page - sealing->first) * BLOCK_BYTES;
 }
 
+static void take_recent(struct sealing *sealing, uint64_t page)
+{
+    const size_t edge = page != sealing->first;
+
+    sealing->is_at_hand[edge] =
+        kept_length(sealing, page) &&
+        recent_pages_take(&sealing->content->recent, page, sealing->edges[edge]);
+}
+
+size_t plan_edge_reads(const struct edge_needs *needs, struct page_run runs[2])
+{
+    const uint64_t count = needs->last - needs->first + 1;
+    size_t planned = 0;
+
+    if (needs->streams ? (needs->reads_first || needs->reads_last) && count <= DIRECT_READ_PAGES
+                       : needs->reads_first && needs->reads_last && count <= SMALL_WRITE_PAGES) {
+        runs[0] = (struct page_run){needs->first + needs->skips_first, count - needs->skips_first};
+        return 1;
+    }
+    if (needs->reads_first)
+        runs[planned++] = (struct page_run){needs->first, 1};
+    if (needs->reads_last)
+        runs[planned++] = (struct page_run){needs->last, 1};
+    return planned;
+}
+
 static int read_edges(struct request *req, const struct sealing *sealing)
 {
     const struct content *content = sealing->content;
-    const uint64_t first = sealing->first, last = sealing->last, count = last - first + 1;
     const uint64_t old_pages = layout_blocks_spanning(content->format, sealing->old_size);
-    const bool reads_first = must_read(sealing, first);
-    const bool reads_last = last > first && must_read(sealing, last);
-    /* Where a page holds a whole page of content, a plain file would read only the ends too. */
-    const bool streams = content->file->direct_fd >= 0 && content->format->layout->block_overhead;
-    int err;
+    const struct edge_needs needs = {
+        .first = sealing->first,
+        .last = sealing->last,
+        .reads_first = must_read(sealing, sealing->first),
+        .reads_last = sealing->last > sealing->first && must_read(sealing, sealing->last),
+        .skips_first = sealing->is_at_hand[0],
+        /* Where a page holds a whole page of content, a plain file would read only the ends too. */
+        .streams = content->file->direct_fd >= 0 && content->format->layout->block_overhead,
+    };
+    struct page_run runs[2];
+    const size_t count = plan_edge_reads(&needs, runs);
+    int err = 0;
 
-    if (streams ? (reads_first || reads_last) && count <= DIRECT_READ_PAGES
-                : reads_first && reads_last && count <= SMALL_WRITE_PAGES)
-        return read_pages(req, content, first, MIN(count, old_pages - first), sealing->stored);
-    err = reads_first ? read_pages(req, content, first, 1, sealing->stored) : 0;
-    if (!err && reads_last)
-        err = read_pages(req, content, last, 1, stored_page(sealing, last));
+    for (const struct page_run *run = runs; !err && run < runs + count; run++)
+        err = read_pages(req, content, run->first, MIN(run->count, old_pages - run->first),
+                         stored_page(sealing, run->first));
     return err;
 }
 
@@ -154,7 +185,7 @@ static int merge_edge(struct request *req, const struct sealing *sealing, uint64
         return 0;
     if (must_read(sealing, page))
         err = decode_page(req, content, page, stored_page(sealing, page), merged);
-    else if (kept)
+    else if (kept && !sealing->is_at_hand[page != sealing->first])
         memcpy(merged, content->last_page, kept);
     memset(merged + kept, 0, BLOCK_BYTES - kept);
     if (from < to)
@@ -188,36 +219,6 @@ static int encode_slice(const void *context, struct cipher_state *ciphers, size_
     return err;
 }
 
-/* Writes the slices as they become ready, and the tail with the last. */
-static int write_slices(struct request *req, const struct sealing *sealing, struct crew_job *job,
-                        size_t *written)
-{
-    const struct content *content = sealing->content;
-    const size_t pages = sealing->last - sealing->first + 1;
-    /* With O_DIRECT each piece would be a transfer of its own, and wait for the device. */
-    const bool is_piecewise = job->helpers && content->file->direct_fd < 0;
-    int err = 0;
-
-    memset(sealing->stored + pages * BLOCK_BYTES, 0, sealing->tail);
-    for (size_t slices = 0; !err && slices < job->slices;) {
-        size_t ready, piece;
-        int finished;
-
-        account_start(&req->span);
-        finished = crew_await(job, is_piecewise ? slices + 1 : job->slices);
-        account_cipher(&req->span, content->format->cipher, 0);
-        if (finished < 0)
-            return finished;
-        slices = (size_t)finished;
-        ready = slices < job->slices ? slices * SLICE_BLOCKS * BLOCK_BYTES
-                                     : pages * BLOCK_BYTES + sealing->tail;
-        err = backing_write(req, content->file, sealing->stored + *written, ready - *written,
-                            page_offset(content->format, sealing->first) + *written, &piece);
-        *written += piece;
-    }
-    return err;
-}
-
 /* A source with blocks of less than a page can fail inside one. Its old form is then gone. */
 static void mend_torn_page(struct request *req, const struct sealing *sealing, size_t written)
 {
@@ -230,6 +231,88 @@ static void mend_torn_page(struct request *req, const struct sealing *sealing, s
         layout_block_start(content->format, page) < sealing->old_size)
         edge_mend(req, content, start, torn_at, sealing->stored + written,
                   BLOCK_BYTES - written % BLOCK_BYTES);
+}
+
+/* Returns how many slices are ready, which is at least `slices`, or an error. */
+static int await_slices(struct request *req, const struct sealing *sealing, struct crew_job *job,
+                        size_t slices)
+{
+    int finished;
+
+    account_start(&req->span);
+    finished = crew_await(job, slices);
+    account_cipher(&req->span, sealing->content->format->cipher, 0);
+    return finished;
+}
+
+static size_t stored_bytes(const struct sealing *sealing, size_t slices)
+{
+    return MIN(slices * SLICE_BLOCKS, sealing->last - sealing->first + 1) * BLOCK_BYTES;
+}
+
+/* Pieces reach the device in any order, which only pages that are there already can bear. */
+static bool goes_in_pieces(struct request *req, const struct sealing *sealing, size_t slices)
+{
+    const struct content *content = sealing->content;
+
+    return sealing->end <= sealing->old_size &&
+           pieces_pay(req, content->file, stored_bytes(sealing, slices),
+                      page_offset(content->format, sealing->first));
+}
+
+/* The device writes each piece while the next is being encrypted. */
+static int write_in_pieces(struct request *req, const struct sealing *sealing, struct crew_job *job)
+{
+    struct pieces pieces = {.file = sealing->content->file,
+                            .buffer = sealing->stored,
+                            .offset = page_offset(sealing->content->format, sealing->first)};
+    int err = 0;
+
+    for (size_t piece = 1; !err && piece <= MAX_PIECES; piece++) {
+        const size_t slices = job->slices * piece / MAX_PIECES;
+        const int finished = await_slices(req, sealing, job, slices);
+
+        err = MIN(finished, 0);
+        if (!err)
+            pieces_start(req, &pieces, TRANSFER_WRITE, stored_bytes(sealing, slices));
+    }
+    while (pieces.finished < pieces.started) {
+        size_t written;
+        const int result = pieces_finish(req, &pieces, &written);
+
+        if (result)
+            mend_torn_page(req, sealing, written);
+        err = err ? err : result;
+    }
+    return err;
+}
+
+/* Writes the slices as they become ready, and the tail with the last. */
+static int write_slices(struct request *req, const struct sealing *sealing, struct crew_job *job)
+{
+    const struct content *content = sealing->content;
+    /* With O_DIRECT each slice would be a transfer of its own, and wait for the device. */
+    const bool is_piecewise = job->helpers && content->file->direct_fd < 0;
+    size_t written = 0;
+    int err = 0;
+
+    memset(sealing->stored + stored_bytes(sealing, job->slices), 0, sealing->tail);
+    for (size_t slices = 0; !err && slices < job->slices;) {
+        const int finished =
+            await_slices(req, sealing, job, is_piecewise ? slices + 1 : job->slices);
+        size_t ready, piece;
+
+        if (finished < 0)
+            return finished;
+        slices = (size_t)finished;
+        ready = stored_bytes(sealing, slices) + (slices < job->slices ? 0 : sealing->tail);
+        err = backing_write(req, content->file, sealing->stored + written, ready - written,
+                            page_offset(content->format, sealing->first) + written, &piece);
+        written += piece;
+    }
+    if (err)
+        mend_torn_page(req, sealing, written);
+    return err;
 }
 
 /* The next append will need the last page, and O_DIRECT would have to fetch it from the device. */
@@ -250,6 +333,16 @@ static void keep_last_page(const struct sealing *sealing, bool has_failed)
         memcpy(content->last_page, sealing->edges[sealing->last != sealing->first], BLOCK_BYTES);
 }
 
+/* A page that was last is left out, so that appending takes no more memory than that one page. */
+static void keep_recent(const struct sealing *sealing, uint64_t page)
+{
+    struct content *content = sealing->content;
+
+    if (page + 1 < layout_blocks_spanning(content->format, sealing->old_size) &&
+        !data_covers(sealing, page, capacity_of(content->format, page)))
+        recent_pages_keep_written(&content->recent, page, sealing->edges[page != sealing->first]);
+}
+
 static int encode_and_write(struct request *req, const struct sealing *sealing)
 {
     struct crew_job job = {.req = req,
@@ -257,17 +350,20 @@ static int encode_and_write(struct request *req, const struct sealing *sealing)
                            .work = encode_slice,
                            .context = sealing,
                            .slices = (sealing->last - sealing->first) / SLICE_BLOCKS + 1};
-    size_t written = 0;
     int err;
 
     account_start(&req->span);
     crew_begin(&job);
     account_cipher(&req->span, sealing->content->format->cipher, sealing->end - sealing->offset);
-    err = write_slices(req, sealing, &job, &written);
+    err = goes_in_pieces(req, sealing, job.slices) ? write_in_pieces(req, sealing, &job)
+                                                   : write_slices(req, sealing, &job);
     crew_end(&job);
-    if (err)
-        mend_torn_page(req, sealing, written);
     keep_last_page(sealing, err != 0);
+    recent_pages_forget(&sealing->content->recent, sealing->first, sealing->last);
+    if (!err)
+        keep_recent(sealing, sealing->first);
+    if (!err && sealing->last > sealing->first)
+        keep_recent(sealing, sealing->last);
     return err;
 }
 
@@ -275,7 +371,7 @@ int seal_pages(struct request *req, struct content *content, const uint8_t *data
                uint64_t offset, size_t tail)
 {
     uint8_t edges[2][BLOCK_BYTES];
-    const struct sealing sealing = {
+    struct sealing sealing = {
         .content = content,
         .data = data,
         .offset = offset,
@@ -287,8 +383,12 @@ int seal_pages(struct request *req, struct content *content, const uint8_t *data
         .stored = scratch(req, SCRATCH_STORED),
         .edges = edges,
     };
-    int err = sealing.stored ? read_edges(req, &sealing) : -ENOMEM;
+    int err;
 
+    take_recent(&sealing, sealing.first);
+    if (sealing.last > sealing.first)
+        take_recent(&sealing, sealing.last);
+    err = sealing.stored ? read_edges(req, &sealing) : -ENOMEM;
     if (!err)
         err = merge_edge(req, &sealing, sealing.first);
     if (!err && sealing.last > sealing.first)

@@ -12,6 +12,24 @@
  */
 #define DIRECT_READ_PAGES 33
 
+/* The pages at the two ends of a write, and which of them it has to read. */
+struct edge_needs {
+    uint64_t first;
+    uint64_t last;
+    bool reads_first;
+    bool reads_last;  /* false if the two are one */
+    bool skips_first; /* it was at hand, so an earlier read has got that far */
+    bool streams;     /* see DIRECT_READ_PAGES */
+};
+
+struct page_run {
+    uint64_t first;
+    size_t count;
+};
+
+/* Yields the reads that get those pages, and returns how many there are. */
+size_t plan_edge_reads(const struct edge_needs *needs, struct page_run runs[2]);
+
 /* Where a page begins in the backing file. */
 static inline uint64_t page_offset(const struct format *format, uint64_t page)
 {

@@ -12,7 +12,8 @@
 
 /*
  * Under KILLPRIV_V2 the kernel says when set-id bits are to go, and stops asking for
- * security.capability before every write, which doubles the round trips.
+ * security.capability before every write, which doubles the round trips. Without PARALLEL_DIROPS it
+ * lets one lookup at a time into a directory.
  */
 #if HAS_NEWER_LIBFUSE
 
@@ -23,7 +24,7 @@ int handshake_prepare(struct fuse_session *session)
 
 static unsigned newer_capabilities(const struct options *options)
 {
-    return FUSE_CAP_HANDLE_KILLPRIV_V2 |
+    return FUSE_CAP_HANDLE_KILLPRIV_V2 | FUSE_CAP_PARALLEL_DIROPS |
            (options->cache == CACHE_NONE ? FUSE_CAP_DIRECT_IO_ALLOW_MMAP : 0) |
            (options->passthrough ? FUSE_CAP_PASSTHROUGH : 0);
 }
@@ -35,13 +36,14 @@ static ssize_t read_request(int fd, void *buffer, size_t size, void *userdata)
     return read(fd, buffer, size);
 }
 
-/* This libfuse cannot ask for KILLPRIV_V2, so the flag is added to its answer on the way out. */
+/* This libfuse cannot ask for those two, so the flags are added to its answer on the way out. */
 static ssize_t write_reply(int fd, struct iovec *parts, int count, void *userdata)
 {
     struct mount *mount = userdata;
+    const uint32_t flags = mount->init_flags ? atomic_exchange(&mount->init_flags, 0) : 0;
 
-    if (mount->amends_init && atomic_exchange(&mount->amends_init, false) && count == 2)
-        ((struct fuse_init_out *)parts[1].iov_base)->flags |= FUSE_HANDLE_KILLPRIV_V2;
+    if (flags && count == 2)
+        ((struct fuse_init_out *)parts[1].iov_base)->flags |= flags;
     return writev(fd, parts, count);
 }
 
@@ -90,7 +92,7 @@ bool handshake_intercept(struct mount *mount, const struct fuse_in_header *reque
 
     /* The kernel sends nothing else until it has the answer to this. */
     if (request->opcode == FUSE_INIT)
-        mount->amends_init = init->flags & FUSE_HANDLE_KILLPRIV_V2;
+        mount->init_flags = init->flags & (FUSE_HANDLE_KILLPRIV_V2 | FUSE_PARALLEL_DIROPS);
     /* If libfuse 3.18 was built without statx(), it drops this, and the caller waits for ever. */
     return request->opcode == OPCODE_STATX &&
            (write(fuse_session_fd(mount->session), &reply, sizeof(reply)) > 0 || errno == ENOENT);

@@ -8,10 +8,12 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 /* The fastest of a few rounds over one block, under a key that is thrown away. 0 on failure. */
-static double measure_cipher(block_cipher *encrypt)
+static double measure_cipher(block_cipher *encrypt, enum gcm_library library)
 {
     enum {
         ROUNDS = 8,
@@ -20,7 +22,7 @@ static double measure_cipher(block_cipher *encrypt)
     uint8_t content[BLOCK_BYTES] = {0}, stored[MAX_STORED_BLOCK], bytes[FILE_KEY_BYTES];
     struct file_key *key = random_bytes(bytes, sizeof(bytes)) ? NULL : file_key_new(bytes);
     uint64_t best = key ? UINT64_MAX : 0;
-    struct cipher_state ciphers = {0};
+    struct cipher_state ciphers = {.library = library};
 
     for (unsigned round = 0; key && round < ROUNDS; round++) {
         uint64_t started = prof_ticks(), took;
@@ -35,18 +37,11 @@ static double measure_cipher(block_cipher *encrypt)
     return (double)prof_ticks_to_ns(best) / (BLOCKS * BLOCK_BYTES);
 }
 
-static struct prof_machine measure_machine(void)
+static unsigned count_cores(void)
 {
     cpu_set_t allowed;
 
-    return (struct prof_machine){
-        .cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                     ? (unsigned)CPU_COUNT(&allowed)
-                     : 1,
-        .gcm_ns_per_byte = measure_cipher(gcm_encrypt),
-        .xts_ns_per_byte = measure_cipher(xts_encrypt),
-        .probe_ns = prof_measure_probe(),
-    };
+    return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed) : 1;
 }
 
 int profiler_set_device(struct profiler *profiler, const char *name_or_path, struct error *error)
@@ -65,24 +60,30 @@ int profiler_init(struct profiler *profiler, struct backing *backing, const stru
 {
     profiler->backing = backing;
     profiler->recorder = prof_recorder_new(options->profile == PROFILE_ON);
-    if (profiler->recorder)
-        slow_init(&profiler->slow);
+    if (!profiler->recorder)
+        return fail(error, -ENOMEM, "out of memory");
+    slow_init(&profiler->slow);
+    pthread_mutex_init(&profiler->calibrating, NULL);
+    profiler->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (profiler->wake_fd < 0)
+        return fail_errno(error, -errno, "cannot set up the profiler");
     profiler->below = below_meter_new(source, options->profile == PROFILE_ON);
     profiler->attribution = attribution_new();
     profiler->calibration = calibration_new();
     profiler->timeline = timeline_new();
     profiler->recent = recent_new();
     profiler->tick_snapshot = calloc(1, sizeof(*profiler->tick_snapshot));
-    profiler->machine = measure_machine();
-    if (!profiler->recorder || !profiler->below || !profiler->attribution ||
-        !profiler->calibration || !profiler->timeline || !profiler->recent ||
-        !profiler->tick_snapshot)
+    profiler->cores = count_cores();
+    if (!profiler->below || !profiler->attribution || !profiler->calibration ||
+        !profiler->timeline || !profiler->recent || !profiler->tick_snapshot)
         return fail(error, -ENOMEM, "out of memory");
     return options->device ? profiler_set_device(profiler, options->device, error) : 0;
 }
 
 void profiler_destroy(struct profiler *profiler)
 {
+    if (!profiler->recorder)
+        return;
     program_stop(profiler->sampler);
     below_meter_free(profiler->below);
     attribution_free(profiler->attribution);
@@ -90,8 +91,10 @@ void profiler_destroy(struct profiler *profiler)
     recent_free(profiler->recent);
     timeline_free(profiler->timeline);
     calibration_free(profiler->calibration);
-    if (profiler->recorder)
-        slow_destroy(&profiler->slow);
+    if (profiler->wake_fd >= 0)
+        close(profiler->wake_fd);
+    pthread_mutex_destroy(&profiler->calibrating);
+    slow_destroy(&profiler->slow);
     prof_recorder_free(profiler->recorder);
 }
 
@@ -100,6 +103,7 @@ static const char *tracing_refusal(const struct options *options)
 {
     if (options->transport == TRANSPORT_CALIBRATED)
         return "transport=calibrated asks for it";
+    /* The samples are checked against echoes, which takes a mount that nobody else is using yet. */
     return options->transport == TRANSPORT_AUTO && options->profile == PROFILE_OFF
                ? "the mount began with profile=off"
                : NULL;
@@ -116,14 +120,20 @@ static void start_tracing(struct profiler *profiler, const struct options *optio
                  refusal ? refusal : error.text);
 }
 
-int profiler_calibrate(struct profiler *profiler, const struct options *options,
-                       const char *mountpoint, struct error *error)
+static int calibrate(struct profiler *profiler, const struct options *options,
+                     const char *mountpoint, struct error *error)
 {
     struct sampler_state *kernel;
     struct round_trip trip = {0};
     char path[2 * PATH_MAX];
     int err;
 
+    profiler->machine = (struct prof_machine){
+        .cores = profiler->cores,
+        .gcm_ns_per_byte = measure_cipher(gcm_encrypt, options->crypto),
+        .xts_ns_per_byte = measure_cipher(xts_encrypt, options->crypto),
+        .probe_ns = prof_measure_probe(),
+    };
     start_tracing(profiler, options);
     kernel = profiler->sampler ? program_state(profiler->sampler) : NULL;
     snprintf(path, sizeof(path), "%s/%s/" CONTROL_ECHO_NAME, mountpoint,
@@ -137,7 +147,6 @@ int profiler_calibrate(struct profiler *profiler, const struct options *options,
                      : "this kernel traces requests before they have their ids");
         kernel = NULL;
     }
-    profiler->has_transport_note = !kernel;
     if (!kernel && options->transport == TRANSPORT_KERNEL)
         return fail(error, -EOPNOTSUPP, "transport=kernel: %s", profiler->transport_note);
     prof_set_round_trip(profiler->recorder, &trip);
@@ -146,19 +155,44 @@ int profiler_calibrate(struct profiler *profiler, const struct options *options,
     return 0;
 }
 
-void profiler_tick(struct profiler *profiler)
+int profiler_calibrate(struct profiler *profiler, const struct options *options,
+                       const char *mountpoint, struct error *error)
 {
+    int err = 0;
+
+    pthread_mutex_lock(&profiler->calibrating);
+    if (!profiler->is_calibrated)
+        err = calibrate(profiler, options, mountpoint, error);
+    profiler->is_calibrated = true;
+    pthread_mutex_unlock(&profiler->calibrating);
+    return err;
+}
+
+int profiler_tick(struct profiler *profiler)
+{
+    eventfd_t wakes;
+
+    if (eventfd_read(profiler->wake_fd, &wakes) == 0)
+        return TIMELINE_INTERVAL_MS;
     slow_expire(&profiler->slow, SLOW_KEPT_S);
     prof_take_snapshot(profiler->recorder, profiler->tick_snapshot);
     below_meter_read(profiler->below, &profiler->tick_snapshot->below);
     timeline_add(profiler->timeline, profiler->tick_snapshot);
     recent_add(profiler->recent, profiler->tick_snapshot);
+    /* In this order, either we see that profiling is on, or profiler_enable() sees the flag. */
+    profiler->is_tick_idle = true;
+    if (!prof_is_enabled(profiler->recorder))
+        return -1;
+    profiler->is_tick_idle = false;
+    return TIMELINE_INTERVAL_MS;
 }
 
 void profiler_enable(struct profiler *profiler, bool enabled)
 {
     prof_set_enabled(profiler->recorder, enabled);
     below_meter_enable(profiler->below, enabled);
+    if (enabled && atomic_exchange(&profiler->is_tick_idle, false))
+        eventfd_write(profiler->wake_fd, 1);
 }
 
 void profiler_reset(struct profiler *profiler)
@@ -175,7 +209,13 @@ void profiler_snapshot(struct profiler *profiler, struct prof_snapshot *snapshot
 
     prof_take_snapshot(profiler->recorder, snapshot);
     below_meter_read(profiler->below, &snapshot->below);
-    setup->machine = profiler->machine;
     setup->is_modelled = delay_get_device(&profiler->backing->delay, &setup->device);
-    setup->transport_note = profiler->has_transport_note ? profiler->transport_note : NULL;
+    if (!profiler->is_calibrated) {
+        setup->machine.cores = profiler->cores;
+        setup->transport_note = "profiling has not been on yet";
+        snprintf(snapshot->below.note, sizeof(snapshot->below.note), "%s", setup->transport_note);
+        return;
+    }
+    setup->machine = profiler->machine;
+    setup->transport_note = profiler->transport_note[0] ? profiler->transport_note : NULL;
 }

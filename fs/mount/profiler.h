@@ -18,11 +18,16 @@ struct profiler {
     struct recent *recent;
     struct prof_snapshot *tick_snapshot; /* for profiler_tick() alone */
     struct slow_list slow;
-    struct prof_machine machine;
-    struct program *sampler; /* may be NULL */
+    unsigned cores;
 
-    atomic_bool has_transport_note; /* publishes it */
-    char transport_note[128];
+    int wake_fd;              /* an eventfd that tells whoever ticks to go on */
+    atomic_bool is_tick_idle; /* so that is needed */
+
+    pthread_mutex_t calibrating;
+    atomic_bool is_calibrated; /* publishes the rest */
+    struct prof_machine machine;
+    struct program *sampler;  /* may be NULL */
+    char transport_note[128]; /* empty if the kernel is sampled */
 };
 
 /* Before any thread starts. Whether or not it was called or succeeded, call profiler_destroy(). */
@@ -30,15 +35,21 @@ int profiler_init(struct profiler *profiler, struct backing *backing, const stru
                   const char *source, struct error *error);
 void profiler_destroy(struct profiler *profiler);
 
-/* Once the mount is served: starts the kernel's sampling, times a round trip, and resets. */
+/*
+ * Times the ciphers and a round trip, starts the kernel's sampling, and resets. Another thread must
+ * be serving the mount. It is due before profiling is first on, and does nothing the second time.
+ */
 int profiler_calibrate(struct profiler *profiler, const struct options *options,
                        const char *mountpoint, struct error *error);
 
 /* Takes what device= does, or "none". */
 int profiler_set_device(struct profiler *profiler, const char *name_or_path, struct error *error);
 
-/* Due every TIMELINE_INTERVAL_MS, from one thread. */
-void profiler_tick(struct profiler *profiler);
+/*
+ * From one thread. Returns in how many milliseconds it is due again, or -1 while profiling is off.
+ * It is also due whenever `wake_fd` is readable.
+ */
+int profiler_tick(struct profiler *profiler);
 
 void profiler_enable(struct profiler *profiler, bool enabled);
 void profiler_reset(struct profiler *profiler);

@@ -12,6 +12,17 @@
      FUSE_SET_ATTR_ATIME_NOW | FUSE_SET_ATTR_MTIME_NOW | FUSE_SET_ATTR_CTIME)
 #define TIME_FIELDS (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
 
+/*
+ * A missing name that is not cached makes racing creators drop each other's entry. The inode can
+ * then come back with an old size, which the writeback cache never corrects, and an append is lost.
+ */
+static unsigned negative_timeout_s(const struct options *options)
+{
+    return options->cache == CACHE_WRITEBACK && options->negative_timeout_s == 0
+               ? CACHE_SECONDS
+               : options->negative_timeout_s;
+}
+
 static void op_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
 {
     struct request *req = request_of(fuse);
@@ -30,13 +41,9 @@ static void op_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
                   ? -EPERM
                   : look_up(req, &directory, name, &entry);
     release(req, &directory);
-    /*
-     * A missing name that is not cached makes racing creators drop each other's entry. The inode
-     * can then come back with an old size, which the writeback cache never corrects, and an append
-     * is lost.
-     */
-    if (err == -ENOENT && req->mount->options.cache == CACHE_WRITEBACK) {
-        entry = (struct fuse_entry_param){.entry_timeout = CACHE_SECONDS};
+    if (err == -ENOENT && negative_timeout_s(&req->mount->options)) {
+        entry =
+            (struct fuse_entry_param){.entry_timeout = negative_timeout_s(&req->mount->options)};
         req->span.failed = true;
         err = 0;
     }

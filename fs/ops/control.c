@@ -230,7 +230,7 @@ ssize_t control_write(struct request *req, const char *data, size_t size,
 {
     const struct control_handle *handle = address_of(info->fh);
     const int err = handle->is_for_trial ? trial_start(&req->mount->trial, handle, data, size)
-                                         : handle->file->obey(req->mount, data, size);
+                                         : handle->file->obey(req, data, size);
 
     return err ? err : (ssize_t)size;
 }

@@ -104,12 +104,29 @@ static int append_found(struct page *page, const struct held *directory,
     return err;
 }
 
+/*
+ * A file's size takes its header, and from a cold disk, headers that are read one after the other
+ * make a listing slow. So once one was waited for, the device is given all that are to come.
+ */
+static void prefetch_headers(struct request *req, struct listing *listing)
+{
+    const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
+    const struct dirent64 *coming;
+
+    while ((coming = listing_foresee(listing)))
+        if (coming->d_type == DT_REG)
+            backing_prefetch_head(req, listing->fd, coming->d_name);
+    account_leave(&req->span, scope);
+}
+
 static int fill_from_source(struct page *page, struct node *node, struct listing *listing,
                             off_t offset)
 {
     struct request *req = page->req;
     const struct held directory = {node, listing->fd};
     const fuse_ino_t ino = node == req->nodes->root ? FUSE_ROOT_ID : (uintptr_t)node;
+    const bool reads_headers = page->with_attrs && req->mount->store.source.keyed;
+    const long waits = reads_headers ? backing_waits() : 0;
     const struct dirent64 *found;
     int err = offset == listing->position ? 0 : listing_seek(req, listing, offset);
 
@@ -120,6 +137,8 @@ static int fill_from_source(struct page *page, struct node *node, struct listing
             err = append_found(page, &directory, found);
         if (!err)
             listing_advance(listing);
+        if (!err && reads_headers && found->d_type == DT_REG && backing_waits() != waits)
+            prefetch_headers(req, listing);
     }
     return err;
 }

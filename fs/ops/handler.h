@@ -4,9 +4,6 @@
 #include "fs/mount/exchange.h"
 #include "fs/mount/ids.h"
 
-/* How long the kernel may trust a name or attributes, and so miss a change in the source. */
-#define CACHE_SECONDS 1.0
-
 /* Has libfuse decode the exchange's request and call its handler, on this thread. */
 void handler_run(struct exchange *exchange, const struct fuse_buf *buffer);
 

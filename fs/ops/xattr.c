@@ -11,6 +11,7 @@
 #include <sys/param.h>
 
 #define ACCESS_ACL_XATTR "system.posix_acl_access"
+#define LABEL_XATTR      "security.selinux"
 #define ACL_XATTR_PREFIX "system.posix_acl_"
 
 static bool has_prefix(const char *name, const char *prefix)
@@ -63,6 +64,17 @@ static ssize_t get_reserved(struct request *req, const struct held *target, cons
     return stpcpy(value, text) - value;
 }
 
+/*
+ * Where SELinux labels are in use, the root has one. Elsewhere a file without a label is told that
+ * there is no support for them. ls -l then stops asking, which halves its requests.
+ */
+static int explain_missing_label(struct request *req)
+{
+    return backing_getxattr(req, req->nodes->root->fd, LABEL_XATTR, NULL, 0) == -ENODATA
+               ? -EOPNOTSUPP
+               : -ENODATA;
+}
+
 static ssize_t get_xattr(struct request *req, fuse_ino_t ino, const char *name, char *value,
                          size_t size)
 {
@@ -74,6 +86,8 @@ static ssize_t get_xattr(struct request *req, fuse_ino_t ino, const char *name, 
     else if (length == 0)
         length = backing_getxattr(req, target.fd, name, value, MIN(size, (size_t)XATTR_SIZE_MAX));
     release(req, &target);
+    if (length == -ENODATA && strcmp(name, LABEL_XATTR) == 0)
+        return explain_missing_label(req);
     /* The kernel would deny all access where it cannot learn whether there is an ACL. */
     return length == -EOPNOTSUPP && has_prefix(name, ACL_XATTR_PREFIX) ? -ENODATA : length;
 }

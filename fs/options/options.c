@@ -150,11 +150,16 @@ static const struct option_row rows[] = {
      "for newly encrypted files; XTS is not authenticated"},
     {"format", "2|1", set_choice, MEMBER(format_age),
      "their format version; 1 suits an older measfs, but not power cuts"},
+    {"crypto", "auto|libcrypto|ipsec-mb", set_choice, MEMBER(crypto),
+     "the library that runs GCM; auto takes the faster one"},
     {"keyfile", "PATH", set_text, MEMBER(store.credential.keyfile)},
     {"passfile", "PATH", set_text, MEMBER(store.credential.passfile)},
     {"passcmd", "COMMAND", set_text, MEMBER(store.credential.passcmd),
      "how to unlock; else the default key, else a prompt, else locked"},
     {"cache", "auto|none|writeback", set_choice, MEMBER(cache), "the kernel's cache above measfs"},
+    {"negative_timeout", "SECONDS", set_number, MEMBER(negative_timeout_s),
+     "how long the kernel remembers that a name is missing" DEFAULT(CACHE_SECONDS), 0,
+     MAX_TIMEOUT_S},
     {"backing_direct", NULL, set_flag, MEMBER(store.direct), "bypass the page cache below measfs"},
     {"io", "auto|sync|uring", set_choice, MEMBER(io), "the backing I/O engine"},
     {"profile", "on|off", set_choice, MEMBER(profile), "the histograms"},
@@ -273,6 +278,7 @@ int options_parse(struct options *options, const char *list, bool sloppy, struct
         .cipher = &gcm_format,
         .threads = DEFAULT_THREADS,
         .poll_us = DEFAULT_POLL_US,
+        .negative_timeout_s = CACHE_SECONDS,
     };
     if (strlen(list) > MAX_OPTIONS_BYTES)
         return fail(error, -E2BIG, "the options are longer than %d bytes", MAX_OPTIONS_BYTES);

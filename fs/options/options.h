@@ -8,6 +8,10 @@
 #define MAX_OPTIONS_BYTES 65536
 #define MAX_THREADS       1024
 #define MAX_POLL_US       100000
+#define MAX_TIMEOUT_S     3600
+
+/* How long the kernel may trust a name or attributes, and so miss a change in the source. */
+#define CACHE_SECONDS 1
 
 enum cache_mode {
     CACHE_AUTO,
@@ -26,6 +30,7 @@ struct options {
     bool encrypt;
     const struct format *cipher;
     unsigned format_age; /* by how many versions that is older than the newest */
+    enum gcm_library crypto;
     enum cache_mode cache;
     enum io_engine io;
     enum transport_mode transport;
@@ -42,6 +47,7 @@ struct options {
     bool passthrough;
     unsigned threads;
     unsigned poll_us;
+    unsigned negative_timeout_s;
     unsigned max_read; /* 0 for no limit */
     char *for_fuse;    /* what libfuse is to handle, in its syntax; may be NULL */
     char *text;        /* holds the strings above */

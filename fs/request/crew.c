@@ -52,6 +52,7 @@ static void *help(void *argument)
 
         if (!job)
             continue;
+        helper->ciphers.library = job->req->ciphers.library;
         for (uint64_t from = prof_ticks(); work_on_next(job, &helper->ciphers); from = prof_ticks())
             account_help(&job->req->span, from);
         helper->is_working = false;

@@ -31,6 +31,7 @@ struct file {
 
     atomic_bool damage_logged;
     int rehearsal_fd; /* negative until file_rehearse.c needs it; changed under attr_lock */
+    struct recent_pages rehearsed_pages;
 };
 
 /* file_open.c */

@@ -32,6 +32,7 @@ void file_close(struct request *req, struct file *file)
     staging_close(req, file->staged, false);
     backing_file_close(req, &file->target);
     backing_close(req, file->rehearsal_fd);
+    recent_pages_release(&file->rehearsed_pages);
     pthread_mutex_destroy(&file->attr_lock);
     range_lock_destroy(&file->bytes);
     range_lock_destroy(&file->descriptors);

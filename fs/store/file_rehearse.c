@@ -17,7 +17,7 @@ ssize_t file_read_rehearsing(struct request *req, struct file *file, uint8_t *in
         got = file_read(req, file, into, length, offset);
     got = MIN(got, (ssize_t)length);
     if (is_plain && got > 0)
-        rehearse_decryption(req, into, (size_t)got, offset);
+        rehearse_decryption(req, &file->rehearsed_pages, into, (size_t)got, offset);
     return got;
 }
 
@@ -37,7 +37,8 @@ static int rehearsal_reader(struct request *req, struct file *file)
 ssize_t file_write_rehearsing(struct request *req, struct file *file, const void *from,
                               size_t length, uint64_t offset)
 {
-    struct rehearsed_write write = {.data = from, .length = length, .offset = offset};
+    struct rehearsed_write write = {
+        .recent = &file->rehearsed_pages, .data = from, .length = length, .offset = offset};
     struct backing_file reader = NO_BACKING_FILE;
     struct backing_stat attr;
     ssize_t written;

@@ -64,6 +64,7 @@ static int read_setup(const json_t *root, const struct evidence *evidence, struc
         .cache = word_at(root, "cache"),
         .cipher = word_at(root, "cipher"),
         .io = word_at(root, "io"),
+        .gcm_library = string_at(root, "gcm_library"),
         .io_note = string_at(root, "io_note"),
         .transport_note = string_at(json_object_get(root, "transport_detail"), "note"),
         .backing_direct = evidence->direct > 0,

@@ -67,6 +67,8 @@ static void print_transport(const struct prof_snapshot *snapshot, const struct p
             "calibrated, because %s: timed receive and reply, plus up to %s and %s per 128 KiB",
             snapshot->setup.transport_note, format_ns(transport->round_trip.cold_ns).text,
             format_ns((uint64_t)(transport->round_trip.ns_per_byte * 131072)).text);
+    else if (snapshot->setup.machine.probe_ns <= 0)
+        PRINT_FIELD(out, "fuse", "not measured, because %s", snapshot->setup.transport_note);
     else
         PRINT_FIELD(out, "fuse", "timed receive and reply only: the calibration failed");
 }
@@ -132,6 +134,8 @@ static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
                 setup->cipher, setup->io, setup->poll_us,
                 setup->backing_direct ? ", backing_direct" : "",
                 setup->passthrough ? ", passthrough" : "");
+    if (setup->gcm_library)
+        PRINT_FIELD(out, "", "GCM is run by %s, and XTS by libcrypto", setup->gcm_library);
     if (setup->io_note)
         PRINT_FIELD(out, "", "%s", setup->io_note);
     print_unseen(setup, &all, out);

@@ -29,7 +29,7 @@ def snapshot(lab):
     return mount.stats()
 
 
-@pytest.mark.parametrize("call, layer", [("pread64", "backing"), ("EVP_CipherFinal_ex", "crypto"),
+@pytest.mark.parametrize("call, layer", [("pread64", "backing"), ("gcm", "crypto"),
                                          ("range_unlock", "daemon")])
 def test_names_the_operation_and_the_layer_that_were_delayed(lab, call, layer):
     faults = Faults(lab, "encrypt,cache=none")

@@ -45,6 +45,7 @@ static const struct key {
     {"targets", TARGET, true, .fallback = NULL},
     {"variants", CHOICE, true, "plain,encrypted", .choices = "native, plain, encrypted, control"},
     {"ciphers", CHOICE, true, "aes-256-gcm", .choices = "aes-256-gcm, aes-256-xts"},
+    {"crypto", CHOICE, false, "auto", .choices = "auto, libcrypto, ipsec-mb"},
     {"cache", CHOICE, true, "direct", .choices = "direct, cold, warm"},
     {"sync", CHOICE, true, "end", .choices = "end, none, each"},
     {"block_size", BYTES, true, "", NULL, 4096, JOB_MAX_BLOCK_BYTES},
@@ -237,6 +238,7 @@ struct plan plan_from_document(json_t *document, struct pool *pool)
         .max_runs = (size_t)only_number(document, "max_runs"),
         .duration_s = only_number(document, "duration"),
         .seed = (uint64_t)only_number(document, "seed"),
+        .crypto = only_value(document, "crypto"),
         .scratch = only_value(document, "scratch"),
         .document = document,
     };

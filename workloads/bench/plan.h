@@ -19,6 +19,7 @@ struct plan {
     size_t max_runs;
     double duration_s;
     uint64_t seed;
+    const char *crypto;  /* as the mount option */
     const char *scratch; /* "" leaves the choice to each run */
     void *document;      /* the plan as it was given, which results.json repeats */
 };

@@ -72,6 +72,7 @@ static struct run run_from(double figure, const json_t *record, struct pool *poo
             json_is_number(predicted) ? json_number_value(predicted) : (double)NAN,
         .mount.requests = number_at(record, "requests"),
         .mount.transport = text_at(record, "transport"),
+        .mount.gcm_library = text_at(record, "gcm_library"),
         .mount.warnings = texts_at(record, "warnings", pool),
         .directory = text_at(record, "directory"),
     };

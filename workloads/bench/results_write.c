@@ -42,12 +42,13 @@ static json_t *mount_view_json(const struct mount_view *mount)
 
     for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++)
         layers = json_with(layers, prof_layer_name(layer), json_real(mount->layer_s[layer]));
-    return json_pack("{so* so so sf ss so}",
+    return json_pack("{so* so so sf ss ss so}",
                      "predicted_cost", json_real(mount->predicted_cost),
                      "shares", parts_json(mount->shares, 1),
                      "layer_s", layers,
                      "requests", mount->requests,
                      "transport", mount->transport,
+                     "gcm_library", mount->gcm_library,
                      "warnings", texts_json(mount->warnings));
 }
 

@@ -59,7 +59,7 @@ static struct match match_for(const struct experiment *experiment, const struct 
             .is_mounted = !cell_is(cell, "native"),
             .cipher = cell->cipher,
             .device = cell->target.device,
-            .more_options = "",
+            .more_options = pool_text(experiment->pool, "crypto=%s", plan->crypto),
         };
         match.seconds += plan->duration_s;
     }

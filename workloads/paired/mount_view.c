@@ -36,7 +36,7 @@ int mount_view_take(struct mount_view *view, const struct side *side, struct poo
     struct saved_snapshot *saved;
     int err;
 
-    *view = (struct mount_view){.predicted_cost = NAN, .transport = ""};
+    *view = (struct mount_view){.predicted_cost = NAN, .transport = "", .gcm_library = ""};
     if (!side->is_mounted)
         return 0;
     err =
@@ -45,6 +45,8 @@ int mount_view_take(struct mount_view *view, const struct side *side, struct poo
         return fail_in(error, err, "%s", side->name);
     read_evidence(view, &saved->evidence, pool);
     view->transport = transport_name(&saved->snapshot);
+    if (saved->snapshot.setup.gcm_library)
+        view->gcm_library = pool_text(pool, "%s", saved->snapshot.setup.gcm_library);
     saved_snapshot_free(saved);
     return pool_check(pool, error);
 }

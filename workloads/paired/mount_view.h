@@ -12,6 +12,7 @@ struct mount_view {
     double requests;
     double backing_bytes; /* the most that one kind of request moved below the mount */
     const char *transport;
+    const char *gcm_library;
     struct texts warnings;
     struct evidence evidence; /* not kept in results.json */
 };
