@@ -14,6 +14,7 @@ storage = declare_dependency(
       'engine/uring.c',
       'format/blocks.c',
       'format/content.c',
+      'format/decode.c',
       'format/edge.c',
       'format/gcm.c',
       'format/gcm_v1.c',

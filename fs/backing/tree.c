@@ -30,6 +30,7 @@ int listing_peek(struct request *req, struct listing *listing, const struct dire
 
 void listing_advance(struct listing *listing)
 {
+    listing->consumed++;
     listing->position = current_entry(listing)->d_off;
     listing->next += current_entry(listing)->d_reclen;
 }

@@ -12,6 +12,7 @@
 struct listing {
     int fd;
     int64_t position; /* the d_off of the entry before the next one */
+    size_t consumed;  /* entries so far */
     size_t next;
     size_t filled;
     size_t foreseen; /* listing_foresee() has got this far */

@@ -93,14 +93,14 @@ size_t layout_span(const struct format *format, uint64_t size, uint64_t first, u
     return stored_end(format, last, block_length(size, last)) - layout_block_offset(format, first);
 }
 
-int layout_decode(struct request *req, const struct content *content, uint64_t block,
+int layout_decode(struct cipher_state *ciphers, const struct content *content, uint64_t block,
                   const uint8_t *stored, size_t length, uint8_t *into)
 {
     const struct format *format = content->format;
 
     if (!is_all_zero(stored,
                      stored_end(format, block, length) - layout_block_offset(format, block)))
-        return format->layout->decode(&req->ciphers, content->key, block, stored, length, into);
+        return format->layout->decode(ciphers, content->key, block, stored, length, into);
     memset(into, 0, length);
     return 0;
 }

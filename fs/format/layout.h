@@ -49,7 +49,7 @@ size_t layout_encoded_length(const struct format *format, uint64_t size, uint64_
 size_t layout_span(const struct format *format, uint64_t size, uint64_t first, uint64_t last);
 
 /* As a block_cipher, with the content's key. Stored zeros are a hole, and give zeros. */
-int layout_decode(struct request *req, const struct content *content, uint64_t block,
+int layout_decode(struct cipher_state *ciphers, const struct content *content, uint64_t block,
                   const uint8_t *stored, size_t length, uint8_t *into);
 
 /* The rest is for layouts that are not paged, which all have FULL_BLOCKS. */

@@ -254,8 +254,8 @@ static bool is_authentic(struct request *req, const struct content *content, uin
     const size_t overhead = STRIDE - BLOCK_BYTES;
     uint8_t decoded[BLOCK_BYTES];
 
-    return length > overhead &&
-           layout_decode(req, content, block, stored, length - overhead, decoded) != -EBADMSG;
+    return length > overhead && layout_decode(&req->ciphers, content, block, stored,
+                                              length - overhead, decoded) != -EBADMSG;
 }
 
 /*

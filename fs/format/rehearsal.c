@@ -42,23 +42,6 @@ static void run_cipher(const struct rehearsal *rehearsal, struct cipher_state *c
     layout->encode(ciphers, rehearsal->key, 1, page, layout->capacity, into);
 }
 
-void rehearse_decryption(struct request *req, const struct recent_pages *recent,
-                         const uint8_t *data, size_t length, uint64_t offset)
-{
-    const struct format *format = req->rehearsal->format;
-    const size_t pages = pages_touched(format, length, offset);
-    uint8_t *into = scratch(req, SCRATCH_REHEARSAL);
-    const uint64_t started = prof_ticks();
-
-    for (size_t page = 0; into && page < pages; page++)
-        run_cipher(req->rehearsal, &req->ciphers, data + page * format->layout->capacity,
-                   into + page * BLOCK_BYTES);
-    for (size_t edge = 0; into && edge < 2; edge++)
-        if (is_inside_page(format, offset + edge * length))
-            recent_pages_keep_read(recent, layout_block_of(format, offset + edge * length), into);
-    charge(req, PART_CIPHER, started);
-}
-
 /* Whether a page's old content goes on past `at`, on its other side. The last page is in memory. */
 static bool splits_page(const struct format *format, uint64_t at, uint64_t file_size)
 {
@@ -136,6 +119,39 @@ static int encrypt_slice(const void *context, struct cipher_state *ciphers, size
     return 0;
 }
 
+static void begin_cipher(struct request *req, struct rehearsed_write *write)
+{
+    const size_t pages = pages_touched(req->rehearsal->format, write->length, write->offset);
+
+    write->job = (struct crew_job){.req = req,
+                                   .crew = req->crew,
+                                   .work = encrypt_slice,
+                                   .context = write,
+                                   .slices = howmany(pages, SLICE_BLOCKS)};
+    crew_begin(&write->job);
+}
+
+void rehearse_decryption(struct request *req, const struct recent_pages *recent,
+                         const uint8_t *data, size_t length, uint64_t offset)
+{
+    const struct format *format = req->rehearsal->format;
+    const uint64_t started = prof_ticks();
+    struct rehearsed_write same_work = {.data = data,
+                                        .length = length,
+                                        .offset = offset,
+                                        .stored = scratch(req, SCRATCH_REHEARSAL)};
+
+    if (!same_work.stored)
+        return;
+    begin_cipher(req, &same_work);
+    crew_await(&same_work.job, same_work.job.slices);
+    crew_end(&same_work.job);
+    for (uint64_t at = offset; at <= offset + length; at += length)
+        if (is_inside_page(format, at))
+            recent_pages_keep_read(recent, layout_block_of(format, at), same_work.stored);
+    charge(req, PART_CIPHER, started);
+}
+
 void rehearse_write_begin(struct request *req, struct rehearsed_write *write,
                           const struct backing_file *reader, bool is_direct)
 {
@@ -152,12 +168,7 @@ void rehearse_write_begin(struct request *req, struct rehearsed_write *write,
     started = prof_ticks();
     for (; edges > 0; edges--)
         run_cipher(req->rehearsal, &req->ciphers, write->stored, write->stored + BLOCK_BYTES);
-    write->job = (struct crew_job){.req = req,
-                                   .crew = req->crew,
-                                   .work = encrypt_slice,
-                                   .context = write,
-                                   .slices = howmany(pages, SLICE_BLOCKS)};
-    crew_begin(&write->job);
+    begin_cipher(req, write);
     /* A buffered write begins once its first slice is ready, and helpers go on meanwhile. */
     crew_await(&write->job, write->job.helpers && !is_direct ? 1 : write->job.slices);
     charge(req, PART_CIPHER, started);

@@ -19,7 +19,7 @@ struct rehearsal {
 /* How much longer than `length` the read from the source would be. */
 size_t rehearsal_read_surplus(const struct rehearsal *rehearsal, size_t length, uint64_t offset);
 
-/* Does the cipher's work for `length` bytes that have been read into a scratch buffer. */
+/* Does the cipher's work for the `length` bytes, at least 1, that a read has got. */
 void rehearse_decryption(struct request *req, const struct recent_pages *recent,
                          const uint8_t *data, size_t length, uint64_t offset);
 

@@ -88,7 +88,7 @@ static int load_edge(struct request *req, struct rewrite *rewrite, uint64_t bloc
     if (!keeps_content)
         return 0;
     account_start(&req->span);
-    err = layout_decode(req, content, block, edge->stored, old_length, edge->content);
+    err = layout_decode(&req->ciphers, content, block, edge->stored, old_length, edge->content);
     account_cipher(&req->span, format->cipher, 0);
     return err;
 }

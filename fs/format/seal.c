@@ -61,7 +61,7 @@ static int decode_page(struct request *req, const struct content *content, uint6
     int err;
 
     account_start(&req->span);
-    err = layout_decode(req, content, page, stored + header_share_of(format, page),
+    err = layout_decode(&req->ciphers, content, page, stored + header_share_of(format, page),
                         capacity_of(format, page), into);
     account_cipher(&req->span, format->cipher, 0);
     return err;

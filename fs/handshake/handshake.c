@@ -77,6 +77,8 @@ void handshake_negotiate(void *userdata, struct fuse_conn_info *connection)
      * with one can then cache the old bytes. See page_cache.h for what is done instead.
      */
     connection->want &= ~(unsigned)FUSE_CAP_AUTO_INVAL_DATA;
+    /* dirs.c decides which entries get attributes, since the kernel gives up on them too soon. */
+    connection->want &= ~(unsigned)FUSE_CAP_READDIRPLUS_AUTO;
     connection->max_write = (unsigned)MIN(connection->max_write, MAX_IO_BYTES);
     connection->max_read = mount->options.max_read;
     connection->max_background = MAX_BACKGROUND_REQUESTS;

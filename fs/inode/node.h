@@ -54,6 +54,7 @@ struct node {
     atomic_uint dirtiers;            /* those through which it may hold back writes */
     atomic_bool was_changed;         /* through this mount, since cached_mtime_ns */
     atomic_bool has_set_id;
+    atomic_bool was_searched; /* a directory: a name in it was looked up since it was opened */
 
     /* For policy_vet_file(). */
     atomic_bool is_vetted;     /* since it was last opened or resized */

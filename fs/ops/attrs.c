@@ -35,6 +35,7 @@ static void op_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
         reply_entry(req, control_look_up(req, parent, name, &entry), &entry);
         return;
     }
+    node_of(req, parent)->was_searched = true;
     err = hold(req, parent, &directory);
     if (!err)
         err = is_half_made_name(&req->mount->store.source, name)

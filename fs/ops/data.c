@@ -47,14 +47,17 @@ void close_handle(struct request *req, struct node *node, const struct fuse_file
     node_close(req, node);
 }
 
-/* With no flush to come, only now can our own change be told from one that is made below. */
+/*
+ * With no flush to come, only now can our own change be told from one that is made below. That is
+ * allowed only to a bare file.
+ */
 static void note_change(struct request *req, struct node *node, off_t end,
                         const struct fuse_file_info *info)
 {
     page_cache_note_change(node, end);
     /* Only a write says how its handle was opened, and others are too rare for that to matter. */
     if (req->mount->options.cache == CACHE_AUTO && !info->writepage &&
-        !needs_flush(req, node, info))
+        !needs_flush(req, node, info) && file_format(file_of(info))->is_bare)
         page_cache_settle(req, node, file_of(info));
 }
 

@@ -8,6 +8,16 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+/*
+ * Attributes that come with a listing spare a lookup for each entry, which rm -r and ls -l need.
+ * For ls or find they are wasted, so beyond this many entries it takes a lookup to get more.
+ */
+#define EAGER_ENTRIES 1024
+
+/* Asking whether a header was waited for is a system call, so it is done for one file in this many.
+ */
+#define WAIT_CHECK_PERIOD 4
+
 /* The kernel sends one request at a time for an open directory. */
 static struct listing *listing_of(const struct fuse_file_info *info)
 {
@@ -35,6 +45,7 @@ static int open_listing(struct request *req, fuse_ino_t ino, struct listing **ou
     *out = fd < 0 ? NULL : calloc(1, sizeof(**out));
     if (*out) {
         (*out)->fd = fd;
+        directory.node->was_searched = false;
         return 0;
     }
     backing_close(req, fd);
@@ -58,7 +69,8 @@ static void op_opendir(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *i
 /* One reply in the making. */
 struct page {
     struct request *req;
-    bool with_attrs;
+    bool with_attrs; /* in its form; an entry can still go without */
+    bool looks_up;
     char *buffer;
     size_t size;
     size_t used;
@@ -93,7 +105,7 @@ static int append_found(struct page *page, const struct held *directory,
     struct fuse_entry_param entry;
     int err = 0;
 
-    if (!page->with_attrs || is_dot_or_dotdot(found->d_name) ||
+    if (!page->looks_up || is_dot_or_dotdot(found->d_name) ||
         look_up(req, directory, found->d_name, &entry) != 0) {
         entry = (struct fuse_entry_param){
             .attr = {.st_ino = found->d_ino, .st_mode = (mode_t)DTTOIF(found->d_type)}};
@@ -125,9 +137,10 @@ static int fill_from_source(struct page *page, struct node *node, struct listing
     struct request *req = page->req;
     const struct held directory = {node, listing->fd};
     const fuse_ino_t ino = node == req->nodes->root ? FUSE_ROOT_ID : (uintptr_t)node;
-    const bool reads_headers = page->with_attrs && req->mount->store.source.keyed;
+    const bool reads_headers = page->looks_up && req->mount->store.source.keyed;
     const long waits = reads_headers ? backing_waits() : 0;
     const struct dirent64 *found;
+    unsigned files = 0;
     int err = offset == listing->position ? 0 : listing_seek(req, listing, offset);
 
     while (!err && (err = listing_peek(req, listing, &found)) == 0 && found &&
@@ -137,7 +150,8 @@ static int fill_from_source(struct page *page, struct node *node, struct listing
             err = append_found(page, &directory, found);
         if (!err)
             listing_advance(listing);
-        if (!err && reads_headers && found->d_type == DT_REG && backing_waits() != waits)
+        if (!err && reads_headers && found->d_type == DT_REG && files++ % WAIT_CHECK_PERIOD == 0 &&
+            backing_waits() != waits)
             prefetch_headers(req, listing);
     }
     return err;
@@ -155,9 +169,13 @@ static void fill_from_control(struct page *page, off_t offset)
 static void read_directory(struct request *req, fuse_ino_t ino, size_t size, off_t offset,
                            struct listing *listing, bool with_attrs)
 {
-    struct page page = {req, with_attrs, (char *)scratch(req, SCRATCH_CONTENT),
-                        MIN(size, MAX_IO_BYTES), 0};
     struct node *node = node_of(req, ino);
+    struct page page = {.req = req,
+                        .with_attrs = with_attrs,
+                        .looks_up = with_attrs && node &&
+                                    (listing->consumed < EAGER_ENTRIES || node->was_searched),
+                        .buffer = (char *)scratch(req, SCRATCH_CONTENT),
+                        .size = MIN(size, MAX_IO_BYTES)};
     int err = page.buffer ? 0 : -ENOMEM;
 
     if (!err && !node)

@@ -107,12 +107,13 @@ static bool call(struct helper *helper, struct crew_job *job)
 void crew_begin(struct crew_job *job)
 {
     struct crew *crew = job->crew;
+    const size_t open_slices = job->slices - job->claimed;
 
     if (!crew)
         return;
     crew->busy++;
     /* With less than two slices to do, a helper would wake up too late. */
-    for (size_t i = 0; i < MAX_HELPERS && 2 * (i + 2) <= job->slices && crew->busy < crew->cores;
+    for (size_t i = 0; i < MAX_HELPERS && 2 * (i + 2) <= open_slices && crew->busy < crew->cores;
          i++)
         job->helpers |= (unsigned)call(&crew->helpers[i], job) << i;
 }

@@ -1,6 +1,6 @@
 /*
- * Threads that help with encrypting one large write while cores are spare. The work's owner takes
- * slices too, so it gets done with no helper at all, as in the offline commands.
+ * Threads that help with the cipher's work on one large request while cores are spare. The work's
+ * owner takes slices too, so it gets done with no helper at all, as in the offline commands.
  */
 #pragma once
 
@@ -10,10 +10,13 @@
 
 #define CREW_MAX_SLICES 32
 
-/* A large write is encrypted in slices, so that the first can be written during the next. */
+/* The work is shared out in slices. The first of a write can be written during the next. */
 #define SLICE_BLOCKS 16
 
-/* On its owner's stack. The owner sets the first five members, and the rest to zero. */
+/*
+ * On its owner's stack. The owner sets the first five members, and the rest to zero. To leave
+ * out the first slices, it also marks those as claimed and finished.
+ */
 struct crew_job {
     struct request *req;
     struct crew *crew; /* NULL to do without helpers */
