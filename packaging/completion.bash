@@ -22,6 +22,7 @@ _measfs() {
         case $3 in
         --device | --target) _measfs_offer "hdd sata-ssd nvme" "$word" ;;
         --cipher) _measfs_offer "aes-256-gcm aes-256-xts" "$word" ;;
+        --crypto) _measfs_offer "auto libcrypto ipsec-mb" "$word" ;;
         --cache) _measfs_offer "direct cold warm" "$word" ;;
         --speed) _measfs_offer "full recorded paced" "$word" ;;
         --by) _measfs_offer "file dir process user" "$word" ;;

@@ -27,7 +27,7 @@ int backing_choose_engine(struct request *req, enum io_engine choice, bool direc
     if (choice == IO_AUTO && refusal)
         snprintf(backing->engine_note, sizeof(backing->engine_note),
                  "io=auto fell back to sync: io_uring is unavailable (%s)", strerror(-refusal));
-    else if (choice != IO_SYNC)
+    else if (choice != IO_SYNC && !can_gain)
         snprintf(backing->engine_note, sizeof(backing->engine_note),
                  "io_uring is used only with backing_direct on a block device");
     if (choice != IO_URING)

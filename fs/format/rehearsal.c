@@ -91,15 +91,17 @@ static size_t read_edges(struct request *req, const struct rehearsed_write *writ
     const uint64_t started = prof_ticks();
     struct edge_needs needs = needs_of(format, write);
     struct page_run runs[2];
+    size_t count;
 
     needs.skips_first = needs.reads_first && touch_recent(write, needs.first);
     needs.reads_first &= !needs.skips_first;
     needs.reads_last = needs.reads_last && !touch_recent(write, needs.last);
     needs.streams = reader && reader->direct_fd >= 0;
-    for (size_t i = 0, count = reader ? plan_edge_reads(&needs, runs) : 0; i < count; i++)
+    count = reader ? plan_edge_reads(&needs, runs) : 0;
+    for (size_t i = 0; i < count; i++)
         backing_read(req, reader, write->stored, runs[i].count * BLOCK_BYTES,
                      (write->offset / BLOCK_BYTES + runs[i].first - needs.first) * BLOCK_BYTES);
-    charge(req, PART_FORMAT, started);
+    charge(req, count ? PART_FORMAT : PART_CIPHER, started);
     return (size_t)needs.reads_first + needs.reads_last;
 }
 

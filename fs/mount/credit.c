@@ -24,7 +24,7 @@ static void find_path(struct request *req, const struct node *node, const char *
     if (name)
         *(char *)mempcpy(stpcpy(end, whole[0] ? "/" : ""), name, name_size - 1) = '\0';
     else if (end == path->text)
-        strcpy(end, ".");
+        memcpy(end, ".", sizeof("."));
 }
 
 /* Write-back, and the last close of a file, come in no process's name. */

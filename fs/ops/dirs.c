@@ -14,8 +14,7 @@
  */
 #define EAGER_ENTRIES 1024
 
-/* Asking whether a header was waited for is a system call, so it is done for one file in this many.
- */
+/* It takes a system call to learn whether a header was waited for. One file in so many pays it. */
 #define WAIT_CHECK_PERIOD 4
 
 /* The kernel sends one request at a time for an open directory. */

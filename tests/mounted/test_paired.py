@@ -87,6 +87,15 @@ def test_a_command_runs_once_a_slice_in_each_side(lab):
     assert_nothing_left(lab, lab.source)
 
 
+def test_what_comes_before_each_turn_is_not_timed(lab):
+    (answer,) = answers("compare", *two_sides(lab), "--seconds", "0.1", "--before",
+                        "echo before >> log; test $PWD = ${PWD%/b} || sleep 0.3", "--",
+                        "sh", "-c", "echo turn >> log")
+    for name in "ab":
+        assert (lab.path / name / "log").read_text() == "before\nturn\n" * (answer["pairs"] + 1)
+    assert answer["throughput"] > 1 / 0.3
+
+
 def test_compare_takes_the_first_side_as_the_baseline(lab):
     sides = [*two_sides(lab), f"--side=c={lab.directory('c')}"]
     for name, seconds in zip("abc", (b"0.1", b"0.3", b"0")):

@@ -1,16 +1,20 @@
 """What is done for speed leaves out the requests that it should, and costs no behaviour."""
 import errno
 import itertools
+import json
 import os
+import re
 import signal
 import struct
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from faults import SHORT_THEN_ERROR, Faults
-from harness import (GCM, NOBODY, XTS, as_user, data, fails_with, opened, read_uncached, run,
-                     wait_until)
+from harness import (GCM, NOBODY, SANITIZED, XTS, as_user, data, fails_with, opened, read_uncached,
+                     run, set_switch, wait_until)
 from power.model import harm_in
 
 CREATE = os.O_WRONLY | os.O_CREAT
@@ -92,6 +96,40 @@ def test_a_lone_caller_that_is_held_up_keeps_nobody_waiting(lab):
             lower.process.send_signal(signal.SIGCONT)
         reader.result()
     assert set(reads) == {b"x"}
+
+
+def test_the_limit_on_threads_holds_again_after_conversions(lab):
+    """The model takes 20 ms for each read, and would serve all twelve at once."""
+    profile = {"name": "slow", "read_mb_s": 1e5, "write_mb_s": 1e5, "read_latency_us": 20_000,
+               "write_latency_us": 0, "channels": 64}
+    names = [lab.file(f"source/{number}", data(4096)).name for number in range(12)]
+    mount = lab.mount("threads=1,cache=none,backing_direct,"
+                      f"device={lab.file('slow.json', json.dumps(profile).encode())}")
+    with ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(lambda name: set_switch(mount / name, True), names[:6]))
+        mount.control("reset")
+        started = time.monotonic()
+        assert set(pool.map(lambda name: (mount / name).read_bytes(), names)) == {data(4096)}
+        assert time.monotonic() - started >= len(names) * 0.02
+
+
+def wake_ups(mount):
+    return sum(int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status.read_text())[1])
+               for status in Path(f"/proc/{mount.process.pid}/task").glob("*/status"))
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers have threads of their own")
+def test_with_profiling_off_nothing_is_measured_and_nothing_ticks(lab):
+    mount = lab.mount("profile=off")
+    assert "has not been on yet" in mount.stats()["transport_note"]
+    time.sleep(1.2)
+    before = wake_ups(mount)
+    time.sleep(1.2)
+    assert wake_ups(mount) == before
+    mount.control("profile on")
+    (mount / "f").write_bytes(b"x")
+    assert mount.stats()["ops"]["write"]["layers"]["fuse"]["sum_ns"] > 0
+    wait_until(lambda: '"write"' in (mount / ".measfs/timeline.json").read_text(), "a tick")
 
 
 @has_two_cores

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <openssl/crypto.h>
+#include <stdlib.h>
 
 static struct cipher_state ciphers;
 
@@ -110,6 +111,40 @@ static void gcm_notices_every_flipped_bit_and_every_move(void **state)
     file_key_free(key);
 }
 
+/* A library accepts a block only if it would have made the same ciphertext and tag itself. */
+static void each_gcm_library_opens_what_the_other_sealed(void **state)
+{
+    const enum gcm_library libraries[] = {GCM_BY_LIBCRYPTO, GCM_BY_IPSEC_MB};
+    uint8_t content[BLOCK_BYTES + 64], stored[MAX_STORED_BLOCK + 64], back[BLOCK_BYTES];
+    uint8_t key_bytes[FILE_KEY_BYTES];
+    unsigned short seed[3] = {1, 2, 3};
+
+    if (gcm_library_refusal(GCM_BY_IPSEC_MB))
+        skip();
+    for (size_t round = 0; round < (size_t)2 * BLOCK_BYTES; round++) {
+        const size_t length = round / 2 + 1, misalignment = (size_t)nrand48(seed) % 64;
+        const uint64_t block = (uint64_t)nrand48(seed) << nrand48(seed) % 32;
+        uint8_t *in = content + misalignment, *sealed = stored + nrand48(seed) % 64;
+        struct file_key *key;
+
+        for (size_t i = 0; i < sizeof(key_bytes); i++)
+            key_bytes[i] = (uint8_t)nrand48(seed);
+        for (size_t i = 0; i < length; i++)
+            in[i] = (uint8_t)nrand48(seed);
+        key = file_key_new(key_bytes);
+        ciphers.library = libraries[round % 2];
+        assert_int_equal(gcm_encrypt(&ciphers, key, block, in, length, sealed), 0);
+        ciphers.library = libraries[1 - round % 2];
+        assert_int_equal(gcm_decrypt(&ciphers, key, block, sealed, length, back), 0);
+        assert_memory_equal(in, back, length);
+        sealed[(size_t)nrand48(seed) % (length + GCM_NONCE_BYTES + GCM_TAG_BYTES)] ^= 1;
+        assert_int_equal(gcm_decrypt(&ciphers, key, block, sealed, length, back), -EBADMSG);
+        assert_true(is_all_zero(back, length));
+        file_key_free(key);
+    }
+    ciphers.library = GCM_BY_FASTEST;
+}
+
 static void gcm_repeats_no_nonce(void **state)
 {
     enum {
@@ -142,6 +177,7 @@ int main(void)
         cmocka_unit_test(xts_matches_ieee_1619_vector_10),
         cmocka_unit_test(every_length_round_trips),
         cmocka_unit_test(gcm_notices_every_flipped_bit_and_every_move),
+        cmocka_unit_test(each_gcm_library_opens_what_the_other_sealed),
         cmocka_unit_test(gcm_repeats_no_nonce),
         cmocka_unit_test(keys_live_in_secret_memory),
     };

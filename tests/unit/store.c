@@ -296,7 +296,7 @@ static void the_account_hears_of_each_transfer_and_cipher(void **state)
     open_span(req);
     assert_int_equal(file_read(req, file, buffer, BLOCK_BYTES, 0), BLOCK_BYTES);
     assert_true(has_entered(PROF_CRYPTO) && has_entered(PROF_BACKING));
-    assert_int_equal(req->span.backing_bytes, 2 * BLOCK_BYTES - HEADER_BYTES);
+    assert_int_equal(req->span.backing_bytes, 2 * BLOCK_BYTES);
     assert_int_equal(req->span.tallies[TALLY_GCM_BYTES], BLOCK_BYTES);
     assert_int_equal(req->span.tallies[TALLY_EXTRA_NS], 0);
 
@@ -332,6 +332,45 @@ static void appends_and_whole_groups_read_nothing(void **state)
     /* The two pages under any other 4 KiB are read in one go. */
     assert_int_equal(file_write(req, file, buffer, BLOCK_BYTES, BLOCK_BYTES), BLOCK_BYTES);
     assert_int_equal(call_log_reads(), 1);
+}
+
+static void a_page_that_was_just_in_hand_is_not_read_again(void **state)
+{
+    const uint64_t written = 5 * BLOCK_BYTES, read = 50 * BLOCK_BYTES + 2000;
+
+    start_with(&gcm_format, 100 * BLOCK_BYTES);
+    assert_int_equal(file_write(req, file, "a", 1, written), 1);
+    assert_int_equal(file_read(req, file, buffer, 10, read), 10);
+    call_log_start(lab.directory);
+    assert_int_equal(file_write(req, file, "b", 1, written + 1), 1);
+    assert_int_equal(file_write(req, file, "c", 1, read), 1);
+    assert_int_equal(call_log_reads(), 0);
+    assert_int_equal(file_read(req, file, buffer, 2, written), 2);
+    assert_memory_equal(buffer, "ab", 2);
+}
+
+/* Each change goes over a page that is in hand, and the next write merges with what is left. */
+static void a_page_in_hand_does_not_outlive_its_content(void **state)
+{
+    const uint64_t at = 40 * BLOCK_BYTES + 2000, size = 100 * BLOCK_BYTES;
+    static const uint8_t zeros[60 * BLOCK_BYTES];
+
+    for (int change = 0; change < 3; change++) {
+        start_with(&gcm_format, size);
+        assert_int_equal(file_write(req, file, "a", 1, at), 1);
+        if (change == 0) {
+            assert_int_equal(file_write(req, file, zeros, sizeof(zeros), 0), sizeof(zeros));
+        } else if (change == 1) {
+            assert_ok(file_allocate(req, file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                                    sizeof(zeros)));
+        } else {
+            assert_ok(file_resize(req, file, BLOCK_BYTES));
+            assert_ok(file_resize(req, file, size));
+        }
+        assert_int_equal(file_write(req, file, "b", 1, at + 1), 1);
+        assert_int_equal(file_read(req, file, buffer, 3, at), 3);
+        assert_memory_equal(buffer, "\0b\0", 3);
+    }
 }
 
 static void a_plain_file_has_no_crypto_and_nothing_extra(void **state)
@@ -426,6 +465,8 @@ int main(void)
         TEST(a_conversion_keeps_out_changes_but_not_readers),
         TEST(the_account_hears_of_each_transfer_and_cipher),
         TEST(appends_and_whole_groups_read_nothing),
+        TEST(a_page_that_was_just_in_hand_is_not_read_again),
+        TEST(a_page_in_hand_does_not_outlive_its_content),
         TEST(a_plain_file_has_no_crypto_and_nothing_extra),
         TEST(a_helper_reports_to_the_owners_account),
         TEST(two_stores_share_nothing),
