@@ -70,7 +70,8 @@ def test_a_path_follows_renames_and_a_name_adds_up_its_files(lab):
     for _ in range(3):
         (mount / "journal").write_bytes(b"12345")
         os.unlink(mount / "journal")
-    assert {name: entry["bytes"] for name, entry in ranking("file")[0].items() if entry["bytes"]} == {
+    entries, _ = ranking("file")
+    assert {name: entry["bytes"] for name, entry in entries.items() if entry["bytes"]} == {
         "d/f": 1, "e/f": 2, "(deleted)": 4, "journal": 15}
 
 
@@ -82,7 +83,8 @@ def test_a_process_is_known_by_its_program_and_not_by_its_shell_or_thread(lab):
               "    open('mnt/g', 'wb', 0).write(bytes(5))\n"
               "threading.Thread(target=write).start()")
     os.symlink(sys.executable, "threaded")
-    entries, _ = ranking("process", "sh", "-c", 'head -c 7 /dev/zero > mnt/f; ./threaded -c "$0"', script)
+    entries, _ = ranking("process", "sh", "-c",
+                         'head -c 7 /dev/zero > mnt/f; ./threaded -c "$0"', script)
     assert {name: entry["bytes"] for name, entry in entries.items() if entry["bytes"]} == {
         "head": 7, "threaded": 5}
 
@@ -153,7 +155,7 @@ def test_a_timeline_has_each_request_with_its_layers_inside_it(lab):
                                  "of=/dev/null", "bs=4k", "count=100").stdout)
     slices = [event for event in timeline["traceEvents"] if event["ph"] == "X"]
     reads = [event for event in slices if event["name"] == "read"]
-    assert [(read["args"]["path"], read["args"]["process"]) for read in reads] == [("f", "dd")] * 100
+    assert {(read["args"]["path"], read["args"]["process"]) for read in reads} == {("f", "dd")}
     assert sorted(read["args"]["offset"] for read in reads) == list(range(0, 100 << 12, 4096))
     assert timeline["otherData"]["dropped"] == 0
     free_from = {}
@@ -168,7 +170,8 @@ def test_a_timeline_has_each_request_with_its_layers_inside_it(lab):
             reached = ended
     for layer in ("crypto", "backing"):
         drawn = sum(ns for read in reads for name, ns in read["drawn"] if name == layer)
-        assert drawn == pytest.approx(mount.stats()["ops"]["read"]["layers"][layer]["sum_ns"], abs=500)
+        assert drawn == pytest.approx(mount.stats()["ops"]["read"]["layers"][layer]["sum_ns"],
+                                      abs=500)
     assert [name for name, _ in reads[1]["drawn"]] == ["fuse", "backing", "crypto", "fuse"]
 
 

@@ -54,7 +54,8 @@ def test_stacked_loop_devices_are_named_everywhere(lab):
            "--duration", 0.02, "--out", "results")
     for text in (measfs("stats", "mnt").stdout, measfs("run", "mnt", "true").stdout,
                  measfs("doctor", "source").stdout, Path("results/report.html").read_text(),
-                 measfs("compare", "--side=a=source", "--side=b=.", *brief, "--seconds=0.05").stdout):
+                 measfs("compare", "--side=a=source", "--side=b=.", *brief,
+                        "--seconds=0.05").stdout):
         assert line in " ".join(text.split())
 
 
@@ -97,7 +98,8 @@ def test_block_requests_are_told_from_a_neighbours(lab):
         "device"]["max_ns"]
     split = report["below"]["split"]
     backing_ns = sum(op["layers"]["backing"]["sum_ns"] for op in report["ops"].values())
-    assert sum(ns for key, ns in split.items() if key.endswith("_ns")) == pytest.approx(backing_ns, abs=9)
+    parts_ns = sum(ns for key, ns in split.items() if key.endswith("_ns"))
+    assert parts_ns == pytest.approx(backing_ns, abs=9)
     assert "not attributed" in measfs("stats", "mnt").stdout
 
 
@@ -117,7 +119,8 @@ def test_reads_from_the_page_cache_below_show_no_device(lab):
     read_pages(mount / "f", 500, "")
     below = mount.stats()["below"]
     assert below["block"]["own"]["requests"] == below["stack"][1]["device_wide"]["reads"] == 0
-    assert below["split"]["queue_ns"] == below["split"]["device_ns"] == 0 < below["split"]["filesystem_ns"]
+    assert below["split"]["queue_ns"] == below["split"]["device_ns"] == 0
+    assert below["split"]["filesystem_ns"] > 0
     mount.control("profile off")
     read_uncached(lab.source / "f")
     below = mount.stats()["below"]
@@ -137,5 +140,6 @@ def test_write_amplification_is_that_of_the_format(lab, options, pages):
             os.pwrite(fd, data(4096), block << 12)
         written = mount.stats()["below"]["written"]
     assert (written["caller_bytes"], written["source_bytes"]) == (100 << 12, pages * 100 << 12)
-    assert written["source_bytes"] <= written["device_bytes"] <= counters(lab.source)["written_bytes"] - before
+    assert written["source_bytes"] <= written["device_bytes"]
+    assert written["device_bytes"] <= counters(lab.source)["written_bytes"] - before
     assert f"({pages}.00x) to the source" in " ".join(measfs("stats", "mnt").stdout.split())

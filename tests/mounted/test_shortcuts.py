@@ -121,7 +121,7 @@ def wake_ups(mount):
 @pytest.mark.skipif(SANITIZED, reason="the sanitizers have threads of their own")
 def test_with_profiling_off_nothing_is_measured_and_nothing_ticks(lab):
     mount = lab.mount("profile=off")
-    assert "has not been on yet" in mount.stats()["transport_note"]
+    assert "has not been on yet" in mount.stats()["transport_detail"]["note"]
     time.sleep(1.2)
     before = wake_ups(mount)
     time.sleep(1.2)

@@ -141,3 +141,5 @@ def test_a_ranking_takes_the_histograms_place(mount, terminal):
     top.shows(r" daemon format  file *\n[^\n]*%  f$")
     top.press("a")
     top.shows(r"^last .* file *\n\n")
+    top.press("q")
+    top.shows("^status 0")

@@ -163,7 +163,8 @@ def test_concurrent_programs_replay_to_the_same_tree(lab, speed):
         for writer in 1 2 3 4; do
             (echo .timeout 60000; yes 'insert into t values (randomblob(3000));' | head -8) |
                 sqlite3 db &
-            (mkdir $writer && for i in 1 2 3; do cp db $writer/tmp && mv $writer/tmp $writer/$i; done
+            (mkdir $writer
+             for i in 1 2 3; do cp db $writer/tmp && mv $writer/tmp $writer/$i; done
              mv $writer done$writer) &
         done; wait; rm -r done1"""
     measfs("record", "mnt", "--out", "trace", "--", "sh", "-c", script)
@@ -175,7 +176,7 @@ def test_concurrent_programs_replay_to_the_same_tree(lab, speed):
 @pytest.mark.unmounted
 @pytest.mark.parametrize("seed", range(3))
 def test_many_streams_end_as_one_would(lab, seed):
-    """A random history is played for real as it is made, with more threads than there are streams."""
+    """A random history is played for real as it is made, with more threads than streams."""
     chance, lines, model = random.Random(seed), [], lab.directory("model")
     while len(lines) < 5000:
         old, new = ("/".join(chance.choices("abc", k=chance.randint(1, 3))) for _ in range(2))
@@ -237,9 +238,11 @@ def test_room_is_judged_by_the_most_that_is_held_at_once(lab):
 
 @pytest.mark.parametrize("workload", ["trace=block.csv", "paced=block.csv"])
 def test_a_trace_is_a_workload_for_cost(lab, workload):
-    lab.file("block.csv", "".join(f"1,{'RW'[i % 2]},{i << 20},4096,{i}\n" for i in range(40)).encode())
+    lab.file("block.csv",
+             "".join(f"1,{'RW'[i % 2]},{i << 20},4096,{i}\n" for i in range(40)).encode())
     report = json.loads(measfs("cost", "source", "--workload", workload, "--seconds", 0.05,
                                "--json").stdout)
     encrypted = report["sides"][1]
-    assert encrypted["stats"]["evidence"]["write"]["bytes"] == report["comparisons"][0]["pairs"] * 20 << 12
+    written = encrypted["stats"]["evidence"]["write"]["bytes"]
+    assert written == report["comparisons"][0]["pairs"] * 20 << 12
     assert os.listdir("source") == []

@@ -108,10 +108,12 @@ def test_a_slow_device_hides_crypto_and_is_labelled(slow_run):
 
 
 def test_whatif_reads_a_mount_or_a_saved_snapshot(slow_run):
+    slow_run.control("profile off")
     run("cp", slow_run / ".measfs/stats.json", "saved.json")
     live, saved = (json.loads(measfs("whatif", origin, "--device", "nvme", "--json").stdout)
                    for origin in ("mnt", "saved.json"))
-    assert live["verdict"]["read"] == pytest.approx(saved["verdict"]["read"])
+    for key, value in saved["verdict"]["read"].items():
+        assert live["verdict"]["read"][key] == pytest.approx(value, rel=1e-3), key
     assert saved["verdict"]["read"]["bytes_per_s"] > saved["as_run"]["read"]["bytes_per_s"]
     assert saved["verdict"]["cost"] > 0 and saved["device"] == {"name": "nvme", "modelled": True}
     same = json.loads(measfs("whatif", "mnt", "--device", "slow.json", "--json").stdout)

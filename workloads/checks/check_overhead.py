@@ -67,7 +67,7 @@ def laid_out(mount: Mount, variant: str) -> Path:
 
 
 def paired_probe(rig: Rig, place: Path, options: str) -> list[str]:
-    """The hooks of the profiled mount also run for the other's requests, if only to pass them over."""
+    """The profiled mount's hooks also run for the other's requests, if only to pass them over."""
     with rig.mounted(place / "off", f"{options},profile=off") as off, \
             rig.mounted(place / "on", options) as on:
         report = rig.measfs("compare", f"--side=off={off.path / 'plain'}",

@@ -31,8 +31,9 @@ def shape(top: Path) -> dict[Path, int]:
     return {path.relative_to(top): path.stat().st_size for path in top.rglob("*") if path.is_file()}
 
 
-def record_and_replay(rig: Rig, device: str, program: Program, inputs: Path) -> tuple[float, float, bool]:
-    """The replay's time over the original's, paced and at full speed, and whether the trees agree."""
+def record_and_replay(rig: Rig, device: str, program: Program,
+                      inputs: Path) -> tuple[float, float, bool]:
+    """The replay's time over the original's, paced and at full speed, and if the trees agree."""
     trace, outcomes = rig.scratch / "trace", []
     for speed in (None, "paced", "full"):
         with rig.mounted(rig.scratch / "source", "cache=auto") as mount:
@@ -40,9 +41,11 @@ def record_and_replay(rig: Rig, device: str, program: Program, inputs: Path) -> 
             run("tar", "-C", mount.path, "-cf", rig.scratch / "warm.tar", "plain")
             mount.control(f"device {'none' if device == 'tmpfs' else device}")
             if speed:
-                seconds = rig.measfs("replay", trace, mount.path, "--speed", speed, "--json")["seconds"]
+                seconds = rig.measfs("replay", trace, mount.path, "--speed", speed,
+                                     "--json")["seconds"]
             else:
-                shell(f"date +%s.%N > $INPUTS/times; {program.command}; date +%s.%N >> $INPUTS/times",
+                shell(f"date +%s.%N > $INPUTS/times; {program.command}; "
+                      "date +%s.%N >> $INPUTS/times",
                       inputs, mount.path / "plain", rig.build / "measfs", "record", mount.path,
                       "--out", trace, "--")
                 began, ended = map(float, (inputs / "times").read_text().split())
@@ -73,4 +76,5 @@ def replays(rig: Rig) -> None:
     inputs = prepare_inputs(rig.scratch)
     print_table(["work", "device", "same tree", "time, paced", "at full speed", "live cost, %",
                  "cost from the paced replay, %"],
-                (row(program, device) for program in (WRITERS, BUILD) for device in ("nvme", "sata-ssd")))
+                (row(program, device) for program in (WRITERS, BUILD)
+                 for device in ("nvme", "sata-ssd")))

@@ -1,5 +1,4 @@
 """The loads of the peer benchmark, as measfs compare runs them and as they run alone."""
-import itertools
 import subprocess
 import tarfile
 from dataclasses import dataclass, field
@@ -62,9 +61,9 @@ def command_load(name: str, entries: int, preparation: str, before: str, command
         subprocess.run(["sh", "-c", command], cwd=path, stdout=subprocess.DEVNULL, check=True)
         return entries / 1e6 if entries else 1e-3
 
+    units = ("k entries/s", entries / 1e3, "us each") if entries else ("runs/s", 1, "ms each")
     return Load(name, ["--prepare", preparation, "--before", before, "--", "sh", "-c", command],
-                *(("k entries/s", entries / 1e3, "us each") if entries else ("runs/s", 1, "ms each")),
-                alone, [before])
+                *units, alone, [before])
 
 
 def tree_loads(scratch: Path, tree: Path) -> list[Load]:
@@ -104,7 +103,8 @@ def thread_loads(scratch: Path) -> list[Load]:
                     ["--workload", workload, "--threads", str(threads)], "k/s", 1e-3)
 
     return [*map(on_one_file, (1, 64)),
-            *itertools.starmap(on_many_files, itertools.product(("rand-read", "rand-write"), (4, 64)))]
+            *(on_many_files(workload, threads)
+              for workload in ("rand-read", "rand-write") for threads in (4, 64))]
 
 
 def direct_loads() -> list[Load]:
