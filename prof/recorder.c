@@ -246,7 +246,9 @@ void prof_finish(struct prof_span *span, uint64_t ns[PROF_LAYERS])
     if (span->samples_cpu)
         span->tallies[TALLY_SAMPLED_WEIGHT] = prof_weight(1, span->bytes);
     *until_cpu_sample = span->samples_cpu ? CPU_SAMPLE_PERIOD - 1 : *until_cpu_sample - 1;
-    if (ns[PROF_BACKING] + span->tallies[TALLY_OVERLAP_NS] > CPU_SAMPLE_SLOW_NS)
+    /* A listing is slow from hundreds of quick calls, and each of them would pay. */
+    if (ns[PROF_BACKING] + span->tallies[TALLY_OVERLAP_NS] > CPU_SAMPLE_SLOW_NS &&
+        span->request.op != FUSE_READDIRPLUS)
         *until_cpu_sample = 0;
     record(shard, span, ns);
     prof_discard(span);
