@@ -115,8 +115,8 @@ def direct_loads() -> list[Load]:
                     ["--workload", workload, "--cache", "direct", "--queue-depth", str(depth)],
                     "k/s" if is_random else "MB/s", 1e-3 if is_random else 1)
 
-    return [load("seq-read", 1), load("seq-write", 1), load("rand-read", 1), load("rand-write", 1),
-            load("rand-read", 64)]
+    return [load(workload, depth) for depth in (1, 32)
+            for workload in ("seq-read", "seq-write", "rand-read", "rand-write")]
 
 
 def trickle_load() -> Load:

@@ -19,6 +19,7 @@ from loads import (MIB, TREE, Load, build_loads, data_loads, direct_loads, threa
 from rig import Json, Rig, ext4_image, mounted_image, print_table
 
 SUITES = ["data", "tree", "builds", "threads", "direct", "trickle", "idle"]
+SOURCES = ["tmpfs", "ext4"]
 DEFAULT_CONTENDERS = "gcm,gocryptfs,gocryptfs-tuned,securefs,securefs-tuned,mergerfs-tuned,kernel"
 MAX_CONTENDERS = 8  # measfs compare takes no more
 IDLE_S = 10
@@ -137,8 +138,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--suite", action="append", choices=SUITES,
                         help="default: data, tree and builds")
     parser.add_argument("--load", default="", help="only the loads with this text in their name")
-    parser.add_argument("--source", action="append", choices=["tmpfs", "ext4"],
-                        help="default: both; ext4 is on a loop device in memory")
+    parser.add_argument("--source", action="append", metavar="tmpfs|ext4|DIRECTORY",
+                        help="default: tmpfs and ext4, which is on a loop device in memory")
     parser.add_argument("--only", default=DEFAULT_CONTENDERS,
                         help="the contenders, of which the first is judged (%(default)s)")
     parser.add_argument("--seconds", type=float, default=2,
@@ -152,6 +153,11 @@ def parse_arguments() -> argparse.Namespace:
     wanted = list(dict.fromkeys(arguments.only.split(",")))
     if set(wanted) - set(known) or not 2 <= len(wanted) <= MAX_CONTENDERS:
         parser.error(f"--only takes 2 to {MAX_CONTENDERS} of {','.join(known)}")
+    for source in set(arguments.source or []) - set(SOURCES):
+        if not Path(source).is_dir():
+            parser.error(f"--source {source} is neither tmpfs, ext4 nor a directory")
+        if "kernel" in wanted:
+            parser.error("the contender named kernel needs --source tmpfs or ext4; see --only")
     arguments.contenders = [known[name] for name in wanted]
     return arguments
 
@@ -159,18 +165,21 @@ def parse_arguments() -> argparse.Namespace:
 def run_on(rig: Rig, source: str, contenders: list[Contender],
            arguments: argparse.Namespace) -> None:
     with contextlib.ExitStack() as undo:
-        place = (undo.enter_context(mounted_image(undo.enter_context(ext4_image(rig.scratch))))
-                 if source == "ext4" else rig.scratch)
+        place = rig.scratch
+        if source == "ext4":
+            place = undo.enter_context(mounted_image(undo.enter_context(ext4_image(rig.scratch))))
+        elif source != "tmpfs":
+            place = Path(undo.enter_context(tempfile.TemporaryDirectory(dir=source))).resolve()
         field = {contender.name: undo.enter_context(served(contender, place, rig.scratch))
                  for contender in contenders}
         print(f"\n## {source}")
         for suite in arguments.suite or SUITES[:3]:
-            run_suite(rig, field, suite, source == "ext4", arguments)
+            run_suite(rig, field, suite, source != "tmpfs", arguments)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    for source in arguments.source or ["tmpfs", "ext4"]:
+    for source in arguments.source or SOURCES:
         with tempfile.TemporaryDirectory(prefix="measfs-", dir="/dev/shm") as scratch:
             run_on(Rig(arguments.build.resolve(), Path(scratch)), source, arguments.contenders,
                    arguments)
