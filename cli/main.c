@@ -1,9 +1,11 @@
 /* measfs: finds the subcommand. */
 #include "base/log.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "crypto/secret.h"
 #include "fs/backing/calls.h"
+#include "workloads/mounter.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -49,6 +51,23 @@ static bool asks_for_help(const char *word)
            (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0);
 }
 
+/*
+ * For a mount of the type fuse.measfs, as ours are listed, mount(8) ends up running
+ * "measfs SOURCE MOUNTPOINT -o OPTIONS". That is how mount -o remount arrives.
+ */
+static int pass_to_mount_helper(char **argv)
+{
+    const struct path program = daemon_program();
+    const pid_t child = process_start(&(struct process_setup){
+        .argv = (const char *[]){program.text, "-o", argv[4], "--", argv[1], argv[2], NULL},
+        .is_users = true});
+    const int status = child < 0 ? child : process_wait(child, NULL);
+
+    if (status < 0)
+        log_line(LOG_ERR, "cannot run %s: %s", program.text, strerror(-status));
+    return status < 0 ? STATUS_FAILED : status;
+}
+
 static int dispatch(struct request *req, int argc, char **argv)
 {
     const char *group = NULL;
@@ -69,6 +88,8 @@ static int dispatch(struct request *req, int argc, char **argv)
             return command_run(req, commands[i], argc - 2, argv + 2);
         group = argv[1];
     }
+    if (!group && argc == 5 && strcmp(argv[3], "-o") == 0)
+        return pass_to_mount_helper(argv);
     word = argv[group ? 2 : 1];
     if (word && !asks_for_help(word))
         log_line(LOG_ERR, "unknown command '%s'", word);

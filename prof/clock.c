@@ -33,14 +33,16 @@ static bool tsc_is_invariant(void)
 static bool kernel_rejected_tsc(void)
 {
     FILE *list = fopen("/sys/devices/system/clocksource/clocksource0/available_clocksource", "re");
-    char names[256];
-    bool rejected;
+    char name[64];
+    bool is_listed = false;
 
     if (!list)
         return false;
-    rejected = fgets(names, sizeof(names), list) && !strstr(names, "tsc");
+    /* Whole names only: hyperv_clocksource_tsc_page is another clock. */
+    while (!is_listed && fscanf(list, "%63s", name) == 1)
+        is_listed = strcmp(name, "tsc") == 0;
     fclose(list);
-    return rejected;
+    return !is_listed;
 }
 
 /* Reads both clocks at one instant, keeping the attempt that was least disturbed. */

@@ -15,6 +15,8 @@ workloads = declare_dependency(
       'load/catalog.c',
       'load/cores.c',
       'load/external.c',
+      'load/fio_job.c',
+      'load/fio_report.c',
       'load/job.c',
       'load/macro.c',
       'load/meter.c',

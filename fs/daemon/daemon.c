@@ -129,6 +129,7 @@ static int serve(struct request *req, int signal_fd, bool foreground, struct err
     if (mount->was_signalled)
         flush_kernel_cache(req);
     loop_err = loop_finish(loop);
+    notifier_stop(&mount->notifier);
     backing_leave_working_directory(&mount->backing);
     return loop_err ? fail_errno(error, loop_err, "the connection to the kernel failed") : err;
 }

@@ -162,8 +162,9 @@ static void serve(struct worker *worker, const struct receipt *receipt)
 {
     struct mount *mount = worker->loop->mount;
     const struct fuse_buf buffer = {.mem = worker->buffer + REQUEST_OFFSET, .size = receipt->size};
-    const struct fuse_in_header *request = buffer.mem;
+    struct fuse_in_header *request = buffer.mem;
 
+    handshake_translate(request);
     exchange_begin(&worker->exchange, request, receipt);
     keep_one_waiting(worker->loop);
     if (!handshake_intercept(mount, request))

@@ -1,9 +1,11 @@
 /* mount.measfs: the command line, as people and mount(8) write it. */
 #include "fs/daemon/background.h"
 #include "fs/daemon/daemon.h"
+#include "fs/daemon/remount.h"
 
 #include <errno.h>
 #include <getopt.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +25,7 @@ static const char help[] = USAGE
     "Shows SOURCE at MOUNTPOINT, encrypts where user.measfs.encrypt says so, and times every\n"
     "operation by layer. Unmount with fusermount3 -u or umount.\n\n"
     "  -f                    stay in the foreground and log to standard error\n"
+    "  -N PATH               mount in the mount namespace that this file stands for\n"
     "  -s                    ignore unknown options\n"
     "  -h, --help; -V, --version\n\n"
     "Options (the first value is the default):\n";
@@ -36,7 +39,9 @@ struct arguments {
     const char *source;
     struct daemon_config daemon;
     bool sloppy;
-    char *options; /* every -o, joined */
+    bool is_dry_run;
+    const char *namespace; /* the path of the mount namespace to mount in, or NULL */
+    char *options;         /* every -o, joined */
 };
 
 static _Noreturn void exit_with_usage(const char *problem, const char *detail)
@@ -77,6 +82,21 @@ static void add_options(struct arguments *arguments, char *list)
         memset(command + strlen("passcmd="), '*', strlen(command) - strlen("passcmd="));
 }
 
+/* For mount(8), -f means to do everything but mount. It cannot be told by where the flag stands. */
+static bool is_called_by_mount_8(void)
+{
+    char path[64], name[sizeof("mount\n")] = "";
+    FILE *file;
+    bool is_mount;
+
+    snprintf(path, sizeof(path), "/proc/%d/comm", getppid());
+    file = fopen(path, "re");
+    is_mount = file && fgets(name, sizeof(name), file) && strcmp(name, "mount\n") == 0;
+    if (file)
+        fclose(file);
+    return is_mount;
+}
+
 static void parse_arguments(int argc, char **argv, struct arguments *arguments)
 {
     static const struct option long_options[] = {
@@ -84,11 +104,15 @@ static void parse_arguments(int argc, char **argv, struct arguments *arguments)
     int flag;
 
     /* mount(8) passes -n, -v and -t, which ask for nothing here. */
-    while ((flag = getopt_long(argc, argv, "-:fshVo:nvt:", long_options, NULL)) != -1) {
+    while ((flag = getopt_long(argc, argv, "-:fshVo:nvt:N:", long_options, NULL)) != -1) {
         if (flag == 1)
             add_path(arguments, optarg);
         else if (flag == 'o')
             add_options(arguments, optarg);
+        else if (flag == 'N')
+            arguments->namespace = optarg;
+        else if (flag == 'f' && is_called_by_mount_8())
+            arguments->is_dry_run = true;
         else if (flag == 'f')
             arguments->daemon.foreground = true;
         else if (flag == 's')
@@ -113,6 +137,16 @@ static void fill_standard_descriptors(void)
             exit(EXIT_SYSTEM_ERROR);
 }
 
+static int enter_namespace(const char *path, struct error *error)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const int err = fd < 0 || setns(fd, CLONE_NEWNS) != 0 ? -errno : 0;
+
+    if (fd >= 0)
+        close(fd);
+    return err ? fail_errno(error, err, "cannot enter the mount namespace %s", path) : 0;
+}
+
 static int run(struct request *req, const struct arguments *arguments, struct error *error)
 {
     int err = options_parse(&req->mount->options, arguments->options ? arguments->options : "",
@@ -120,6 +154,14 @@ static int run(struct request *req, const struct arguments *arguments, struct er
 
     if (err)
         return EXIT_USAGE;
+    if (arguments->namespace && enter_namespace(arguments->namespace, error))
+        return EXIT_SYSTEM_ERROR;
+    if (arguments->is_dry_run)
+        return EXIT_SUCCESS;
+    if (req->mount->options.is_remount)
+        return remount(arguments->daemon.mountpoint, &req->mount->options, error)
+                   ? EXIT_MOUNT_FAILURE
+                   : EXIT_SUCCESS;
     req->mount->options.store.path = arguments->source;
     err = arguments->daemon.foreground ? 0 : background_begin();
     if (err) {
@@ -134,12 +176,15 @@ int main(int argc, char **argv)
     static struct mount mount = {.backing = BACKING_INITIALIZER,
                                  .trace.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .times.lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .notifier.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .trial.lock = PTHREAD_MUTEX_INITIALIZER};
     struct request req = {.backing = &mount.backing, .mount = &mount, .nodes = &mount.nodes};
     struct arguments arguments = {0};
     struct error error;
     int status;
 
+    if (argc == 2 && strcmp(argv[1], NOTIFIER_FLAG) == 0)
+        notifier_main();
     fill_standard_descriptors();
     parse_arguments(argc, argv, &arguments);
     status = run(&req, &arguments, &error);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 static int refuse_mountpoint(const char *path, int err, struct error *error)
@@ -52,6 +53,7 @@ static bool build_options(const struct mount *mount, char **list)
     return fuse_opt_add_opt_escaped(list, name) == 0 &&
            (!options->for_fuse || fuse_opt_add_opt(list, options->for_fuse) == 0) &&
            (!options->max_read || fuse_opt_add_opt(list, max_read) == 0) &&
+           (!options->store.noatime || fuse_opt_add_opt(list, "noatime") == 0) &&
            (!mount->store.read_only || fuse_opt_add_opt(list, "ro") == 0) &&
            fuse_opt_add_opt(list, "subtype=measfs,default_permissions") == 0;
 }
@@ -91,6 +93,20 @@ static int check_direct_io(struct request *req, const struct store *store, struc
     return 0;
 }
 
+/* libfuse does not know nosymfollow. Nothing is served yet, so no link is followed meanwhile. */
+static int complete_mount(const struct mount *mount, struct error *error)
+{
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOSYMFOLLOW};
+    const int err = handshake_prepare(mount->session);
+
+    if (err)
+        return fail_errno(error, err, "cannot mount on %s", mount->mountpoint);
+    if (mount->options.nosymfollow &&
+        mount_setattr(AT_FDCWD, mount->mountpoint, 0, &attributes, sizeof(attributes)) != 0)
+        return fail_errno(error, -errno, "nosymfollow needs root and Linux 5.14");
+    return 0;
+}
+
 int session_mount(struct request *req, struct error *error)
 {
     struct mount *mount = req->mount;
@@ -103,10 +119,10 @@ int session_mount(struct request *req, struct error *error)
     if (!mount->session)
         return fail(error, -EINVAL, "libfuse refused the options");
     if (fuse_session_mount(mount->session, mount->mountpoint) == 0) {
-        err = handshake_prepare(mount->session);
+        err = complete_mount(mount, error);
         if (err)
             session_unmount(req);
-        return err ? fail_errno(error, err, "cannot mount on %s", mount->mountpoint) : 0;
+        return err;
     }
     fuse_session_destroy(mount->session);
     if (access("/dev/fuse", R_OK | W_OK) != 0)

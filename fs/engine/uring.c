@@ -31,11 +31,24 @@ void uring_close(struct io_uring **ring)
     *ring = NULL;
 }
 
+/* Linux before 5.6 gives a ring, but has neither these operations nor the probe. */
+static bool has_transfers(struct io_uring *ring)
+{
+    struct io_uring_probe *probe = io_uring_get_probe_ring(ring);
+    const bool has_both = probe && io_uring_opcode_supported(probe, IORING_OP_READ) &&
+                          io_uring_opcode_supported(probe, IORING_OP_WRITE);
+
+    io_uring_free_probe(probe);
+    return has_both;
+}
+
 int uring_probe(void)
 {
-    struct io_uring *ring;
+    struct io_uring *ring = NULL;
     int err = uring_open(&ring);
 
+    if (!err && !has_transfers(ring))
+        err = -EOPNOTSUPP;
     uring_close(&ring);
     return err;
 }
@@ -69,6 +82,12 @@ static void start(struct io_uring **ring, struct transfer *transfer)
         sync_engine.run(ring, transfer, 1);
 }
 
+/* A plain system call would have waited, or found the means. */
+static bool is_rings_own_failure(int result)
+{
+    return result == -EAGAIN || result == -ENOMEM || result == -EOPNOTSUPP || result == -ECANCELED;
+}
+
 /* The kernel owns a submitted buffer until its completion, so there is no giving up here. */
 static void finish(struct io_uring **ring, const struct transfer *awaited)
 {
@@ -79,7 +98,9 @@ static void finish(struct io_uring **ring, const struct transfer *awaited)
         if (io_uring_wait_cqe(*ring, &cqe) != 0)
             continue;
         transfer = io_uring_cqe_get_data(cqe);
-        if (transfer)
+        if (transfer && is_rings_own_failure(cqe->res))
+            sync_engine.run(ring, transfer, 1);
+        else if (transfer)
             transfer->result = cqe->res;
         io_uring_cqe_seen(*ring, cqe);
     }

@@ -8,7 +8,8 @@
 #define MAX_BACKGROUND_REQUESTS 64
 
 /* Newer than the kernel headers of Debian 12. */
-#define OPCODE_STATX 52
+#define OPCODE_TMPFILE 51
+#define OPCODE_STATX   52
 
 /*
  * Under KILLPRIV_V2 the kernel says when set-id bits are to go, and stops asking for
@@ -85,6 +86,13 @@ void handshake_negotiate(void *userdata, struct fuse_conn_info *connection)
 #if HAS_NEWER_LIBFUSE
     mount->can_pass_through = connection->want & FUSE_CAP_PASSTHROUGH;
 #endif
+}
+
+/* O_TMPFILE is laid out like a create, and has the name NAMELESS. */
+void handshake_translate(struct fuse_in_header *request)
+{
+    if (request->opcode == OPCODE_TMPFILE)
+        request->opcode = FUSE_CREATE;
 }
 
 bool handshake_intercept(struct mount *mount, const struct fuse_in_header *request)

@@ -14,5 +14,9 @@ int handshake_prepare(struct fuse_session *session);
 /* libfuse's init operation. `userdata` is the mount. */
 void handshake_negotiate(void *userdata, struct fuse_conn_info *connection);
 
-/* Sees each request first. Answers one that libfuse must not be given, and returns true. */
+/* Rewrites a request that some libfuse does not know as one that all do, before anyone reads it. */
+void handshake_translate(struct fuse_in_header *request);
+
+/* Sees each request before libfuse. Answers one that libfuse must not be given, and returns true.
+ */
 bool handshake_intercept(struct mount *mount, const struct fuse_in_header *request);

@@ -82,7 +82,10 @@ struct node_table {
 int node_table_init(struct request *req, struct store *store, int covered_fd, size_t max_idle);
 void node_table_destroy(struct request *req);
 
-/* Finds or makes the node of an inode that was seen under this name. Yields a reference. */
+/*
+ * Finds or makes the node of an inode that was seen under this name, and yields a reference. `name`
+ * is NULL for a file that has none, which can then be reached only while it is open.
+ */
 int node_intern(struct request *req, struct node *parent, const char *name,
                 const struct backing_stat *attr, struct node **out);
 

@@ -325,7 +325,7 @@ int node_intern(struct request *req, struct node *parent, const char *name,
         node = node_new(table, attr);
     if (node) {
         node->refs++;
-        err = add_name(table, node, parent, name, &dead);
+        err = name ? add_name(table, node, parent, name, &dead) : 0;
         if (err)
             drop_refs(table, node, 1, &dead);
     }

@@ -93,7 +93,8 @@ static const char *name_in(const struct fuse_in_header *header)
     case FUSE_MKDIR:
         return start + sizeof(struct fuse_mkdir_in);
     case FUSE_CREATE:
-        return start + sizeof(struct fuse_create_in);
+        start += sizeof(struct fuse_create_in);
+        return strcmp(start, NAMELESS) == 0 ? NULL : start;
     case FUSE_LINK:
         return start + sizeof(struct fuse_link_in);
     case FUSE_RENAME:

@@ -5,6 +5,9 @@
 #include "fs/mount/credit.h"
 #include "fs/mount/mount.h"
 
+/* The name in a request to create a file that is to have none. No file can be called that. */
+#define NAMELESS "/"
+
 /* Each thread of the loop has one, and sets its first four members once. */
 struct exchange {
     struct request request;

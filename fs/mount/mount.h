@@ -3,6 +3,7 @@
 
 #include "fs/inode/node.h"
 #include "fs/inode/numbers.h"
+#include "fs/mount/notifier.h"
 #include "fs/mount/outbox.h"
 #include "fs/mount/profiler.h"
 #include "fs/mount/trial.h"
@@ -24,6 +25,7 @@ struct mount {
     struct outbox times; /* and requests for a timeline */
     _Atomic uint64_t timed_requests;
     struct trial trial;
+    struct notifier notifier;
     struct backing backing;
     struct store store;
     struct node_table nodes;

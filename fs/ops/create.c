@@ -9,8 +9,8 @@
 #define DEFAULT_ACL_XATTR "system.posix_acl_default"
 
 struct creation {
-    const char *name;
-    mode_t mode; /* with the type */
+    const char *name; /* NULL for a regular file that is to have none */
+    mode_t mode;      /* with the type */
     dev_t device;
     const char *target; /* of a symlink */
     struct file *file;  /* the result, for a regular file */
@@ -143,7 +143,8 @@ static void op_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode
                       struct fuse_file_info *info)
 {
     struct request *req = request_of(fuse);
-    struct creation new = {.name = name, .mode = S_IFREG | mode};
+    struct creation new = {.name = strcmp(name, NAMELESS) == 0 ? NULL : name,
+                           .mode = S_IFREG | mode};
     struct fuse_entry_param entry;
     int err = make(req, parent, &new, &entry);
 
@@ -152,6 +153,9 @@ static void op_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode
         reply_status(req, err == -EEXIST && !(info->flags & O_EXCL) ? -ESTALE : err);
         return;
     }
+    /* Its directory has had its say, and without a name it would go by the root's policy. */
+    if (!new.name)
+        node_of(req, entry.ino)->is_kept_plain = true;
     open_handle(req, node_of(req, entry.ino), new.file, info);
     if (REPLY(req, fuse_reply_create, &entry, info) != 0) {
         close_handle(req, node_of(req, entry.ino), info);

@@ -104,6 +104,9 @@ static void op_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
         control_read(req, size, offset, info);
         return;
     }
+    /* Through a handle that cannot read, it is the kernel that fills a page for a write. */
+    file_expect_reads(req, file_of(info),
+                      !(info->flags & O_NOATIME) && (info->flags & O_ACCMODE) != O_WRONLY);
     if (buffer && size <= MAX_IO_BYTES)
         got = req->rehearsal
                   ? file_read_rehearsing(req, file_of(info), buffer, size, (uint64_t)offset)

@@ -181,6 +181,7 @@ static void op_link(fuse_req_t fuse, fuse_ino_t ino, fuse_ino_t parent, const ch
     struct request *req = request_of(fuse);
     struct held file, directory = {0};
     struct fuse_entry_param entry;
+    struct backing_stat attr;
     int err = hold(req, ino, &file);
 
     if (!err)
@@ -189,6 +190,9 @@ static void op_link(fuse_req_t fuse, fuse_ino_t ino, fuse_ino_t parent, const ch
         err = check_link(req, &file, &directory);
     if (!err)
         err = backing_link(req, file.fd, directory.fd, name);
+    /* From its first name on, a file of O_TMPFILE follows its directory's policy. */
+    if (!err && backing_stat(req, file.fd, "", &attr) == 0 && attr.st.st_nlink == 1)
+        file.node->is_kept_plain = false;
     if (!err)
         err = look_up(req, &directory, name, &entry);
     release(req, &directory);

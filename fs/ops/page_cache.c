@@ -60,7 +60,8 @@ void page_cache_settle(struct request *req, struct node *node, struct file *file
 static void await_kernel(struct request *req, struct node *node, off_t offset)
 {
     request_stall(req, true);
-    fuse_lowlevel_notify_inval_inode(req->mount->session, (uintptr_t)node, offset, 0);
+    notifier_drop_pages(&req->mount->notifier, fuse_session_fd(req->mount->session),
+                        (uintptr_t)node, offset);
     request_stall(req, false);
 }
 

@@ -57,6 +57,7 @@ static int is_blank(struct request *req, struct file *file)
         return result ? (int)result : 1;
     if (attr.st.st_size > MAX_BLANK_BYTES && !source_requires_encryption(&req->mount->store.source))
         return file_seek(req, file, 0, SEEK_DATA) == -ENXIO;
+    file_expect_reads(req, file, false);
     result = file_read(req, file, head, sizeof(head), 0);
     /* Only a source without keys opens a file for writing alone, and it never had a header. */
     if (result < 0)

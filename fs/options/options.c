@@ -74,6 +74,13 @@ static int set_flag(struct option option, struct error *error)
     return option.value ? fail(error, -EINVAL, "option %s takes no value", option.name) : 0;
 }
 
+/* The row names the option that clears the flag first, and then the one that sets it. */
+static int set_by_name(struct option option, struct error *error)
+{
+    *(bool *)member_of(option) = index_in(option.row->names, option.name) > 0;
+    return option.value ? UNKNOWN : 0;
+}
+
 static int refuse_choice(struct option option, struct error *error)
 {
     return fail(error, -EINVAL, "bad option %s=%s: choose from %s", option.name,
@@ -130,8 +137,6 @@ static int pass_to_fuse(struct option option, struct error *error)
         return UNKNOWN;
     if (index_in("ro|rw", option.name) >= 0)
         option.into->store.read_only = strcmp(option.name, "ro") == 0;
-    if (index_in("atime|noatime", option.name) >= 0)
-        option.into->store.noatime = strcmp(option.name, "noatime") == 0;
 
     if (asprintf(&text, "%s%s%s%s%s", option.name, option.value ? "=" : "", quote,
                  option.value ? option.value : "", quote) < 0)
@@ -180,16 +185,19 @@ static const struct option_row rows[] = {
     {"stats_public", NULL, set_flag, MEMBER(stats_public), "let other users read the statistics"},
     {"max_read", "BYTES", set_number, MEMBER(max_read),
      "the largest read that the kernel sends (1 MiB)", BLOCK_BYTES, MAX_IO_BYTES},
-    {"ro|rw|atime|noatime|allow_other", .set = pass_to_fuse},
+    {"ro|rw|allow_other", .set = pass_to_fuse},
+    {"atime|noatime", NULL, set_by_name, MEMBER(store.noatime)},
     {"fsname", "NAME", .set = pass_to_fuse},
     {"nofail|x-*", .meaning = "the usual mount and FUSE options"},
     {"allow_root|auto_unmount|debug|suid|nosuid|dev|nodev|exec|noexec|async|sync|dirsync",
      .set = pass_to_fuse, .is_unlisted = true},
     {"context|fscontext|defcontext|rootcontext", "LABEL", pass_to_fuse, .is_unlisted = true},
+    {"symfollow|nosymfollow", NULL, set_by_name, MEMBER(nosymfollow), .is_unlisted = true},
+    {"remount", NULL, set_flag, MEMBER(is_remount), .is_unlisted = true},
     /* Meant for mount(8) or systemd, always in effect, or decided by the source's own mount. */
     {"defaults|auto|noauto|_netdev|user|nouser|users|owner|group|comment|default_permissions|"
      "relatime|norelatime|strictatime|nostrictatime|diratime|nodiratime|lazytime|nolazytime|"
-     "iversion|noiversion|nomand|silent|loud|nonempty|acl|user_xattr",
+     "iversion|noiversion|mand|nomand|user_id|group_id|blksize|silent|loud|nonempty|acl|user_xattr",
      .is_unlisted = true},
 };
 
@@ -222,8 +230,6 @@ static int apply(struct option option, bool sloppy, struct error *error)
     for (option.row = rows; option.row < rows + COUNT_OF(rows); option.row++)
         if (index_in(option.row->names, option.name) >= 0)
             result = option.row->set ? option.row->set(option, error) : 0;
-    if (strcmp(option.name, "remount") == 0)
-        return fail(error, -EINVAL, "remount is not supported: unmount, then mount again");
     if (result == UNKNOWN && !sloppy)
         return fail(error, -EINVAL, "unknown option '%s'; --help lists the options", option.name);
     return result == UNKNOWN ? 0 : result;

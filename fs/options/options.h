@@ -43,6 +43,8 @@ struct options {
         CLOCK_AUTO,
         CLOCK_NO_TSC
     } clock;
+    bool is_remount;
+    bool nosymfollow;
     bool stats_public;
     bool passthrough;
     unsigned threads;

@@ -9,6 +9,13 @@
 #include "fs/store/staging.h"
 #include "fs/store/store.h"
 
+/* What a read through a file's descriptors does to its access time. */
+enum atime_mode {
+    ATIME_STAYS,
+    ATIME_MOVES,
+    ATIME_UNKNOWN,
+};
+
 /* The locks are listed outermost first. The members are private to fs/store/. */
 struct file {
     struct store *store;
@@ -29,6 +36,7 @@ struct file {
     atomic_uint conversions; /* running or waiting */
     atomic_bool is_lent;
 
+    _Atomic enum atime_mode atime_mode; /* changed under attr_lock */
     atomic_bool damage_logged;
     int rehearsal_fd; /* negative until file_rehearse.c needs it; changed under attr_lock */
     struct recent_pages rehearsed_pages;
@@ -72,6 +80,12 @@ bool file_is_converting(struct file *file);
 int file_path_fd(struct request *req, struct file *file);
 
 /* file_read.c. The first two, and the first three of file_write.c, are as in format.h. */
+
+/*
+ * Says whether the reads that follow are a caller's, and so move the access time as the source
+ * sees fit. A file is opened without that, and any change or seek ends it, since these read too.
+ */
+void file_expect_reads(struct request *req, struct file *file, bool are_callers);
 
 ssize_t file_read(struct request *req, struct file *file, void *into, size_t length,
                   uint64_t offset);

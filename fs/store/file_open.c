@@ -55,8 +55,7 @@ static int add_direct_fd(struct request *req, const struct store *store,
 {
     if (!store->direct || access == O_WRONLY)
         return 0;
-    target->direct_fd =
-        backing_reopen(req, target->fd, access | O_DIRECT | (store->noatime ? O_NOATIME : 0));
+    target->direct_fd = backing_reopen(req, target->fd, access | O_DIRECT | O_NOATIME);
     return MIN(target->direct_fd, 0);
 }
 
@@ -64,16 +63,15 @@ static int add_direct_fd(struct request *req, const struct store *store,
 static int open_target(struct request *req, const struct store *store, int fd, bool writable,
                        struct backing_file *target, int *access)
 {
-    const int flags = store->noatime ? O_NOATIME : 0;
     int err;
 
     if (writable && store->read_only)
         return -EROFS;
     *access = writable ? O_RDWR : O_RDONLY;
-    *target = buffered_file(backing_reopen(req, fd, *access | flags));
+    *target = buffered_file(backing_reopen(req, fd, *access | O_NOATIME));
     if (target->fd == -EACCES && writable && !store->source.keyed) {
         *access = O_WRONLY;
-        target->fd = backing_reopen(req, fd, *access | flags);
+        target->fd = backing_reopen(req, fd, *access | O_NOATIME);
     }
     err = target->fd < 0 ? target->fd : add_direct_fd(req, store, target, *access);
     if (err)
@@ -102,6 +100,7 @@ int file_widen_access(struct request *req, struct file *file, bool writable)
     narrower = file->target;
     file->target = wider;
     file->access = access;
+    file->atime_mode = ATIME_STAYS;
     pthread_mutex_unlock(&file->attr_lock);
     range_unlock(&file->bytes, &all);
     range_unlock(&file->descriptors, &descriptors);
@@ -239,6 +238,7 @@ static int fill_new_file(struct request *req, struct file *file, int fd, mode_t 
 
     file->target = buffered_file(fd);
     file->access = O_RDWR;
+    file->atime_mode = ATIME_UNKNOWN;
     /* Without privilege, writing the header drops set-id bits. */
     if (!err && has_set_id)
         err = backing_stat(req, fd, "", &attr);
@@ -269,7 +269,7 @@ static void reopen_by_name(struct request *req, struct file *file, int dir_fd, c
 int file_create(struct request *req, struct store *store, int dir_fd, const char *name, mode_t mode,
                 const struct format *format, struct file **out)
 {
-    const int flags = O_RDWR | (store->noatime ? O_NOATIME : 0);
+    const int flags = O_RDWR;
     struct file *file = file_new(store);
     int fd = -EOPNOTSUPP;
     int err;
@@ -277,15 +277,16 @@ int file_create(struct request *req, struct store *store, int dir_fd, const char
     if (!file)
         return -ENOMEM;
     /* Named too early, a file could be left empty by a crash, and then be taken for a plain one. */
-    if (!format->is_bare)
+    if (!format->is_bare || !name)
         fd = backing_open(req, dir_fd, ".", flags | O_TMPFILE, mode);
-    if (fd != -EOPNOTSUPP) {
-        const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
+    if (fd != -EOPNOTSUPP || !name) {
+        const struct account_scope scope =
+            account_enter(&req->span, format->is_bare ? FOR_CONTENT : FOR_HEADER);
 
         err = fill_new_file(req, file, fd, mode, format);
-        if (!err)
+        if (!err && name)
             err = backing_link(req, fd, dir_fd, name);
-        if (!err)
+        if (!err && name)
             reopen_by_name(req, file, dir_fd, name, flags);
         account_leave(&req->span, scope);
         return hand_over(req, file, err, out);

@@ -15,6 +15,22 @@ void file_note_damage(struct request *req, struct file *file, int64_t result, ui
                     (uintmax_t)offset);
 }
 
+/* The kernel refuses O_NOATIME on another user's file, and then nothing can be done. */
+void file_expect_reads(struct request *req, struct file *file, bool are_callers)
+{
+    const enum atime_mode mode = are_callers && !file->store->noatime ? ATIME_MOVES : ATIME_STAYS;
+    const int flags = mode == ATIME_MOVES ? 0 : O_NOATIME;
+
+    if (file->atime_mode == mode)
+        return;
+    pthread_mutex_lock(&file->attr_lock);
+    backing_set_flags(req, file->target.fd, flags);
+    if (file->target.direct_fd >= 0)
+        backing_set_flags(req, file->target.direct_fd, flags | O_DIRECT);
+    file->atime_mode = mode;
+    pthread_mutex_unlock(&file->attr_lock);
+}
+
 ssize_t file_read(struct request *req, struct file *file, void *into, size_t length,
                   uint64_t offset)
 {
@@ -33,6 +49,7 @@ int64_t file_seek(struct request *req, struct file *file, uint64_t offset, int w
     struct range all = whole_range(false);
     int64_t result;
 
+    file_expect_reads(req, file, false);
     range_lock(&file->bytes, &all);
     result = file->content.format->seek(req, &file->content, offset, whence);
     range_unlock(&file->bytes, &all);

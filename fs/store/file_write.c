@@ -138,6 +138,8 @@ static ssize_t perform(struct request *req, struct file *file, const struct chan
         if (result)
             return result;
         is_bare = file->content.format->is_bare;
+        if (!is_bare || file->store->direct)
+            file_expect_reads(req, file, false);
         result = apply(req, file, change);
         file_end_change(file, &gate);
         if (result != NEEDS_WRAPPING || !is_bare)
@@ -231,8 +233,10 @@ ssize_t file_copy(struct request *req, struct file *from, uint64_t from_offset, 
 
     length = MIN(length, MAX_COPY_BYTES);
     while (done < length) {
-        ssize_t copied =
-            try_copy_below(req, from, from_offset + done, to, to_offset + done, length - done);
+        ssize_t copied;
+
+        file_expect_reads(req, from, true);
+        copied = try_copy_below(req, from, from_offset + done, to, to_offset + done, length - done);
 
         if (copied == -EXDEV)
             copied = copy_chunk(req, from, from_offset + done, to, to_offset + done, length - done);

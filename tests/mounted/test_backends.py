@@ -4,11 +4,13 @@ import json
 import os
 import platform
 import random
+import resource
 from pathlib import Path
 
 import pytest
 
-from harness import GCM, GCM_V1, XTS, data, fails_with, flip_bit, measfs, opened
+import harness
+from harness import GCM, GCM_V1, XTS, data, fails_with, flip_bit, measfs, opened, run
 
 MIB = 1 << 20
 needs_ipsec_mb = pytest.mark.skipif(
@@ -96,3 +98,34 @@ def test_a_ring_that_could_not_gain_is_not_opened_and_stats_says_so(lab):
     mount = lab.mount(f"{GCM},io=uring")
     (mount / "f").write_bytes(data(2 * MIB))
     assert rings_of(mount) == 0 and "only with backing_direct" in mount.stats()["io_note"]
+
+
+def without_io_uring():
+    return [harness.programs / "without_io_uring", harness.programs / "mount.measfs"]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("env", [{}, {"REFUSED_CALL": "register"}])
+def test_io_uring_that_is_refused_or_cannot_read_and_write(lab, env):
+    refusal = run(*without_io_uring(), "source", "mnt", "-o", "io=uring", check=False,
+                  env={**os.environ, **env})
+    assert refusal.returncode == 32 and "refuses io_uring" in refusal.stderr
+    mount = lab.mount("backing_direct", command=without_io_uring(), env=env)
+    (mount / "f").write_text("text")
+    assert mount.stats()["io"] == "sync" and "fell back" in (mount / ".measfs/stats").read_text()
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("failure", ["no descriptor for a ring", "no submission"])
+def test_a_ring_that_fails_later_fails_no_request(lab, failure):
+    lab.filesystem("ext4")
+    mount, content = lab.mount(
+        f"{GCM},cache=none,backing_direct,io=uring", env={"REFUSED_CALL": "enter"},
+        command=without_io_uring() if failure == "no submission" else None), data(20 * MIB)
+    limit = resource.prlimit(mount.process.pid, resource.RLIMIT_NOFILE)
+    with opened(mount / "f", os.O_RDWR | os.O_CREAT) as fd:
+        if failure != "no submission":
+            resource.prlimit(mount.process.pid, resource.RLIMIT_NOFILE, (3, limit[1]))
+        assert os.write(fd, content) == len(content) and os.pread(fd, len(content), 0) == content
+        resource.prlimit(mount.process.pid, resource.RLIMIT_NOFILE, limit)
+    assert lab.decoder().read("f") == content

@@ -1,8 +1,10 @@
 """mount.measfs as a command and as a daemon."""
 import contextlib
 import errno
+import json
 import mmap
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -134,6 +136,28 @@ def test_sigterm_ends_a_daemon_whose_callers_look_for_holes(lab):
         assert mounts_under(lab.path) == []
 
 
+@pytest.mark.root
+def test_killing_the_daemon_during_a_seek_for_a_hole_leaves_nobody_hanging(lab):
+    """The seek waits for writes, of which the modelled device takes 25 a second."""
+    profile = {"name": "slow", "read_mb_s": 100, "write_mb_s": 0.1, "read_latency_us": 0,
+               "write_latency_us": 0, "write_cache_bytes": 0}
+    mount = lab.mount("cache=writeback,backing_direct,"
+                      f"device={lab.file('slow.json', json.dumps(profile).encode())}")
+    script = ("import os; fd = os.open('mnt/f', os.O_WRONLY | os.O_CREAT); "
+              "os.write(fd, b'x' * 400_000); os.lseek(fd, 0, os.SEEK_HOLE)")
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as caller:
+        wait_until(lambda: any(path.stat().st_size for path in lab.source.iterdir()), "a write")
+        mount.process.kill()
+        try:
+            complaint = caller.communicate(timeout=20)[1]
+        except subprocess.TimeoutExpired:
+            run("umount", "-c", "-f", mount.path, check=False)
+            raise
+    mount.reap(-signal.SIGKILL)
+    assert b"connection abort" in complaint or b"not connected" in complaint
+    run("umount", mount.path)
+
+
 def test_a_keyed_source_has_one_writer(lab):
     mount = lab.mount("encrypt")
     (mount / "f").write_text("text")
@@ -184,13 +208,14 @@ def test_stacked_on_itself(lab):
 
 
 @pytest.mark.root
-def test_io_uring_refused(lab):
-    command = [harness.programs / "without_io_uring", harness.programs / "mount.measfs"]
-    refusal = run(*command, "source", "mnt", "-o", "io=uring", check=False)
-    assert refusal.returncode == 32 and "refuses io_uring" in refusal.stderr
-    mount = lab.mount("backing_direct", command=command)
-    (mount / "f").write_text("text")
-    assert mount.stats()["io"] == "sync" and "fell back" in (mount / ".measfs/stats").read_text()
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has a TSC")
+def test_a_tsc_that_the_kernel_rejected_is_not_used(lab):
+    listed = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
+    lab.file("clocks", b"hyperv_clocksource_tsc_page acpi_pm \n")
+    mount = lab.mount(command=["sh", "-c", f'mount --bind clocks {listed} && exec "$0" "$@"',
+                               harness.programs / "mount.measfs"])
+    run("umount", listed)
+    assert mount.stats()["clock"]["source"] == "monotonic"
 
 
 @pytest.mark.root

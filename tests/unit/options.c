@@ -17,7 +17,7 @@ static int parse(const char *list)
 static void fstab_options_are_accepted(void **state)
 {
     assert_int_equal(parse("rw,dev,suid,nofail,noatime,_netdev,x-systemd.automount,,user=me"), 0);
-    assert_string_equal(options.for_fuse, "rw,dev,suid,noatime");
+    assert_string_equal(options.for_fuse, "rw,dev,suid");
     assert_true(options.store.noatime);
 }
 
@@ -52,7 +52,7 @@ static void errors_name_the_option(void **state)
         {"cache", "cache"},           {"threads=0", "1 to 1024"},
         {"threads=4x", "threads=4x"}, {"encrypt=0", "takes no value"},
         {"keyfile=", "keyfile"},      {"control=a/b", "control=a/b"},
-        {"passcmd=\"a", "quote"},     {"remount", "unmount"},
+        {"passcmd=\"a", "quote"},     {"remount=1", "no value"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

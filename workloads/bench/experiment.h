@@ -71,8 +71,8 @@ struct target {
 struct cell {
     const char *workload;
     const char *argument;
-    struct script *script; /* NULL unless it is to play a trace */
-    const char *label;     /* the workload, with the parameters that vary in the plan */
+    void *context;     /* as in struct job; NULL in results that were read back */
+    const char *label; /* the workload, with the parameters that vary in the plan */
     const char *unit;
     struct parameters parameters;
     struct target target;

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "workloads/bench/experiment.h"
 #include "workloads/files.h"
+#include "workloads/load/fio_job.h"
 #include "workloads/load/job.h"
 #include "workloads/trace/script.h"
 
@@ -152,13 +153,15 @@ static struct parameters choose_parameters(struct choice *choice, const struct p
     return chosen;
 }
 
-static int add_groups(struct matrix *matrix, const char *text, const char *argument,
-                      struct script *script, struct error *error)
+static int add_groups(struct matrix *matrix, const char *text, const char *argument, void *context,
+                      struct error *error)
 {
     const struct workload *workload = workload_named(text);
     const struct plan *plan = &matrix->experiment->plan;
-    struct cell model = {
-        .workload = workload->name, .argument = argument, .script = script, .unit = workload->unit};
+    struct cell model = {.workload = workload->name,
+                         .argument = argument,
+                         .context = context,
+                         .unit = workload->unit};
     int err = 0;
 
     assert(plan->targets.count > 0);
@@ -175,12 +178,27 @@ static int add_groups(struct matrix *matrix, const char *text, const char *argum
     return err;
 }
 
+/* Reads a trace or a fio job into the pool. */
+static int load_context(struct pool *pool, const char *path, bool is_trace, void **context,
+                        struct error *error)
+{
+    struct script *script = NULL;
+    struct fio_job *job = NULL;
+    const int err =
+        is_trace ? script_load(&script, path, NULL, error) : fio_job_load(&job, path, error);
+
+    *context = is_trace ? (void *)script : job;
+    if (*context && !pool_own(pool, *context, is_trace ? script_free : fio_job_free))
+        return pool_check(pool, error);
+    return err;
+}
+
 static int add_workload(struct matrix *matrix, const char *text, struct error *error)
 {
     const char *name = workload_named(text)->name;
     const char *argument = strchr(text, '=') ? strchr(text, '=') + 1 : "";
     const bool plays_trace = workload_named(text)->plays_trace;
-    struct script *script = NULL;
+    void *context = NULL;
     struct stat attr;
     char path[PATH_MAX];
     int err = 0;
@@ -191,16 +209,13 @@ static int add_workload(struct matrix *matrix, const char *text, struct error *e
         if (stat(path, &attr) == 0 && !S_ISREG(attr.st_mode))
             return fail(error, -EINVAL, "%s: not a regular file, as a workload's has to be",
                         argument);
-        if (plays_trace)
-            err = script_load(&script, argument, NULL, error);
-        if (script && !pool_own(matrix->experiment->pool, script, script_free))
-            return pool_check(matrix->experiment->pool, error);
+        err = load_context(matrix->experiment->pool, argument, plays_trace, &context, error);
         if (!err && !text_is_utf8(path))
             return fail(error, -EINVAL, "%s: its path is not UTF-8", text);
         argument = pool_text(matrix->experiment->pool, "%s", path);
     }
     if (!err)
-        err = add_groups(matrix, text, argument, script, error);
+        err = add_groups(matrix, text, argument, context, error);
     /* dd is never shown without the flush that it skips. */
     return err || strcmp(name, "dd") != 0 ? err : add_groups(matrix, "dd-fsync", "", NULL, error);
 }

@@ -19,7 +19,7 @@ struct job job_of(const struct cell *cell, double duration_s, uint64_t seed)
         .is_cold = strcmp(cell->parameters.cache, "cold") == 0,
         .duration_ns = (uint64_t)(duration_s * 1e9),
         .seed = seed,
-        .context = cell->script,
+        .context = cell->context,
     };
 }
 

@@ -1,21 +1,22 @@
 /* Workloads that the user brings: a command, a fio job file, a trace. */
-#include "base/json.h"
 #include "base/process.h"
+#include "workloads/load/fio_report.h"
 #include "workloads/load/worker.h"
 #include "workloads/trace/replay.h"
 
-#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 
 /* A failure is -ECHILD: the program has said why on standard error. */
-static int run_program(struct worker *worker, const char *const *argv, int output_fd)
+static int run_program(struct worker *worker, struct process_setup setup)
 {
     const uint64_t began_ns = monotonic_ns();
-    const pid_t child = process_start(&(struct process_setup){
-        .argv = argv, .directory = worker->directory, .output_fd = output_fd});
-    const int status = child < 0 ? child : process_wait(child, &job_is_interrupted);
+    pid_t child;
+    int status;
 
+    setup.directory = worker->directory;
+    child = process_start(&setup);
+    status = child < 0 ? child : process_wait(child, &job_is_interrupted);
     worker_count(worker, began_ns, 0);
     return status > 0 ? -ECHILD : status;
 }
@@ -23,62 +24,42 @@ static int run_program(struct worker *worker, const char *const *argv, int outpu
 static int run_command(struct worker *worker)
 {
     char variant[64];
+    const char *const by_shell[] = {"env", variant, "sh", "-c", worker->job->argument, NULL};
 
-    if (worker->job->argv)
-        return run_program(worker, worker->job->argv, 0);
     snprintf(variant, sizeof(variant), "MEASFS_VARIANT=%s", worker->job->variant);
     return run_program(
-        worker, (const char *[]){"env", variant, "sh", "-c", worker->job->argument, NULL}, 0);
+        worker, (struct process_setup){.argv = worker->job->argv ? worker->job->argv : by_shell});
+}
+
+/* The job's context is a struct fio_job, of which `text` is a form. */
+static int feed_fio(struct worker *worker, const char *flag, const char *text, int output_fd)
+{
+    const int fd = memfd_create("job", MFD_CLOEXEC);
+    const ssize_t size = (ssize_t)strlen(text);
+
+    if (fd < 0 || pwrite(fd, text, (size_t)size, 0) != size)
+        return close_after(fd, -errno);
+    return close_after(
+        fd, run_program(worker, (struct process_setup){
+                                    .argv = (const char *[]){"env", "fio", flag, "-", NULL},
+                                    .input_fd = fd,
+                                    .output_fd = output_fd}));
 }
 
 static int prepare_fio(struct worker *worker)
 {
-    return run_program(
-        worker, (const char *[]){"env", "fio", "--create_only=1", worker->job->argument, NULL}, 0);
-}
+    const struct fio_job *job = worker->job->context;
 
-/* The jobs of a group run together, and groups one after another. */
-static double reported_mb_s(const json_t *report)
-{
-    const json_t *jobs = json_object_get(report, "jobs");
-    double bytes = 0, earlier_ms = 0, group_ms = 0;
-    json_int_t group = 0;
-
-    for (size_t i = 0; i < 2 * json_array_size(jobs); i++) {
-        const json_t *job = json_array_get(jobs, i / 2),
-                     *side = json_object_get(job, i % 2 ? "write" : "read");
-
-        if (json_integer_value(json_object_get(job, "groupid")) != group) {
-            group = json_integer_value(json_object_get(job, "groupid"));
-            earlier_ms += group_ms;
-            group_ms = 0;
-        }
-        bytes += number_at(side, "io_bytes");
-        group_ms = fmax(group_ms, number_at(side, "runtime"));
-    }
-    return bytes / 1e3 / fmax(earlier_ms + group_ms, 1);
+    return feed_fio(worker, "--create_only=1", job->layout_text, 0);
 }
 
 static int run_fio(struct worker *worker)
 {
-    const int fd = memfd_create("fio", MFD_CLOEXEC);
-    int err = fd < 0 ? -errno
-                     : run_program(worker,
-                                   (const char *[]){"env", "fio", "--output-format=json",
-                                                    worker->job->argument, NULL},
-                                   fd);
-    char byte = 0;
-    off_t start = 0;
-    json_t *report;
+    const struct fio_job *job = worker->job->context;
+    const int fd = memfd_create("report", MFD_CLOEXEC);
+    const int err = fd < 0 ? -errno : feed_fio(worker, "--output-format=json", job->run_text, fd);
 
-    /* Its notes come before the report. */
-    while (!err && pread(fd, &byte, 1, start) == 1 && byte != '{')
-        start++;
-    report = !err && lseek(fd, start, SEEK_SET) == start
-                 ? json_loadfd(fd, JSON_DISABLE_EOF_CHECK, NULL)
-                 : NULL;
-    worker->shift.reported_mb_s = reported_mb_s(report);
-    json_decref(report);
+    worker->shift.reported_mb_s = err ? 0 : fio_report_mb_s(job, fd);
     return close_after(fd, err || worker->shift.reported_mb_s > 0 ? err : -ENODATA);
 }
 

@@ -72,7 +72,7 @@ struct job {
     bool is_cold;         /* a reader ends its turn when it has read everything once more */
     uint64_t duration_ns; /* of all turns together */
     uint64_t seed;
-    void *context; /* for a trace, or a workload of the caller's own */
+    void *context; /* for a trace, a fio job, or a workload of the caller's own */
 };
 
 /* One stretch of work. At least one operation is counted, unless a cold reader runs out first. */

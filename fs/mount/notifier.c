@@ -1,0 +1,130 @@
+#include "fs/mount/notifier.h"
+
+#include "base/process.h"
+#include "fs/request/request.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fuse.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* In the notifier's process. */
+#define ORDERS_FD     STDIN_FILENO
+#define CONNECTION_FD STDOUT_FILENO
+
+/* As the kernel reads it. */
+struct order {
+    struct fuse_out_header header;
+    struct fuse_notify_inval_inode_out pages;
+};
+
+/* It fails only for a node that the kernel has forgotten, which has no pages. */
+static bool carry_out(int fuse_fd, const struct order *order)
+{
+    return write(fuse_fd, order, sizeof(*order)) > 0;
+}
+
+/*
+ * The process gets a clone of the connection, so that the requests which the daemon has taken end
+ * when the daemon does. It is a new run of our program, so that it holds no key.
+ */
+static void start(struct notifier *notifier, int fuse_fd)
+{
+    const int clone_fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+    uint32_t original = (uint32_t)fuse_fd;
+    int ends[2];
+
+    if (clone_fd < 0)
+        return;
+    if (ioctl(clone_fd, FUSE_DEV_IOC_CLONE, &original) == 0 &&
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
+        const pid_t process = process_start(
+            &(struct process_setup){.argv = (const char *[]){"/proc/self/exe", NOTIFIER_FLAG, NULL},
+                                    .input_fd = ends[1],
+                                    .output_fd = clone_fd});
+
+        close(ends[1]);
+        notifier->process = process > 0 ? process : 0;
+        notifier->socket = ends[0];
+        if (process < 0)
+            close(ends[0]);
+    }
+    close(clone_fd);
+}
+
+static bool hand_over(const struct notifier *notifier, const struct order *order)
+{
+    char done;
+
+    return notifier->process && send(notifier->socket, order, sizeof(*order), MSG_NOSIGNAL) > 0 &&
+           TEMP_FAILURE_RETRY(recv(notifier->socket, &done, 1, 0)) == 1;
+}
+
+void notifier_drop_pages(struct notifier *notifier, int fuse_fd, uint64_t node, off_t offset)
+{
+    const struct order order = {{.len = sizeof(order), .error = FUSE_NOTIFY_INVAL_INODE},
+                                {.ino = node, .off = offset}};
+    bool is_done;
+
+    pthread_mutex_lock(&notifier->lock);
+    if (!notifier->process)
+        start(notifier, fuse_fd);
+    is_done = hand_over(notifier, &order);
+    if (!is_done)
+        notifier_stop(notifier);
+    pthread_mutex_unlock(&notifier->lock);
+    /* The caller's data matters more than a hang that takes a kill at this very moment. */
+    if (!is_done)
+        carry_out(fuse_fd, &order);
+}
+
+void notifier_stop(struct notifier *notifier)
+{
+    if (!notifier->process)
+        return;
+    close(notifier->socket);
+    process_wait(notifier->process, NULL);
+    notifier->process = 0;
+}
+
+static void *fail_requests_once_orphaned(void *unused)
+{
+    static union {
+        struct fuse_in_header header;
+        uint8_t bytes[2 * MAX_IO_BYTES];
+    } request;
+
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = ORDERS_FD, .events = POLLRDHUP}, 1, -1));
+    while (read(CONNECTION_FD, &request, sizeof(request)) > 0 || errno == ENOENT) {
+        const struct fuse_out_header reply = {sizeof(reply), -ENOTCONN, request.header.unique};
+
+        if (write(CONNECTION_FD, &reply, sizeof(reply)) < 0 && errno != ENOENT)
+            break;
+    }
+    return NULL;
+}
+
+void notifier_main(void)
+{
+    struct order order;
+    sigset_t all;
+    pthread_t thread;
+
+    /* A signal that ends the daemon is often sent to all of its processes, and it needs us then. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    prctl(PR_SET_NAME, "measfs-notifier");
+    if (pthread_create(&thread, NULL, fail_requests_once_orphaned, NULL) != 0)
+        _exit(EXIT_FAILURE);
+    while (recv(ORDERS_FD, &order, sizeof(order), 0) == sizeof(order)) {
+        carry_out(CONNECTION_FD, &order);
+        send(ORDERS_FD, "", 1, MSG_NOSIGNAL);
+    }
+    _exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,72 @@
+"""A user's fio job as a workload. Where a figure is checked, fio's own pacing decides it."""
+import json
+
+import pytest
+
+from harness import measfs
+
+# Each job moves 1 MB a second for half a second.
+PACED = "[global]\nsize=1m\nrw=read\nrate=1000000\ntime_based\nruntime=500ms\n"
+
+
+def bench(lab, job, *flags, **options):
+    lab.file("job.fio", job.encode())
+    return measfs("bench", "--workload", "fio=job.fio", "--target", "here=source", "--runs", 2,
+                  "--out", "results", "--json", *flags, **options)
+
+
+def cell_of(lab, job, *flags):
+    (cell,) = json.loads(bench(lab, job, "--variant", "native", *flags).stdout)["cells"]
+    return cell
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("jobs,mb_s", [
+    ("unified_rw_reporting=1\n[a]", 1),
+    ("group_reporting\n[a]\nnumjobs=2", 2),
+    ("[a]\n[b]\nnew_group", 2),
+    ("[a]\n[b]\nstonewall\n[c]", 1.5),
+    ("[a]\n[b]\nwait_for=a", 1),
+    ("[a]\n[b]\nstartdelay=1", 1),
+    ("[a]\n[b]\nstartdelay=250ms", 1 / 0.75)])
+def test_throughput_is_bytes_over_the_time_in_which_a_job_ran(lab, jobs, mb_s):
+    assert cell_of(lab, PACED + jobs)["mean"] == pytest.approx(mb_s, rel=0.12)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("cache,is_cached", [("warm", True), ("cold", False)])
+def test_the_job_finds_the_stated_cache_state_and_leaves_its_files(lab, cache, is_cached):
+    """It reads one page, and then notes how much of its file is in memory. So does the layout."""
+    lab.filesystem("ext4")
+    cell_of(lab, f"[a]\nfilename=f\nsize=8m\nio_size=4k\nrw=randread\ninvalidate=1\nunlink=1\n"
+                 f"pre_read={int(not is_cached)}\ndirectory=/nowhere\n"
+                 f"exec_postrun=(fincore -nbo RES f >>{lab.path}/resident)", "--cache", cache)
+    resident = [int(size) for size in (lab.path / "resident").read_text().split()]
+    assert len(resident) >= 2 and {size == 8 << 20 for size in resident[1::2]} == {is_cached}
+
+
+@pytest.mark.parametrize("jobs", ["[reader]\ncreate_on_open=1",
+                                  "[writer]\nrw=write\nio_size=4k\nfallocate=truncate\n[reader]"])
+def test_a_reader_finds_real_data(lab, jobs):
+    cell_of(lab, f"[global]\nfilename=f\nsize=1m\n{jobs}\n"
+                 f"exec_postrun=(cp f {lab.path}/seen)")
+    seen = (lab.path / "seen").read_bytes()
+    assert len(seen) == 1 << 20 and bytes(4096) not in seen
+
+
+def test_a_job_as_windows_saves_it_with_an_included_file(lab):
+    lab.file("common.fio", b"size = 1m ; small\r\n")
+    assert cell_of(lab, "\ufeff# A job.\r\n\r\n[a]\r\ninclude common.fio\r\nrw=read")["mean"] > 0
+
+
+@pytest.mark.parametrize("job,cause", [
+    ("[a]\nfilename=/tmp/f", "job.fio: line 2: filename=/tmp/f can lead out"),
+    ("[a]\n\nstartdelay=1-5", "line 3: startdelay=1-5: give one fixed time"),
+    ("size=1m", "line 1: expected a heading"),
+    ("[global]", "no job section"),
+    ("[a]\ninclude missing", "missing: No such file"),
+    ("[a]\ninclude job.fio", "job.fio: line 2"),
+    ("[a]\n" * 300, "more than 256 job sections")], ids=range(7))
+def test_a_bad_job_is_refused_before_anything_runs(lab, job, cause):
+    result = bench(lab, job, check=False)
+    assert result.returncode and cause in result.stderr and not (lab.path / "results").exists()
