@@ -7,20 +7,26 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
+/* Secret memory is the whole process's, and so is this. */
+static atomic_uint live_keys;
+
 struct file_key *file_key_new(const uint8_t *bytes)
 {
     static _Atomic uint64_t last_serial;
-    struct file_key *key = secret_alloc(sizeof(*key));
+    struct file_key *key = ++live_keys <= MAX_FILE_KEYS ? secret_alloc(sizeof(*key)) : NULL;
 
-    if (key) {
-        key->serial = ++last_serial;
-        memcpy(key->bytes, bytes, FILE_KEY_BYTES);
+    if (!key) {
+        live_keys--;
+        return NULL;
     }
+    key->serial = ++last_serial;
+    memcpy(key->bytes, bytes, FILE_KEY_BYTES);
     return key;
 }
 
 void file_key_free(struct file_key *key)
 {
+    live_keys -= key != NULL;
     secret_free(key);
 }
 

@@ -18,7 +18,10 @@
 
 #define NONCES_PER_DRAW 256
 
-/* Copies the key into secret memory, or gives NULL when that is full. Threads may share a key. */
+/* More would leave no secret memory in which to use the keys that there are. */
+#define MAX_FILE_KEYS 30000
+
+/* Copies the key into secret memory, or gives NULL past that limit. Threads may share a key. */
 struct file_key *file_key_new(const uint8_t *bytes);
 void file_key_free(struct file_key *key);
 

@@ -127,7 +127,7 @@ static int derive(const struct stored_copy *copy, const struct master_key *maste
     if (!err) {
         memcpy(check, derived, CHECK_BYTES);
         *key = file_key_new(derived + CHECK_BYTES);
-        err = *key ? 0 : -ENOMEM;
+        err = *key ? 0 : -ENFILE;
     }
     secret_free(derived);
     return err;

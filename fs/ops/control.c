@@ -17,10 +17,14 @@
 /* In the one range of inode numbers that is never given to the source. */
 #define INODE_NUMBER_BASE (UINT64_C(0xffff) << 48)
 
+/* Each holds a whole report. Other users have as many again, so they cannot lock the owner out. */
+#define MAX_OPEN_FILES 1024
+
 /* An open file: what it said when it was opened. */
 struct control_handle {
     const struct control_file *file; /* NULL for the unlisted ones */
     struct outbox *outbox;           /* that it has opened, or NULL */
+    atomic_uint *open_count;         /* that it is in */
     bool is_for_trial;
     bool is_for_window;
 
@@ -187,7 +191,10 @@ void control_open(struct request *req, fuse_ino_t ino, struct fuse_file_info *in
         handle->is_for_trial = ino == CONTROL_TRIAL_ID;
         handle->is_for_window = ino == CONTROL_WINDOW_ID;
         pthread_mutex_init(&handle->lock, NULL);
-        err = fill_handle(req, handle, info->flags & O_ACCMODE);
+        handle->open_count = &req->mount->open_control_files[caller_is(req, req->mount->uid)];
+        err = ++*handle->open_count > MAX_OPEN_FILES
+                  ? -ENFILE
+                  : fill_handle(req, handle, info->flags & O_ACCMODE);
     }
     if (!err)
         err = begin_collecting(req->mount, ino, handle);
@@ -244,6 +251,7 @@ void control_release(struct request *req, const struct fuse_file_info *info)
     window_close(req->mount->profiler.attribution, handle->window);
     if (handle->is_for_trial)
         trial_stop(&req->mount->trial, handle);
+    --*handle->open_count;
     pthread_mutex_destroy(&handle->lock);
     free(handle->text);
     free(handle);

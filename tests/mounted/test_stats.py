@@ -2,12 +2,13 @@
 import errno
 import json
 import os
+import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import CACHE_SECONDS, GCM, XTS, data, fails_with, opened, run
+from harness import CACHE_SECONDS, GCM, NOBODY, XTS, as_user, data, fails_with, opened, run
 
 LAYERS = ["fuse", "crypto", "backing", "daemon"]
 
@@ -128,3 +129,18 @@ def test_the_control_directory_is_out_of_the_way(lab, mount):
     run("find", mount.path, "-mindepth", "1", "-delete")
     assert os.listdir(mount.path) == [] and mount.stats()["schema"] == 1
     assert (lab.source / ".measfs/keys.json").exists() == ("encrypt" in mount.options)
+
+
+@pytest.mark.root
+def test_open_control_files_are_limited_and_others_cannot_lock_the_owner_out(lab):
+    def hog():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))
+        fds = [os.open(mount / ".measfs/metrics", os.O_RDONLY) for _ in range(1024)]
+        with fails_with(errno.ENFILE):
+            os.open(mount / ".measfs/metrics", os.O_RDONLY)
+        return len(fds)
+
+    mount = lab.mount("allow_other,stats_public")
+    with opened(mount / ".measfs/stats", os.O_RDONLY):
+        assert as_user(NOBODY, hog) == 1024
+    assert mount.stats()["schema"] == 1

@@ -169,6 +169,22 @@ static void keys_live_in_secret_memory(void **state)
     file_key_free(key);
 }
 
+static void the_last_key_that_is_allowed_still_works(void **state)
+{
+    static struct file_key *keys[MAX_FILE_KEYS];
+    struct cipher_state fresh = {0};
+    uint8_t content[BLOCK_BYTES] = {1}, stored[MAX_STORED_BLOCK];
+
+    for (size_t i = 0; i < MAX_FILE_KEYS; i++)
+        assert_non_null(keys[i] = file_key_new(content));
+    assert_null(file_key_new(content));
+    assert_int_equal(gcm_encrypt(&fresh, keys[MAX_FILE_KEYS - 1], 0, content, 1, stored), 0);
+    cipher_state_release(&fresh);
+    for (size_t i = 0; i < MAX_FILE_KEYS; i++)
+        file_key_free(keys[i]);
+    keys_live_in_secret_memory(state);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -180,6 +196,7 @@ int main(void)
         cmocka_unit_test(each_gcm_library_opens_what_the_other_sealed),
         cmocka_unit_test(gcm_repeats_no_nonce),
         cmocka_unit_test(keys_live_in_secret_memory),
+        cmocka_unit_test(the_last_key_that_is_allowed_still_works),
     };
     int failed = secret_init() ? 1 : cmocka_run_group_tests(tests, NULL, NULL);
 

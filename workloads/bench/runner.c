@@ -12,6 +12,9 @@
 #define MOUNTING_S         0.25
 #define LAYOUT_BYTES_PER_S 300e6
 
+/* Each save writes all results so far, so a long plan saves less often: this share of its time. */
+#define SAVING_SHARE 0.05
+
 /* The fewest runs that a cell will have, or with `at_most` the most. */
 static size_t planned_runs(const struct plan *plan, bool at_most)
 {
@@ -117,14 +120,20 @@ struct runner {
     struct status_line status;
     uint64_t started_ns;
     size_t done;
+    size_t saved;
+    uint64_t save_due_ns;
 };
 
-static int save(const struct runner *runner, struct error *error)
+static int save(struct runner *runner, struct error *error)
 {
+    const uint64_t started_ns = monotonic_ns();
     int err;
 
     experiment_analyse(runner->experiment);
     err = results_save(runner->experiment, runner->dir_fd, RESULTS_NAME, results_write);
+    runner->saved = runner->done;
+    runner->save_due_ns =
+        started_ns + (uint64_t)((double)(monotonic_ns() - started_ns) / SAVING_SHARE);
     return err ? fail_errno(error, err, "cannot save " RESULTS_NAME) : 0;
 }
 
@@ -153,7 +162,7 @@ static int run_and_save(struct runner *runner, struct cell *group, uint64_t seed
         return job_is_interrupted ? -EINTR : fail_in(error, err, "%s", name);
     for (const struct cell *cell = group; cell; cell = cell->next_in_group)
         runner->done++;
-    return save(runner, error);
+    return monotonic_ns() >= runner->save_due_ns ? save(runner, error) : 0;
 }
 
 int runner_run(struct experiment *experiment, int dir_fd, struct error *error)
@@ -164,12 +173,14 @@ int runner_run(struct experiment *experiment, int dir_fd, struct error *error)
     const size_t count = experiment->cell_count;
     uint64_t seeds = plan->seed;
     size_t order[MAX_CELLS];
+    struct error ignored;
     int err = 0;
 
-    experiment_analyse(experiment);
     for (size_t round = 0; !err && round < planned_runs(plan, true); round++) {
         const uint64_t seed = random_next(&seeds);
 
+        /* For the stopping rule. */
+        experiment_analyse(experiment);
         shuffle(order, count, &(uint64_t){seed});
         for (size_t i = 0; !err && i < count; i++)
             if (is_due(plan, &experiment->cells[order[i]], round))
@@ -180,5 +191,7 @@ int runner_run(struct experiment *experiment, int dir_fd, struct error *error)
         fprintf(stderr, "[%zu/%zu] runs took %s.\n", runner.done, runner.done,
                 format_roughly((double)(monotonic_ns() - runner.started_ns) / 1e9).text);
     experiment->is_complete = !err;
+    if (err && runner.saved < runner.done)
+        save(&runner, &ignored);
     return err ? err : save(&runner, error);
 }

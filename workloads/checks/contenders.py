@@ -2,14 +2,13 @@
 import contextlib
 import enum
 import os
-import re
 import subprocess
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterator
 
-from rig import encrypt_in_kernel, run
+from rig import cpu_seconds, encrypt_in_kernel, peak_bytes, run
 
 PASSPHRASE = "benchmark"
 MOUNT_PATIENCE_S = 30
@@ -100,12 +99,10 @@ class Served:
     pid: int | None = None  # of the daemon
 
     def cpu_s(self) -> float:
-        """The daemon's, with threads that have ended. The id is clock_getcpuclockid(3)'s."""
-        return time.clock_gettime(~self.pid << 3 | 2) if self.pid else 0
+        return cpu_seconds(self.pid) if self.pid else 0
 
     def peak_bytes(self) -> int:
-        status = Path(f"/proc/{self.pid}/status").read_text() if self.pid else "VmHWM: 0"
-        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+        return peak_bytes(self.pid) if self.pid else 0
 
     def await_rest(self) -> None:
         """So that start-up is not measured, and work that the daemon puts off is."""

@@ -25,6 +25,15 @@ def run(*command: object) -> str:
     return subprocess.check_output([str(word) for word in command], text=True, timeout=300)
 
 
+def cpu_seconds(pid: int) -> float:
+    """With the threads that have ended. The clock's id is clock_getcpuclockid(3)'s."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def peak_bytes(pid: int) -> int:
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def print_table(head: list[str], rows: Iterable[list[object]]) -> None:
     print("\n| " + " | ".join(head) + " |\n" + "|---" * len(head) + "|")
     for row in rows:
@@ -98,6 +107,7 @@ def disk_hog(directory: Path) -> contextlib.AbstractContextManager[None]:
 class Mount:
     path: Path
     source: Path
+    pid: int  # of the daemon
 
     def control(self, line: str) -> None:
         (self.path / ".measfs/control").write_text(line)
@@ -112,12 +122,12 @@ class Rig:
     scratch: Path  # on tmpfs
 
     @contextlib.contextmanager
-    def mounted(self, source: Path, options: str) -> Iterator[Mount]:
+    def mounted(self, source: Path, options: str, wrapper: Iterable[str] = ()) -> Iterator[Mount]:
         """The directories "plain" and "encrypted" in it live up to their names."""
         path = self.scratch / f"mnt-{source.name}"
         for directory in (path, source):
             directory.mkdir(exist_ok=True)
-        command = [self.build / "mount.measfs", source, path, "-f", "-o", options]
+        command = [*wrapper, self.build / "mount.measfs", source, path, "-f", "-o", options]
         environment = {**os.environ, "XDG_DATA_HOME": str(self.scratch / "home")}
         with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE,
                               text=True) as daemon:
@@ -127,9 +137,12 @@ class Rig:
                 for name, value in (("plain", b"0"), ("encrypted", b"1")):
                     (path / name).mkdir(exist_ok=True)
                     os.setxattr(path / name, "user.measfs.encrypt", value)
-                yield Mount(path, source)
+                yield Mount(path, source, daemon.pid)
             finally:
                 daemon.terminate()
+                # Only a daemon that was killed leaves its mount behind.
+                if daemon.wait() < 0:
+                    run("umount", "-c", "-l", path)
 
     def measfs(self, *arguments: object) -> Json:
         """For a command that prints JSON."""
