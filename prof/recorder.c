@@ -440,6 +440,31 @@ void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *sn
     take(recorder, false, snapshot);
 }
 
+/* Needs recorder->lock. It grows whenever a request is recorded, and with each reset. */
+static uint64_t count_changes(const struct prof_recorder *recorder)
+{
+    uint64_t changes = observe(&recorder->epoch);
+
+    for (const struct prof_shard *shard = recorder->shards; shard; shard = shard->next)
+        for (unsigned op = 0; op < PROF_OPS; op++)
+            changes += observe(&shard->ops[op].sequence);
+    return changes;
+}
+
+void prof_refresh_snapshot(struct prof_recorder *recorder, struct prof_snapshot *snapshot,
+                           uint64_t *changes)
+{
+    const uint64_t before = *changes;
+
+    pthread_mutex_lock(&recorder->lock);
+    *changes = count_changes(recorder);
+    snapshot->enabled = recorder->enabled;
+    snapshot->elapsed_s = (double)profiled_ns(recorder) / (double)NS_PER_S;
+    pthread_mutex_unlock(&recorder->lock);
+    if (*changes != before)
+        prof_take_snapshot(recorder, snapshot);
+}
+
 void prof_take_totals(struct prof_recorder *recorder, struct prof_snapshot *snapshot)
 {
     take(recorder, true, snapshot);

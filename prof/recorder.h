@@ -55,5 +55,9 @@ void prof_await_replies(struct prof_recorder *recorder);
 /* Fills all of `snapshot` but its setup and what lies below. */
 void prof_take_snapshot(struct prof_recorder *recorder, struct prof_snapshot *snapshot);
 
+/* The same, but cheap while nothing is recorded. Keep `*changes`, at first 0, with the snapshot. */
+void prof_refresh_snapshot(struct prof_recorder *recorder, struct prof_snapshot *snapshot,
+                           uint64_t *changes);
+
 /* The same, but its operations go back past every reset, so none of their counts ever falls. */
 void prof_take_totals(struct prof_recorder *recorder, struct prof_snapshot *snapshot);

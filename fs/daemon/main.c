@@ -28,7 +28,7 @@ static const char help[] = USAGE
     "  -N PATH               mount in the mount namespace that this file stands for\n"
     "  -s                    ignore unknown options\n"
     "  -h, --help; -V, --version\n\n"
-    "Options (the first value is the default):\n";
+    "Options (where there is a choice, the first value is the default):\n";
 
 static const char example[] = "\nExample:\n"
                               "  mount.measfs /data /mnt\n"

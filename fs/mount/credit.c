@@ -28,21 +28,18 @@ static void find_path(struct request *req, const struct node *node, const char *
 }
 
 /* Write-back, and the last close of a file, come in no process's name. */
-static void find_sender(struct credit *credit, const struct prof_span *span,
+static void find_sender(struct credit *credit, struct request *req,
                         const struct fuse_in_header *header)
 {
-    const bool is_write_back = header->opcode == FUSE_WRITE && !span->request.is_awaited;
-    const struct sender *sender = header->pid && !is_write_back
-                                      ? sender_of(&credit->senders, header->pid, span->received)
-                                      : NULL;
+    const bool is_write_back = header->opcode == FUSE_WRITE && !req->span.request.is_awaited;
+    struct sender sender =
+        is_write_back ? (struct sender){0, "(write-back)"} : (struct sender){0, "(kernel)"};
 
-    credit->process_id = sender ? sender->process : 0;
-    credit->key.user = sender || (header->uid && !is_write_back) ? header->uid : NO_USER;
-    if (sender)
-        memcpy(credit->key.process, sender->name, sizeof(sender->name));
-    else
-        strncpy(credit->key.process, is_write_back ? "(write-back)" : "(kernel)",
-                sizeof(credit->key.process));
+    if (header->pid && !is_write_back)
+        sender = sender_of(&req->mount->senders, header->pid, req->span.received);
+    credit->process_id = sender.process;
+    credit->key.user = sender.process || (header->uid && !is_write_back) ? header->uid : NO_USER;
+    memcpy(credit->key.process, sender.name, sizeof(sender.name));
 }
 
 void credit_find(struct credit *credit, struct request *req, const struct fuse_in_header *header,
@@ -58,7 +55,7 @@ void credit_find(struct credit *credit, struct request *req, const struct fuse_i
         return;
     credit->key.file = name ? 0 : id;
     credit->key.naming = atomic_load_explicit(&req->nodes->naming, memory_order_relaxed);
-    find_sender(credit, &req->span, header);
+    find_sender(credit, req, header);
     if (req->span.log || !desk_has_tab(credit->desk, &credit->key))
         find_path(req, node_of(req, id), name, &credit->path);
 }

@@ -1,7 +1,7 @@
 /* Finds the file, the process and the user that a request is credited to. */
 #pragma once
 
-#include "fs/mount/senders.h"
+#include "prof/attribution/attribution.h"
 #include "prof/span.h"
 
 struct request;
@@ -10,7 +10,6 @@ struct fuse_in_header;
 /* Each thread of the loop has one. Set `desk`, and zero the rest. */
 struct credit {
     struct desk *desk;
-    struct senders senders;
 
     /* Of the present request. */
     bool is_found;

@@ -6,6 +6,7 @@
 #include "fs/mount/notifier.h"
 #include "fs/mount/outbox.h"
 #include "fs/mount/profiler.h"
+#include "fs/mount/senders.h"
 #include "fs/mount/trial.h"
 #include "fs/options/options.h"
 
@@ -21,6 +22,7 @@ struct mount {
     struct fuse_session *session;
 
     struct profiler profiler;
+    struct senders senders;
     struct outbox trace; /* for measfs record: lines to replay, */
     struct outbox times; /* and requests for a timeline */
     _Atomic uint64_t timed_requests;

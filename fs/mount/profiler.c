@@ -175,7 +175,7 @@ int profiler_tick(struct profiler *profiler)
     if (eventfd_read(profiler->wake_fd, &wakes) == 0)
         return TIMELINE_INTERVAL_MS;
     slow_expire(&profiler->slow, SLOW_KEPT_S);
-    prof_take_snapshot(profiler->recorder, profiler->tick_snapshot);
+    prof_refresh_snapshot(profiler->recorder, profiler->tick_snapshot, &profiler->tick_changes);
     below_meter_read(profiler->below, &profiler->tick_snapshot->below);
     timeline_add(profiler->timeline, profiler->tick_snapshot);
     recent_add(profiler->recent, profiler->tick_snapshot);

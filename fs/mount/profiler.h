@@ -17,6 +17,7 @@ struct profiler {
     struct timeline *timeline;
     struct recent *recent;
     struct prof_snapshot *tick_snapshot; /* for profiler_tick() alone */
+    uint64_t tick_changes;
     struct slow_list slow;
     unsigned cores;
 

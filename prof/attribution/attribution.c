@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TAB_BITS 4
+/* Enough that a server's busy files seldom push each other out, which takes the shared lock. */
+#define TAB_BITS 8
 #define TABS     (1U << TAB_BITS)
 
 static_assert(sizeof(struct tab_key) ==

@@ -53,9 +53,10 @@ static void print_transport(const struct prof_snapshot *snapshot, const struct p
     if (transport->uses_kernel)
         PRINT_FIELD(
             out, "fuse",
-            "sampled in the kernel: %s samples stand for %.0f%% of the requests, the rest is "
-            "calibrated. Means: %s until the daemon has a request, %s for the reply, %s until "
-            "the caller runs, and a calibrated %s for its system call",
+            "sampled in the kernel. %s samples stand for %.0f%% of the requests, and the others "
+            "are estimated from a test at mount time. On average, a request took %s to reach the "
+            "daemon, the reply took %s, and the caller ran again %s later. %s is added for the "
+            "caller's own system call, as measured at mount time.",
             format_count(transport->samples).text,
             100.0 * (double)all->tallies[TALLY_KERNEL_TIMED] /
                 (double)MAX(all->layers[PROF_TOTAL].count, 1U),
@@ -64,13 +65,17 @@ static void print_transport(const struct prof_snapshot *snapshot, const struct p
     else if (transport->round_trip.cold_ns)
         PRINT_FIELD(
             out, "fuse",
-            "calibrated, because %s: timed receive and reply, plus up to %s and %s per 128 KiB",
+            "calibrated, because %s. The daemon times its own receiving and replying. For the rest "
+            "of the round trip it adds what a test at mount time found: up to %s for a request, "
+            "and %s for each 128 KiB.",
             snapshot->setup.transport_note, format_ns(transport->round_trip.cold_ns).text,
             format_ns((uint64_t)(transport->round_trip.ns_per_byte * 131072)).text);
     else if (snapshot->setup.machine.probe_ns <= 0)
         PRINT_FIELD(out, "fuse", "not measured, because %s", snapshot->setup.transport_note);
     else
-        PRINT_FIELD(out, "fuse", "timed receive and reply only: the calibration failed");
+        PRINT_FIELD(out, "fuse",
+                    "too low. The test at mount time failed, so this layer has only the daemon's "
+                    "own receiving and replying.");
 }
 
 static void print_load(const struct prof_snapshot *snapshot, const struct prof_op_stats *all,
@@ -82,25 +87,31 @@ static void print_load(const struct prof_snapshot *snapshot, const struct prof_o
     int used = 0;
 
     PRINT_FIELD(out, "probe",
-                "%s per request in the daemon, measured at mount: %.2f%% of the requests' time%s",
+                "timing a request costs the daemon %s, as measured at mount time. That is %.2f%% "
+                "of the requests' time.%s",
                 format_ns((uint64_t)probe_ns).text,
                 100 * probe_ns * (double)total->count / (double)MAX(total->sum_ns, 1U),
-                snapshot->transport.uses_kernel ? ". The kernel's hooks come on top" : "");
+                snapshot->transport.uses_kernel
+                    ? " Sampling in the kernel costs more, which is not counted here."
+                    : "");
     for (unsigned i = 0; i < IN_FLIGHT_BUCKETS; i++)
         if (all->in_flight[i])
             used += snprintf(list + used, sizeof(list) - (size_t)used, "%s %u+: %.1f%%",
                              used ? "," : "", 1U << i,
                              100.0 * (double)all->in_flight[i] / (double)total->count);
     if (used)
-        PRINT_FIELD(out, "in flight", "in the daemon as a request arrived, itself included:%s",
+        PRINT_FIELD(out, "in flight",
+                    "how many requests the daemon had when one arrived, counting that one:%s",
                     list);
 }
 
 static void print_model(const struct prof_setup *setup, FILE *out)
 {
     if (setup->is_modelled)
-        PRINT_FIELD(out, "device", "%s, modelled: the backing layer's times are the model's",
-                    setup->device.name);
+        PRINT_FIELD(
+            out, "device",
+            "%s, modelled: the backing layer's times come from a model, not from a real device",
+            setup->device.name);
 }
 
 static void print_unseen(const struct prof_setup *setup, const struct prof_op_stats *all, FILE *out)
@@ -243,17 +254,17 @@ static void print_sizes(const struct prof_op_stats *op, FILE *out)
             used += snprintf(list + used, sizeof(list) - (size_t)used, "%s %s: %s", used ? "," : "",
                              format_bytes(UINT64_C(1) << i).text, format_count(op->sizes[i]).text);
     if (used)
-        PRINT_REMARK(out, "sizes from%s", list);
+        PRINT_REMARK(out, "requests by size, each class up to twice its start:%s", list);
     if (op->bytes)
         fprintf(out, "  %s of backing I/O for %s requested (%.2fx)\n",
                 format_bytes(op->backing_bytes).text, format_bytes(op->bytes).text,
                 (double)op->backing_bytes / (double)op->bytes);
     if (op->tallies[TALLY_HELPED_NS])
-        fprintf(
-            out,
-            "  %s of crypto ran on other cores; the %s of it during backing I/O count as crypto\n",
-            format_ns(op->tallies[TALLY_HELPED_NS]).text,
-            format_ns(op->tallies[TALLY_OVERLAP_NS]).text);
+        fprintf(out,
+                "  %s of crypto ran on other cores. %s of that overlapped backing I/O, and counts "
+                "as crypto\n",
+                format_ns(op->tallies[TALLY_HELPED_NS]).text,
+                format_ns(op->tallies[TALLY_OVERLAP_NS]).text);
 }
 
 static void print_histograms(const char *name, const struct prof_op_stats *op, FILE *out)
@@ -339,7 +350,9 @@ int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out)
     if (snapshot->setup.authentication_failures)
         print_damage(&snapshot->setup, out);
     PRINT_FIELD(out, "fuse", "%s",
-                snapshot->transport.uses_kernel ? "sampled in the kernel" : "calibrated");
+                snapshot->transport.uses_kernel
+                    ? "sampled in the kernel"
+                    : "calibrated: estimated from a test at mount time");
     print_ops(snapshot, out);
     print_below(snapshot, false, out);
     return ferror(out) ? -EIO : 0;

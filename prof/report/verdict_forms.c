@@ -82,8 +82,8 @@ static void print_parts(const struct finding *mount, FILE *out)
     const double points = 100 * mount->cost;
 
     fprintf(out,
-            "In points: %.1f for the cipher, %.1f for the format's extra I/O, %.1f for metadata "
-            "(headers, keys).\n",
+            "Of that, %.1f points are the cipher, %.1f the format's extra I/O, and %.1f headers "
+            "and keys.\n",
             points * mount->shares[PART_CIPHER], points * mount->shares[PART_FORMAT],
             points * mount->shares[PART_METADATA]);
 }
@@ -98,8 +98,7 @@ static void print_advice(const struct finding *mount, FILE *out)
               "COMMAND\n",
               out);
     else
-        fputs("FUSE costs plain files more. To measure both against the bare disk: measfs cost "
-              "DIRECTORY\n",
+        fputs("This leaves out what FUSE itself costs. To measure both: measfs cost DIRECTORY\n",
               out);
 }
 
