@@ -19,7 +19,7 @@ struct prof_request {
     bool woke_us;    /* it found the daemon asleep */
 };
 
-/* Sums that explain the layers' times. docs/verdict.md says how they are used. */
+/* Sums that explain the layers' times. docs/method.md says how they are used. */
 enum prof_tally {
     TALLY_INSIDE_NS, /* between receiving and replying */
     TALLY_ACTIVE_NS, /* wall time, counted once for the mount */

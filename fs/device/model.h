@@ -1,6 +1,6 @@
 /*
  * A queueing model of a storage device. It does no I/O and reads no clock: it is told of each
- * transfer and says when that would end. Not thread-safe. docs/devices.md describes it.
+ * transfer and says when that would end. Not thread-safe. docs/method.md describes it.
  */
 #pragma once
 

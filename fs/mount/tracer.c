@@ -1,4 +1,4 @@
-/* The lines are those of docs/traces.md. */
+/* The lines are those of docs/files.md. */
 #include "fs/mount/tracer.h"
 
 #include "fs/mount/ids.h"

@@ -1,4 +1,4 @@
-# For Prometheus's rule_files. docs/monitoring.md explains the metrics.
+# For Prometheus's rule_files. docs/files.md explains the metrics.
 groups:
   - name: measfs
     rules:

@@ -79,7 +79,8 @@ static void print_headline(const struct finding *mount, FILE *out)
 
 static void print_parts(const struct finding *mount, FILE *out)
 {
-    const double points = 100 * mount->cost;
+    /* Like the headline, the parts of a small cost are rounded down. */
+    const double points = floor(1000 * mount->cost) / 10;
 
     fprintf(out,
             "Of that, %.1f points are the cipher, %.1f the format's extra I/O, and %.1f headers "

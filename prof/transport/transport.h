@@ -1,6 +1,6 @@
 /*
  * The FUSE layer's time. The daemon sees only its own receiving and replying; the rest comes from
- * the kernel's samples, or from a calibration. docs/statistics.md has the rules.
+ * the kernel's samples, or from a calibration. docs/method.md has the rules.
  */
 #pragma once
 

@@ -10,7 +10,7 @@
 #define BYTES_PER_MB 1e6
 #define US_PER_S     1e6
 
-/* docs/devices.md describes each field. Those that a device lacks are 0. */
+/* docs/files.md describes each field. Those that a device lacks are 0. */
 struct device_profile {
     char name[64];
     double read_mb_s;

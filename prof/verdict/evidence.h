@@ -1,6 +1,6 @@
 /*
  * A run reduced to what the verdict needs. It is saved in stats.json, so that predictions can be
- * made later and elsewhere. Times are sums in seconds. docs/verdict.md describes each field.
+ * made later and elsewhere. Times are sums in seconds. docs/files.md describes each field.
  */
 #pragma once
 

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-/* From the errors on runs that the rules were not tuned on. docs/verdict.md says which. */
+/* From the errors on runs that the rules were not tuned on. docs/method.md says which. */
 static const struct band band = {0.45, 2.3, 0.025};
 
 /*

@@ -1,5 +1,5 @@
 /*
- * What encryption costs in throughput, from one run and no baseline. docs/verdict.md has the
+ * What encryption costs in throughput, from one run and no baseline. docs/method.md has the
  * method.
  */
 #pragma once

@@ -5,13 +5,14 @@ import mmap
 import os
 import socket
 import stat
+import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import (CACHE_SECONDS, HAS_NEWER_LIBFUSE, VARIANTS, data, fails_with, is_encrypted,
-                     opened, read_uncached, rename2, run, set_switch)
+from harness import (CACHE_SECONDS, HAS_NEWER_LIBFUSE, VARIANTS, data, fails_with, fallocate,
+                     is_encrypted, opened, read_uncached, rename2, run, set_switch)
 
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 CREATE = os.O_RDWR | os.O_CREAT
@@ -324,3 +325,16 @@ def test_racing_creators_lose_no_append(lab, cache):
         cwd=mount.path)
     mount.unmount()
     assert {path.stat().st_size for path in lab.source.iterdir()} == {4}
+
+
+def test_what_is_not_supported_gives_the_errors_that_the_manual_names(lab):
+    clone, extents, get_flags = 0x40049409, 0xc020660b, 0x80086601
+    with opened(lab.mount("encrypt") / "f", os.O_RDWR | os.O_CREAT) as fd:
+        os.write(fd, bytes(1 << 16))
+        for attempt in (lambda: fcntl.ioctl(fd, clone, fd),
+                        lambda: fcntl.ioctl(fd, extents, struct.pack("QQ16x", 0, 1 << 16)),
+                        lambda: fallocate(fd, 8, 0, 4096), lambda: fallocate(fd, 32, 0, 4096)):
+            with fails_with(errno.EOPNOTSUPP):
+                attempt()
+        with fails_with(errno.ENOTTY, errno.EOPNOTSUPP):
+            fcntl.ioctl(fd, get_flags, bytes(8))

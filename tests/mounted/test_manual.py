@@ -1,61 +1,13 @@
-"""The manual's commands work, and the manual, the help and the completion know every option."""
-import json
+"""The manual, the help and the completion know every command and option."""
 import os
 import re
-import sys
 
 import pytest
 
 import harness
-from harness import BUILD, PROJECT, measfs, mount_measfs, mounts_under, run
+from harness import BUILD, PROJECT, measfs, mount_measfs, run
 
 pytestmark = pytest.mark.heavy
-
-# The pages' commands as they stand, but briefly, on scratch folders, and installing nowhere.
-SHORTCUTS = """set -e -o pipefail
-    brief=(--runs 2 --duration 0.05 --size 4m)
-    measfs() {
-        [[ $1 != bench ]] || set -- "$@" "${brief[@]}"
-        [[ $1 != cost ]] || set -- cost --seconds 0.05 --size 1m "${@:2}"
-        command measfs "$@"
-    }
-    sudo() { (cd "$PROJECT" && DESTDIR=$SCRATCH/installed "$@" --no-rebuild); }
-    ./dev() {
-        case $1 in
-        demo) "$PROJECT/dev" demo "${brief[@]}" ;;
-        test) (cd "$PROJECT" && "$PYTHON" -m pytest -q --collect-only) ;;
-        *) return 1 ;;
-        esac
-    }
-"""
-
-
-def follow(lab, page, places):
-    """Runs the page's blocks of commands. What a command prints is fenced, and so left out."""
-    text = re.sub(r"```.*?```", "", (PROJECT / page).read_text(), flags=re.DOTALL)
-    script = "\n".join(re.findall(r"^    (.*)", text, re.MULTILINE))
-    for place in places:
-        script = re.sub(rf"(?<=[ =]){place}\b", str(lab.directory(place.split("/")[-1])), script)
-    result = run("bash", "-c", SHORTCUTS + script, env={
-        **os.environ, "PATH": f"{harness.programs}:{os.environ['PATH']}", "HOME": str(lab.path),
-        "PROJECT": str(PROJECT), "SCRATCH": str(lab.path), "PYTHON": sys.executable})
-    assert mounts_under(lab.path) == []
-    return result.stdout
-
-
-def test_the_readme(lab):
-    output = follow(lab, "README.md", ["/data", "/mnt"])
-    assert "attack at dawn" in output and "Encryption" in output
-    assert list((lab.path / "installed").rglob("mount.measfs.8"))
-    assert (lab.path / "results/report.html").exists()
-
-
-def test_the_tutorial(lab):
-    follow(lab, "docs/tutorial.md", ["/srv/hdd", "/srv/nvme"])
-    results = json.loads((lab.path / "disks/results.json").read_text())
-    assert {(cell["target"], cell["modelled"]) for cell in results["cells"]} == {
-        ("slow", False), ("fast", False)}
-    assert os.listdir("hdd") == os.listdir("nvme") == []
 
 
 def man_page(name):
@@ -67,7 +19,7 @@ def man_page(name):
 
 def usage_table(heading):
     """What stands in code font in the first column, row by row."""
-    table = (PROJECT / "docs/usage.md").read_text().split(f"\n| {heading} |")[1].split("\n\n")[0]
+    table = (PROJECT / "docs/commands.md").read_text().split(f"\n| {heading} |")[1].split("\n\n")[0]
     return [re.findall(r"`(.*?)`", row.split("|")[1]) for row in table.splitlines()[2:]]
 
 
@@ -140,11 +92,17 @@ def test_a_command_takes_the_flags_in_its_help_and_no_others(lab):
 
 
 @pytest.mark.unmounted
-def test_every_link_leads_to_a_page(lab):
+def test_every_link_leads_to_a_page_and_its_heading(lab):
+    def anchors(page):
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+                for heading in re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)}
+
     pages = [PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")]
-    links = {(page.parent / link).resolve() for page in pages
-             for link in re.findall(r"\]\(([^)#]+)", page.read_text())}
-    assert all(link.exists() for link in links) and set(pages[1:]) <= links
+    links = {((page.parent / (path or page.name)).resolve(), anchor) for page in pages
+             for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text())}
+    assert [(path.name, anchor) for path, anchor in links
+            if not path.exists() or anchor and anchor not in anchors(path)] == []
+    assert set(pages[1:]) <= {path for path, _ in links}
 
 
 @pytest.mark.unmounted

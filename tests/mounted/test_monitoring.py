@@ -122,7 +122,7 @@ def test_prometheus_merges_two_mounts_into_one_p99(lab):
         assert query(prometheus, "node_textfile_scrape_error") == [0]
         (p99,) = query(prometheus, 'histogram_quantile(0.99, sum by (le) '
                                    '(measfs_request_duration_seconds_bucket{op="read"}))')
-        page = (PROJECT / "docs/monitoring.md").read_text().split("## Queries")[1].split("\n## ")[0]
+        page = (PROJECT / "docs/files.md").read_text().split("# Queries")[1].split("\n###")[0]
         examples = re.findall(r"^    ([^#\s].*)", page, re.MULTILINE)
         assert len(examples) >= 3
         for example in examples:

@@ -29,7 +29,7 @@ INSTALL = """set -e
     done
     dpkg --path-include '/usr/share/*' --no-triggers -i packages/*.deb
     ls /usr/share/man/man1/measfs.1.gz /usr/share/man/man8/mount.measfs.8.gz \\
-        /usr/share/bash-completion/completions/mount.measfs /usr/share/doc/measfs/docs/tutorial.md
+        /usr/share/bash-completion/completions/mount.measfs /usr/share/doc/measfs/docs/cost.md
     (cd "$HOME" && setpriv --reuid $0 --regid $0 --clear-groups sh -c "$1")
 
     mount -t measfs source mnt; echo text >mnt/f; umount mnt

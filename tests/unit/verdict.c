@@ -1,5 +1,5 @@
 /*
- * The verdict on runs that are simple enough to work out by hand, by the rules of docs/verdict.md.
+ * The verdict on runs that are simple enough to work out by hand, by the rules of docs/method.md.
  * Each lasts one second.
  */
 #include "prof/verdict/verdict.h"

@@ -1,4 +1,4 @@
-/* What an experiment is to run. docs/experiments.md lists a plan's keys. */
+/* What an experiment is to run. docs/files.md lists a plan's keys. */
 #pragma once
 
 #include "workloads/pool.h"

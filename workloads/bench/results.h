@@ -1,4 +1,4 @@
-/* An experiment as results.json, whose keys docs/experiments.md lists. */
+/* An experiment as results.json, whose keys docs/files.md lists. */
 #pragma once
 
 #include "workloads/bench/experiment.h"

@@ -74,8 +74,6 @@ def all_contenders(build: Path, newer: Path | None, earlier: Path | None) -> lis
         measfs("gcm-version-1", build, "encrypt,format=1"),
         measfs("gcm-libcrypto", build, "encrypt,crypto=libcrypto"),
         measfs("gcm-uring", build, "encrypt,io=uring"),
-        measfs("direct-sync", build, "encrypt,backing_direct,io=sync"),
-        measfs("direct-uring", build, "encrypt,backing_direct,io=uring"),
         *([measfs("gcm-newer", newer, "encrypt"),
            measfs("passthrough", newer, "passthrough")] if newer else []),
         *([measfs("gcm-earlier", earlier, "encrypt"),

@@ -107,18 +107,6 @@ def thread_loads(scratch: Path) -> list[Load]:
               for workload in ("rand-read", "rand-write") for threads in (4, 64))]
 
 
-def direct_loads() -> list[Load]:
-    """For the engines, on a device and with both page caches bypassed."""
-    def load(workload: str, depth: int) -> Load:
-        is_random = workload.startswith("rand")
-        return Load(f"{workload}, depth {depth}",
-                    ["--workload", workload, "--cache", "direct", "--queue-depth", str(depth)],
-                    "k/s" if is_random else "MB/s", 1e-3 if is_random else 1)
-
-    return [load(workload, depth) for depth in (1, 32)
-            for workload in ("seq-read", "seq-write", "rand-read", "rand-write")]
-
-
 def trickle_load() -> Load:
     """Requests too far apart for polling to catch: what counts here is the CPU time."""
     def trickle(path: Path) -> float:

@@ -14,12 +14,10 @@ from pathlib import Path
 from typing import Callable
 
 from contenders import Contender, Kind, Served, all_contenders, served
-from loads import (MIB, TREE, Load, build_loads, data_loads, direct_loads, thread_loads, tree_loads,
-                   trickle_load)
+from loads import MIB, TREE, Load, build_loads, data_loads, thread_loads, tree_loads, trickle_load
 from rig import Json, Rig, ext4_image, mounted_image, print_table
 
-SUITES = ["data", "tree", "builds", "threads", "direct", "trickle", "idle"]
-SOURCES = ["tmpfs", "ext4"]
+SUITES = ["data", "tree", "builds", "threads", "trickle", "idle"]
 DEFAULT_CONTENDERS = "gcm,gocryptfs,gocryptfs-tuned,securefs,securefs-tuned,mergerfs-tuned,kernel"
 MAX_CONTENDERS = 8  # measfs compare takes no more
 IDLE_S = 10
@@ -121,7 +119,6 @@ def run_suite(rig: Rig, field: Field, suite: str, has_device: bool,
             "tree": lambda: tree_loads(Path(name), arguments.tree.resolve()),
             "builds": lambda: build_loads(Path(name)),
             "threads": lambda: thread_loads(Path(name)),
-            "direct": direct_loads,
             "trickle": lambda: [trickle_load()]}
         loads = [load for load in makers[suite]() if arguments.load in load.name]
         if any(load.flags for load in loads):
@@ -138,8 +135,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--suite", action="append", choices=SUITES,
                         help="default: data, tree and builds")
     parser.add_argument("--load", default="", help="only the loads with this text in their name")
-    parser.add_argument("--source", action="append", metavar="tmpfs|ext4|DIRECTORY",
-                        help="default: tmpfs and ext4, which is on a loop device in memory")
+    parser.add_argument("--source", action="append", choices=["tmpfs", "ext4"],
+                        help="default: both; ext4 is on a loop device in memory")
     parser.add_argument("--only", default=DEFAULT_CONTENDERS,
                         help="the contenders, of which the first is judged (%(default)s)")
     parser.add_argument("--seconds", type=float, default=2,
@@ -153,11 +150,6 @@ def parse_arguments() -> argparse.Namespace:
     wanted = list(dict.fromkeys(arguments.only.split(",")))
     if set(wanted) - set(known) or not 2 <= len(wanted) <= MAX_CONTENDERS:
         parser.error(f"--only takes 2 to {MAX_CONTENDERS} of {','.join(known)}")
-    for source in set(arguments.source or []) - set(SOURCES):
-        if not Path(source).is_dir():
-            parser.error(f"--source {source} is neither tmpfs, ext4 nor a directory")
-        if "kernel" in wanted:
-            parser.error("the contender named kernel needs --source tmpfs or ext4; see --only")
     arguments.contenders = [known[name] for name in wanted]
     return arguments
 
@@ -165,21 +157,18 @@ def parse_arguments() -> argparse.Namespace:
 def run_on(rig: Rig, source: str, contenders: list[Contender],
            arguments: argparse.Namespace) -> None:
     with contextlib.ExitStack() as undo:
-        place = rig.scratch
-        if source == "ext4":
-            place = undo.enter_context(mounted_image(undo.enter_context(ext4_image(rig.scratch))))
-        elif source != "tmpfs":
-            place = Path(undo.enter_context(tempfile.TemporaryDirectory(dir=source))).resolve()
+        place = (undo.enter_context(mounted_image(undo.enter_context(ext4_image(rig.scratch))))
+                 if source == "ext4" else rig.scratch)
         field = {contender.name: undo.enter_context(served(contender, place, rig.scratch))
                  for contender in contenders}
         print(f"\n## {source}")
         for suite in arguments.suite or SUITES[:3]:
-            run_suite(rig, field, suite, source != "tmpfs", arguments)
+            run_suite(rig, field, suite, source == "ext4", arguments)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    for source in arguments.source or SOURCES:
+    for source in arguments.source or ["tmpfs", "ext4"]:
         with tempfile.TemporaryDirectory(prefix="measfs-", dir="/dev/shm") as scratch:
             run_on(Rig(arguments.build.resolve(), Path(scratch)), source, arguments.contenders,
                    arguments)

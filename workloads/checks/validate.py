@@ -9,6 +9,7 @@ from pathlib import Path
 
 from check_below import block_times, rankings
 from check_bench import experiments
+from check_engines import engines
 from check_estimates import MODELS, SETS, estimates
 from check_format import formats
 from check_others import others
@@ -81,7 +82,9 @@ def main() -> None:
               "bench": experiments, "formats": formats, "intervals": coverage,
               "precision": precision, "agreement": agreement, "trial": trials, "others": others,
               "rankings": rankings, "below": block_times, "replay": replays}
-    parser.add_argument("check", choices=["verdict", *checks])
+    parser.add_argument("check", choices=["verdict", "engines", *checks])
+    parser.add_argument("--directory", type=Path, default=Path("/var/tmp"),
+                        help="for engines: a directory on a real disk (%(default)s)")
     parser.add_argument("--set", choices=SETS, default="fresh", help="the work for verdict")
     parser.add_argument("--keep", type=Path,
                         help="a file for verdict's measurements; if it exists, they are reused")
@@ -90,6 +93,8 @@ def main() -> None:
         rig = Rig(arguments.build.resolve(), Path(scratch))
         if arguments.check == "verdict":
             estimates(rig, arguments.set, arguments.keep)
+        elif arguments.check == "engines":
+            engines(rig, arguments.directory)
         else:
             checks[arguments.check](rig)
 

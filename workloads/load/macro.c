@@ -1,4 +1,4 @@
-/* Mixes that resemble applications. docs/experiments.md says what each does and counts. */
+/* Mixes that resemble applications. docs/files.md says what each does and counts. */
 #include "workloads/load/worker.h"
 
 #include <sys/stat.h>

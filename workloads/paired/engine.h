@@ -1,7 +1,7 @@
 /*
  * The paired engine. It keeps all sides set up, and gives each a short turn, called a slice, in
  * every round, in a random order. The sides then share the machine's drift, and their tracks can be
- * compared with stats/pairs.h. docs/measuring.md has the method.
+ * compared with stats/pairs.h. docs/method.md has the method.
  */
 #pragma once
 

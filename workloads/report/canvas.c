@@ -14,15 +14,17 @@
 #define ROW_HEIGHT      30
 #define PIXELS_PER_INCH 96.0
 
+#define NOT_FOUND_BY_ENV 127
+
 static int run_gnuplot(const char *flag, int input_fd, int output_fd)
 {
-    const pid_t child =
-        process_start(&(struct process_setup){.argv = (const char *[]){"gnuplot", flag, NULL},
-                                              .input_fd = input_fd,
-                                              .output_fd = output_fd});
+    /* The scripts are UTF-8, and in any other locale gnuplot warns about each. */
+    const char *const argv[] = {"env", "LC_ALL=C.UTF-8", "gnuplot", flag, NULL};
+    const pid_t child = process_start(
+        &(struct process_setup){.argv = argv, .input_fd = input_fd, .output_fd = output_fd});
     const int status = child < 0 ? child : process_wait(child, NULL);
 
-    return status > 0 ? -EIO : status;
+    return status == NOT_FOUND_BY_ENV ? -ENOENT : status > 0 ? -EIO : status;
 }
 
 bool report_can_draw(void)

@@ -1,6 +1,6 @@
 /*
  * Statistics for sides that take turns. In each round every side has one turn, so whatever slows
- * the machine for longer than a round slows all of them. docs/measuring.md has the method.
+ * the machine for longer than a round slows all of them. docs/method.md has the method.
  */
 #pragma once
 

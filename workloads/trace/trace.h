@@ -1,4 +1,4 @@
-/* Reads a trace of any known format, one event at a time. docs/traces.md has the formats. */
+/* Reads a trace of any known format, one event at a time. docs/files.md has the formats. */
 #pragma once
 
 #include "workloads/trace/event.h"

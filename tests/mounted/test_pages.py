@@ -1,0 +1,99 @@
+"""Every command in the README and the task pages runs, and prints what the page shows."""
+import json
+import os
+import re
+import sys
+
+import pytest
+
+import harness
+import pages
+from harness import PROJECT, measfs, mounts_under, run
+
+pytestmark = pytest.mark.heavy
+
+PLACES = ["/data", "/mnt", "/backup", "/srv/old", "/srv/new", "/srv/hdd", "/srv/nvme"]
+
+# The commands run as they stand, but briefly, and install nothing.
+SHORTCUTS = """
+    brief=(--runs 2 --duration 0.05 --size 4m)
+    measfs() {
+        case $1 in
+        bench) [[ $* == *--dry-run* ]] || set -- "$@" "${brief[@]}" ;;
+        cost | compare) set -- "$1" --seconds 0.05 --size 1m "${@:2}" ;;&
+        cost) [[ $* == *" -- "* ]] || set -- "$@" --seconds 0.05 ;;
+        trial) set -- "$@" --seconds 0.5 ;;
+        calibrate) set -- "$@" --step-ms 20 ;;
+        top) (sleep 0.5; echo q) |
+                TERM=xterm script -qec "stty rows 24 cols 80; measfs $*" /dev/null
+            return ;;
+        esac
+        command measfs "$@"
+    }
+    sudo() { (cd "$PROJECT" && DESTDIR=$HOME/installed "$@" --no-rebuild); }
+    ./dev() {
+        case $1 in
+        demo) "$PROJECT/dev" demo "${brief[@]}" ;;
+        test) (cd "$PROJECT" && "$PYTHON" -m pytest -q --collect-only tests/test_unit.py) ;;
+        *) return 1 ;;
+        esac
+    }
+"""
+
+
+def follow(lab, page, failing=()):
+    """Only the commands that begin with one of `failing` may fail, and they must."""
+    steps = pages.steps_of((PROJECT / page).read_text())
+    script = pages.script_of(steps)
+    for place in PLACES:
+        script = re.sub(rf"(?<=[ =]){place}\b", str(lab.directory(place.split("/")[-1])), script)
+    outputs = run("bash", "-c", SHORTCUTS + script, env={
+        **os.environ, "PATH": f"{harness.programs}:{os.environ['PATH']}", "HOME": str(lab.path),
+        "PROJECT": str(PROJECT), "PYTHON": sys.executable}).stdout.split(pages.SEPARATOR)
+    failed = [(step.command, printed) for step, printed in zip(steps, outputs)
+              if pages.FAILED in printed]
+    assert len(outputs) == len(steps) + 1
+    assert [command for command, _ in failed] == list(failing), failed
+    for step, printed in zip(steps, outputs):
+        assert pages.missing_parts(step.shown, printed) == [], (step.command, printed)
+    assert mounts_under(lab.path / "mnt") == []
+    return "".join(outputs)
+
+
+def test_the_readme(lab):
+    assert "attack at dawn" in follow(lab, "README.md")
+    assert list((lab.path / "installed").rglob("mount.measfs.8"))
+
+
+@pytest.mark.parametrize("page", ["cost", "compare", "encrypt"])
+def test_a_task(lab, page):
+    follow(lab, f"docs/{page}.md")
+
+
+@pytest.mark.root
+def test_finding_why_a_program_is_slow(lab):
+    if re.search("limited +tracepoints", measfs("doctor").stdout):
+        pytest.skip("the page shows what only the kernel's tracepoints tell")
+    lab.filesystem("ext4", lab.directory("data"))
+    follow(lab, "docs/slow.md")
+    assert json.loads((lab.path / "requests.json").read_text())
+
+
+def test_recovering(lab):
+    follow(lab, "docs/recover.md", ["ls /mnt", "measfs fsck /data",
+                                    "measfs cat /data table --salvage > ~/rescued",
+                                    "measfs fsck /data --repair"])
+
+
+def test_publishing(lab):
+    follow(lab, "docs/publish.md")
+    results = json.loads((lab.path / "results/results.json").read_text())
+    assert {cell["target"] for cell in results["cells"]} == {"slow", "fast"}
+    assert os.listdir("hdd") == os.listdir("nvme") == []
+
+
+@pytest.mark.unmounted
+def test_a_page_that_shows_other_columns_or_words_would_be_caught():
+    printed = "It costs 3% (1 to 5) in all.\nname   unit  plain\nread   MB/s    100\n"
+    assert not pages.missing_parts("It costs 40% (38 to\n42) in all.\n...\nread  MB/s  7", printed)
+    assert len(pages.missing_parts("It saves 3% (1 to 5) in all.\nname  plain  unit", printed)) == 2
