@@ -87,7 +87,8 @@ static void print_headline(const struct answer *answers, size_t count, size_t st
                                                   : exposure_words(answer_exposure(worst)),
         count > step ? "up to " : "", answer_words(worst).text, count > step ? ", for " : "",
         count > step ? words_of("%s,", worst->label).text : "",
-        hidden == count / step ? "" : reason_words(worst->shares).text);
+        hidden == count / step || worst->paired.ci95.low <= 0 ? ""
+                                                              : reason_words(worst->shares).text);
 }
 
 /* The third and the last cell are about the native side. */

@@ -35,8 +35,9 @@ void foreign_explain(const struct foreign_files *files, const struct source *sou
         default_key_path(key, source->default_key_dir, &at->source);
         snprintf(line, sizeof(line),
                  "files encrypted with the key %s, which this source does not have: %ju. They are "
-                 "served as plain files. To decrypt them, %s the %s/" KEYSTORE_NAME " whose "
-                 "\"source\" is that key, and give its passphrase, its key file or %s",
+                 "served as plain files. To decrypt them, %s the %s/" KEYSTORE_NAME
+                 " that contains this number, and give its passphrase or key file. A default key "
+                 "would be %s",
                  id, (uintmax_t)at->count, source->keyed ? "put them in a source with" : "restore",
                  source->control_name, key);
         say(line);

@@ -187,7 +187,7 @@ void ranked_print(const struct ranked_watch *ranked, size_t most_rows, FILE *out
         fprintf(out, "%s\n", ranked_row(ranked, i, true).text);
     print_wrapped(
         out, "", 0,
-        "The share is of all requests' time, and the layers are of the line's own. "
-        "\"Format\" is the part of that which went to the stored format's extra I/O. %s%s",
+        "The share is of all requests' time. The layers' columns split each line's own time, and "
+        "\"format\" is the part of it that went to encryption's extra I/O. %s%s",
         ranked_error(ranked).text, count > most_rows ? " --json lists more." : "");
 }

@@ -1,6 +1,7 @@
 #include "fs/daemon/daemon.h"
 
 #include "crypto/secret.h"
+#include "fs/backing/tree.h"
 #include "fs/daemon/background.h"
 #include "fs/daemon/loop.h"
 #include "fs/daemon/session.h"
@@ -90,14 +91,36 @@ static bool await_end(struct mount *mount, const struct loop *loop, int signal_f
     return !events[0].revents;
 }
 
-static void announce(const struct mount *mount, bool foreground)
+static int is_any(struct request *req, void *context, int dir_fd, const char *name)
 {
+    return 1;
+}
+
+/* A copy that was made without its keys looks like this, and so does a first use. */
+static bool may_have_lost_keys(struct request *req)
+{
+    const struct source *source = &req->mount->store.source;
+    const struct credential_spec *given = &req->mount->options.store.credential;
+
+    return !source->keyed && (given->keyfile || given->passfile || given->passcmd) &&
+           tree_each_name(req, source->root_fd, is_any, NULL) > 0;
+}
+
+static void announce(struct request *req, bool foreground)
+{
+    const struct mount *mount = req->mount;
     const struct source *source = &mount->store.source;
     char note[KEY_NOTE_BYTES];
 
     source_describe_key(source, note);
     if (!foreground && source->keyed && !source->master)
         log_line(LOG_WARNING, "%s is %s", source->path, note);
+    if (!foreground && may_have_lost_keys(req))
+        log_line(LOG_WARNING,
+                 "%s has no keys yet, so all of its files count as plain. If it is a copy of an "
+                 "encrypted source, unmount it and restore %s/" KEYSTORE_NAME
+                 " before you write to it",
+                 source->path, source->control_name);
     if (!foreground)
         background_ready();
     log_line(LOG_INFO, "mounted %s on %s; key: %s", source->path, mount->mountpoint, note);
@@ -123,7 +146,7 @@ static int serve(struct request *req, int signal_fd, bool foreground, struct err
         err =
             fail(error, -EOPNOTSUPP, "passthrough: this kernel does not offer it; Linux 6.9 does");
     if (!err && !mount->is_stopping)
-        announce(mount, foreground);
+        announce(req, foreground);
 
     mount->was_signalled = !err && await_end(mount, loop, signal_fd);
     if (mount->was_signalled)

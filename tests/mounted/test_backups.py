@@ -27,6 +27,14 @@ def test_a_secret_for_a_source_without_keys_is_an_error(lab, keyless_copy, comma
     assert ".measfs/keys.json is missing" in result.stderr
 
 
+def test_a_mount_that_is_given_a_secret_for_it_warns(lab, keyless_copy):
+    for source, warns in (("copy", True), ("source", False), (lab.directory("new"), False)):
+        complaint = mount_measfs(source, "mnt", "-o", "passfile=pass").stderr
+        run("fusermount3", "-u", "mnt")
+        run("flock", "-w", "20", source, "true")
+        assert ("restore .measfs/keys.json" in complaint) == warns
+
+
 def test_fsck_fails_on_ciphertext_without_keys_until_they_are_restored(lab, keyless_copy):
     result = measfs("fsck", "-n", "copy", check=False)
     assert result.returncode == 1 and "restore the .measfs/keys.json" in result.stdout

@@ -81,8 +81,8 @@ def test_paired_runs_give_a_cost_that_drift_does_not_blur(lab):
     ends = stats.t.interval(0.975, 5, math.log(sum(encrypted) / sum(plain)), error)
     assert found["ci95"] == pytest.approx([1 - math.exp(end) for end in ends[::-1]], rel=1e-6)
     assert (found["pairs"], found["crypto"], found["significant"]) == (300, "exposed", True)
-    assert summary.splitlines()[0].endswith("is exposed on t, where it takes 20%, mostly for the "
-                                            "format's extra I/O.")
+    assert re.search(r"is exposed on t, where it takes 20[.0]*% \(.* to .*\), mostly for the "
+                     r"format's extra I/O.$", summary.splitlines()[0])
     assert "Note:" not in summary
     page = (lab.path / "report.html").read_text()
     assert page.index("encryption is exposed on t") < page.index("<svg") < page.index("<h2>")

@@ -50,9 +50,10 @@ static struct words target_answer(const struct cell *cell, size_t count)
 {
     const bool names_workload = count > 1 && exposure_of(cell) != CRYPTO_HIDDEN;
 
-    return words_of("%s on %s, where it takes %s%.0f%%%s%s%s", exposure_words(exposure_of(cell)),
+    return words_of("%s on %s, where it takes %s%s%s%s%s", exposure_words(exposure_of(cell)),
                     target_words(cell).text, count > 1 ? "up to " : "",
-                    round(100 * cell->comparison.cost) + 0, names_workload ? " of " : "",
+                    cost_words(cell->comparison.cost, cell->comparison.ci95).text,
+                    names_workload ? " of " : "",
                     names_workload ? shortened(label_of(cell), 40).text : "", reason_of(cell).text);
 }
 
@@ -86,13 +87,13 @@ static struct words finding_words(const struct cell *cell)
                             exposure_words(exposure_of(cell)))
                  : words_of("%s", cell->variant);
 
-    return words_of("%s: %s costs %s against %s%s%s.", group_words(cell).text, subject.text,
-                    cost_words(comparison->cost, comparison->ci95).text, cell->baseline->variant,
-                    encrypts ? reason_of(cell).text : "",
-                    comparison->is_significant ? ""
-                    : looks_real
-                        ? ", which is no significant difference by the corrected test"
-                        : ", which is no significant difference, as the interval includes 0");
+    return words_of(
+        "%s: %s costs %s against %s%s%s.", group_words(cell).text, subject.text,
+        cost_words(comparison->cost, comparison->ci95).text, cell->baseline->variant,
+        encrypts ? reason_of(cell).text : "",
+        comparison->is_significant ? ""
+        : looks_real ? ", which is no significant difference, given how many comparisons were made"
+                     : ", which is no significant difference, as the interval includes 0");
 }
 
 void each_finding(const struct experiment *experiment, remark_writer *say, FILE *out)
