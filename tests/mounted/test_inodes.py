@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import harness
-from harness import (CACHE_SECONDS, EACH_KIND_AND_CACHE_ONCE, NOBODY, data, fails_with, opened,
+from harness import (CACHE_SECONDS, NOBODY, data, fails_with, opened,
                      read_uncached, run)
 
 MANY = 5000 if harness.SANITIZED else 100_000
@@ -29,7 +29,7 @@ def multiply(mount, names):
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("options", EACH_KIND_AND_CACHE_ONCE)
+@pytest.mark.parametrize("options", ["cache=none", "encrypt,cache=writeback"])
 def test_a_normal_user_walks_many_files_with_few_descriptors(lab, options):
     mount = lab.mount(options, user=NOBODY, command=with_descriptors(1024))
     user = {"user": NOBODY, "group": NOBODY}
@@ -44,7 +44,7 @@ def test_a_normal_user_walks_many_files_with_few_descriptors(lab, options):
     assert sizes == ["5"] * MANY
 
 
-@pytest.mark.parametrize("options", EACH_KIND_AND_CACHE_ONCE)
+@pytest.mark.parametrize("options", ["encrypt"])
 def test_deleting_while_listing_a_big_directory(mount):
     multiply(mount, range(MANY))
     rng, seen, deleted = random.Random(1), [], set()

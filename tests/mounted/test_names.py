@@ -64,6 +64,7 @@ def test_lookups_in_one_directory_do_not_wait_for_each_other(lab):
     with ThreadPoolExecutor(2) as pool:
         lower.process.send_signal(signal.SIGSTOP)
         try:
+            os.waitid(os.P_PID, lower.process.pid, os.WSTOPPED)
             held_up = pool.submit((upper / "missing").exists)
             wait_until(is_held_up, "the first lookup to reach the lower mount")
             assert pool.submit((upper / ".measfs").is_dir).result(20)

@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 
-from harness import GCM, PROJECT, XTS, run
+from harness import EACH_KIND_AND_CACHE_ONCE, GCM, PROJECT, run
 
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
 SOURCES = ["base", "cli", "crypto", "fs", "packaging", "prof",
@@ -15,6 +15,7 @@ def copy_sources(to):
     run("cp", "-r", *(PROJECT / name for name in SOURCES), to)
 
 
+@pytest.mark.parametrize("options", EACH_KIND_AND_CACHE_ONCE)
 def test_git(lab, mount):
     copy_sources(lab.directory("origin"))
     for command in ("init -q", "add .", "commit -qm all"):
@@ -55,7 +56,7 @@ def test_fio_verifies_unaligned_writes(mount):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("options", [GCM, f"{XTS},cache=writeback"])
+@pytest.mark.parametrize("options", [f"{GCM},cache=writeback"])
 def test_building_measfs(mount):
     copy_sources(mount.path)
     run("meson", "setup", "build", "--buildtype=plain", "-Dtests=disabled", cwd=mount.path)
