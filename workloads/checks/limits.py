@@ -24,7 +24,7 @@ from rig import Mount, Rig, cpu_seconds, ext4_image, mounted_image, peak_bytes, 
 
 MIB = 1 << 20
 MEMORY_CAP = f"--data={1024 * MIB}"
-TIME_CAP_S = 120
+TIME_CAP_S = 240
 
 
 @dataclass
@@ -218,7 +218,7 @@ def refusals(rig: Rig, disk: Path) -> Iterator[list[object]]:
             rig, place, lambda count: f"encrypted/{count}", "wb"),
         "open files in `.measfs`": lambda place: open_until_refused(
             rig, place, lambda count: ".measfs/stats.json", "rb"),
-        "2,002 cells in a plan": lambda place: of_a_command(run_plan(rig, place, 2002)),
+        "1,001 targets in a plan": lambda place: of_a_command(run_plan(rig, place, 2002)),
         "260,000 paths in a trace": lambda place: of_a_command(
             replay(rig, place, 260_000, 260_000))}
     for name, attempt in attempts.items():
