@@ -18,6 +18,7 @@ DAILY_USE = """set -e
     fusermount3 -u mnt
     measfs bench --workload seq-read --target nvme --size 4m --runs 2 --duration 0.05 --out results
     test -s results/report.html
+    measfs cost data --workload rand-read --size 1m --seconds 0.1 | grep -q 'cost against plain'
     measfs --version"""
 
 # The system's folders get a layer of their own, which goes away with the namespace.
@@ -60,6 +61,7 @@ def test_the_package_and_a_clone_of_its_source(lab):
         meson setup clone/build clone --prefix ~/.local -Dtests=disabled -Doptimization=0
         meson install -C clone/build
         rm -rf clone
+        ls ~/.local/share/man/man1/measfs.1 ~/.local/share/bash-completion/completions/measfs
         {DAILY_USE}"""
     assert run("sh", "-c", script, user=NOBODY, group=NOBODY, extra_groups=[], env=environment,
                cwd=environment["HOME"]).stdout.endswith(f"measfs {version}\n")
