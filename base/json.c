@@ -4,20 +4,7 @@
 #include "base/units.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
-
-static ssize_t read_file(const char *path, char *into, size_t max_bytes)
-{
-    /* Opening a FIFO that nobody writes must not hang a daemon. */
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    ssize_t size = fd < 0 || fcntl(fd, F_SETFL, 0) != 0 ? -errno : read_to_end(fd, into, max_bytes);
-
-    if (fd >= 0)
-        close(fd);
-    return size;
-}
 
 static int parse_object(const char *bytes, size_t size, json_t **root, struct error *error)
 {
@@ -40,7 +27,7 @@ static int parse_object(const char *bytes, size_t size, json_t **root, struct er
 int json_load_object(const char *path, size_t max_bytes, json_t **root, struct error *error)
 {
     char *bytes = malloc(max_bytes + 1);
-    const ssize_t size = bytes ? read_file(path, bytes, max_bytes) : -ENOMEM;
+    const ssize_t size = bytes ? read_path_to_end(path, bytes, max_bytes) : -ENOMEM;
     int err;
 
     *root = NULL;

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,17 @@ ssize_t read_to_end(int fd, void *into, size_t limit)
         size += (size_t)got;
     }
     return -EFBIG;
+}
+
+ssize_t read_path_to_end(const char *path, void *into, size_t limit)
+{
+    /* Opening a FIFO that nobody writes must not hang a daemon. */
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    ssize_t size = fd < 0 || fcntl(fd, F_SETFL, 0) != 0 ? -errno : read_to_end(fd, into, limit);
+
+    if (fd >= 0)
+        close(fd);
+    return size;
 }
 
 int text_from_bytes(struct text *text, const void *bytes, size_t size, struct error *error)

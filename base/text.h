@@ -22,6 +22,9 @@ struct text {
  */
 ssize_t read_to_end(int fd, void *into, size_t limit);
 
+/* The same for a path. A pipe that nobody writes to is empty. */
+ssize_t read_path_to_end(const char *path, void *into, size_t limit);
+
 /*
  * Every reader of a user's file begins here. Yields the text in `bytes` without the byte order mark
  * that some editors add, or -EINVAL if they are not text. Stray bytes that are not UTF-8 stay as

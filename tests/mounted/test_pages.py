@@ -20,8 +20,7 @@ SHORTCUTS = """
     measfs() {
         case $1 in
         bench) [[ $* == *--dry-run* ]] || set -- "$@" "${brief[@]}" ;;
-        cost | compare) set -- "$1" --seconds 0.05 --size 1m "${@:2}" ;;&
-        cost) [[ $* == *" -- "* ]] || set -- "$@" --seconds 0.05 ;;
+        cost | compare) set -- "$1" --seconds 0.05 --size 1m "${@:2}" ;;
         trial) set -- "$@" --seconds 0.5 ;;
         calibrate) set -- "$@" --step-ms 20 ;;
         top) (sleep 0.5; echo q) |

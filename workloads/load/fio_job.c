@@ -158,7 +158,7 @@ static int read_line(struct reading *reading, const char *path, struct text text
         return fail(error, -EINVAL, "expected a heading such as [job], not %.80s", line);
     key = trimmed(strsep(&line, "="));
     value = line ? trimmed(line) : "";
-    /* It would be overridden, but fio insists that it exists. */
+    /* Without it, fio works in the side's own directory. */
     if (IS_ONE_OF(key, "directory"))
         return 0;
     fprintf(reading->layout, "%s%s%s\n", key, line ? "=" : "", value);
@@ -169,8 +169,7 @@ static int read_line(struct reading *reading, const char *path, struct text text
 static int read_file(struct reading *reading, const char *path, struct error *error)
 {
     char *bytes = malloc(MAX_FILE_BYTES + 1);
-    const int fd = bytes ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
-    const int size = fd < 0 ? -errno : close_after(fd, (int)read_to_end(fd, bytes, MAX_FILE_BYTES));
+    const int size = bytes ? (int)read_path_to_end(path, bytes, MAX_FILE_BYTES) : -ENOMEM;
     struct text rest, line;
     int err = size == -EFBIG ? fail(error, size, "it is larger than 256 KiB")
               : size < 0     ? fail(error, size, "%s", strerror(-size))
