@@ -107,7 +107,6 @@ int wrong_call(const struct command *command, const char *format, ...) PRINTF_LI
 
 /* `first` is FLAG_KEYFILE or FLAG_NEW_KEYFILE. */
 struct credential_spec credential_from_flags(const struct arguments *arguments, enum flag first);
-bool credential_is_given(struct credential_spec spec);
 
 #define MAX_SECONDS 86400
 

@@ -154,11 +154,6 @@ static int count_given(struct credential_spec spec)
     return (spec.keyfile != NULL) + (spec.passfile != NULL) + (spec.passcmd != NULL);
 }
 
-bool credential_is_given(struct credential_spec spec)
-{
-    return count_given(spec) > 0;
-}
-
 int read_seconds(const struct arguments *arguments, double most, double *seconds)
 {
     const char *text = arguments->flags[FLAG_SECONDS];

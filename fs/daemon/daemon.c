@@ -100,9 +100,8 @@ static int is_any(struct request *req, void *context, int dir_fd, const char *na
 static bool may_have_lost_keys(struct request *req)
 {
     const struct source *source = &req->mount->store.source;
-    const struct credential_spec *given = &req->mount->options.store.credential;
 
-    return !source->keyed && (given->keyfile || given->passfile || given->passcmd) &&
+    return !source->keyed && credential_is_given(req->mount->options.store.credential) &&
            tree_each_name(req, source->root_fd, is_any, NULL) > 0;
 }
 

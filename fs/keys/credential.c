@@ -192,3 +192,8 @@ int credential_generate(struct credential **out)
     credential->size = KEYFILE_MIN_BYTES;
     return hand_over(credential, random_bytes(credential->bytes, credential->size), out);
 }
+
+bool credential_is_given(struct credential_spec spec)
+{
+    return spec.keyfile || spec.passfile || spec.passcmd;
+}

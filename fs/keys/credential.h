@@ -15,6 +15,8 @@ struct credential_spec {
     const char *passcmd;
 };
 
+bool credential_is_given(struct credential_spec spec);
+
 struct credential {
     enum slot_kind kind;
     size_t size;
