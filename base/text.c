@@ -162,3 +162,10 @@ bool path_is_within(const char *path, const char *directory)
     return strcmp(directory, "/") == 0 ||
            (strncmp(path, directory, length) == 0 && (path[length] == '/' || !path[length]));
 }
+
+bool text_is_one_of(const char *word, const char *const *list)
+{
+    while (*list && strcasecmp(word, *list) != 0)
+        list++;
+    return *list;
+}

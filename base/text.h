@@ -71,3 +71,7 @@ char *text_printable(const char *text);
 
 /* Whether `path`, which is absolute and resolved, is `directory` or lies below it. */
 bool path_is_within(const char *path, const char *directory);
+
+/* Whether `word` is among the words that follow it, in upper or lower case. */
+#define IS_ONE_OF(word, ...) text_is_one_of(word, (const char *const[]){__VA_ARGS__, NULL})
+bool text_is_one_of(const char *word, const char *const *list);

@@ -16,6 +16,7 @@ workloads = declare_dependency(
       'load/cores.c',
       'load/external.c',
       'load/fio_job.c',
+      'load/fio_places.c',
       'load/fio_report.c',
       'load/job.c',
       'load/macro.c',

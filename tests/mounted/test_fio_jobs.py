@@ -1,5 +1,6 @@
 """A user's fio job as a workload. Where a figure is checked, fio's own pacing decides it."""
 import json
+import os
 
 import pytest
 
@@ -25,6 +26,7 @@ def cell_of(lab, job, *flags):
     ("unified_rw_reporting=1\n[a]", 1),
     ("group_reporting\n[a]\nnumjobs=2", 2),
     ("[a]\n[b]\nnew_group", 2),
+    ("[global-defaults]\nbs=4k\n[a]", 1),
     ("[a]\n[b]\nstonewall\n[c]", 1.5),
     ("[a]\n[b]\nwait_for=a", 1),
     ("[a]\n[b]\nstartdelay=1", 1),
@@ -70,3 +72,25 @@ def test_a_job_as_windows_saves_it_with_an_included_file(lab):
 def test_a_bad_job_is_refused_before_anything_runs(lab, job, cause):
     result = bench(lab, job, check=False)
     assert result.returncode and cause in result.stderr and not (lab.path / "results").exists()
+
+
+@pytest.mark.parametrize("job", [
+    "[{out}/f]", "[../../../out/f]", "[a]\nname={out}/f", "[a]\nname=${{OUT}}/f",
+    "[a]\nfilename=g:{out}/f", "[a]\nfilename=${{OUT}}/f", "[a]\n${{OPTION}}={out}/f",
+    "[a]\nfilename_format=$clientuid{out}/f", "[.]\nfilename_format=.$jobname/f",
+    "[a]\nname=\nfilename_format=$jobname{out}/f", "[a]\nopendir={out}", "[a]\ninclude={out}/job",
+    "[a]\ninclude\t{out}/job", "[a]\nread_iolog={out}/log", "[a]\nreplay_redirect={out}/f",
+    "[a]\nwrite_iolog={out}/f", "[a]\nwrite_bw_log={out}/f", "[a]\nwrite_lat_log=../f",
+    "[a]\nioengine={out}/engine.so", "[a]\nprofile=tiobench"])
+def test_no_way_of_naming_a_place_leads_out_of_the_scratch_folder(lab, job):
+    out = lab.directory("out")
+    (out / "job").write_text(f"filename={out}/f\n")
+    (out / "log").write_text(f"fio version 2 iolog\n{out}/f add\n{out}/f open\n{out}/f write 0 9\n")
+    result = bench(lab, "[global]\nsize=64k\nrw=write\n" + job.format(out=out), check=False,
+                   env={**os.environ, "OUT": str(out), "OPTION": "filename"})
+    assert result.returncode and "can lead out of the directory" in result.stderr
+    assert sorted(os.listdir(out)) == ["job", "log"] and not (lab.path / "results").exists()
+
+
+def test_a_jobs_name_may_be_a_phrase(lab):
+    assert cell_of(lab, "[4k r/w: 1..4 jobs]\nsize=1m\nfilename=f")["mean"] > 0

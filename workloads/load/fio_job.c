@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "workloads/files.h"
+#include "workloads/load/fio_places.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +12,9 @@
 #define MAX_FILE_BYTES (256 * KIB)
 #define MAX_INCLUDES   32
 #define MAX_LINE_BYTES 4096
+
+/* fio cuts a longer one short, and would go by another name than was checked. */
+#define MAX_HEADING_BYTES 256
 
 /* A later option overrides an earlier one, so these close each section. */
 #define ALWAYS "invalidate=0\npre_read=0\nunlink=0\ngroup_reporting=0\nunified_rw_reporting=0\n"
@@ -38,31 +43,29 @@ static void end_section(struct reading *reading)
             section->names_its_files ? "overwrite=1\n" : "");
 }
 
-static int begin_section(struct reading *reading, const char *heading, struct error *error)
+static int begin_section(struct reading *reading, char *heading, struct error *error)
 {
+    const size_t length = strlen(heading);
     struct fio_job *job = reading->job;
+    const char *name = heading + 1;
 
+    if (heading[length - 1] != ']' || length > MAX_HEADING_BYTES)
+        return fail(error, -EINVAL, "a heading ends with ] and has at most %d bytes, unlike %.80s",
+                    MAX_HEADING_BYTES, heading);
     end_section(reading);
+    fprintf(reading->layout, "%s\n", heading);
+    fprintf(reading->run, "%s\n", heading);
+    heading[length - 1] = '\0';
     reading->section = &reading->defaults;
-    if (strcmp(heading, "[global]") == 0)
+    if (strncmp(name, "global", strlen("global")) == 0)
         return 0;
     if (job->section_count == FIO_MAX_SECTIONS)
         return fail(error, -E2BIG, "there are more than %d job sections", FIO_MAX_SECTIONS);
     reading->section = &job->sections[job->section_count++];
     *reading->section = reading->defaults;
-    snprintf(reading->section->name, sizeof(reading->section->name), "%.*s",
-             (int)strcspn(heading + 1, "]"), heading + 1);
-    return 0;
+    snprintf(reading->section->name, sizeof(reading->section->name), "%s", name);
+    return fio_check_job_name(name, error);
 }
-
-static bool is_one_of(const char *word, const char *const *list)
-{
-    while (*list && strcasecmp(word, *list) != 0)
-        list++;
-    return *list;
-}
-
-#define IS_ONE_OF(word, ...) is_one_of(word, (const char *const[]){__VA_ARGS__, NULL})
 
 static int read_time(const char *key, const char *value, double *ms, struct error *error)
 {
@@ -88,10 +91,6 @@ static int read_option(struct fio_section *section, const char *key, const char 
 {
     if (IS_ONE_OF(key, "filename", "filename_format", "opendir")) {
         section->names_its_files = true;
-        if (value[0] == '/' || strstr(value, ":/") || strstr(value, "..") || strstr(value, "${"))
-            return fail(error, -EINVAL,
-                        "%s=%s can lead out of the directory that is measured; give a plain name",
-                        key, value);
     } else if (IS_ONE_OF(key, "rw", "readwrite")) {
         section->reads = strstr(value, "read") || strstr(value, "rw");
     } else if (IS_ONE_OF(key, "stonewall", "wait_for_previous")) {
@@ -146,14 +145,11 @@ static int read_line(struct reading *reading, const char *path, struct text text
     line = trimmed(line);
     if (!line[0])
         return 0;
-    if (strncmp(line, "include ", strlen("include ")) == 0)
-        return include(reading, path, trimmed(line + strlen("include ")), error);
-    if (line[0] == '[') {
-        err = begin_section(reading, line, error);
-        fprintf(reading->layout, "%s\n", line);
-        fprintf(reading->run, "%s\n", line);
-        return err;
-    }
+    if (strncmp(line, "include", strlen("include")) == 0 &&
+        isblank((unsigned char)line[strlen("include")]))
+        return include(reading, path, trimmed(line + strlen("include")), error);
+    if (line[0] == '[')
+        return begin_section(reading, line, error);
     if (!reading->section)
         return fail(error, -EINVAL, "expected a heading such as [job], not %.80s", line);
     key = trimmed(strsep(&line, "="));
@@ -163,7 +159,8 @@ static int read_line(struct reading *reading, const char *path, struct text text
         return 0;
     fprintf(reading->layout, "%s%s%s\n", key, line ? "=" : "", value);
     fprintf(reading->run, "%s%s%s\n", key, line ? "=" : "", value);
-    return read_option(reading->section, key, value, error);
+    err = fio_check_option(key, value, error);
+    return err ? err : read_option(reading->section, key, value, error);
 }
 
 static int read_file(struct reading *reading, const char *path, struct error *error)
