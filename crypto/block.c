@@ -52,19 +52,6 @@ const char *gcm_library_name(enum gcm_library library)
     return uses_ipsec_mb(library) ? "ipsec-mb" : "libcrypto";
 }
 
-static int draw_nonce(struct cipher_state *state, uint8_t *nonce)
-{
-    if (state->nonces_left == 0) {
-        int err = random_bytes(state->nonces, sizeof(state->nonces));
-
-        if (err)
-            return err;
-        state->nonces_left = NONCES_PER_DRAW;
-    }
-    memcpy(nonce, state->nonces[--state->nonces_left], GCM_NONCE_BYTES);
-    return 0;
-}
-
 static int run_gcm(struct cipher_state *state, const struct file_key *key, uint64_t number,
                    struct gcm_block block)
 {
@@ -77,7 +64,7 @@ int gcm_encrypt(struct cipher_state *state, const struct file_key *key, uint64_t
                 const uint8_t *in, size_t length, uint8_t *out)
 {
     uint8_t *ciphertext = out + GCM_NONCE_BYTES;
-    int err = draw_nonce(state, out);
+    int err = nonce_draw(&state->nonces, out);
 
     if (err)
         return err;

@@ -1,22 +1,21 @@
 /* Encrypts and decrypts one block of a file. */
 #pragma once
 
+#include "crypto/nonce.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define BLOCK_BYTES     4096
-#define GCM_NONCE_BYTES 12
-#define GCM_TAG_BYTES   16
-#define XTS_UNIT_BYTES  16
+#define BLOCK_BYTES    4096
+#define GCM_TAG_BYTES  16
+#define XTS_UNIT_BYTES 16
 
 /* No stored block is longer, not even a last one with its filler. */
 #define MAX_STORED_BLOCK (BLOCK_BYTES + GCM_NONCE_BYTES + GCM_TAG_BYTES)
 
 /* XTS takes all of it, as two AES-256 keys; GCM takes the first half. */
 #define FILE_KEY_BYTES 64
-
-#define NONCES_PER_DRAW 256
 
 /* More would leave no secret memory in which to use the keys that there are. */
 #define MAX_FILE_KEYS 30000
@@ -44,17 +43,13 @@ struct keyed_context {
     uint64_t serial;
 };
 
-/*
- * What one thread keeps from block to block. It starts as zeros. A copy would repeat the nonces, so
- * it must never be copied, nor used in the child of a fork().
- */
+/* What one thread keeps from block to block. It starts as zeros, and must never be copied. */
 struct cipher_state {
     enum gcm_library library;    /* may be changed at any time */
     struct keyed_context gcm[2]; /* libcrypto's, by direction */
     struct keyed_context xts[2];
     struct keyed_context ipsec_mb;
-    uint8_t nonces[NONCES_PER_DRAW][GCM_NONCE_BYTES];
-    size_t nonces_left;
+    struct nonce_batch nonces;
 };
 
 /* Wipes the expanded keys. */

@@ -12,6 +12,7 @@ crypto = declare_dependency(
       'keystore.c',
       'keystore_json.c',
       'libcrypto.c',
+      'nonce.c',
       'secret.c',
     ),
     include_directories: root,

@@ -145,20 +145,28 @@ static void each_gcm_library_opens_what_the_other_sealed(void **state)
     ciphers.library = GCM_BY_FASTEST;
 }
 
-static void gcm_repeats_no_nonce(void **state)
+/* Two states stand for two threads, and two keys for two files. */
+static void gcm_nonces_count_up_and_never_repeat(void **state)
 {
     enum {
-        WRITES = 1000
+        WRITES = 4 * NONCES_PER_BATCH
     };
     static uint8_t stored[WRITES][64];
-    struct file_key *key = random_key();
+    struct cipher_state threads[2] = {0};
+    struct file_key *keys[] = {random_key(), random_key()};
 
     for (size_t i = 0; i < WRITES; i++) {
-        assert_int_equal(gcm_encrypt(&ciphers, key, 0, (const uint8_t *)"x", 1, stored[i]), 0);
+        assert_int_equal(
+            gcm_encrypt(&threads[i % 2], keys[i / 2 % 2], 0, (const uint8_t *)"x", 1, stored[i]), 0);
+        assert_in_range(get_le(stored[i], 8) - get_le(stored[0], 8), 0, WRITES - 1);
+        assert_memory_equal(stored[i] + 8, stored[0] + 8, GCM_NONCE_BYTES - 8);
         for (size_t earlier = 0; earlier < i; earlier++)
             assert_memory_not_equal(stored[i], stored[earlier], GCM_NONCE_BYTES);
     }
-    file_key_free(key);
+    for (size_t i = 0; i < 2; i++) {
+        cipher_state_release(&threads[i]);
+        file_key_free(keys[i]);
+    }
 }
 
 static void keys_live_in_secret_memory(void **state)
@@ -194,7 +202,7 @@ int main(void)
         cmocka_unit_test(every_length_round_trips),
         cmocka_unit_test(gcm_notices_every_flipped_bit_and_every_move),
         cmocka_unit_test(each_gcm_library_opens_what_the_other_sealed),
-        cmocka_unit_test(gcm_repeats_no_nonce),
+        cmocka_unit_test(gcm_nonces_count_up_and_never_repeat),
         cmocka_unit_test(keys_live_in_secret_memory),
         cmocka_unit_test(the_last_key_that_is_allowed_still_works),
     };
