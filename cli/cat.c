@@ -4,7 +4,7 @@
 #include "cli/common/offline.h"
 #include "cli/common/output.h"
 #include "fs/backing/tree.h"
-#include "fs/store/file.h"
+#include "fs/store/suspect.h"
 
 #include <errno.h>
 #include <string.h>
@@ -37,21 +37,14 @@ static int write_piece(void *context, const struct piece *piece)
     return ferror(stdout) ? 1 : 0;
 }
 
-/* `name` is relative to the source, or else any path that leads into it. */
 static int find_file(struct request *req, const struct source *source, const char *name,
                      struct error *error)
 {
-    int fd = name[0] == '/' ? -ENOENT : tree_open_path(req, source->root_fd, name);
+    const int fd = offline_find(req, source, name, error);
     struct backing_stat attr;
-    char resolved[PATH_MAX];
 
-    if (fd < 0 && realpath(name, resolved)) {
-        if (!path_is_within(resolved, source->path))
-            return fail(error, -EXDEV, "%s is not in %s", name, source->path);
-        fd = backing_open(req, AT_FDCWD, resolved, O_PATH, 0);
-    }
     if (fd < 0)
-        return fail_errno(error, fd, "%s in %s", name, source->path);
+        return fd;
     if (backing_stat(req, fd, "", &attr) == 0 && S_ISREG(attr.st.st_mode))
         return fd;
     backing_close(req, fd);
@@ -68,6 +61,7 @@ static int copy_out(struct request *req, struct store *store, struct rescue *res
 {
     int fd = find_file(req, &store->source, rescue->name, error);
     struct foreign_files foreign = {0};
+    struct id other_source;
     struct file *file;
     int err;
 
@@ -79,8 +73,11 @@ static int copy_out(struct request *req, struct store *store, struct rescue *res
         err = file_open_salvaged(req, store, fd, &file);
     }
     /* What cannot be read is for the scan to report. */
-    if (!err && foreign_note(req, &foreign, file) == 0)
+    if (!err && file_format(file)->is_bare &&
+        suspect_file(req, file, &other_source) == SUSPECT_FOREIGN) {
+        foreign_count(&foreign, &other_source);
         foreign_explain(&foreign, &store->source, warn);
+    }
     if (!err)
         err = file_scan(req, file, false, write_piece, rescue);
     file_close(req, file);
@@ -94,9 +91,7 @@ static int copy_out(struct request *req, struct store *store, struct rescue *res
 
 static int run(const struct arguments *arguments)
 {
-    struct rescue rescue = {arguments->operands[1],
-                            arguments->flags[FLAG_SALVAGE] || arguments->flags[FLAG_SKIP_BAD],
-                            false};
+    struct rescue rescue = {arguments->operands[1], arguments->flags[FLAG_SALVAGE], false};
     struct store store;
     struct error error;
     int err = offline_open(&store, arguments, true, &error);
@@ -115,6 +110,6 @@ const struct command cat_command = {
                "stops at the first damaged block. The exit status is 1 if it met damage, also\n"
                "with --salvage.",
     .example = "measfs cat /data dir/notes.txt > notes.txt",
-    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_SALVAGE) | TAKES(FLAG_SKIP_BAD),
+    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_SALVAGE),
     .run = run,
 };

@@ -40,8 +40,6 @@ static int ask_mount(struct request *req, const struct conversion *conversion, i
 
 static const char *explain_refusal(const struct conversion *conversion, int err)
 {
-    if (err == -EOPNOTSUPP && conversion->upgrades)
-        return "its mount is served by an older measfs; mount it again";
     if (err != -EPERM)
         return explain(err);
     return conversion->encrypt || conversion->upgrades
@@ -147,9 +145,9 @@ const struct command upgrade_command = {
     .name = "upgrade",
     .operands = "PATH...",
     .summary = "convert encrypted files to the newest format",
-    .details = "Converts encrypted files in a mount to format version 2, which is safe from\n"
-               "power cuts. Each keeps its cipher, and plain files stay as they are. It is safe\n"
-               "to interrupt and run again. An older measfs cannot read the result.",
+    .details = "Converts encrypted files in a mount from format version 1 to version 2, so that\n"
+               "their first change need not wait for that. Each keeps its cipher, and plain files\n"
+               "stay as they are. It is safe to interrupt and run again.",
     .example = "measfs upgrade -r /mnt",
     .flags = CONVERT_FLAGS,
     .run = run,

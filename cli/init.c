@@ -13,7 +13,9 @@ static int make_keys(struct source *source, const struct arguments *arguments, s
     if (source->keyed)
         return fail(error, -EEXIST, "%s already has keys; measfs key add gives it another",
                     source->path);
-    source->keystore.requires_encryption = arguments->flags[FLAG_REQUIRE_ENCRYPTED];
+    source->keystore.rules =
+        (struct encryption_rules){.is_default = !arguments->flags[FLAG_SELECTIVE],
+                                  .is_required = arguments->flags[FLAG_REQUIRE_ENCRYPTED]};
     if (!credential_is_given(spec) && credential_can_prompt())
         err = credential_prompt("New passphrase: ", true, &source->offered, error);
     else
@@ -26,14 +28,23 @@ static int run(const struct arguments *arguments)
     char note[KEY_NOTE_BYTES];
     struct source source;
     struct error error;
-    int err = source_open(arguments->req, &source, arguments->operands[0],
-                          arguments->flags[FLAG_CONTROL], &error);
+    int err;
 
+    if (arguments->flags[FLAG_SELECTIVE] && arguments->flags[FLAG_REQUIRE_ENCRYPTED])
+        return wrong_call(arguments->command,
+                          "--selective and --require-encrypted contradict each other");
+    err = source_open(arguments->req, &source, arguments->operands[0],
+                      arguments->flags[FLAG_CONTROL], &error);
     if (!err)
         err = make_keys(&source, arguments, &error);
     if (!err) {
         source_describe_key(&source, note);
         print_line("made a key for %s: %s", source.path, note);
+        print_line(
+            "%s. Files that are already there stay plain until measfs encrypt converts them",
+            source.keystore.rules.is_default
+                ? "New files will be encrypted"
+                : "New files stay plain, except where the switch or -o encrypt says otherwise");
     }
     source_close(arguments->req, &source);
     return conclude(err, &error);
@@ -42,12 +53,13 @@ static int run(const struct arguments *arguments)
 const struct command init_command = {
     .name = "init",
     .operands = "SOURCE",
-    .summary = "give a source its first key",
+    .summary = "give a source its first key, and encrypt its new files",
     .details = "Makes a master key for SOURCE, which must not be mounted, and one slot that\n"
                "opens it. With no option it asks for a passphrase, or without a terminal makes\n"
-               "a default key. It encrypts nothing. With --require-encrypted, every new file\n"
-               "will be encrypted, as after measfs require.",
+               "a default key. From then on, new files are encrypted unless their directory's\n"
+               "policy says otherwise. With --require-encrypted nothing can say otherwise, as\n"
+               "after measfs require. Files that are already there stay as they are.",
     .example = "measfs init /data --passfile ~/passphrase",
-    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_REQUIRE_ENCRYPTED),
+    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_SELECTIVE) | TAKES(FLAG_REQUIRE_ENCRYPTED),
     .run = run,
 };

@@ -22,6 +22,7 @@ cli_sources = files(
   'diff.c',
   'doctor.c',
   'fsck.c',
+  'fsck_file.c',
   'init.c',
   'key.c',
   'main.c',

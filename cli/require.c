@@ -16,13 +16,13 @@ static int set(const struct arguments *arguments, bool is_required, struct error
                    store.source.path);
     if (!err)
         err = source_edit_keystore(arguments->req, &store.source, error);
-    store.source.keystore.requires_encryption = is_required;
+    store.source.keystore.rules.is_required = is_required;
     if (!err)
         err = source_save_keystore(arguments->req, &store.source, error);
     if (!err)
         print_line(is_required
-                       ? "%s now encrypts every new file; measfs fsck --require-encrypted "
-                         "lists the plain ones that it already has"
+                       ? "%s now encrypts all that is written; measfs fsck lists the plain files "
+                         "that it already has"
                        : "in %s, each directory now decides whether new files are encrypted",
                    store.source.path);
     store_close(arguments->req, &store);
@@ -44,9 +44,10 @@ const struct command require_command = {
     .name = "require",
     .operands = "SOURCE [on|off]",
     .summary = "make a source encrypt every new file",
-    .details = "Makes SOURCE, which must not be mounted, encrypt every new file and refuse to\n"
-               "decrypt, whatever its directories and the mount's options say. The setting is\n"
-               "stored with the keys, so a copy without extended attributes keeps it.",
+    .details = "Makes SOURCE, which must not be mounted, encrypt every new file, encrypt a plain\n"
+               "one before it is written to, and refuse to decrypt, whatever its directories and\n"
+               "the mount's options say. The setting is stored with the keys, so a copy without\n"
+               "extended attributes keeps it.",
     .example = "measfs require /data",
     .flags = TAKES_SOURCE_FLAGS,
     .run = run,

@@ -2,7 +2,6 @@
 #include "base/log.h"
 #include "cli/common/mounted.h"
 #include "cli/common/output.h"
-#include "fs/format/content.h"
 #include "fs/interface.h"
 #include "fs/keys/unlock.h"
 
@@ -14,7 +13,7 @@ struct survey {
     json_t *keys;    /* a note for each mount met */
     bool requires_encryption;
     uint64_t unencrypted;
-    const char *heading; /* the last that was printed */
+    unsigned version; /* in the last heading that was printed */
     bool failed;
 };
 
@@ -34,26 +33,15 @@ static void note_key(struct request *req, struct survey *survey, int fd)
     json_array_append_new(survey->keys, note);
 }
 
-static bool can_tear(const struct mounted_entry *entry)
-{
-    const struct format *format = format_of_cipher(entry->cipher, entry->version);
-
-    return format && format->can_tear;
-}
-
 /* The version has a line of its own, so that the entries' columns stay as scripts know them. */
 static void print_heading(struct survey *survey, const struct mounted_entry *entry)
 {
-    const char *heading =
-        can_tear(entry)
-            ? "format version 1 with GCM, which is not safe from power cuts (see measfs upgrade):"
-        : entry->version == 1 ? "format version 1:"
-                              : "format version " NEWEST_VERSION ":";
-
-    if (entry->version == 0 || strcmp(heading, survey->heading) == 0)
+    if (entry->version == 0 || entry->version == survey->version)
         return;
-    puts(heading);
-    survey->heading = heading;
+    print_line("format version %u%s:", entry->version,
+               entry->version < FORMAT_VERSION ? ", which is upgraded before its first change"
+                                               : "");
+    survey->version = entry->version;
 }
 
 static void print_entry(struct survey *survey, const struct mounted_entry *entry)
@@ -69,12 +57,11 @@ static void print_entry(struct survey *survey, const struct mounted_entry *entry
 
 static json_t *entry_json(const struct mounted_entry *entry)
 {
-    return json_pack("{so ss sb ss sI so* sb}", "path", json_printable(entry->path), "type",
+    return json_pack("{so ss sb ss sI so*}", "path", json_printable(entry->path), "type",
                      S_ISDIR(entry->st.st_mode) ? "directory" : "file", "encrypted",
                      is_cipher(entry->cipher), "cipher", entry->cipher, "size",
                      (json_int_t)entry->st.st_size, "version",
-                     entry->version ? json_integer(entry->version) : NULL, "safe_from_power_cuts",
-                     !can_tear(entry));
+                     entry->version ? json_integer(entry->version) : NULL);
 }
 
 static void survey_entry(struct request *req, void *context, const struct mounted_entry *entry)
@@ -101,8 +88,7 @@ static int run(const struct arguments *arguments)
 {
     struct survey survey = {.entries = arguments->flags[FLAG_JSON] ? json_array() : NULL,
                             .keys = json_array(),
-                            .requires_encryption = arguments->flags[FLAG_REQUIRE_ENCRYPTED],
-                            .heading = ""};
+                            .requires_encryption = arguments->flags[FLAG_REQUIRE_ENCRYPTED]};
     int status = STATUS_OK;
 
     mounted_walk(arguments, survey_entry, &survey);

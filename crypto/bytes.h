@@ -26,6 +26,12 @@ static inline bool is_all_zero(const uint8_t *bytes, size_t size)
     return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
+/*
+ * Whether `size` bytes, from 16 to 256, could be ciphertext. It counts their distinct values, of
+ * which 256 random bytes have about 162, and text and most headers have under 100.
+ */
+bool looks_random(const uint8_t *bytes, size_t size);
+
 /* The room that `size` bytes take in hexadecimal, with the closing NUL. */
 #define HEX_SIZE(size) (2 * (size) + 1)
 

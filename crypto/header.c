@@ -90,6 +90,14 @@ bool header_is_claimed(const uint8_t *head, size_t size, const struct id *source
     return resembles(&copies[0].source, source) || resembles(&copies[1].source, source);
 }
 
+bool header_is_stub(const uint8_t *head, size_t size, const struct id *source)
+{
+    struct stored_copy expected = {.source = *source};
+
+    memcpy(expected.magic, magic, sizeof(magic));
+    return size > 0 && size < MIN_CUT_HEADER && memcmp(head, &expected, size) == 0;
+}
+
 bool header_names_source(const uint8_t *head, size_t size, struct id *source)
 {
     struct stored_copy copies[2];

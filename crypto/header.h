@@ -45,6 +45,10 @@ int source_id_generate(struct id *source);
  */
 bool header_is_claimed(const uint8_t *head, size_t size, const struct id *source);
 
+/* Whether a whole file of `size` bytes, too few to be claimed, is how this source's headers begin.
+ */
+bool header_is_stub(const uint8_t *head, size_t size, const struct id *source);
+
 /* Whether `head` begins with a measfs header of any source and version. Yields that source's id. */
 bool header_names_source(const uint8_t *head, size_t size, struct id *source);
 

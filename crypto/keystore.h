@@ -26,10 +26,16 @@ struct key_slot {
     uint8_t wrapped[SLOT_WRAPPED_BYTES];
 };
 
+/* They are kept with the keys, so that every copy which can be opened has them. */
+struct encryption_rules {
+    bool is_default;  /* for new files whose directory has no policy */
+    bool is_required; /* of all that is written, whatever its directory says */
+};
+
 struct keystore {
     struct id source;
-    unsigned next_slot_id;    /* ids are not reused, so a repeated removal cannot hit a new slot */
-    bool requires_encryption; /* of every new file, whatever its directory says */
+    unsigned next_slot_id; /* ids are not reused, so a repeated removal cannot hit a new slot */
+    struct encryption_rules rules;
     size_t slot_count;
     struct key_slot slots[KEYSTORE_MAX_SLOTS];
 };

@@ -5,8 +5,7 @@
 #include <errno.h>
 #include <jansson.h>
 
-/* Only a key store that requires encryption has version 2: an older measfs would ignore that. */
-#define KEYSTORE_VERSION 2
+#define KEYSTORE_VERSION 3
 
 #define SCRYPT_MAX_R 32
 #define SCRYPT_MAX_P 16
@@ -34,6 +33,12 @@ static json_t *slot_json(const struct key_slot *slot)
                      hex_json(slot->wrapped, SLOT_WRAPPED_BYTES));
 }
 
+/* The lowest that has these rules. A reader that does not know one must refuse the key store. */
+static int version_for(struct encryption_rules rules)
+{
+    return rules.is_default ? 3 : rules.is_required ? 2 : 1;
+}
+
 char *keystore_to_json(const struct keystore *keys)
 {
     json_t *slots = json_array();
@@ -46,8 +51,9 @@ char *keystore_to_json(const struct keystore *keys)
             return NULL;
         }
     }
-    root = json_pack("{si so* so si so}", "version", keys->requires_encryption ? 2 : 1,
-                     "require_encryption", keys->requires_encryption ? json_true() : NULL, "source",
+    root = json_pack("{si so* so* so si so}", "version", version_for(keys->rules),
+                     "encrypt_by_default", keys->rules.is_default ? json_true() : NULL,
+                     "require_encryption", keys->rules.is_required ? json_true() : NULL, "source",
                      hex_json(keys->source.bytes, ID_BYTES), "next_slot", (int)keys->next_slot_id,
                      "slots", slots);
     text = json_dumps(root, JSON_INDENT(2));
@@ -107,14 +113,15 @@ static int parse_keystore(struct keystore *keys, json_t *root, struct error *err
     json_error_t fault;
     const char *source;
     json_t *slots;
-    int is_required = 0, err = 0;
+    int is_default = 0, is_required = 0, err = 0;
 
     if (json_unpack_ex(root, &fault, 0, "{sI}", "version", &version) != 0)
         return refuse(error, fault.text);
     if (version < 1 || version > KEYSTORE_VERSION)
         return refuse(error, "its \"version\" needs a later measfs");
-    if (json_unpack_ex(root, &fault, 0, "{ss sI so s?b}", "source", &source, "next_slot", &next_id,
-                       "slots", &slots, "require_encryption", &is_required) != 0)
+    if (json_unpack_ex(root, &fault, 0, "{ss sI so s?b s?b}", "source", &source, "next_slot",
+                       &next_id, "slots", &slots, "encrypt_by_default", &is_default,
+                       "require_encryption", &is_required) != 0)
         return refuse(error, fault.text);
     if (!hex_decode(keys->source.bytes, ID_BYTES, source))
         return refuse(error, "\"source\" is not 16 bytes in hexadecimal");
@@ -125,7 +132,7 @@ static int parse_keystore(struct keystore *keys, json_t *root, struct error *err
     if (json_array_size(slots) < 1 || json_array_size(slots) > KEYSTORE_MAX_SLOTS)
         return refuse(error, "\"slots\" must list 1 to 32 slots");
 
-    keys->requires_encryption = is_required;
+    keys->rules = (struct encryption_rules){is_default, is_required};
     keys->next_slot_id = (unsigned)next_id;
     keys->slot_count = json_array_size(slots);
     for (size_t i = 0; !err && i < keys->slot_count; i++) {

@@ -16,12 +16,12 @@ static bool is_extra(const struct prof_span *span, enum purpose purpose)
     if (purpose == FOR_PAGE_REST)
         return (request->size && (request->offset | request->size) % PAGE_BYTES == 0) ||
                span->tallies[TALLY_GCM_BYTES];
-    return purpose == FOR_BLOCK_REST || purpose == FOR_HEADER || purpose == FOR_REDO;
+    return purpose == FOR_BLOCK_REST || purpose == FOR_HEADER;
 }
 
 bool account_is_bookkeeping(const struct prof_span *span)
 {
-    return span->purpose == FOR_REDO || span->purpose == FOR_STATE;
+    return span->purpose == FOR_STATE;
 }
 
 bool account_is_for_header(const struct prof_span *span)

@@ -58,9 +58,8 @@ enum purpose {
     FOR_BLOCK_REST, /* the rest of a block that is being rewritten */
     FOR_PAGE_REST,  /* the rest of a page, which O_DIRECT moves whole */
     FOR_HEADER,
-    FOR_REDO,
     FOR_CONVERSION,
-    FOR_STATE, /* keys, and the notes of conversions */
+    FOR_STATE, /* keys, redo records, and the notes of conversions */
 };
 
 #define MAX_STRETCHES 24

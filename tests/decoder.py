@@ -43,7 +43,7 @@ class _Header(NamedTuple):
     key: bytes = b""
 
 
-def _hkdf(secret: bytes, salt: bytes, info: bytes, length: int) -> bytes:
+def hkdf(secret: bytes, salt: bytes, info: bytes, length: int) -> bytes:
     return HKDF(SHA256(), length, salt, info).derive(secret)
 
 
@@ -154,18 +154,18 @@ class Source:
     def __init__(self, path: str | os.PathLike[str], *, keyfile: bytes | None = None,
                  passphrase: bytes | None = None) -> None:
         self._root = Path(path)
-        self._id = b""
+        self.id = b""
         self.master = b""
         try:
             store = json.loads((self._root / ".measfs/keys.json").read_bytes())
         except FileNotFoundError:
             return
-        if store["version"] not in (1, 2):
+        if store["version"] not in (1, 2, 3):
             raise ValueError("unknown key store version")
-        self._id = bytes.fromhex(store["source"])
+        self.id = bytes.fromhex(store["source"])
         if keyfile is None and passphrase is None:
             home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
-            default = home / "measfs/keys" / f"{self._id.hex()}.key"
+            default = home / "measfs/keys" / f"{self.id.hex()}.key"
             keyfile = default.read_bytes() if default.exists() else None
         self.master = self._unlock(store["slots"], keyfile, passphrase)
 
@@ -213,7 +213,7 @@ class Source:
                 secret = keyfile
             else:
                 continue
-            wrapping_key = _hkdf(secret, salt, self._id, 32)
+            wrapping_key = hkdf(secret, salt, self.id, 32)
             try:
                 return aes_key_unwrap(wrapping_key, bytes.fromhex(slot["wrapped"]))
             except InvalidUnwrap:
@@ -221,23 +221,23 @@ class Source:
         raise ValueError("no key slot opens")
 
     def _claimed(self, start: bytes) -> bool:
-        if not self._id:
+        if not self.id:
             return False
-        if 8 <= len(start) <= 19 and (MAGIC + self._id).startswith(start):
+        if 8 <= len(start) <= 19 and (MAGIC + self.id).startswith(start):
             return True
         padded = start.ljust(128, b"\0")
-        return any(_differing_bits(padded[at:at + 16], self._id) <= 16 for at in (4, 68))
+        return any(_differing_bits(padded[at:at + 16], self.id) <= 16 for at in (4, 68))
 
     def _parse(self, copy: bytes) -> _Header | None:
         """Return what one copy of the header says, or None if it is not whole and valid."""
         if len(copy) < 64:
             return None
         magic, source, version, number, file_id, check = struct.unpack("<4s16sHH16s24s", copy)
-        if (magic, source) != (MAGIC, self._id) or number not in KINDS:
+        if (magic, source) != (MAGIC, self.id) or number not in KINDS:
             return None
         kind = KINDS[number]
         if (kind, version) in _READERS:
-            derived = _hkdf(self.master, file_id, copy[:40], 88)
+            derived = hkdf(self.master, file_id, copy[:40], 88)
         elif version == 1:
             derived = hashlib.sha256(copy[:40]).digest()[:24]
         else:

@@ -10,6 +10,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse_lowlevel.h>
+#include <limits.h>
+#include <linux/fuse.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -32,6 +34,7 @@ enum fault {
     FAULT_SHORT_THEN_DEAD, /* and every later write fails */
     FAULT_DELAY,           /* every call named `victim` takes DELAY_NS longer */
     FAULT_TEAR,            /* the daemon is killed in a write, between two pages */
+    FAULT_DIRECTORY_SYNC_AS_SYNCFS, /* the kernel's request is changed; both have the same reply */
 };
 
 struct plan {
@@ -105,6 +108,14 @@ static bool fails(const char *call)
 
 typedef const char *text;
 
+/* Lets a source take names of any length, by storing only their ends. */
+static text shortened(text name)
+{
+    const size_t length = strlen(name);
+
+    return length > NAME_MAX && !strchr(name, '/') ? name + length - NAME_MAX : name;
+}
+
 /* clang-format off */
 WRAP(int, chmod, (text a, mode_t b), (a, b))
 WRAP(ssize_t, copy_file_range, (int a, off_t *b, int c, off_t *d, size_t e, unsigned f),
@@ -120,14 +131,14 @@ WRAP(ssize_t, getxattr, (text a, text b, void *c, size_t d), (a, b, c, d))
 WRAP(int, linkat, (int a, text b, int c, text d, int e), (a, b, c, d, e))
 WRAP(ssize_t, listxattr, (text a, char *b, size_t c), (a, b, c))
 WRAP(off_t, lseek64, (int a, off_t b, int c), (a, b, c))
-WRAP(int, mkdirat, (int a, text b, mode_t c), (a, b, c))
+WRAP(int, mkdirat, (int a, text b, mode_t c), (a, shortened(b), c))
 WRAP(int, mknodat, (int a, text b, mode_t c, dev_t d), (a, b, c, d))
-WRAP(int, openat64, (int a, text b, int c, mode_t d), (a, b, c, d))
+WRAP(int, openat64, (int a, text b, int c, mode_t d), (a, shortened(b), c, d))
 WRAP(ssize_t, readlinkat, (int a, text b, char *c, size_t d), (a, b, c, d))
 WRAP(int, removexattr, (text a, text b), (a, b))
 WRAP(int, renameat2, (int a, text b, int c, text d, unsigned e), (a, b, c, d, e))
 WRAP(int, setxattr, (text a, text b, const void *c, size_t d, int e), (a, b, c, d, e))
-WRAP(int, statx, (int a, text b, int c, unsigned d, struct statx *e), (a, b, c, d, e))
+WRAP(int, statx, (int a, text b, int c, unsigned d, struct statx *e), (a, shortened(b), c, d, e))
 WRAP(int, symlinkat, (text a, int b, text c), (a, b, c))
 WRAP(int, unlinkat, (int a, text b, int c), (a, b, c))
 WRAP(int, utimensat, (int a, text b, const struct timespec *c, int d), (a, b, c, d))
@@ -139,6 +150,16 @@ DECLARE(ssize_t, pwrite64, (int fd, const void *from, size_t size, off_t offset)
 DECLARE(void, range_unlock, (struct range_lock * lock, struct range *range));
 block_cipher __real_gcm_decrypt, __real_gcm_encrypt, __wrap_gcm_decrypt, __wrap_gcm_encrypt;
 DECLARE(int, fuse_reply_buf, (fuse_req_t req, const char *data, size_t size));
+
+DECLARE(void, handshake_translate, (struct fuse_in_header * request));
+
+void __wrap_handshake_translate(struct fuse_in_header *request)
+{
+    if (plan->fault == FAULT_DIRECTORY_SYNC_AS_SYNCFS && request->opcode == FUSE_FSYNCDIR &&
+        is_due("syncfs"))
+        request->opcode = FUSE_SYNCFS;
+    __real_handshake_translate(request);
+}
 
 void __wrap_range_unlock(struct range_lock *lock, struct range *range)
 {

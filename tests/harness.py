@@ -26,7 +26,6 @@ HAS_NEWER_LIBFUSE = bool(os.environ.get("MEASFS_NEWER"))
 SWITCH = "user.measfs.encrypt"
 GCM = "encrypt,cipher=aes-256-gcm"
 XTS = "encrypt,cipher=aes-256-xts"
-GCM_V1, XTS_V1 = f"{GCM},format=1", f"{XTS},format=1"
 CACHES = ["cache=auto", "cache=none", "cache=writeback"]
 VARIANTS = [f"{cache},{kind}".rstrip(",") for kind in ("", GCM, XTS) for cache in CACHES]
 EACH_KIND_AND_CACHE_ONCE = VARIANTS[::4]
@@ -82,7 +81,7 @@ def prepare_session(path):
     programs = path / "bin"
     programs.mkdir()
     for name in ("measfs", "mount.measfs", "tests/mount.faulty", "tests/without_io_uring",
-                 "tests/recording_disk"):
+                 "tests/recording_disk", "tests/async_write"):
         shutil.copy(BUILD / name, programs)
     return is_isolated
 
@@ -98,6 +97,19 @@ def mounts_under(path):
     with open("/proc/self/mountinfo", "rb") as table:
         points = [line.split()[4].decode("unicode_escape") for line in table]
     return [point for point in points if Path(point).is_relative_to(path)]
+
+
+def kernel_has_events(*events):
+    """Whether these tracepoints could be attached to, as the kernel says and not as measfs does."""
+    paths = " ".join(f"/sys/kernel/tracing/events/{event}" for event in events)
+    return os.path.exists("/sys/kernel/btf/vmlinux") and run(
+        "unshare", "--mount", "sh", "-c", f"mount -t tracefs none /sys/kernel/tracing; ls {paths}",
+        check=False).returncode == 0
+
+
+def needs_fuse_tracepoints():
+    if not kernel_has_events("fuse/fuse_request_send", "fuse/fuse_request_end"):
+        pytest.skip("needs root and a kernel with FUSE's tracepoints")
 
 
 def data(size, seed=0):
@@ -234,6 +246,14 @@ class Mount:
         with opened(self / ".measfs/control", os.O_WRONLY | os.O_TRUNC) as fd:
             os.write(fd, line.encode())
 
+    def rings(self):
+        """How many io_uring rings the daemon has open."""
+        links = run("find", f"/proc/{self.process.pid}/fd", "-lname", "*io_uring*", check=False)
+        return len(links.stdout.split())
+
+    def threads(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/task"))
+
     def memory(self, field):
         """A figure of /proc/PID/status, in bytes."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -271,7 +291,7 @@ class Lab:
                                  command or [programs / "mount.measfs"], user, env))
         return self.mounts[-1]
 
-    def filesystem(self, kind, at=None, megabytes=320):
+    def filesystem(self, kind, at=None, megabytes=320, mkfs=(), options="rw"):
         """Mounts a new filesystem, by default on the source."""
         at = at or self.source
         if kind in ("tmpfs", "ramfs"):
@@ -279,8 +299,8 @@ class Lab:
             return at
         image = self.file(f"{kind}.img", b"")
         os.truncate(image, megabytes << 20)
-        run(f"mkfs.{kind}", "-q", image)
-        run("mount", "-o", "loop", image, at)
+        run(f"mkfs.{kind}", "-q", *mkfs, image)
+        run("mount", "-o", f"loop,{options}", image, at)
         return at
 
     def default_key(self):

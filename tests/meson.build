@@ -43,6 +43,7 @@ wrapped = [
   'ftruncate64', 'getdents64', 'getxattr', 'linkat', 'listxattr', 'lseek64', 'mkdirat', 'mknodat',
   'openat64', 'pread64', 'pwrite64', 'readlinkat', 'removexattr', 'renameat2', 'setxattr', 'statx',
   'symlinkat', 'unlinkat', 'utimensat', 'range_unlock', 'gcm_decrypt', 'gcm_encrypt', 'fuse_reply_buf',
+  'handshake_translate',
 ]
 executable(
   'mount.faulty',
@@ -52,4 +53,5 @@ executable(
   link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
 )
 executable('without_io_uring', 'without_io_uring.c')
+executable('async_write', 'power/async_write.c', dependencies: liburing)
 executable('recording_disk', 'power/recording_disk.c', dependencies: fuse)

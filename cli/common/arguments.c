@@ -34,9 +34,11 @@ static const struct {
     [FLAG_PROGRESS] = {"progress", 0, NULL, "show progress even without a terminal"},
     [FLAG_CHECK_ONLY] = {"check-only", 'n', NULL, "only check, and change nothing in the source"},
     [FLAG_REPAIR] = {"repair", 0, NULL,
-                     "mend headers, and delete the leftovers of old conversions"},
+                     "mend headers and ends, encrypt what must be, and delete leftovers"},
+    [FLAG_ACCEPT] = {"accept", 0, "PATH", "keep this file, or those below it, as they now read"},
+    [FLAG_SELECTIVE] = {"selective", 0, NULL,
+                        "encrypt only where the switch or -o encrypt says so"},
     [FLAG_SALVAGE] = {"salvage", 0, NULL, "write zeros for damaged bytes, and go on"},
-    [FLAG_SKIP_BAD] = {"skip-bad", 0, NULL, "the same as --salvage"},
     [FLAG_REQUIRE_ENCRYPTED] = {"require-encrypted", 0, NULL, "allow nothing to be stored plain"},
     [FLAG_DEVICE] = {"device", 0, "DEVICE",
                      "use a modelled device: hdd, sata-ssd, nvme, tmpfs or PATH.json"},
@@ -168,7 +170,7 @@ int read_seconds(const struct arguments *arguments, double most, double *seconds
 int read_cipher(const struct arguments *arguments, const char **name)
 {
     *name = arguments->flags[FLAG_CIPHER] ? arguments->flags[FLAG_CIPHER] : gcm_format.name;
-    if (format_of_cipher(*name, FORMAT_VERSION))
+    if (format_of_cipher(*name))
         return STATUS_OK;
     return wrong_call(arguments->command, "--cipher is aes-256-gcm or aes-256-xts, not '%s'",
                       *name);

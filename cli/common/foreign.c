@@ -4,24 +4,17 @@
 #include "crypto/bytes.h"
 #include "fs/keys/default_key.h"
 
-int foreign_note(struct request *req, struct foreign_files *files, struct file *file)
+void foreign_count(struct foreign_files *files, const struct id *source)
 {
-    uint8_t head[HEADER_BYTES];
-    const ssize_t size =
-        file_format(file)->is_bare ? file_read(req, file, head, sizeof(head), 0) : 0;
-    struct id source;
     size_t i = 0;
 
-    if (size <= 0 || !header_names_source(head, (size_t)size, &source))
-        return size < 0 ? (int)size : 0;
     files->count++;
-    while (i < files->key_count && memcmp(&files->keys[i].source, &source, sizeof(source)) != 0)
+    while (i < files->key_count && memcmp(&files->keys[i].source, source, sizeof(*source)) != 0)
         i++;
     if (i == MAX_FOREIGN_KEYS)
-        return 0;
+        return;
     files->key_count += i == files->key_count;
-    files->keys[i] = (struct foreign_key){source, files->keys[i].count + 1};
-    return 0;
+    files->keys[i] = (struct foreign_key){*source, files->keys[i].count + 1};
 }
 
 void foreign_explain(const struct foreign_files *files, const struct source *source,

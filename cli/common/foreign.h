@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/store/file.h"
+#include "fs/keys/source.h"
 
 #include <jansson.h>
 
@@ -20,8 +20,8 @@ struct foreign_files {
     } keys[MAX_FOREIGN_KEYS];
 };
 
-/* Counts an open file if it is one. Returns 0 or a negative errno. */
-int foreign_note(struct request *req, struct foreign_files *files, struct file *file);
+/* Counts a file that has the header of this other source. */
+void foreign_count(struct foreign_files *files, const struct id *source);
 
 /* Names each key, and says what to restore, in lines that `say` is to print. */
 void foreign_explain(const struct foreign_files *files, const struct source *source,

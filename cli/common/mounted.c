@@ -35,14 +35,13 @@ static int ask_cipher(struct request *req, struct mounted_entry *entry)
     return size >= 0 ? 0 : (int)size;
 }
 
-/* A mount that does not say is served by a measfs that knows only version 1. */
 static int read_version(struct request *req, struct mounted_entry *entry)
 {
-    char digit = '1';
+    char digit = '0';
     const ssize_t size = backing_getxattr(req, entry->fd, SYSTEM_XATTR VERSION_XATTR, &digit, 1);
 
     entry->version = (unsigned)(digit - '0');
-    return size >= 0 || size == -ENODATA || size == -EOPNOTSUPP ? 0 : (int)size;
+    return size >= 0 ? 0 : (int)size;
 }
 
 static int visit_found(struct request *req, void *context, const struct walk_entry *found)

@@ -1,6 +1,7 @@
 #include "cli/common/offline.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 int require_unlocked(const struct source *source, struct error *error)
@@ -29,6 +30,20 @@ int offline_open(struct store *store, const struct arguments *arguments, bool re
                     "this is a copy, restore that file; a pattern such as SOURCE/* leaves it out",
                     store->source.path, config.control_name);
     return err ? err : require_unlocked(&store->source, error);
+}
+
+int offline_find(struct request *req, const struct source *source, const char *path,
+                 struct error *error)
+{
+    int fd = path[0] == '/' ? -ENOENT : tree_open_path(req, source->root_fd, path);
+    char resolved[PATH_MAX];
+
+    if (fd < 0 && realpath(path, resolved)) {
+        if (!path_is_within(resolved, source->path))
+            return fail(error, -EXDEV, "%s is not in %s", path, source->path);
+        fd = backing_open(req, AT_FDCWD, resolved, O_PATH, 0);
+    }
+    return fd < 0 ? fail_errno(error, fd, "%s in %s", path, source->path) : fd;
 }
 
 bool is_state_directory(const struct source *source, const struct walk_entry *entry)

@@ -15,5 +15,9 @@ int offline_open(struct store *store, const struct arguments *arguments, bool re
 /* Fails with advice if the source has keys and nothing unlocked them. */
 int require_unlocked(const struct source *source, struct error *error);
 
+/* Opens a path with O_PATH. It is relative to the source, or else any path that leads into it. */
+int offline_find(struct request *req, const struct source *source, const char *path,
+                 struct error *error);
+
 /* Whether a walk from the source's root has come to the directory with measfs's own files. */
 bool is_state_directory(const struct source *source, const struct walk_entry *entry);

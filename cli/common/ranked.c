@@ -41,8 +41,6 @@ static int open_control(const struct watch *watch, const char *file, struct erro
         return fail(error, -EACCES,
                     "--by shows paths and processes, so it is for the owner of %s and root",
                     watch->root);
-    if (errno == ENOENT)
-        return fail(error, -EPROTO, "%s is served by an older measfs; mount it again", watch->root);
     if (errno == EBUSY)
         return fail(error, -EBUSY, "too many commands are watching %s with --by", watch->root);
     return fail_errno(error, -errno, "%s", watch_path(watch, file).text);

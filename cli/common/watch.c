@@ -80,8 +80,6 @@ int watch_advance(struct watch *watch, struct error *error)
         watch->latest && !prof_snapshot_subtract(watch->window, &watch->latest->snapshot);
     saved_snapshot_free(watch->latest);
     watch->latest = next;
-    if (!next->is_complete)
-        return fail(error, -EPROTO, "%s is served by an older measfs; mount it again", watch->root);
     return 0;
 }
 

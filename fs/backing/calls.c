@@ -1,5 +1,7 @@
 #include "fs/backing/calls.h"
 
+#include "fs/backing/owner.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <linux/magic.h>
@@ -227,6 +229,26 @@ int backing_reopen(struct request *req, int fd, int flags)
     return result;
 }
 
+int backing_reopen_as_is(struct request *req, int fd)
+{
+    return reopen_once(req, fd, O_RDONLY | O_NOATIME);
+}
+
+ssize_t backing_look_as_owner(struct request *req, int fd, const char *xattr, void *into,
+                              size_t size)
+{
+    struct backing_stat attr;
+    ssize_t result;
+
+    if (!req->backing->can_look_as_owner || backing_stat(req, fd, "", &attr) != 0 ||
+        attr.st.st_uid != geteuid() || attr.st.st_gid != getegid())
+        return -EACCES;
+    account_start(&req->span);
+    result = owner_look(fd, xattr, into, size);
+    account_backing(&req->span);
+    return result;
+}
+
 int backing_peek(struct request *req, int fd, int flags)
 {
     return (int)TIMED(
@@ -378,6 +400,8 @@ ssize_t backing_get_own_xattr(struct request *req, int fd, const char *name, voi
     ssize_t result = backing_getxattr(req, fd, name, value, size);
     mode_t original;
 
+    if (result == -EACCES)
+        result = backing_look_as_owner(req, fd, name, value, size);
     if (result == -EACCES && begin_grant(req, fd, &original)) {
         result = backing_getxattr(req, fd, name, value, size);
         end_grant(req, fd, original);

@@ -21,6 +21,7 @@ struct backing {
     dev_t own_device;          /* of the mount; 0 if there is none */
     dev_t local_device;        /* the source's, if its cached attributes are always current */
     bool is_read_only;         /* so not even a mode may change for an instant */
+    bool can_look_as_owner;    /* this program is the daemon; see owner.h */
     bool is_among_descriptors; /* the working directory is /proc/self/fd */
 
     /*
@@ -58,6 +59,13 @@ int backing_open(struct request *req, int dir_fd, const char *name, int flags, m
  * O_NOATIME is dropped where not allowed.
  */
 int backing_reopen(struct request *req, int fd, int flags);
+
+/* As backing_reopen() for reading, but -EACCES where that would have to change the mode. */
+int backing_reopen_as_is(struct request *req, int fd);
+
+/* As owner_look(), and -EACCES at once where that cannot help. */
+ssize_t backing_look_as_owner(struct request *req, int fd, const char *xattr, void *into,
+                              size_t size);
 
 /* Opens it anew for reading with `flags`, but only if that changes neither its mode nor a time. */
 int backing_peek(struct request *req, int fd, int flags);

@@ -299,3 +299,12 @@ int backing_sync(struct request *req, int open_fd, bool data_only)
     run(req, -1, &sync, 1);
     return (int)sync.result;
 }
+
+int backing_sync_inode(struct request *req, int fd)
+{
+    const int open_fd = backing_reopen(req, fd, O_RDONLY);
+    const int err = open_fd < 0 ? open_fd : backing_sync(req, open_fd, false);
+
+    backing_close(req, open_fd);
+    return err;
+}

@@ -50,3 +50,6 @@ int backing_zero(struct request *req, const struct backing_file *file, uint64_t 
 
 /* For files and directories. */
 int backing_sync(struct request *req, int open_fd, bool data_only);
+
+/* The same for one that is not open: `fd` may be O_PATH. */
+int backing_sync_inode(struct request *req, int fd);

@@ -1,15 +1,14 @@
 #include "fs/daemon/daemon.h"
 
 #include "crypto/secret.h"
-#include "fs/backing/tree.h"
 #include "fs/daemon/background.h"
 #include "fs/daemon/loop.h"
 #include "fs/daemon/session.h"
 #include "fs/handshake/handshake.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
-#include "fs/ops/caller.h"
 #include "fs/ops/page_cache.h"
+#include "fs/store/suspect.h"
 #include "fs/transport/visitor.h"
 
 #include <errno.h>
@@ -91,20 +90,6 @@ static bool await_end(struct mount *mount, const struct loop *loop, int signal_f
     return !events[0].revents;
 }
 
-static int is_any(struct request *req, void *context, int dir_fd, const char *name)
-{
-    return 1;
-}
-
-/* A copy that was made without its keys looks like this, and so does a first use. */
-static bool may_have_lost_keys(struct request *req)
-{
-    const struct source *source = &req->mount->store.source;
-
-    return !source->keyed && credential_is_given(req->mount->options.store.credential) &&
-           tree_each_name(req, source->root_fd, is_any, NULL) > 0;
-}
-
 static void announce(struct request *req, bool foreground)
 {
     const struct mount *mount = req->mount;
@@ -114,12 +99,6 @@ static void announce(struct request *req, bool foreground)
     source_describe_key(source, note);
     if (!foreground && source->keyed && !source->master)
         log_line(LOG_WARNING, "%s is %s", source->path, note);
-    if (!foreground && may_have_lost_keys(req))
-        log_line(LOG_WARNING,
-                 "%s has no keys yet, so all of its files count as plain. If it is a copy of an "
-                 "encrypted source, unmount it and restore %s/" KEYSTORE_NAME
-                 " before you write to it",
-                 source->path, source->control_name);
     if (!foreground)
         background_ready();
     log_line(LOG_INFO, "mounted %s on %s; key: %s", source->path, mount->mountpoint, note);
@@ -183,7 +162,8 @@ static int run_on_store(struct request *req, int covered_fd, bool foreground, st
     mount->store.lends_files = mount->options.passthrough;
     clock_gettime(CLOCK_REALTIME, &mount->started);
     umask(0);
-    caller_setup(mount);
+    mount->uid = geteuid();
+    mount->gid = getegid();
 
     err = mount_and_serve(req, foreground, error);
 
@@ -216,6 +196,25 @@ static int prepare_process(const struct options *options, struct error *error)
     return 0;
 }
 
+/* A secret for a source without keys is either for its first key, or for keys that a copy lacks. */
+static int refuse_lost_keys(struct request *req, struct error *error)
+{
+    const struct source *source = &req->mount->store.source;
+    char path[PATH_MAX];
+    const int found = !source->keyed && credential_is_given(req->mount->options.store.credential)
+                          ? suspect_lost_keys(req, source, path)
+                          : 0;
+
+    if (found <= 0)
+        return found ? fail_errno(error, found, "source %s", source->path) : 0;
+    return fail(error, -ENOKEY,
+                "this source has encrypted files and no keys. If it is a copy, restore "
+                "%s/" KEYSTORE_NAME " from the original; a pattern such as SOURCE/* leaves it out. "
+                "If the files are meant to stay as they are, tell measfs fsck --accept. The first "
+                "is %s/%s",
+                source->control_name, source->path, path);
+}
+
 static int choose_engine(struct request *req, struct error *error)
 {
     struct mount *mount = req->mount;
@@ -244,6 +243,8 @@ int daemon_run(struct request *req, const struct daemon_config *config, struct e
     /* Only now: the key may have come through one of them. */
     if (!config->foreground)
         background_shed_descriptors(req);
+    if (!err)
+        err = refuse_lost_keys(req, error);
     if (!err)
         err = choose_engine(req, error);
     if (!err) {

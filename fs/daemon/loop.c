@@ -1,14 +1,16 @@
 #include "fs/daemon/loop.h"
 
+#include "fs/backing/identity.h"
 #include "fs/handshake/handshake.h"
 #include "fs/ops/handler.h"
 #include "fs/request/crew.h"
 
 #include <errno.h>
 #include <linux/fuse.h>
-#include <semaphore.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/queue.h>
 
 /* A request is placed so that a write's data begins on a page, as O_DIRECT needs. */
 #define WRITE_HEADER_BYTES (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
@@ -18,13 +20,21 @@
 /* Busy callers could keep the queue from ever running empty. */
 #define MAX_DRAIN_NS (5 * NS_PER_S)
 
+/*
+ * How many threads there may be beyond the option threads, in place of stalled ones. The kernel has
+ * at most as many writes of its own under way, so those alone cannot hold up other callers.
+ */
+#define MAX_REPLACEMENTS MAX_BACKGROUND_REQUESTS
+
 struct worker {
     struct exchange exchange; /* first, so that on_stall() finds the worker by its request */
     struct loop *loop;
-    struct worker *next;
+    LIST_ENTRY(worker) link;
     pthread_t thread;
     uint8_t *buffer;
 };
+
+LIST_HEAD(workers, worker);
 
 struct loop {
     struct mount *mount;
@@ -36,67 +46,64 @@ struct loop {
     atomic_uint active;              /* threads that are not stalled; raised under `lock` */
 
     pthread_mutex_t lock; /* guards the rest */
-    struct worker *workers;
-    unsigned worker_count;
-    unsigned
-        resting; /* threads that are over the limit since a stall ended, and not yet recalled */
-    sem_t recalled;
+    struct workers running;
+    struct workers ended; /* still to be joined. They keep their statistics for the next thread */
+    unsigned thread_count;
 };
 
 static void *work(void *argument);
 static void on_stall(struct request *req, bool is_stalled);
 
-static void free_worker(struct worker *worker)
+/* Needs loop->lock. */
+static struct worker *unused_worker(struct loop *loop)
 {
-    free(worker->buffer);
-    free(worker);
+    struct profiler *profiler = &loop->mount->profiler;
+    struct worker *worker = LIST_FIRST(&loop->ended);
+
+    if (worker) {
+        LIST_REMOVE(worker, link);
+        pthread_join(worker->thread, NULL);
+        return worker;
+    }
+    worker = calloc(1, sizeof(*worker));
+    if (worker)
+        *worker = (struct worker){.loop = loop,
+                                  .exchange = {.intake = &loop->intake,
+                                               .shard = prof_shard_new(profiler->recorder),
+                                               .credit.desk = desk_new(profiler->attribution)}};
+    return worker;
 }
 
 /* Needs loop->lock. */
 static int add_worker(struct loop *loop)
 {
     struct mount *mount = loop->mount;
-    struct worker *worker = calloc(1, sizeof(*worker));
+    struct worker *worker = unused_worker(loop);
     int err;
 
     if (!worker)
         return -ENOMEM;
-    worker->loop = loop;
     worker->buffer = aligned_alloc(IO_ALIGNMENT, BUFFER_BYTES);
-    worker->exchange = (struct exchange){
-        .request = {.backing = &mount->backing,
-                    .mount = mount,
-                    .nodes = &mount->nodes,
-                    .crew = loop->crew,
-                    .on_stall = on_stall,
-                    .ciphers.library = mount->options.crypto},
-        .intake = &loop->intake,
-        .shard = worker->buffer ? prof_shard_new(mount->profiler.recorder) : NULL,
-        .credit.desk = desk_new(mount->profiler.attribution),
-    };
-    err = worker->exchange.shard && worker->exchange.credit.desk ? 0 : -ENOMEM;
+    worker->exchange.request = (struct request){.backing = &mount->backing,
+                                                .mount = mount,
+                                                .nodes = &mount->nodes,
+                                                .crew = loop->crew,
+                                                .on_stall = on_stall,
+                                                .ciphers.library = mount->options.crypto};
+    err = worker->buffer && worker->exchange.shard && worker->exchange.credit.desk ? 0 : -ENOMEM;
     loop->waiting++;
     if (!err)
         err = -pthread_create(&worker->thread, NULL, work, worker);
     if (err) {
         loop->waiting--;
-        free_worker(worker);
+        free(worker->buffer);
+        free(worker);
         return err;
     }
-    worker->next = loop->workers;
-    loop->workers = worker;
-    loop->worker_count++;
+    LIST_INSERT_HEAD(&loop->running, worker, link);
+    loop->thread_count++;
     loop->active++;
     return 0;
-}
-
-/* Needs loop->lock. */
-static void recall_worker(struct loop *loop)
-{
-    loop->resting--;
-    loop->waiting++;
-    loop->active++;
-    sem_post(&loop->recalled);
 }
 
 static bool needs_worker(const struct loop *loop)
@@ -110,9 +117,9 @@ static void keep_one_waiting(struct loop *loop)
     if (!needs_worker(loop))
         return;
     pthread_mutex_lock(&loop->lock);
-    if (needs_worker(loop) && loop->resting)
-        recall_worker(loop);
-    else if (needs_worker(loop) && loop->worker_count < 2 * MAX_THREADS)
+    /* A thread that waits for the kernel's writes is always replaced: someone has to serve them. */
+    if (needs_worker(loop) && loop->thread_count < loop->mount->options.threads + MAX_REPLACEMENTS +
+                                                       loop->mount->write_backs)
         add_worker(loop);
     pthread_mutex_unlock(&loop->lock);
 }
@@ -136,10 +143,6 @@ static void end_loop(struct loop *loop, int error)
     loop->mount->is_stopping = true;
     loop->drain_until_ns = monotonic_ns() + MAX_DRAIN_NS;
     intake_end(&loop->intake);
-    pthread_mutex_lock(&loop->lock);
-    while (loop->resting)
-        recall_worker(loop);
-    pthread_mutex_unlock(&loop->lock);
 }
 
 /* Waits for a request. Returns false when this thread is to end. */
@@ -167,7 +170,7 @@ static void serve(struct worker *worker, const struct receipt *receipt)
     handshake_translate(request);
     exchange_begin(&worker->exchange, request, receipt);
     keep_one_waiting(worker->loop);
-    if (!handshake_intercept(mount, request))
+    if (!handshake_intercept(&worker->exchange.request, request))
         handler_run(&worker->exchange, &buffer);
     exchange_end(&worker->exchange);
     if (request->opcode == FUSE_INIT && fuse_session_exited(mount->session))
@@ -175,25 +178,40 @@ static void serve(struct worker *worker, const struct receipt *receipt)
 }
 
 /* A stalled thread is replaced, so once it is back there may be one more than the limit. */
-static void rest_if_surplus(struct loop *loop)
+static bool leaves_as_surplus(struct loop *loop)
 {
-    bool rests = loop->active > loop->mount->options.threads;
+    bool leaves = loop->active > loop->mount->options.threads;
 
-    if (rests) {
+    if (leaves) {
         pthread_mutex_lock(&loop->lock);
-        rests = loop->active > loop->mount->options.threads && !loop->drain_until_ns;
-        loop->active -= rests;
-        loop->resting += rests;
+        leaves = loop->active > loop->mount->options.threads;
+        loop->active -= leaves;
+        loop->thread_count -= leaves;
         pthread_mutex_unlock(&loop->lock);
     }
-    if (!rests) {
+    if (!leaves) {
         loop->waiting++;
-        return;
+        return false;
     }
     intake_leave(&loop->intake);
     keep_one_waiting(loop);
-    TEMP_FAILURE_RETRY(sem_wait(&loop->recalled));
-    intake_join(&loop->intake);
+    return true;
+}
+
+/* Once the loop is ending, loop_finish() may have taken the worker from its list. */
+static void end_worker(struct worker *worker)
+{
+    struct loop *loop = worker->loop;
+
+    request_release(&worker->exchange.request);
+    free(worker->buffer);
+    malloc_trim(0);
+    pthread_mutex_lock(&loop->lock);
+    if (!loop->drain_until_ns) {
+        LIST_REMOVE(worker, link);
+        LIST_INSERT_HEAD(&loop->ended, worker, link);
+    }
+    pthread_mutex_unlock(&loop->lock);
 }
 
 static void *work(void *argument)
@@ -202,13 +220,15 @@ static void *work(void *argument)
     struct loop *loop = worker->loop;
     struct receipt receipt;
 
+    identity_reset(&worker->exchange.request);
     intake_join(&loop->intake);
     while (receive(worker, &receipt)) {
         loop->waiting--;
         serve(worker, &receipt);
-        rest_if_surplus(loop);
+        if (leaves_as_surplus(loop))
+            break;
     }
-    request_release(&worker->exchange.request);
+    end_worker(worker);
     return NULL;
 }
 
@@ -222,7 +242,6 @@ int loop_start(struct mount *mount, struct loop **out)
         return -ENOMEM;
     loop->mount = mount;
     pthread_mutex_init(&loop->lock, NULL);
-    sem_init(&loop->recalled, 0, 0);
     loop->crew = crew_hire(MIN(cores, mount->options.threads));
     err =
         intake_init(&loop->intake, fuse_session_fd(mount->session), mount->options.poll_us, cores);
@@ -248,9 +267,9 @@ static struct worker *take_worker(struct loop *loop)
     struct worker *worker;
 
     pthread_mutex_lock(&loop->lock);
-    worker = loop->workers;
+    worker = LIST_FIRST(LIST_EMPTY(&loop->running) ? &loop->ended : &loop->running);
     if (worker)
-        loop->workers = worker->next;
+        LIST_REMOVE(worker, link);
     pthread_mutex_unlock(&loop->lock);
     return worker;
 }
@@ -263,12 +282,11 @@ int loop_finish(struct loop *loop)
     end_loop(loop, 0);
     while ((worker = take_worker(loop))) {
         pthread_join(worker->thread, NULL);
-        free_worker(worker);
+        free(worker);
     }
     err = loop->error;
     crew_dismiss(loop->crew);
     intake_destroy(&loop->intake);
-    sem_destroy(&loop->recalled);
     pthread_mutex_destroy(&loop->lock);
     free(loop);
     return err;

@@ -1,4 +1,5 @@
 /* mount.measfs: the command line, as people and mount(8) write it. */
+#include "fs/backing/owner.h"
 #include "fs/daemon/background.h"
 #include "fs/daemon/daemon.h"
 #include "fs/daemon/remount.h"
@@ -185,6 +186,9 @@ int main(int argc, char **argv)
 
     if (argc == 2 && strcmp(argv[1], NOTIFIER_FLAG) == 0)
         notifier_main();
+    if (argc >= 2 && strcmp(argv[1], OWNER_LOOK_FLAG) == 0)
+        owner_look_main(argv[2]);
+    mount.backing.can_look_as_owner = true;
     fill_standard_descriptors();
     parse_arguments(argc, argv, &arguments);
     status = run(&req, &arguments, &error);

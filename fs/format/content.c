@@ -1,9 +1,10 @@
 #include "fs/format/content.h"
 
 #include "crypto/secret.h"
-#include "fs/format/redo.h"
+#include "fs/backing/owner.h"
 #include "fs/format/seal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
@@ -28,35 +29,67 @@ const struct format *head_format(const struct head *head)
     return formats[head->header.kind];
 }
 
-const struct format *format_of_cipher(const char *name, unsigned version)
+bool content_resembles_a_format(const uint8_t start[2 * BLOCK_BYTES], uint64_t length)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++)
-        if (format_is_encrypted(formats[i]) && formats[i]->version == version &&
+        if (formats[i]->resembles && formats[i]->resembles(start, length))
+            return true;
+    return false;
+}
+
+const struct format *format_of_cipher(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (format_is_encrypted(formats[i]) && !format_is_outdated(formats[i]) &&
             strcmp(formats[i]->name, name) == 0)
             return formats[i];
     return NULL;
 }
 
-int head_read(struct request *req, struct head *head, const struct source *source, int open_fd)
+/* `size` is the result of reading the bytes. */
+static int parse_head(struct head *head, const struct source *source, ssize_t size)
 {
-    struct backing_file file = buffered_file(open_fd);
-    ssize_t size;
-
-    *head = (struct head){.header.kind = HEADER_NONE};
-    if (!source->keyed)
-        return 0;
-    size = backing_read(req, &file, head->bytes, HEADER_BYTES, 0);
     if (size < 0)
         return (int)size;
     head->header = header_parse(head->bytes, (size_t)size, &source->id);
     return 0;
 }
 
+int head_read(struct request *req, struct head *head, const struct source *source, int open_fd)
+{
+    const struct backing_file file = buffered_file(open_fd);
+
+    *head = (struct head){.header.kind = HEADER_NONE};
+    return source->keyed
+               ? parse_head(head, source, backing_read(req, &file, head->bytes, HEADER_BYTES, 0))
+               : 0;
+}
+
+static_assert(HEADER_BYTES <= OWNER_LOOK_BYTES, "one look yields a header");
+
+int head_look(struct request *req, struct head *head, const struct source *source, int fd)
+{
+    int open_fd = backing_reopen_as_is(req, fd);
+    int err;
+
+    if (open_fd == -EACCES) {
+        *head = (struct head){0};
+        err = parse_head(head, source,
+                         backing_look_as_owner(req, fd, NULL, head->bytes, HEADER_BYTES));
+        if (err != -EACCES)
+            return err;
+        open_fd = backing_reopen(req, fd, O_RDONLY | O_NOATIME);
+    }
+    err = open_fd < 0 ? open_fd : head_read(req, head, source, open_fd);
+    backing_close(req, open_fd);
+    return err;
+}
+
 /* A crash during its first write can leave a paged file with one page, and no tail. */
 static bool is_length_of_empty_file(const struct format *format, uint64_t length)
 {
     return length == format->stored_size(format, 0) ||
-           (format->layout->is_paged && length % BLOCK_BYTES == 0);
+           (format->layout && format->layout->is_paged && length % BLOCK_BYTES == 0);
 }
 
 int content_attach(struct request *req, struct content *content, const struct source *source,
@@ -108,9 +141,8 @@ int content_create(struct request *req, struct content *content, const struct so
     return err ? err : backing_write(req, file, stored, format->stored_size(format, 0), 0, NULL);
 }
 
-void content_release(struct request *req, struct content *content)
+void content_release(struct content *content)
 {
-    redo_forget(req, content);
     forget_last_page(content);
     recent_pages_release(&content->recent);
     file_key_free(content->key);

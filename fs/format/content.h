@@ -5,8 +5,10 @@
 #include "fs/keys/source.h"
 
 /* The formats that files can be given. */
-extern const struct format plain_format, verbatim_format, gcm_format, xts_format, gcm_v1_format,
-    xts_v1_format;
+extern const struct format plain_format, verbatim_format, gcm_format, xts_format;
+
+/* Those that are only read. */
+extern const struct format gcm_v1_format, xts_v1_format;
 
 /* The first bytes of a backing file, and what they say. */
 struct head {
@@ -17,11 +19,18 @@ struct head {
 /* Reads nothing from a source without keys. */
 int head_read(struct request *req, struct head *head, const struct source *source, int open_fd);
 
+/* The same for a file that is not open. It moves none of the file's times, where that can be done.
+ */
+int head_look(struct request *req, struct head *head, const struct source *source, int fd);
+
 /* Never NULL: a marker and a damaged header have a format too, which cannot be opened. */
 const struct format *head_format(const struct head *head);
 
-/* The encrypted format of this name and version, or NULL. */
-const struct format *format_of_cipher(const char *name, unsigned version);
+/* Whether some format resembles a file of `length` bytes that begins with `start`, and zeros. */
+bool content_resembles_a_format(const uint8_t start[2 * BLOCK_BYTES], uint64_t length);
+
+/* The newest format of the cipher with this name, or NULL. */
+const struct format *format_of_cipher(const char *name);
 
 /* Takes up a file. -EBADMSG if it cannot be opened, and -ENOKEY if that needs a missing key. */
 int content_attach(struct request *req, struct content *content, const struct source *source,
@@ -31,4 +40,4 @@ int content_attach(struct request *req, struct content *content, const struct so
 int content_create(struct request *req, struct content *content, const struct source *source,
                    const struct backing_file *file, const struct format *format);
 
-void content_release(struct request *req, struct content *content);
+void content_release(struct content *content);

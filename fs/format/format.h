@@ -18,8 +18,7 @@ struct content {
     const struct backing_file *file;
     struct id id;
     struct file_key *key;  /* NULL unless encrypted */
-    struct redo *redo;     /* NULL if writes need no protection */
-    _Atomic uint64_t size; /* not kept for a bare file, which others may change below us */
+    _Atomic uint64_t size; /* holds only if encrypted: others may change plaintext below us */
 
     /* For pages.h. The last two belong to whoever has locked the end of the file. */
     uint8_t header[HEADER_BYTES];
@@ -28,10 +27,14 @@ struct content {
     uint8_t *last_page;         /* its content, or NULL if that is not at hand */
 };
 
-/* A stretch of the content. Adjacent blocks that fail alike make one piece. */
+/*
+ * A stretch of the content. Adjacent blocks that fail alike make one piece. One without length is
+ * about the stored bytes past the end: they are damaged (-EBADMSG), which loses nothing, or they
+ * show that the file was once meant to be longer (-ENODATA).
+ */
 struct piece {
     uint64_t offset;
-    uint64_t length;     /* 0 for damage to stored bytes that hold no content */
+    uint64_t length;
     const uint8_t *data; /* NULL for a hole, and with an error */
     int error;           /* -EBADMSG for damage, or what the source reported */
 };
@@ -43,14 +46,13 @@ typedef int piece_visitor(void *context, const struct piece *piece);
 typedef uint64_t format_size(const struct format *format, uint64_t size);
 
 /* The bytes of content from which a write has to keep other readers and writers. */
-typedef struct range format_reach(const struct content *content, uint64_t offset, uint64_t length,
-                                  bool is_direct);
+typedef struct range format_reach(const struct content *content, uint64_t offset, uint64_t length);
 
 /* At most MAX_IO_BYTES at a time. A read is short only at the end of the file. */
 typedef ssize_t format_read(struct request *req, const struct content *content, void *into,
                             size_t length, uint64_t offset);
 
-/* A failure leaves all bytes outside the range as they were. Only a bare file's can be short. */
+/* A failure leaves all bytes outside the range as they were. Only plaintext can be short. */
 typedef ssize_t format_write(struct request *req, struct content *content, const void *from,
                              size_t length, uint64_t offset);
 
@@ -76,24 +78,32 @@ struct format {
     bool is_plaintext;     /* false also where the header is too damaged to tell */
     bool is_bare;          /* the backing file is the content, so others can use it without us */
     bool is_authenticated; /* a read notices damage */
-    bool can_tear;         /* a power cut can leave a block unreadable; see also redo.h */
-    const struct layout
-        *layout; /* for a format that is made of the operations in blocks.h or pages.h */
+    bool has_redo_records; /* see redo.h */
+    const struct layout *layout; /* of an encrypted format; else NULL */
+
+    /* Whether a file that has no header may have had this one. NULL if nothing shows that. */
+    bool (*resembles)(const uint8_t start[2 * BLOCK_BYTES], uint64_t length);
 
     format_size *stored_size;
     format_size *content_size;
     format_reach *reach;
     format_read *read; /* NULL, as are those below, for a file that cannot be opened */
-    format_write *write;
+    format_seek *seek;
+    format_scan *check;  /* NULL if there is nothing to check */
+    format_write *write; /* these three are NULL in an outdated format */
     format_resize *resize;
     format_allocate *allocate;
-    format_seek *seek;
-    format_scan *check; /* NULL if there is nothing to check */
 };
 
 static inline bool format_is_encrypted(const struct format *format)
 {
     return format->cipher != NO_CIPHER;
+}
+
+/* Such a file is only read. It is upgraded to the newest version before its first change. */
+static inline bool format_is_outdated(const struct format *format)
+{
+    return format_is_encrypted(format) && format->version < FORMAT_VERSION;
 }
 
 /* An exclusive claim on the whole blocks of `unit` bytes that a range touches. */

@@ -7,13 +7,11 @@
 #include "fs/format/pages.h"
 
 #include <errno.h>
-#include <sys/param.h>
 
 #define OVERHEAD    (sizeof(mark) + GCM_NONCE_BYTES + GCM_TAG_BYTES)
 #define CAPACITY    (BLOCK_BYTES - OVERHEAD)
 #define GROUP_BYTES ((size_t)128 << 10)
 
-/* Tells the start of a page, which a crash can leave in the tail, from damage there. */
 static const uint8_t mark[] = {0xa7, 'M', 'P', '2'};
 
 /* The zeros that fill the last page of a group. What page 0 lacks of content is the header. */
@@ -39,18 +37,17 @@ static int unseal(struct cipher_state *ciphers, const struct file_key *key, uint
     return gcm_decrypt(ciphers, key, page, in + sizeof(mark), length, out);
 }
 
-/* A damaged tail loses no content, so only a check reports it: as a piece without length. */
-static int check(struct request *req, const struct content *content, piece_visitor *visit,
-                 void *context)
+/* A file of one page has no other mark than the one that may have been wiped with its header. */
+static bool resembles(const uint8_t start[2 * BLOCK_BYTES], uint64_t length)
 {
-    uint8_t tail[BLOCK_BYTES];
-    const int result = content_scan(req, content, visit, context);
-    const ssize_t size = result ? 0 : pages_read_tail(req, content, tail);
+    const uint8_t *page_end = start + BLOCK_BYTES - HEADER_BYTES;
 
-    if (size <= 0 || is_all_zero(tail, (size_t)size) ||
-        memcmp(tail, mark, MIN((size_t)size, sizeof(mark))) == 0)
-        return size < 0 ? (int)size : result;
-    return visit(context, &(struct piece){.offset = content->size, .error = -EBADMSG});
+    if (memcmp(start + HEADER_BYTES, mark, sizeof(mark)) == 0 ||
+        memcmp(start + BLOCK_BYTES, mark, sizeof(mark)) == 0)
+        return true;
+    return length > BLOCK_BYTES && length - BLOCK_BYTES <= CAPACITY - HEADER_BYTES &&
+           is_all_zero(start + BLOCK_BYTES, BLOCK_BYTES) &&
+           (is_all_zero(start, BLOCK_BYTES) || looks_random(page_end, HEADER_BYTES));
 }
 
 static const struct layout layout = {
@@ -60,6 +57,8 @@ static const struct layout layout = {
     .group_bytes = GROUP_BYTES,
     .group_blocks = GROUP_BYTES / CAPACITY + 1,
     .is_paged = true,
+    .mark = mark,
+    .mark_bytes = sizeof(mark),
     .encode = seal,
     .decode = unseal,
 };
@@ -71,6 +70,6 @@ const struct format gcm_format = {
     .cipher = AES_GCM,
     .is_authenticated = true,
     .layout = &layout,
-    .check = check,
+    .resembles = resembles,
     PAGE_OPERATIONS,
 };

@@ -80,6 +80,18 @@ int holes_allocate(struct request *req, struct content *content, int mode, uint6
     return err;
 }
 
+/* 1 if the stored bytes of a block are zero or absent, else 0 or an errno. */
+static int is_block_a_hole(struct request *req, const struct content *content, uint64_t size,
+                           uint64_t block)
+{
+    uint8_t stored[MAX_STORED_BLOCK];
+    const ssize_t got =
+        backing_read(req, content->file, stored, layout_span(content->format, size, block, block),
+                     layout_block_offset(content->format, block));
+
+    return got < 0 ? (int)got : is_all_zero(stored, (size_t)got);
+}
+
 /*
  * Whether BLOCK_BYTES of content from `offset` on count as a hole: 1, 0 or an errno. They do if
  * they are zeros and partly in a block that is a hole, so the answer is as fine as a plain file's.
@@ -94,7 +106,7 @@ static int is_hole(struct request *req, const struct content *content, uint64_t 
 
     for (uint64_t block = layout_block_of(format, offset);
          result == 0 && layout_block_start(format, block) < end; block++)
-        result = blocks_is_hole(req, content, block, layout_span(format, size, block, block));
+        result = is_block_a_hole(req, content, size, block);
     if (result <= 0)
         return result;
     got = blocks_read(req, content, bytes, end - offset, offset);

@@ -43,11 +43,24 @@ uint64_t layout_block_at(const struct format *format, uint64_t stored_offset)
     return (stored_offset - format->layout->data_offset) / stride(format);
 }
 
-size_t layout_stored_block_size(const struct format *format, size_t length)
+/* A write that makes the file longer also rewrites the last block, and changes the size. */
+struct range layout_reach(const struct content *content, uint64_t offset, uint64_t length)
 {
-    const struct layout *layout = format->layout;
+    const struct format *format = content->format;
+    const uint64_t size = content->size, end = offset + length;
+    const uint64_t from = end > size ? MIN(offset, MAX(size, 1U) - 1) : offset;
 
-    return length ? roundup(length, layout->unit) + layout->block_overhead : 0;
+    return (struct range){
+        .first = layout_block_start(format, layout_block_of(format, from)),
+        .last = end > size ? RANGE_END
+                           : layout_block_start(format, layout_blocks_spanning(format, end)) - 1,
+        .exclusive = true};
+}
+
+/* How many bytes of a file of `size` bytes lie in `block`, if the layout is not paged. */
+static size_t block_length(uint64_t size, uint64_t block)
+{
+    return MIN(size - MIN(size, block * BLOCK_BYTES), (uint64_t)BLOCK_BYTES);
 }
 
 uint64_t layout_stored_size(const struct format *format, uint64_t size)
@@ -85,7 +98,8 @@ static uint64_t stored_end(const struct format *format, uint64_t block, size_t l
 {
     if (format->layout->is_paged)
         return layout_block_offset(format, block + 1);
-    return layout_block_offset(format, block) + layout_stored_block_size(format, length);
+    return layout_block_offset(format, block) + roundup(length, format->layout->unit) +
+           format->layout->block_overhead;
 }
 
 size_t layout_span(const struct format *format, uint64_t size, uint64_t first, uint64_t last)

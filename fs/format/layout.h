@@ -17,12 +17,15 @@ struct layout {
     size_t group_bytes;
     size_t group_blocks;
 
-    bool is_paged;     /* as pages.h describes. The next three are for the other layouts */
-    size_t unit;       /* a block's content is padded to a multiple of this */
-    size_t trailer;    /* lets a file's length give its exact size despite that padding */
-    bool seals_length; /* a block cannot be cut shorter without being encoded anew */
+    bool is_paged;  /* as pages.h describes. The next two are for the other layouts */
+    size_t unit;    /* a block's content is padded to a multiple of this */
+    size_t trailer; /* lets a file's length give its exact size despite that padding */
 
-    block_cipher *encode;
+    /* What every stored page begins with, if anything. It tells a page in the tail from damage. */
+    const uint8_t *mark;
+    size_t mark_bytes;
+
+    block_cipher *encode; /* NULL unless paged */
     block_cipher *decode;
 };
 
@@ -52,10 +55,9 @@ size_t layout_span(const struct format *format, uint64_t size, uint64_t first, u
 int layout_decode(struct cipher_state *ciphers, const struct content *content, uint64_t block,
                   const uint8_t *stored, size_t length, uint8_t *into);
 
-/* The rest is for layouts that are not paged, which all have FULL_BLOCKS. */
+format_reach layout_reach;
 
-/* How many stored bytes hold a block of `length` bytes of content. */
-size_t layout_stored_block_size(const struct format *format, size_t length);
+/* The rest is for layouts that are not paged, which all have FULL_BLOCKS. */
 
 /* The length of the backing file. Strictly increasing in `size`. */
 format_size layout_stored_size;
@@ -65,13 +67,3 @@ format_size layout_stored_size;
  * block, so that reading it fails instead of the loss going unnoticed.
  */
 format_size layout_content_size;
-
-/* How many bytes of a file of `size` bytes lie in `block`. */
-static inline size_t block_length(uint64_t size, uint64_t block)
-{
-    uint64_t start = block * BLOCK_BYTES;
-
-    if (size <= start)
-        return 0;
-    return size - start < BLOCK_BYTES ? (size_t)(size - start) : BLOCK_BYTES;
-}

@@ -39,8 +39,9 @@ uint64_t pages_content_size(const struct format *format, uint64_t size)
                layout_block_start(format, last + 1));
 }
 
-ssize_t pages_read_tail(struct request *req, const struct content *content,
-                        uint8_t tail[BLOCK_BYTES])
+/* Returns the length of the tail. */
+static ssize_t read_tail(struct request *req, const struct content *content,
+                         uint8_t tail[BLOCK_BYTES])
 {
     const struct account_scope scope = account_enter(&req->span, FOR_BLOCK_REST);
     const ssize_t size = backing_read(req, content->file, tail, BLOCK_BYTES,
@@ -48,6 +49,54 @@ ssize_t pages_read_tail(struct request *req, const struct content *content,
 
     account_leave(&req->span, scope);
     return size;
+}
+
+/* Whether the last page has content past the end: 1, 0 or an errno. A damaged one has none. */
+static int is_padding_used(struct request *req, const struct content *content)
+{
+    const struct format *format = content->format;
+    const uint64_t size = content->size, last = layout_block_of(format, MAX(size, 1U) - 1);
+    const size_t length = tail_length(format, size), padding = padding_of(format, size);
+    uint8_t stored[BLOCK_BYTES] = {0}, page[BLOCK_BYTES];
+    ssize_t result;
+
+    if (!padding)
+        return 0;
+    result = backing_read(req, content->file, stored, layout_span(format, size, last, last),
+                          layout_block_offset(format, last));
+    if (result >= 0)
+        result = layout_decode(&req->ciphers, content, last, stored, length + padding, page);
+    if (result)
+        return result == -EBADMSG ? 0 : (int)result;
+    return !is_all_zero(page + length, padding);
+}
+
+/* Returns 0, the error of a piece without length, or what the source reported. */
+static int check_end(struct request *req, const struct content *content)
+{
+    const struct layout *layout = content->format->layout;
+    uint8_t tail[BLOCK_BYTES];
+    const ssize_t length = read_tail(req, content, tail);
+    const int is_used = length < 0 ? (int)length : is_padding_used(req, content);
+
+    if (is_used < 0)
+        return is_used;
+    if (is_used || (size_t)length != tail_length(content->format, content->size))
+        return -ENODATA;
+    if (is_all_zero(tail, (size_t)length))
+        return 0;
+    return layout->mark && memcmp(tail, layout->mark, MIN((size_t)length, layout->mark_bytes)) != 0
+               ? -EBADMSG
+               : -ENODATA;
+}
+
+int pages_check(struct request *req, const struct content *content, piece_visitor *visit,
+                void *context)
+{
+    const int result = content_scan(req, content, visit, context);
+    const int err = result ? 0 : check_end(req, content);
+
+    return err ? visit(context, &(struct piece){.offset = content->size, .error = err}) : result;
 }
 
 /* Returns 1 if it had to write. A page that is damaged has nothing to show past the end either. */
@@ -72,7 +121,7 @@ static int clear_padding(struct request *req, struct content *content)
 static int clear_end(struct request *req, struct content *content)
 {
     uint8_t tail[BLOCK_BYTES];
-    const ssize_t length = content->is_end_clear ? 0 : pages_read_tail(req, content, tail);
+    const ssize_t length = content->is_end_clear ? 0 : read_tail(req, content, tail);
     int result = content->is_end_clear || length < 0 ? (int)length : clear_padding(req, content);
 
     if (result >= 0 && !is_all_zero(tail, (size_t)length)) {

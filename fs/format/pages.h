@@ -24,12 +24,11 @@ format_write pages_write;
 format_resize pages_resize;
 format_allocate pages_allocate;
 
-/* Returns the length of the tail. */
-ssize_t pages_read_tail(struct request *req, const struct content *content,
-                        uint8_t tail[BLOCK_BYTES]);
+/* A scan, and then a look at whether only zeros lie past the end. */
+format_scan pages_check;
 
 /* The members of a struct format that are the same for every paged layout. */
 #define PAGE_OPERATIONS                                                                            \
-    .stored_size = pages_stored_size, .content_size = pages_content_size, .reach = blocks_reach,   \
+    .stored_size = pages_stored_size, .content_size = pages_content_size, .reach = layout_reach,   \
     .read = blocks_read, .write = pages_write, .resize = pages_resize, .allocate = pages_allocate, \
-    .seek = holes_seek
+    .seek = holes_seek, .check = pages_check

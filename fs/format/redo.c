@@ -1,7 +1,6 @@
 #include "fs/format/redo.h"
 
 #include "crypto/bytes.h"
-#include "crypto/secret.h"
 #include "fs/backing/tree.h"
 
 #include <assert.h>
@@ -22,16 +21,15 @@ struct stored_record {
     uint8_t replacing[8];
 };
 
-static_assert(sizeof(struct stored_record) == REDO_HEADER_BYTES, "the record has no padding");
+static_assert(sizeof(struct stored_record) == 48, "the record has no padding");
 
 static const uint8_t magic[8] = "MFSREDO1";
 
-/* One file in REDO_DIR, holding one record at a time. */
+/* One file in REDO_DIR. */
 struct redo_record {
     LIST_ENTRY(redo_record) link;
     char name[HEX_SIZE(NAME_BYTES)];
-    struct backing_file storage; /* not open for a leftover */
-    struct id file;              /* zero when void */
+    struct id file;
 };
 
 void redo_init(struct redo *redo, struct source *source)
@@ -51,7 +49,6 @@ static void free_records(struct request *req, const struct redo *redo, struct re
         next = LIST_NEXT(record, link);
         if (remove)
             backing_unlink(req, redo->dir_fd, record->name, 0);
-        backing_file_close(req, &record->storage);
         free(record);
     }
     LIST_INIT(records);
@@ -59,95 +56,9 @@ static void free_records(struct request *req, const struct redo *redo, struct re
 
 void redo_destroy(struct request *req, struct redo *redo)
 {
-    free_records(req, redo, &redo->idle, true);
     free_records(req, redo, &redo->leftovers, false);
     backing_close(req, redo->dir_fd);
     pthread_mutex_destroy(&redo->lock);
-}
-
-/* Needs redo->lock. */
-static struct redo_record *new_record(struct request *req, struct redo *redo)
-{
-    struct redo_record *record;
-    uint8_t name[NAME_BYTES];
-
-    if (redo->dir_fd < 0) {
-        backing_mkdir(req, redo->source->state_fd, REDO_DIR, S_IRWXU);
-        redo->dir_fd = tree_open_private_dir(req, redo->source->state_fd, REDO_DIR, false);
-    }
-    if (redo->dir_fd < 0 || random_bytes(name, sizeof(name)) != 0)
-        return NULL;
-    record = calloc(1, sizeof(*record));
-    if (!record)
-        return NULL;
-    hex_encode(record->name, name, sizeof(name));
-    record->storage = buffered_file(backing_open(req, redo->dir_fd, record->name,
-                                                 O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR));
-    if (record->storage.fd < 0) {
-        free(record);
-        return NULL;
-    }
-    return record;
-}
-
-static struct redo_record *write_record(struct request *req, struct redo *redo,
-                                        const struct id *file, const struct redo_write *write)
-{
-    struct stored_record header = {.file = *file};
-    uint8_t *start = write->stored - sizeof(header);
-    struct redo_record *record;
-
-    pthread_mutex_lock(&redo->lock);
-    record = LIST_FIRST(&redo->idle);
-    if (record)
-        LIST_REMOVE(record, link);
-    else
-        record = new_record(req, redo);
-    pthread_mutex_unlock(&redo->lock);
-    if (!record)
-        return NULL;
-
-    memcpy(header.magic, magic, sizeof(magic));
-    put_le(header.first_block, write->first_block, 8);
-    put_le(header.length, write->length, 8);
-    put_le(header.replacing, write->replacing, 8);
-    memcpy(start, &header, sizeof(header));
-    record->file = *file;
-    /* A record that is only partly written is harmless: replay trusts nothing but the tags. */
-    backing_write(req, &record->storage, start, sizeof(header) + write->replacing, 0, NULL);
-    return record;
-}
-
-struct redo_record *redo_begin(struct request *req, const struct content *content,
-                               const struct redo_write *write)
-{
-    const struct account_scope scope = account_enter(&req->span, FOR_REDO);
-    struct redo_record *record =
-        content->redo ? write_record(req, content->redo, &content->id, write) : NULL;
-
-    account_leave(&req->span, scope);
-    return record;
-}
-
-/* The record stays valid. Replaying a write that did complete changes nothing. */
-void redo_end(struct redo *redo, struct redo_record *record)
-{
-    if (!record)
-        return;
-    pthread_mutex_lock(&redo->lock);
-    LIST_INSERT_HEAD(&redo->idle, record, link);
-    pthread_mutex_unlock(&redo->lock);
-}
-
-void redo_keep(struct request *req, struct redo *redo, struct redo_record *record)
-{
-    if (!record)
-        return;
-    backing_file_close(req, &record->storage);
-    pthread_mutex_lock(&redo->lock);
-    LIST_INSERT_HEAD(&redo->leftovers, record, link);
-    redo->has_leftovers = true;
-    pthread_mutex_unlock(&redo->lock);
 }
 
 /* Needs redo->lock. */
@@ -160,39 +71,25 @@ static struct redo_record *find(const struct redo_records *records, const struct
     return record;
 }
 
-static struct redo_record *take(struct redo *redo, struct redo_records *from, const struct id *file)
+/* Moves the records of one file to another list. */
+static void move_records(struct redo *redo, struct redo_records *from, struct redo_records *to,
+                         const struct id *file)
 {
     struct redo_record *record;
 
     pthread_mutex_lock(&redo->lock);
-    record = find(from, file);
-    if (record)
+    while ((record = find(from, file))) {
         LIST_REMOVE(record, link);
-    pthread_mutex_unlock(&redo->lock);
-    return record;
-}
-
-void redo_forget(struct request *req, const struct content *content)
-{
-    static const uint8_t void_magic[sizeof(magic)];
-    struct redo *redo = content->redo;
-    struct redo_record *record;
-
-    while (redo && (record = take(redo, &redo->idle, &content->id))) {
-        const struct account_scope scope = account_enter(&req->span, FOR_REDO);
-
-        backing_write(req, &record->storage, void_magic, sizeof(void_magic), 0, NULL);
-        account_leave(&req->span, scope);
-        record->file = (struct id){0};
-        redo_end(redo, record);
+        LIST_INSERT_HEAD(to, record, link);
     }
+    pthread_mutex_unlock(&redo->lock);
 }
 
 /* Returns how many of the first `size` bytes the record has. */
 static ssize_t read_record(struct request *req, int dir_fd, const char *name, void *into,
                            size_t size)
 {
-    const struct account_scope scope = account_enter(&req->span, FOR_REDO);
+    const struct account_scope scope = account_enter(&req->span, FOR_STATE);
     struct backing_file file =
         buffered_file(backing_open(req, dir_fd, name, O_RDONLY | O_NONBLOCK, 0));
     ssize_t got = file.fd < 0 ? file.fd : backing_read(req, &file, into, size, 0);
@@ -221,7 +118,6 @@ static int load_leftover(struct request *req, void *context, int dir_fd, const c
     if (!record)
         return -ENOMEM;
     memcpy(record->name, name, sizeof(record->name));
-    record->storage = NO_BACKING_FILE;
     record->file = header.file;
     LIST_INSERT_HEAD(&redo->leftovers, record, link);
     redo->has_leftovers = true;
@@ -368,14 +264,12 @@ static int replay_records(struct request *req, const struct redo *redo,
 int redo_replay(struct request *req, struct redo *redo, const struct content *content)
 {
     struct redo_records own = LIST_HEAD_INITIALIZER(own);
-    struct redo_record *record;
     int result;
 
-    while ((record = take(redo, &redo->leftovers, &content->id)))
-        LIST_INSERT_HEAD(&own, record, link);
+    move_records(redo, &redo->leftovers, &own, &content->id);
     result = replay_records(req, redo, content, &own);
-    while (result < 0 && (record = take(redo, &own, &content->id)))
-        redo_keep(req, redo, record);
+    if (result < 0)
+        move_records(redo, &own, &redo->leftovers, &content->id);
     free_records(req, redo, &own, true);
     return result;
 }

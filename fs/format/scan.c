@@ -53,9 +53,7 @@ static int scan_data(struct request *req, struct scan *scan, uint64_t offset, ui
         return report(scan, whole);
     /* The reach of a write of one byte is that byte's block. */
     for (uint64_t at = offset, end; !result && at < offset + length; at = end) {
-        end = MIN(scan->content->format->reach(scan->content, at, 1, false).last,
-                  offset + length - 1) +
-              1;
+        end = MIN(scan->content->format->reach(scan->content, at, 1).last, offset + length - 1) + 1;
         result = report(scan, read_piece(req, scan, at, end - at));
     }
     return result;

@@ -2,7 +2,6 @@
 
 #include "crypto/bytes.h"
 #include "fs/backing/pieces.h"
-#include "fs/format/edge.h"
 #include "fs/request/crew.h"
 
 #include <assert.h>
@@ -46,7 +45,10 @@ static bool is_last_page(const struct format *format, uint64_t size, uint64_t pa
 static int read_pages(struct request *req, const struct content *content, uint64_t first,
                       size_t count, uint8_t *stored)
 {
-    const struct account_scope scope = edge_enter_account(req, content);
+    /* Where a page holds just a page of content, O_DIRECT would have had to read it anyway. */
+    const bool is_page = content->file->direct_fd >= 0 && !content->format->layout->block_overhead;
+    const struct account_scope scope =
+        account_enter(&req->span, is_page ? FOR_PAGE_REST : FOR_BLOCK_REST);
     const ssize_t got = backing_read(req, content->file, stored, count * BLOCK_BYTES,
                                      page_offset(content->format, first));
 
@@ -226,11 +228,18 @@ static void mend_torn_page(struct request *req, const struct sealing *sealing, s
     const uint64_t page = sealing->first + written / BLOCK_BYTES;
     const uint64_t start = layout_block_offset(content->format, page);
     const uint64_t torn_at = page_offset(content->format, sealing->first) + written;
+    const size_t rest = BLOCK_BYTES - written % BLOCK_BYTES;
+    uint8_t found[BLOCK_BYTES];
 
-    if (torn_at > start && page <= sealing->last &&
-        layout_block_start(content->format, page) < sealing->old_size)
-        edge_mend(req, content, start, torn_at, sealing->stored + written,
-                  BLOCK_BYTES - written % BLOCK_BYTES);
+    if (torn_at <= start || page > sealing->last ||
+        layout_block_start(content->format, page) >= sealing->old_size)
+        return;
+    /* If it was a hole, a full disk is the likely cause, and only going back can succeed. */
+    if (backing_read(req, content->file, found, rest, torn_at) == (ssize_t)rest &&
+        is_all_zero(found, rest))
+        backing_zero(req, content->file, start, torn_at - start);
+    else
+        backing_write(req, content->file, sealing->stored + written, rest, torn_at, NULL);
 }
 
 /* Returns how many slices are ready, which is at least `slices`, or an error. */

@@ -9,13 +9,11 @@ static const struct layout layout = {
     .decode = xts_decrypt,
 };
 
-/* Checking cannot see damage here, but it does find what the source fails to read. */
 const struct format xts_format = {
     .name = "aes-256-xts",
     .version = 2,
     .kind = HEADER_XTS,
     .cipher = AES_XTS,
     .layout = &layout,
-    .check = content_scan,
     PAGE_OPERATIONS,
 };

@@ -1,4 +1,4 @@
-/* Version 1 of the XTS format: a page for each block, but the last is cut short. */
+/* Version 1 of the XTS format, which is only read: a page for each block, but the last is short. */
 #include "fs/format/blocks.h"
 
 static const struct layout layout = {
@@ -6,7 +6,6 @@ static const struct layout layout = {
     FULL_BLOCKS,
     .unit = XTS_UNIT_BYTES,
     .trailer = XTS_UNIT_BYTES,
-    .encode = xts_encrypt,
     .decode = xts_decrypt,
 };
 
@@ -16,7 +15,5 @@ const struct format xts_v1_format = {
     .kind = HEADER_XTS_V1,
     .cipher = AES_XTS,
     .layout = &layout,
-    .reach = blocks_reach,
-    .check = content_scan,
-    BLOCK_OPERATIONS,
+    READ_ONLY_OPERATIONS,
 };

@@ -5,46 +5,36 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define MAX_BACKGROUND_REQUESTS 64
-
 /* Newer than the kernel headers of Debian 12. */
 #define OPCODE_TMPFILE 51
 #define OPCODE_STATX   52
+#define INIT_SYNCFS    (UINT64_C(1) << 43)
 
 /*
- * Under KILLPRIV_V2 the kernel says when set-id bits are to go, and stops asking for
- * security.capability before every write, which doubles the round trips. Without PARALLEL_DIROPS it
- * lets one lookup at a time into a directory.
+ * The flags that some libfuse cannot ask for. Under KILLPRIV_V2 the kernel says when set-id bits
+ * are to go, and stops asking for security.capability before every write, which doubles the round
+ * trips. Without PARALLEL_DIROPS it lets one lookup at a time into a directory. Without the last,
+ * it keeps syncfs() to itself.
  */
-#if HAS_NEWER_LIBFUSE
-
-int handshake_prepare(struct fuse_session *session)
-{
-    return 0;
-}
-
-static unsigned newer_capabilities(const struct options *options)
-{
-    return FUSE_CAP_HANDLE_KILLPRIV_V2 | FUSE_CAP_PARALLEL_DIROPS |
-           (options->cache == CACHE_NONE ? FUSE_CAP_DIRECT_IO_ALLOW_MMAP : 0) |
-           (options->passthrough ? FUSE_CAP_PASSTHROUGH : 0);
-}
-
-#else
+#define ADDED_FLAGS (FUSE_HANDLE_KILLPRIV_V2 | FUSE_PARALLEL_DIROPS | INIT_SYNCFS)
 
 static ssize_t read_request(int fd, void *buffer, size_t size, void *userdata)
 {
     return read(fd, buffer, size);
 }
 
-/* This libfuse cannot ask for those two, so the flags are added to its answer on the way out. */
+/* Adds those flags to libfuse's answer on its way out. */
 static ssize_t write_reply(int fd, struct iovec *parts, int count, void *userdata)
 {
     struct mount *mount = userdata;
-    const uint32_t flags = mount->init_flags ? atomic_exchange(&mount->init_flags, 0) : 0;
+    const uint64_t flags = mount->init_flags ? atomic_exchange(&mount->init_flags, 0) : 0;
 
-    if (flags && count == 2)
-        ((struct fuse_init_out *)parts[1].iov_base)->flags |= flags;
+    if (flags && count == 2) {
+        struct fuse_init_out *answer = parts[1].iov_base;
+
+        answer->flags |= (uint32_t)flags | (flags >> 32 ? FUSE_INIT_EXT : 0);
+        answer->flags2 |= (uint32_t)(flags >> 32);
+    }
     return writev(fd, parts, count);
 }
 
@@ -57,10 +47,13 @@ int handshake_prepare(struct fuse_session *session)
 
 static unsigned newer_capabilities(const struct options *options)
 {
+#if HAS_NEWER_LIBFUSE
+    return (options->cache == CACHE_NONE ? FUSE_CAP_DIRECT_IO_ALLOW_MMAP : 0) |
+           (options->passthrough ? FUSE_CAP_PASSTHROUGH : 0);
+#else
     return 0;
-}
-
 #endif
+}
 
 void handshake_negotiate(void *userdata, struct fuse_conn_info *connection)
 {
@@ -95,15 +88,33 @@ void handshake_translate(struct fuse_in_header *request)
         request->opcode = FUSE_CREATE;
 }
 
-bool handshake_intercept(struct mount *mount, const struct fuse_in_header *request)
+static uint64_t offered_flags(const struct fuse_init_in *init)
 {
-    const struct fuse_out_header reply = {sizeof(reply), -ENOSYS, request->unique};
-    const struct fuse_init_in *init = (const void *)&request[1];
+    return init->flags | (init->flags & FUSE_INIT_EXT ? (uint64_t)init->flags2 << 32 : 0);
+}
+
+static int sync_source(struct request *req)
+{
+    int err;
+
+    request_stall(req, true);
+    err = backing_syncfs(req, req->mount->store.source.root_fd);
+    request_stall(req, false);
+    return err;
+}
+
+bool handshake_intercept(struct request *req, const struct fuse_in_header *request)
+{
+    struct fuse_out_header reply = {sizeof(reply), -ENOSYS, request->unique};
 
     /* The kernel sends nothing else until it has the answer to this. */
     if (request->opcode == FUSE_INIT)
-        mount->init_flags = init->flags & (FUSE_HANDLE_KILLPRIV_V2 | FUSE_PARALLEL_DIROPS);
-    /* If libfuse 3.18 was built without statx(), it drops this, and the caller waits for ever. */
-    return request->opcode == OPCODE_STATX &&
-           (write(fuse_session_fd(mount->session), &reply, sizeof(reply)) > 0 || errno == ENOENT);
+        req->mount->init_flags = offered_flags((const void *)&request[1]) & ADDED_FLAGS;
+    /* If libfuse 3.18 was built without statx(), it drops that, and the caller waits for ever. */
+    if (request->opcode != OPCODE_STATX && request->opcode != FUSE_SYNCFS)
+        return false;
+    if (request->opcode == FUSE_SYNCFS)
+        reply.error = sync_source(req);
+    return write(fuse_session_fd(req->mount->session), &reply, sizeof(reply)) > 0 ||
+           errno == ENOENT;
 }

@@ -5,6 +5,9 @@
 
 struct fuse_in_header;
 
+/* How many requests the kernel may have under way that no caller waits for. */
+#define MAX_BACKGROUND_REQUESTS 64
+
 /* Whether libfuse has passthrough, and mmap and parallel writes without the cache. */
 #define HAS_NEWER_LIBFUSE (FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17))
 
@@ -17,6 +20,5 @@ void handshake_negotiate(void *userdata, struct fuse_conn_info *connection);
 /* Rewrites a request that some libfuse does not know as one that all do, before anyone reads it. */
 void handshake_translate(struct fuse_in_header *request);
 
-/* Sees each request before libfuse. Answers one that libfuse must not be given, and returns true.
- */
-bool handshake_intercept(struct mount *mount, const struct fuse_in_header *request);
+/* Sees each request before libfuse. Answers one that some libfuse mishandles, and returns true. */
+bool handshake_intercept(struct request *req, const struct fuse_in_header *request);

@@ -116,7 +116,7 @@ static int install(struct request *req, struct node *node, int fd)
 static int open_step(struct request *req, struct node *node)
 {
     struct node_table *table = req->nodes;
-    char name[NAME_MAX + 1];
+    char name[PATH_MAX]; /* some sources take names past NAME_MAX */
     struct node *parent;
     int fd;
 

@@ -38,7 +38,12 @@ struct source {
 
 static inline bool source_requires_encryption(const struct source *source)
 {
-    return source->keyed && source->keystore.requires_encryption;
+    return source->keyed && source->keystore.rules.is_required;
+}
+
+static inline bool source_encrypts_by_default(const struct source *source)
+{
+    return source->keyed && source->keystore.rules.is_default;
 }
 
 /* Functions with an `error` return 0 or a negative errno. */

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "crypto/secret.h"
 #include "fs/backing/calls.h"
+#include "fs/backing/identity.h"
 #include "fs/keys/default_key.h"
 
 #include <errno.h>
@@ -99,10 +100,10 @@ static int save_first_key(struct request *req, struct source *source, struct mas
 {
     struct credential *made = NULL;
     const struct credential *credential = source->offered;
-    const bool requires_encryption = source->keystore.requires_encryption;
+    const struct encryption_rules rules = source->keystore.rules;
     int err = keystore_generate(&source->keystore, master);
 
-    source->keystore.requires_encryption = requires_encryption;
+    source->keystore.rules = rules;
     if (err)
         return fail_errno(error, err, "cannot make a key");
     if (!credential && source->holds_default_key_dir)
@@ -155,6 +156,8 @@ int source_require_key(struct request *req, struct source *source)
     int err = 0;
 
     if (!source->keyed) {
+        const struct identity callers = identity_assume(req, OWN_IDENTITY);
+
         pthread_mutex_lock(&source->key_lock);
         if (!source->keyed) {
             char note[KEY_NOTE_BYTES];
@@ -170,6 +173,7 @@ int source_require_key(struct request *req, struct source *source)
             }
         }
         pthread_mutex_unlock(&source->key_lock);
+        identity_assume(req, callers);
     }
     if (err)
         return err;

@@ -20,7 +20,7 @@ int source_unlock_by_default(struct source *source, struct error *error);
 /*
  * Gives a source its keys, wrapped by `source->offered` or else by a new default key. Claims the
  * source for itself: another mount would take the new ciphertext for plain files. Set
- * `source->keystore.requires_encryption` beforehand, if that is wanted.
+ * `source->keystore.rules` beforehand, if it is to have any.
  */
 int source_make_first_key(struct request *req, struct source *source, struct error *error);
 

@@ -34,7 +34,7 @@ struct mount {
     struct inode_numbers numbers;
     atomic_bool can_pass_through;        /* it was asked for, and the kernel has agreed */
     atomic_bool was_refused_passthrough; /* for a file of the source's own filesystem */
-    _Atomic uint32_t init_flags;         /* that handshake.c is to add to libfuse's answer */
+    _Atomic uint64_t init_flags;         /* that handshake.c is to add to libfuse's answer */
     atomic_uint open_control_files[2];   /* by other users, and by the owner */
     atomic_bool is_stopping;
     atomic_uint write_backs; /* requests that wait for the kernel to write its pages */

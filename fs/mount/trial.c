@@ -49,7 +49,7 @@ static const struct format *format_ordered(const struct trial_order *order)
         order->slice_ns > order->duration_ns || order->duration_ns > TRIAL_MAX_SECONDS * NS_PER_S ||
         !memchr(order->cipher, '\0', sizeof(order->cipher)))
         return NULL;
-    return format_of_cipher(order->cipher, FORMAT_VERSION);
+    return format_of_cipher(order->cipher);
 }
 
 /* Needs the lock. */

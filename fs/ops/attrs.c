@@ -1,7 +1,10 @@
 /* Finding inodes, and reading and changing their attributes. */
 #include "fs/ops/caller.h"
 #include "fs/ops/control.h"
+#include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
+#include "fs/ops/page_cache.h"
+#include "fs/ops/set_id.h"
 #include "fs/store/directory.h"
 
 #include <errno.h>
@@ -113,11 +116,6 @@ static int resize(struct request *req, struct node *node, off_t size)
     return err;
 }
 
-static mode_t droppable_bits(mode_t mode)
-{
-    return mode & (S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
-}
-
 static struct timespec chosen_time(struct timespec time, bool is_set, bool is_now)
 {
     if (!is_set || is_now)
@@ -135,18 +133,27 @@ static bool is_empty(int fields)
 }
 
 /* The kernel lets anyone send an empty request, but only an owner or a writer may drop the bits. */
-static int check_empty(struct request *req, const struct held *target)
+static int change_owner(struct request *req, const struct held *target, const struct stat *wanted,
+                        int fields)
 {
-    struct backing_stat attr;
-    int err = backing_stat(req, target->fd, "", &attr);
+    struct backing_stat attr = {0};
+    int err =
+        is_empty(fields) || target->node->has_set_id ? backing_stat(req, target->fd, "", &attr) : 0;
+    const mode_t dropped = set_id_droppable(req, &attr.st);
 
-    if (err || S_ISDIR(attr.st.st_mode) || !droppable_bits(attr.st.st_mode))
-        return err;
-    return caller_is(req, attr.st.st_uid) || target->node->writers ? 0 : -EPERM;
+    if (!err && dropped && is_empty(fields) && !caller_is(req, attr.st.st_uid))
+        return target->node->writers ? set_id_clear(req, target->fd, attr.st.st_mode, dropped)
+                                     : -EPERM;
+    if (!err)
+        err =
+            backing_chown(req, target->fd, fields & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1,
+                          fields & FUSE_SET_ATTR_GID ? wanted->st_gid : (gid_t)-1);
+    return err ? err : set_id_clear(req, target->fd, attr.st.st_mode, dropped);
 }
 
 /* The owner comes first, because changing it drops set-id bits that the mode may ask for. */
-static int change_metadata(struct request *req, int fd, const struct stat *wanted, int fields)
+static int change_metadata(struct request *req, const struct held *target,
+                           const struct stat *wanted, int fields)
 {
     const struct timespec times[2] = {
         chosen_time(wanted->st_atim, fields & FUSE_SET_ATTR_ATIME,
@@ -157,12 +164,11 @@ static int change_metadata(struct request *req, int fd, const struct stat *wante
     int err = 0;
 
     if ((fields & OWNER_FIELDS) || is_empty(fields))
-        err = backing_chown(req, fd, fields & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1,
-                            fields & FUSE_SET_ATTR_GID ? wanted->st_gid : (gid_t)-1);
+        err = change_owner(req, target, wanted, fields);
     if (!err && (fields & FUSE_SET_ATTR_MODE))
-        err = backing_chmod(req, fd, wanted->st_mode);
+        err = backing_chmod(req, target->fd, wanted->st_mode);
     if (!err && (fields & TIME_FIELDS))
-        err = backing_utimens(req, fd, times);
+        err = backing_utimens(req, target->fd, times);
     return err;
 }
 
@@ -183,40 +189,9 @@ static int set_metadata(struct request *req, const struct held *target, const st
 
     if (err)
         return err;
-    err = change_metadata(req, target->fd, wanted, fields);
+    err = change_metadata(req, target, wanted, fields);
     node_end_change(req, target->node, &change);
     return err == -EPERM && is_side_effect_of_writing(fields) ? 0 : err;
-}
-
-static int clear_set_id_bits(struct request *req, int fd)
-{
-    struct backing_stat attr;
-    int err = backing_stat(req, fd, "", &attr);
-    mode_t dropped;
-
-    if (err)
-        return err;
-    dropped = droppable_bits(attr.st.st_mode);
-    err = dropped ? backing_chmod(req, fd, attr.st.st_mode & ~dropped) : 0;
-    /* A daemon that may not change the mode has no privilege for the source to spare. */
-    return err == -EPERM ? 0 : err;
-}
-
-int drop_set_id(struct request *req, fuse_ino_t ino)
-{
-    struct node_change change;
-    struct held target;
-    int err = hold(req, ino, &target);
-
-    if (!err)
-        err = node_begin_change(req, target.node, &change);
-    if (!err) {
-        err = clear_set_id_bits(req, target.fd);
-        node_end_change(req, target.node, &change);
-        fuse_lowlevel_notify_inval_inode(req->mount->session, ino, -1, 0);
-    }
-    release(req, &target);
-    return err;
 }
 
 static int set_attr(struct request *req, fuse_ino_t ino, const struct stat *wanted, int fields)
@@ -224,15 +199,17 @@ static int set_attr(struct request *req, fuse_ino_t ino, const struct stat *want
     struct held target;
     int err = hold(req, ino, &target);
 
-    if (!err && is_empty(fields))
-        err = check_empty(req, &target);
-    /* A change of owner drops them in the source, whoever makes it. */
+    caller_become_if_local(req);
     if (!err && (fields & FUSE_SET_ATTR_SIZE) && req->caller.drops_set_id)
-        err = drop_set_id(req, ino);
+        err = set_id_drop(req, ino);
     if (!err && (fields & FUSE_SET_ATTR_SIZE))
         err = resize(req, target.node, wanted->st_size);
     if (!err && fields != FUSE_SET_ATTR_SIZE)
         err = set_metadata(req, &target, wanted, fields);
+    if (!err)
+        err = durability_after_setting(req, &target);
+    if (err && target.node)
+        page_cache_expire_attributes(req, ino);
     release(req, &target);
     return err;
 }

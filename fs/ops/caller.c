@@ -1,51 +1,32 @@
 #include "fs/ops/caller.h"
 
+#include "fs/backing/identity.h"
+
 #include <errno.h>
-#include <linux/securebits.h>
 #include <stdlib.h>
-#include <sys/fsuid.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
-#include <unistd.h>
 
-void caller_setup(struct mount *mount)
+struct identity caller_identity(const struct request *req)
 {
-    mount->uid = geteuid();
-    mount->gid = getegid();
-    /*
-     * Keeps root's capabilities across setfsuid(). Otherwise the source would check access a second
-     * time, and without the caller's supplementary groups.
-     */
-    if (mount->uid == 0)
-        prctl(PR_SET_SECUREBITS, prctl(PR_GET_SECUREBITS) | SECBIT_NO_SETUID_FIXUP);
-}
+    const struct caller *caller = &req->caller;
 
-static bool switches_ids(const struct request *req)
-{
-    return req->mount->uid == 0 && (req->caller.uid != 0 || req->caller.gid != req->mount->gid);
+    if (req->mount->uid != 0 || (caller->uid == 0 && caller->gid == req->mount->gid))
+        return OWN_IDENTITY;
+    return (struct identity){true, caller->uid, caller->gid};
 }
 
 int caller_become(struct request *req)
 {
-    const struct caller *caller = &req->caller;
+    const struct identity wanted = caller_identity(req);
 
-    if (!switches_ids(req))
-        return 0;
-    setfsgid(caller->gid);
-    setfsuid(caller->uid);
-    /* These calls report no failure, only the previous id. */
-    if ((gid_t)setfsgid((gid_t)-1) == caller->gid && (uid_t)setfsuid((uid_t)-1) == caller->uid)
-        return 0;
-    caller_leave(req);
-    return -EPERM;
+    identity_assume(req, wanted);
+    return req->identity.is_callers == wanted.is_callers ? 0 : -EPERM;
 }
 
-void caller_leave(struct request *req)
+void caller_become_if_local(struct request *req)
 {
-    if (!switches_ids(req))
-        return;
-    setfsuid(req->mount->uid);
-    setfsgid(req->mount->gid);
+    if (req->backing->local_device)
+        caller_become(req);
 }
 
 bool caller_is(struct request *req, uid_t owner_or_root)
@@ -53,9 +34,9 @@ bool caller_is(struct request *req, uid_t owner_or_root)
     return req->caller.uid == owner_or_root || req->caller.uid == 0;
 }
 
-bool caller_is_in_group(struct request *req, gid_t group)
+bool caller_may_keep_set_gid(struct request *req, gid_t group)
 {
-    bool found = req->caller.gid == group;
+    bool found = req->caller.uid == 0 || req->caller.gid == group;
     gid_t *groups = found ? NULL : calloc(NGROUPS_MAX, sizeof(*groups));
     int count = groups ? fuse_req_getgroups(req->fuse, NGROUPS_MAX, groups) : 0;
 

@@ -1,20 +1,30 @@
 /*
  * Acting for whoever made the request. The kernel has already checked their access against the
- * source's modes and ACLs; what is left is ownership and set-id bits.
+ * source's modes and ACLs; what is left is ownership, limits on space, and set-id bits.
  */
 #pragma once
 
 #include "fs/ops/handler.h"
 
-/* Call once, before any thread starts. */
-void caller_setup(struct mount *mount);
+/* Whom to act for, so that the source treats the work as the caller's. Only root can do so. */
+struct identity caller_identity(const struct request *req);
 
-/* Between these, what this thread creates belongs to the caller, if the daemon runs as root. */
+/*
+ * Until the request ends, what it creates belongs to the caller, and the source limits its space as
+ * it would the caller's. -EPERM if the daemon is root and cannot take the caller's ids.
+ */
 int caller_become(struct request *req);
-void caller_leave(struct request *req);
+
+/*
+ * The same for a change to an inode that exists. A remote source is left out, since it would check
+ * access again, and without the caller's supplementary groups.
+ */
+void caller_become_if_local(struct request *req);
 
 bool caller_is(struct request *req, uid_t owner_or_root);
-bool caller_is_in_group(struct request *req, gid_t group);
+
+/* Whether the caller is root or a member of the group. */
+bool caller_may_keep_set_gid(struct request *req, gid_t group);
 
 /* Whether a file made for the caller would belong to someone else. */
 bool caller_is_stood_in_for(struct request *req);

@@ -1,6 +1,8 @@
 /* Making new inodes, as their caller and under their directory's policy. */
+#include "fs/backing/identity.h"
 #include "fs/keys/unlock.h"
 #include "fs/ops/caller.h"
+#include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/policy.h"
 
@@ -42,7 +44,7 @@ static int make_file(struct request *req, int dir_fd, struct creation *new)
     if (!err)
         err = file_create(req, &req->mount->store, dir_fd, new->name, permissions,
                           policy_format(req, encrypts), &new->file);
-    caller_leave(req);
+    identity_assume(req, OWN_IDENTITY);
     return err;
 }
 
@@ -61,7 +63,7 @@ static int make_other(struct request *req, int dir_fd, const struct creation *ne
         err = backing_symlink(req, new->target, dir_fd, new->name);
     else
         err = backing_mknod(req, dir_fd, new->name, new->mode, new->device);
-    caller_leave(req);
+    identity_assume(req, OWN_IDENTITY);
     return err;
 }
 
@@ -89,6 +91,19 @@ static int enter_file(struct request *req, struct node *parent, struct creation 
     return err;
 }
 
+/* After a failure the inode stays in the source, and the caller has nothing to let go of. */
+static int sync_entry(struct request *req, const struct held *directory, const struct creation *new,
+                      const struct fuse_entry_param *entry)
+{
+    const int err = durability_after_naming(req, directory);
+
+    if (err && S_ISREG(new->mode))
+        node_close(req, node_of(req, entry->ino));
+    if (err)
+        forget_node(req, entry->ino, 1);
+    return err;
+}
+
 static int make(struct request *req, fuse_ino_t parent, struct creation *new,
                 struct fuse_entry_param *entry)
 {
@@ -106,6 +121,8 @@ static int make(struct request *req, fuse_ino_t parent, struct creation *new,
         if (!err)
             err = look_up(req, &directory, new->name, entry);
     }
+    if (!err && new->name)
+        err = sync_entry(req, &directory, new, entry);
     release(req, &directory);
     return err;
 }
@@ -156,8 +173,11 @@ static void op_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode
     /* Its directory has had its say, and without a name it would go by the root's policy. */
     if (!new.name)
         node_of(req, entry.ino)->is_kept_plain = true;
-    open_handle(req, node_of(req, entry.ino), new.file, info);
-    if (REPLY(req, fuse_reply_create, &entry, info) != 0) {
+    err = open_handle(req, node_of(req, entry.ino), new.file, info);
+    if (err) {
+        forget_node(req, entry.ino, 1);
+        reply_status(req, err);
+    } else if (REPLY(req, fuse_reply_create, &entry, info) != 0) {
         close_handle(req, node_of(req, entry.ino), info);
         forget_node(req, entry.ino, 1);
     }

@@ -1,17 +1,34 @@
 /* Requests on open files. */
+#include "fs/backing/identity.h"
+#include "fs/ops/caller.h"
 #include "fs/ops/control.h"
+#include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
 #include "fs/ops/passthrough.h"
 #include "fs/ops/policy.h"
+#include "fs/ops/set_id.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-static struct file *file_of(const struct fuse_file_info *info)
+/* One open() of a file, with what the kernel's later requests do not repeat. */
+struct handle {
+    struct file *file;
+    int open_flags;
+    struct identity opener; /* stands in for the caller in write-back, which has none */
+};
+
+static struct handle *handle_of(const struct fuse_file_info *info)
 {
     return address_of(info->fh);
+}
+
+static struct file *file_of(const struct fuse_file_info *info)
+{
+    return handle_of(info)->file;
 }
 
 static bool is_writable(const struct fuse_file_info *info)
@@ -27,16 +44,24 @@ static bool needs_flush(struct request *req, const struct node *node,
            (is_writable(info) && !backing_is_local(req->backing, node->dev));
 }
 
-void open_handle(struct request *req, struct node *node, struct file *file,
-                 struct fuse_file_info *info)
+int open_handle(struct request *req, struct node *node, struct file *file,
+                struct fuse_file_info *info)
 {
-    info->fh = (uintptr_t)file;
+    struct handle *handle = malloc(sizeof(*handle));
+
+    if (!handle) {
+        node_close(req, node);
+        return -ENOMEM;
+    }
+    *handle = (struct handle){file, info->flags, caller_identity(req)};
+    info->fh = (uintptr_t)handle;
     info->noflush = !needs_flush(req, node, info);
     node->writers += is_writable(info);
     node->is_vetted = false;
     page_cache_open(req, node, file, info);
     if (passthrough_open(req, node, file, info))
         info->keep_cache = false;
+    return 0;
 }
 
 void close_handle(struct request *req, struct node *node, const struct fuse_file_info *info)
@@ -45,6 +70,7 @@ void close_handle(struct request *req, struct node *node, const struct fuse_file
     page_cache_release(req, node, file_of(info), info);
     passthrough_release(req, node, file_of(info));
     node_close(req, node);
+    free(handle_of(info));
 }
 
 /*
@@ -73,12 +99,11 @@ static void op_open(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info
         return;
     }
     err = node_open(req, node, is_writable(info), &file);
-    if (err) {
+    if (!err)
+        err = open_handle(req, node, file, info);
+    if (err)
         reply_status(req, err);
-        return;
-    }
-    open_handle(req, node, file, info);
-    if (REPLY(req, fuse_reply_open, info) != 0)
+    else if (REPLY(req, fuse_reply_open, info) != 0)
         close_handle(req, node, info);
 }
 
@@ -162,7 +187,7 @@ static ssize_t write_data(struct request *req, fuse_ino_t ino, const char *data,
     ssize_t written;
 
     if (!err && node->has_set_id && req->caller.drops_set_id)
-        err = drop_set_id(req, ino);
+        err = set_id_drop(req, ino);
     page_cache_note_change(node, 0);
     written = err ? err
                   : (req->rehearsal ? file_write_rehearsing : file_write)(req, file_of(info), data,
@@ -172,9 +197,7 @@ static ssize_t write_data(struct request *req, fuse_ino_t ino, const char *data,
     if (written < 0)
         return written;
     note_change(req, node, offset + written, info);
-    /* In the other modes the kernel follows such a write with a request to sync. */
-    if (req->mount->options.cache == CACHE_NONE && !info->writepage && (info->flags & O_DSYNC))
-        err = file_sync(req, file_of(info), (info->flags & O_SYNC) != O_SYNC);
+    err = durability_after_write(req, file_of(info), info);
     return err ? err : written;
 }
 
@@ -190,8 +213,11 @@ static void reply_written(struct request *req, ssize_t written)
 static void op_write(fuse_req_t fuse, fuse_ino_t ino, const char *data, size_t size, off_t offset,
                      struct fuse_file_info *info)
 {
-    struct request *req = request_of(fuse);
+    struct request *req = request_keeping_identity(fuse);
 
+    identity_assume(req, is_control(ino)   ? OWN_IDENTITY
+                         : info->writepage ? handle_of(info)->opener
+                                           : caller_identity(req));
     reply_written(req, is_control(ino) ? control_write(req, data, size, info)
                                        : write_data(req, ino, data, size, offset, info));
 }
@@ -213,17 +239,41 @@ static void op_fsync(fuse_req_t fuse, fuse_ino_t ino, int data_only, struct fuse
     reply_status(req, is_control(ino) ? 0 : file_sync(req, file_of(info), data_only));
 }
 
+/*
+ * Under cache=writeback the kernel keeps its own idea of the size, whatever it is told. So the room
+ * is taken first, lest the source run out of it with the file half grown.
+ */
+static int allocate(struct request *req, struct file *file, int mode, uint64_t offset,
+                    uint64_t length)
+{
+    const bool reserves_first =
+        req->mount->options.cache == CACHE_WRITEBACK && !(mode & FALLOC_FL_KEEP_SIZE);
+    const int err =
+        reserves_first ? file_allocate(req, file, FALLOC_FL_KEEP_SIZE, offset, length) : 0;
+
+    return err && err != -EOPNOTSUPP ? err : file_allocate(req, file, mode, offset, length);
+}
+
 static void op_fallocate(fuse_req_t fuse, fuse_ino_t ino, int mode, off_t offset, off_t length,
                          struct fuse_file_info *info)
 {
     struct request *req = request_of(fuse);
     struct node *node = node_of(req, ino);
-    int err = node ? policy_vet_file(req, node, file_of(info)) : -EOPNOTSUPP;
+    int err;
 
+    caller_become(req);
+    err = node ? policy_vet_file(req, node, file_of(info)) : -EOPNOTSUPP;
     if (!err)
-        err = file_allocate(req, file_of(info), mode, (uint64_t)offset, (uint64_t)length);
-    if (!err)
+        err = allocate(req, file_of(info), mode, (uint64_t)offset, (uint64_t)length);
+    if (!err) {
         note_change(req, node, mode & FALLOC_FL_KEEP_SIZE ? 0 : offset + length, info);
+        err = durability_after_change(req, file_of(info), handle_of(info)->open_flags);
+    }
+    /* The kernel takes a call that failed to have changed nothing. */
+    if (err && err != -EOPNOTSUPP && (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)))
+        page_cache_expire(req, node, offset);
+    else if (err)
+        page_cache_expire_attributes(req, ino);
     reply_status(req, err);
 }
 
@@ -256,21 +306,37 @@ static void op_lseek(fuse_req_t fuse, fuse_ino_t ino, off_t offset, int whence,
         REPLY(req, fuse_reply_lseek, found);
 }
 
+static ssize_t copy_data(struct request *req, struct file *from, off_t from_offset,
+                         struct node *node, const struct fuse_file_info *to, off_t to_offset,
+                         size_t length)
+{
+    ssize_t copied = policy_vet_file(req, node, file_of(to));
+    int err;
+
+    if (copied == 0)
+        copied =
+            file_copy(req, from, (uint64_t)from_offset, file_of(to), (uint64_t)to_offset, length);
+    err = (int)MIN(copied, 0);
+    if (copied > 0) {
+        note_change(req, node, to_offset + copied, to);
+        err = durability_after_change(req, file_of(to), handle_of(to)->open_flags);
+    }
+    if (err)
+        page_cache_expire(req, node, to_offset);
+    return err ? err : copied;
+}
+
 static void op_copy_file_range(fuse_req_t fuse, fuse_ino_t from_ino, off_t from_offset,
                                struct fuse_file_info *from, fuse_ino_t to_ino, off_t to_offset,
                                struct fuse_file_info *to, size_t length, int flags)
 {
     struct request *req = request_of(fuse);
-    ssize_t copied = is_control(from_ino) || is_control(to_ino)
-                         ? -EOPNOTSUPP
-                         : policy_vet_file(req, node_of(req, to_ino), file_of(to));
 
-    if (copied == 0)
-        copied = file_copy(req, file_of(from), (uint64_t)from_offset, file_of(to),
-                           (uint64_t)to_offset, length);
-    if (copied > 0)
-        note_change(req, node_of(req, to_ino), to_offset + copied, to);
-    reply_written(req, copied);
+    caller_become(req);
+    reply_written(req, is_control(from_ino) || is_control(to_ino)
+                           ? -EOPNOTSUPP
+                           : copy_data(req, file_of(from), from_offset, node_of(req, to_ino), to,
+                                       to_offset, length));
 }
 
 void data_register(struct fuse_lowlevel_ops *ops)

@@ -1,5 +1,7 @@
 #include "fs/ops/handler.h"
 
+#include "fs/backing/identity.h"
+
 #include <errno.h>
 
 /* libfuse passes a handler nothing of ours but the session's data, so the request waits here. */
@@ -11,7 +13,7 @@ void handler_run(struct exchange *exchange, const struct fuse_buf *buffer)
     fuse_session_process_buf(exchange->request.mount->session, buffer);
 }
 
-struct request *request_of(fuse_req_t fuse)
+struct request *request_keeping_identity(fuse_req_t fuse)
 {
     const struct fuse_ctx *context = fuse_req_ctx(fuse);
     struct request *req = being_handled;
@@ -20,6 +22,14 @@ struct request *request_of(fuse_req_t fuse)
     req->caller.uid = context->uid;
     req->caller.gid = context->gid;
     req->caller.umask = context->umask;
+    return req;
+}
+
+struct request *request_of(fuse_req_t fuse)
+{
+    struct request *req = request_keeping_identity(fuse);
+
+    identity_assume(req, OWN_IDENTITY);
     return req;
 }
 

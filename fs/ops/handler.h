@@ -7,8 +7,11 @@
 /* Has libfuse decode the exchange's request and call its handler, on this thread. */
 void handler_run(struct exchange *exchange, const struct fuse_buf *buffer);
 
-/* The request for which libfuse has just called a handler. */
+/* The request for which libfuse has just called a handler. The thread acts for the daemon. */
 struct request *request_of(fuse_req_t fuse);
+
+/* The same for a handler that sets the identity itself, so that a run of writes switches once. */
+struct request *request_keeping_identity(fuse_req_t fuse);
 
 /* Replies with one of libfuse's fuse_reply_*() functions, and gives its result. */
 #define REPLY(req, function, ...)                                                                  \

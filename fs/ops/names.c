@@ -1,4 +1,6 @@
 /* Adding, removing and moving the names of existing inodes. */
+#include "fs/ops/caller.h"
+#include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/policy.h"
 
@@ -93,8 +95,10 @@ static int remove_name(struct request *req, fuse_ino_t parent, const char *name,
         err = backing_unlink(req, place.directory.fd, name, flags);
     if (clears_the_way(req, err, &place))
         err = backing_unlink(req, place.directory.fd, name, flags);
-    if (!err)
+    if (!err) {
         note_removal(req, &place);
+        err = durability_after_naming(req, &place.directory);
+    }
     leave_place(req, &place);
     return err;
 }
@@ -152,10 +156,15 @@ static void op_rename(fuse_req_t fuse, fuse_ino_t parent, const char *name, fuse
 
     if (!err)
         err = find_place(req, new_parent, new_name, &to);
+    caller_become_if_local(req);
     if (!err)
         err = move(req, &from, &to, flags);
     if (clears_the_way(req, err, &to))
         err = move(req, &from, &to, flags);
+    if (!err)
+        err = durability_after_naming(req, &to.directory);
+    if (!err && parent != new_parent)
+        err = durability_after_naming(req, &from.directory);
     leave_place(req, &to);
     leave_place(req, &from);
     reply_status(req, err);
@@ -188,11 +197,14 @@ static void op_link(fuse_req_t fuse, fuse_ino_t ino, fuse_ino_t parent, const ch
         err = hold(req, parent, &directory);
     if (!err)
         err = check_link(req, &file, &directory);
+    caller_become_if_local(req);
     if (!err)
         err = backing_link(req, file.fd, directory.fd, name);
     /* From its first name on, a file of O_TMPFILE follows its directory's policy. */
     if (!err && backing_stat(req, file.fd, "", &attr) == 0 && attr.st.st_nlink == 1)
         file.node->is_kept_plain = false;
+    if (!err)
+        err = durability_after_naming(req, &directory);
     if (!err)
         err = look_up(req, &directory, name, &entry);
     release(req, &directory);

@@ -11,10 +11,10 @@ void dirs_register(struct fuse_lowlevel_ops *ops);
 void names_register(struct fuse_lowlevel_ops *ops);
 void xattr_register(struct fuse_lowlevel_ops *ops);
 
-/* For when the kernel leaves that to us: the source would spare the writes of a root daemon. */
-int drop_set_id(struct request *req, fuse_ino_t ino);
-
-/* The first takes over one node_open(), and the second ends it. */
-void open_handle(struct request *req, struct node *node, struct file *file,
-                 struct fuse_file_info *info);
+/*
+ * The first takes over one node_open(), also if it fails with -ENOMEM. The second ends what the
+ * first began.
+ */
+int open_handle(struct request *req, struct node *node, struct file *file,
+                struct fuse_file_info *info);
 void close_handle(struct request *req, struct node *node, const struct fuse_file_info *info);

@@ -65,19 +65,35 @@ static void await_kernel(struct request *req, struct node *node, off_t offset)
     request_stall(req, false);
 }
 
-int page_cache_write_back(struct request *req, struct node *node, off_t offset)
+/* Returns false if the mount is stopping, so that no thread might serve the kernel's writes. */
+static bool drop_pages(struct request *req, struct node *node, off_t offset)
 {
     bool is_too_late;
 
-    if (!node->dirtiers)
-        return 0;
     /* In this order, either we see the flag or page_cache_write_back_all(req) sees the count. */
     req->mount->write_backs++;
     is_too_late = req->mount->is_stopping;
     if (!is_too_late)
         await_kernel(req, node, offset);
     req->mount->write_backs--;
-    return is_too_late ? -ENOTCONN : 1;
+    return !is_too_late;
+}
+
+void page_cache_expire_attributes(struct request *req, fuse_ino_t ino)
+{
+    fuse_lowlevel_notify_inval_inode(req->mount->session, ino, -1, 0);
+}
+
+void page_cache_expire(struct request *req, struct node *node, off_t offset)
+{
+    drop_pages(req, node, offset);
+}
+
+int page_cache_write_back(struct request *req, struct node *node, off_t offset)
+{
+    if (!node->dirtiers)
+        return 0;
+    return drop_pages(req, node, offset) ? 1 : -ENOTCONN;
 }
 
 static void write_back_file(struct request *req, struct node *node)

@@ -34,7 +34,9 @@ bool passthrough_open(struct request *req, struct node *node, struct file *file,
 
     if (!req->mount->can_pass_through)
         return false;
-    is_allowed = file_format(file)->is_bare && policy_allows_passthrough(req, node, file);
+    /* The kernel would not sync what it writes by itself. */
+    is_allowed = !req->mount->options.sync && file_format(file)->is_bare &&
+                 policy_allows_passthrough(req, node, file);
     pthread_mutex_lock(&node->lock);
     if (node->handles++ == 0 && is_allowed)
         hand_over(req, node, file);

@@ -1,13 +1,9 @@
 #include "fs/ops/policy.h"
 
-#include "crypto/bytes.h"
 #include "fs/backing/tree.h"
+#include "fs/store/suspect.h"
 
 #include <errno.h>
-#include <unistd.h>
-
-/* A larger file that begins with zeros is more likely a disk image, and slow to convert. */
-#define MAX_BLANK_BYTES ((off_t)16 << 20)
 
 int policy_encrypts(struct request *req, int dir_fd)
 {
@@ -46,23 +42,13 @@ static int is_due_for_encryption(struct request *req, struct node *node, struct 
     return result < 0 ? result : result != POLICY_PLAIN;
 }
 
-/* Whether the file is empty, or looks like a new one whose header a power cut took: 1 or 0. */
+/* Whether the file has no content, or is a new one whose header a power cut took: 1 or 0. */
 static int is_blank(struct request *req, struct file *file)
 {
-    uint8_t head[HEADER_BYTES];
-    struct backing_stat attr;
-    ssize_t result = file_stat(req, file, &attr);
+    struct id other_source;
+    const int found = suspect_file(req, file, &other_source);
 
-    if (result || attr.st.st_size == 0)
-        return result ? (int)result : 1;
-    if (attr.st.st_size > MAX_BLANK_BYTES && !source_requires_encryption(&req->mount->store.source))
-        return file_seek(req, file, 0, SEEK_DATA) == -ENXIO;
-    file_expect_reads(req, file, false);
-    result = file_read(req, file, head, sizeof(head), 0);
-    /* Only a source without keys opens a file for writing alone, and it never had a header. */
-    if (result < 0)
-        return result == -EBADF ? 0 : (int)result;
-    return is_all_zero(head, (size_t)result);
+    return found < 0 ? found : found == SUSPECT_BLANK || found == SUSPECT_HEADERLESS;
 }
 
 int policy_vet_file(struct request *req, struct node *node, struct file *file)
@@ -72,7 +58,7 @@ int policy_vet_file(struct request *req, struct node *node, struct file *file)
     if (node->is_vetted)
         return 0;
     result = file_format(file)->is_plaintext ? is_due_for_encryption(req, node, file) : 0;
-    if (result > 0)
+    if (result > 0 && !source_requires_encryption(&req->mount->store.source))
         result = is_blank(req, file);
     if (result > 0)
         result = file_convert(req, file, policy_format(req, true), NULL);
@@ -110,12 +96,10 @@ int policy_guards_move(struct request *req, const struct held *from, const struc
 
 static bool holds_ciphertext(struct request *req, int fd)
 {
-    int open_fd = backing_reopen(req, fd, O_RDONLY | O_NOATIME);
     struct head head;
-    int err = open_fd < 0 ? open_fd : head_read(req, &head, &req->mount->store.source, open_fd);
 
-    backing_close(req, open_fd);
-    return !err && !head_format(&head)->is_plaintext && head.header.kind != HEADER_CONVERTING;
+    return head_look(req, &head, &req->mount->store.source, fd) == 0 &&
+           !head_format(&head)->is_plaintext && head.header.kind != HEADER_CONVERTING;
 }
 
 /* What cannot be examined is refused too: the copy that follows will name the cause. */

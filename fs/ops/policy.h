@@ -21,6 +21,7 @@ int policy_admit(struct request *req, int fd);
 /*
  * Due before data goes into an open file. Encrypts it first if it is plain, is blank and
  * lies in a directory that encrypts: it may be older than the policy, or a crash took its header.
+ * In a source that requires encryption, it encrypts any plain file.
  */
 int policy_vet_file(struct request *req, struct node *node, struct file *file);
 

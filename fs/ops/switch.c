@@ -18,12 +18,9 @@ int switch_read(struct request *req, const struct held *target, const struct for
 
 static int set_directory(struct request *req, int fd, enum policy policy)
 {
-    int err = policy_write(req, &req->mount->store.source, fd, policy);
-    int open_fd = err ? err : backing_reopen(req, fd, O_RDONLY | O_DIRECTORY);
+    const int err = policy_write(req, &req->mount->store.source, fd, policy);
 
-    err = open_fd < 0 ? open_fd : backing_sync(req, open_fd, false);
-    backing_close(req, open_fd);
-    return err;
+    return err ? err : backing_sync_inode(req, fd);
 }
 
 static bool is_abandoned(struct request *req)
@@ -40,14 +37,13 @@ static int convert_file(struct request *req, struct node *node, const struct for
     if (err)
         return err;
     err = format ? file_convert(req, file, format, is_abandoned)
-                 : file_upgrade(req, file, is_abandoned);
+                 : file_upgrade(req, file, UINT64_MAX, is_abandoned);
     node_close(req, node);
     return err;
 }
 
 int switch_set(struct request *req, const struct held *target, enum policy policy)
 {
-    const struct stat *secret = &req->mount->store.source.secret_file;
     const bool encrypt = policy == POLICY_ENCRYPT;
     struct backing_stat attr;
     const struct format *format;
@@ -64,9 +60,6 @@ int switch_set(struct request *req, const struct held *target, enum policy polic
     /* A file has no default to return to, and removing an attribute must never decrypt. */
     if (!S_ISREG(attr.st.st_mode) || policy == POLICY_UNSET)
         return -EINVAL;
-    /* It would take the key to read the key. */
-    if (encrypt && attr.st.st_ino == secret->st_ino && attr.st.st_dev == secret->st_dev)
-        return -EDEADLK;
     /* Without the key, nothing could be in progress on an encrypted file. */
     if (encrypt && format_is_encrypted(format) && !req->mount->store.source.master)
         return 0;

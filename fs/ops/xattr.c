@@ -3,6 +3,7 @@
 #include "fs/interface.h"
 #include "fs/keys/unlock.h"
 #include "fs/ops/caller.h"
+#include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/switch.h"
 
@@ -150,8 +151,7 @@ static int drop_foreign_set_gid(struct request *req, int fd)
     struct backing_stat attr;
     int err = backing_stat(req, fd, "", &attr);
 
-    if (err || !(attr.st.st_mode & S_ISGID) || caller_is(req, 0) ||
-        caller_is_in_group(req, attr.st.st_gid))
+    if (err || !(attr.st.st_mode & S_ISGID) || caller_may_keep_set_gid(req, attr.st.st_gid))
         return err;
     return backing_chmod(req, fd, attr.st.st_mode & ~(mode_t)S_ISGID);
 }
@@ -180,7 +180,7 @@ static int change_stored(struct request *req, const struct held *target,
     if (!err && xattr->value && strcmp(xattr->name, ACCESS_ACL_XATTR) == 0)
         err = drop_foreign_set_gid(req, target->fd);
     node_end_change(req, target->node, &change);
-    return err;
+    return err ? err : durability_after_setting(req, target);
 }
 
 static int change_reserved(struct request *req, const struct held *target,
@@ -206,6 +206,7 @@ static int change_xattr(struct request *req, fuse_ino_t ino, const struct xattr_
     struct held target;
     int err = hold(req, ino, &target);
 
+    caller_become_if_local(req);
     if (!err && is_reserved(req, xattr->name))
         err = change_reserved(req, &target, xattr);
     else if (!err)

@@ -1,6 +1,7 @@
 #include "fs/options/options.h"
 
 #include "fs/format/content.h"
+#include "fs/interface.h"
 
 #include <errno.h>
 #include <fuse_opt.h>
@@ -87,17 +88,20 @@ static int refuse_choice(struct option option, struct error *error)
                 option.value ? option.value : "", with_commas(option.row->values).text);
 }
 
+static int check_choice(struct option option, struct error *error)
+{
+    return index_in(option.row->values, option.value) >= 0 ? 0 : refuse_choice(option, error);
+}
+
 static int set_choice(struct option option, struct error *error)
 {
-    const int choice = index_in(option.row->values, option.value);
-
-    *(unsigned *)member_of(option) = (unsigned)choice;
-    return choice >= 0 ? 0 : refuse_choice(option, error);
+    *(unsigned *)member_of(option) = (unsigned)index_in(option.row->values, option.value);
+    return check_choice(option, error);
 }
 
 static int set_cipher(struct option option, struct error *error)
 {
-    option.into->cipher = option.value ? format_of_cipher(option.value, FORMAT_VERSION) : NULL;
+    option.into->cipher = option.value ? format_of_cipher(option.value) : NULL;
     return option.into->cipher ? 0 : refuse_choice(option, error);
 }
 
@@ -137,6 +141,9 @@ static int pass_to_fuse(struct option option, struct error *error)
         return UNKNOWN;
     if (index_in("ro|rw", option.name) >= 0)
         option.into->store.read_only = strcmp(option.name, "ro") == 0;
+    if (index_in("sync|async", option.name) >= 0)
+        option.into->sync = strcmp(option.name, "sync") == 0;
+    option.into->dirsync |= strcmp(option.name, "dirsync") == 0;
 
     if (asprintf(&text, "%s%s%s%s%s", option.name, option.value ? "=" : "", quote,
                  option.value ? option.value : "", quote) < 0)
@@ -153,8 +160,6 @@ static const struct option_row rows[] = {
      "encrypt new files unless their directory says otherwise"},
     {"cipher", "aes-256-gcm|aes-256-xts", set_cipher, MEMBER(cipher),
      "encrypt new files with this cipher; XTS does not detect damage"},
-    {"format", "2|1", set_choice, MEMBER(format_age),
-     "store new files in this version; 1 is not safe from power cuts"},
     {"crypto", "auto|libcrypto|ipsec-mb", set_choice, MEMBER(crypto),
      "run GCM with this library; auto takes the faster one"},
     {"keyfile", "PATH", set_text, MEMBER(store.credential.keyfile)},
@@ -197,6 +202,7 @@ static const struct option_row rows[] = {
      .set = pass_to_fuse, .is_unlisted = true},
     {"context|fscontext|defcontext|rootcontext", "LABEL", pass_to_fuse, .is_unlisted = true},
     {"symfollow|nosymfollow", NULL, set_by_name, MEMBER(nosymfollow), .is_unlisted = true},
+    {"format", NEWEST_VERSION, check_choice, .is_unlisted = true},
     {"remount", NULL, set_flag, MEMBER(is_remount), .is_unlisted = true},
     /* Meant for mount(8) or systemd, always in effect, or decided by the source's own mount. */
     {"defaults|auto|noauto|_netdev|user|nouser|users|owner|group|comment|default_permissions|"
@@ -304,10 +310,7 @@ int options_parse(struct options *options, const char *list, bool sloppy, struct
         if (option.name[0] || option.value)
             err = apply(option, sloppy, error);
     }
-    if (err)
-        return err;
-    options->cipher = format_of_cipher(options->cipher->name, FORMAT_VERSION - options->format_age);
-    return check_passthrough(options, error);
+    return err ? err : check_passthrough(options, error);
 }
 
 void options_free(struct options *options)

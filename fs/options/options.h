@@ -29,7 +29,6 @@ struct options {
     struct store_config store;
     bool encrypt;
     const struct format *cipher;
-    unsigned format_age; /* by how many versions that is older than the newest */
     enum gcm_library crypto;
     enum cache_mode cache;
     enum io_engine io;
@@ -43,6 +42,8 @@ struct options {
         CLOCK_AUTO,
         CLOCK_NO_TSC
     } clock;
+    bool sync;
+    bool dirsync;
     bool is_remount;
     bool nosymfollow;
     bool stats_public;

@@ -35,6 +35,13 @@ struct caller {
     bool drops_set_id; /* by writing or truncating, for want of the privilege to keep them */
 };
 
+/* Whom a thread acts for in the source; see identity.h. All zero is the process itself. */
+struct identity {
+    bool is_callers;
+    uid_t uid;
+    gid_t gid;
+};
+
 /* To make one, set `backing` and zero the rest. End it with request_release(). */
 struct request {
     struct backing *backing;
@@ -47,6 +54,7 @@ struct request {
 
     struct fuse_req *fuse; /* libfuse's handle, for the reply */
     struct caller caller;
+    struct identity identity;
     struct prof_span span;
     struct rehearsal *rehearsal; /* NULL unless a trial wants one of this request */
 

@@ -41,7 +41,8 @@ int directory_encrypts(struct request *req, const struct source *source, int dir
 
     if (policy < 0)
         return policy;
-    return policy == POLICY_UNSET ? by_default : policy == POLICY_ENCRYPT;
+    return policy == POLICY_UNSET ? by_default || source_encrypts_by_default(source)
+                                  : policy == POLICY_ENCRYPT;
 }
 
 bool is_half_made_name(const struct source *source, const char *name)

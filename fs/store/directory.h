@@ -9,14 +9,14 @@
 enum policy {
     POLICY_PLAIN,
     POLICY_ENCRYPT,
-    POLICY_UNSET, /* follows the mount's default */
+    POLICY_UNSET, /* follows the default of the source and the mount */
 };
 
 /* The first returns an enum policy. A file has one too, if its owner chose to keep it plain. */
 int policy_read(struct request *req, const struct source *source, int fd);
 int policy_write(struct request *req, const struct source *source, int fd, enum policy policy);
 
-/* Whether a file created in this directory is encrypted: 1 or 0. */
+/* Whether a file created in this directory is encrypted: 1 or 0. `by_default` is the mount's. */
 int directory_encrypts(struct request *req, const struct source *source, int dir_fd,
                        bool by_default);
 

@@ -37,6 +37,8 @@ struct file {
     atomic_bool is_lent;
 
     _Atomic enum atime_mode atime_mode; /* changed under attr_lock */
+    _Atomic uint64_t changes;           /* that have ended, counted from 1 */
+    _Atomic uint64_t synced_changes;    /* how many file_sync_change() last found, or 0 */
     atomic_bool damage_logged;
     int rehearsal_fd; /* negative until file_rehearse.c needs it; changed under attr_lock */
     struct recent_pages rehearsed_pages;
@@ -108,14 +110,18 @@ typedef bool abandon_test(struct request *req);
 /*
  * Encrypts into `format`, or decrypts if that is bare; returns when that is durable. A file that is
  * already on that side stays as it is. Readers go on meanwhile. The file must be writable. -EBUSY
- * if it is lent. A long conversion asks `is_abandoned`, unless NULL, now and then, and gives
- * -EINTR.
+ * if it is lent, and -EDEADLK if it holds the source's secret. A long conversion asks
+ * `is_abandoned`, unless NULL, now and then, and gives -EINTR.
  */
 int file_convert(struct request *req, struct file *file, const struct format *format,
                  abandon_test *is_abandoned);
 
-/* As file_convert(), to the newest version of an encrypted file's format. Others are left. */
-int file_upgrade(struct request *req, struct file *file, abandon_test *is_abandoned);
+/*
+ * As file_convert(), from an outdated format to the newest of its cipher. Other files are left. The
+ * upgraded file has at most `max_size` bytes, so that a truncation need not copy what it drops.
+ */
+int file_upgrade(struct request *req, struct file *file, uint64_t max_size,
+                 abandon_test *is_abandoned);
 
 /* Puts a header before a bare file, after which its content may be anything. */
 int file_wrap(struct request *req, struct file *file);
@@ -138,7 +144,7 @@ void file_end_change(struct file *file, struct range *gate);
 int file_lend(struct request *req, struct file *file);
 void file_take_back(struct request *req, struct file *file);
 
-/* file_write.c */
+/* file_write.c. Each change first upgrades a file in an outdated format, and fails if that does. */
 
 ssize_t file_write(struct request *req, struct file *file, const void *from, size_t length,
                    uint64_t offset);
@@ -151,6 +157,12 @@ ssize_t file_copy(struct request *req, struct file *from, uint64_t from_offset, 
                   uint64_t to_offset, size_t length);
 
 int file_sync(struct request *req, struct file *file, bool data_only);
+
+/*
+ * As file_sync(), for a change that was to be durable when it returned. The kernel may ask for the
+ * same again, so a sync of the data that follows with no change in between does nothing.
+ */
+int file_sync_change(struct request *req, struct file *file, bool data_only);
 
 /* Reports what the source keeps for close(). */
 int file_flush(struct request *req, struct file *file);

@@ -1,6 +1,7 @@
 /* Changing the format of an open file while readers go on, and the loans that rule that out. */
 #include "fs/store/file.h"
 
+#include "fs/backing/identity.h"
 #include "fs/keys/unlock.h"
 
 #include <errno.h>
@@ -22,9 +23,8 @@ static void switch_content(struct request *req, struct file *file, const struct 
     range_lock(&file->bytes, &all);
     pthread_mutex_lock(&file->attr_lock);
     if (content) {
-        content_release(req, &file->content);
+        content_release(&file->content);
         file->content = *content;
-        redo_protect(&file->store->redo, &file->content);
     }
     file->content.file = staged ? &staged->image : &file->target;
     file->staged = staged;
@@ -49,6 +49,15 @@ static int complete(struct request *req, struct file *file)
     }
     return err;
 }
+
+/* What is wanted of a file. With all zero, that is only to complete an earlier conversion. */
+struct order {
+    const struct format *format;
+    bool upgrades;
+    const uint64_t *max_size; /* the content past it is left behind, unless NULL */
+    abandon_test *is_abandoned;
+    struct identity payer; /* whose limits on space hold for the image; set by convert() */
+};
 
 struct copy {
     struct file *from;
@@ -78,11 +87,11 @@ static int copy_extent(struct request *req, struct copy *copy, uint64_t offset, 
     return 0;
 }
 
-static int copy_content(struct request *req, struct copy *copy)
+static int copy_content(struct request *req, struct copy *copy, uint64_t max_size)
 {
     struct backing_stat attr;
     int err = file_stat(req, copy->from, &attr);
-    const int64_t size = err ? 0 : attr.st.st_size;
+    const int64_t size = err ? 0 : (int64_t)MIN((uint64_t)attr.st.st_size, max_size);
 
     for (int64_t at = 0; !err && at < size;) {
         int64_t data = file_seek(req, copy->from, (uint64_t)at, SEEK_DATA);
@@ -97,22 +106,24 @@ static int copy_content(struct request *req, struct copy *copy)
 
 /* Needs the gate to itself. A failure before the image is committed leaves the file untouched. */
 static int rebuild(struct request *req, struct file *file, const struct format *format,
-                   abandon_test *is_abandoned)
+                   struct order order)
 {
     const struct source *source = &file->store->source;
     struct content image = {0};
-    struct copy copy = {.from = file, .to = &image, .is_abandoned = is_abandoned};
+    struct copy copy = {.from = file, .to = &image, .is_abandoned = order.is_abandoned};
     struct staged *staged;
     int err = staging_begin(req, source, file->target.fd, &staged);
 
     if (!err)
         err = content_create(req, &image, source, &staged->image, format);
+    identity_assume(req, order.payer);
     if (!err)
-        err = copy_content(req, &copy);
+        err = copy_content(req, &copy, order.max_size ? *order.max_size : UINT64_MAX);
+    identity_assume(req, OWN_IDENTITY);
     if (!err)
         err = staging_commit(req, staged, file->target.fd);
     if (err) {
-        content_release(req, &image);
+        content_release(&image);
         staging_close(req, staged, true);
         return err;
     }
@@ -120,21 +131,25 @@ static int rebuild(struct request *req, struct file *file, const struct format *
     return complete(req, file);
 }
 
-static int decrypt(struct request *req, struct file *file, abandon_test *is_abandoned)
+static int decrypt(struct request *req, struct file *file, struct order order)
 {
     const int claimed = file_head_is_claimed(req, file);
 
     if (claimed < 0)
         return claimed;
-    return rebuild(req, file, claimed ? &verbatim_format : &plain_format, is_abandoned);
+    return rebuild(req, file, claimed ? &verbatim_format : &plain_format, order);
 }
 
-/* What is wanted of a file. With all zero, that is only to complete an earlier conversion. */
-struct order {
-    const struct format *format;
-    bool upgrades;
-    abandon_test *is_abandoned;
-};
+/* It would take the key to read the key. */
+static int refuse_secret_file(struct request *req, struct file *file)
+{
+    const struct stat *secret = &file->store->source.secret_file;
+    struct backing_stat attr;
+    const int err = file_stat(req, file, &attr);
+
+    return !err && attr.st.st_ino == secret->st_ino && attr.st.st_dev == secret->st_dev ? -EDEADLK
+                                                                                        : err;
+}
 
 /* Needs the gate to itself. */
 static int carry_out(struct request *req, struct file *file, struct order order)
@@ -142,18 +157,18 @@ static int carry_out(struct request *req, struct file *file, struct order order)
     const struct format *current = file->content.format, *wanted = order.format;
     int err;
 
-    if (order.upgrades && format_is_encrypted(current) && current->version < FORMAT_VERSION)
-        return rebuild(req, file, format_of_cipher(current->name, FORMAT_VERSION),
-                       order.is_abandoned);
+    if (order.upgrades && format_is_outdated(current))
+        return rebuild(req, file, format_of_cipher(current->name), order);
     if (!wanted)
         return 0;
     if (format_is_encrypted(current))
-        return wanted->is_bare ? decrypt(req, file, order.is_abandoned) : 0;
+        return wanted->is_bare ? decrypt(req, file, order) : 0;
     if (!format_is_encrypted(wanted))
-        return current->is_bare && !wanted->is_bare ? rebuild(req, file, wanted, order.is_abandoned)
-                                                    : 0;
-    err = source_require_key(req, &file->store->source);
-    return err ? err : rebuild(req, file, wanted, order.is_abandoned);
+        return current->is_bare && !wanted->is_bare ? rebuild(req, file, wanted, order) : 0;
+    err = refuse_secret_file(req, file);
+    if (!err)
+        err = source_require_key(req, &file->store->source);
+    return err ? err : rebuild(req, file, wanted, order);
 }
 
 void file_lock_gate(struct request *req, struct file *file, struct range *gate, bool exclusive)
@@ -166,12 +181,14 @@ void file_lock_gate(struct request *req, struct file *file, struct range *gate, 
     request_stall(req, false);
 }
 
+/* The image and its note are the daemon's, and no limit of a user's may stop their installing. */
 static int convert(struct request *req, struct file *file, struct order order)
 {
     const struct account_scope scope = account_enter(&req->span, FOR_CONVERSION);
     struct range gate;
     int err;
 
+    order.payer = identity_assume(req, OWN_IDENTITY);
     file_lock_gate(req, file, &gate, true);
     request_stall(req, true);
     err = complete(req, file);
@@ -179,6 +196,7 @@ static int convert(struct request *req, struct file *file, struct order order)
         err = carry_out(req, file, order);
     request_stall(req, false);
     range_unlock(&file->gate, &gate);
+    identity_assume(req, order.payer);
     account_leave(&req->span, scope);
     return err;
 }
@@ -210,15 +228,18 @@ int file_convert(struct request *req, struct file *file, const struct format *fo
         sleep_for(NS_PER_MS);
         request_stall(req, false);
     }
-    err = convert(req, file, (struct order){format, false, is_abandoned});
+    err = convert(req, file, (struct order){.format = format, .is_abandoned = is_abandoned});
     file->conversions--;
     return err;
 }
 
 /* This need not be counted among the conversions, since only a bare file is ever lent. */
-int file_upgrade(struct request *req, struct file *file, abandon_test *is_abandoned)
+int file_upgrade(struct request *req, struct file *file, uint64_t max_size,
+                 abandon_test *is_abandoned)
 {
-    return convert(req, file, (struct order){NULL, true, is_abandoned});
+    return convert(
+        req, file,
+        (struct order){.upgrades = true, .max_size = &max_size, .is_abandoned = is_abandoned});
 }
 
 int file_wrap(struct request *req, struct file *file)
@@ -243,6 +264,7 @@ int file_begin_change(struct request *req, struct file *file, struct range *gate
 
 void file_end_change(struct file *file, struct range *gate)
 {
+    file->changes++;
     range_unlock(&file->gate, gate);
 }
 

@@ -16,6 +16,7 @@ static struct file *file_new(struct store *store)
         file->store = store;
         file->target = NO_BACKING_FILE;
         file->rehearsal_fd = -1;
+        file->changes = 1;
         range_lock_init(&file->gate);
         range_lock_init(&file->descriptors);
         range_lock_init(&file->bytes);
@@ -28,7 +29,7 @@ void file_close(struct request *req, struct file *file)
 {
     if (!file)
         return;
-    content_release(req, &file->content);
+    content_release(&file->content);
     staging_close(req, file->staged, false);
     backing_file_close(req, &file->target);
     backing_close(req, file->rehearsal_fd);
@@ -44,8 +45,6 @@ static int hand_over(struct request *req, struct file *file, int err, struct fil
 {
     if (err)
         file_close(req, file);
-    else
-        redo_protect(&file->store->redo, &file->content);
     *out = err ? NULL : file;
     return err;
 }
@@ -108,15 +107,14 @@ int file_widen_access(struct request *req, struct file *file, bool writable)
     return 0;
 }
 
-/* Reads the head of a file, or that of its image if it bears a marker. */
-static int read_effective_head(struct request *req, const struct source *source, int open_fd,
-                               struct head *head, struct staged **staged)
+/* Replaces a head that is a marker by the head of its image, and yields that image. */
+static int follow_marker(struct request *req, const struct source *source, struct head *head,
+                         struct staged **staged)
 {
-    int err = head_read(req, head, source, open_fd);
+    int err;
 
-    *staged = NULL;
-    if (err || head->header.kind != HEADER_CONVERTING)
-        return err;
+    if (head->header.kind != HEADER_CONVERTING)
+        return 0;
     err = staging_load(req, source, &head->header.file, staged);
     if (err == -EBADMSG) {
         head->header.kind = HEADER_DAMAGED;
@@ -128,7 +126,7 @@ static int read_effective_head(struct request *req, const struct source *source,
 
 static bool needs_mending(struct store *store, const struct head *head)
 {
-    return head_format(head)->can_tear && store->source.master &&
+    return head_format(head)->has_redo_records && store->source.master &&
            redo_is_needed(&store->redo, &head->header.file);
 }
 
@@ -153,8 +151,10 @@ static int attach(struct request *req, struct file *file)
 {
     const struct source *source = &file->store->source;
     struct head head;
-    int err = read_effective_head(req, source, file->target.fd, &head, &file->staged);
+    int err = head_read(req, &head, source, file->target.fd);
 
+    if (!err)
+        err = follow_marker(req, source, &head, &file->staged);
     if (err)
         return err;
     err = content_attach(req, &file->content, source,
@@ -325,12 +325,12 @@ int file_inspect(struct request *req, struct store *store, int fd, struct backin
                  const struct format **format, bool *settled)
 {
     const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
-    int open_fd = backing_reopen(req, fd, O_RDONLY | O_NOATIME);
     struct staged *staged = NULL;
     struct head head;
-    int err =
-        open_fd < 0 ? open_fd : read_effective_head(req, &store->source, open_fd, &head, &staged);
+    int err = head_look(req, &head, &store->source, fd);
 
+    if (!err)
+        err = follow_marker(req, &store->source, &head, &staged);
     /* Mending can change the size, so it must come before anyone is told the size. */
     if (!err && !staged && needs_mending(store, &head)) {
         struct file *file;
@@ -346,19 +346,22 @@ int file_inspect(struct request *req, struct store *store, int fd, struct backin
         attr->st.st_size = (off_t)(*format)->content_size(*format, (uint64_t)attr->st.st_size);
     }
     staging_close(req, staged, false);
-    backing_close(req, open_fd);
     account_leave(&req->span, scope);
     return err;
 }
 
 int file_stat(struct request *req, struct file *file, struct backing_stat *attr)
 {
+    const struct format *format;
     int err;
 
     pthread_mutex_lock(&file->attr_lock);
     err = stat_effective(req, file->target.fd, file->staged, attr);
-    if (!file->content.format->is_bare)
+    format = file->content.format;
+    if (format_is_encrypted(format))
         attr->st.st_size = (off_t)file->content.size;
+    else if (!err)
+        attr->st.st_size = (off_t)format->content_size(format, (uint64_t)attr->st.st_size);
     pthread_mutex_unlock(&file->attr_lock);
     return err;
 }

@@ -25,7 +25,7 @@ struct change {
     int mode; /* of fallocate() */
 };
 
-int file_sync(struct request *req, struct file *file, bool data_only)
+static int sync_target(struct request *req, struct file *file, bool data_only)
 {
     struct range range = whole_range(false);
     struct range gate;
@@ -36,7 +36,26 @@ int file_sync(struct request *req, struct file *file, bool data_only)
     range_lock(&file->descriptors, &range);
     err = backing_sync(req, file->target.fd, data_only);
     range_unlock(&file->descriptors, &range);
-    file_end_change(file, &gate);
+    /* A sync is not counted as a change. */
+    range_unlock(&file->gate, &gate);
+    return err;
+}
+
+int file_sync(struct request *req, struct file *file, bool data_only)
+{
+    /* We do not see what is written to a file that we have lent. */
+    const bool is_repeated = atomic_exchange(&file->synced_changes, 0) == file->changes &&
+                             data_only && !file->store->lends_files;
+
+    return is_repeated ? 0 : sync_target(req, file, data_only);
+}
+
+int file_sync_change(struct request *req, struct file *file, bool data_only)
+{
+    const uint64_t changes = file->changes;
+    const int err = sync_target(req, file, data_only);
+
+    file->synced_changes = err ? 0 : changes;
     return err;
 }
 
@@ -58,7 +77,7 @@ static struct range reach_of(const struct file *file, const struct change *chang
 
     if (change->kind != CHANGE_WRITE)
         return whole_range(true);
-    return content->format->reach(content, change->offset, change->length, file->store->direct);
+    return content->format->reach(content, change->offset, change->length);
 }
 
 /* The size decides the range, and is only stable once the range is held. */
@@ -133,18 +152,23 @@ static ssize_t perform(struct request *req, struct file *file, const struct chan
     for (;;) {
         struct range gate;
         ssize_t result = file_begin_change(req, file, &gate);
-        bool is_bare;
+        const struct format *format;
 
         if (result)
             return result;
-        is_bare = file->content.format->is_bare;
-        if (!is_bare || file->store->direct)
+        format = file->content.format;
+        if (!format->is_plaintext || file->store->direct)
             file_expect_reads(req, file, false);
-        result = apply(req, file, change);
+        if (!format_is_outdated(format))
+            result = apply(req, file, change);
         file_end_change(file, &gate);
-        if (result != NEEDS_WRAPPING || !is_bare)
+        if (format_is_outdated(format))
+            result = file_upgrade(
+                req, file, change->kind == CHANGE_RESIZE ? change->offset : UINT64_MAX, NULL);
+        else if (result == NEEDS_WRAPPING && format->is_bare)
+            result = file_wrap(req, file);
+        else
             return result;
-        result = file_wrap(req, file);
         if (result)
             return result;
     }
@@ -211,8 +235,8 @@ static ssize_t try_copy_below(struct request *req, struct file *from, uint64_t f
     if (!from->staged && !to->staged)
         result = copy_below(req, from, from_offset, to, to_offset, length);
     if (second != first)
-        range_unlock(&second->gate, &gates[1]);
-    range_unlock(&first->gate, &gates[0]);
+        file_end_change(second, &gates[1]);
+    file_end_change(first, &gates[0]);
     return result;
 }
 

@@ -23,7 +23,7 @@ struct backing_split backing_split_of(const struct prof_snapshot *snapshot);
 
 struct written_bytes {
     uint64_t by_callers;
-    uint64_t to_source; /* with headers, redo records and conversions */
+    uint64_t to_source; /* with headers and conversions */
     uint64_t to_device; /* by everyone, to the topmost block devices */
 };
 

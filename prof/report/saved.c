@@ -113,7 +113,6 @@ static int read_snapshot(const json_t *root, struct saved_snapshot *saved, struc
     snapshot->below.counters.daemon_read_bytes = (uint64_t)saved->evidence.device_read_bytes;
     snapshot->below.counters.daemon_written_bytes = (uint64_t)saved->evidence.device_written_bytes;
     snapshot->below.counters.disk_bytes = (uint64_t)saved->evidence.disk_bytes;
-    saved->is_complete = snapshot->epoch != 0;
     return err;
 }
 

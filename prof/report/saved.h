@@ -6,7 +6,6 @@
 struct saved_snapshot {
     struct prof_snapshot snapshot; /* its strings lie in `root`, and may hold any character */
     struct evidence evidence;
-    bool is_complete; /* it has the tallies, without which a difference has no verdict */
     json_t *root;
 };
 

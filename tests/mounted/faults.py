@@ -5,17 +5,18 @@ import struct
 
 import harness
 
-ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, DELAY, TEAR = range(7)
+(ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, DELAY, TEAR,
+ DIRECTORY_SYNC_AS_SYNCFS) = range(8)
 PLAN = struct.Struct("iii32sl")
 
 
 class Faults:
-    def __init__(self, lab, options):
+    def __init__(self, lab, options, prefix=()):
         path = lab.file("faults", bytes(PLAN.size))
         with open(path, "r+b") as file:
             self.plan = mmap.mmap(file.fileno(), 0)
-        self.mount = lab.mount(f"{options},io=sync", command=[harness.programs / "mount.faulty"],
-                               env={"MEASFS_FAULTS": str(path)})
+        self.mount = lab.mount(f"{options},io=sync", env={"MEASFS_FAULTS": str(path)},
+                               command=[*prefix, harness.programs / "mount.faulty"])
 
     def during(self, action, nth, fault, error=0):
         """Hits the nth call. Returns its name, or "" if there are fewer, and the action's errno."""

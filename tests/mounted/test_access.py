@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from harness import (NOBODY, as_user, fails_with, is_encrypted, measfs, opened, run, set_switch)
+from harness import NOBODY, as_user, data, fails_with, is_encrypted, measfs, opened, run, set_switch
 
 pytestmark = pytest.mark.root
 
@@ -79,7 +79,9 @@ def test_access_follows_modes_groups_and_acls(both):
     assert observe(both[0]) == observe(both[1])
 
 
-def test_set_id_bits_are_dropped_as_on_the_source(both):
+@pytest.mark.parametrize("mode, groups", [(0o6777, []), (0o2666, []), (0o2666, [STAFF])],
+                         ids=["executable", "outside the group", "in the group"])
+def test_set_id_bits_are_dropped_as_on_the_source(both, mode, groups):
     def allocate(path):
         with opened(path) as fd:
             os.posix_fallocate(fd, 0, 9000)
@@ -98,9 +100,9 @@ def test_set_id_bits_are_dropped_as_on_the_source(both):
             (top / "f").write_text("text")
             os.listdir(top)  # by when the news of its closing has arrived
             os.chown(top / "f", ALICE, STAFF)
-            os.chmod(top / "f", 0o6777)
-            outcome(uid, lambda: change(top / "f"))
-            modes.append(oct(os.stat(top / "f").st_mode))
+            os.chmod(top / "f", mode)
+            is_refused = outcome(uid, lambda: change(top / "f") and None, groups)
+            modes.append((is_refused, oct(os.stat(top / "f").st_mode)))
             os.unlink(top / "f")
         return modes
 
@@ -126,6 +128,36 @@ def test_write_only_and_read_only_files_of_a_normal_user(lab, options):
     output = run("sh", "-c", f"cd {mount.path}; {script}", user=NOBODY, group=NOBODY,
                  env={"PATH": os.environ["PATH"], "HOME": str(lab.path / "home")}).stdout
     assert output == "200 4\na\nx\n444\n"
+
+
+@pytest.mark.parametrize("kind", ["encrypt", "encrypt,cipher=aes-256-xts", "defaults"])
+def test_looking_at_what_its_owner_may_not_read_moves_no_time(lab, kind):
+    def prepare():
+        (mount / "d").mkdir()
+        (mount / "f").write_bytes(data(5000))
+        set_switch(mount / "d", True)
+        (mount / "d/makes the key").touch()
+
+    def look():
+        return (run("ls", "-l", mount.path).stdout.count(" 5000 "),
+                [os.getxattr(mount / name, "system.measfs.encrypt") for name in "df"])
+
+    def state():
+        found = [os.stat(lab.source / name) for name in "df"]
+        return [(attr.st_mode, attr.st_atime_ns, attr.st_mtime_ns, attr.st_ctime_ns)
+                for attr in found]
+
+    if run("unshare", "-r", "true", user=NOBODY, group=NOBODY, check=False).returncode:
+        pytest.skip("a normal user may not have a user namespace here")
+    mount = lab.mount(kind, user=NOBODY)
+    as_user(NOBODY, prepare)
+    mount.unmount()
+    for name in "df":
+        os.chmod(lab.source / name, 0)
+    before = state()
+    mount.start()
+    assert as_user(NOBODY, look) == (1, [b"1", b"0" if kind == "defaults" else b"1"])
+    assert state() == before
 
 
 def test_a_normal_user_converts_files_whatever_their_mode(lab):
@@ -172,3 +204,12 @@ def test_state_stays_the_daemons_when_another_user_makes_the_first_key(lab):
     state = os.stat(lab.source / ".measfs")
     assert (state.st_uid, stat.S_IMODE(state.st_mode)) == (0, 0o700)
     assert os.stat(lab.source / "f").st_uid == ALICE
+
+
+def test_a_conversion_for_another_user_leaves_the_state_the_daemons(lab):
+    mount = lab.mount("allow_other")
+    os.chmod(mount.path, 0o1777)
+    as_user(ALICE, lambda: (mount / "f").write_text("text"))
+    as_user(ALICE, lambda: set_switch(mount / "f", True))
+    assert {path.stat().st_uid for path in (lab.source / ".measfs").glob("**/*")} == {0}
+    assert lab.default_key().stat().st_uid == 0 and os.stat(lab.source / "f").st_uid == ALICE

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import GCM, GCM_V1, XTS, data, fails_with, flip_bit, measfs, opened, run
+import version_1
+from harness import GCM, XTS, data, fails_with, flip_bit, measfs, opened, run
 
 MIB = 1 << 20
 needs_ipsec_mb = pytest.mark.skipif(
@@ -19,15 +20,16 @@ needs_ipsec_mb = pytest.mark.skipif(
 
 
 @needs_ipsec_mb
-@pytest.mark.parametrize("version", [GCM, GCM_V1])
 @pytest.mark.parametrize("writer,reader", [("libcrypto", "ipsec-mb"), ("ipsec-mb", "libcrypto")])
-def test_one_library_opens_the_files_of_the_other(lab, version, writer, reader):
+def test_one_library_opens_the_files_of_the_other(lab, writer, reader):
     files = {str(size): data(size, size) for size in (1, 15, 3936, 4096, 70_001, 3 * MIB + 5)}
-    mount = lab.mount(f"{version},crypto={writer}")
+    mount = lab.mount(f"{GCM},crypto={writer}")
     for name, content in files.items():
         (mount / name).write_bytes(content)
     assert mount.stats()["gcm_library"] == writer
     mount.unmount()
+    files["old"] = data(9000)
+    version_1.store(lab.decoder(), lab.source / "old", files["old"])
     mount = lab.mount(f"crypto={reader}")
     assert f"GCM is run by {reader}" in (mount / ".measfs/stats").read_text()
     for name, content in files.items():
@@ -42,11 +44,6 @@ def test_the_faster_library_is_the_default_and_cost_can_choose(lab):
 
     assert lab.mount().stats()["gcm_library"] == library() == "ipsec-mb"
     assert library("--crypto", "libcrypto") == "libcrypto"
-
-
-def rings_of(mount):
-    return sum("io_uring" in os.readlink(fd)
-               for fd in Path(f"/proc/{mount.process.pid}/fd").iterdir())
 
 
 @pytest.mark.root
@@ -64,7 +61,7 @@ def test_large_direct_transfers_go_through_the_ring_and_stay_whole(lab, cipher):
             model[offset:offset + len(new)] = new
             offset = chance.randrange(len(model))
             assert os.pread(fd, MIB, offset) == model[offset:offset + MIB]
-    assert mount.stats()["io"] == "uring" and rings_of(mount) > 0
+    assert mount.stats()["io"] == "uring" and mount.rings() > 0
     assert lab.decoder().read("f") == model
 
 
@@ -97,7 +94,7 @@ def test_damage_in_any_part_of_a_large_read_fails_it(lab, options):
 def test_a_ring_that_could_not_gain_is_not_opened_and_stats_says_so(lab):
     mount = lab.mount(f"{GCM},io=uring")
     (mount / "f").write_bytes(data(2 * MIB))
-    assert rings_of(mount) == 0 and "only with backing_direct" in mount.stats()["io_note"]
+    assert mount.rings() == 0 and "only with backing_direct" in mount.stats()["io_note"]
 
 
 def without_io_uring():

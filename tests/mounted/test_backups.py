@@ -27,12 +27,14 @@ def test_a_secret_for_a_source_without_keys_is_an_error(lab, keyless_copy, comma
     assert ".measfs/keys.json is missing" in result.stderr
 
 
-def test_a_mount_that_is_given_a_secret_for_it_warns(lab, keyless_copy):
-    for source, warns in (("copy", True), ("source", False), (lab.directory("new"), False)):
-        complaint = mount_measfs(source, "mnt", "-o", "passfile=pass").stderr
-        run("fusermount3", "-u", "mnt")
-        run("flock", "-w", "20", source, "true")
-        assert ("restore .measfs/keys.json" in complaint) == warns
+@pytest.mark.parametrize("options", ["passfile=pass", "passcmd=cat pass,ro"])
+def test_it_does_not_mount_when_a_secret_is_given(lab, keyless_copy, options):
+    run("sh", "-c", "mkdir -p copy/a/b && mv copy/[fg] copy/a/b && seq 999 >copy/plain")
+    result = mount_measfs("copy", "mnt", "-o", options, check=False)
+    assert result.returncode == 32 and "restore .measfs/keys.json" in result.stderr
+    assert "copy/a/b/" in result.stderr and not (lab.path / "copy/.measfs").exists()
+    measfs("fsck", "copy", "--accept", "a")
+    assert (lab.mount(options, source=lab.path / "copy") / "plain").read_text().startswith("1\n")
 
 
 def test_fsck_fails_on_ciphertext_without_keys_until_they_are_restored(lab, keyless_copy):
@@ -51,9 +53,9 @@ def test_ciphertext_as_content_is_served_and_counted(lab, keyless_copy):
     for i in range(20):
         header = stored[:4] + bytes([i + 1]) * 16 + stored[20:64]
         (lab.path / f"copy/other{i}").write_bytes(2 * header)
-    report = json.loads(measfs("fsck", "-n", "copy", "--json").stdout)
+    report = json.loads(measfs("fsck", "-n", "copy", "--json", check=False).stdout)
     assert (report["foreign"], len(report["foreign_keys"])) == (22, 16)
-    assert "with yet other keys" in measfs("fsck", "-n", "copy").stdout
+    assert "with yet other keys" in measfs("fsck", "-n", "copy", check=False).stdout
 
 
 def test_a_missing_default_key_is_named(lab):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GCM, NOBODY, data, measfs, opened, read_uncached, run
+from harness import GCM, NOBODY, data, kernel_has_events, measfs, opened, read_uncached, run
 
 pytestmark = pytest.mark.root
 
@@ -25,10 +25,11 @@ def counters(path):
 
 
 def traced(lab, options):
+    if not kernel_has_events("block/block_getrq", "block/block_rq_issue"):
+        pytest.skip("needs a kernel with the block layer's tracepoints")
     lab.filesystem("ext4")
     mount = lab.mount(f"transport=auto,{options}")
-    if mount.stats()["below"]["block"] is None:
-        pytest.skip(mount.stats()["below"]["block_note"])
+    assert mount.stats()["below"]["block"] is not None, mount.stats()["below"]["block_note"]
     (mount / "f").write_bytes(data(4 * MIB))
     run("sync", "-f", lab.source)
     return mount

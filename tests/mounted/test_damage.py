@@ -1,4 +1,5 @@
 """Damage is an error, stays in its file, and is found by fsck."""
+import contextlib
 import errno
 import json
 import os
@@ -6,7 +7,8 @@ import random
 
 import pytest
 
-from harness import (GCM, GCM_V1, XTS, XTS_V1, data, fails_with, flip_bit, measfs, opened)
+import version_1
+from harness import GCM, XTS, data, fails_with, flip_bit, measfs, opened
 
 HEADER, SIZE = 128, 5 * 4096 + 100
 
@@ -14,7 +16,10 @@ HEADER, SIZE = 128, 5 * 4096 + 100
 class Version1:
     """Where a block of the first group is stored, and which content it holds."""
 
-    options, stride = GCM_V1, 4124
+    stride = 4124
+
+    def store(self, lab, mount, name):
+        version_1.store(lab.decoder(), lab.source / name, data(SIZE))
 
     def stored_at(self, block):
         return HEADER + block * self.stride
@@ -27,7 +32,10 @@ class Version1:
 
 
 class Version2(Version1):
-    options, stride = GCM, 4096
+    stride = 4096
+
+    def store(self, lab, mount, name):
+        (mount / name).write_bytes(data(SIZE))
 
     def stored_at(self, block):
         return block * self.stride
@@ -44,10 +52,11 @@ def layout(request):
 @pytest.fixture
 def stored(lab, layout):
     """An unmounted source with the GCM files "d/f" and "g"."""
-    mount = lab.mount(f"{layout.options},cache=none")
+    measfs("init", "source")
+    mount = lab.mount("cache=none")
     (mount / "d").mkdir()
-    (mount / "d/f").write_bytes(data(SIZE))
-    (mount / "g").write_bytes(data(SIZE))
+    for name in ("d/f", "g"):
+        layout.store(lab, mount, name)
     mount.unmount()
     return mount
 
@@ -102,8 +111,12 @@ def test_a_moved_block_is_an_error_there_alone(lab, stored, layout, origin, bloc
         with fails_with(errno.EIO):
             os.pread(fd, 1, start)
         assert os.pread(fd, SIZE, start + length) == data(SIZE)[start + length:]
-        os.pwrite(fd, data(SIZE)[start:start + length], start)
-    assert (stored / "d/f").read_bytes() == data(SIZE) and "d/f: damaged" in stored.messages()
+        # A file of version 1 would have to be upgraded for this, which its damage stops.
+        with contextlib.nullcontext() if isinstance(layout, Version2) else fails_with(errno.EIO):
+            os.pwrite(fd, data(SIZE)[start:start + length], start)
+            assert os.pread(fd, SIZE, 0) == data(SIZE)
+        assert os.pread(fd, start, 0) == data(SIZE)[:start]
+    assert "d/f: damaged" in stored.messages()
 
 
 def test_failed_authentication_is_counted(lab, stored):
@@ -144,8 +157,7 @@ def test_a_half_made_file_can_be_listed_and_deleted(lab, cipher, length):
     assert (mount / "g").read_text() == "text"
 
 
-@pytest.mark.parametrize("flag", ["--salvage", "--skip-bad"])
-def test_fsck_names_ranges_and_cat_skips_them(lab, stored, layout, flag):
+def test_fsck_names_ranges_and_cat_skips_them(lab, stored, layout):
     assert findings() == [] and measfs("cat", "source", "d/f", text=False).stdout == data(SIZE)
     for block in (1, 2, 5):
         flip_bit(lab.source / "d/f", layout.stored_at(block) + 20)
@@ -156,7 +168,7 @@ def test_fsck_names_ranges_and_cat_skips_them(lab, stored, layout, flag):
 
     stopped = measfs("cat", "source", lab.source / "d/f", check=False, text=False)
     assert (stopped.returncode, stopped.stdout) == (1, data(SIZE)[:first])
-    skipped = measfs("cat", "source", "d/f", flag, check=False, text=False)
+    skipped = measfs("cat", "source", "d/f", "--salvage", check=False, text=False)
     assert skipped.stdout == (data(SIZE)[:first].ljust(third, b"\0") +
                               data(SIZE)[third:last]).ljust(SIZE, b"\0")
     assert skipped.returncode == 1 and named.encode() in skipped.stderr
@@ -185,7 +197,7 @@ def test_a_damaged_last_page_does_not_trap_its_file(lab, stored, layout):
 def test_a_header_is_restored_from_its_other_copy(lab, stored):
     flip_bit(lab.source / "g", 30)
     assert findings() == [("g", None, None)]
-    assert measfs("cat", "source", "g", "--skip-bad", check=False, text=False).stdout == data(SIZE)
+    assert measfs("cat", "source", "g", "--salvage", check=False, text=False).stdout == data(SIZE)
     assert findings("--repair") == [] and lab.decoder().read("g") == data(SIZE)
     for offset in (30, 94):
         flip_bit(lab.source / "g", offset)
@@ -200,21 +212,29 @@ def test_damage_stops_a_conversion_before_it_changes_anything(lab, stored):
     assert (lab.source / "g").read_bytes() == before
 
 
-def test_fsck_skips_holes(lab, layout):
-    mount = lab.mount(layout.options)
-    with opened(mount / "f", os.O_WRONLY | os.O_CREAT) as fd:
-        os.pwrite(fd, b"x", 1 << 40)
-    mount.unmount()
-    flip_bit(lab.source / "f", layout.stored_at(20))
-    assert findings() == [("f", layout.start(20), layout.start(21) - layout.start(20))]
+def test_fsck_skips_holes(lab, stored, layout):
+    stored.start()
+    with opened(stored / "g", os.O_WRONLY) as fd:
+        if isinstance(layout, Version2):
+            os.pwrite(fd, b"x", 1 << 40)
+    stored.unmount()
+    if not isinstance(layout, Version2):
+        os.truncate(lab.source / "g", layout.stored_at(5))
+        os.truncate(lab.source / "g", layout.stored_at(1 << 28))
+    flip_bit(lab.source / "g", layout.stored_at(20))
+    assert findings() == [("g", layout.start(20), layout.start(21) - layout.start(20))]
 
 
 @pytest.mark.parametrize("options, length", [
-    *((XTS_V1, length) for length in (128, 4095, 4097, 4112)),
+    *(("xts of version 1", length) for length in (128, 4095, 4097, 4112)),
     (XTS, 4097), (XTS, 8191), (GCM, 129), (GCM, 4095)])
 def test_a_file_of_impossible_length_is_damaged(lab, options, length):
-    mount = lab.mount(options)
-    (mount / "f").write_bytes(data(SIZE))
-    mount.unmount()
+    measfs("init", "source")
+    if options == "xts of version 1":
+        version_1.store(lab.decoder(), lab.source / "f", data(SIZE), "xts")
+    else:
+        mount = lab.mount(options)
+        (mount / "f").write_bytes(data(SIZE))
+        mount.unmount()
     os.truncate(lab.source / "f", length)
     assert findings() == [("f", None, None)]

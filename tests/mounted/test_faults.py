@@ -8,12 +8,11 @@ import shutil
 import pytest
 
 from faults import ERROR, KILL, SHORT, SHORT_THEN_DEAD, SHORT_THEN_ERROR, TEAR, Faults, crashes
-from harness import (GCM, GCM_V1, XTS, XTS_V1, data, is_encrypted, measfs, opened, punch_hole, run,
-                     set_switch)
+from harness import GCM, XTS, data, is_encrypted, measfs, opened, punch_hole, run, set_switch
 
 OLD = data(3 * 4096 + 1000)
 NEW = data(9000, 1)
-KINDS = ["profile=on", GCM, XTS, GCM_V1]
+KINDS = ["profile=on", GCM, XTS]
 
 
 def write_at(offset):
@@ -60,15 +59,18 @@ def change_and_sync(path, change):
 
 
 def assert_clean(mount):
+    """Only a truncation that failed half way may leave a file's end to be settled."""
     mount.unmount()
-    assert json.loads(measfs("fsck", "source", "--json").stdout)["findings"] == []
+    findings = json.loads(measfs("fsck", "source", "--json", "--repair").stdout)["findings"]
+    assert [found for found in findings if not (
+        found["path"].startswith("shrink ") and "settled its end" in found["message"])] == []
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("fault, error", [(ERROR, errno.EIO), (ERROR, errno.ENOSPC), (SHORT, 0),
                                           (SHORT_THEN_ERROR, errno.ENOSPC)])
 def test_a_failing_call_reaches_the_caller_and_spares_earlier_data(lab, kind, fault, error):
-    measfs("init", "source")
+    measfs("init", "source", "--selective")
     faults = Faults(lab, f"{kind},cache=none")
     mount, expectations = faults.mount, {}
     for name, (change, new) in CHANGES.items():
@@ -98,19 +100,8 @@ def test_a_page_that_the_source_tears_for_good_is_an_error_alone(lab):
     assert (salvaged.returncode, salvaged.stdout) == (1, OLD[:3936] + bytes(4064) + OLD[8000:])
 
 
-def test_a_block_that_could_not_be_put_back_is_mended_later(lab):
-    faults = Faults(lab, f"{GCM_V1},cache=none")
-    path = faults.mount / "f"
-    path.write_bytes(OLD)
-    with opened(path) as fd:
-        assert faults.during(lambda: os.pwrite(fd, b"x", 5000), 2, SHORT_THEN_DEAD,
-                             errno.EIO) == ("pwrite64", errno.EIO)
-    faults.mount.remount()
-    assert path.read_bytes() == OLD[:5000] + b"x" + OLD[5001:]
-
-
 def test_the_image_of_a_failed_conversion_never_comes_back(lab):
-    measfs("init", "source")
+    measfs("init", "source", "--selective")
     faults = Faults(lab, "cache=none")
     for nth in itertools.count(1):
         path = faults.mount / str(nth)
@@ -147,7 +138,7 @@ def use_every_operation(top):
 
 @pytest.mark.parametrize("error", [errno.EIO, errno.ENOSPC])
 def test_failing_metadata_calls(lab, error):
-    measfs("init", "source")
+    measfs("init", "source", "--selective")
     faults = Faults(lab, "cache=none")
     reported = set()
     for nth in itertools.count(1):
@@ -167,7 +158,7 @@ def test_failing_metadata_calls(lab, error):
     assert_clean(faults.mount)
 
 
-@pytest.mark.parametrize("kind", [GCM, XTS, GCM_V1, XTS_V1])
+@pytest.mark.parametrize("kind", [GCM, XTS])
 @pytest.mark.parametrize("fault", [KILL, TEAR])
 def test_a_killed_write_tears_no_block(lab, kind, fault):
     faults = Faults(lab, f"{kind},cache=none")
@@ -185,14 +176,14 @@ def test_a_killed_write_tears_no_block(lab, kind, fault):
 
 
 @pytest.mark.parametrize("content", [b"tiny", OLD], ids=["tiny", "blocks"])
-@pytest.mark.parametrize("kind", KINDS[:3])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_killed_conversion_ends_wholly_old_or_wholly_new(lab, kind, content):
     def prepare():
         path.unlink(missing_ok=True)
         path.write_bytes(content)
         os.utime(path, (1, 2))
 
-    measfs("init", "source")
+    measfs("init", "source", "--selective")
     faults = Faults(lab, f"{kind},cache=none")
     path, outcomes = faults.mount / "f", set()
     for nth in crashes(faults, KILL, prepare, lambda: toggle(path)):

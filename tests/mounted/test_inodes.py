@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import harness
+from faults import Faults
 from harness import (CACHE_SECONDS, NOBODY, data, fails_with, opened,
                      read_uncached, run)
 
@@ -56,6 +57,20 @@ def test_deleting_while_listing_a_big_directory(mount):
             deleted.add(victim)
     assert len(seen) == len(set(seen))
     assert set(seen) - deleted == set(map(str, range(MANY))) - deleted
+
+
+def test_a_name_of_more_than_255_bytes_works_where_the_source_takes_it(lab):
+    """tests/faults.c stands in for such a source."""
+    mount = Faults(lab, "encrypt", prefix=["prlimit", "--nofile=80"]).mount
+    long = mount / ("a" * 599 + "z")
+    long.mkdir()
+    with opened(long, os.O_PATH) as directory:
+        for number in range(100):
+            (mount / str(number)).mkdir()
+            os.statvfs(mount / str(number))
+        with opened(f"/proc/self/fd/{directory}/f", os.O_WRONLY | os.O_CREAT) as fd:
+            os.write(fd, b"text")
+    assert (long / "f").read_bytes() == b"text"
 
 
 def test_renames_race_with_descriptor_eviction(lab):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import CACHES, GCM, GCM_V1, XTS, data, is_encrypted, measfs, opened, set_switch
+from harness import CACHES, GCM, XTS, data, is_encrypted, measfs, opened, set_switch
 
 STREAM = data(8 << 20)
 FIXED = data(600_001, 1)
@@ -80,7 +80,7 @@ def damaged_blocks():
 @pytest.mark.timeout(0)
 def test_kill_under_writes_and_conversions(lab, request):
     rng, tally = random.Random(9), collections.Counter()
-    variants = itertools.cycle(itertools.product([GCM, GCM_V1, XTS], CACHES))
+    variants = itertools.cycle(itertools.product([GCM, XTS], CACHES))
     for seed, (cipher, cache) in zip(range(request.config.getoption("kills")), variants):
         mount = lab.mount(f"{cipher},{cache}")
         for name in os.listdir(mount.path):

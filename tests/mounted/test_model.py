@@ -17,9 +17,9 @@ def awkward_number(rng, limit):
     return max(0, rng.randrange(limit // BLOCK + 1) * BLOCK + rng.choice([-17, -16, -1, 0, 1, 16]))
 
 
-def step(rng, fd, model):
-    offset = awkward_number(rng, 300_000)
-    length = max(1, awkward_number(rng, rng.choice([20, 9000, 9000, 150_000])))
+def step(rng, fd, model, longest):
+    offset = awkward_number(rng, 2 * longest)
+    length = max(1, awkward_number(rng, rng.choice([20, 9000, 9000, longest])))
     action = rng.choices(["write", "append", "read", "truncate", "punch", "allocate", "copy",
                           "toggle", "evict"], [25, 10, 25, 8, 8, 4, 5, 4, 10])[0]
     if action in ("write", "append"):
@@ -47,26 +47,35 @@ def step(rng, fd, model):
     assert os.fstat(fd).st_size == os.fstat(model).st_size
 
 
-def check_against_model(lab, options, steps):
+def check_against_model(lab, options, steps, longest=150_000):
     mount = lab.mount(options)
     rng = random.Random(options)
     with opened(mount / "f", os.O_RDWR | os.O_CREAT) as fd, \
             opened("model", os.O_RDWR | os.O_CREAT) as model:
         for _ in range(steps):
-            step(rng, fd, model)
+            step(rng, fd, model, longest)
         set_switch(fd, True)
+    assert mount.rings() or "io=uring" not in options
     expected = (lab.path / "model").read_bytes()
     mount.remount()
     assert read_uncached(mount / "f") == expected
     assert lab.decoder().read("f") == expected
 
 
-@pytest.mark.parametrize("io", ["io=sync", "io=uring", "io=sync,backing_direct",
-                                "io=uring,backing_direct"])
+@pytest.mark.parametrize("io", ["io=sync", "io=sync,backing_direct"])
 @pytest.mark.parametrize("cache", CACHES)
 @pytest.mark.parametrize("cipher", [GCM, XTS])
 def test_agrees_with_an_ordinary_file(lab, cipher, cache, io):
     check_against_model(lab, f"{cipher},{cache},{io}", 1000)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("cache", CACHES)
+@pytest.mark.parametrize("cipher", [GCM, XTS])
+def test_agrees_through_io_uring(lab, cipher, cache):
+    """The ring is used only on a block device, and mostly for transfers of 512 KiB or more."""
+    lab.filesystem("ext4")
+    check_against_model(lab, f"{cipher},{cache},io=uring,backing_direct", 400, 1_000_000)
 
 
 @pytest.mark.root

@@ -4,6 +4,7 @@ import errno
 import mmap
 import os
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -100,22 +101,34 @@ class TestPassthrough:
         as_user(NOBODY, lambda: open(mount / "f", "ab", buffering=0).write(b"new"))
         assert (mount.source / "f").stat().st_mode & 0o7777 == 0o777
 
-    def test_opens_race_with_conversions(self, mount):
-        def act(seed):
-            choices = random.Random(seed)
-            for _ in range(60):
-                if choices.random() < 0.7:
-                    assert (mount / "f").read_bytes() == content
-                    continue
+    def test_opens_race_with_conversions(self, lab, mount):
+        """The readers pause, since a file that is always open could never be encrypted."""
+        def read(seed):
+            choices, reads = random.Random(seed), 0
+            while not switching.done():
+                assert (mount / "f").read_bytes() == content
+                reads += 1
+                time.sleep(choices.uniform(0, 0.004))
+            return reads
+
+        def switch():
+            kinds = []
+            for on in [True, False] * 20:
                 try:
-                    set_switch(mount / "f", choices.random() < 0.5)
+                    set_switch(mount / "f", on)
                 except OSError as error:
                     assert error.errno == errno.EBUSY
+                kinds.append(lab.decoder().kind("f"))
+            return kinds
 
         content = data(200_000)
         (mount / "f").write_bytes(content)
+        set_switch(mount / "f", True)
+        set_switch(mount / "f", False)
         with ThreadPoolExecutor(3) as pool:
-            list(pool.map(act, range(3)))
+            switching = pool.submit(switch)
+            assert all(pool.map(read, range(2)))
+        assert switching.result().count("gcm") >= 5 and switching.result()[1::2] == ["plain"] * 20
 
 
 @newer

@@ -8,7 +8,7 @@ import pytest
 
 import harness
 import pages
-from harness import PROJECT, measfs, mounts_under, run
+from harness import PROJECT, mounts_under, needs_fuse_tracepoints, run
 
 pytestmark = pytest.mark.heavy
 
@@ -71,8 +71,7 @@ def test_a_task(lab, page):
 
 @pytest.mark.root
 def test_finding_why_a_program_is_slow(lab):
-    if re.search("limited +tracepoints", measfs("doctor").stdout):
-        pytest.skip("the page shows what only the kernel's tracepoints tell")
+    needs_fuse_tracepoints()
     lab.filesystem("ext4", lab.directory("data"))
     follow(lab, "docs/slow.md")
     assert json.loads((lab.path / "requests.json").read_text())

@@ -1,6 +1,7 @@
 """Nothing falls back to plaintext, and a user can prove that."""
 import errno
 import json
+import mmap
 import os
 
 import pytest
@@ -19,7 +20,7 @@ def test_a_killed_mkdir_leaves_no_directory_that_collects_plaintext(lab):
         vault.mkdir()
         set_switch(vault, True)
 
-    measfs("init", "source")
+    measfs("init", "source", "--selective")
     faults = Faults(lab, "cache=none")
     vault, outcomes = faults.mount / "vault", set()
     for nth in crashes(faults, KILL, prepare, lambda: os.mkdir(vault / "d")):
@@ -88,6 +89,69 @@ def test_a_file_that_lost_its_header_takes_no_plaintext(lab, cipher):
     assert not source_holds(lab, SECRET)
 
 
+@pytest.mark.parametrize("kind, megabytes", [("ext4", 4), ("btrfs", 120)])
+def test_a_disk_image_that_begins_with_zeros_has_content_and_stays_plain(lab, kind, megabytes):
+    os.truncate(lab.file("source/image", b""), megabytes << 20)
+    run(f"mkfs.{kind}", "-q", "source/image")
+    mount = lab.mount(GCM)
+    with opened(mount / "image") as fd:
+        os.pwrite(fd, b"x", 100_000)
+    assert not is_encrypted(mount / "image")
+
+
+def test_init_makes_new_files_encrypted_also_in_a_copy_without_attributes(lab):
+    (lab.source / "old").write_bytes(b"old")
+    secret = ["--passfile", lab.file("pass", b"correct horse")]
+    assert "New files will be encrypted" in measfs("init", "source", *secret).stdout
+    measfs("key", "add", "source", *secret, "--new-keyfile", lab.file("key", data(32)))
+    run("rsync", "-a", "source/", "copy/")
+    mount = lab.mount("keyfile=key", source=lab.path / "copy")
+    for name in ("d", "open"):
+        (mount / name).mkdir()
+    set_switch(mount / "open", False)
+    names = ["f", "d/f", "open/f", "old"]
+    for name in names:
+        with open(mount / name, "ab") as file:
+            file.write(SECRET)
+    assert [SECRET in (mount.source / name).read_bytes() for name in names] == [
+        False, False, True, True]
+
+
+def test_init_selective_encrypts_only_where_it_is_told(lab):
+    assert measfs("init", "source", "--selective", "--require-encrypted",
+                  check=False).returncode == 2
+    assert "stay plain" in measfs("init", "source", "--selective").stdout
+    (lab.mount() / "f").write_bytes(SECRET)
+    assert (lab.source / "f").read_bytes() == SECRET
+
+
+def append(fd):
+    os.pwrite(fd, SECRET, os.fstat(fd).st_size)
+
+
+def write_mapped(fd):
+    with mmap.mmap(fd, 0) as shared:
+        shared[:len(SECRET)] = SECRET
+
+
+@pytest.mark.parametrize("cache", CACHES)
+def test_a_source_that_requires_encryption_takes_no_plaintext_into_a_plain_file(lab, cache):
+    fills = [write, append, copy_in, *([] if cache == "cache=none" else [write_mapped])]
+    (lab.source / "write").write_bytes(b"was there before " * 999)
+    measfs("init", "source", "--require-encrypted")
+    mount = lab.mount(cache)
+    (mount / "secret").write_bytes(SECRET)
+    for fill in fills:
+        name = fill.__name__
+        if not (lab.source / name).exists():
+            (lab.source / name).write_bytes(b"put there below " * 999)
+        with opened(mount / name) as fd:
+            fill(fd)
+            os.fsync(fd)
+        content = lab.decoder().read(name)
+        assert not source_holds(lab, SECRET) and SECRET in content and b" there " in content
+
+
 def test_a_file_that_its_owner_wants_plain_stays_so(lab):
     mount = lab.mount(GCM)
     (mount / "f").touch()
@@ -132,7 +196,7 @@ def encrypted_tree_and_its_copy(lab, *init_flags):
 
 
 def test_plain_files_and_directories_that_would_make_them_are_listed(lab):
-    encrypted_tree_and_its_copy(lab)
+    encrypted_tree_and_its_copy(lab, "--selective")
     assert objections("status", "-r", "mnt") == {"mnt", "mnt/d", "mnt/d/f"}
     assert objections("fsck", "-n", "copy") == {".", "d", "d/f"}
     text = measfs("status", "-r", "--require-encrypted", "mnt", check=False).stdout
@@ -156,7 +220,7 @@ def test_the_requirement_is_kept_with_the_keys(lab):
         return json.loads((lab.source / ".measfs/keys.json").read_text())["version"]
 
     assert "no keys yet" in measfs("require", "source", check=False).stderr
-    measfs("init", "source")
+    measfs("init", "source", "--selective")
     measfs("require", "source")
     measfs("key", "add", "source", "--new-keyfile", lab.file("key", data(32)))
     mount = lab.mount()

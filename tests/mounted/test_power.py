@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from harness import GCM, GCM_V1, XTS, data, measfs, opened
+from harness import GCM, XTS, data, measfs, opened
 from power.disk import Recording, copy_image, make_image, mounted
 from power.history import History, make_files
 from power.model import change_at_random, harm_in
@@ -15,9 +15,10 @@ from power.model import change_at_random, harm_in
 STEPS = 250
 MAX_CUTS_OF_A_HISTORY = 40
 HISTORIES_OF_AN_IMAGE = 5
-UNSAFE = "gcm-version-1"
-SETUPS = [GCM, f"{GCM},backing_direct", XTS, f"{GCM},cache=writeback", f"{XTS},backing_direct",
-          f"{GCM},io=uring", f"{XTS},cache=writeback"]
+CUTS_FOR_EACH_REPAIR = 10
+SETUPS = [GCM, f"{GCM},backing_direct,io=uring", f"{XTS},cache=none,dirsync",
+          f"{GCM},cache=writeback", f"{XTS},backing_direct,io=sync", f"{GCM},cache=none", XTS,
+          f"{XTS},cache=none,backing_direct,io=uring", f"{XTS},cache=writeback"]
 
 
 class Trial:
@@ -34,10 +35,8 @@ class Trial:
             make_image(self.filesystem, self.image)
         with mounted(self.image, self.lab.source):
             if is_new:
-                measfs("init", "source", "--keyfile", "key")
-            for path in self.lab.source.glob(f"{UNSAFE}.*"):
-                path.unlink()
-            make_files(self.lab, self.key)
+                measfs("init", "source", "--selective", "--keyfile", "key")
+            make_files(self.lab, self.lab.path / "key", is_new)
 
     def run(self, setup, cuts):
         recording = Recording(self.lab, self.image)
@@ -45,21 +44,34 @@ class Trial:
             mount = self.lab.mount(f"{setup},{self.key}")
             history = History(self.lab, mount, recording, self.rng)
             first, last = history.play(STEPS)
+            # The device number of btrfs is no block device's, so there the ring is not used.
+            assert mount.rings() or "io=uring" not in setup or self.filesystem == "btrfs"
             mount.unmount()
+        self.tally.update({f"writes: {way}": count for way, count in history.ways.items()})
         goes_on = self.rng.randrange(cuts)
         for i, moment in enumerate(recording.cuts(self.rng, cuts, first, last, self.cut)):
             if i == goes_on:
                 copy_image(self.cut, self.image)
             with mounted(self.cut, self.lab.source):
+                self.tally["cuts"] += 1
+                if self.tally["cuts"] % CUTS_FOR_EACH_REPAIR == 0:
+                    self.repair()
                 self.check(history, setup, moment)
+
+    def repair(self):
+        """Only a file that was never synced can lack its header, and so need to be accepted."""
+        unsynced = ["names/new", "delete.db-journal", "wal.db-wal", "wal.db-shm"]
+        measfs("fsck", "source", "--keyfile", "key", "--repair",
+               *(f"--accept={name}" for name in unsynced if (self.lab.source / name).exists()))
+        measfs("fsck", "source", "--keyfile", "key")
+        self.tally["cuts that fsck --repair saw first"] += 1
 
     def check(self, history, setup, moment):
         mount = self.lab.mount(f"{setup},{self.key},profile=off")
-        self.tally["cuts"] += 1
         for kind, name, was_changing, harm in history.check(mount, moment):
             self.tally[f"{kind}: checked while changing"] += was_changing
             self.tally[f"{kind}: harmed"] += harm is not None
-            if harm and kind != UNSAFE:
+            if harm and kind != "control":
                 self.harm.append((self.tally["cuts"], setup, name, harm))
         mount.unmount()
 
@@ -69,7 +81,7 @@ class Trial:
 @pytest.mark.timeout(0)
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("filesystem", ["ext4", "xfs", "btrfs"])
-def test_a_power_cut_harms_only_gcm_of_version_1(lab, request, filesystem, seed):
+def test_a_power_cut_harms_nothing_that_was_synced(lab, request, filesystem, seed):
     wanted = -(-request.config.getoption("cuts") // 6)
     each = min(-(-wanted // 2), MAX_CUTS_OF_A_HISTORY)
     trial = Trial(lab, filesystem, f"{filesystem} {seed}")
@@ -80,8 +92,7 @@ def test_a_power_cut_harms_only_gcm_of_version_1(lab, request, filesystem, seed)
         assert trial.harm == []
     print(json.dumps(dict(sorted(trial.tally.items()))))
     assert all(trial.tally[f"{kind}: checked while changing"] for kind in ("plain", "gcm", "xts"))
-    # btrfs writes no page in place, so it seldom tears one.
-    assert trial.tally[f"{UNSAFE}: harmed"] or filesystem == "btrfs"
+    assert trial.tally["control: harmed"]
 
 
 def mix(rng, stored):
@@ -117,8 +128,3 @@ def harm_in_mixes(lab, options):
 @pytest.mark.parametrize("options", [GCM, XTS, f"{GCM},backing_direct"])
 def test_any_mix_of_pages_and_lengths_reads_as_old_or_new(lab, options):
     assert [harm for harm in harm_in_mixes(lab, options) if harm] == []
-
-
-def test_such_mixes_do_harm_version_1(lab):
-    with pytest.raises(OSError, match="Input/output error"):
-        list(harm_in_mixes(lab, GCM_V1))

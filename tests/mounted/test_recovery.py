@@ -30,7 +30,7 @@ def interrupted(lab, content=CONTENT, mode=0o755, options="rw", is_there=is_mark
         os.chmod(path, mode)
         os.utime(path, (1, 2))
 
-    measfs("init", "source")
+    measfs("init", "source", "--selective")
     faults = Faults(lab, f"{options},cache=none")
     path = faults.mount / "f"
     for _ in crashes(faults, KILL, prepare, lambda: set_switch(path, not is_encrypted(path))):
@@ -103,7 +103,7 @@ def test_a_note_that_survives_undoes_no_later_change(lab, options, change):
 
 
 def test_a_change_to_a_half_converted_file_is_not_undone(lab):
-    measfs("init", "source")
+    measfs("init", "source", "--selective")
     faults = Faults(lab, "cache=none")
     path, half_converted = faults.mount / "f", 0
     for nth in range(1, 60):

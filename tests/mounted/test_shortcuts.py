@@ -113,6 +113,35 @@ def test_the_limit_on_threads_holds_again_after_conversions(lab):
         assert time.monotonic() - started >= len(names) * 0.02
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers have threads and memory of their own")
+def test_threads_that_wait_for_conversions_are_bounded_and_their_memory_comes_back(lab):
+    """Each conversion is slowed down, so that callers and the kernel's writes pile up behind it."""
+    def convert(number):
+        set_switch(mount / str(number), True)
+        peaks.append(mount.threads())
+
+    def write(number):
+        with opened(mount / str(number)) as fd:
+            os.pwrite(fd, content, 0)
+
+    profile = {"name": "slow", "read_mb_s": 1e5, "write_mb_s": 1e5, "read_latency_us": 0,
+               "write_latency_us": 30_000, "channels": 256}
+    content, peaks, own_threads = data(1 << 20), [], 4
+    for number in range(100):
+        (lab.source / str(number)).write_bytes(content)
+    mount = lab.mount("cache=writeback,threads=2")
+    before = mount.memory("VmRSS")
+    mount.control(f"device {lab.file('slow.json', json.dumps(profile).encode())}")
+    with ThreadPoolExecutor(120) as pool:
+        for job in [*(pool.submit(convert, number) for number in range(100)),
+                    *(pool.submit(write, number) for number in range(20))]:
+            job.result()
+    assert 20 < max(peaks) <= 2 + 64 + own_threads
+    wait_until(lambda: mount.threads() <= 2 + own_threads, "the threads to end")
+    wait_until(lambda: mount.memory("VmRSS") - before < 20 << 20, "the memory to come back")
+    assert all((mount / str(number)).read_bytes() == content for number in range(100))
+
+
 def wake_ups(mount):
     return sum(int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status.read_text())[1])
                for status in Path(f"/proc/{mount.process.pid}/task").glob("*/status"))

@@ -18,7 +18,7 @@ def counts(mount):
 
 
 @pytest.mark.parametrize("options, stored_block", [
-    ("", 4096), (GCM, 8192), (XTS, 4096), (f"{GCM},format=1,io=uring", 4124),
+    ("", 4096), (GCM, 8192), (XTS, 4096),
     ("clock=monotonic", 4096), ("poll=50,threads=2", 4096), ("transport=auto", 4096),
     ("device=nvme", 4096)])
 def test_reads_from_several_threads_count_exactly(lab, options, stored_block):

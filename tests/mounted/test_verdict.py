@@ -25,12 +25,6 @@ def read_blocks(path, count, size=4096):
             os.pread(fd, size, i * size)
 
 
-def needs_kernel_transport(mount):
-    stats = mount.stats()
-    if stats["transport"] != "kernel":
-        pytest.skip(stats["transport_detail"]["note"])
-
-
 @pytest.fixture
 def slow_run(lab):
     mount = lab.mount(f"{GCM},cache=none")
@@ -63,9 +57,10 @@ def test_an_injected_delay_appears_in_its_layer_alone(lab, transport, layer, cal
 
 @pytest.mark.root
 def test_the_kernel_samples_this_mount_only(lab):
+    harness.needs_fuse_tracepoints()
     mount = lab.mount("transport=auto,cache=none")
     other = lab.mount("transport=auto,cache=none", at=lab.directory("mnt2"))
-    needs_kernel_transport(mount)
+    assert mount.stats()["transport"] == "kernel", mount.stats()["transport_detail"]["note"]
     (lab.source / "f").write_bytes(data(4096))
     read_blocks(mount / "f", 5000, 1)
     sampled = mount.stats()["transport_detail"]["sampled"]

@@ -28,8 +28,8 @@ static void each_purpose_has_its_rule(void **state)
     } rules[] = {
         {FOR_CONTENT, 4096, false, true},  {FOR_BLOCK_REST, 100, true, true},
         {FOR_PAGE_REST, 100, false, true}, {FOR_PAGE_REST, 4096, true, true},
-        {FOR_HEADER, 0, true, true},       {FOR_REDO, 4096, true, false},
-        {FOR_CONVERSION, 0, false, true},  {FOR_STATE, 0, false, false},
+        {FOR_HEADER, 0, true, true},       {FOR_CONVERSION, 0, false, true},
+        {FOR_STATE, 0, false, false},
     };
 
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
@@ -52,7 +52,7 @@ static void extra_work_counts_once_and_without_its_crypto(void **state)
 
     span = (struct prof_span){.open = true};
     scope = account_enter(&span, FOR_HEADER);
-    transfer_for(FOR_REDO);
+    transfer_for(FOR_BLOCK_REST);
     assert_int_equal(span.purpose, FOR_HEADER);
     account_start(&span);
     sleep_for(PAUSE_NS);
@@ -101,7 +101,7 @@ static void a_closed_span_takes_no_time_but_knows_its_purpose(void **state)
     transfer_for(FOR_HEADER);
     assert_int_equal(span.entered, 0);
     assert_int_equal(span.tallies[TALLY_EXTRA_NS], 0);
-    account_enter(&span, FOR_REDO);
+    account_enter(&span, FOR_STATE);
     assert_true(account_is_bookkeeping(&span));
 }
 

@@ -106,7 +106,6 @@ static void a_sync_follows_the_writes_in_every_format(void **state)
     } cases[] = {
         {&plain_format, "pwrite source/f@0\nfdatasync source/f\nfsync source/f\n"},
         {&gcm_format, "pwrite source/f@0\nfdatasync source/f\nfsync source/f\n"},
-        {&gcm_v1_format, "pwrite source/f@128\nfdatasync source/f\nfsync source/f\n"},
         {&xts_format, "pwrite source/f@4096\nfdatasync source/f\nfsync source/f\n"},
     };
 
@@ -122,14 +121,6 @@ static void a_sync_follows_the_writes_in_every_format(void **state)
         assert_ok(backing_unlink(req, lab.root_fd, "f", 0));
     }
     file = NULL;
-}
-
-static void a_redo_record_precedes_the_write_that_could_tear(void **state)
-{
-    start_with(&gcm_v1_format, 3 * BLOCK_BYTES);
-    assert_int_equal(file_write(req, file, "abc", 3, BLOCK_BYTES), 3);
-    assert_string_equal(call_log_changes(), "pwrite source/.measfs/redo/ID@0\n"
-                                            "pwrite source/f@4252\n");
 }
 
 static void a_page_is_zeroed_whole_before_a_length_cuts_it(void **state)
@@ -256,7 +247,6 @@ int main(void)
         TEST(nothing_is_encrypted_under_a_key_that_is_not_durable),
         TEST(a_new_file_has_its_header_before_its_name),
         TEST(a_sync_follows_the_writes_in_every_format),
-        TEST(a_redo_record_precedes_the_write_that_could_tear),
         TEST(a_page_is_zeroed_whole_before_a_length_cuts_it),
         TEST(what_a_cut_left_past_the_end_is_gone_for_good_before_the_file_grows),
         TEST(a_write_to_the_last_page_does_not_hide_what_a_cut_left),

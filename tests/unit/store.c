@@ -12,8 +12,8 @@
 
 #define MODEL_BYTES (6 * BLOCK_BYTES)
 
-static const struct format *const formats[] = {&plain_format,  &gcm_format,    &xts_format,
-                                               &gcm_v1_format, &xts_v1_format, &verbatim_format};
+static const struct format *const formats[] = {&plain_format, &gcm_format, &xts_format,
+                                               &verbatim_format};
 
 static struct scratch_store lab;
 static struct request *const req = &lab.request;
@@ -44,18 +44,23 @@ static void start_with(const struct format *format, size_t size)
 
 static void sizes_are_those_of_the_format_page(void **state)
 {
+    static const struct format *const columns[] = {&plain_format,  &gcm_format,    &xts_format,
+                                                   &gcm_v1_format, &xts_v1_format, &verbatim_format};
     static const uint64_t table[][7] = {
-        /* content, and then in the order of `formats` */
+        /* content, and then in the order of `columns` */
         {0, 0, 128, 4096, 128, 4096, 4096},
         {1, 1, 4097, 8193, 157, 4113, 4097},
         {4096, 4096, 8352, 12288, 4252, 8208, 8192},
         {4097, 4097, 8353, 12289, 4281, 8209, 8193},
         {1048576, 1048576, 1082368, 1056768, 1055872, 1052688, 1052672}};
 
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        const struct format *format = formats[i];
+    for (size_t i = 0; i < COUNT_OF(columns); i++) {
+        const struct format *format = columns[i];
 
         for (size_t row = 0; row < COUNT_OF(table); row++) {
+            assert_int_equal(format->stored_size(format, table[row][0]), table[row][1 + i]);
+            if (format_is_outdated(format))
+                continue;
             start_with(format, table[row][0]);
             assert_int_equal(scratch_stored_size(&lab, "f"), table[row][1 + i]);
         }
@@ -154,15 +159,15 @@ static void damage_stays_in_its_block_and_a_check_names_it(void **state)
 {
     struct piece damage = {0};
 
-    start_with(&gcm_v1_format, 3 * BLOCK_BYTES);
-    flip_stored_bit(HEADER_BYTES + 2 * MAX_STORED_BLOCK - 1);
+    start_with(&gcm_format, 4 * BLOCK_BYTES);
+    flip_stored_bit(2 * BLOCK_BYTES - 1);
     assert_int_equal(file_read(req, file, buffer, 1, BLOCK_BYTES), -EBADMSG);
     assert_int_equal(file_write(req, file, "y", 1, BLOCK_BYTES), -EBADMSG);
     assert_int_equal(file_read(req, file, buffer, BLOCK_BYTES, 2 * BLOCK_BYTES), BLOCK_BYTES);
     assert_ok(file_scan(req, file, true, keep_damage, &damage));
     assert_int_equal(damage.error, -EBADMSG);
-    assert_int_equal(damage.offset, BLOCK_BYTES);
-    assert_int_equal(damage.length, BLOCK_BYTES);
+    assert_int_equal(damage.offset, 3936);
+    assert_int_equal(damage.length, 4064);
 }
 
 static void a_forged_header_is_refused(void **state)
@@ -229,15 +234,6 @@ static void a_write_has_its_whole_block_to_itself(void **state)
         assert_open(found.reads, true, false, true);
         assert_true(found.change && !found.conversion);
     }
-}
-
-static void a_direct_gcm_write_has_the_neighbours_too(void **state)
-{
-    start_with(&gcm_v1_format, 3 * BLOCK_BYTES);
-    lab.store.direct = true;
-    probe_during("pwrite source/f");
-    assert_int_equal(file_write(req, file, "y", 1, BLOCK_BYTES), 1);
-    assert_open(found.reads, false, false, false);
 }
 
 static void a_change_of_size_has_all_that_it_moves(void **state)
@@ -458,7 +454,6 @@ int main(void)
         TEST(damage_stays_in_its_block_and_a_check_names_it),
         TEST(a_forged_header_is_refused),
         TEST(a_write_has_its_whole_block_to_itself),
-        TEST(a_direct_gcm_write_has_the_neighbours_too),
         TEST(a_change_of_size_has_all_that_it_moves),
         TEST(a_read_keeps_out_only_the_writers_of_its_block),
         TEST(a_sync_keeps_its_descriptor_and_holds_up_no_writer),

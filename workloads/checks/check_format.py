@@ -18,7 +18,7 @@ KIB = 1 << 10
 MIB = 1 << 20
 FILE_BYTES = 256 * MIB
 ROUNDS = 5
-FORMATS = {"GCM": "format=2", "XTS": "cipher=aes-256-xts", "GCM, version 1": "format=1"}
+FORMATS = {"GCM": "cipher=aes-256-gcm", "XTS": "cipher=aes-256-xts"}
 
 
 @dataclass

@@ -71,7 +71,6 @@ def all_contenders(build: Path, newer: Path | None, earlier: Path | None) -> lis
         measfs("gcm-nocache", build, "encrypt,cache=none"),
         measfs("gcm-writeback", build, "encrypt,cache=writeback"),
         measfs("gcm-nopoll", build, "encrypt,poll=0"),
-        measfs("gcm-version-1", build, "encrypt,format=1"),
         measfs("gcm-libcrypto", build, "encrypt,crypto=libcrypto"),
         measfs("gcm-uring", build, "encrypt,io=uring"),
         *([measfs("gcm-newer", newer, "encrypt"),

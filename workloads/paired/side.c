@@ -130,11 +130,13 @@ static int remount(struct side *side, struct error *error)
 
     load_finish(side->load);
     side->load = NULL;
-    err = child_mount_stop(&side->stage.mount, NULL);
-    err = explain(side, err ? err : stage_evict(&side->stage), "laying out the files", error);
+    err = explain(side, child_mount_stop(&side->stage.mount, NULL), "laying out the files", error);
+    if (!err)
+        err = mount_with(side, side->job.is_direct ? "cache=none,backing_direct" : "cache=auto",
+                         error);
+    /* Only now, because mounting a source without keys reads the head of each file. */
     return err ? err
-               : mount_with(side, side->job.is_direct ? "cache=none,backing_direct" : "cache=auto",
-                            error);
+               : explain(side, stage_evict_source(&side->stage), "laying out the files", error);
 }
 
 int side_end_layout(struct side *side, struct job_memory *memory, struct error *error)

@@ -115,9 +115,8 @@ static int walk(struct path top, int (*visit)(const char *, const struct stat *,
     return result < 0 ? -errno : -result;
 }
 
-int stage_evict(const struct stage *stage)
+int stage_evict_source(const struct stage *stage)
 {
-    const int err = stage->mount.daemon ? walk(stage_top(stage), evict_entry) : 0;
     const int fd = open(stage->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     /* One sync for all is much faster than one for each. */
@@ -125,7 +124,14 @@ int stage_evict(const struct stage *stage)
         syncfs(fd);
         close(fd);
     }
-    return err ? err : walk(stage_path(stage, "source"), evict_entry);
+    return walk(stage_path(stage, "source"), evict_entry);
+}
+
+int stage_evict(const struct stage *stage)
+{
+    const int err = stage->mount.daemon ? walk(stage_top(stage), evict_entry) : 0;
+
+    return err ? err : stage_evict_source(stage);
 }
 
 int stage_warm(const struct stage *stage)

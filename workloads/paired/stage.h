@@ -31,6 +31,7 @@ void stage_empty(const struct stage *stage);
 
 /* Syncs every file and drops it from the page cache: the mount's, if any, and the source's. */
 int stage_evict(const struct stage *stage);
+int stage_evict_source(const struct stage *stage);
 
 /* Reads every file below the top. */
 int stage_warm(const struct stage *stage);

@@ -1,0 +1,21 @@
+/*
+ * The ways of asking for durability that the kernel leaves to a FUSE daemon. It sends a request to
+ * sync for fsync(), fdatasync() and msync(), and after most writes with O_SYNC or O_DSYNC. For the
+ * rest, each function here syncs if that was asked for, and returns 0 or a negative errno.
+ */
+#pragma once
+
+#include "fs/ops/handler.h"
+
+/* After a write. `info` has the flags of that call, with those of RWF_DSYNC and RWF_SYNC. */
+int durability_after_write(struct request *req, struct file *file,
+                           const struct fuse_file_info *info);
+
+/* After fallocate() or copy_file_range() on a file that was opened with `open_flags`. */
+int durability_after_change(struct request *req, struct file *file, int open_flags);
+
+/* After a name came or went, for the mount options sync and dirsync. */
+int durability_after_naming(struct request *req, const struct held *directory);
+
+/* After a change of size, attributes or extended attributes, for the mount option sync. */
+int durability_after_setting(struct request *req, const struct held *target);

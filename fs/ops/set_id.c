@@ -1,0 +1,49 @@
+#include "fs/ops/set_id.h"
+
+#include "fs/ops/caller.h"
+#include "fs/ops/page_cache.h"
+
+#include <errno.h>
+
+/* Without the group's right to execute, set-group-id stays for the members of the group. */
+mode_t set_id_droppable(struct request *req, const struct stat *attr)
+{
+    const mode_t mode = S_ISDIR(attr->st_mode) ? 0 : attr->st_mode;
+    const bool loses_group =
+        (mode & S_ISGID) && ((mode & S_IXGRP) || !caller_may_keep_set_gid(req, attr->st_gid));
+
+    return (mode & S_ISUID) | (loses_group ? S_ISGID : 0);
+}
+
+int set_id_clear(struct request *req, int fd, mode_t mode, mode_t bits)
+{
+    const int err = bits ? backing_chmod(req, fd, mode & ~bits) : 0;
+
+    /* A daemon that may not change the mode has no privilege for the source to spare. */
+    return err == -EPERM ? 0 : err;
+}
+
+static int drop_from(struct request *req, int fd)
+{
+    struct backing_stat attr;
+    const int err = backing_stat(req, fd, "", &attr);
+
+    return err ? err : set_id_clear(req, fd, attr.st.st_mode, set_id_droppable(req, &attr.st));
+}
+
+int set_id_drop(struct request *req, fuse_ino_t ino)
+{
+    struct node_change change;
+    struct held target;
+    int err = hold(req, ino, &target);
+
+    if (!err)
+        err = node_begin_change(req, target.node, &change);
+    if (!err) {
+        err = drop_from(req, target.fd);
+        node_end_change(req, target.node, &change);
+        page_cache_expire_attributes(req, ino);
+    }
+    release(req, &target);
+    return err;
+}

@@ -1,0 +1,16 @@
+/*
+ * Drops set-user-id and set-group-id bits where the source would drop them for the caller. It sees
+ * only the daemon, and spares what root does. Failures are negative errnos.
+ */
+#pragma once
+
+#include "fs/ops/handler.h"
+
+/* The bits that a file loses when the caller changes its content or its owner. */
+mode_t set_id_droppable(struct request *req, const struct stat *attr);
+
+/* Takes `bits` from the mode of the inode at `fd`, which is now `mode`. */
+int set_id_clear(struct request *req, int fd, mode_t mode, mode_t bits);
+
+/* Before a write or a truncation by a caller who may not keep the bits. */
+int set_id_drop(struct request *req, fuse_ino_t ino);
