@@ -201,13 +201,12 @@ const struct command fsck_command = {
     .name = "fsck",
     .operands = "SOURCE",
     .summary = "check a source and finish what a crash interrupted",
-    .details =
-        "Reads every encrypted block of SOURCE, which must not be mounted, and finishes\n"
-        "interrupted conversions. It names each file that cannot be read back whole, and\n"
-        "each plain file if SOURCE requires encryption, and then exits with 1. Restore\n"
-        "such a file if you can: --repair and --accept make it pass, and bring nothing\n"
-        "back. --require-encrypted also fails on plain files where none is required, and on\n"
-        "each directory that could make one.",
+    .details = "Reads every encrypted block of SOURCE, which must not be mounted, and finishes\n"
+               "interrupted conversions. It names each file that cannot be read back whole, and\n"
+               "each plain file if SOURCE requires encryption, and then exits with 1. Restore\n"
+               "such a file if you can: --repair and --accept only make it pass as it now reads.\n"
+               "--require-encrypted also fails on plain files where none is required, and on\n"
+               "each directory that could make one.",
     .example = "measfs fsck /data",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_CHECK_ONLY) | TAKES(FLAG_REPAIR) | TAKES(FLAG_ACCEPT) |
              TAKES(FLAG_REQUIRE_ENCRYPTED) | TAKES(FLAG_PROGRESS) | TAKES(FLAG_JSON),

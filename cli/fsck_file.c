@@ -104,11 +104,12 @@ static int check_ciphertext(struct request *req, struct check *check, struct fil
     if (check->repairs || check->place.is_accepted) {
         err = settle_end(req, file, fd);
         if (!err)
-            check_report(check, false, NULL, "settled its end, at the size that it had");
+            check_report(check, false, NULL,
+                         "settled its end: kept its size, and erased what was stored past it");
     } else if (check->end_error == -ENODATA) {
         check_report(check, true, NULL,
                      "it was cut short, or a crash came while its size changed; restore it, or "
-                     "settle it at its present size with --repair");
+                     "let --repair erase what is stored past its end");
     } else {
         check_report(check, false, NULL,
                      "stored bytes past its end are damaged, but no content is lost");

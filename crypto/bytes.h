@@ -32,6 +32,11 @@ static inline bool is_all_zero(const uint8_t *bytes, size_t size)
  */
 bool looks_random(const uint8_t *bytes, size_t size);
 
+static inline bool looks_wiped(const uint8_t *bytes, size_t size)
+{
+    return is_all_zero(bytes, size) || looks_random(bytes, size);
+}
+
 /* The room that `size` bytes take in hexadecimal, with the closing NUL. */
 #define HEX_SIZE(size) (2 * (size) + 1)
 

@@ -31,9 +31,9 @@ enum fault {
     FAULT_SHORT,            /* a transfer stops halfway */
     FAULT_SHORT_THEN_ERROR, /* and the next one fails, as when a disk fills up */
     FAULT_KILL,
-    FAULT_SHORT_THEN_DEAD, /* and every later write fails */
-    FAULT_DELAY,           /* every call named `victim` takes DELAY_NS longer */
-    FAULT_TEAR,            /* the daemon is killed in a write, between two pages */
+    FAULT_SHORT_THEN_DEAD,          /* and every later write fails */
+    FAULT_DELAY,                    /* every call named `victim` takes DELAY_NS longer */
+    FAULT_TEAR,                     /* the daemon is killed in a write, between two pages */
     FAULT_DIRECTORY_SYNC_AS_SYNCFS, /* the kernel's request is changed; both have the same reply */
 };
 

@@ -13,4 +13,4 @@ format_seek holes_seek;
 /* The members of a struct format that are the same for both formats of version 1. */
 #define READ_ONLY_OPERATIONS                                                                       \
     .stored_size = layout_stored_size, .content_size = layout_content_size, .reach = layout_reach, \
-    .read = blocks_read, .seek = holes_seek, .check = content_scan
+    .read = blocks_read, .seek = holes_seek, .check = content_scan, .resize = layout_empty

@@ -51,7 +51,8 @@ static int parse_head(struct head *head, const struct source *source, ssize_t si
 {
     if (size < 0)
         return (int)size;
-    head->header = header_parse(head->bytes, (size_t)size, &source->id);
+    head->header = source->keyed ? header_parse(head->bytes, (size_t)size, &source->id)
+                                 : (struct header){.kind = HEADER_NONE};
     return 0;
 }
 
@@ -59,10 +60,9 @@ int head_read(struct request *req, struct head *head, const struct source *sourc
 {
     const struct backing_file file = buffered_file(open_fd);
 
-    *head = (struct head){.header.kind = HEADER_NONE};
-    return source->keyed
-               ? parse_head(head, source, backing_read(req, &file, head->bytes, HEADER_BYTES, 0))
-               : 0;
+    *head = (struct head){0};
+    return parse_head(head, source,
+                      source->keyed ? backing_read(req, &file, head->bytes, HEADER_BYTES, 0) : 0);
 }
 
 static_assert(HEADER_BYTES <= OWNER_LOOK_BYTES, "one look yields a header");

@@ -89,9 +89,9 @@ struct format {
     format_reach *reach;
     format_read *read; /* NULL, as are those below, for a file that cannot be opened */
     format_seek *seek;
-    format_scan *check;  /* NULL if there is nothing to check */
-    format_write *write; /* these three are NULL in an outdated format */
+    format_scan *check; /* NULL if there is nothing to check */
     format_resize *resize;
+    format_write *write; /* these two are NULL in an outdated format, which can only be emptied */
     format_allocate *allocate;
 };
 

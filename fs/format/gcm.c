@@ -37,17 +37,22 @@ static int unseal(struct cipher_state *ciphers, const struct file_key *key, uint
     return gcm_decrypt(ciphers, key, page, in + sizeof(mark), length, out);
 }
 
-/* A file of one page has no other mark than the one that may have been wiped with its header. */
+/*
+ * An archive can have a page of ours at any of its pages, but it has a header of its own. A file of
+ * one page has no other mark than the one that may have been wiped with its header.
+ */
 static bool resembles(const uint8_t start[2 * BLOCK_BYTES], uint64_t length)
 {
     const uint8_t *page_end = start + BLOCK_BYTES - HEADER_BYTES;
 
-    if (memcmp(start + HEADER_BYTES, mark, sizeof(mark)) == 0 ||
-        memcmp(start + BLOCK_BYTES, mark, sizeof(mark)) == 0)
+    if (memcmp(start + HEADER_BYTES, mark, sizeof(mark)) == 0)
         return true;
-    return length > BLOCK_BYTES && length - BLOCK_BYTES <= CAPACITY - HEADER_BYTES &&
-           is_all_zero(start + BLOCK_BYTES, BLOCK_BYTES) &&
-           (is_all_zero(start, BLOCK_BYTES) || looks_random(page_end, HEADER_BYTES));
+    if (!looks_wiped(start, HEADER_BYTES))
+        return false;
+    return memcmp(start + BLOCK_BYTES, mark, sizeof(mark)) == 0 ||
+           (length > BLOCK_BYTES && length - BLOCK_BYTES <= CAPACITY - HEADER_BYTES &&
+            is_all_zero(start + BLOCK_BYTES, BLOCK_BYTES) &&
+            (is_all_zero(start, BLOCK_BYTES) || looks_random(page_end, HEADER_BYTES)));
 }
 
 static const struct layout layout = {

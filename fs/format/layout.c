@@ -2,6 +2,7 @@
 
 #include "crypto/bytes.h"
 
+#include <errno.h>
 #include <sys/param.h>
 
 static uint64_t stride(const struct format *format)
@@ -70,6 +71,17 @@ uint64_t layout_stored_size(const struct format *format, uint64_t size)
     return layout->data_offset + size +
            layout_blocks_spanning(format, size) * layout->block_overhead +
            (size ? layout->trailer : 0);
+}
+
+int layout_empty(struct request *req, struct content *content, uint64_t size)
+{
+    const int err =
+        size ? -EINVAL
+             : backing_truncate(req, content->file->fd, layout_stored_size(content->format, 0));
+
+    if (!err)
+        content->size = 0;
+    return err;
 }
 
 uint64_t layout_content_size(const struct format *format, uint64_t stored_size)

@@ -59,6 +59,9 @@ format_reach layout_reach;
 
 /* The rest is for layouts that are not paged, which all have FULL_BLOCKS. */
 
+/* Only to the size 0, which takes no room and leaves no block of the old format. */
+format_resize layout_empty;
+
 /* The length of the backing file. Strictly increasing in `size`. */
 format_size layout_stored_size;
 

@@ -95,7 +95,7 @@ static int enter_file(struct request *req, struct node *parent, struct creation 
 static int sync_entry(struct request *req, const struct held *directory, const struct creation *new,
                       const struct fuse_entry_param *entry)
 {
-    const int err = durability_after_naming(req, directory);
+    const int err = durability_after_creating(req, directory, new->file);
 
     if (err && S_ISREG(new->mode))
         node_close(req, node_of(req, entry->ino));

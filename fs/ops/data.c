@@ -311,17 +311,18 @@ static ssize_t copy_data(struct request *req, struct file *from, off_t from_offs
                          size_t length)
 {
     ssize_t copied = policy_vet_file(req, node, file_of(to));
+    bool has_failed = false;
     int err;
 
     if (copied == 0)
-        copied =
-            file_copy(req, from, (uint64_t)from_offset, file_of(to), (uint64_t)to_offset, length);
+        copied = file_copy(req, from, (uint64_t)from_offset, file_of(to), (uint64_t)to_offset,
+                           length, &has_failed);
     err = (int)MIN(copied, 0);
     if (copied > 0) {
         note_change(req, node, to_offset + copied, to);
         err = durability_after_change(req, file_of(to), handle_of(to)->open_flags);
     }
-    if (err)
+    if (err || has_failed)
         page_cache_expire(req, node, to_offset);
     return err ? err : copied;
 }

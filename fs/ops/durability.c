@@ -23,11 +23,21 @@ int durability_after_change(struct request *req, struct file *file, int open_fla
     return sync_as_flagged(req, file, open_flags | (req->mount->options.sync ? O_DSYNC : 0));
 }
 
+static bool syncs_names(const struct request *req)
+{
+    return req->mount->options.sync || req->mount->options.dirsync;
+}
+
 int durability_after_naming(struct request *req, const struct held *directory)
 {
-    const struct options *options = &req->mount->options;
+    return syncs_names(req) ? backing_sync_inode(req, directory->fd) : 0;
+}
 
-    return options->sync || options->dirsync ? backing_sync_inode(req, directory->fd) : 0;
+int durability_after_creating(struct request *req, const struct held *directory, struct file *file)
+{
+    const int err = file && syncs_names(req) ? file_sync(req, file, false) : 0;
+
+    return err ? err : durability_after_naming(req, directory);
 }
 
 /* Other kinds of inode cannot be opened for that without side effects. */

@@ -17,5 +17,8 @@ int durability_after_change(struct request *req, struct file *file, int open_fla
 /* After a name came or went, for the mount options sync and dirsync. */
 int durability_after_naming(struct request *req, const struct held *directory);
 
+/* The same for a new inode. `file` is NULL unless it is a regular file, which may have a header. */
+int durability_after_creating(struct request *req, const struct held *directory, struct file *file);
+
 /* After a change of size, attributes or extended attributes, for the mount option sync. */
 int durability_after_setting(struct request *req, const struct held *target);

@@ -1,6 +1,7 @@
 #include "fs/ops/passthrough.h"
 
 #include "fs/handshake/handshake.h"
+#include "fs/ops/caller.h"
 #include "fs/ops/policy.h"
 
 #if HAS_NEWER_LIBFUSE
@@ -18,6 +19,8 @@ static void hand_over(struct request *req, struct node *node, struct file *file)
 
     if (fd < 0)
         return;
+    /* The kernel will write with the credentials that this thread has now. */
+    caller_become(req);
     node->backing_id = fuse_passthrough_open(req->fuse, fd);
     backing_close(req, fd);
     if (node->backing_id)

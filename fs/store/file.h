@@ -152,9 +152,10 @@ int file_resize(struct request *req, struct file *file, uint64_t size);
 int file_allocate(struct request *req, struct file *file, int mode, uint64_t offset,
                   uint64_t length);
 
-/* As copy_file_range(2). */
+/* As copy_file_range(2). After a short copy, `*has_failed` says if a write failed, maybe in part.
+ */
 ssize_t file_copy(struct request *req, struct file *from, uint64_t from_offset, struct file *to,
-                  uint64_t to_offset, size_t length);
+                  uint64_t to_offset, size_t length, bool *has_failed);
 
 int file_sync(struct request *req, struct file *file, bool data_only);
 

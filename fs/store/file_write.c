@@ -149,22 +149,25 @@ static ssize_t apply(struct request *req, struct file *file, const struct change
 
 static ssize_t perform(struct request *req, struct file *file, const struct change *change)
 {
+    const uint64_t max_size = change->kind == CHANGE_RESIZE ? change->offset : UINT64_MAX;
+
     for (;;) {
         struct range gate;
         ssize_t result = file_begin_change(req, file, &gate);
         const struct format *format;
+        bool needs_upgrade;
 
         if (result)
             return result;
         format = file->content.format;
+        needs_upgrade = format_is_outdated(format) && max_size > 0;
         if (!format->is_plaintext || file->store->direct)
             file_expect_reads(req, file, false);
-        if (!format_is_outdated(format))
+        if (!needs_upgrade)
             result = apply(req, file, change);
         file_end_change(file, &gate);
-        if (format_is_outdated(format))
-            result = file_upgrade(
-                req, file, change->kind == CHANGE_RESIZE ? change->offset : UINT64_MAX, NULL);
+        if (needs_upgrade)
+            result = file_upgrade(req, file, max_size, NULL);
         else if (result == NEEDS_WRAPPING && format->is_bare)
             result = file_wrap(req, file);
         else
@@ -182,7 +185,12 @@ ssize_t file_write(struct request *req, struct file *file, const void *from, siz
 
 int file_resize(struct request *req, struct file *file, uint64_t size)
 {
-    return (int)perform(req, file, &(struct change){CHANGE_RESIZE, size, 0, NULL, 0});
+    const int err = (int)perform(req, file, &(struct change){CHANGE_RESIZE, size, 0, NULL, 0});
+
+    /* Emptying has to work on a full source, so there the upgrade is left to the next change. */
+    if (!err && format_is_outdated(file_format(file)))
+        file_upgrade(req, file, size, NULL);
+    return err;
 }
 
 int file_allocate(struct request *req, struct file *file, int mode, uint64_t offset,
@@ -251,7 +259,7 @@ static ssize_t copy_chunk(struct request *req, struct file *from, uint64_t from_
 }
 
 ssize_t file_copy(struct request *req, struct file *from, uint64_t from_offset, struct file *to,
-                  uint64_t to_offset, size_t length)
+                  uint64_t to_offset, size_t length, bool *has_failed)
 {
     size_t done = 0;
 
@@ -264,6 +272,7 @@ ssize_t file_copy(struct request *req, struct file *from, uint64_t from_offset, 
 
         if (copied == -EXDEV)
             copied = copy_chunk(req, from, from_offset + done, to, to_offset + done, length - done);
+        *has_failed = copied < 0;
         if (copied <= 0)
             return done ? (ssize_t)done : copied;
         done += (size_t)copied;

@@ -46,10 +46,23 @@ static int search_piece(void *context, const struct piece *piece)
     return search->found != SUSPECT_BLANK;
 }
 
-/* For a file whose first `size` bytes are `start`, and whose header would be zeros or noise. */
-static int judge_without_header(struct request *req, struct file *file, const uint8_t *start,
-                                size_t size, uint64_t length)
+/* Erased flash reads as ones. Returns whether the file begins with a header's worth of those. */
+static bool take_ones_for_zeros(uint8_t *start, size_t size)
 {
+    size_t ones = 0;
+
+    while (ones < size && start[ones] == UINT8_MAX)
+        ones++;
+    if (ones >= HEADER_BYTES)
+        memset(start, 0, ones);
+    return ones >= HEADER_BYTES;
+}
+
+/* For a file whose first `size` bytes are `start`. */
+static int judge_without_header(struct request *req, struct file *file, uint8_t *start, size_t size,
+                                uint64_t length)
+{
+    const bool has_ones = take_ones_for_zeros(start, size);
     struct search search = {.found = judge_first_data(start, size, HEADER_BYTES)};
     int err = 0;
 
@@ -57,10 +70,12 @@ static int judge_without_header(struct request *req, struct file *file, const ui
         return SUSPECT_HEADERLESS;
     /* Noise that just goes on is what a compressed file looks like. */
     if (!is_all_zero(start, HEADER_BYTES))
-        return search.found == SUSPECT_HEADERLESS &&
+        return search.found == SUSPECT_HEADERLESS && looks_random(start, HEADER_BYTES) &&
                        is_all_zero(start + HEADER_BYTES, BLOCK_BYTES - HEADER_BYTES)
                    ? SUSPECT_HEADERLESS
                    : SUSPECT_NOTHING;
+    if (search.found == SUSPECT_BLANK && has_ones)
+        return SUSPECT_NOTHING;
     if (search.found == SUSPECT_BLANK && length > size)
         err = file_scan(req, file, false, search_piece, &search);
     return err < 0 ? err : (int)search.found;
@@ -83,8 +98,6 @@ int suspect_file(struct request *req, struct file *file, struct id *other_source
         return file_format(file)->is_bare ? SUSPECT_FOREIGN : SUSPECT_NOTHING;
     if (header_is_stub(start, (size_t)size, &file->store->source.id))
         return SUSPECT_STUB;
-    if (!is_all_zero(start, HEADER_BYTES) && !looks_random(start, HEADER_BYTES))
-        return SUSPECT_NOTHING;
     return judge_without_header(req, file, start, (size_t)size, (uint64_t)attr.st.st_size);
 }
 

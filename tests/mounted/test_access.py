@@ -160,6 +160,18 @@ def test_looking_at_what_its_owner_may_not_read_moves_no_time(lab, kind):
     assert state() == before
 
 
+def test_an_unreadable_plain_file_is_not_carried_into_an_encrypting_directory(lab):
+    def move():
+        (mount / "vault").mkdir()
+        set_switch(mount / "vault", True)
+        (mount / "f").write_bytes(bytes(200) + b"text")
+        os.chmod(mount / "f", 0)
+        os.rename(mount / "f", mount / "vault/f")
+
+    mount = lab.mount(user=NOBODY)
+    assert outcome(NOBODY, move) == "EXDEV"
+
+
 def test_a_normal_user_converts_files_whatever_their_mode(lab):
     mount = lab.mount(user=NOBODY)
 

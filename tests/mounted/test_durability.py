@@ -80,13 +80,15 @@ def test_names_are_durable_by_a_directorys_fsync_or_by_an_option(lab, how):
     set_switch(top, True)
     for change in ((top / "f").touch, (top / "sub").mkdir, lambda: os.symlink("f", top / "link"),
                    lambda: os.link(top / "f", top / "g"), lambda: os.mkfifo(top / "fifo"),
-                   lambda: os.rename(top / "g", top / "h"), (top / "h").unlink, (top / "sub").rmdir):
+                   lambda: os.rename(top / "g", top / "h"), (top / "h").unlink,
+                   (top / "sub").rmdir):
         change()
         if how == "fsync":
             with opened(top, os.O_RDONLY) as fd:
                 os.fsync(fd)
         with after_a_power_cut(lab) as source:
             assert listing(source) == listing(mount.path)
+            assert how == "fsync" or lab.decoder(source).kind("d/f") == "gcm"
 
 
 def test_the_option_sync_covers_sizes_and_attributes(lab):

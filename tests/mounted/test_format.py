@@ -40,7 +40,8 @@ def test_each_mount_counts_its_nonces_up_from_a_start_of_its_own(lab):
         mount.unmount()
         pages = (lab.source / "f").read_bytes()[4096:1 << 20] + (
             lab.source / "g").read_bytes()[4096:1 << 20]
-        return [int.from_bytes(pages[at + 4:at + 16], "little") for at in range(0, len(pages), 4096)]
+        return [int.from_bytes(pages[at + 4:at + 16], "little")
+                for at in range(0, len(pages), 4096)]
 
     first, second = nonces(), nonces()
     assert len({*first, *second}) == 2 * len(first) > 1000

@@ -80,9 +80,12 @@ def test_no_ordinary_change_leaves_a_file_unsettled(lab, cipher):
 
 @pytest.mark.parametrize("cipher", [GCM, XTS, "gcm", "xts"], ids=["gcm", "xts", "gcm 1", "xts 1"])
 def test_a_wiped_header_is_named_until_it_is_accepted(lab, cipher):
-    wipes = {"header": bytes(128), "noise": data(128), "page": bytes(4096)}
+    wipes = {"header": bytes(128), "noise": data(128), "page": bytes(4096),
+             "ones": b"\xff" * 128, "erasure": b"\xff" * 4096}
     if cipher in (GCM, XTS):
         wipes |= {"sector": bytes(512), "pages": bytes(16_384)}
+    if cipher == GCM:
+        wipes["text"] = b"Some text. " * 11
     if cipher == "gcm":
         del wipes["noise"]  # which leaves nothing but noise
     files = {f"{wipe} of {size}": data(size) for wipe in wipes for size in (100, 5000, 200_000)
@@ -110,7 +113,7 @@ def test_ordinary_plain_files_pass(lab):
     (mount / "encrypted").write_bytes(data(100_000))
     mount.unmount()
     for name, content in {"empty": b"", "text": SECRET * 999, "zeros": bytes(1 << 20),
-                          "noise": data(50_000), "byte": b"x"}.items():
+                          "noise": data(50_000), "byte": b"x", "ones": b"\xff" * 9000}.items():
         (lab.source / name).write_bytes(content)
     for kind, megabytes in (("ext4", 4), ("xfs", 300), ("btrfs", 120)):
         os.truncate(lab.file(f"source/{kind}", b""), megabytes << 20)

@@ -95,6 +95,18 @@ class TestPassthrough:
         mount.remount()
         assert (mount / "backup").read_bytes() == stored and not is_encrypted(mount / "backup")
 
+    def test_a_user_stays_out_of_the_reserved_blocks(self, lab):
+        def fill():
+            with fails_with(errno.ENOSPC):
+                (mount / "f").write_bytes(bytes(12 << 20))
+
+        lab.filesystem("ext4", megabytes=24, mkfs=["-m", "50", "-b", "4096"])
+        mount = lab.mount("passthrough,allow_other")
+        os.chmod(mount.path, 0o777)
+        as_user(NOBODY, fill)
+        (mount / "of root").write_bytes(bytes(4 << 20))
+        assert mount.stats()["ops"]["write"]["count"] == 0
+
     def test_a_write_drops_set_id_bits(self, mount):
         (mount / "f").write_bytes(b"old")
         os.chmod(mount / "f", 0o6777)

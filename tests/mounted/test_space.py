@@ -132,6 +132,18 @@ def test_the_cache_above_keeps_nothing_that_a_failed_call_has_changed(lab, cache
     assert changed_and_failed
 
 
+def test_the_cache_above_keeps_nothing_that_a_short_copy_has_changed(lab):
+    lab.filesystem("tmpfs", megabytes=4)
+    mount = lab.mount(GCM)
+    (mount / "origin").write_bytes(data(2 * MIB))
+    with opened(mount / "origin") as origin, opened(mount / "f", CREATE) as fd:
+        os.ftruncate(fd, 2 * MIB)
+        assert os.read(fd, 2 * MIB) == bytes(2 * MIB)
+        assert os.copy_file_range(origin, fd, 2 * MIB, 0, 0) == MIB
+        stored = lab.decoder().read("f")
+        assert any(stored[MIB:]) and os.pread(fd, 2 * MIB, 0) == stored
+
+
 class MappedFile:
     """A page whose write-back fails is dropped in the end, and then an older content shows again.
 

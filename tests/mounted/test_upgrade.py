@@ -9,8 +9,8 @@ import pytest
 
 import version_1
 from faults import ERROR, KILL, Faults, crashes
-from harness import (CACHES, GCM, NOBODY, as_user, data, fails_with, fallocate, measfs, mount_measfs,
-                     opened, punch_hole, read_uncached, set_switch)
+from harness import (CACHES, GCM, NOBODY, as_user, data, fails_with, fallocate, measfs,
+                     mount_measfs, opened, punch_hole, read_uncached, set_switch)
 
 CONTENT = data(200_001)
 VERSION = "user.measfs.version"
@@ -73,6 +73,7 @@ CHANGES = {
     "write": lambda fd: os.pwrite(fd, b"new", 5000),
     "append": lambda fd: os.pwrite(fd, b"new", len(CONTENT)),
     "shrink": lambda fd: os.ftruncate(fd, 5000),
+    "empty": lambda fd: os.ftruncate(fd, 0),
     "grow": lambda fd: os.ftruncate(fd, 300_000),
     "punch": lambda fd: punch_hole(fd, 100, 9000),
     "allocate": lambda fd: fallocate(fd, 0, 0, 300_000),
@@ -109,9 +110,13 @@ def test_without_room_a_change_fails_and_the_file_stays_readable(lab, cache):
         os.fsync(fd)
     assert (lab.source / "gcm1").read_bytes() == stored
     assert read_uncached(mount / "gcm1") == data(3 << 20)
-    # Making room in this way must not take any.
+    # A truncation needs room only for what it keeps.
     os.truncate(mount / "gcm1", 100)
     assert lab.decoder().read("gcm1") == data(3 << 20)[:100]
+    with fails_with(errno.ENOSPC):
+        (lab.source / "ballast").write_bytes(bytes(8 << 20))
+    os.truncate(mount / "xts1", 0)
+    assert (lab.decoder().version("xts1"), lab.decoder().read("xts1")) == (2, b"")
 
 
 @pytest.mark.parametrize("fault", [KILL, ERROR])

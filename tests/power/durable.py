@@ -56,8 +56,9 @@ def all_ways():
     for cached, direct in (("cached", 0), ("direct", os.O_DIRECT)):
         for name, write in writers.items():
             for flag in ("DSYNC", "SYNC"):
-                yield f"{cached} {name} O_{flag}", direct | getattr(os, f"O_{flag}"), partial(write, 0)
-                yield f"{cached} {name} RWF_{flag}", direct, partial(write, getattr(os, f"RWF_{flag}"))
+                at_open, in_call = getattr(os, f"O_{flag}"), getattr(os, f"RWF_{flag}")
+                yield f"{cached} {name} O_{flag}", direct | at_open, partial(write, 0)
+                yield f"{cached} {name} RWF_{flag}", direct, partial(write, in_call)
             yield f"{cached} {name} fdatasync", direct, partial(
                 write, 0, then=os.fdatasync if name == "write" else ["sync"])
     yield "fsync", 0, partial(by_call, 0, then=os.fsync)

@@ -157,7 +157,8 @@ static void gcm_nonces_count_up_and_never_repeat(void **state)
 
     for (size_t i = 0; i < WRITES; i++) {
         assert_int_equal(
-            gcm_encrypt(&threads[i % 2], keys[i / 2 % 2], 0, (const uint8_t *)"x", 1, stored[i]), 0);
+            gcm_encrypt(&threads[i % 2], keys[i / 2 % 2], 0, (const uint8_t *)"x", 1, stored[i]),
+            0);
         assert_in_range(get_le(stored[i], 8) - get_le(stored[0], 8), 0, WRITES - 1);
         assert_memory_equal(stored[i] + 8, stored[0] + 8, GCM_NONCE_BYTES - 8);
         for (size_t earlier = 0; earlier < i; earlier++)

@@ -44,8 +44,8 @@ static void start_with(const struct format *format, size_t size)
 
 static void sizes_are_those_of_the_format_page(void **state)
 {
-    static const struct format *const columns[] = {&plain_format,  &gcm_format,    &xts_format,
-                                                   &gcm_v1_format, &xts_v1_format, &verbatim_format};
+    static const struct format *const columns[] = {
+        &plain_format, &gcm_format, &xts_format, &gcm_v1_format, &xts_v1_format, &verbatim_format};
     static const uint64_t table[][7] = {
         /* content, and then in the order of `columns` */
         {0, 0, 128, 4096, 128, 4096, 4096},
