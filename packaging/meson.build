@@ -10,7 +10,7 @@ install_symlink(
 )
 
 manual = get_option('datadir') / 'doc/measfs'
-install_data('../README.md', install_dir: manual)
+install_data('../README.md', '../CHANGELOG.md', install_dir: manual)
 install_subdir('../docs', install_dir: manual)
 install_data('prometheus/measfs.rules.yml', install_dir: manual)
 
