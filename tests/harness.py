@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 import random
+import re
 import shutil
 import signal
 import stat
@@ -23,6 +24,8 @@ PROJECT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MEASFS_BUILD", PROJECT / "build")).resolve()
 SANITIZED = bool(os.environ.get("MEASFS_SANITIZED"))
 HAS_NEWER_LIBFUSE = bool(os.environ.get("MEASFS_NEWER"))
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+MAPS_WITHOUT_CACHE = HAS_NEWER_LIBFUSE and KERNEL >= (6, 6)
 SWITCH = "user.measfs.encrypt"
 GCM = "encrypt,cipher=aes-256-gcm"
 XTS = "encrypt,cipher=aes-256-xts"

@@ -134,15 +134,17 @@ int64_t holes_seek(struct request *req, const struct content *content, uint64_t 
             return found;
         if (found < 0 || (uint64_t)found >= format->stored_size(format, size))
             break;
-        /* The page before a hole may once have been the tail: zeros that the source has stored. */
         block = layout_block_at(format, (uint64_t)found);
-        block -= whence == SEEK_HOLE && block > 0;
         at = MAX(at, layout_block_start(format, block) / BLOCK_BYTES * BLOCK_BYTES);
         hole = at < size ? is_hole(req, content, at) : whence == SEEK_DATA;
         if (hole < 0)
             return hole;
-        if (hole == (whence == SEEK_HOLE))
-            return (int64_t)MAX(offset, at);
+        if (hole != (whence == SEEK_HOLE))
+            continue;
+        /* The source counts some zeros as data: an old tail, or reserved pages in its cache. */
+        while (hole && at > offset && is_hole(req, content, at - BLOCK_BYTES) > 0)
+            at -= BLOCK_BYTES;
+        return (int64_t)MAX(offset, at);
     }
     return whence == SEEK_HOLE ? (int64_t)size : -ENXIO;
 }

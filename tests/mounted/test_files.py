@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import (CACHE_SECONDS, HAS_NEWER_LIBFUSE, VARIANTS, data, fails_with, fallocate,
+from harness import (CACHE_SECONDS, MAPS_WITHOUT_CACHE, VARIANTS, data, fails_with, fallocate,
                      is_encrypted, opened, read_uncached, rename2, run, set_switch)
 
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
@@ -37,7 +37,7 @@ def test_shared_mapping(mount):
     with opened(mount / "f") as fd:
         with mmap.mmap(fd, 0, mmap.MAP_PRIVATE) as private:
             assert private[:] == data(10_000)
-        if "cache=none" in mount.options and not HAS_NEWER_LIBFUSE:
+        if "cache=none" in mount.options and not MAPS_WITHOUT_CACHE:
             with fails_with(errno.ENODEV):
                 mmap.mmap(fd, 0)
             return

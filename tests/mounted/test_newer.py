@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import (HAS_NEWER_LIBFUSE, LIBC, NOBODY, as_user, data, fails_with, is_encrypted,
-                     mount_measfs, opened, run, set_switch, wait_until)
+from harness import (HAS_NEWER_LIBFUSE, KERNEL, LIBC, NOBODY, as_user, data, fails_with,
+                     is_encrypted, mount_measfs, opened, run, set_switch, wait_until)
 
 newer = pytest.mark.skipif(not HAS_NEWER_LIBFUSE, reason="needs libfuse 3.17; see ./dev newer")
 
@@ -29,6 +29,16 @@ def test_passthrough_refuses_what_it_would_bypass(lab, other):
 
 @newer
 @pytest.mark.root
+@pytest.mark.skipif(KERNEL >= (6, 9), reason="needs an older kernel; see ./dev kernels")
+def test_an_older_kernel_refuses_passthrough(lab):
+    result = mount_measfs("source", "mnt", "-o", "passthrough", check=False)
+    assert result.returncode == 32 and "Linux 6.9" in result.stderr
+    assert not os.path.ismount("mnt")
+
+
+@newer
+@pytest.mark.root
+@pytest.mark.skipif(KERNEL < (6, 9), reason="needs Linux 6.9")
 class TestPassthrough:
     @pytest.fixture
     def mount(self, lab):

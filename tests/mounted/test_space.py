@@ -10,7 +10,7 @@ import struct
 import pytest
 
 from faults import ERROR, Faults
-from harness import (CACHES, GCM, HAS_NEWER_LIBFUSE, LIBC, NOBODY, as_user, data, fails_with,
+from harness import (CACHES, GCM, LIBC, MAPS_WITHOUT_CACHE, NOBODY, XTS, as_user, data, fails_with,
                      fallocate, is_encrypted, opened, punch_hole, read_uncached, run, set_switch)
 from power.model import harm_in
 
@@ -178,7 +178,7 @@ class MappedFile:
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", ["tmpfs", "ext4"])
-@pytest.mark.parametrize("cache", CACHES if HAS_NEWER_LIBFUSE else CACHES[::2])
+@pytest.mark.parametrize("cache", CACHES if MAPS_WITHOUT_CACHE else CACHES[::2])
 def test_a_map_on_a_disk_that_fills_while_the_switch_flips(lab, cache, kind, seed):
     def fill_source():
         with contextlib.suppress(OSError), opened(lab.source / "ballast", CREATE) as ballast:
@@ -218,3 +218,16 @@ def test_a_map_on_a_disk_that_fills_while_the_switch_flips(lab, cache, kind, see
     assert file.failures and flips
     mount.remount()
     assert (mount / "f").read_bytes() == file.versions[0]
+
+
+@pytest.mark.parametrize("kind", [GCM, XTS])
+def test_a_hole_starts_where_the_data_in_reserved_space_ends(lab, kind):
+    """ext4 counts a reserved page as data once it is cached, and measfs reads around a write."""
+    lab.filesystem("ext4", megabytes=24, mkfs=["-b", "4096"])
+    mount = lab.mount(kind)
+    with opened(mount / "f", CREATE) as fd:
+        fallocate(fd, 0, 0, 4 << 20)
+        os.write(fd, data(14 * 4096))
+        with opened(lab.source / "f") as stored:
+            os.pread(stored, 20 * 4096, 0)
+        assert [os.lseek(fd, at, os.SEEK_HOLE) for at in (0, 1, 60_000)] == [57_344, 57_344, 60_000]

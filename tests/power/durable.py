@@ -5,7 +5,7 @@ import os
 from functools import partial
 
 import harness
-from harness import HAS_NEWER_LIBFUSE, fallocate, opened, run
+from harness import MAPS_WITHOUT_CACHE, fallocate, opened, run
 
 ZERO_RANGE = 16
 
@@ -72,7 +72,7 @@ WAYS = {name: (flags, write) for name, flags, write in all_ways()}
 
 
 def ways_for(options):
-    can_map = HAS_NEWER_LIBFUSE or "cache=none" not in options
+    can_map = MAPS_WITHOUT_CACHE or "cache=none" not in options
     return [name for name in WAYS if can_map or name != "msync"]
 
 
