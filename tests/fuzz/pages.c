@@ -76,7 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                            data[0] % 4 ? &gcm_format : &xts_format) == 0);
     memset(filling, FILLING, sizeof(filling));
     require(content.format->write(&request, &content, filling, CONTENT_BYTES, 0) > 0);
-    content_release(&request, &content);
+    content_release(&content);
     damage(file.fd, data + 4, size - 4);
     require(ftruncate(file.fd, (off_t)(HEADER_BYTES + get_le(data + 1, 3) % (2 * CONTENT_BYTES))) ==
             0);
@@ -86,7 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require(content.format->check(&request, &content, check_piece, &content) == 0);
         grow(&content);
     }
-    content_release(&request, &content);
+    content_release(&content);
     backing_file_close(&request, &file);
     return 0;
 }
