@@ -41,7 +41,8 @@ static int check_piece(void *context, const struct piece *piece)
 {
     const struct content *content = context;
 
-    require(piece->error == 0 || piece->error == -EBADMSG);
+    require(piece->error == 0 || piece->error == -EBADMSG ||
+            (piece->error == -ENODATA && piece->length == 0));
     require(piece->offset + piece->length <= content->size);
     for (size_t i = 0; piece->data && content->format->is_authenticated && i < piece->length; i++)
         require(piece->data[i] == 0 ||
