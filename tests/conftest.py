@@ -45,7 +45,7 @@ def lab(scratch, monkeypatch):
     lab.clean_up()
 
 
-@pytest.fixture(params=harness.EACH_KIND_AND_CACHE_ONCE if harness.SANITIZED else harness.VARIANTS)
+@pytest.fixture(params=harness.EACH_KIND_AND_CACHE_ONCE if harness.IS_SLOW else harness.VARIANTS)
 def options(request):
     """Mount options for plain files and both ciphers, in every cache mode."""
     return request.param

@@ -23,6 +23,7 @@ import decoder
 PROJECT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MEASFS_BUILD", PROJECT / "build")).resolve()
 SANITIZED = bool(os.environ.get("MEASFS_SANITIZED"))
+IS_SLOW = SANITIZED or bool(os.environ.get("MEASFS_EMULATED"))
 HAS_NEWER_LIBFUSE = bool(os.environ.get("MEASFS_NEWER"))
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 MAPS_WITHOUT_CACHE = HAS_NEWER_LIBFUSE and KERNEL >= (6, 6)
@@ -70,13 +71,15 @@ def can_mount():
 
 
 def prepare_session(path):
-    """As root, moves into a mount namespace where users may mount. True if `path` got a tmpfs."""
+    """As root, moves into a mount namespace where users may mount. True if `path` is mounted."""
     global programs
     clone_newns = 0x20000
     is_isolated = os.geteuid() == 0 and can_mount() and LIBC.unshare(clone_newns) == 0
     if is_isolated:
         run("mount", "--make-rprivate", "/")
-        run("mount", "-t", "tmpfs", "-o", "nr_inodes=0", "tmpfs", path)
+        # A policy is a user attribute, and tmpfs has those since Linux 6.6.
+        what = ["-t", "tmpfs", "-o", "nr_inodes=0", "tmpfs"] if KERNEL >= (6, 6) else ["-B", path]
+        run("mount", *what, path)
         os.mknod(path / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
         os.chmod(path / "fuse", 0o666)
         run("mount", "--bind", path / "fuse", "/dev/fuse")
@@ -111,8 +114,9 @@ def kernel_has_events(*events):
 
 
 def needs_fuse_tracepoints():
-    if not kernel_has_events("fuse/fuse_request_send", "fuse/fuse_request_end"):
-        pytest.skip("needs root and a kernel with FUSE's tracepoints")
+    if KERNEL <= (6, 12) or not kernel_has_events("fuse/fuse_request_send",
+                                                  "fuse/fuse_request_end"):
+        pytest.skip("needs root and a kernel whose tracepoints show the ids of FUSE requests")
 
 
 def data(size, seed=0):

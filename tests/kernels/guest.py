@@ -4,8 +4,8 @@ usage: guest.py SERIES FOLDER COMMAND...
 
 SERIES is a kernel's first two numbers, such as 6.1. Its newest package is unpacked into FOLDER,
 and never installed. The guest has no network. It sees this machine's files at their usual paths,
-and what it changes in them is lost with it, except under FOLDER/results. It also has an empty NVMe
-disk. The command starts in the current directory, and its exit status becomes this program's.
+and what it changes in them is lost with it, except under FOLDER/results. Its $TMPDIR is ext4 on an
+NVMe disk. The command starts in the current directory, and its exit status becomes this program's.
 """
 import os
 import re
@@ -20,7 +20,8 @@ DISK_BYTES = 16 << 30
 TIME_LIMIT_S = 4 * 3600
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
 
-# What these two turn off is slow to emulate. Without it, a process starts four times as fast.
+# What these turn off is slow to emulate, and so is a second core. With them, each new process would
+# take many times as long to start.
 CPU = "max,la57=off,erms=off,smap=off"
 KERNEL_FLAGS = "mitigations=off norandmaps init_on_alloc=0 tsc=reliable"
 

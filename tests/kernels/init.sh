@@ -20,7 +20,7 @@ cd /merged
 mkdir -p usr/lib/modules
 mount --bind ".$kernel/lib/modules" usr/lib/modules
 for each in proc:proc sysfs:sys tracefs:sys/kernel/tracing cgroup2:sys/fs/cgroup devtmpfs:dev \
-    devpts:dev/pts tmpfs:dev/shm tmpfs:run tmpfs:run/tmp; do
+    devpts:dev/pts tmpfs:dev/shm tmpfs:run; do
     mkdir -p "${each#*:}"
     mount -t "${each%:*}" "${each%:*}" "${each#*:}"
 done
@@ -34,5 +34,7 @@ exec switch_root /merged /usr/bin/env HOME=/root TMPDIR=/run/tmp LANG=C.UTF-8 \
     PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin /bin/sh -c '
     modprobe --all fuse loop nvme ext4 xfs btrfs crc32c_generic quota_v2
     chmod 666 /dev/fuse
+    until [ -e /dev/nvme0n1 ]; do sleep 0.1; done
+    mkfs.ext4 -q -b 4096 /dev/nvme0n1 && mount --mkdir /dev/nvme0n1 "$TMPDIR" && chmod 1777 "$TMPDIR"
     (eval "$0") </dev/null 2>&1 | cat
     busybox poweroff -f' "$command"

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import GCM, NOBODY, data, kernel_has_events, measfs, opened, read_uncached, run
+from harness import GCM, KERNEL, NOBODY, data, kernel_has_events, measfs, opened, read_uncached, run
 
 pytestmark = pytest.mark.root
+on_tmpfs = pytest.mark.skipif(KERNEL < (6, 6), reason="the images are on tmpfs from Linux 6.6 on")
 
 DIRECT = "cache=none,backing_direct"
 MIB = 1 << 20
@@ -27,7 +28,8 @@ def counters(path):
 def traced(lab, options):
     if not kernel_has_events("block/block_getrq", "block/block_rq_issue"):
         pytest.skip("needs a kernel with the block layer's tracepoints")
-    lab.filesystem("ext4")
+    # Else ext4 reads its bitmaps some seconds after the mount, and the counters would have that.
+    lab.filesystem("ext4", options="no_prefetch_block_bitmaps")
     mount = lab.mount(f"transport=auto,{options}")
     assert mount.stats()["below"]["block"] is not None, mount.stats()["below"]["block_note"]
     (mount / "f").write_bytes(data(4 * MIB))
@@ -39,6 +41,7 @@ def read_pages(path, count, flags="iflag=direct"):
     run("dd", f"if={path}", "of=/dev/null", "bs=4k", f"count={count}", *flags.split())
 
 
+@on_tmpfs
 def test_stacked_loop_devices_are_named_everywhere(lab):
     lower = lab.filesystem("xfs", lab.directory("lower disk"))
     run("mkfs.ext4", "-q", lower / "image", "64m")
@@ -60,6 +63,7 @@ def test_stacked_loop_devices_are_named_everywhere(lab):
         assert line in " ".join(text.split())
 
 
+@on_tmpfs
 def test_btrfs_is_followed_to_its_device(lab):
     lab.filesystem("btrfs")
     stack = lab.mount().stats()["below"]["stack"]

@@ -161,12 +161,20 @@ class MappedFile:
         self.versions.append(self.versions[-1][:offset] + content +
                              self.versions[-1][offset + len(content):])
 
-    def sync(self):
+    def fsync_fails(self):
         try:
             os.fsync(self.fd)
         except OSError as error:
             assert error.errno == errno.ENOSPC
+            return True
+        return False
+
+    def sync(self):
+        if self.fsync_fails():
             self.failures += 1
+            # Linux 6.12 returns at the first error, while further pages have yet to fail.
+            while self.fsync_fails():
+                pass
         else:
             self.versions = self.versions[-1:]
         # What the source has is the ground from here on.

@@ -56,6 +56,16 @@ def test_an_injected_delay_appears_in_its_layer_alone(lab, transport, layer, cal
 
 
 @pytest.mark.root
+@pytest.mark.skipif(harness.KERNEL > (6, 12), reason="needs an older kernel; see ./dev kernels")
+def test_the_kernel_samples_nothing_where_it_cannot_tell_requests_apart(lab):
+    stats = lab.mount("transport=auto").stats()
+    assert stats["transport"] == "calibrated" and stats["transport_detail"]["note"]
+    result = harness.mount_measfs("source", lab.directory("mnt2"), "-o", "transport=kernel",
+                                  check=False)
+    assert result.returncode == 32 and stats["transport_detail"]["note"] in result.stderr
+
+
+@pytest.mark.root
 def test_the_kernel_samples_this_mount_only(lab):
     harness.needs_fuse_tracepoints()
     mount = lab.mount("transport=auto,cache=none")
