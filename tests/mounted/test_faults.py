@@ -139,7 +139,8 @@ def use_every_operation(top):
 @pytest.mark.parametrize("error", [errno.EIO, errno.ENOSPC])
 def test_failing_metadata_calls(lab, error):
     measfs("init", "source", "--selective")
-    faults = Faults(lab, "cache=none")
+    # With two threads, a release could overlap what follows, and shift the numbers of the calls.
+    faults = Faults(lab, "cache=none,threads=1")
     reported = set()
     for nth in itertools.count(1):
         top = faults.mount / str(nth)

@@ -7,7 +7,7 @@ import pytest
 from harness import EACH_KIND_AND_CACHE_ONCE, GCM, PROJECT, run
 
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
-SOURCES = ["base", "cli", "crypto", "fs", "packaging", "prof",
+SOURCES = ["base", "cli", "crypto", "fs", "packaging", "prof", "CHANGELOG.md",
            "docs", "README.md", "tests", "workloads", "meson.build", "meson_options.txt"]
 
 

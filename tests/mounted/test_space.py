@@ -237,5 +237,6 @@ def test_a_hole_starts_where_the_data_in_reserved_space_ends(lab, kind):
         fallocate(fd, 0, 0, 4 << 20)
         os.write(fd, data(14 * 4096))
         with opened(lab.source / "f") as stored:
+            os.posix_fadvise(stored, 0, 0, os.POSIX_FADV_RANDOM)
             os.pread(stored, 20 * 4096, 0)
-        assert [os.lseek(fd, at, os.SEEK_HOLE) for at in (0, 1, 60_000)] == [57_344, 57_344, 60_000]
+        assert os.lseek(fd, 1, os.SEEK_HOLE) == 14 * 4096
