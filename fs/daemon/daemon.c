@@ -7,6 +7,7 @@
 #include "fs/handshake/handshake.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
+#include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
 #include "fs/store/suspect.h"
 #include "fs/transport/visitor.h"
@@ -164,9 +165,12 @@ static int run_on_store(struct request *req, int covered_fd, bool foreground, st
     umask(0);
     mount->uid = geteuid();
     mount->gid = getegid();
+    pthread_mutex_init(&mount->handles_lock, NULL);
 
     err = mount_and_serve(req, foreground, error);
 
+    free_unreleased_handles(mount);
+    pthread_mutex_destroy(&mount->handles_lock);
     inode_numbers_destroy(&mount->numbers);
     node_table_destroy(req);
     if (!err && mount->was_signalled && !mount->store.read_only) {

@@ -205,9 +205,10 @@ static void end_worker(struct worker *worker)
 
     request_release(&worker->exchange.request);
     free(worker->buffer);
-    malloc_trim(0);
     pthread_mutex_lock(&loop->lock);
     if (!loop->drain_until_ns) {
+        /* Under the lock, since with a sanitizer's allocator the first call is not thread-safe. */
+        malloc_trim(0);
         LIST_REMOVE(worker, link);
         LIST_INSERT_HEAD(&loop->ended, worker, link);
     }

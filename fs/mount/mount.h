@@ -11,6 +11,7 @@
 #include "fs/options/options.h"
 
 #include <fuse_lowlevel.h>
+#include <sys/queue.h>
 
 struct mount {
     /* Fixed before the first request. */
@@ -32,6 +33,8 @@ struct mount {
     struct store store;
     struct node_table nodes;
     struct inode_numbers numbers;
+    pthread_mutex_t handles_lock;
+    LIST_HEAD(, handle) handles;
     atomic_bool can_pass_through;        /* it was asked for, and the kernel has agreed */
     atomic_bool was_refused_passthrough; /* for a file of the source's own filesystem */
     _Atomic uint64_t init_flags;         /* that handshake.c is to add to libfuse's answer */

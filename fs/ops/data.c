@@ -19,6 +19,7 @@ struct handle {
     struct file *file;
     int open_flags;
     struct identity opener; /* stands in for the caller in write-back, which has none */
+    LIST_ENTRY(handle) link;
 };
 
 static struct handle *handle_of(const struct fuse_file_info *info)
@@ -53,7 +54,11 @@ int open_handle(struct request *req, struct node *node, struct file *file,
         node_close(req, node);
         return -ENOMEM;
     }
-    *handle = (struct handle){file, info->flags, caller_identity(req)};
+    *handle =
+        (struct handle){.file = file, .open_flags = info->flags, .opener = caller_identity(req)};
+    pthread_mutex_lock(&req->mount->handles_lock);
+    LIST_INSERT_HEAD(&req->mount->handles, handle, link);
+    pthread_mutex_unlock(&req->mount->handles_lock);
     info->fh = (uintptr_t)handle;
     info->noflush = !needs_flush(req, node, info);
     node->writers += is_writable(info);
@@ -70,7 +75,18 @@ void close_handle(struct request *req, struct node *node, const struct fuse_file
     page_cache_release(req, node, file_of(info), info);
     passthrough_release(req, node, file_of(info));
     node_close(req, node);
+    pthread_mutex_lock(&req->mount->handles_lock);
+    LIST_REMOVE(handle_of(info), link);
+    pthread_mutex_unlock(&req->mount->handles_lock);
     free(handle_of(info));
+}
+
+void free_unreleased_handles(struct mount *mount)
+{
+    for (struct handle *handle = LIST_FIRST(&mount->handles), *next; handle; handle = next) {
+        next = LIST_NEXT(handle, link);
+        free(handle);
+    }
 }
 
 /*

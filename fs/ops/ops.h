@@ -18,3 +18,6 @@ void xattr_register(struct fuse_lowlevel_ops *ops);
 int open_handle(struct request *req, struct node *node, struct file *file,
                 struct fuse_file_info *info);
 void close_handle(struct request *req, struct node *node, const struct fuse_file_info *info);
+
+/* The kernel drops the releases that are pending when a mount ends. The nodes close those files. */
+void free_unreleased_handles(struct mount *mount);

@@ -172,7 +172,8 @@ def test_a_timeline_has_each_request_with_its_layers_inside_it(lab):
         drawn = sum(ns for read in reads for name, ns in read["drawn"] if name == layer)
         assert drawn == pytest.approx(mount.stats()["ops"]["read"]["layers"][layer]["sum_ns"],
                                       abs=500)
-    assert [name for name, _ in reads[1]["drawn"]] == ["fuse", "backing", "crypto", "fuse"]
+    (second,) = (read for read in reads if read["args"]["offset"] == 4096)
+    assert [name for name, _ in second["drawn"]] == ["fuse", "backing", "crypto", "fuse"]
 
 
 @pytest.mark.heavy
