@@ -73,8 +73,10 @@ class Load:
 
 
 def damaged_blocks():
+    """A file that was growing at the kill is named too, but has lost no block."""
     report = json.loads(measfs("fsck", "source", "--check-only", "--json", check=False).stdout)
-    return sum(-(-found["length"] // 4096) for found in report["findings"] if found["damaged"])
+    return sum(-(-found["length"] // 4096) for found in report["findings"]
+               if found["damaged"] and "while its size changed" not in found["message"])
 
 
 @pytest.mark.timeout(0)

@@ -62,7 +62,7 @@ def test_the_workload_gets_its_own_bytes_and_nothing_else_is_stored(lab, cipher,
     lab.file("source/f", model)
     mount = lab.mount(options)
     with opened(mount / "f") as fd, repeating(step):
-        answer = trial("--seconds", "1", "--cipher", cipher)
+        answer = trial("--seconds", "3" if harness.SANITIZED else "1", "--cipher", cipher)
     assert [answer[key] for key in ("workload", "baseline", "side")] == [
         "live", "plain", "encrypted"]
     assert sum(answer["parts"].values()) == pytest.approx(answer["cost"])
