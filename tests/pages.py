@@ -17,6 +17,7 @@ VARYING = [
     r", for [\w-]+,",
     r": (faster|slower|no clear difference)",
     r", which describes none of them",
+    r"(?<= s )\d+ [a-z_]+(?= /)",  # which operation was among the slowest
     r"\S*/\S*|\S*\d\S*|\b(ns|us|ms|s|min|B|KiB|MiB|GiB)\b",
     r"\b(hidden|exposed|partial|unclear|cipher|format|metadata)\b",
     r"[^\w\s]"]
