@@ -124,7 +124,7 @@ def test_threads_that_wait_for_conversions_are_bounded_and_their_memory_comes_ba
         with opened(mount / str(number)) as fd:
             os.pwrite(fd, content, 0)
 
-    profile = {"name": "slow", "read_mb_s": 1e5, "write_mb_s": 1e5, "read_latency_us": 0,
+    profile = {"name": "slow", "read_mb_s": 1e5, "write_mb_s": 1e5, "read_latency_us": 100_000,
                "write_latency_us": 30_000, "channels": 256}
     content, peaks, own_threads = data(1 << 20), [], 4
     for number in range(100):
@@ -139,6 +139,7 @@ def test_threads_that_wait_for_conversions_are_bounded_and_their_memory_comes_ba
     assert 20 < max(peaks) <= 2 + 64 + own_threads
     wait_until(lambda: mount.threads() <= 2 + own_threads, "the threads to end")
     wait_until(lambda: mount.memory("VmRSS") - before < 20 << 20, "the memory to come back")
+    mount.remount()
     assert all((mount / str(number)).read_bytes() == content for number in range(100))
 
 
