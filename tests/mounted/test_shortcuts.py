@@ -138,7 +138,9 @@ def test_threads_that_wait_for_conversions_are_bounded_and_their_memory_comes_ba
             job.result()
     assert 20 < max(peaks) <= 2 + 64 + own_threads
     wait_until(lambda: mount.threads() <= 2 + own_threads, "the threads to end")
-    wait_until(lambda: mount.memory("VmRSS") - before < 20 << 20, "the memory to come back")
+    # The remaining threads keep their buffers, and each of malloc's arenas keeps a little.
+    growth = mount.memory("VmHWM") - before
+    wait_until(lambda: mount.memory("VmRSS") - before < growth / 3, "the memory to come back")
     mount.remount()
     assert all((mount / str(number)).read_bytes() == content for number in range(100))
 
