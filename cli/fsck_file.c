@@ -150,15 +150,13 @@ static const char *loss_in(const struct check *check, enum suspicion suspicion, 
     if (!check->store.source.keyed)
         return NULL;
     if (suspicion == SUSPECT_HEADERLESS)
-        return "it looks like an encrypted file whose header was wiped; restore it, or keep it as "
-               "a "
-               "plain file with --accept";
+        return "it looks like an encrypted file whose header was wiped; restore it, or keep it "
+               "as a plain file with --accept";
     if (suspicion == SUSPECT_STUB)
         return "it was cut short inside its header; restore it, or keep it with --accept";
     if (is_empty && check->place.encrypts)
         return "it is empty and plain in a directory that encrypts, so it was cut short or is "
-               "older "
-               "than that policy; restore it, or encrypt it with --repair";
+               "older than that policy; restore it, or encrypt it with --repair";
     return NULL;
 }
 

@@ -65,8 +65,7 @@ static void await_kernel(struct request *req, struct node *node, off_t offset)
     request_stall(req, false);
 }
 
-/* Returns false if the mount is stopping, so that no thread might serve the kernel's writes. */
-static bool drop_pages(struct request *req, struct node *node, off_t offset)
+bool page_cache_expire(struct request *req, struct node *node, off_t offset)
 {
     bool is_too_late;
 
@@ -84,16 +83,11 @@ void page_cache_expire_attributes(struct request *req, fuse_ino_t ino)
     fuse_lowlevel_notify_inval_inode(req->mount->session, ino, -1, 0);
 }
 
-void page_cache_expire(struct request *req, struct node *node, off_t offset)
-{
-    drop_pages(req, node, offset);
-}
-
 int page_cache_write_back(struct request *req, struct node *node, off_t offset)
 {
     if (!node->dirtiers)
         return 0;
-    return drop_pages(req, node, offset) ? 1 : -ENOTCONN;
+    return page_cache_expire(req, node, offset) ? 1 : -ENOTCONN;
 }
 
 static void write_back_file(struct request *req, struct node *node)

@@ -23,9 +23,11 @@ void page_cache_settle(struct request *req, struct node *node, struct file *file
 /* Makes the kernel ask for the attributes again: after a change that its reply does not tell of. */
 void page_cache_expire_attributes(struct request *req, fuse_ino_t ino);
 
-/* The same, and for the content from `offset` on. Not in a truncation, which holds up write-back.
+/*
+ * The same, and for the content from `offset` on. Not in a truncation, which holds up write-back.
+ * Returns false if the mount is stopping, so that no thread might serve the kernel's writes.
  */
-void page_cache_expire(struct request *req, struct node *node, off_t offset);
+bool page_cache_expire(struct request *req, struct node *node, off_t offset);
 
 /*
  * Makes the kernel write back what it holds from `offset` on. Returns 1, or 0 if it cannot hold

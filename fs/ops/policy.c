@@ -45,8 +45,7 @@ static int is_due_for_encryption(struct request *req, struct node *node, struct 
 /* Whether the file has no content, or is a new one whose header a power cut took: 1 or 0. */
 static int is_blank(struct request *req, struct file *file)
 {
-    struct id other_source;
-    const int found = suspect_file(req, file, &other_source);
+    const int found = suspect_file(req, file, NULL);
 
     return found < 0 ? found : found == SUSPECT_BLANK || found == SUSPECT_HEADERLESS;
 }

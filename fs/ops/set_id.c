@@ -23,6 +23,16 @@ int set_id_clear(struct request *req, int fd, mode_t mode, mode_t bits)
     return err == -EPERM ? 0 : err;
 }
 
+int set_id_after_acl(struct request *req, int fd)
+{
+    struct backing_stat attr;
+    const int err = backing_stat(req, fd, "", &attr);
+
+    if (err || !(attr.st.st_mode & S_ISGID) || caller_may_keep_set_gid(req, attr.st.st_gid))
+        return err;
+    return backing_chmod(req, fd, attr.st.st_mode & ~(mode_t)S_ISGID);
+}
+
 static int drop_from(struct request *req, int fd)
 {
     struct backing_stat attr;

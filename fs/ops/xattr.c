@@ -5,6 +5,7 @@
 #include "fs/ops/caller.h"
 #include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
+#include "fs/ops/set_id.h"
 #include "fs/ops/switch.h"
 
 #include <errno.h>
@@ -145,17 +146,6 @@ static void op_listxattr(fuse_req_t fuse, fuse_ino_t ino, size_t size)
     reply_value(req, names, length, size);
 }
 
-/* An ACL sets the mode, and as with chmod(), only a member of the group may keep set-group-id. */
-static int drop_foreign_set_gid(struct request *req, int fd)
-{
-    struct backing_stat attr;
-    int err = backing_stat(req, fd, "", &attr);
-
-    if (err || !(attr.st.st_mode & S_ISGID) || caller_may_keep_set_gid(req, attr.st.st_gid))
-        return err;
-    return backing_chmod(req, fd, attr.st.st_mode & ~(mode_t)S_ISGID);
-}
-
 /* A NULL `value` removes the attribute. */
 struct xattr_change {
     const char *name;
@@ -178,7 +168,7 @@ static int change_stored(struct request *req, const struct held *target,
     else
         err = backing_removexattr(req, target->fd, xattr->name);
     if (!err && xattr->value && strcmp(xattr->name, ACCESS_ACL_XATTR) == 0)
-        err = drop_foreign_set_gid(req, target->fd);
+        err = set_id_after_acl(req, target->fd);
     node_end_change(req, target->node, &change);
     return err ? err : durability_after_setting(req, target);
 }

@@ -54,7 +54,7 @@ static int complete(struct request *req, struct file *file)
 struct order {
     const struct format *format;
     bool upgrades;
-    const uint64_t *max_size; /* the content past it is left behind, unless NULL */
+    uint64_t max_size; /* of an upgrade: the content past it is left behind */
     abandon_test *is_abandoned;
     struct identity payer; /* whose limits on space hold for the image; set by convert() */
 };
@@ -118,7 +118,7 @@ static int rebuild(struct request *req, struct file *file, const struct format *
         err = content_create(req, &image, source, &staged->image, format);
     identity_assume(req, order.payer);
     if (!err)
-        err = copy_content(req, &copy, order.max_size ? *order.max_size : UINT64_MAX);
+        err = copy_content(req, &copy, order.upgrades ? order.max_size : UINT64_MAX);
     identity_assume(req, OWN_IDENTITY);
     if (!err)
         err = staging_commit(req, staged, file->target.fd);
@@ -239,7 +239,7 @@ int file_upgrade(struct request *req, struct file *file, uint64_t max_size,
 {
     return convert(
         req, file,
-        (struct order){.upgrades = true, .max_size = &max_size, .is_abandoned = is_abandoned});
+        (struct order){.upgrades = true, .max_size = max_size, .is_abandoned = is_abandoned});
 }
 
 int file_wrap(struct request *req, struct file *file)

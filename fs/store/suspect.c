@@ -85,6 +85,7 @@ int suspect_file(struct request *req, struct file *file, struct id *other_source
 {
     uint8_t start[2 * BLOCK_BYTES] = {0};
     struct backing_stat attr;
+    struct id named;
     ssize_t size = file_stat(req, file, &attr);
 
     if (size || attr.st.st_size == 0)
@@ -94,7 +95,8 @@ int suspect_file(struct request *req, struct file *file, struct id *other_source
     /* Only a source without keys opens a file for writing alone, and it never had a header. */
     if (size < 0)
         return size == -EBADF ? SUSPECT_NOTHING : (int)size;
-    if (header_names_source(start, (size_t)MIN(size, HEADER_BYTES), other_source))
+    if (header_names_source(start, (size_t)MIN(size, HEADER_BYTES),
+                            other_source ? other_source : &named))
         return file_format(file)->is_bare ? SUSPECT_FOREIGN : SUSPECT_NOTHING;
     if (header_is_stub(start, (size_t)size, &file->store->source.id))
         return SUSPECT_STUB;

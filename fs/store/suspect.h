@@ -15,7 +15,10 @@ enum suspicion {
     SUSPECT_FOREIGN,    /* it has the header of another source */
 };
 
-/* Returns an enum suspicion about a file of plaintext. For the last, it yields that source's id. */
+/*
+ * Returns an enum suspicion about a file of plaintext. For the last, it yields that source's id in
+ * `other_source`, which may be NULL.
+ */
 int suspect_file(struct request *req, struct file *file, struct id *other_source);
 
 /*
