@@ -23,7 +23,8 @@ import decoder
 PROJECT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MEASFS_BUILD", PROJECT / "build")).resolve()
 SANITIZED = bool(os.environ.get("MEASFS_SANITIZED"))
-IS_SLOW = SANITIZED or bool(os.environ.get("MEASFS_EMULATED"))
+IN_GUEST = bool(os.environ.get("MEASFS_EMULATED"))
+IS_SLOW = SANITIZED or IN_GUEST
 HAS_NEWER_LIBFUSE = bool(os.environ.get("MEASFS_NEWER"))
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 MAPS_WITHOUT_CACHE = HAS_NEWER_LIBFUSE and KERNEL >= (6, 6)

@@ -138,7 +138,8 @@ static bool is_local_filesystem(int fd)
 
     return fstatfs(fd, &filesystem) == 0 &&
            (filesystem.f_type == EXT4_SUPER_MAGIC || filesystem.f_type == XFS_SUPER_MAGIC ||
-            filesystem.f_type == BTRFS_SUPER_MAGIC || filesystem.f_type == TMPFS_MAGIC);
+            filesystem.f_type == BTRFS_SUPER_MAGIC || filesystem.f_type == F2FS_SUPER_MAGIC ||
+            filesystem.f_type == TMPFS_MAGIC);
 }
 
 int backing_avoid_mount(struct request *req, const char *mountpoint, int root_fd)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-struct identity caller_identity(const struct request *req)
+static struct identity caller_identity(const struct request *req)
 {
     const struct caller *caller = &req->caller;
 
@@ -23,10 +23,14 @@ int caller_become(struct request *req)
     return req->identity.is_callers == wanted.is_callers ? 0 : -EPERM;
 }
 
+struct identity caller_identity_if_local(const struct request *req)
+{
+    return req->backing->local_device ? caller_identity(req) : OWN_IDENTITY;
+}
+
 void caller_become_if_local(struct request *req)
 {
-    if (req->backing->local_device)
-        caller_become(req);
+    identity_assume(req, caller_identity_if_local(req));
 }
 
 bool caller_is(struct request *req, uid_t owner_or_root)

@@ -6,9 +6,6 @@
 
 #include "fs/ops/handler.h"
 
-/* Whom to act for, so that the source treats the work as the caller's. Only root can do so. */
-struct identity caller_identity(const struct request *req);
-
 /*
  * Until the request ends, what it creates belongs to the caller, and the source limits its space as
  * it would the caller's. -EPERM if the daemon is root and cannot take the caller's ids.
@@ -20,6 +17,9 @@ int caller_become(struct request *req);
  * access again, and without the caller's supplementary groups.
  */
 void caller_become_if_local(struct request *req);
+
+/* The identity that caller_become_if_local() takes, for work that is done later. */
+struct identity caller_identity_if_local(const struct request *req);
 
 bool caller_is(struct request *req, uid_t owner_or_root);
 

@@ -54,8 +54,8 @@ int open_handle(struct request *req, struct node *node, struct file *file,
         node_close(req, node);
         return -ENOMEM;
     }
-    *handle =
-        (struct handle){.file = file, .open_flags = info->flags, .opener = caller_identity(req)};
+    *handle = (struct handle){
+        .file = file, .open_flags = info->flags, .opener = caller_identity_if_local(req)};
     pthread_mutex_lock(&req->mount->handles_lock);
     LIST_INSERT_HEAD(&req->mount->handles, handle, link);
     pthread_mutex_unlock(&req->mount->handles_lock);
@@ -233,7 +233,7 @@ static void op_write(fuse_req_t fuse, fuse_ino_t ino, const char *data, size_t s
 
     identity_assume(req, is_control(ino)   ? OWN_IDENTITY
                          : info->writepage ? handle_of(info)->opener
-                                           : caller_identity(req));
+                                           : caller_identity_if_local(req));
     reply_written(req, is_control(ino) ? control_write(req, data, size, info)
                                        : write_data(req, ino, data, size, offset, info));
 }
@@ -277,7 +277,7 @@ static void op_fallocate(fuse_req_t fuse, fuse_ino_t ino, int mode, off_t offset
     struct node *node = node_of(req, ino);
     int err;
 
-    caller_become(req);
+    caller_become_if_local(req);
     err = node ? policy_vet_file(req, node, file_of(info)) : -EOPNOTSUPP;
     if (!err)
         err = allocate(req, file_of(info), mode, (uint64_t)offset, (uint64_t)length);
@@ -349,7 +349,7 @@ static void op_copy_file_range(fuse_req_t fuse, fuse_ino_t from_ino, off_t from_
 {
     struct request *req = request_of(fuse);
 
-    caller_become(req);
+    caller_become_if_local(req);
     reply_written(req, is_control(from_ino) || is_control(to_ino)
                            ? -EOPNOTSUPP
                            : copy_data(req, file_of(from), from_offset, node_of(req, to_ino), to,

@@ -20,7 +20,7 @@ static void hand_over(struct request *req, struct node *node, struct file *file)
     if (fd < 0)
         return;
     /* The kernel will write with the credentials that this thread has now. */
-    caller_become(req);
+    caller_become_if_local(req);
     node->backing_id = fuse_passthrough_open(req->fuse, fd);
     backing_close(req, fd);
     if (node->backing_id)
