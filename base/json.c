@@ -115,3 +115,25 @@ json_t *json_with_item(json_t *array, json_t *value)
     json_decref(array);
     return NULL;
 }
+
+json_t *json_joined(json_t *object, json_t *more)
+{
+    if (json_object_update_new(object, more) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+json_t *json_printable(const char *text)
+{
+    json_t *value = json_string(text);
+    char *escaped;
+
+    /* JSON can carry any text that is UTF-8. */
+    if (value)
+        return value;
+    escaped = text_printable(text);
+    value = json_string(escaped);
+    free(escaped);
+    return value;
+}

@@ -37,3 +37,9 @@ const char *string_at(const json_t *object, const char *key);
 /* Steals `value`. On failure, frees the object and returns NULL, which json_pack() passes up. */
 json_t *json_with(json_t *object, const char *key, json_t *value);
 json_t *json_with_item(json_t *array, json_t *value);
+
+/* The same for all keys of `more`. */
+json_t *json_joined(json_t *object, json_t *more);
+
+/* A string, or NULL without memory. Text that is not UTF-8 is escaped as for a terminal. */
+json_t *json_printable(const char *text);

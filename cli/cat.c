@@ -1,9 +1,9 @@
 /* measfs cat. */
 #include "base/log.h"
-#include "cli/common/foreign.h"
-#include "cli/common/offline.h"
 #include "cli/common/output.h"
 #include "fs/backing/tree.h"
+#include "fs/client/foreign.h"
+#include "fs/client/offline.h"
 #include "fs/store/suspect.h"
 
 #include <errno.h>
@@ -94,7 +94,7 @@ static int run(const struct arguments *arguments)
     struct rescue rescue = {arguments->operands[1], arguments->flags[FLAG_SALVAGE], false};
     struct store store;
     struct error error;
-    int err = offline_open(&store, arguments, true, &error);
+    int err = offline_open(arguments->req, &store, source_from_flags(arguments, true), &error);
 
     if (!err)
         err = copy_out(arguments->req, &store, &rescue, &error);

@@ -26,6 +26,7 @@ enum flag {
     FLAG_SELECTIVE,
     FLAG_REQUIRE_ENCRYPTED,
     FLAG_SIDE,
+    FLAG_BASELINE,
     FLAG_WORKLOAD,
     FLAG_PREPARE,
     FLAG_BEFORE,
@@ -77,7 +78,7 @@ struct arguments {
     const char *flags[FLAG_COUNT]; /* the last value: NULL if absent, "" if it takes none */
     struct given_flag given[MAX_GIVEN_FLAGS]; /* all, in order */
     size_t given_count;
-    char **operands;
+    char **operands; /* ends with NULL */
     int operand_count;
     int command_word_count; /* how many of the operands came after "--" */
 };
@@ -108,6 +109,12 @@ int wrong_call(const struct command *command, const char *format, ...) PRINTF_LI
 
 /* `first` is FLAG_KEYFILE or FLAG_NEW_KEYFILE. */
 struct credential_spec credential_from_flags(const struct arguments *arguments, enum flag first);
+
+/* For the source in the first operand. */
+struct store_config source_from_flags(const struct arguments *arguments, bool read_only);
+
+/* Reads the second operand, INTERVAL, if there is one. Returns an exit status. */
+int read_interval(const struct arguments *arguments, double *seconds);
 
 #define MAX_SECONDS 86400
 

@@ -1,9 +1,9 @@
 /* measfs encrypt, decrypt and upgrade. */
 #include "base/log.h"
 #include "base/units.h"
-#include "cli/common/mounted.h"
 #include "cli/common/output.h"
 #include "cli/common/progress.h"
+#include "fs/client/mounted.h"
 #include "fs/interface.h"
 
 #include <errno.h>
@@ -107,10 +107,12 @@ static int run(const struct arguments *arguments)
 
     progress_init(&conversion.progress, arguments->flags[FLAG_PROGRESS]);
     if (conversion.progress.is_shown) {
-        mounted_walk(arguments, count_work, &conversion);
+        mounted_walk(arguments->req, arguments->operands, arguments->flags[FLAG_RECURSIVE],
+                     count_work, &conversion);
         progress_advance(&conversion.progress, 0, 0);
     }
-    mounted_walk(arguments, convert_entry, &conversion);
+    mounted_walk(arguments->req, arguments->operands, arguments->flags[FLAG_RECURSIVE],
+                 convert_entry, &conversion);
     progress_clear(&conversion.progress);
     status = report(&conversion, arguments->flags[FLAG_JSON]);
     return conversion.failed ? STATUS_FAILED : status;

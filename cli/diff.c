@@ -1,6 +1,6 @@
 /* measfs diff. */
 #include "cli/common/output.h"
-#include "cli/common/watch.h"
+#include "fs/client/watch.h"
 #include "prof/report/report.h"
 #include "prof/shift.h"
 

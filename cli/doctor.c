@@ -1,7 +1,7 @@
 /* measfs doctor. */
 #include "cli/command.h"
-#include "cli/common/checkup.h"
 #include "cli/common/output.h"
+#include "fs/client/checkup.h"
 #include "prof/report/report.h"
 
 #define MARGIN 21

@@ -1,8 +1,8 @@
 /* measfs fsck. */
 #include "cli/fsck.h"
 
-#include "cli/common/offline.h"
 #include "cli/common/output.h"
+#include "fs/client/offline.h"
 #include "fs/store/directory.h"
 
 #include <errno.h>
@@ -186,7 +186,8 @@ static int run(const struct arguments *arguments)
                           flag_name(check->repairs ? FLAG_REPAIR : FLAG_ACCEPT));
     check->findings = arguments->flags[FLAG_JSON] ? json_array() : NULL;
     progress_init(&check->progress, arguments->flags[FLAG_PROGRESS]);
-    err = offline_open(&check->store, arguments, arguments->flags[FLAG_CHECK_ONLY], &error);
+    err = offline_open(arguments->req, &check->store,
+                       source_from_flags(arguments, arguments->flags[FLAG_CHECK_ONLY]), &error);
     if (!err)
         err = find_accepted(arguments, &walk, &error);
     if (!err)

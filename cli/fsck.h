@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "cli/common/foreign.h"
 #include "cli/common/progress.h"
+#include "fs/client/foreign.h"
 #include "fs/store/file.h"
 
 /* What holds for the entry at hand. */

@@ -1,9 +1,9 @@
 /* measfs key add, remove and list. They touch only the key store, so the source may be mounted. */
 #include "base/text.h"
-#include "cli/common/offline.h"
 #include "cli/common/output.h"
 #include "crypto/bytes.h"
 #include "crypto/secret.h"
+#include "fs/client/offline.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
 

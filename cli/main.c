@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "crypto/secret.h"
 #include "fs/backing/calls.h"
-#include "workloads/mounter.h"
+#include "workloads/scheme/mounter.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,12 +1,12 @@
 /* measfs record. */
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
-#include "cli/common/recording.h"
-#include "workloads/files.h"
+#include "fs/client/recording.h"
 #include "workloads/load/job.h"
 
 #include <errno.h>

@@ -1,13 +1,13 @@
 /* measfs replay. */
 #include "workloads/trace/replay.h"
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/common/output.h"
-#include "workloads/files.h"
 #include "workloads/load/job.h"
 
 #include <string.h>

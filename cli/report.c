@@ -1,31 +1,12 @@
 /* measfs report. */
-#include "cli/report.h"
-
+#include "base/files.h"
 #include "base/log.h"
+#include "cli/common/measure.h"
 #include "cli/common/output.h"
-#include "workloads/files.h"
 #include "workloads/report/publish.h"
 
 #include <libgen.h>
 #include <sys/stat.h>
-
-int publish_results(const struct experiment *experiment, const char *directory, int dir_fd,
-                    bool as_json)
-{
-    int err = results_save(experiment, dir_fd, "results.csv", report_write_csv);
-
-    if (!err)
-        err = results_save(experiment, dir_fd, "report.html", report_write_html);
-    (as_json ? results_write : report_write_summary)(experiment, stdout);
-    fflush(stdout);
-    if (err)
-        log_line(LOG_ERR, "cannot write the report in %s: %s", directory, strerror(-err));
-    else
-        log_line(LOG_INFO, "the report is %s/report.html%s", directory,
-                 report_can_draw() ? ""
-                                   : "; for its charts, install gnuplot and run measfs report");
-    return err ? STATUS_FAILED : STATUS_OK;
-}
 
 static int export_charts(const struct experiment *experiment, const char *directory, int dir_fd)
 {
@@ -57,7 +38,9 @@ static int report_on(struct experiment *experiment, const struct arguments *argu
     if (dir_fd < 0)
         return conclude(dir_fd, &error);
     experiment_analyse(experiment);
-    status = publish_results(experiment, directory, dir_fd, arguments->flags[FLAG_JSON]);
+    status = publish_results(experiment,
+                             arguments->flags[FLAG_JSON] ? results_write : report_write_summary,
+                             directory, dir_fd);
     if (status == STATUS_OK)
         status = export_charts(experiment, directory, dir_fd);
     return close_after(dir_fd, status);

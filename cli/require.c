@@ -1,6 +1,6 @@
 /* measfs require. */
-#include "cli/common/offline.h"
 #include "cli/common/output.h"
+#include "fs/client/offline.h"
 
 #include <errno.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 static int set(const struct arguments *arguments, bool is_required, struct error *error)
 {
     struct store store;
-    int err = offline_open(&store, arguments, false, error);
+    int err = offline_open(arguments->req, &store, source_from_flags(arguments, false), error);
 
     if (!err && !store.source.keyed)
         err = fail(error, -ENOKEY, "%s has no keys yet; measfs init --require-encrypted makes them",

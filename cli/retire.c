@@ -1,7 +1,7 @@
 /* measfs retire. */
 #include "base/log.h"
-#include "cli/common/offline.h"
 #include "cli/common/output.h"
+#include "fs/client/offline.h"
 #include "fs/store/file.h"
 
 #include <errno.h>
@@ -69,7 +69,8 @@ static int run(const struct arguments *arguments)
 {
     struct search search = {0};
     struct error error;
-    int err = offline_open(&search.store, arguments, false, &error);
+    int err =
+        offline_open(arguments->req, &search.store, source_from_flags(arguments, false), &error);
 
     if (!err)
         err = retire(arguments->req, &search, &error);

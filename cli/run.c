@@ -5,7 +5,7 @@
 #include "cli/common/output.h"
 #include "cli/common/ranked.h"
 #include "prof/report/report.h"
-#include "workloads/mounter.h"
+#include "workloads/scheme/mounter.h"
 
 #include <errno.h>
 #include <fcntl.h>

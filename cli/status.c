@@ -1,7 +1,7 @@
 /* measfs status. */
 #include "base/log.h"
-#include "cli/common/mounted.h"
 #include "cli/common/output.h"
+#include "fs/client/mounted.h"
 #include "fs/interface.h"
 #include "fs/keys/unlock.h"
 
@@ -91,7 +91,8 @@ static int run(const struct arguments *arguments)
                             .requires_encryption = arguments->flags[FLAG_REQUIRE_ENCRYPTED]};
     int status = STATUS_OK;
 
-    mounted_walk(arguments, survey_entry, &survey);
+    mounted_walk(arguments->req, arguments->operands, arguments->flags[FLAG_RECURSIVE],
+                 survey_entry, &survey);
     if (arguments->flags[FLAG_JSON])
         status = print_json(
             json_pack("{si so sO}", "schema", 1, "entries", survey.entries, "keys", survey.keys));

@@ -1,9 +1,11 @@
 /* measfs trial. */
+#include "workloads/trial/trial.h"
 #include "base/clock.h"
-#include "cli/common/live.h"
 #include "cli/common/output.h"
 #include "fs/trial_interface.h"
 #include "prof/report/report.h"
+#include "workloads/experiment/document.h"
+#include "workloads/report/words.h"
 
 #include <math.h>
 
@@ -17,14 +19,14 @@ struct latency {
     struct interval added;
 };
 
-static struct latency latency_of(const struct answer *pace)
+static struct latency latency_of(const struct live_rates *pace)
 {
-    const double plain = NS_PER_S / pace->baseline_rate;
+    const double plain = NS_PER_S / pace->plain;
     const struct interval ci95 = pace->paired.ci95;
 
     return (struct latency){
         plain,
-        NS_PER_S / pace->side_rate,
+        NS_PER_S / pace->encrypted,
         {plain * ci95.low / (1 - ci95.low), plain * ci95.high / fmax(1 - ci95.high, 1e-9)}};
 }
 
@@ -34,20 +36,19 @@ static double both(double cost, double further_cost)
 }
 
 /* Adds the modelled part to the measured one, and splits the sum. */
-static struct answer whole_answer(const struct live_result *result, double shares[COST_PARTS])
+static struct live_rates whole_answer(const struct live_result *result, double shares[COST_PARTS])
 {
     const double *part_s = result->part_s, modelled = result->modelled_cost;
     const double all_s = part_s[PART_CIPHER] + part_s[PART_FORMAT] + part_s[PART_METADATA];
     const struct paired_cost measured = result->throughput.paired;
     const double modelled_share =
         modelled > 0 ? modelled / both(fmax(measured.cost, 0), modelled) : 0;
-    struct answer answer = result->throughput;
+    struct live_rates answer = result->throughput;
 
     for (size_t part = 0; part < COST_PARTS; part++)
         shares[part] = part_s[part] / all_s * (1 - modelled_share);
     shares[PART_FORMAT] += modelled_share;
-    answer.shares = shares;
-    answer.side_rate *= 1 - modelled;
+    answer.encrypted *= 1 - modelled;
     answer.paired.cost = both(measured.cost, modelled);
     answer.paired.cost_alone = both(measured.cost_alone, modelled);
     answer.paired.ci95 = (struct interval){both(measured.ci95.low, modelled * (1 - MODEL_DOUBT)),
@@ -60,23 +61,23 @@ static struct words change_of_time(double ns)
     return words_of("%c%s", ns < 0 ? '-' : '+', format_ns((uint64_t)fmin(fabs(ns), 1e18)).text);
 }
 
-static void print_text(const struct answer *answer, struct latency latency, double modelled,
-                       const char *cipher, const struct prof_setup *setup)
+static void print_text(const struct live_result *result, const struct live_rates *answer,
+                       const double *shares, const char *cipher, const struct prof_setup *setup)
 {
-    const enum exposure crypto = answer_exposure(answer);
+    const enum exposure crypto =
+        exposure_between(answer->paired.ci95.low, answer->paired.ci95.high);
+    const struct latency latency = latency_of(&result->pace);
 
-    print_wrapped(stdout, "", 0,
-                  "For this workload%s%s, %s %s: it would cost %s of the throughput that plain "
-                  "files have in this mount%s.",
-                  setup->is_modelled ? " on the modelled " : "",
-                  setup->is_modelled ? setup->device.name : "", cipher, exposure_words(crypto),
-                  answer_words(answer).text,
-                  crypto == CRYPTO_HIDDEN || answer->paired.ci95.low <= 0
-                      ? ""
-                      : reason_words(answer->shares).text);
+    print_wrapped(
+        stdout, "", 0,
+        "For this workload%s%s, %s %s: it would cost %s of the throughput that plain "
+        "files have in this mount%s.",
+        setup->is_modelled ? " on the modelled " : "", setup->is_modelled ? setup->device.name : "",
+        cipher, exposure_words(crypto), cost_words(answer->paired.cost, answer->paired.ci95).text,
+        crypto == CRYPTO_HIDDEN || answer->paired.ci95.low <= 0 ? "" : reason_words(shares).text);
     printf("\n%-22s %10s %10s\n", "", "plain", "encrypted");
-    printf("%-22s %10s %10s\n", "requests a second", figure_words(answer->baseline_rate).text,
-           figure_words(answer->side_rate).text);
+    printf("%-22s %10s %10s\n", "requests a second", figure_words(answer->plain).text,
+           figure_words(answer->encrypted).text);
     printf("%-22s %10s %10s  %s (%s to %s)\n\n", "latency in the daemon",
            format_ns((uint64_t)latency.plain).text, format_ns((uint64_t)latency.encrypted).text,
            change_of_time(latency.encrypted - latency.plain).text,
@@ -85,34 +86,42 @@ static void print_text(const struct answer *answer, struct latency latency, doub
                   "In one of each of %zu pairs of slices of %s, the daemon also did the work of "
                   "encryption on a copy. The intervals are at 95%%. A caller that does not wait on "
                   "the mount loses no throughput, and sees the cost as latency.",
-                  answer->pairs, format_ns((uint64_t)(answer->slice_s * NS_PER_S)).text);
-    if (modelled >= 0.001)
+                  result->pairs, format_ns((uint64_t)(result->slice_s * NS_PER_S)).text);
+    if (result->modelled_cost >= 0.001)
         print_wrapped(
             stdout, "Note:", 6,
             "%.1f points of the cost are modelled, not measured: the device would have to "
             "move the bytes that the format adds.",
-            100 * modelled);
-    answer_print_note(answer);
+            100 * result->modelled_cost);
+    if (answer->paired.has_carry_over)
+        print_wrapped(stdout, "Note:", 6, "In this trial, %s",
+                      carry_over_words(answer->paired.cost_alone).text);
 }
 
 static int report(const struct live_result *result, const char *cipher,
                   const struct prof_setup *setup, bool as_json)
 {
     double shares[COST_PARTS];
-    const struct answer answer = whole_answer(result, shares);
+    const struct live_rates answer = whole_answer(result, shares);
     const struct latency latency = latency_of(&result->pace);
     json_t *comparison;
 
     if (!as_json) {
-        print_text(&answer, latency, result->modelled_cost, cipher, setup);
+        print_text(result, &answer, shares, cipher, setup);
         return STATUS_OK;
     }
-    comparison = json_with(answer_json(&answer), "modelled_cost", json_real(result->modelled_cost));
-    comparison =
-        json_with(comparison, "latency",
-                  json_pack("{sf sf sf s[ff]}", "baseline_ns", latency.plain, "side_ns",
-                            latency.encrypted, "added_ns", latency.encrypted - latency.plain,
-                            "added_ci95_ns", latency.added.low, latency.added.high));
+    /* clang-format off */
+    comparison = json_joined(
+        json_pack("{ss ss ss ss ss sf sf sI sf sf s{sf sf sf s[ff]}}",
+                  "workload", "live", "label", "live", "baseline", "plain", "side", "encrypted",
+                  "unit", "requests/s", "baseline_throughput", answer.plain,
+                  "throughput", answer.encrypted, "pairs", (json_int_t)result->pairs,
+                  "slice_s", result->slice_s, "modelled_cost", result->modelled_cost,
+                  "latency", "baseline_ns", latency.plain, "side_ns", latency.encrypted,
+                      "added_ns", latency.encrypted - latency.plain,
+                      "added_ci95_ns", latency.added.low, latency.added.high),
+        paired_cost_json(&answer.paired, shares));
+    /* clang-format on */
     return print_json(json_pack("{si ss so s[o]}", "schema", 1, "cipher", cipher, "device",
                                 device_json(setup), "comparisons", comparison));
 }

@@ -1,7 +1,7 @@
 /* measfs whatif. */
 #include "base/log.h"
 #include "cli/common/output.h"
-#include "cli/common/watch.h"
+#include "fs/client/watch.h"
 #include "fs/format/content.h"
 #include "prof/report/report.h"
 

@@ -55,6 +55,23 @@ storage = declare_dependency(
   dependencies: storage_deps,
 )
 
+# What the measfs command does to a mount, a source or the machine from outside.
+client = declare_dependency(
+  link_with: static_library(
+    'client',
+    files(
+      'client/checkup.c',
+      'client/foreign.c',
+      'client/mounted.c',
+      'client/offline.c',
+      'client/recording.c',
+      'client/watch.c',
+    ),
+    dependencies: storage,
+  ),
+  dependencies: storage,
+)
+
 # The filesystem, but for its main(): the tests link it in other ways.
 filesystem_deps = [storage, fuse]
 filesystem = declare_dependency(

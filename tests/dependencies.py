@@ -15,9 +15,9 @@ from typing import Iterator
 
 PROJECT = Path(__file__).resolve().parent.parent
 
-# Within fs/, a folder may use those before it. The offline commands link only the first list.
+# Within fs/, a folder may use those before it. The offline commands link none after "client".
 STORAGE = ["device", "engine", "request", "backing", "keys", "format", "store", "inode"]
-FS_ORDER = [*STORAGE, "options", "intake", "transport", "mount", "handshake", "control", "ops",
+FS_ORDER = [*STORAGE, "client", "options", "intake", "transport", "mount", "handshake", "control", "ops",
             "daemon"]
 
 LIBRARIES = {"openssl/": "libcrypto", "fuse_": "libfuse", "liburing": "liburing",
@@ -43,8 +43,8 @@ NAMING_RULES = [
      "only a format's own file knows which format it is"),
     (r"fs/format/(?!(plain|gcm|xts|verbatim|content)[._])", r"\b(gcm|xts)_\w+|\bAES_\w+",
      "the code that formats share goes by their tables"),
-    (r"(workloads/(?!bench/(document|plan|results_read|results_write)\.|load/fio_report)"
-     r"|cli/(bench|report)\.)", r"\bjson_t\b",
+    (r"(workloads/(?!experiment/(document|plan|results_read|results_write)\.|load/fio_report)"
+     r"|cli/(bench|compare|cost|report|common/measure)\.)", r"\bjson_t\b",
      "experiments use JSON only where they read or write a file"),
     (r"(?!base/process\.c)", r"\b(execv\w*|execl\w*|posix_spawnp?|popen|system)\(",
      "programs are started by base/process.c"),
@@ -61,9 +61,13 @@ def may_include(path: Path, header: str) -> bool:
     used = next((name for prefix, name in LIBRARIES.items() if header.startswith(prefix)),
                 top if top in ALLOWED or top in ("tests", "..") else None)
     if used == "fs" and room in ("fs", "cli"):
-        return rank(Path(header)) <= (rank(path) if room == "fs" else len(STORAGE) - 1)
+        return rank(Path(header)) <= (rank(path) if room == "fs" else len(STORAGE))
+    if used == "fs" and path.parts[:2] == ("workloads", "trial"):
+        return rank(Path(header)) in (-1, len(STORAGE))
     if used == "libfuse" and room == "fs":
-        return rank(path) >= len(STORAGE)
+        return rank(path) > len(STORAGE)
+    if used == "jansson" and path.parts[:2] == ("fs", "client"):
+        return True
     return used in (None, room, *ALLOWED[room])
 
 

@@ -3,13 +3,15 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "fs/format/content.h"
+#include "fs/store/store.h"
 
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
-#define MIN_SECONDS 0.05
+#define MIN_SECONDS    0.05
+#define MIN_INTERVAL_S 0.1
 
 /* What getopt_long() returns for a flag without a letter, plus its number. */
 #define FIRST_LONG_CODE 256
@@ -47,6 +49,8 @@ static const struct {
                      "run GCM with this library: auto, libcrypto or ipsec-mb"},
     [FLAG_SIDE] = {"side", 0, "NAME=DIRECTORY",
                    "measure this directory; the first one given is the baseline"},
+    [FLAG_BASELINE] = {"baseline", 0, "NAME",
+                       "compare the other sides with this one; may be given twice"},
     [FLAG_PREPARE] = {"prepare", 0, "COMMAND",
                       "run this shell command once in each directory first, untimed"},
     [FLAG_BEFORE] = {"before", 0, "COMMAND", "run this shell command before every turn, untimed"},
@@ -154,6 +158,26 @@ struct credential_spec credential_from_flags(const struct arguments *arguments, 
 static int count_given(struct credential_spec spec)
 {
     return (spec.keyfile != NULL) + (spec.passfile != NULL) + (spec.passcmd != NULL);
+}
+
+struct store_config source_from_flags(const struct arguments *arguments, bool read_only)
+{
+    return (struct store_config){
+        .path = arguments->operands[0],
+        .control_name = arguments->flags[FLAG_CONTROL],
+        .credential = credential_from_flags(arguments, FLAG_KEYFILE),
+        .read_only = read_only,
+        .noatime = true,
+    };
+}
+
+int read_interval(const struct arguments *arguments, double *seconds)
+{
+    if (arguments->operand_count < 2 ||
+        text_to_real(arguments->operands[1], MIN_INTERVAL_S, MAX_SECONDS, seconds))
+        return STATUS_OK;
+    return wrong_call(arguments->command, "INTERVAL is from %g to %d seconds, not '%s'",
+                      MIN_INTERVAL_S, MAX_SECONDS, arguments->operands[1]);
 }
 
 int read_seconds(const struct arguments *arguments, double most, double *seconds)

@@ -25,20 +25,6 @@ void print_line(const char *format, ...)
     free(line);
 }
 
-json_t *json_printable(const char *text)
-{
-    json_t *value = json_string(text);
-    char *escaped;
-
-    /* JSON can carry any text that is UTF-8. */
-    if (value)
-        return value;
-    escaped = text_printable(text);
-    value = json_string(escaped);
-    free(escaped);
-    return value;
-}
-
 int print_json(json_t *value)
 {
     if (!value) {
@@ -85,15 +71,6 @@ int open_made_directory(const char *path, struct error *error)
                  : -1;
 
     return fd < 0 ? fail_errno(error, -errno, "%s", path) : fd;
-}
-
-int resolve_directory(const char *path, char resolved[PATH_MAX], struct error *error)
-{
-    struct stat attr;
-
-    if (!realpath(path, resolved) || stat(resolved, &attr) != 0)
-        return fail_errno(error, -errno, "%s", path);
-    return S_ISDIR(attr.st_mode) ? 0 : fail_errno(error, -ENOTDIR, "%s", path);
 }
 
 static void note_signal(int signal)

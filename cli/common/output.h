@@ -1,15 +1,11 @@
 /* Results and errors. Users' text is made printable on the way out. */
 #pragma once
 
-#include "base/error.h"
-
-#include <jansson.h>
+#include "base/json.h"
+#include "cli/command.h"
 
 /* Prints one line on standard output. */
 void print_line(const char *format, ...) PRINTF_LIKE(1);
-
-/* A JSON string, or NULL without memory. */
-json_t *json_printable(const char *text);
 
 /* Prints and frees `value`, which may be NULL for want of memory. Returns an exit status. */
 int print_json(json_t *value);
@@ -22,9 +18,6 @@ const char *explain(int err);
 
 /* Makes a directory unless it exists, and opens it. Returns a negative errno on failure. */
 int open_made_directory(const char *path, struct error *error);
-
-/* Yields the absolute path of a directory. Returns 0 or a negative errno. */
-int resolve_directory(const char *path, char resolved[PATH_MAX], struct error *error);
 
 /* From now on, SIGINT, SIGTERM, SIGHUP and SIGPIPE only set job_is_interrupted. */
 void stop_on_signals(void);

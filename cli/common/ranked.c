@@ -1,10 +1,10 @@
 #include "cli/common/ranked.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/common/output.h"
 #include "fs/interface.h"
 #include "prof/report/report.h"
-#include "workloads/files.h"
 
 #include <math.h>
 #include <pwd.h>

@@ -1,7 +1,8 @@
 /* The --by flag: a mount's heaviest files, directories, processes or users. */
 #pragma once
 
-#include "cli/common/watch.h"
+#include "cli/command.h"
+#include "fs/client/watch.h"
 
 #include <stdio.h>
 

@@ -198,6 +198,27 @@ void evidence_gather(const struct prof_snapshot *snapshot, struct evidence *evid
         gather_flow(snapshot, flow, &evidence->flows[flow]);
 }
 
+void evidence_add(struct evidence *sum, const struct evidence *more)
+{
+    const struct evidence earlier = *sum;
+
+    *sum = *more;
+    for (size_t flow = 0; flow < PROF_FLOWS; flow++)
+        for (const struct field *field = flow_fields; field->name; field++)
+            *(double *)((char *)&sum->flows[flow] + field->offset) +=
+                *(const double *)((const char *)&earlier.flows[flow] + field->offset);
+    sum->active_s += earlier.active_s;
+    sum->paused_s += earlier.paused_s;
+    sum->pauses += earlier.pauses;
+    sum->command_s += earlier.command_s;
+    sum->device_read_bytes += earlier.device_read_bytes;
+    sum->device_written_bytes += earlier.device_written_bytes;
+    sum->disk_bytes += earlier.disk_bytes;
+    if (sum->active_s > 0)
+        sum->model_late_share +=
+            (earlier.model_late_share - more->model_late_share) * earlier.active_s / sum->active_s;
+}
+
 json_t *evidence_json(const struct evidence *evidence)
 {
     json_t *object = fields_to_json(mount_fields, evidence);

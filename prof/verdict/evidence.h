@@ -64,6 +64,9 @@ struct evidence {
 
 void evidence_gather(const struct prof_snapshot *snapshot, struct evidence *evidence);
 
+/* Appends a run of the same work on a mount like the earlier ones. `sum` begins all zero. */
+void evidence_add(struct evidence *sum, const struct evidence *more);
+
 /* NULL without memory. */
 json_t *evidence_json(const struct evidence *evidence);
 

@@ -1,4 +1,4 @@
-#include "workloads/bench/plan.h"
+#include "workloads/experiment/plan.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdio.h>
@@ -21,8 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } else if (plan_finish(&plan, &key, &pool, &error) != 0) {
         require(key && error.text[0]);
     } else {
-        require(plan.workloads.count > 0 && plan.targets.count > 0);
-        require(plan.duration_s > 0 && plan.runs <= MAX_RUNS);
+        require(plan.workloads.count > 0 && (plan.targets.count > 0) != (plan.sides.count > 0));
+        require((plan.duration_s > 0) != plan.is_timed && plan.runs <= MAX_RUNS);
     }
     pool_release(&pool);
     close(fd);

@@ -81,8 +81,8 @@ def test_a_command_runs_once_a_slice_in_each_side(lab):
                     "./note.sh")
     log = (lab.path / "log").read_text()
     rounds = [log[i:i + 3] for i in range(0, len(log), 3)]
-    # The first round warms up.
-    assert len(rounds) == found[0]["pairs"] + 1 and found[0]["workload"] == "command"
+    # The first round on each layout warms up.
+    assert len(rounds) == found[0]["pairs"] + 6 and found[0]["workload"] == "command"
     assert all(sorted(turns) == list("01n") for turns in rounds) and len(set(rounds)) > 1
     assert_nothing_left(lab, lab.source)
 

@@ -76,7 +76,7 @@ def test_paired_runs_give_a_cost_that_drift_does_not_blur(lab):
 
     logs = [math.log((sum(encrypted) - own) / (sum(plain) - base))
             for base, own in zip(plain, encrypted)]
-    error = math.hypot(math.sqrt(5 * statistics.pvariance(logs)), 0.003)
+    error = math.sqrt(5 * statistics.pvariance(logs))
     # Without --runs in its plan, the experiment had the stopping rule.
     ends = stats.t.interval(0.975, 5, math.log(sum(encrypted) / sum(plain)), error)
     assert found["ci95"] == pytest.approx([1 - math.exp(end) for end in ends[::-1]], rel=1e-6)

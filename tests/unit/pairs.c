@@ -6,7 +6,8 @@
 #include <math.h>
 
 enum {
-    TRIALS = 400
+    TRIALS = 400,
+    BATCHES = 20
 };
 
 static uint64_t seed = 1;
@@ -22,11 +23,11 @@ struct machine {
     double speed;       /* drifts */
     double debt_s;
     int last;
-    struct track tracks[2];
+    struct batch batches[2][BATCHES];
 };
 
 /* The speed wanders by tens of percent, each turn scatters, and one in fifty meets a stall. */
-static void play_round(struct machine *machine)
+static void play_round(struct machine *machine, size_t batch)
 {
     const int first = fraction() < 0.5;
 
@@ -36,23 +37,24 @@ static void play_round(struct machine *machine)
             (side ? 1 - machine->cost : 1) * exp(machine->speed) * (0.8 + 0.4 * fraction());
         const double seconds = 1 + machine->debt_s + (fraction() < 0.02 ? 4 * fraction() : 0);
 
-        track_add(&machine->tracks[side], (struct work){amount, seconds}, machine->last == side);
+        batch_add(&machine->batches[side][batch], (struct work){amount, seconds},
+                  machine->last == side);
         machine->speed = 0.98 * machine->speed + 0.15 * (fraction() - 0.5);
         machine->debt_s = side ? machine->left_behind : 0;
         machine->last = side;
     }
 }
 
-static struct paired_cost compare(const struct machine *machine, bool was_watched)
+static struct paired_cost compare(const struct machine *machine, size_t count, double significance)
 {
-    return tracks_compare(&machine->tracks[1], &machine->tracks[0], was_watched);
+    return paired_cost_of(machine->batches[1], machine->batches[0], count, significance);
 }
 
-static struct paired_cost play(struct machine machine, int rounds)
+static struct paired_cost play(struct machine machine, size_t rounds)
 {
-    while (rounds--)
-        play_round(&machine);
-    return compare(&machine, false);
+    for (size_t round = 0; round < rounds; round++)
+        play_round(&machine, round * BATCHES / rounds);
+    return compare(&machine, BATCHES, SIGNIFICANCE);
 }
 
 static bool holds(struct paired_cost found, double cost)
@@ -87,10 +89,12 @@ static void stopping_when_it_looks_precise_does_not_break_it(void **state)
         struct machine machine = {.cost = 0.05};
         struct paired_cost found = {.ci95 = {0, 1}};
 
-        while (found.ci95.high - found.ci95.low > 0.2) {
-            play_round(&machine);
-            if (machine.tracks->rounds >= 16)
-                found = compare(&machine, true);
+        for (size_t count = 1; count <= BATCHES && found.ci95.high - found.ci95.low > 0.2;
+             count++) {
+            for (int round = 0; round < 4; round++)
+                play_round(&machine, count - 1);
+            if (count >= 8)
+                found = compare(&machine, count, WATCHED_SIGNIFICANCE);
         }
         held += holds(found, 0.05);
     }
@@ -113,30 +117,15 @@ static void work_left_for_the_next_side_is_found(void **state)
     assert_in_range(held, TRIALS / 10 * 3 / 4, TRIALS / 10);
 }
 
-static void a_track_keeps_every_turn(void **state)
-{
-    struct track track = {0};
-
-    for (unsigned round = 1; round <= 1000; round++) {
-        track_add(&track, (struct work){round, 1}, round % 2);
-        assert_in_range(track.count, round < 16 ? round : 16, TRACK_MAX_BATCHES);
-    }
-    track_shorten(&track, 4);
-    assert_int_equal(track.count, 4);
-    assert_int_equal(lround(track.batches[0].all.amount), 256 * 257 / 2);
-    assert_int_equal(lround(batches_sum(track.batches, 4).all.amount), 1000 * 1001 / 2);
-    assert_int_equal(lround(batches_sum(track.batches, 4).after_itself.seconds), 500);
-}
-
 static void work_in_one_batch_alone_gives_no_figure(void **state)
 {
     struct machine machine = {0};
 
     for (int round = 0; round < 8; round++) {
-        track_add(&machine.tracks[0], (struct work){5, 1}, false);
-        track_add(&machine.tracks[1], (struct work){round == 3, 1}, false);
+        batch_add(&machine.batches[0][round], (struct work){5, 1}, false);
+        batch_add(&machine.batches[1][round], (struct work){round == 3, 1}, false);
     }
-    assert_true(isnan(compare(&machine, false).cost));
+    assert_true(isnan(compare(&machine, 8, SIGNIFICANCE).cost));
 }
 
 int main(void)
@@ -145,7 +134,6 @@ int main(void)
         cmocka_unit_test(the_interval_holds_a_known_cost_in_spite_of_drift),
         cmocka_unit_test(stopping_when_it_looks_precise_does_not_break_it),
         cmocka_unit_test(work_left_for_the_next_side_is_found),
-        cmocka_unit_test(a_track_keeps_every_turn),
         cmocka_unit_test(work_in_one_batch_alone_gives_no_figure),
     };
 

@@ -46,6 +46,15 @@ static int feed_fio(struct worker *worker, const char *flag, const char *text, i
                                     .output_fd = output_fd}));
 }
 
+static int read_fio(const char *path, void **context, struct error *error)
+{
+    struct fio_job *job = NULL;
+    const int err = fio_job_load(&job, path, error);
+
+    *context = job;
+    return err;
+}
+
 static int prepare_fio(struct worker *worker)
 {
     const struct fio_job *job = worker->job->context;
@@ -61,6 +70,15 @@ static int run_fio(struct worker *worker)
 
     worker->shift.reported_mb_s = err ? 0 : fio_report_mb_s(job, fd);
     return close_after(fd, err || worker->shift.reported_mb_s > 0 ? err : -ENODATA);
+}
+
+static int read_trace(const char *path, void **context, struct error *error)
+{
+    struct script *script = NULL;
+    const int err = script_load(&script, path, NULL, error);
+
+    *context = script;
+    return err;
 }
 
 /* The job's context is the script. The side says what failed by the errno, so no error is kept. */
@@ -88,12 +106,15 @@ static int run_trace(struct worker *worker)
 }
 
 const struct workload external_workloads[] = {
-    {"command", "runs/s", .has_fixed_work = true, .is_external = true, .run = run_command},
+    {"command", "runs/s", .has_fixed_work = true, .is_external = true, .is_command = true,
+     .run = run_command},
     {"fio", "MB/s", .flushing = FLUSH_UNTIMED, .has_fixed_work = true, .is_external = true,
-     .prepare = prepare_fio, .run = run_fio},
+     .read_file = read_fio, fio_job_free, .prepare = prepare_fio, .run = run_fio},
     {"trace", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,
-     .prepare = prepare_trace, .run = run_trace, .plays_trace = true, .style = SPEED_FULL},
+     .read_file = read_trace, script_free, .prepare = prepare_trace, .run = run_trace,
+     .style = SPEED_FULL},
     {"paced", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,
-     .prepare = prepare_trace, .run = run_trace, .plays_trace = true, .style = SPEED_PACED},
+     .read_file = read_trace, script_free, .prepare = prepare_trace, .run = run_trace,
+     .style = SPEED_PACED},
     {0},
 };

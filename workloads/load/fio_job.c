@@ -1,7 +1,7 @@
 #include "workloads/load/fio_job.h"
 
+#include "base/files.h"
 #include "base/text.h"
-#include "workloads/files.h"
 #include "workloads/load/fio_places.h"
 
 #include <ctype.h>

@@ -173,8 +173,8 @@ static int start_workers(struct load *load, const char *directory, struct job_me
     return 0;
 }
 
-static int start(struct load **out, const struct job *job, const char *directory,
-                 struct job_memory *memory, bool is_preparing)
+int load_start(struct load **out, const struct job *job, const char *directory,
+               struct job_memory *memory, bool is_preparing)
 {
     struct load *load = *out = calloc(1, sizeof(*load) + threads_of(job) * sizeof(struct worker));
 
@@ -186,18 +186,6 @@ static int start(struct load **out, const struct job *job, const char *directory
     pthread_cond_init(&load->turn_ended, NULL);
     load->dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return load->dir_fd < 0 ? -errno : start_workers(load, directory, memory, is_preparing);
-}
-
-int load_start(struct load **load, const struct job *job, const char *directory,
-               struct job_memory *memory)
-{
-    return start(load, job, directory, memory, false);
-}
-
-int load_start_preparing(struct load **load, const struct job *job, const char *directory,
-                         struct job_memory *memory)
-{
-    return start(load, job, directory, memory, true);
 }
 
 static struct turn_outcome outcome_of(const struct load *load)
@@ -273,7 +261,7 @@ static int perform(const struct job *job, const char *directory, bool is_prepari
 {
     struct job_memory *memory = job_memory_new(job);
     struct load *load = NULL;
-    int err = memory ? start(&load, job, directory, memory, is_preparing) : -ENOMEM;
+    int err = memory ? load_start(&load, job, directory, memory, is_preparing) : -ENOMEM;
 
     *outcome = (struct turn_outcome){0};
     for (bool is_due = true; !err && is_due; is_due = is_preparing && !outcome->is_done)

@@ -1,6 +1,7 @@
 /* A workload with its parameters, run in a directory. Failures are negative errnos. */
 #pragma once
 
+#include "base/error.h"
 #include "workloads/load/meter.h"
 
 #include <signal.h>
@@ -49,12 +50,17 @@ struct workload {
     uint64_t default_block;
     uint64_t default_size;
     enum flushing flushing;
-    bool reads_in_order; /* so a device reads ahead for it */
-    bool has_fixed_work; /* a turn ends when that is done, not after a duration */
-    bool uses_up_files;  /* each turn needs a newly prepared directory */
-    bool needs_cache;    /* it is about the page cache, and is never run without */
-    bool is_external;    /* a user's program or trace, which cannot be made to use O_DIRECT */
-    bool plays_trace;    /* so its job's context is a struct script */
+    bool reads_in_order;   /* so a device reads ahead for it */
+    bool has_fixed_work;   /* a turn ends when that is done, not after a duration */
+    bool uses_up_files;    /* each turn needs a newly prepared directory */
+    bool needs_cache;      /* it is about the page cache, and is never run without */
+    bool is_external;      /* a user's program or trace, which cannot be made to use O_DIRECT */
+    bool is_command;       /* the user's own, which brings its own files */
+    const char *companion; /* a workload without which this one is never shown, or NULL */
+
+    /* For one whose argument is a file: these make the job's context from it, and free that. */
+    int (*read_file)(const char *path, void **context, struct error *error);
+    void (*free_context)(void *context);
 
     /* For each thread. The first may be NULL. */
     worker_task *prepare;
@@ -118,13 +124,12 @@ void job_memory_free(struct job_memory *memory);
 /* A job under way in one directory. Each of its turns goes on where the last one stopped. */
 struct load;
 
-/* The arguments must outlive the load. Whatever it returns, call load_finish(). */
-int load_start(struct load **load, const struct job *job, const char *directory,
-               struct job_memory *memory);
-
-/* The same for a load that makes the job's files, a few megabytes in each turn. */
-int load_start_preparing(struct load **load, const struct job *job, const char *directory,
-                         struct job_memory *memory);
+/*
+ * The arguments must outlive the load. One that `is_preparing` makes the job's files, a few
+ * megabytes in each turn. Whatever it returns, call load_finish().
+ */
+int load_start(struct load **out, const struct job *job, const char *directory,
+               struct job_memory *memory, bool is_preparing);
 void load_finish(struct load *load);
 
 /* Returns when the turn is over. No turn may follow one that failed. */

@@ -179,7 +179,7 @@ const struct workload macro_workloads[] = {
      MAIL},
     {"webserver", "ops/s", SERVING, 16 * KIB, 16 * MIB, .prepare = prepare_server, run_server, WEB},
     {"dd", "MB/s", COPYING, MIB, 128 * MIB, FLUSH_UNTIMED, .has_fixed_work = true,
-     .uses_up_files = true, .needs_cache = true, .run = run_copy},
+     .uses_up_files = true, .needs_cache = true, .companion = "dd-fsync", .run = run_copy},
     {"dd-fsync", "MB/s", COPYING, MIB, 128 * MIB, FLUSH_OWN, .has_fixed_work = true,
      .uses_up_files = true, .needs_cache = true, .run = run_copy, .style = FLUSHES},
     {0},

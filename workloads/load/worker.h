@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "workloads/files.h"
+#include "base/files.h"
 #include "workloads/load/job.h"
 #include "workloads/load/pattern.h"
 

@@ -1,7 +1,9 @@
 #include "workloads/report/escape.h"
 
 #include "base/text.h"
+#include "prof/report/report.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool looks_like_formula(const char *text)
@@ -22,10 +24,25 @@ static void put_byte(FILE *out, enum medium medium, char byte)
         fputc(byte, out);
 }
 
+static void put_shell_word(FILE *out, const char *word)
+{
+    const char safe[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789=./_-";
+    const char *quote = !*word || word[strspn(word, safe)] ? "'" : "";
+
+    fputs(quote, out);
+    for (; *word; word++)
+        fputs(*word == '\'' ? "'\\''" : (char[]){*word, '\0'}, out);
+    fputs(quote, out);
+}
+
 void put_text(FILE *out, enum medium medium, const char *text)
 {
     const char *quote = medium == TO_CSV ? "\"" : medium == TO_GNUPLOT ? "'" : "";
 
+    if (medium == TO_SHELL) {
+        put_shell_word(out, text);
+        return;
+    }
     fputs(quote, out);
     if (medium == TO_CSV && looks_like_formula(text))
         fputc('\'', out);
@@ -39,4 +56,21 @@ void put_text(FILE *out, enum medium medium, const char *text)
         text += next.size;
     }
     fputs(quote, out);
+}
+
+void put_line(FILE *out, const char *text)
+{
+    char *printable = text_printable(text);
+
+    fprintf(out, "%s\n", printable ? printable : "(out of memory)");
+    free(printable);
+}
+
+void put_paragraph(FILE *out, const char *label, const char *text)
+{
+    char *printable = text_printable(text);
+
+    print_wrapped(out, label, *label ? (int)strlen(label) + 1 : 0, "%s",
+                  printable ? printable : "(out of memory)");
+    free(printable);
 }

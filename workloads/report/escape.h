@@ -4,11 +4,15 @@
 #include <stdio.h>
 
 enum medium {
-    TO_TERMINAL,
+    TO_SHELL, /* as one word, with every byte kept */
     TO_HTML,
     TO_CSV,     /* in quotes, and never a formula */
     TO_GNUPLOT, /* in single quotes, inside which nothing is run or expanded */
 };
 
-/* Writes UTF-8 so that it stays text. Control characters become spaces. */
+/* Writes UTF-8 so that it stays text. Except for a shell, control characters become spaces. */
 void put_text(FILE *out, enum medium medium, const char *text);
+
+/* For a terminal. The second wraps the text, and indents it behind the label. */
+void put_line(FILE *out, const char *text);
+void put_paragraph(FILE *out, const char *label, const char *text);

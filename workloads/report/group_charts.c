@@ -69,8 +69,8 @@ static bool draw_throughput(const struct canvas *canvas, struct subject subject)
         const struct cell *cell = members.cells[row];
         struct words result = mean_words(cell);
 
-        if (cell->baseline)
-            result = words_of("%s; %s", result.text, change_words(&cell->comparison).text);
+        if (cell->comparison_count)
+            result = words_of("%s; %s", result.text, change_words(cell->comparisons).text);
         high = fmax(high, draw_box(canvas, cell, (double)row - 0.1));
         canvas_row_labels(canvas, row, variant_words(cell).text, result.text);
     }

@@ -16,17 +16,17 @@ static struct words row_name(const struct experiment *experiment, const struct c
 
 static bool draw_costs(const struct canvas *canvas, struct subject subject)
 {
-    const struct cell *const *cells = subject.experiment->costs.cells;
-    const size_t count = subject.experiment->costs.count;
+    struct comparison *const *comparisons = subject.experiment->comparisons;
+    const size_t count = subject.experiment->cost_count;
     double low = 0, high = 12;
 
     if (count == 0)
         return false;
     for (size_t i = 0; i < count; i++) {
-        const struct comparison *comparison = &cells[i]->comparison;
+        const struct comparison *comparison = comparisons[i];
 
-        low = fmin(low, 100 * comparison->ci95.low);
-        high = fmax(high, 100 * fmax(comparison->ci95.high, comparison->predicted_cost));
+        low = fmin(low, 100 * comparison->paired.ci95.low);
+        high = fmax(high, 100 * fmax(comparison->paired.ci95.high, comparison->predicted_cost));
     }
     low = fmax(low, -100);
     canvas_begin_rows(canvas, "What encryption costs: measured and estimated", count + 1, 280, 190);
@@ -39,14 +39,14 @@ static bool draw_costs(const struct canvas *canvas, struct subject subject)
                  "graph 0.58, first 0 left point pt 12 ps 1.3 lw 2 lc rgb " INK_MIDDLE
                  " offset 1,-0.25");
     for (size_t row = 1; row <= count; row++) {
-        const struct comparison *comparison = &cells[row - 1]->comparison;
+        const struct comparison *comparison = comparisons[row - 1];
 
-        canvas_row_labels(canvas, row, row_name(subject.experiment, cells[row - 1]).text,
-                          cost_words(comparison->cost, comparison->ci95).text);
-        canvas_line(canvas, fmax(100 * comparison->ci95.low, low), (double)row,
-                    100 * comparison->ci95.high, (double)row, "lw 2 lc rgb " INK_DARK);
+        canvas_row_labels(canvas, row, row_name(subject.experiment, comparison->side).text,
+                          cost_words(comparison->paired.cost, comparison->paired.ci95).text);
+        canvas_line(canvas, fmax(100 * comparison->paired.ci95.low, low), (double)row,
+                    100 * comparison->paired.ci95.high, (double)row, "lw 2 lc rgb " INK_DARK);
         canvas_label(canvas, "", "%e,%zu point pt 7 ps 0.8 lc rgb " INK_DARK,
-                     fmax(100 * comparison->cost, low), row);
+                     fmax(100 * comparison->paired.cost, low), row);
         if (!isnan(comparison->predicted_cost))
             canvas_label(canvas, "", "%e,%zu point pt 12 ps 1.3 lw 2 lc rgb " INK_MIDDLE,
                          100 * comparison->predicted_cost, row);
@@ -102,7 +102,7 @@ static bool draw_layers(const struct canvas *canvas, struct subject subject)
 
         /* Plain cells are left out where there are encrypted ones to compare. */
         if (sum.requests > 0 && sum.layer_s[PROF_TOTAL] > 0 &&
-            (cell_is(cell, "encrypted") || subject.experiment->costs.count == 0))
+            (cell_is(cell, "encrypted") || subject.experiment->cost_count == 0))
             cells[rows++] = cell;
     }
     if (rows == 0)

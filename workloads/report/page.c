@@ -1,6 +1,6 @@
 /* The report as one page that needs nothing else, and its charts as files. */
+#include "base/files.h"
 #include "base/units.h"
-#include "workloads/files.h"
 #include "workloads/report/canvas.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
@@ -26,20 +26,15 @@ static const char head[] =
     "</style>\n<h1>What encryption costs</h1>\n";
 
 static const char method[] =
-    "<p>A cost is the share of throughput that is lost, and is given with its 95% interval. In "
-    "each "
-    "run, the variants of a workload got new files and fresh mounts, and then took short turns in "
-    "a "
-    "seeded random order, so that they shared the machine's drift. No turn was dropped. The "
-    "interval of a cost comes from those pairs of turns. A difference is significant if p &lt; "
-    "0.05 "
-    "after Holm's correction for all comparisons here; the intervals are not corrected. Encryption "
-    "is hidden if the whole interval of its cost is below 5%, and exposed if all of it is at 10% "
-    "or "
-    "more. The reason for a cost is estimated from the encrypted mount's timings. A modelled "
-    "target is a queueing model in front of a faster store, not a real device. The figures hold "
-    "for "
-    "this machine, these parameters and these cache states.</p>\n";
+    "<p>A cost is the share of throughput that is lost, and is given with its 95% interval. For "
+    "each run, the sides got new files and fresh mounts, and then took short turns in a seeded "
+    "random order, so that they shared the machine's drift. The interval of a cost is taken "
+    "between the runs. A difference is significant if p &lt; 0.05 after Holm's correction for all "
+    "comparisons here; the intervals are not corrected. Encryption is hidden if the whole interval "
+    "of its cost is below 5%, and exposed if all of it is at 10% or more. The reason for a cost is "
+    "estimated from the encrypted mount's timings. A modelled target is a queueing model in front "
+    "of a faster store, not a real device. The figures hold for this machine, these parameters and "
+    "these cache states.</p>\n";
 
 static const char unpaired[] =
     "<p>Some of these results have no pairs of turns, as those of an earlier measfs do not. Their "
@@ -131,7 +126,8 @@ static void put_group(const struct experiment *experiment, const struct cell *gr
         put_element(out, "td", phase_words(cell));
         put_element(out, "td", change_against_words(cell).text);
         put_element(out, "td",
-                    cell->baseline ? words_of("%.2g", cell->comparison.p_adjusted).text : "");
+                    cell->comparison_count ? words_of("%.2g", cell->comparisons->p_adjusted).text
+                                           : "");
     }
     fputs("</table>\n", out);
     for (const struct chart *chart = group_charts; chart->name; chart++)
@@ -151,13 +147,13 @@ int report_write_html(const struct experiment *experiment, FILE *out)
     each_caveat(experiment, put_note, out);
     fputs("<h2>Findings</h2>\n<ul>\n", out);
     each_finding(experiment, put_item, out);
-    if (experiment->costs.count + experiment->overheads.count == 0)
+    if (experiment->comparison_count == 0)
         put_item(out, "No two variants with two runs or more were there to compare.");
     fputs("</ul>\n", out);
     for (const struct chart *chart = &overview_charts[1]; chart->name; chart++)
         put_chart(chart, whole, out);
     for (const struct cell *cell = experiment->cells; cell->workload; cell++)
-        has_unpaired |= cell->baseline && !cell->comparison.pairs;
+        has_unpaired |= cell->comparison_count && !cell->comparisons->pairs;
     for (const struct cell *cell = experiment->cells; cell->workload; cell++)
         if (cell->group == cell)
             put_group(experiment, cell, out);

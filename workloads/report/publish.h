@@ -1,13 +1,15 @@
-/* The forms of analysed results. Those that write return 0 or a negative errno. */
+/* The forms of analysed results. */
 #pragma once
 
-#include "workloads/bench/results.h"
+#include "workloads/experiment/results.h"
 
-int report_write_summary(const struct experiment *experiment, FILE *out);
-int report_write_csv(const struct experiment *experiment, FILE *out);
+results_writer report_write_summary, report_write_csv;
+
+/* For the plans of measfs cost and of measfs compare, straight after they were played. */
+results_writer report_write_costs, report_write_sides;
 
 /* Without gnuplot, the page says so in the place of each chart. */
-int report_write_html(const struct experiment *experiment, FILE *out);
+results_writer report_write_html;
 
 /* Writes every chart into `dir_fd` as SVG and PDF. Returns how many, or a negative errno. */
 int report_export_charts(const struct experiment *experiment, int dir_fd);

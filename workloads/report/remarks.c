@@ -1,60 +1,49 @@
 #include "workloads/report/remarks.h"
 
+#include "workloads/experiment/stopping.h"
+
 #include <math.h>
 
 /* A sentence can speak of this many targets. */
 #define MAX_ANSWERED_TARGETS 4
 
-static enum exposure exposure_of(const struct cell *cell)
-{
-    return exposure_between(cell->comparison.ci95.low, cell->comparison.ci95.high);
-}
-
-static struct words reason_of(const struct cell *cell)
-{
-    return exposure_of(cell) == CRYPTO_HIDDEN || cell->comparison.ci95.low <= 0
-               ? (struct words){""}
-               : reason_words(cell->comparison.shares);
-}
-
 /* A cost that is sure counts for more than one that is not, and that for more than a hidden one. */
-static double weight_of(const struct cell *cell)
+static double weight_of(const struct comparison *comparison)
 {
-    const enum exposure crypto = exposure_of(cell);
+    const enum exposure crypto = exposure_of(comparison);
 
     return (crypto == CRYPTO_HIDDEN         ? 0
             : crypto == CRYPTO_INCONCLUSIVE ? 2
                                             : 4) +
-           fmax(cell->comparison.cost, -1);
+           fmax(comparison->paired.cost, -1);
 }
 
-/* The encrypted cell on a target that speaks most against encryption. `count` is set to all. */
-static const struct cell *dearest_on(const struct experiment *experiment, const char *target,
-                                     size_t *count)
+const struct comparison *dearest_on(const struct experiment *experiment, const char *target,
+                                    size_t *count)
 {
-    const struct cell *dearest = NULL;
+    const struct comparison *dearest = NULL;
 
     *count = 0;
-    for (size_t i = 0; i < experiment->costs.count; i++) {
-        const struct cell *cell = experiment->costs.cells[i];
+    for (size_t i = 0; i < experiment->cost_count; i++) {
+        const struct comparison *comparison = experiment->comparisons[i];
 
-        if (!cell_is(cell, "encrypted") || strcmp(cell->target.name, target) != 0)
+        if (!comparison->prices_encryption || strcmp(comparison->side->target.name, target) != 0)
             continue;
         ++*count;
-        dearest = !dearest || weight_of(cell) > weight_of(dearest) ? cell : dearest;
+        dearest = !dearest || weight_of(comparison) > weight_of(dearest) ? comparison : dearest;
     }
     return dearest;
 }
 
-static struct words target_answer(const struct cell *cell, size_t count)
+static struct words target_answer(const struct comparison *dearest, size_t count)
 {
-    const bool names_workload = count > 1 && exposure_of(cell) != CRYPTO_HIDDEN;
+    const bool names_workload = count > 1 && exposure_of(dearest) != CRYPTO_HIDDEN;
 
-    return words_of("%s on %s, where it takes %s%s%s%s%s", exposure_words(exposure_of(cell)),
-                    target_words(cell).text, count > 1 ? "up to " : "",
-                    cost_words(cell->comparison.cost, cell->comparison.ci95).text,
-                    names_workload ? " of " : "",
-                    names_workload ? shortened(label_of(cell), 40).text : "", reason_of(cell).text);
+    return words_of(
+        "%s on %s, where it takes %s%s%s%s%s", exposure_words(exposure_of(dearest)),
+        target_words(dearest->side).text, count > 1 ? "up to " : "",
+        cost_words(dearest->paired.cost, dearest->paired.ci95).text, names_workload ? " of " : "",
+        names_workload ? shortened(label_of(dearest->side), 40).text : "", reason_of(dearest).text);
 }
 
 struct words answer_to(const struct experiment *experiment)
@@ -62,13 +51,13 @@ struct words answer_to(const struct experiment *experiment)
     struct words answer = {""};
     size_t targets = 0, count;
 
-    for (size_t i = 0; i < experiment->costs.count; i++) {
-        const struct cell *cell = experiment->costs.cells[i];
+    for (size_t i = 0; i < experiment->cost_count; i++) {
+        const struct comparison *comparison = experiment->comparisons[i];
 
-        if (dearest_on(experiment, cell->target.name, &count) == cell &&
+        if (dearest_on(experiment, comparison->side->target.name, &count) == comparison &&
             ++targets <= MAX_ANSWERED_TARGETS)
             answer = words_of("%s%s%s", answer.text, targets > 1 ? "; it " : "",
-                              target_answer(cell, count).text);
+                              target_answer(comparison, count).text);
     }
     if (targets == 0)
         return answer;
@@ -77,66 +66,68 @@ struct words answer_to(const struct experiment *experiment)
                     targets > MAX_ANSWERED_TARGETS ? "; the other targets follow" : "");
 }
 
-static struct words finding_words(const struct cell *cell)
+static struct words finding_words(const struct comparison *comparison)
 {
-    const struct comparison *comparison = &cell->comparison;
-    const bool encrypts = cell_is(cell, "encrypted");
-    const bool looks_real = comparison->ci95.low > 0 || comparison->ci95.high < 0;
+    const struct cell *cell = comparison->side;
+    const struct interval ci95 = comparison->paired.ci95;
     const struct words subject =
-        encrypts ? words_of("%s %s: it", *cell->cipher ? cell->cipher : "encryption",
-                            exposure_words(exposure_of(cell)))
-                 : words_of("%s", cell->variant);
+        comparison->prices_encryption
+            ? words_of("%s %s: it", *cell->cipher ? cell->cipher : "encryption",
+                       exposure_words(exposure_of(comparison)))
+            : variant_words(cell);
 
     return words_of(
         "%s: %s costs %s against %s%s%s.", group_words(cell).text, subject.text,
-        cost_words(comparison->cost, comparison->ci95).text, cell->baseline->variant,
-        encrypts ? reason_of(cell).text : "",
+        cost_words(comparison->paired.cost, ci95).text, comparison->baseline->variant,
+        reason_of(comparison).text,
         comparison->is_significant ? ""
-        : looks_real ? ", which is no significant difference, given how many comparisons were made"
-                     : ", which is no significant difference, as the interval includes 0");
+        : ci95.low > 0 || ci95.high < 0
+            ? ", which is no significant difference, given how many comparisons were made"
+            : ", which is no significant difference, as the interval includes 0");
 }
 
 void each_finding(const struct experiment *experiment, remark_writer *say, FILE *out)
 {
-    for (size_t i = 0; i < experiment->costs.count; i++)
-        say(out, finding_words(experiment->costs.cells[i]).text);
-    for (size_t i = 0; i < experiment->overheads.count; i++)
-        say(out, finding_words(experiment->overheads.cells[i]).text);
+    for (size_t i = 0; i < experiment->comparison_count; i++)
+        say(out, finding_words(experiment->comparisons[i]).text);
 }
 
 /* Whether more or calmer runs could change what is said of the cell. */
-static bool is_undecided(const struct cell *cell)
+static bool is_undecided(const struct cell *cell, const struct plan *plan)
 {
-    if (cell->baseline)
-        return cell_is(cell, "encrypted") ? exposure_of(cell) == CRYPTO_INCONCLUSIVE
-                                          : !group_is_precise(cell->group);
+    if (cell->comparison_count)
+        return cell->comparisons->prices_encryption
+                   ? exposure_of(cell->comparisons) == CRYPTO_INCONCLUSIVE
+                   : !plan->is_timed && !group_is_settled(cell->group, plan);
     for (const struct cell *other = cell->group; other; other = other->next_in_group)
-        if (other->baseline)
+        if (other->comparison_count)
             return false;
     return !cell->is_precise;
 }
 
-static void cell_caveats(const struct cell *cell, bool hit_cap, remark_writer *say, FILE *out)
+static struct words cell_words(const struct cell *cell)
 {
-    const struct words name = words_of("%s, %s", group_words(cell).text, variant_words(cell).text);
+    return words_of("%s, %s", group_words(cell).text, variant_words(cell).text);
+}
+
+static struct words undecided_words(const struct cell *cell, const struct experiment *experiment)
+{
+    const struct plan *plan = &experiment->plan;
+    const bool hit_cap = experiment->is_complete && plan->max_runs && !plan->runs &&
+                         !group_is_settled(cell->group, plan);
     const char *disturbance = NULL;
     size_t disturbed = 0;
 
-    if (cell->baseline && cell->comparison.has_carry_over)
-        say(out,
-            words_of("%s: %s", name.text, carry_over_words(cell->comparison.cost_alone).text).text);
-    if (!is_undecided(cell))
-        return;
     for (size_t i = 0; i < cell->run_count; i++)
         if (cell->runs[i]->disturbances.count && disturbed++ == 0)
             disturbance = cell->runs[i]->disturbances.items[0];
-    say(out, words_of("%s: after %zu runs%s, the interval is too wide to decide.%s", name.text,
-                      cell->run_count, hit_cap && !group_is_precise(cell->group) ? ", the cap" : "",
-                      disturbed ? words_of(" %zu of them were disturbed, and are kept (%s).",
-                                           disturbed, disturbance)
-                                      .text
-                                : "")
-                 .text);
+    return words_of("%s: after %zu runs%s, the interval is too wide to decide.%s%s",
+                    cell_words(cell).text, cell->run_count, hit_cap ? ", the cap" : "",
+                    disturbed ? words_of(" %zu of them were disturbed, and are kept (%s).",
+                                         disturbed, disturbance)
+                                    .text
+                              : "",
+                    plan->is_timed ? " A larger --seconds narrows it." : "");
 }
 
 /* The warning that most of the cell's runs had, or NULL. */
@@ -163,13 +154,15 @@ static bool is_first_warned(const struct experiment *experiment, const struct ce
 
 void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *out)
 {
-    const bool stopped_by_rule =
-        experiment->is_complete && experiment->plan.max_runs && !experiment->plan.runs;
-
     if (!experiment->is_complete)
         say(out, "The experiment is unfinished; its command resumes it.");
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
-        cell_caveats(cell, stopped_by_rule, say, out);
+        if (cell->comparison_count && cell->comparisons->paired.has_carry_over)
+            say(out, words_of("%s: %s", cell_words(cell).text,
+                              carry_over_words(cell->comparisons->paired.cost_alone).text)
+                         .text);
+        if (is_undecided(cell, &experiment->plan))
+            say(out, undecided_words(cell, experiment).text);
         if (usual_warning(cell) && is_first_warned(experiment, cell))
             say(out, words_of("%s: %s", group_words(cell).text, usual_warning(cell)).text);
     }

@@ -7,6 +7,10 @@
 
 typedef void remark_writer(FILE *out, const char *text);
 
+/* The cost of encryption on a target that speaks most against it, or NULL, and of how many. */
+const struct comparison *dearest_on(const struct experiment *experiment, const char *target,
+                                    size_t *count);
+
 /* The answer to the whole experiment, in one sentence. */
 struct words answer_to(const struct experiment *experiment);
 

@@ -8,15 +8,9 @@
 #include <errno.h>
 #include <math.h>
 
-static void print_line(FILE *out, const char *text)
-{
-    put_text(out, TO_TERMINAL, text);
-    fputc('\n', out);
-}
-
 static void print_caveat(FILE *out, const char *text)
 {
-    print_line(out, words_of("Note: %s", text).text);
+    put_line(out, words_of("Note: %s", text).text);
 }
 
 static void print_group(const struct cell *group, FILE *out)
@@ -24,18 +18,18 @@ static void print_group(const struct cell *group, FILE *out)
     const char *cache = group->parameters.cache;
 
     fputc('\n', out);
-    print_line(
+    put_line(
         out,
         words_of("%s%s%s", group_words(group).text, *cache ? ", cache state " : "", cache).text);
     for (const struct cell *cell = group; cell; cell = cell->next_in_group) {
-        const double predicted = cell->comparison.predicted_cost;
+        const double predicted = cell->comparisons->predicted_cost;
         struct words change = change_against_words(cell);
 
-        if (cell->baseline && !isnan(predicted))
+        if (cell->comparison_count && !isnan(predicted))
             change = words_of("%s; estimated %.0f%%", change.text, 100 * predicted);
-        print_line(out, words_of("  %-13s %21s %3zu runs  %s", variant_words(cell).text,
-                                 mean_words(cell).text, cell->run_count, change.text)
-                            .text);
+        put_line(out, words_of("  %-13s %21s %3zu runs  %s", variant_words(cell).text,
+                               mean_words(cell).text, cell->run_count, change.text)
+                          .text);
     }
 }
 
@@ -44,10 +38,10 @@ int report_write_summary(const struct experiment *experiment, FILE *out)
     const struct words answer = answer_to(experiment);
 
     if (*answer.text) {
-        print_line(out, answer.text);
+        put_line(out, answer.text);
         fputc('\n', out);
     }
-    each_finding(experiment, print_line, out);
+    each_finding(experiment, put_line, out);
     for (const struct cell *cell = experiment->cells; cell->workload; cell++)
         if (cell->group == cell)
             print_group(cell, out);

@@ -1,6 +1,7 @@
 #include "workloads/report/words.h"
 
 #include "base/text.h"
+#include "prof/report/report.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -73,12 +74,29 @@ struct words reason_words(const double shares[COST_PARTS])
     return shares[part] > 0 ? words_of(", mostly for %s", reasons[part]) : (struct words){""};
 }
 
+struct words reason_of(const struct comparison *comparison)
+{
+    return exposure_of(comparison) == CRYPTO_HIDDEN || comparison->paired.ci95.low <= 0
+               ? (struct words){""}
+               : reason_words(comparison->shares);
+}
+
+const char *verdict_word(const struct comparison *comparison)
+{
+    const struct interval ci95 = comparison->paired.ci95;
+    const enum exposure crypto = exposure_of(comparison);
+
+    if (comparison->prices_encryption)
+        return crypto == CRYPTO_INCONCLUSIVE ? "unclear" : exposure_name(crypto);
+    return ci95.low > 0 ? "slower" : ci95.high < 0 ? "faster" : "no clear difference";
+}
+
 struct words carry_over_words(double cost_alone)
 {
     return words_of(
-        "a slice's speed depended on which side ran before it, which is called "
-        "carry-over. Slices that followed their own side give a cost of %.0f%%, and the "
-        "interval covers that too. More time allows longer slices.",
+        "a turn's speed depended on which side ran before it, which is called carry-over. Turns "
+        "that followed their own side give a cost of %.0f%%, and the interval covers that too. "
+        "More time allows longer turns.",
         100 * cost_alone);
 }
 
@@ -97,7 +115,8 @@ struct words variant_words(const struct cell *cell)
 
 struct words group_words(const struct cell *cell)
 {
-    return words_of("%s on %s", shortened(label_of(cell), 100).text, target_words(cell).text);
+    return words_of("%s%s%s", shortened(label_of(cell), 100).text, *cell->target.name ? " on " : "",
+                    target_words(cell).text);
 }
 
 struct words mean_words(const struct cell *cell)
@@ -114,15 +133,17 @@ struct words change_words(const struct comparison *comparison)
 {
     if (!comparison->is_significant)
         return words_of("no significant difference");
-    return words_of("%s %.1f%%, %sx", comparison->cost < 0 ? "gains" : "costs",
-                    100 * fabs(comparison->cost), ratio_words(comparison->ratio).text);
+    return words_of("%s %.1f%%, %sx", comparison->paired.cost < 0 ? "gains" : "costs",
+                    100 * fabs(comparison->paired.cost),
+                    ratio_words(1 - comparison->paired.cost).text);
 }
 
 struct words change_against_words(const struct cell *cell)
 {
-    if (!cell->baseline)
+    if (!cell->comparison_count)
         return (struct words){""};
-    return words_of("%s against %s", change_words(&cell->comparison).text, cell->baseline->variant);
+    return words_of("%s against %s", change_words(cell->comparisons).text,
+                    cell->comparisons->baseline->variant);
 }
 
 const char *phase_words(const struct cell *cell)

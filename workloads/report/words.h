@@ -1,7 +1,7 @@
 /* The names and figures that all forms of the report share. */
 #pragma once
 
-#include "workloads/bench/experiment.h"
+#include "workloads/experiment/experiment.h"
 
 /* Cut short, between two characters, if need be. */
 struct words {
@@ -27,6 +27,12 @@ const char *exposure_words(enum exposure crypto);
 
 /* ", mostly for the cipher's work", and the like. Empty if all shares are 0. */
 struct words reason_words(const double shares[COST_PARTS]);
+
+/* The same for a comparison, but empty unless it has shown a cost that is not hidden. */
+struct words reason_of(const struct comparison *comparison);
+
+/* "hidden", "unclear" and so on for encryption, and else "slower", "faster" or neither. */
+const char *verdict_word(const struct comparison *comparison);
 
 /* A sentence that explains carry-over. */
 struct words carry_over_words(double cost_alone);

@@ -2,21 +2,6 @@
 
 #include <math.h>
 
-/*
- * Two equal sides still differ in ways that last, which taking turns cannot show. So these standard
- * errors of the ratio are added to the measured one. The second is for where files lie in memory,
- * which changes the time that copying takes. Both were fitted to comparisons of equal sides.
- */
-#define SET_UP_ERROR          0.003
-#define SET_UP_ERROR_PER_GB_S 0.005
-#define MAX_GB_S              4 /* at this speed, copying took all of the time */
-
-/*
- * A measurement that ends once its interval is narrow tends to end when that is narrow by luck.
- * Halving the error rate more than makes up for it: tests/unit/pairs.c simulates the rule.
- */
-#define WATCHED_SIGNIFICANCE (SIGNIFICANCE / 2)
-
 /* Every comparison is checked, so carry-over has to be clear, and large enough to matter. */
 #define CARRY_OVER_SIGNIFICANCE 0.005
 #define MIN_CARRY_OVER          0.01
@@ -41,31 +26,9 @@ struct batch batches_sum(const struct batch *batches, size_t count)
     return sum;
 }
 
-double track_bytes_per_s(const struct track *track)
+void batch_add(struct batch *batch, struct work turn, bool follows_itself)
 {
-    return track->bytes / batches_sum(track->batches, track->count).all.seconds;
-}
-
-void track_shorten(struct track *track, size_t count)
-{
-    for (; track->count > count; track->count = (track->count + 1) / 2, track->doublings++) {
-        for (size_t i = 1; i < track->count; i++) {
-            track->batches[i / 2] = batch_plus(track->batches[i / 2], track->batches[i], 1);
-            track->batches[i] = (struct batch){0};
-        }
-    }
-}
-
-void track_add(struct track *track, struct work work, bool follows_itself)
-{
-    const struct batch turn = {work, follows_itself ? work : (struct work){0}};
-    size_t index;
-
-    if (track->rounds >> track->doublings == TRACK_MAX_BATCHES)
-        track_shorten(track, TRACK_MAX_BATCHES / 2);
-    index = track->rounds++ >> track->doublings;
-    track->batches[index] = batch_plus(track->batches[index], turn, 1);
-    track->count = index + 1;
+    *batch = batch_plus(*batch, (struct batch){turn, follows_itself ? turn : (struct work){0}}, 1);
 }
 
 /* Not finite if either did nothing. */
@@ -111,6 +74,8 @@ static struct sample jackknife(statistic *of, const struct batch *side,
 
 static double p_of(struct sample sample)
 {
+    if (sample.standard_error == 0)
+        return sample.mean == 0;
     return student_p(sample.mean / sample.standard_error, (double)sample.count - 1);
 }
 
@@ -132,18 +97,14 @@ static void look_for_carry_over(struct paired_cost *found, const struct batch *s
 }
 
 struct paired_cost paired_cost_of(const struct batch *side, const struct batch *baseline,
-                                  size_t count, struct allowance allowance)
+                                  size_t count, double significance)
 {
-    const double significance = allowance.was_watched ? WATCHED_SIGNIFICANCE : SIGNIFICANCE;
-    struct sample ratio = jackknife(overall, side, baseline, count);
+    const struct sample ratio = jackknife(overall, side, baseline, count);
     struct paired_cost found;
     double halfwidth;
 
     if (!isfinite(ratio.standard_error))
         return (struct paired_cost){.cost = NAN};
-    ratio.standard_error = hypot(
-        ratio.standard_error,
-        hypot(SET_UP_ERROR, SET_UP_ERROR_PER_GB_S * fmin(allowance.bytes_per_s / 1e9, MAX_GB_S)));
     halfwidth = critical_t((double)count - 1, significance) * ratio.standard_error;
     found = (struct paired_cost){
         .cost = -expm1(ratio.mean),
@@ -152,13 +113,4 @@ struct paired_cost paired_cost_of(const struct batch *side, const struct batch *
     };
     look_for_carry_over(&found, side, baseline, count);
     return found;
-}
-
-struct paired_cost tracks_compare(const struct track *side, const struct track *baseline,
-                                  bool was_watched)
-{
-    const double bytes_per_s = fmax(track_bytes_per_s(side), track_bytes_per_s(baseline));
-
-    return paired_cost_of(side->batches, baseline->batches, side->count,
-                          (struct allowance){was_watched, bytes_per_s});
 }

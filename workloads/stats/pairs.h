@@ -6,7 +6,14 @@
 
 #include "workloads/stats/statistics.h"
 
-#define TRACK_MAX_BATCHES 32
+/* A stopping rule is content when an interval reaches no further than this from its cost. */
+#define PRECISE_COST 0.01
+
+/*
+ * A measurement that ends once its interval is narrow tends to end when that is narrow by luck.
+ * Halving the error rate more than makes up for it: tests/unit/pairs.c simulates the rule.
+ */
+#define WATCHED_SIGNIFICANCE (SIGNIFICANCE / 2)
 
 /* So many operations or megabytes, in so much time. */
 struct work {
@@ -20,21 +27,7 @@ struct batch {
     struct work after_itself; /* in those of its turns that came right after one of its own */
 };
 
-/* One side's turns. All zero is empty. Batches double in length whenever they are used up. */
-struct track {
-    size_t rounds;
-    double bytes; /* that it has moved, as far as that is known */
-    unsigned doublings;
-    size_t count;
-    struct batch batches[TRACK_MAX_BATCHES];
-};
-
-/* Adds the side's turn in the next round. */
-void track_add(struct track *track, struct work work, bool follows_itself);
-
-/* Joins neighbouring batches until at most `count` are left. */
-void track_shorten(struct track *track, size_t count);
-
+void batch_add(struct batch *batch, struct work turn, bool follows_itself);
 struct batch batches_sum(const struct batch *batches, size_t count);
 
 /* What a side loses against a baseline. */
@@ -51,18 +44,9 @@ struct paired_cost {
     double cost_alone;
 };
 
-/* What an interval has to allow for, besides the scatter of the batches. */
-struct allowance {
-    bool was_watched;   /* this interval's width decided when the measurement ended */
-    double bytes_per_s; /* of the faster side; 0 if each batch had files of its own */
-};
-
-double track_bytes_per_s(const struct track *track);
-
-/* Takes two or more batches of each, from the same rounds. The cost is NAN if too few have work. */
+/*
+ * Takes two or more batches of each, from the same rounds. The interval covers whatever differs
+ * from batch to batch, and nothing that all share. The cost is NAN if too few have work.
+ */
 struct paired_cost paired_cost_of(const struct batch *side, const struct batch *baseline,
-                                  size_t count, struct allowance allowance);
-
-/* The same for two whole tracks, each of one set of files. */
-struct paired_cost tracks_compare(const struct track *side, const struct track *baseline,
-                                  bool was_watched);
+                                  size_t count, double significance);

@@ -1,7 +1,7 @@
 /* How preparing and playing a trace reach files: never outside its directory, nor by a symlink. */
 #pragma once
 
-#include "workloads/files.h"
+#include "base/files.h"
 
 /* Returns a descriptor or a negative errno. */
 int open_beneath(int dir_fd, const char *path, int flags, mode_t mode);

@@ -1,6 +1,6 @@
 #include "workloads/trace/script.h"
 
-#include "workloads/files.h"
+#include "base/files.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,0 +1,213 @@
+#include "cli/common/measure.h"
+
+#include "base/log.h"
+#include "cli/common/output.h"
+#include "workloads/experiment/environment.h"
+#include "workloads/experiment/runner.h"
+#include "workloads/report/escape.h"
+#include "workloads/report/publish.h"
+
+#include <sys/file.h>
+
+#define DEFAULT_WORKLOADS "seq-read,seq-write,rand-read,rand-write,metadata,database"
+
+static const char *const plan_keys[FLAG_COUNT] = {
+    [FLAG_WORKLOAD] = "workloads", [FLAG_TARGET] = "targets",
+    [FLAG_VARIANT] = "variants",   [FLAG_CIPHER] = "ciphers",
+    [FLAG_CACHE] = "cache",        [FLAG_BLOCK_SIZE] = "block_size",
+    [FLAG_THREADS] = "threads",    [FLAG_QUEUE_DEPTH] = "queue_depth",
+    [FLAG_SYNC] = "sync",          [FLAG_SIZE] = "size",
+    [FLAG_RUNS] = "runs",          [FLAG_MAX_RUNS] = "max_runs",
+    [FLAG_DURATION] = "duration",  [FLAG_SEED] = "seed",
+    [FLAG_SCRATCH] = "scratch",    [FLAG_CRYPTO] = "crypto",
+    [FLAG_SIDE] = "sides",         [FLAG_BASELINE] = "baselines",
+    [FLAG_SECONDS] = "seconds",    [FLAG_PREPARE] = "prepare",
+    [FLAG_BEFORE] = "before",
+};
+
+void plan_set(struct plan *plan, const char *key, const char *value)
+{
+    plan_override(plan, key, (struct texts){1, &value});
+}
+
+static const char *with_word(const char *line, const char *word, struct pool *pool)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    if (out) {
+        fprintf(out, "%s%s", line, *line ? " " : "");
+        put_text(out, TO_SHELL, word);
+        fclose(out);
+    }
+    return pool_own(pool, text, free) ? text : "";
+}
+
+/* In a scratch folder, a path like ./build.sh would not be the one that was meant. */
+static void draft_command(struct plan *plan, const struct arguments *arguments, struct pool *pool)
+{
+    const size_t count = (size_t)arguments->command_word_count;
+    char *const *words = arguments->operands + arguments->operand_count - count;
+    const char **argv = pool_alloc(pool, (count + 1) * sizeof(*argv)), *line = "";
+    char here[PATH_MAX];
+
+    for (size_t i = 0; argv && i < count; i++) {
+        argv[i] = words[i];
+        if (i == 0 && !arguments->flags[FLAG_SIDE] && words[0][0] != '/' && strchr(words[0], '/') &&
+            access(words[0], X_OK) == 0 && getcwd(here, sizeof(here)))
+            argv[0] = pool_text(pool, "%s/%s", here, words[0]);
+        line = with_word(line, argv[i], pool);
+    }
+    plan->argv = argv;
+    plan_set(plan, "workloads", pool_text(pool, "command=%s", line));
+    /* A command cannot be made to bypass the page cache, so no side does by default. */
+    plan_set(plan, "cache", "warm");
+}
+
+int draft_timed_plan(struct plan *plan, const struct arguments *arguments, const char *cache,
+                     struct pool *pool)
+{
+    double seconds;
+
+    if (arguments->command_word_count && arguments->flags[FLAG_WORKLOAD])
+        return wrong_call(arguments->command, "give --workload or a command, not both");
+    plan_set(plan, "seconds", "auto");
+    plan_set(plan, "workloads", DEFAULT_WORKLOADS);
+    plan_set(plan, "cache", cache);
+    if (arguments->command_word_count)
+        draft_command(plan, arguments, pool);
+    return read_seconds(arguments, MAX_SECONDS, &seconds);
+}
+
+/* Lets the flags override the plan, and finishes it. Returns an exit status. */
+static int take_flags(struct plan *plan, const struct arguments *arguments, const char *path,
+                      struct pool *pool)
+{
+    const char *key = "";
+    struct error error;
+    int err;
+
+    for (enum flag flag = 0; flag < FLAG_COUNT; flag++) {
+        struct texts values = {0, (const char *[MAX_GIVEN_FLAGS]){0}};
+
+        for (size_t i = 0; plan_keys[flag] && i < arguments->given_count; i++)
+            if (arguments->given[i].flag == flag)
+                values.items[values.count++] = arguments->given[i].value;
+        if (values.count)
+            plan_override(plan, plan_keys[flag], values);
+    }
+    err = plan_finish(plan, &key, pool, &error);
+    if (!err)
+        return STATUS_OK;
+    for (enum flag flag = 0; flag < FLAG_COUNT; flag++)
+        if (plan_keys[flag] && strcmp(plan_keys[flag], key) == 0 &&
+            (arguments->flags[flag] || !path))
+            return wrong_call(arguments->command, "--%s: %s", flag_name(flag), error.text);
+    return conclude(fail_in(&error, err, "%s: line %u: \"%s\"", path, plan_line_of(path, key), key),
+                    &error);
+}
+
+/* Spells out the whole plan, so that it needs no file and no default. */
+static const char *command_for(const struct plan *plan, struct pool *pool)
+{
+    const char *line = "measfs bench";
+
+    for (enum flag flag = 0; flag < FLAG_COUNT; flag++) {
+        const struct texts values =
+            plan_keys[flag] ? plan_values(plan, plan_keys[flag], pool) : (struct texts){0};
+
+        for (size_t i = 0; i < values.count && *values.items[i]; i++)
+            line =
+                with_word(pool_text(pool, "%s --%s", line, flag_name(flag)), values.items[i], pool);
+    }
+    return pool_text(pool, "%s --out DIRECTORY", line);
+}
+
+int publish_results(const struct experiment *experiment, results_writer *print,
+                    const char *directory, int dir_fd)
+{
+    int err = dir_fd < 0 ? 0 : results_save(experiment, dir_fd, "results.csv", report_write_csv);
+
+    if (!err && dir_fd >= 0)
+        err = results_save(experiment, dir_fd, "report.html", report_write_html);
+    print(experiment, stdout);
+    fflush(stdout);
+    if (err)
+        log_line(LOG_ERR, "cannot write the report in %s: %s", directory, strerror(-err));
+    else if (dir_fd >= 0)
+        log_line(LOG_INFO, "the report is %s/report.html%s", directory,
+                 report_can_draw() ? ""
+                                   : "; for its charts, install gnuplot and run measfs report");
+    return err ? STATUS_FAILED : STATUS_OK;
+}
+
+static int play(struct experiment *experiment, const char *directory, int dir_fd,
+                struct error *error)
+{
+    const bool resumes = directory && !experiment->plan.is_timed;
+    char path[PATH_MAX];
+    int err;
+
+    snprintf(path, sizeof(path), "%s/" RESULTS_NAME, directory ? directory : "");
+    if (directory && flock(dir_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return fail(error, -EBUSY, "another experiment is running in %s", directory);
+    err = directory ? runner_resume(experiment, path, error) : 0;
+    if (err)
+        return err;
+    if (resumes)
+        runner_print_estimate(experiment, stderr);
+    stop_on_signals();
+    err = runner_run(experiment, dir_fd, error);
+    return err && resumes && job_is_interrupted
+               ? fail(error, -EINTR, "interrupted; the same command resumes from %s", path)
+               : err;
+}
+
+static int run_plan(struct experiment *experiment, const struct arguments *arguments,
+                    results_writer *write_text)
+{
+    results_writer *const as_document =
+        experiment->plan.is_timed ? results_write_briefly : results_write;
+    const char *directory = arguments->flags[FLAG_OUT];
+    const bool is_dry = arguments->flags[FLAG_DRY_RUN], as_json = arguments->flags[FLAG_JSON];
+    struct error error;
+    int err, dir_fd = -1;
+
+    if (!directory && !is_dry && !experiment->plan.is_timed)
+        return wrong_call(arguments->command, "give --out DIRECTORY, or --dry-run");
+    experiment->command = command_for(&experiment->plan, experiment->pool);
+    err = experiment_expand(experiment, &error);
+    if (!err)
+        err = environment_note(experiment, &error);
+    if (!err && is_dry && as_json)
+        results_write(experiment, stdout);
+    else if (!err && is_dry)
+        runner_print_estimate(experiment, stdout);
+    if (!err && !is_dry && directory && (dir_fd = open_made_directory(directory, &error)) < 0)
+        err = dir_fd;
+    if (err || is_dry)
+        return conclude(err, &error);
+    err = play(experiment, directory, dir_fd, &error);
+    return close_after(dir_fd, err ? conclude(err, &error)
+                                   : publish_results(experiment, as_json ? as_document : write_text,
+                                                     directory, dir_fd));
+}
+
+int measure(const struct arguments *arguments, const char *path, plan_drafter *draft,
+            results_writer *write_text)
+{
+    struct pool pool = {0};
+    struct experiment experiment = {.pool = &pool};
+    struct error error;
+    int status = conclude(plan_read(&experiment.plan, path, &pool, &error), &error);
+
+    if (status == STATUS_OK && draft)
+        status = draft(&experiment.plan, arguments, &pool);
+    if (status == STATUS_OK)
+        status = take_flags(&experiment.plan, arguments, path, &pool);
+    if (status == STATUS_OK)
+        status = run_plan(&experiment, arguments, write_text);
+    pool_release(&pool);
+    return status;
+}

@@ -1,0 +1,45 @@
+#include "fs/client/offline.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+int require_unlocked(const struct source *source, struct error *error)
+{
+    if (!source->keyed || source->master)
+        return 0;
+    return fail(error, -ENOKEY, "%s is locked: give --keyfile, --passfile or --passcmd",
+                source->path);
+}
+
+int offline_open(struct request *req, struct store *store, struct store_config config,
+                 struct error *error)
+{
+    int err = store_open(req, store, &config, error);
+
+    if (!err && !store->source.keyed && credential_is_given(config.credential))
+        return fail(error, -ENOKEY,
+                    "a secret was given, but %s has no keys: %s/" KEYSTORE_NAME " is missing. If "
+                    "this is a copy, restore that file; a pattern such as SOURCE/* leaves it out",
+                    store->source.path, config.control_name);
+    return err ? err : require_unlocked(&store->source, error);
+}
+
+int offline_find(struct request *req, const struct source *source, const char *path,
+                 struct error *error)
+{
+    int fd = path[0] == '/' ? -ENOENT : tree_open_path(req, source->root_fd, path);
+    char resolved[PATH_MAX];
+
+    if (fd < 0 && realpath(path, resolved)) {
+        if (!path_is_within(resolved, source->path))
+            return fail(error, -EXDEV, "%s is not in %s", path, source->path);
+        fd = backing_open(req, AT_FDCWD, resolved, O_PATH, 0);
+    }
+    return fd < 0 ? fail_errno(error, fd, "%s in %s", path, source->path) : fd;
+}
+
+bool is_state_directory(const struct source *source, const struct walk_entry *entry)
+{
+    return entry->depth == 1 && strcmp(entry->name, source->control_name) == 0;
+}

@@ -1,0 +1,182 @@
+#include "workloads/experiment/environment.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "prof/below/stack.h"
+#include "workloads/experiment/results.h"
+#include "workloads/scheme/mounter.h"
+
+#include <linux/magic.h>
+#include <math.h>
+#include <sys/resource.h>
+#include <sys/statfs.h>
+#include <sys/utsname.h>
+
+struct line {
+    char text[1024];
+};
+
+/* What follows `prefix` on the first line that has it; "" if none does. */
+static struct line line_after(const char *path, const char *prefix)
+{
+    FILE *in = fopen(path, "re");
+    struct line line, rest = {""};
+
+    while (in && fgets(line.text, sizeof(line.text), in)) {
+        const char *start = line.text + strlen(prefix);
+
+        if (strncmp(line.text, prefix, strlen(prefix)) == 0) {
+            start += strspn(start, " \t:");
+            snprintf(rest.text, sizeof(rest.text), "%.*s", (int)strcspn(start, "\n"), start);
+            break;
+        }
+    }
+    if (in)
+        fclose(in);
+    return rest;
+}
+
+static double field_of(const char *text, unsigned index)
+{
+    for (; text && index; index--)
+        text = strchr(text + 1, ' ');
+    return text ? strtod(text, NULL) : 0;
+}
+
+static struct line date_now(void)
+{
+    struct line date;
+    struct tm utc;
+
+    strftime(date.text, sizeof(date.text), "%F %R UTC", gmtime_r(&(time_t){time(NULL)}, &utc));
+    return date;
+}
+
+static const char *place_name(const struct cell *cell)
+{
+    return *cell->target.name ? cell->target.name : cell->variant;
+}
+
+/* One fact for each real target, or side of the user's. There is room for one for each cell. */
+static void add_stacks(struct fact *facts, const struct experiment *experiment)
+{
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
+        const struct cell *first = experiment->cells;
+
+        while (strcmp(place_name(first), place_name(cell)) != 0)
+            first++;
+        if (first == cell && !cell->target.is_modelled)
+            *facts++ =
+                (struct fact){pool_text(experiment->pool, "under %s", place_name(cell)),
+                              .text = pool_text(experiment->pool, "%s",
+                                                stack_words_under(cell->target.directory).text)};
+    }
+}
+
+static const struct fact *facts_of(const struct utsname *system,
+                                   const struct experiment *experiment)
+{
+    struct pool *pool = experiment->pool;
+    const char *governor = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor";
+    const double memory_kib = field_of(line_after("/proc/meminfo", "MemTotal").text, 0);
+    const struct fact facts[] = {
+        {"measfs", .text = MEASFS_VERSION},
+        {"started", .text = pool_text(pool, "%s", date_now().text)},
+        {"kernel", .text = pool_text(pool, "%s", system->release)},
+        {"architecture", .text = pool_text(pool, "%s", system->machine)},
+        {"cpu", .text = pool_text(pool, "%s", line_after("/proc/cpuinfo", "model name").text)},
+        {"cores", .number = (double)sysconf(_SC_NPROCESSORS_ONLN)},
+        {"memory_mib", .number = floor(memory_kib / 1024)},
+        {"governor", .text = pool_text(pool, "%s", line_after(governor, "").text)},
+        {"load_average", .text = pool_text(pool, "%s", line_after("/proc/loadavg", "").text)},
+    };
+    struct fact *all =
+        pool_alloc(pool, sizeof(facts) + (experiment->cell_count + 1) * sizeof(*all));
+
+    if (all)
+        add_stacks(mempcpy(all, facts, sizeof(facts)), experiment);
+    return all;
+}
+
+static int add_bytes(const char *bytes, size_t size, void *digest)
+{
+    *(uint64_t *)digest = hash_bytes(*(uint64_t *)digest, bytes, size);
+    return 0;
+}
+
+static void add_file(const char *path, uint64_t *digest)
+{
+    FILE *in = fopen(path, "re");
+    char bytes[1 << 16];
+    size_t size;
+
+    while (in && (size = fread(bytes, 1, sizeof(bytes), in)) > 0)
+        add_bytes(bytes, size, digest);
+    if (in)
+        fclose(in);
+}
+
+int environment_note(struct experiment *experiment, struct error *error)
+{
+    uint64_t program = EMPTY_HASH, inputs = EMPTY_HASH;
+    struct pool *pool = experiment->pool;
+    const char *last_file = "";
+    struct utsname system;
+
+    uname(&system);
+    add_file("/proc/self/exe", &program);
+    add_file(daemon_program().text, &program);
+    results_spell_plan(experiment, add_bytes, &inputs);
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
+        if (workload_named(cell->workload)->read_file && strcmp(cell->argument, last_file) != 0) {
+            last_file = cell->argument;
+            add_file(last_file, &inputs);
+        }
+    }
+    experiment->fingerprint.program = pool_text(pool, "%016jx", (uintmax_t)program);
+    experiment->fingerprint.plan = pool_text(pool, "%016jx", (uintmax_t)inputs);
+    experiment->fingerprint.kernel = pool_text(pool, "%s %s", system.release, system.version);
+    experiment->environment = facts_of(&system, experiment);
+    return pool_check(pool, error);
+}
+
+bool is_on_fuse(const char *directory)
+{
+    struct statfs filesystem;
+
+    return statfs(directory, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
+}
+
+static double used_s(int who)
+{
+    struct rusage usage;
+
+    getrusage(who, &usage);
+    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
+struct machine_use machine_use(const pid_t *daemons, size_t count)
+{
+    enum {
+        USER,
+        NICE,
+        SYSTEM,
+        STEAL = 7
+    };
+    const struct line cpu = line_after("/proc/stat", "cpu ");
+    const double ticks = field_of(cpu.text, USER) + field_of(cpu.text, NICE) +
+                         field_of(cpu.text, SYSTEM) + field_of(cpu.text, STEAL);
+    double own_s = used_s(RUSAGE_SELF) + used_s(RUSAGE_CHILDREN);
+
+    for (size_t i = 0; i < count; i++) {
+        struct timespec time;
+        clockid_t clock;
+
+        if (daemons[i] && !clock_getcpuclockid(daemons[i], &clock) && !clock_gettime(clock, &time))
+            own_s += (double)timespec_ns(time) / 1e9;
+    }
+    return (struct machine_use){ticks / (double)sysconf(_SC_CLK_TCK) - own_s,
+                                1024 * (field_of(line_after("/proc/vmstat", "pgpgin").text, 0) +
+                                        field_of(line_after("/proc/vmstat", "pgpgout").text, 0))};
+}

@@ -1,0 +1,18 @@
+/* The machine that an experiment runs on, and what else it is doing. */
+#pragma once
+
+#include "workloads/experiment/experiment.h"
+
+/* Gives an experiment that has its cells an environment and a fingerprint. */
+int environment_note(struct experiment *experiment, struct error *error);
+
+/* Anything may lie behind FUSE. */
+bool is_on_fuse(const char *directory);
+
+struct machine_use {
+    double others_cpu_s; /* all but this process, its children and the daemons; with stolen time */
+    double disk_bytes;   /* by everyone */
+};
+
+/* Since some time in the past. A daemon of 0 is ignored. */
+struct machine_use machine_use(const pid_t *daemons, size_t count);

@@ -1,0 +1,147 @@
+/*
+ * An experiment, from its plan to its comparisons. All that it points at belongs to its pool. A
+ * text that does not apply is empty, never NULL.
+ */
+#pragma once
+
+#include "workloads/experiment/plan.h"
+
+#include <string.h>
+
+#define MAX_CELLS 2000
+
+/* For each bin of a timeline, how many operations ended in each of some buckets of latency. */
+struct heat {
+    size_t bins;
+    unsigned first_bucket;
+    unsigned buckets;
+    uint64_t counts[METER_BINS][HISTOGRAM_BUCKETS]; /* from the first bucket on */
+};
+
+/* What one cell did in one layout. */
+struct run {
+    double figure;     /* in the cell's unit */
+    const char *phase; /* "steady" if the figure has no other phase in it; else "whole" */
+    double seconds;
+    double bytes;  /* that the load is known to have moved; not kept in results.json */
+    size_t rounds; /* 0 in results from a measfs that did not pair its runs */
+    double turn_s;
+    struct batch turns;
+    double transient_from_s;
+    double steady_from_s;
+    bool never_settled;
+    double bin_s;
+    size_t bins;
+    double timeline[METER_BINS];
+    struct histogram latency;
+    const struct heat *heat; /* NULL but in a cell's first run */
+    struct texts disturbances;
+    struct mount_view mount;
+    const char *directory;
+};
+
+/* One cell against another of its group. */
+struct comparison {
+    const struct cell *side;
+    const struct cell *baseline;
+    bool is_overhead;       /* plain against native, in a plan that names no baselines */
+    bool prices_encryption; /* encrypted against plain, which gets a verdict */
+    struct paired_cost paired;
+    size_t pairs; /* of turns; 0 if the runs were not paired */
+    double p_adjusted;
+    bool is_significant;
+    double predicted_cost;     /* the median of the runs' own, or NAN */
+    double shares[COST_PARTS]; /* the mean of the runs' own */
+};
+
+struct target {
+    const char *name; /* empty where the sides are the user's, and each has its own directory */
+    bool is_modelled;
+    const char *directory; /* of a real one */
+    const char *device;    /* of a model, as a mount is told it */
+    struct device_profile profile;
+};
+
+/* One side of one thing to measure. The cells of a group differ only in variant and cipher. */
+struct cell {
+    const char *workload;
+    const char *argument;
+    const char *label; /* the workload, with the parameters that vary in the plan */
+    const char *unit;
+    struct parameters parameters;
+    struct target target;
+    const char *variant; /* the side's name */
+    const char *cipher;
+    size_t run_count;
+    const struct run *runs[MAX_RUNS];
+
+    /* For running. Results that were read back have none of these. */
+    const struct scheme *scheme;
+    void *context; /* as in struct job */
+    struct side_pace pace;
+    double spent_s;  /* on the group's layouts, in its first cell */
+    double set_up_s; /* the part of the latest of those that was not rounds */
+
+    /* The analysis derives the rest. A group is known by its first cell. */
+    struct cell *group;
+    struct cell *next_in_group;
+    struct sample sample;
+    struct interval ci95;    /* of the mean; 0 with fewer than two runs */
+    bool is_precise;         /* the mean is known within 5% */
+    size_t comparison_count; /* 0 unless it has a baseline, and both have two runs */
+    struct comparison comparisons[MAX_BASELINES];
+};
+
+/* Something true of the machine: a text or, if that is NULL, a number. */
+struct fact {
+    const char *name;
+    const char *text;
+    double number;
+};
+
+/* What must not change while an experiment lasts. */
+struct fingerprint {
+    const char *program, *plan, *kernel;
+};
+
+struct experiment {
+    struct pool *pool;
+    struct plan plan;
+    const char *command; /* that repeats it */
+    struct fingerprint fingerprint;
+    const struct fact *environment; /* ends with a NULL name */
+    size_t cell_count;
+    struct cell *cells; /* after the last comes one whose workload is NULL */
+    size_t comparison_count;
+    size_t cost_count; /* of those that are not overheads, which come first */
+    struct comparison *comparisons[MAX_BASELINES * MAX_CELLS];
+    bool is_complete;
+    void *document; /* the results.json that it was loaded from, if it was */
+};
+
+static inline bool cell_is(const struct cell *cell, const char *variant)
+{
+    return strcmp(cell->variant, variant) == 0;
+}
+
+/* Results from elsewhere may have no labels. */
+static inline const char *label_of(const struct cell *cell)
+{
+    return *cell->label ? cell->label : cell->workload;
+}
+
+static inline enum exposure exposure_of(const struct comparison *comparison)
+{
+    return exposure_between(comparison->paired.ci95.low, comparison->paired.ci95.high);
+}
+
+bool are_of_one_group(const struct cell *a, const struct cell *b);
+
+/* Makes the cells of the plan, and checks the files and directories that it names. */
+int experiment_expand(struct experiment *experiment, struct error *error);
+
+/* Derives the groups, means, intervals and comparisons from the runs. */
+void experiment_analyse(struct experiment *experiment);
+
+/* Renews what the stopping rule needs of one group, in an experiment that was analysed before. */
+void group_analyse(struct cell *group, const struct plan *plan);

@@ -1,0 +1,98 @@
+/* The figure and the record that follow from what was seen during a run. */
+#include "workloads/experiment/run.h"
+#include "workloads/stats/phases.h"
+
+#include <math.h>
+
+/* Other activity beyond these disturbs a run. The kernel counts CPU time in ticks of 10 ms. */
+#define OTHERS_CORES       0.25
+#define OTHERS_MIN_S       0.05
+#define OTHERS_BYTES_PER_S 16e6
+#define OWN_DISK_FACTOR    4 /* journals, read-ahead and stacked devices multiply our own I/O */
+
+struct texts disturbances_of(struct machine_use others, double seconds, double own_bytes,
+                             struct pool *pool)
+{
+    struct texts found = {0, pool_alloc(pool, 2 * sizeof(*found.items))};
+
+    if (!found.items)
+        return found;
+    if (others.others_cpu_s > fmax(OTHERS_CORES * seconds, OTHERS_MIN_S))
+        found.items[found.count++] =
+            pool_text(pool, "other processes or the hypervisor took %.0f%% of a core",
+                      100 * others.others_cpu_s / seconds);
+    if (others.disk_bytes > OWN_DISK_FACTOR * own_bytes + OTHERS_BYTES_PER_S * fmax(seconds, 1))
+        found.items[found.count++] = pool_text(pool, "the disks moved %.0f MB, and the run %.0f",
+                                               others.disk_bytes / 1e6, own_bytes / 1e6);
+    return found;
+}
+
+static const struct heat *heat_of(const struct meter *meter, size_t bins, struct pool *pool)
+{
+    struct heat *heat = pool_alloc(pool, sizeof(*heat));
+
+    if (!heat)
+        return NULL;
+    heat->bins = bins;
+    heat->first_bucket = histogram_bucket(meter->latency.min_ns);
+    heat->buckets = histogram_bucket(meter->latency.max_ns) + 1 - heat->first_bucket;
+    for (size_t i = 0; i < bins; i++)
+        for (unsigned bucket = 0; bucket < heat->buckets; bucket++)
+            heat->counts[i][bucket] = meter->bins[i].latencies[heat->first_bucket + bucket];
+    return heat;
+}
+
+/* The figure has all turns in it, whatever the phases: leaving some out would break the pairs. */
+static void note_phases(struct run *run, const struct job *job)
+{
+    const struct phases phases = phases_of(run->timeline, run->bins);
+    const bool is_steady = phases.has_settled && phases.steady_from == 0 && !job->is_cold &&
+                           !job->workload->has_fixed_work;
+
+    run->phase = is_steady ? "steady" : "whole";
+    run->never_settled = !phases.has_settled && !job->workload->has_fixed_work;
+    run->transient_from_s = (double)phases.transient_from * run->bin_s;
+    run->steady_from_s = (double)phases.steady_from * run->bin_s;
+}
+
+static void note_meter(struct run *run, const struct side *side, bool keeps_heat, struct pool *pool)
+{
+    struct meter meter;
+
+    load_meter(side->load, &meter);
+    run->bytes = (double)meter.bytes;
+    run->latency = meter.latency;
+    run->bin_s = (double)meter.bin_ns / 1e9;
+    run->bins = meter.latency.count > 1 ? meter_whole_bins(&meter) : 0;
+    run->heat = keeps_heat ? heat_of(&meter, run->bins, pool) : NULL;
+    for (size_t i = 0; i < run->bins; i++)
+        run->timeline[i] =
+            job_amount(&side->job, meter.bins[i].operations, meter.bins[i].bytes) / run->bin_s;
+    note_phases(run, &side->job);
+}
+
+struct run *run_observed(const struct layout *layout, const struct side *side,
+                         const struct cell *cell, struct pool *pool, struct error *error)
+{
+    const struct site *site = &side->site;
+    struct run *run = pool_alloc(pool, sizeof(*run));
+    int err = pool_check(pool, error);
+
+    if (!run)
+        return NULL;
+    *run = (struct run){
+        .figure = side->turns.all.amount / side->turns.all.seconds,
+        .seconds = side->turns.all.seconds,
+        .rounds = layout->rounds,
+        .turn_s = layout->turn_s,
+        .turns = side->turns,
+        .mount = {.predicted_cost = NAN},
+        .directory = site->place,
+    };
+    note_meter(run, side, cell->run_count == 0, pool);
+    if (!err && site->scheme->observe)
+        err = site->scheme->observe(site, &run->mount, pool, error);
+    if (!err && !(run->figure > 0 && isfinite(run->figure)))
+        err = fail(error, -EINVAL, "the run did nothing that could be counted");
+    return fail_in(error, err, "%s", side->name) ? NULL : run;
+}

@@ -1,0 +1,25 @@
+/* An experiment as results.json, whose keys docs/files.md lists. */
+#pragma once
+
+#include "workloads/experiment/experiment.h"
+
+#include <stdio.h>
+
+#define RESULTS_NAME "results.json"
+
+/* Fills an experiment that has only its pool. The errors begin with `path`. */
+int results_load(struct experiment *experiment, const char *path, struct error *error);
+
+/* Each form of the results is one of these. It returns 0 or a negative errno. */
+typedef int results_writer(const struct experiment *experiment, FILE *out);
+
+/* With the analysis, if one has been made. The second leaves out the cells and their runs. */
+results_writer results_write, results_write_briefly;
+
+/* Passes the plan and its cells, before any run, to `take` in a form that never changes. */
+void results_spell_plan(const struct experiment *experiment,
+                        int (*take)(const char *bytes, size_t size, void *context), void *context);
+
+/* Atomically replaces a file in `dir_fd` with what `write` produces. */
+int results_save(const struct experiment *experiment, int dir_fd, const char *name,
+                 results_writer *write);

@@ -1,0 +1,176 @@
+#include "workloads/experiment/run.h"
+
+#include "base/clock.h"
+#include "workloads/experiment/stopping.h"
+#include "workloads/load/pattern.h"
+#include "workloads/scheme/folder.h"
+
+#include <math.h>
+#include <sys/statvfs.h>
+
+/* Turns that prove too short spoil a layout. After this many runs, the later ones just get more. */
+#define RUNS_ON_PROBATION 2
+
+/* A model needs a source that is faster than itself, so memory if that will do. */
+static const char *place_for(const struct cell *cell, const struct plan *plan)
+{
+    const char *const memory = "/dev/shm", *temporary = getenv("TMPDIR");
+    uint64_t needed = 256 * MIB;
+    struct statvfs filesystem;
+
+    if (!cell->target.is_modelled)
+        return cell->target.directory;
+    if (*plan->scratch)
+        return plan->scratch;
+    for (cell = cell->group; cell; cell = cell->next_in_group)
+        needed += 2 * cell->parameters.size;
+    if (access(memory, W_OK) == 0 && takes_direct_io(memory) && statvfs(memory, &filesystem) == 0 &&
+        filesystem.f_bavail * filesystem.f_frsize > needed)
+        return memory;
+    return temporary ? temporary : "/var/tmp";
+}
+
+/* Stands for a number of the plan's seed. Numbers that are close give values that are not. */
+static uint64_t seed_for(const struct plan *plan, uint64_t number)
+{
+    uint64_t state = plan->seed;
+
+    state = random_next(&state) + number;
+    return random_next(&state);
+}
+
+static struct side side_of(struct cell *cell, const struct experiment *experiment)
+{
+    const struct plan *plan = &experiment->plan;
+    const bool is_direct = strcmp(cell->parameters.cache, "direct") == 0;
+
+    return (struct side){
+        .name = *cell->cipher && plan->ciphers.count > 1
+                    ? pool_text(experiment->pool, "%s %s", cell->variant, cell->cipher)
+                    : cell->variant,
+        .job = {.workload = workload_named(cell->workload),
+                .argument = cell->argument,
+                .argv = plan->argv,
+                .variant = cell->variant,
+                .parameters = cell->parameters,
+                .is_direct = is_direct,
+                .is_cold = strcmp(cell->parameters.cache, "cold") == 0,
+                .seed = seed_for(plan, cell->run_count),
+                .context = cell->context},
+        .site = {.scheme = cell->scheme,
+                 .place = place_for(cell, plan),
+                 .cipher = cell->cipher,
+                 .device = cell->target.device,
+                 /* Sampling in the kernel takes longer to end than a timed layout lasts. */
+                 .options = pool_text(experiment->pool, "crypto=%s,transport=%s", plan->crypto,
+                                      plan->is_timed ? "calibrated" : "auto"),
+                 .is_direct = is_direct},
+        .hooks = plan->hooks,
+        .pace = &cell->pace,
+    };
+}
+
+int run_preparations(struct experiment *experiment, struct error *error)
+{
+    int err = 0;
+
+    for (struct cell *cell = experiment->cells; !err && cell && experiment->plan.sides.count;
+         cell = cell->next_in_group) {
+        const struct side side = side_of(cell, experiment);
+
+        err = side_prepare_place(&side, error);
+    }
+    return err;
+}
+
+/* The side that is laid out first can get the better part of a disk, so each is first in turn. */
+static void choose_order(struct layout *layout, const struct plan *plan, size_t number)
+{
+    size_t order[MAX_SIDES];
+
+    shuffle(order, layout->count, &(uint64_t){seed_for(plan, ~(number / layout->count))});
+    for (size_t i = 0; i < layout->count; i++)
+        layout->order[i] = order[(i + number) % layout->count];
+}
+
+static struct layout layout_for(const struct experiment *experiment, struct cell *group,
+                                struct side sides[MAX_SIDES])
+{
+    struct layout layout = {.sides = sides};
+    bool has_fuse = false;
+
+    for (struct cell *cell = group; cell; cell = cell->next_in_group) {
+        sides[layout.count] = side_of(cell, experiment);
+        has_fuse |= is_on_fuse(sides[layout.count++].site.place);
+    }
+    size_layout(&layout, experiment, group);
+    choose_order(&layout, &experiment->plan, group->run_count);
+    for (struct side *side = sides; side < sides + layout.count; side++) {
+        side->job.duration_ns = (uint64_t)(layout.seconds / (double)layout.count * NS_PER_S);
+        side->flushes_everything = has_fuse;
+        if (experiment->plan.sides.count)
+            side->hooks.prepare = "";
+    }
+    return layout;
+}
+
+static struct machine_use others_use(const struct layout *layout)
+{
+    pid_t daemons[MAX_SIDES];
+
+    for (size_t i = 0; i < layout->count; i++)
+        daemons[i] = layout->sides[i].site.mount.daemon;
+    return machine_use(daemons, layout->count);
+}
+
+static int play(struct layout *layout, const struct cell *group, struct run **runs,
+                struct pool *pool, struct error *error)
+{
+    const struct machine_use before = others_use(layout);
+    const uint64_t started_ns = monotonic_ns();
+    const int err = layout_play(layout, error);
+    const double seconds = (double)(monotonic_ns() - started_ns) / NS_PER_S;
+    struct machine_use others = others_use(layout);
+    const struct cell *cell = group;
+    double own_bytes = 0;
+
+    if (err)
+        return err;
+    for (size_t i = 0; i < layout->count; i++, cell = cell->next_in_group) {
+        runs[i] = run_observed(layout, &layout->sides[i], cell, pool, error);
+        if (!runs[i])
+            return -EIO;
+        own_bytes += fmax(runs[i]->bytes, runs[i]->mount.backing_bytes);
+    }
+    others.others_cpu_s -= before.others_cpu_s;
+    others.disk_bytes -= before.disk_bytes;
+    /* What a command moves without a mount is not known. */
+    if (group->target.is_modelled || (own_bytes <= 0 && layout->sides->job.workload->is_external))
+        others.disk_bytes = 0;
+    for (size_t i = 0; i < layout->count; i++)
+        runs[i]->disturbances = disturbances_of(others, seconds, own_bytes, pool);
+    return pool_check(pool, error);
+}
+
+int run_group(struct experiment *experiment, struct cell *group, struct error *error)
+{
+    const uint64_t started_ns = monotonic_ns();
+    struct run *runs[MAX_SIDES] = {0};
+    struct side sides[MAX_SIDES];
+    struct layout layout = layout_for(experiment, group, sides);
+    int err = layout_set_up(&layout, error);
+    double seconds;
+
+    if (!err)
+        err = play(&layout, group, runs, experiment->pool, error);
+    layout_tear_down(&layout);
+    seconds = (double)(monotonic_ns() - started_ns) / NS_PER_S;
+    group->spent_s += seconds;
+    group->set_up_s = seconds - layout.played_s;
+    if (err || (layout.had_short_turns && group->run_count < RUNS_ON_PROBATION))
+        return err;
+    /* All cells get their run or none does, so that their runs stay pairs. */
+    for (size_t i = 0; i < layout.count; i++, group = group->next_in_group)
+        group->runs[group->run_count++] = runs[i];
+    return 0;
+}

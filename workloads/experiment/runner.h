@@ -1,0 +1,16 @@
+/* Plays an experiment's plan, one layout after the other. */
+#pragma once
+
+#include "workloads/experiment/results.h"
+
+/* Says how many runs are left, and how long they will take. */
+void runner_print_estimate(const struct experiment *experiment, FILE *out);
+
+/* Takes over the runs saved in `path`, if it exists. They must be of the same experiment. */
+int runner_resume(struct experiment *experiment, const char *path, struct error *error);
+
+/*
+ * Shows progress, and leaves the experiment analysed. It saves the results between runs into
+ * `dir_fd`, unless that is negative. An error names the workload and the side.
+ */
+int runner_run(struct experiment *experiment, int dir_fd, struct error *error);

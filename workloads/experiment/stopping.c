@@ -1,0 +1,135 @@
+#include "workloads/experiment/stopping.h"
+
+#include "workloads/load/pattern.h"
+
+#include <math.h>
+
+/* The time of a plan that leaves it open, so that the default workloads take half a minute. */
+#define TOTAL_S 28.0
+#define LEAST_S 4.0 /* for one group of many */
+#define MOST_S  20.0
+
+/* With fewer, Student's t would make the interval several times as wide. */
+#define MIN_TIMED_RUNS 6
+
+/* More would hardly narrow it any further, and would only make the results larger. */
+#define MOST_RUNS_IN_SHARE 64
+
+/* A few runs can agree by luck, so a timed plan ends early only after this many. */
+#define MIN_SETTLED_RUNS 12
+
+/* How far a cost's interval may reach from it, in a plan that goes by runs. */
+#define PRECISE_COST_BY_RUNS 0.02
+
+size_t planned_runs(const struct plan *plan, bool at_most)
+{
+    if (plan->is_timed)
+        return at_most ? MAX_RUNS : MIN_TIMED_RUNS;
+    if (plan->runs)
+        return plan->runs;
+    return at_most ? plan->max_runs : MIN_RUNS;
+}
+
+static double count_groups(const struct experiment *experiment)
+{
+    double count = 0;
+
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
+        count += cell == experiment->cells || !are_of_one_group(cell - 1, cell);
+    return count;
+}
+
+double group_share_s(const struct experiment *experiment)
+{
+    if (experiment->plan.seconds > 0)
+        return experiment->plan.seconds;
+    return fmin(fmax(TOTAL_S / count_groups(experiment), LEAST_S), MOST_S);
+}
+
+double share_spent(const struct experiment *experiment)
+{
+    double spent_s = 0;
+
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
+        spent_s += cell->spent_s;
+    return fmin(spent_s / (group_share_s(experiment) * count_groups(experiment)), 1);
+}
+
+/* Against a much slower baseline a cost is a large negative number, so the faster is taken as 1. */
+static double halfwidth_of(const struct comparison *comparison)
+{
+    const struct paired_cost *paired = &comparison->paired;
+
+    return (paired->ci95.high - paired->ci95.low) / 2 / pow(fmax(1 - paired->cost, 1), 2);
+}
+
+bool group_is_settled(const struct cell *group, const struct plan *plan)
+{
+    const double precise = plan->is_timed ? PRECISE_COST : PRECISE_COST_BY_RUNS;
+    bool has_costs = false, are_costs_settled = true, are_means_precise = true;
+
+    for (const struct cell *cell = group; cell; cell = cell->next_in_group) {
+        has_costs |= cell->comparison_count > 0;
+        are_means_precise &= cell->is_precise;
+        for (size_t i = 0; i < cell->comparison_count; i++)
+            are_costs_settled &= halfwidth_of(&cell->comparisons[i]) <= precise;
+    }
+    return (has_costs ? are_costs_settled : are_means_precise) &&
+           (!plan->is_timed || group->run_count >= MIN_SETTLED_RUNS);
+}
+
+static bool is_due(const struct cell *group, const struct plan *plan, bool is_time_up)
+{
+    if (group->run_count < planned_runs(plan, false))
+        return true;
+    if (group->run_count >= planned_runs(plan, true))
+        return false;
+    if (plan->seconds > 0)
+        return group->spent_s < plan->seconds;
+    return !is_time_up && !group_is_settled(group, plan);
+}
+
+/* The highest goes first. Groups with equally few runs go in a seeded random order. */
+static double rank_of(const struct experiment *experiment, const struct cell *group)
+{
+    const struct plan *plan = &experiment->plan;
+    uint64_t lot = plan->seed;
+
+    lot = random_next(&lot) + group->run_count * MAX_CELLS + (size_t)(group - experiment->cells);
+    return (double)(MAX_RUNS - group->run_count) + ldexp((double)random_next(&lot), -64);
+}
+
+struct cell *next_group(struct experiment *experiment)
+{
+    const bool is_time_up = experiment->plan.is_timed && share_spent(experiment) >= 1;
+    struct cell *next = NULL;
+
+    for (struct cell *cell = experiment->cells; cell->workload; cell++)
+        if (cell->group == cell && is_due(cell, &experiment->plan, is_time_up) &&
+            (!next || rank_of(experiment, cell) > rank_of(experiment, next)))
+            next = cell;
+    return next;
+}
+
+/*
+ * A timed layout is measured for as long as the last one took to make and remove. Whether the noise
+ * is between the layouts or within them, no other division would give under half the variance.
+ */
+void size_layout(struct layout *layout, const struct experiment *experiment,
+                 const struct cell *group)
+{
+    const struct plan *plan = &experiment->plan;
+    const double count = (double)layout->count, share_s = group_share_s(experiment);
+    const bool is_fixed = layout->sides[0].job.workload->has_fixed_work;
+
+    layout->warms_up_fixed_work = plan->is_timed;
+    layout->min_rounds = plan->is_timed || is_fixed ? 1 : 2;
+    if (plan->is_timed) {
+        layout->seconds =
+            fmin(fmax(group->set_up_s, share_s / MOST_RUNS_IN_SHARE), share_s / MIN_TIMED_RUNS / 2);
+        layout->longest_turn_s = share_s / MIN_TIMED_RUNS / count;
+    } else {
+        layout->seconds = is_fixed ? 0 : plan->duration_s * count;
+        layout->longest_turn_s = plan->duration_s / 2;
+    }
+}

@@ -1,0 +1,174 @@
+#include "workloads/layout/layout.h"
+
+#include "base/clock.h"
+#include "workloads/load/pattern.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+/* Long enough to meet the stalls of a throttle. */
+#define WARM_UP_S 0.12
+
+/* Once its pace is known, a side warms up for this share of its time at most. */
+#define WARM_UP_SHARE 0.1
+
+#define MUCH_LONGER 2
+
+void shuffle(size_t *order, size_t count, uint64_t *random)
+{
+    for (size_t i = 0; i < count; i++) {
+        const size_t other = random_next(random) % (i + 1);
+
+        order[i] = other < i ? order[other] : i;
+        order[other] = i;
+    }
+}
+
+/*
+ * The sides take turns at this too. Memory that is handed out first is the most fragmented, and a
+ * file in it read up to a fifth slower than the one that was made next.
+ */
+static int lay_out(struct layout *layout, struct error *error)
+{
+    for (bool has_more = true; has_more;) {
+        has_more = false;
+        for (size_t i = 0; i < layout->count; i++) {
+            const int result = side_lay_out(&layout->sides[layout->order[i]], error);
+
+            if (result < 0)
+                return result;
+            has_more |= result > 0;
+        }
+    }
+    return 0;
+}
+
+int layout_set_up(struct layout *layout, struct error *error)
+{
+    int err = 0;
+
+    layout->memory = job_memory_new(&layout->sides[0].job);
+    if (!layout->memory)
+        return fail(error, -ENOMEM, "out of memory");
+    for (size_t i = 0; !err && i < layout->count; i++)
+        err = side_begin_layout(&layout->sides[layout->order[i]], layout->memory, error);
+    if (!err)
+        err = lay_out(layout, error);
+    for (size_t i = 0; !err && i < layout->count; i++)
+        err = side_end_layout(&layout->sides[layout->order[i]], layout->memory, error);
+    return err;
+}
+
+void layout_tear_down(struct layout *layout)
+{
+    for (size_t i = 0; i < layout->count; i++)
+        side_tear_down(&layout->sides[i]);
+    job_memory_free(layout->memory);
+    layout->memory = NULL;
+}
+
+static void note_latency(const struct side *side)
+{
+    struct meter meter;
+
+    load_meter(side->load, &meter);
+    histogram_merge(&side->pace->latency, &meter.latency);
+}
+
+/* The turns grow from one operation, because a cache can take in much more than it can flush. */
+static int find_pace(struct side *side, double wanted_s, struct error *error)
+{
+    struct side_outcome first, last;
+    int err = side_take_turn(side, (struct turn){0}, &first, error);
+
+    if (!err)
+        err = side_take_turn(side, (struct turn){0}, &last, error);
+    if (err)
+        return err;
+    load_restart_meter(side->load);
+    side->pace->least_flush_ns = MIN(first.flush_ns, last.flush_ns);
+    for (uint64_t ns = NS_PER_MS;
+         !err && (double)ns < wanted_s * NS_PER_S && last.work.seconds < wanted_s / 2; ns *= 3) {
+        err = side_take_turn(side, (struct turn){.length_ns = ns}, &last, error);
+        pace_note(side->pace, &last, false);
+    }
+    note_latency(side);
+    return err;
+}
+
+static int warm_up(const struct layout *layout, struct side *side, struct error *error)
+{
+    const double own_s = layout->seconds / (double)layout->count;
+    const bool was_known = side->pace->is_known;
+    struct side_outcome ignored;
+
+    side->pace->is_known = true;
+    if (!side->job.workload->has_fixed_work && !was_known)
+        return find_pace(side, fmin(WARM_UP_S, layout->longest_turn_s / 2), error);
+    /* Files that stay from layout to layout are warm already. */
+    if (side->job.workload->has_fixed_work &&
+        (!layout->warms_up_fixed_work || (was_known && !side->site.scheme->is_scratch)))
+        return 0;
+    return side_take_turn(side, next_turn(side, fmin(WARM_UP_S, WARM_UP_SHARE * own_s), 0),
+                          &ignored, error);
+}
+
+static double turn_s_of(const struct layout *layout)
+{
+    if (layout->sides[0].job.workload->has_fixed_work)
+        return 0;
+    return fmin(needed_turn_s(layout->sides, layout->count), layout->longest_turn_s);
+}
+
+/* `previous` is the side that had the last turn. */
+static int play_round(struct layout *layout, const struct side **previous, uint64_t *random,
+                      struct error *error)
+{
+    const unsigned core = (unsigned)random_next(random);
+    size_t order[MAX_SIDES];
+
+    shuffle(order, layout->count, random);
+    for (size_t i = 0; i < layout->count; i++) {
+        struct side *side = &layout->sides[order[i]];
+        struct side_outcome outcome;
+        const int err =
+            side_take_turn(side, next_turn(side, layout->turn_s, core), &outcome, error);
+
+        if (err)
+            return err;
+        pace_note(side->pace, &outcome, true);
+        batch_add(&side->turns, outcome.work, side == *previous);
+        *previous = side;
+    }
+    layout->rounds++;
+    return 0;
+}
+
+/* It ends with the round that comes closest to its time. */
+static bool is_over(const struct layout *layout)
+{
+    return layout->rounds >= layout->min_rounds &&
+           layout->played_s * (1 + 0.5 / (double)layout->rounds) >= layout->seconds;
+}
+
+int layout_play(struct layout *layout, struct error *error)
+{
+    const struct side *previous = NULL;
+    uint64_t random = ~layout->sides[0].job.seed, started_ns;
+    int err = 0;
+
+    for (size_t i = 0; !err && i < layout->count; i++)
+        err = warm_up(layout, &layout->sides[layout->order[i]], error);
+    for (size_t i = 0; !err && i < layout->count; i++)
+        err = side_start_afresh(&layout->sides[layout->order[i]], error);
+    layout->turn_s = turn_s_of(layout);
+    for (started_ns = monotonic_ns(); !err && !is_over(layout);) {
+        err = play_round(layout, &previous, &random, error);
+        layout->played_s = (double)(monotonic_ns() - started_ns) / NS_PER_S;
+    }
+    for (size_t i = 0; !err && i < layout->count; i++)
+        note_latency(&layout->sides[i]);
+    /* A throttle's stalls begin only when its credit is used up, which can outlast warming up. */
+    layout->had_short_turns = turn_s_of(layout) > MUCH_LONGER * layout->turn_s;
+    return err;
+}

@@ -1,0 +1,97 @@
+#include "workloads/scheme/mounter.h"
+
+#include "base/process.h"
+
+#include <signal.h>
+#include <string.h>
+
+#define DAEMON_NAME "mount.measfs"
+
+struct path daemon_program(void)
+{
+    struct path path = {""};
+    char *slash =
+        readlink("/proc/self/exe", path.text, PATH_MAX - 1) > 0 ? strrchr(path.text, '/') : NULL;
+
+    if (slash)
+        stpcpy(slash + 1, DAEMON_NAME);
+    return slash && access(path.text, X_OK) == 0 ? path : (struct path){DAEMON_NAME};
+}
+
+/* Returns false if the daemon ends first, and then `last` has its last line. */
+static bool await_mounted(int fd, char *last, size_t size)
+{
+    size_t used = 0;
+    char byte;
+
+    while (TEMP_FAILURE_RETRY(read(fd, &byte, 1)) == 1) {
+        if (byte == '\n' &&
+            strncmp(last, DAEMON_NAME ": mounted ", strlen(DAEMON_NAME ": mounted ")) == 0)
+            return true;
+        if (byte == '\n') {
+            used = 0;
+        } else if (used + 1 < size) {
+            last[used++] = byte;
+            last[used] = '\0';
+        }
+    }
+    return false;
+}
+
+int child_mount_start(struct child_mount *mount, const struct mount_order *order,
+                      struct error *error)
+{
+    const struct path program = daemon_program();
+    const char *const argv[] = {program.text,        "-f", "-o",          order->options,    "-o",
+                                order->more_options, "--", order->source, order->mountpoint, NULL};
+    char log[2048] = "the daemon ended without a word";
+    pid_t daemon;
+    int ends[2];
+
+    /* A log that nobody reads must not stop the daemon. */
+    if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) != 0)
+        return fail_errno(error, -errno, "cannot make a pipe");
+    daemon = process_start(
+        &(struct process_setup){.argv = argv, .directory = order->directory, .error_fd = ends[1]});
+    close(ends[1]);
+    if (daemon < 0)
+        return close_after(ends[0], fail_errno(error, daemon, "cannot run %s", program.text));
+    *mount = (struct child_mount){.daemon = daemon, .log_fd = ends[0]};
+    snprintf(mount->mountpoint.text, sizeof(mount->mountpoint.text), "%s%s%s",
+             order->directory ? order->directory : "", order->directory ? "/" : "",
+             order->mountpoint);
+    return await_mounted(mount->log_fd, log, sizeof(log)) ? 0 : fail(error, -EINVAL, "%s", log);
+}
+
+static void copy_log(int fd, FILE *log)
+{
+    char text[4096];
+    ssize_t size;
+
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    while ((size = read(fd, text, sizeof(text))) > 0)
+        fwrite(text, 1, (size_t)size, log);
+}
+
+int child_mount_stop(struct child_mount *mount, FILE *log)
+{
+    int status;
+
+    if (!mount->daemon)
+        return 0;
+    kill(mount->daemon, SIGTERM);
+    status = process_wait(mount->daemon, NULL);
+    /* A daemon that was killed has left its mount behind. */
+    if (status > PROCESS_SIGNALLED) {
+        const pid_t child = process_start(&(struct process_setup){
+            .argv = (const char *[]){"fusermount3", "-uzq", "--", mount->mountpoint.text, NULL}});
+
+        if (child > 0)
+            process_wait(child, NULL);
+    }
+    if (log)
+        copy_log(mount->log_fd, log);
+    close(mount->log_fd);
+    *mount = (struct child_mount){0};
+    return status ? -EIO : 0;
+}

@@ -1,0 +1,32 @@
+/* A mount that is served by a child process, and so ends with us at the latest. */
+#pragma once
+
+#include "base/error.h"
+#include "base/files.h"
+
+#include <stdio.h>
+
+/* All zero while there is no mount. */
+struct child_mount {
+    pid_t daemon;
+    int log_fd;
+    struct path mountpoint;
+};
+
+struct mount_order {
+    const char *directory; /* where relative paths begin; NULL for the working directory */
+    const char *source;
+    const char *mountpoint;
+    const char *options;
+    const char *more_options;
+};
+
+/* Beside this program, if it is there; else just the name. */
+struct path daemon_program(void);
+
+/* Whatever it returns, call child_mount_stop(). */
+int child_mount_start(struct child_mount *mount, const struct mount_order *order,
+                      struct error *error);
+
+/* Copies what the daemon has logged since it mounted to `log`, unless NULL. Returns 0 or -EIO. */
+int child_mount_stop(struct child_mount *mount, FILE *log);
