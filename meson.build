@@ -44,6 +44,7 @@ libcrypto = dependency('libcrypto', version: '>= 3.0', include_type: 'system')
 liburing = dependency('liburing', include_type: 'system')
 jansson = dependency('jansson', include_type: 'system')
 libunistring = cc.find_library('unistring', has_headers: 'unistr.h')
+pcre2 = dependency('libpcre2-8', include_type: 'system')
 ncurses = dependency('ncursesw', include_type: 'system')
 
 subdir('base')

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -25,6 +26,8 @@ static _Noreturn void become(const struct process_setup *setup, int report_fd)
 
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    for (const char *const *setting = setup->environment; setting && *setting; setting++)
+        putenv((char *)*setting);
     if ((setup->is_users || (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0)) &&
         redirect(setup->input_fd ? setup->input_fd : null_fd, STDIN_FILENO) &&
         redirect(setup->output_fd ? setup->output_fd : null_fd, STDOUT_FILENO) &&
@@ -53,20 +56,26 @@ pid_t process_start(const struct process_setup *setup)
     return error ? -error : child;
 }
 
+bool process_ends_within(pid_t child, int milliseconds)
+{
+    struct pollfd ended = {.fd = (int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN};
+    const bool has_ended = ended.fd < 0 || poll(&ended, 1, milliseconds) > 0;
+
+    if (ended.fd >= 0)
+        close(ended.fd);
+    return has_ended;
+}
+
 int process_wait(pid_t child, const atomic_bool *stop)
 {
-    struct pollfd ended = {.fd = stop ? (int)syscall(SYS_pidfd_open, child, 0) : -1,
-                           .events = POLLIN};
     int status;
 
-    for (int signal = SIGTERM; ended.fd >= 0 && poll(&ended, 1, STOP_CHECK_MS) <= 0;) {
+    for (int signal = SIGTERM; stop && !process_ends_within(child, STOP_CHECK_MS);) {
         if (*stop) {
             kill(-child, signal);
             signal = SIGKILL;
         }
     }
-    if (ended.fd >= 0)
-        close(ended.fd);
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         return -errno;
     return WIFEXITED(status) ? WEXITSTATUS(status) : PROCESS_SIGNALLED + WTERMSIG(status);

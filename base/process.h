@@ -7,8 +7,9 @@
 
 /* A descriptor of 0 asks for the default. */
 struct process_setup {
-    const char *const *argv; /* the first is looked for in PATH */
-    const char *directory;   /* NULL for ours */
+    const char *const *argv;        /* the first is looked for in PATH */
+    const char *directory;          /* NULL for ours */
+    const char *const *environment; /* NAME=VALUE to add to ours, up to a NULL; may be NULL */
     int input_fd;
     int output_fd;
     int error_fd; /* by default ours */
@@ -29,6 +30,9 @@ pid_t process_start(const struct process_setup *setup);
 
 /* Returns its exit status as a shell would. Ends its group once `*stop` is set, unless NULL. */
 int process_wait(pid_t child, const atomic_bool *stop);
+
+/* Waits until the child has ended, or for so long. */
+bool process_ends_within(pid_t child, int milliseconds);
 
 /* Whether the child has ended, so that process_wait() would return at once. */
 bool process_has_ended(pid_t child);

@@ -25,6 +25,6 @@ const struct command bench_command = {
     .flags = TAKES_PLAN_FLAGS | TAKES(FLAG_TARGET) | TAKES(FLAG_VARIANT) | TAKES(FLAG_CIPHER) |
              TAKES(FLAG_CRYPTO) | TAKES(FLAG_SIDE) | TAKES(FLAG_BASELINE) | TAKES(FLAG_RUNS) |
              TAKES(FLAG_MAX_RUNS) | TAKES(FLAG_DURATION) | TAKES(FLAG_SCRATCH) |
-             TAKES(FLAG_DRY_RUN) | TAKES(FLAG_OUT),
+             TAKES(FLAG_DRY_RUN) | TAKES(FLAG_COMMAND),
     .run = run,
 };

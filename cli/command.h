@@ -7,6 +7,8 @@ enum {
     STATUS_OK = 0,
     STATUS_FAILED = 1,
     STATUS_WRONG_CALL = 2,
+    STATUS_GATE_OVER = 3,
+    STATUS_GATE_UNDECIDED = 4,
 };
 
 enum flag {
@@ -26,10 +28,16 @@ enum flag {
     FLAG_SELECTIVE,
     FLAG_REQUIRE_ENCRYPTED,
     FLAG_SIDE,
+    FLAG_COMMAND,
     FLAG_BASELINE,
     FLAG_WORKLOAD,
     FLAG_PREPARE,
+    FLAG_START,
     FLAG_BEFORE,
+    FLAG_STOP,
+    FLAG_SCORE,
+    FLAG_FIGURE,
+    FLAG_FAIL_OVER,
     FLAG_SECONDS,
     FLAG_TARGET,
     FLAG_VARIANT,
@@ -57,6 +65,7 @@ enum flag {
     FLAG_STEP_MS,
     FLAG_CONTROL,
     FLAG_JSON,
+    FLAG_MARKDOWN,
     FLAG_HELP,
     FLAG_COUNT,
 };

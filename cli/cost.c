@@ -7,7 +7,12 @@ static int draft(struct plan *plan, const struct arguments *arguments, struct po
 {
     const char *directory = arguments->operands[0], *device = arguments->flags[FLAG_DEVICE];
     const char *cipher;
+    size_t ciphers = 0;
 
+    for (size_t i = 0; i < arguments->given_count; i++)
+        ciphers += arguments->given[i].flag == FLAG_CIPHER;
+    if (ciphers > 1)
+        return wrong_call(arguments->command, "give --cipher once; measfs bench compares several");
     if (arguments->operand_count - arguments->command_word_count != 1)
         return wrong_call(arguments->command, "give one directory, and any command after --");
     if (device && strpbrk(device, ",="))
@@ -38,8 +43,8 @@ const struct command cost_command = {
         "turns: natively, on plain files in measfs, and on encrypted ones. It needs no\n"
         "mount and no root, and removes its folders. The default workloads take about half\n"
         "a minute and bypass the page cache. measfs bench --help lists all workloads.\n\n"
-        "COMMAND runs again and again in each folder, which is empty at first. --prepare\n"
-        "can fill it. With --device, DIRECTORY should be in memory.",
+        "COMMAND runs again and again in new, empty folders, which --prepare can fill. If it\n"
+        "runs for a fixed time, give --score. With --device, DIRECTORY should be in memory.",
     .example = "measfs cost /data -- tar xf /srv/linux.tar",
     .flags = TAKES_PLAN_FLAGS | TAKES(FLAG_DEVICE) | TAKES(FLAG_CIPHER) | TAKES(FLAG_CRYPTO),
     .run = run,

@@ -39,7 +39,9 @@ static int report_on(struct experiment *experiment, const struct arguments *argu
         return conclude(dir_fd, &error);
     experiment_analyse(experiment);
     status = publish_results(experiment,
-                             arguments->flags[FLAG_JSON] ? results_write : report_write_summary,
+                             arguments->flags[FLAG_JSON]       ? results_write
+                             : arguments->flags[FLAG_MARKDOWN] ? report_write_markdown
+                                                               : report_write_summary,
                              directory, dir_fd);
     if (status == STATUS_OK)
         status = export_charts(experiment, directory, dir_fd);
@@ -63,6 +65,6 @@ const struct command report_command = {
                "report.html, results.csv and every chart as SVG and PDF beside it, or into\n"
                "--out.",
     .example = "measfs report results/",
-    .flags = TAKES(FLAG_OUT) | TAKES(FLAG_JSON),
+    .flags = TAKES(FLAG_OUT) | TAKES(FLAG_JSON) | TAKES(FLAG_MARKDOWN),
     .run = run,
 };

@@ -23,13 +23,13 @@ FS_ORDER = [*STORAGE, "client", "options", "intake", "transport", "mount", "hand
 LIBRARIES = {"openssl/": "libcrypto", "fuse_": "libfuse", "liburing": "liburing",
              "jansson": "jansson", "bpf/": "libbpf", "curses": "ncurses",
              "unistr": "libunistring", "unictype": "libunistring",
-             "intel-ipsec-mb": "libipsec-mb"}
+             "intel-ipsec-mb": "libipsec-mb", "pcre2": "libpcre2"}
 ALLOWED = {
     "base": {"jansson", "libunistring"},
     "prof": {"base", "jansson", "libbpf"},
     "crypto": {"base", "libcrypto", "libipsec-mb", "jansson"},
     "fs": {"base", "prof", "crypto", "libfuse", "liburing"},
-    "workloads": {"base", "prof", "jansson", "liburing"},
+    "workloads": {"base", "prof", "jansson", "liburing", "libpcre2"},
     "cli": {"base", "prof", "crypto", "fs", "workloads", "jansson", "ncurses"},
 }
 

@@ -4,25 +4,30 @@
 #include "cli/common/output.h"
 #include "workloads/experiment/environment.h"
 #include "workloads/experiment/runner.h"
+#include "workloads/experiment/stopping.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
+#include "workloads/report/words.h"
 
 #include <sys/file.h>
 
 #define DEFAULT_WORKLOADS "seq-read,seq-write,rand-read,rand-write,metadata,database"
 
 static const char *const plan_keys[FLAG_COUNT] = {
-    [FLAG_WORKLOAD] = "workloads", [FLAG_TARGET] = "targets",
-    [FLAG_VARIANT] = "variants",   [FLAG_CIPHER] = "ciphers",
-    [FLAG_CACHE] = "cache",        [FLAG_BLOCK_SIZE] = "block_size",
-    [FLAG_THREADS] = "threads",    [FLAG_QUEUE_DEPTH] = "queue_depth",
-    [FLAG_SYNC] = "sync",          [FLAG_SIZE] = "size",
-    [FLAG_RUNS] = "runs",          [FLAG_MAX_RUNS] = "max_runs",
-    [FLAG_DURATION] = "duration",  [FLAG_SEED] = "seed",
-    [FLAG_SCRATCH] = "scratch",    [FLAG_CRYPTO] = "crypto",
-    [FLAG_SIDE] = "sides",         [FLAG_BASELINE] = "baselines",
-    [FLAG_SECONDS] = "seconds",    [FLAG_PREPARE] = "prepare",
-    [FLAG_BEFORE] = "before",
+    [FLAG_WORKLOAD] = "workloads",  [FLAG_TARGET] = "targets",
+    [FLAG_VARIANT] = "variants",    [FLAG_CIPHER] = "ciphers",
+    [FLAG_CACHE] = "cache",         [FLAG_BLOCK_SIZE] = "block_size",
+    [FLAG_THREADS] = "threads",     [FLAG_QUEUE_DEPTH] = "queue_depth",
+    [FLAG_SYNC] = "sync",           [FLAG_SIZE] = "size",
+    [FLAG_RUNS] = "runs",           [FLAG_MAX_RUNS] = "max_runs",
+    [FLAG_DURATION] = "duration",   [FLAG_SEED] = "seed",
+    [FLAG_SCRATCH] = "scratch",     [FLAG_CRYPTO] = "crypto",
+    [FLAG_SIDE] = "sides",          [FLAG_BASELINE] = "baselines",
+    [FLAG_SECONDS] = "seconds",     [FLAG_PREPARE] = "prepare",
+    [FLAG_BEFORE] = "before",       [FLAG_START] = "start",
+    [FLAG_STOP] = "stop",           [FLAG_COMMAND] = "commands",
+    [FLAG_SCORE] = "score",         [FLAG_FIGURE] = "figures",
+    [FLAG_FAIL_OVER] = "fail_over",
 };
 
 void plan_set(struct plan *plan, const char *key, const char *value)
@@ -61,20 +66,21 @@ static void draft_command(struct plan *plan, const struct arguments *arguments, 
     }
     plan->argv = argv;
     plan_set(plan, "workloads", pool_text(pool, "command=%s", line));
-    /* A command cannot be made to bypass the page cache, so no side does by default. */
-    plan_set(plan, "cache", "warm");
 }
 
 int draft_timed_plan(struct plan *plan, const struct arguments *arguments, const char *cache,
                      struct pool *pool)
 {
+    const bool has_command = arguments->command_word_count || arguments->flags[FLAG_COMMAND];
     double seconds;
 
-    if (arguments->command_word_count && arguments->flags[FLAG_WORKLOAD])
+    if (has_command && arguments->flags[FLAG_WORKLOAD])
         return wrong_call(arguments->command, "give --workload or a command, not both");
     plan_set(plan, "seconds", "auto");
-    plan_set(plan, "workloads", DEFAULT_WORKLOADS);
-    plan_set(plan, "cache", cache);
+    /* A command cannot be made to bypass the page cache, so no side does by default. */
+    plan_set(plan, "cache", has_command ? "warm" : cache);
+    if (!has_command)
+        plan_set(plan, "workloads", DEFAULT_WORKLOADS);
     if (arguments->command_word_count)
         draft_command(plan, arguments, pool);
     return read_seconds(arguments, MAX_SECONDS, &seconds);
@@ -164,16 +170,33 @@ static int play(struct experiment *experiment, const char *directory, int dir_fd
                : err;
 }
 
+static results_writer *form_for(const struct arguments *arguments, const struct plan *plan,
+                                results_writer *write_text)
+{
+    if (arguments->flags[FLAG_JSON])
+        return plan->is_timed ? results_write_briefly : results_write;
+    return arguments->flags[FLAG_MARKDOWN] ? report_write_markdown : write_text;
+}
+
+static int status_of_gate(const struct experiment *experiment)
+{
+    static const int statuses[] = {[GATE_UNDER] = STATUS_OK,
+                                   [GATE_UNDECIDED] = STATUS_GATE_UNDECIDED,
+                                   [GATE_OVER] = STATUS_GATE_OVER};
+
+    return experiment->plan.has_gate ? statuses[gate_of(experiment)] : STATUS_OK;
+}
+
 static int run_plan(struct experiment *experiment, const struct arguments *arguments,
                     results_writer *write_text)
 {
-    results_writer *const as_document =
-        experiment->plan.is_timed ? results_write_briefly : results_write;
     const char *directory = arguments->flags[FLAG_OUT];
     const bool is_dry = arguments->flags[FLAG_DRY_RUN], as_json = arguments->flags[FLAG_JSON];
     struct error error;
-    int err, dir_fd = -1;
+    int err, status, dir_fd = -1;
 
+    if (as_json && arguments->flags[FLAG_MARKDOWN])
+        return wrong_call(arguments->command, "give --json or --markdown, not both");
     if (!directory && !is_dry && !experiment->plan.is_timed)
         return wrong_call(arguments->command, "give --out DIRECTORY, or --dry-run");
     experiment->command = command_for(&experiment->plan, experiment->pool);
@@ -188,10 +211,17 @@ static int run_plan(struct experiment *experiment, const struct arguments *argum
         err = dir_fd;
     if (err || is_dry)
         return conclude(err, &error);
-    err = play(experiment, directory, dir_fd, &error);
-    return close_after(dir_fd, err ? conclude(err, &error)
-                                   : publish_results(experiment, as_json ? as_document : write_text,
-                                                     directory, dir_fd));
+    status = conclude(play(experiment, directory, dir_fd, &error), &error);
+    if (status == STATUS_OK)
+        status = publish_results(experiment, form_for(arguments, &experiment->plan, write_text),
+                                 directory, dir_fd);
+    /* A program that reads the JSON finds only nulls, so the person behind it is told. */
+    for (size_t i = 0; status == STATUS_OK && as_json && i < experiment->comparison_count; i++)
+        if (experiment->comparisons[i]->doubt)
+            log_line(LOG_WARNING, "no verdict against %s. %s",
+                     experiment->comparisons[i]->baseline->variant,
+                     doubt_words(experiment->comparisons[i]).text);
+    return close_after(dir_fd, status == STATUS_OK ? status_of_gate(experiment) : status);
 }
 
 int measure(const struct arguments *arguments, const char *path, plan_drafter *draft,

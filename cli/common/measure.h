@@ -8,7 +8,9 @@
 #define TAKES_PLAN_FLAGS                                                                           \
     (TAKES(FLAG_WORKLOAD) | TAKES(FLAG_SECONDS) | TAKES(FLAG_PREPARE) | TAKES(FLAG_BEFORE) |       \
      TAKES(FLAG_CACHE) | TAKES(FLAG_BLOCK_SIZE) | TAKES(FLAG_THREADS) | TAKES(FLAG_QUEUE_DEPTH) |  \
-     TAKES(FLAG_SYNC) | TAKES(FLAG_SIZE) | TAKES(FLAG_SEED) | TAKES(FLAG_JSON))
+     TAKES(FLAG_SYNC) | TAKES(FLAG_SIZE) | TAKES(FLAG_SEED) | TAKES(FLAG_JSON) |                   \
+     TAKES(FLAG_START) | TAKES(FLAG_STOP) | TAKES(FLAG_SCORE) | TAKES(FLAG_FIGURE) |               \
+     TAKES(FLAG_FAIL_OVER) | TAKES(FLAG_MARKDOWN) | TAKES(FLAG_OUT))
 
 /* Gives a plan its first keys, which the flags then override. Returns an exit status. */
 typedef int plan_drafter(struct plan *plan, const struct arguments *arguments, struct pool *pool);

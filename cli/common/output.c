@@ -75,7 +75,9 @@ int open_made_directory(const char *path, struct error *error)
 
 static void note_signal(int signal)
 {
-    job_is_interrupted = true;
+    /* A reader that has gone away sends one for each write, and means only the first. */
+    if (atomic_exchange(&job_is_interrupted, true) && signal != SIGPIPE)
+        job_is_abandoned = true;
 }
 
 void stop_on_signals(void)

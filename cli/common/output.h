@@ -19,5 +19,6 @@ const char *explain(int err);
 /* Makes a directory unless it exists, and opens it. Returns a negative errno on failure. */
 int open_made_directory(const char *path, struct error *error);
 
-/* From now on, SIGINT, SIGTERM, SIGHUP and SIGPIPE only set job_is_interrupted. */
+/* From now on, SIGINT, SIGTERM, SIGHUP and SIGPIPE only set job_is_interrupted, and then
+ * job_is_abandoned. */
 void stop_on_signals(void);

@@ -17,7 +17,7 @@ enum exposure exposure_between(double low, double high)
 {
     if (high < HIDDEN_BELOW)
         return CRYPTO_HIDDEN;
-    if (low < HIDDEN_BELOW)
+    if (isnan(low) || low < HIDDEN_BELOW)
         return CRYPTO_INCONCLUSIVE;
     return low < EXPOSED_FROM ? CRYPTO_PARTIAL : CRYPTO_EXPOSED;
 }

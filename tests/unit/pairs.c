@@ -47,7 +47,8 @@ static void play_round(struct machine *machine, size_t batch)
 
 static struct paired_cost compare(const struct machine *machine, size_t count, double significance)
 {
-    return paired_cost_of(machine->batches[1], machine->batches[0], count, significance);
+    return paired_cost_of(machine->batches[1], machine->batches[0], count,
+                          (struct allowance){.significance = significance});
 }
 
 static struct paired_cost play(struct machine machine, size_t rounds)

@@ -1,5 +1,5 @@
 /* From an experiment's runs to its means, intervals and comparisons. */
-#include "workloads/experiment/experiment.h"
+#include "workloads/experiment/ratios.h"
 
 #include <math.h>
 
@@ -85,6 +85,15 @@ static void gather_batches(const struct cell *cell, struct batch batches[MAX_RUN
     }
 }
 
+static double rounding_of(const struct cell *cell)
+{
+    double sum = 0;
+
+    for (size_t i = 0; i < cell->run_count; i++)
+        sum += cell->runs[i]->rounding;
+    return sum / (double)cell->run_count;
+}
+
 /* Runs that were not paired are taken as independent samples. */
 static struct paired_cost cost_of(const struct comparison *comparison, double significance)
 {
@@ -100,7 +109,10 @@ static struct paired_cost cost_of(const struct comparison *comparison, double si
     }
     gather_batches(comparison->side, own_batches);
     gather_batches(comparison->baseline, base_batches);
-    return paired_cost_of(own_batches, base_batches, own.count, significance);
+    return paired_cost_of(
+        own_batches, base_batches, own.count,
+        (struct allowance){
+            significance, hypot(rounding_of(comparison->side), rounding_of(comparison->baseline))});
 }
 
 static void compare_with(struct cell *cell, const char *variant, const struct plan *plan)
@@ -125,6 +137,8 @@ static void compare_with(struct cell *cell, const char *variant, const struct pl
     comparison->paired.ci95.low = fmax(comparison->paired.ci95.low, -1e9);
     if (comparison->prices_encryption)
         add_estimates(comparison);
+    if (comparison->pairs && !plan->has_score && !plan->sides_are_commands)
+        compare_work(comparison);
     cell->comparison_count++;
 }
 
@@ -143,12 +157,33 @@ static void compare(struct cell *cell, const struct plan *plan)
         compare_with(cell, baselines.items[i], plan);
 }
 
+/* What two mounts have shown of a command holds for its other comparisons too. */
+static void apply_doubts(struct cell *group)
+{
+    struct comparison worst = {0};
+
+    for (const struct cell *cell = group; cell; cell = cell->next_in_group)
+        for (const struct comparison *at = cell->comparisons;
+             at < cell->comparisons + cell->comparison_count; at++)
+            if (at->doubt > worst.doubt && at->baseline->runs[0]->work.is_all_served)
+                worst = *at;
+    for (struct cell *cell = group; cell; cell = cell->next_in_group) {
+        for (struct comparison *at = cell->comparisons;
+             at < cell->comparisons + cell->comparison_count; at++) {
+            at->doubt = at->doubt ? at->doubt : worst.doubt;
+            if (at->doubt)
+                at->paired = (struct paired_cost){.cost = NAN, .ci95 = {NAN, NAN}, .p = 1};
+        }
+    }
+}
+
 void group_analyse(struct cell *group, const struct plan *plan)
 {
     for (struct cell *cell = group; cell; cell = cell->next_in_group)
         analyse_cell(cell);
     for (struct cell *cell = group; cell; cell = cell->next_in_group)
         compare(cell, plan);
+    apply_doubts(group);
 }
 
 static void list_comparisons(struct experiment *experiment, bool overheads)
@@ -179,5 +214,7 @@ void experiment_analyse(struct experiment *experiment)
 
         comparison->p_adjusted = holm_p(p, experiment->comparison_count, i);
         comparison->is_significant = comparison->p_adjusted < SIGNIFICANCE;
+        if (comparison->pairs && !comparison->doubt)
+            compare_measures(comparison);
     }
 }

@@ -8,7 +8,6 @@
 
 #include <linux/magic.h>
 #include <math.h>
-#include <sys/resource.h>
 #include <sys/statfs.h>
 #include <sys/utsname.h>
 
@@ -73,6 +72,70 @@ static void add_stacks(struct fact *facts, const struct experiment *experiment)
     }
 }
 
+static long filesystem_type(const char *directory)
+{
+    struct statfs filesystem;
+
+    return statfs(directory, &filesystem) == 0 ? (long)filesystem.f_type : 0;
+}
+
+bool is_on_fuse(const char *directory)
+{
+    return filesystem_type(directory) == FUSE_SUPER_MAGIC;
+}
+
+/* Why the cell's files may have been in memory whatever its cache state says, or NULL. */
+static const char *cache_limit(const struct cell *cell)
+{
+    const long type = filesystem_type(cell->target.directory);
+
+    if (strcmp(cell->parameters.cache, "warm") == 0)
+        return NULL;
+    if (type == TMPFS_MAGIC || type == (long)RAMFS_MAGIC)
+        return "keeps its files in memory, so every read came from there";
+    if (type == FUSE_SUPER_MAGIC)
+        return "is on FUSE, and a cache below that can be neither emptied nor bypassed from here, "
+               "so "
+               "its reads may not have reached the disk";
+    return NULL;
+}
+
+/* What became of the cache state that was asked for. */
+static const char *cache_words(const struct experiment *experiment)
+{
+    const char *state = experiment->cells->parameters.cache, *limit = "";
+    bool is_external = false, is_mixed = false;
+
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
+        is_external |= workload_named(cell->workload)->is_external;
+        is_mixed |= strcmp(cell->parameters.cache, state) != 0;
+        if (!*limit && cache_limit(cell))
+            limit = pool_text(experiment->pool, " The directory of '%s' %s.", place_name(cell),
+                              cache_limit(cell));
+    }
+    if (is_mixed)
+        state = "The page cache's state differed from row to row.";
+    else if (strcmp(state, "warm") == 0)
+        state = "The page cache was in use, and warm.";
+    else if (strcmp(state, "cold") == 0)
+        state =
+            *limit ? "The page cache was in use." : "The page cache was in use, and began empty.";
+    else if (is_external)
+        state = "A mount cached nothing, but elsewhere a command, job or trace used the page cache "
+                "unless it asked not to.";
+    else
+        state = *limit ? "The files were opened with O_DIRECT." : "The page cache was bypassed.";
+    return pool_text(experiment->pool, "%s%s", state, limit);
+}
+
+const char *fact_text(const struct experiment *experiment, const char *name)
+{
+    for (const struct fact *fact = experiment->environment; fact->name; fact++)
+        if (fact->text && strcmp(fact->name, name) == 0)
+            return fact->text;
+    return "";
+}
+
 static const struct fact *facts_of(const struct utsname *system,
                                    const struct experiment *experiment)
 {
@@ -89,6 +152,12 @@ static const struct fact *facts_of(const struct utsname *system,
         {"memory_mib", .number = floor(memory_kib / 1024)},
         {"governor", .text = pool_text(pool, "%s", line_after(governor, "").text)},
         {"load_average", .text = pool_text(pool, "%s", line_after("/proc/loadavg", "").text)},
+        {CACHE_FACT, .text = cache_words(experiment)},
+        {CPU_FACT,
+         .text =
+             usage_sees_kernel_threads()
+                 ? ""
+                 : "The kernel's threads cannot be seen from here, so the CPU time lacks theirs."},
     };
     struct fact *all =
         pool_alloc(pool, sizeof(facts) + (experiment->cell_count + 1) * sizeof(*all));
@@ -140,23 +209,7 @@ int environment_note(struct experiment *experiment, struct error *error)
     return pool_check(pool, error);
 }
 
-bool is_on_fuse(const char *directory)
-{
-    struct statfs filesystem;
-
-    return statfs(directory, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
-}
-
-static double used_s(int who)
-{
-    struct rusage usage;
-
-    getrusage(who, &usage);
-    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
-}
-
-struct machine_use machine_use(const pid_t *daemons, size_t count)
+struct machine_use machine_use(const struct children *daemons)
 {
     enum {
         USER,
@@ -167,16 +220,8 @@ struct machine_use machine_use(const pid_t *daemons, size_t count)
     const struct line cpu = line_after("/proc/stat", "cpu ");
     const double ticks = field_of(cpu.text, USER) + field_of(cpu.text, NICE) +
                          field_of(cpu.text, SYSTEM) + field_of(cpu.text, STEAL);
-    double own_s = used_s(RUSAGE_SELF) + used_s(RUSAGE_CHILDREN);
 
-    for (size_t i = 0; i < count; i++) {
-        struct timespec time;
-        clockid_t clock;
-
-        if (daemons[i] && !clock_getcpuclockid(daemons[i], &clock) && !clock_gettime(clock, &time))
-            own_s += (double)timespec_ns(time) / 1e9;
-    }
-    return (struct machine_use){ticks / (double)sysconf(_SC_CLK_TCK) - own_s,
+    return (struct machine_use){ticks / (double)sysconf(_SC_CLK_TCK) - usage_own_cpu_s(daemons),
                                 1024 * (field_of(line_after("/proc/vmstat", "pgpgin").text, 0) +
                                         field_of(line_after("/proc/vmstat", "pgpgout").text, 0))};
 }

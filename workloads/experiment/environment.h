@@ -6,13 +6,20 @@
 /* Gives an experiment that has its cells an environment and a fingerprint. */
 int environment_note(struct experiment *experiment, struct error *error);
 
+/* The facts that say what the page cache did, and what the CPU time lacks, if anything. */
+#define CACHE_FACT "page cache"
+#define CPU_FACT   "cpu time"
+
+/* Empty if the experiment has no such fact. */
+const char *fact_text(const struct experiment *experiment, const char *name);
+
 /* Anything may lie behind FUSE. */
 bool is_on_fuse(const char *directory);
 
 struct machine_use {
-    double others_cpu_s; /* all but this process, its children and the daemons; with stolen time */
+    double others_cpu_s; /* all but this process and what it started; with stolen time */
     double disk_bytes;   /* by everyone */
 };
 
-/* Since some time in the past. A daemon of 0 is ignored. */
-struct machine_use machine_use(const pid_t *daemons, size_t count);
+/* Since some time in the past. */
+struct machine_use machine_use(const struct children *daemons);

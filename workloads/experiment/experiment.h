@@ -18,6 +18,24 @@ struct heat {
     uint64_t counts[METER_BINS][HISTOGRAM_BUCKETS]; /* from the first bucket on */
 };
 
+/* What is compared besides throughput. Less of each is better, but a figure may be anything. */
+enum measure {
+    MEASURE_P50,
+    MEASURE_P99,
+    MEASURE_CPU,   /* seconds for each unit of work */
+    MEASURE_SPACE, /* bytes on the disk for each byte of content */
+    MEASURE_FIRST_FIGURE,
+    MEASURES = MEASURE_FIRST_FIGURE + MAX_FIGURES,
+};
+
+/* How much I/O a command and its servers did in a mean turn. All zero for any other load. */
+struct command_work {
+    double called_bytes; /* as in struct usage */
+    double
+        served_bytes; /* by a mount; else by a disk, if read() and write() do not account for it */
+    bool is_all_served; /* by a mount, which sees whatever reaches the folder */
+};
+
 /* What one cell did in one layout. */
 struct run {
     double figure;     /* in the cell's unit */
@@ -27,6 +45,9 @@ struct run {
     size_t rounds; /* 0 in results from a measfs that did not pair its runs */
     double turn_s;
     struct batch turns;
+    double rounding;           /* as in struct own_report */
+    double measures[MEASURES]; /* 0 where not known, and for the two that `latency` has */
+    struct command_work work;
     double transient_from_s;
     double steady_from_s;
     bool never_settled;
@@ -40,13 +61,30 @@ struct run {
     const char *directory;
 };
 
+/* A side's figure over its baseline's. All zero if it is not known. */
+struct ratio {
+    double value;
+    struct interval ci95;
+};
+
+/* Why a command's run time is no measure of its speed. */
+enum doubt {
+    DOUBT_NONE,
+    DOUBT_VARYING_WORK, /* the sides may have done the same, but that has not been shown */
+    DOUBT_OTHER_WORK,
+    DOUBT_NO_WORK,
+};
+
 /* One cell against another of its group. */
 struct comparison {
     const struct cell *side;
     const struct cell *baseline;
-    bool is_overhead;       /* plain against native, in a plan that names no baselines */
-    bool prices_encryption; /* encrypted against plain, which gets a verdict */
-    struct paired_cost paired;
+    bool is_overhead;          /* plain against native, in a plan that names no baselines */
+    bool prices_encryption;    /* encrypted against plain, which gets a verdict */
+    struct paired_cost paired; /* the cost and its interval are NAN if there is a doubt */
+    enum doubt doubt;
+    struct ratio work; /* that the doubt rests on */
+    struct ratio ratios[MEASURES];
     size_t pairs; /* of turns; 0 if the runs were not paired */
     double p_adjusted;
     bool is_significant;
@@ -72,6 +110,7 @@ struct cell {
     struct target target;
     const char *variant; /* the side's name */
     const char *cipher;
+    bool works_in_place; /* so all its runs have the same files */
     size_t run_count;
     const struct run *runs[MAX_RUNS];
 
@@ -79,8 +118,9 @@ struct cell {
     const struct scheme *scheme;
     void *context; /* as in struct job */
     struct side_pace pace;
-    double spent_s;  /* on the group's layouts, in its first cell */
-    double set_up_s; /* the part of the latest of those that was not rounds */
+    bool prints_much; /* as in struct job */
+    double spent_s;   /* on the group's layouts, in its first cell */
+    double set_up_s;  /* the part of the latest of those that was not rounds */
 
     /* The analysis derives the rest. A group is known by its first cell. */
     struct cell *group;
@@ -116,6 +156,8 @@ struct experiment {
     size_t cost_count; /* of those that are not overheads, which come first */
     struct comparison *comparisons[MAX_BASELINES * MAX_CELLS];
     bool is_complete;
+    size_t stalls; /* times that the whole process stood still, so that a run was repeated */
+    double stalled_s;
     void *document; /* the results.json that it was loaded from, if it was */
 };
 
@@ -134,6 +176,18 @@ static inline enum exposure exposure_of(const struct comparison *comparison)
 {
     return exposure_between(comparison->paired.ci95.low, comparison->paired.ci95.high);
 }
+
+/* On how many separate sets of files the cell has run. */
+static inline size_t layouts_of(const struct cell *cell)
+{
+    return cell->works_in_place ? 1 : cell->run_count;
+}
+
+/* NULL for a figure that the plan does not have. */
+const char *measure_name(const struct plan *plan, enum measure measure);
+
+/* Whether the cell is a mount, in which its command did nothing at all. */
+bool cell_was_idle(const struct cell *cell);
 
 bool are_of_one_group(const struct cell *a, const struct cell *b);
 

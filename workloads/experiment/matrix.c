@@ -28,14 +28,13 @@ static int refuse_as_too_large(struct error *error)
     return fail(error, -EINVAL, "the plan: it has more than %d cells", MAX_CELLS);
 }
 
-static int find_real_target(struct target *target, const char *text, struct pool *pool,
-                            struct error *error)
+static int find_real_target(struct target *target, const char *text, const char *directory,
+                            struct pool *pool, struct error *error)
 {
-    const char *directory = strchr(text, '=') + 1;
     char path[PATH_MAX];
     struct stat attr;
 
-    target->name = pool_text(pool, "%.*s", (int)(directory - 1 - text), text);
+    target->name = pool_text(pool, "%.*s", (int)strcspn(text, "="), text);
     if (!realpath(directory, path) || stat(path, &attr) != 0)
         return fail_errno(error, -errno, "%s: %s", target->name, directory);
     if (!S_ISDIR(attr.st_mode))
@@ -62,12 +61,17 @@ static int find_modelled_target(struct target *target, const char *text, struct 
 static int add_target(struct matrix *matrix, const char *text, struct error *error)
 {
     const size_t index = matrix->target_count++;
+    struct pool *pool = matrix->experiment->pool;
     struct target *target = &matrix->targets[index];
     int err;
 
     *target = (struct target){.name = "", .directory = "", .device = ""};
-    err = (strchr(text, '=') ? find_real_target
-                             : find_modelled_target)(target, text, matrix->experiment->pool, error);
+    if (matrix->experiment->plan.sides_are_commands)
+        err = find_real_target(target, text, ".", pool, error);
+    else if (strchr(text, '='))
+        err = find_real_target(target, text, strchr(text, '=') + 1, pool, error);
+    else
+        err = find_modelled_target(target, text, pool, error);
     for (size_t i = 0; !err && i < index; i++)
         if (strcmp(matrix->targets[i].name, target->name) == 0)
             return fail(error, -EINVAL, "%s: two targets have this name", target->name);
@@ -109,15 +113,19 @@ static int add_variants(struct experiment *experiment, struct cell *model, struc
 /* A command runs in the user's directories themselves, since that is where its files are. */
 static int add_sides(const struct matrix *matrix, struct cell *model, struct error *error)
 {
+    const struct plan *plan = &matrix->experiment->plan;
     int err = 0;
 
     model->scheme =
         workload_named(model->workload)->is_command ? &in_place_scheme : &directory_scheme;
+    model->works_in_place = !model->scheme->is_scratch;
     model->cipher = "";
     for (size_t i = 0; !err && i < matrix->target_count; i++) {
         model->target = matrix->targets[i];
         model->target.name = "";
         model->variant = matrix->targets[i].name;
+        if (plan->sides_are_commands)
+            model->argument = plan->sides.items[i] + strlen(model->variant) + 1;
         err = add_cell(matrix->experiment, model, error);
     }
     return err;
@@ -182,7 +190,8 @@ static int add_groups(struct matrix *matrix, const char *text, const char *argum
     struct cell model = {.workload = workload->name,
                          .argument = argument,
                          .context = context,
-                         .unit = workload->unit};
+                         .unit =
+                             workload->is_command && plan->has_score ? "score" : workload->unit};
     int err = 0;
 
     for (size_t i = 0, groups = 1; !err && i < groups; i++) {

@@ -1,5 +1,6 @@
 /* The figure and the record that follow from what was seen during a run. */
 #include "workloads/experiment/run.h"
+#include "workloads/scheme/folder.h"
 #include "workloads/stats/phases.h"
 
 #include <math.h>
@@ -9,6 +10,9 @@
 #define OTHERS_MIN_S       0.05
 #define OTHERS_BYTES_PER_S 16e6
 #define OWN_DISK_FACTOR    4 /* journals, read-ahead and stacked devices multiply our own I/O */
+
+/* A command whose disk moved this many times what it called for works by AIO, io_uring or mmap. */
+#define UNCALLED_FACTOR 16
 
 struct texts disturbances_of(struct machine_use others, double seconds, double own_bytes,
                              struct pool *pool)
@@ -71,6 +75,27 @@ static void note_meter(struct run *run, const struct side *side, bool keeps_heat
     note_phases(run, &side->job);
 }
 
+static void note_tally(struct run *run, const struct side *side)
+{
+    const struct tally *tally = &side->tally;
+    const struct usage usage = tally->usage;
+    const double turns = (double)run->rounds;
+    const bool is_mounted = side->site.scheme->observe;
+
+    run->rounding = tally->rounding / turns;
+    run->measures[MEASURE_CPU] = usage.cpu_s / tally->cpu_work;
+    if (side->site.scheme->is_scratch)
+        run->measures[MEASURE_SPACE] = folder_space(side->site.top.text);
+    for (size_t i = 0; i < MAX_FIGURES; i++)
+        run->measures[MEASURE_FIRST_FIGURE + i] = tally->figures[i] / turns;
+    if (!side->job.workload->is_command)
+        return;
+    run->work = (struct command_work){usage.called_bytes / turns, run->mount.served_bytes / turns,
+                                      is_mounted};
+    if (!is_mounted && usage.block_bytes > UNCALLED_FACTOR * usage.called_bytes)
+        run->work.served_bytes = usage.block_bytes / turns;
+}
+
 struct run *run_observed(const struct layout *layout, const struct side *side,
                          const struct cell *cell, struct pool *pool, struct error *error)
 {
@@ -81,17 +106,18 @@ struct run *run_observed(const struct layout *layout, const struct side *side,
     if (!run)
         return NULL;
     *run = (struct run){
-        .figure = side->turns.all.amount / side->turns.all.seconds,
-        .seconds = side->turns.all.seconds,
+        .figure = side->tally.turns.all.amount / side->tally.turns.all.seconds,
+        .seconds = side->tally.seconds,
         .rounds = layout->rounds,
         .turn_s = layout->turn_s,
-        .turns = side->turns,
+        .turns = side->tally.turns,
         .mount = {.predicted_cost = NAN},
         .directory = site->place,
     };
     note_meter(run, side, cell->run_count == 0, pool);
     if (!err && site->scheme->observe)
         err = site->scheme->observe(site, &run->mount, pool, error);
+    note_tally(run, side);
     if (!err && !(run->figure > 0 && isfinite(run->figure)))
         err = fail(error, -EINVAL, "the run did nothing that could be counted");
     return fail_in(error, err, "%s", side->name) ? NULL : run;

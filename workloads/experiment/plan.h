@@ -13,8 +13,9 @@
 /* The lists are as the user spelled them. A size of "" leaves the choice to the workload. */
 struct plan {
     struct texts workloads, targets, variants, ciphers;
-    struct texts sides;     /* NAME=DIRECTORY; if there are any, they replace the last three */
-    struct texts baselines; /* the sides that all others are compared with; may be none */
+    struct texts sides;      /* NAME=DIRECTORY; if there are any, they replace the last three */
+    bool sides_are_commands; /* NAME=SHELL then, and the only workload is "command" */
+    struct texts baselines;  /* the sides that all others are compared with; may be none */
     struct texts block_size, threads, queue_depth, sync, size, cache;
     bool is_timed;  /* it goes by `seconds`, and not by the three after that */
     double seconds; /* for each group; 0 leaves it to the stopping rule */
@@ -24,6 +25,11 @@ struct plan {
     uint64_t seed;
     const char *crypto;  /* as the mount option */
     const char *scratch; /* "" leaves the choice to each run */
+    bool has_gate;
+    double gate; /* the cost that must not be passed */
+    bool has_score;
+    struct texts figure_names;
+    struct figure_patterns patterns; /* only in a plan that was finished here */
     struct hooks hooks;
     const char *const *argv; /* if not NULL, the one workload is this command, with no shell */
     void *document;          /* the plan as it was given, which results.json repeats */
@@ -32,7 +38,7 @@ struct plan {
 /* Begins a plan with a file, a built-in plan or, for NULL, nothing. plan_finish() completes it. */
 int plan_read(struct plan *plan, const char *path, struct pool *pool, struct error *error);
 
-/* Gives a key other values. */
+/* Gives a key other values. If it takes only one, the last counts. */
 void plan_override(struct plan *plan, const char *key, struct texts values);
 
 /* Checks the values and adds the defaults, but opens no file. On failure, `*key` is at fault. */

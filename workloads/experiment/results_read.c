@@ -50,7 +50,22 @@ static void read_turns(struct run *run, const json_t *object)
         run->rounds = count_at(object, "count");
 }
 
-static struct run run_from(double figure, const json_t *record, struct pool *pool)
+static void read_measures(struct run *run, const json_t *record, const struct plan *plan)
+{
+    const json_t *work = json_object_get(record, "work");
+
+    for (enum measure measure = MEASURE_CPU; measure < MEASURES && measure_name(plan, measure);
+         measure++)
+        run->measures[measure] = number_at(
+            json_object_get(record, measure < MEASURE_FIRST_FIGURE ? "measures" : "figures"),
+            measure_name(plan, measure));
+    run->rounding = number_at(record, "rounding");
+    run->work = (struct command_work){number_at(work, "called_bytes"),
+                                      number_at(work, "served_bytes"), flag_at(work, "all_served")};
+}
+
+static struct run run_from(double figure, const json_t *record, const struct plan *plan,
+                           struct pool *pool)
 {
     const json_t *timeline = json_object_get(record, "timeline");
     const json_t *latency = json_object_get(record, "latency");
@@ -81,6 +96,7 @@ static struct run run_from(double figure, const json_t *record, struct pool *poo
         run.timeline[i] = json_number_value(json_array_get(timeline, i));
     read_buckets(run.latency.buckets, json_object_get(latency, "buckets"));
     sub_buckets_from_json(&run.latency, json_object_get(latency, "sub_buckets"));
+    read_measures(&run, record, plan);
     read_turns(&run, json_object_get(record, "slices"));
     for (enum cost_part part = 0; part < COST_PARTS; part++)
         run.mount.shares[part] = number_at(json_object_get(record, "shares"), cost_part_name(part));
@@ -107,6 +123,7 @@ static struct cell cell_from(const json_t *object)
         .target.directory = text_at(object, "directory"),
         .variant = text_at(object, "variant"),
         .cipher = text_at(object, "cipher"),
+        .works_in_place = flag_at(object, "in_place"),
     };
 }
 
@@ -128,13 +145,13 @@ static int add_cell(struct experiment *experiment, const json_t *object, struct 
         const double figure = json_number_value(json_array_get(figures, i));
         struct run *run = pool_alloc(experiment->pool, sizeof(*run));
 
-        if (!(figure > 1e-12 && figure < 1e15))
+        if (!(figure >= MIN_FIGURE && figure < 1e15))
             return fail(error, -EINVAL, "\"cells[%zu].runs[%zu]\" must be a positive number", index,
                         i);
         if (!run)
             break;
         *run = run_from(figure, json_array_get(json_object_get(object, "trials"), i),
-                        experiment->pool);
+                        &experiment->plan, experiment->pool);
         cell->runs[cell->run_count++] = run;
     }
     return 0;
@@ -175,6 +192,8 @@ static int read_experiment(struct experiment *experiment, json_t *root, struct e
         .environment = facts_from(json_object_get(root, "environment"), pool),
         .cells = pool_alloc(pool, (count + 1) * sizeof(struct cell)),
         .is_complete = !json_is_false(json_object_get(root, "complete")),
+        .stalls = count_at(json_object_get(root, "stalls"), "count"),
+        .stalled_s = number_at(json_object_get(root, "stalls"), "seconds"),
         .document = root,
     };
     for (size_t i = 0; !err && experiment->cells && i < count; i++)

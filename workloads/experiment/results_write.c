@@ -6,6 +6,8 @@
 #include "prof/report/report.h"
 #include "workloads/experiment/document.h"
 #include "workloads/experiment/results.h"
+#include "workloads/experiment/stopping.h"
+#include "workloads/report/words.h"
 
 /* The formatter would part each key from its value. */
 /* clang-format off */
@@ -52,7 +54,23 @@ static json_t *turns_json(const struct run *run)
                      "batches", all.amount, all.seconds, after_itself.amount, after_itself.seconds);
 }
 
-static json_t *run_json(const struct run *run, bool is_mounted)
+static json_t *measures_json(const struct run *run, const struct plan *plan)
+{
+    json_t *measures = json_object(), *figures = json_object();
+
+    for (enum measure measure = MEASURE_CPU; measure < MEASURES && measure_name(plan, measure);
+         measure++)
+        json_object_set_new(measure < MEASURE_FIRST_FIGURE ? measures : figures,
+                            measure_name(plan, measure), json_real(run->measures[measure]));
+    return json_pack("{so so sf s{sf sf sb}}",
+                     "measures", measures, "figures", figures, "rounding", run->rounding,
+                     "work",
+                         "called_bytes", run->work.called_bytes,
+                         "served_bytes", run->work.served_bytes,
+                         "all_served", run->work.is_all_served);
+}
+
+static json_t *run_json(const struct run *run, const struct plan *plan, bool is_mounted)
 {
     json_t *timeline = json_array(), *record;
 
@@ -76,6 +94,7 @@ static json_t *run_json(const struct run *run, bool is_mounted)
                            "buckets", counts_json(run->latency.buckets, HISTOGRAM_BUCKETS),
                            "sub_buckets", sub_buckets_json(&run->latency),
                        "heat", run->heat ? heat_json(run->heat) : NULL);
+    record = json_joined(record, measures_json(run, plan));
     if (is_mounted)
         record = json_joined(record, mount_view_json(&run->mount));
     return json_with(record, "directory", json_printable(run->directory));
@@ -86,18 +105,19 @@ static json_t *unless_zero(uint64_t number)
     return number ? json_integer((json_int_t)number) : NULL;
 }
 
-static json_t *cell_json(const struct cell *cell)
+static json_t *cell_json(const struct cell *cell, const struct plan *plan)
 {
     const struct target *target = &cell->target;
     json_t *figures = json_array(), *records = json_array();
 
     for (size_t i = 0; i < cell->run_count; i++) {
         figures = json_with_item(figures, json_real(cell->runs[i]->figure));
-        records = json_with_item(records, run_json(cell->runs[i], cell->scheme->observe));
+        records = json_with_item(records, run_json(cell->runs[i], plan, cell->scheme->observe));
     }
-    return json_pack("{ss ss so so ss so so ss s{so* so* so* ss* so* ss} ss sb so so*}",
+    return json_pack("{ss ss sb so so ss so so ss s{so* so* so* ss* so* ss} ss sb so so*}",
                      "variant", cell->variant,
                      "cipher", cell->cipher,
+                     "in_place", cell->works_in_place,
                      "runs", figures,
                      "trials", records,
                      "workload", cell->workload,
@@ -123,7 +143,7 @@ static json_t *cells_json(const struct experiment *experiment)
     json_t *cells = json_array();
 
     for (const struct cell *cell = experiment->cells; cell->workload; cell++)
-        cells = json_with_item(cells, cell_json(cell));
+        cells = json_with_item(cells, cell_json(cell, &experiment->plan));
     return cells;
 }
 
@@ -195,9 +215,11 @@ static json_t *experiment_json(const struct experiment *experiment)
     for (const struct fact *fact = experiment->environment; fact->name; fact++)
         environment = json_with(environment, fact->name, fact->text ? json_string(fact->text)
                                                          : json_integer((json_int_t)fact->number));
-    root = json_pack("{si sb so s{ss ss ss} so so so}",
+    root = json_pack("{si sb s{sI sf} so s{ss ss ss} so so so}",
                      "schema", 1,
                      "complete", experiment->is_complete,
+                     "stalls", "count", (json_int_t)experiment->stalls,
+                         "seconds", experiment->stalled_s,
                      "plan", plan_json(experiment),
                      "fingerprint",
                          "program", experiment->fingerprint.program,
@@ -223,9 +245,9 @@ json_t *paired_cost_json(const struct paired_cost *paired, const double *shares)
 {
     const struct interval ci95 = paired->ci95;
 
-    return json_pack("{sf s[ff] sb so? ss* so*}",
-                     "cost", paired->cost,
-                     "ci95", ci95.low, ci95.high,
+    return json_pack("{so? so? sb so? ss* so*}",
+                     "cost", json_real(paired->cost),
+                     "ci95", json_pack("[ff]", ci95.low, ci95.high),
                      "carry_over", paired->has_carry_over,
                      "cost_without_carry_over",
                          paired->has_carry_over ? json_real(paired->cost_alone) : NULL,
@@ -233,12 +255,30 @@ json_t *paired_cost_json(const struct paired_cost *paired, const double *shares)
                      "parts", shares ? parts_json(shares, paired->cost) : NULL);
 }
 
-static json_t *comparison_json(const struct comparison *comparison)
+static json_t *ratios_json(const struct comparison *comparison, const struct plan *plan)
+{
+    json_t *ratios = json_object(), *figures = json_object();
+
+    for (enum measure measure = 0; measure < MEASURES; measure++) {
+        const struct ratio ratio = comparison->ratios[measure];
+
+        if (ratio.value > 0)
+            json_object_set_new(measure < MEASURE_FIRST_FIGURE ? ratios : figures,
+                                measure_name(plan, measure),
+                                json_pack("{sf s[ff]}", "ratio", ratio.value,
+                                          "ci95", ratio.ci95.low, ratio.ci95.high));
+    }
+    if (json_object_size(figures))
+        json_object_set(ratios, "figures", figures);
+    json_decref(figures);
+    return ratios;
+}
+
+static json_t *comparison_json(const struct comparison *comparison, const struct plan *plan)
 {
     const struct cell *cell = comparison->side;
-
-    return json_joined(
-        json_pack("{ss so ss sb ss ss ss ss ss sf sf sI sf sf sf so? sf sb}",
+    json_t *row = json_joined(
+        json_pack("{ss so ss sb ss ss ss ss ss sf sf sI sI sf so? sf so? sf sb ss*}",
                   "workload", cell->workload,
                   "label", json_printable(label_of(cell)),
                   "target", cell->target.name,
@@ -251,20 +291,26 @@ static json_t *comparison_json(const struct comparison *comparison)
                   "baseline_throughput", comparison->baseline->sample.mean,
                   "throughput", cell->sample.mean,
                   "pairs", (json_int_t)comparison->pairs,
+                  "layouts", (json_int_t)layouts_of(cell),
                   "slice_s", cell->runs[cell->run_count - 1]->turn_s,
-                  "ratio", 1 - comparison->paired.cost,
+                  "ratio", json_real(1 - comparison->paired.cost),
                   "p", comparison->paired.p,
                   "predicted_cost", json_real(comparison->predicted_cost),
                   "p_adjusted", comparison->p_adjusted,
-                  "significant", comparison->is_significant),
+                  "significant", comparison->is_significant,
+                  "no_verdict", comparison->doubt ? doubt_words(comparison).text : NULL),
         paired_cost_json(&comparison->paired,
                          comparison->prices_encryption ? comparison->shares : NULL));
+
+    return json_joined(row, ratios_json(comparison, plan));
 }
 
 /* clang-format on */
 
 static json_t *with_analysis(json_t *root, const struct experiment *experiment)
 {
+    static const char *const gate_names[] = {
+        [GATE_UNDER] = "under", [GATE_UNDECIDED] = "undecided", [GATE_OVER] = "over"};
     json_t *cells = json_object_get(root, "cells");
     json_t *comparisons = json_array(), *overheads = json_array();
     int failed = 0;
@@ -273,10 +319,13 @@ static json_t *with_analysis(json_t *root, const struct experiment *experiment)
         failed |=
             json_object_update_new(json_array_get(cells, i), mean_json(&experiment->cells[i]));
     for (size_t i = 0; i < experiment->comparison_count; i++)
-        failed |= json_array_append_new(i < experiment->cost_count ? comparisons : overheads,
-                                        comparison_json(experiment->comparisons[i]));
+        failed |=
+            json_array_append_new(i < experiment->cost_count ? comparisons : overheads,
+                                  comparison_json(experiment->comparisons[i], &experiment->plan));
     root =
         json_joined(root, json_pack("{so so}", "comparisons", comparisons, "overheads", overheads));
+    if (experiment->plan.has_gate)
+        root = json_with(root, "gate", json_string(gate_names[gate_of(experiment)]));
     return failed ? json_joined(root, NULL) : root;
 }
 

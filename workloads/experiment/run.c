@@ -11,6 +11,9 @@
 /* Turns that prove too short spoil a layout. After this many runs, the later ones just get more. */
 #define RUNS_ON_PROBATION 2
 
+/* So does a stall of this share of the time for which one side works in it. */
+#define SPOILING_STALL 0.01
+
 /* A model needs a source that is faster than itself, so memory if that will do. */
 static const char *place_for(const struct cell *cell, const struct plan *plan)
 {
@@ -39,19 +42,47 @@ static uint64_t seed_for(const struct plan *plan, uint64_t number)
     return random_next(&state);
 }
 
+/* What a command or a hook is told. A parameter that the workload does not have is left out. */
+static const char *const *environment_of(const struct cell *cell, struct pool *pool)
+{
+    const struct parameters *set = &cell->parameters;
+    const struct {
+        const char *name;
+        const char *text;
+        uint64_t number;
+    } all[] = {{"SIDE", .text = cell->variant},       {"VARIANT", .text = cell->variant},
+               {"CACHE", .text = set->cache},         {"SYNC", .text = set->sync},
+               {"BLOCK_SIZE", "", set->block_size},   {"THREADS", "", set->threads},
+               {"QUEUE_DEPTH", "", set->queue_depth}, {"SIZE", "", set->size}};
+    const char **settings = pool_alloc(pool, (COUNT_OF(all) + 1) * sizeof(*settings));
+
+    for (size_t i = 0, count = 0; settings && i < COUNT_OF(all); i++) {
+        if (all[i].number)
+            settings[count++] =
+                pool_text(pool, "MEASFS_%s=%ju", all[i].name, (uintmax_t)all[i].number);
+        else if (*all[i].text)
+            settings[count++] = pool_text(pool, "MEASFS_%s=%s", all[i].name, all[i].text);
+    }
+    return settings;
+}
+
 static struct side side_of(struct cell *cell, const struct experiment *experiment)
 {
     const struct plan *plan = &experiment->plan;
     const bool is_direct = strcmp(cell->parameters.cache, "direct") == 0;
+    const struct workload *workload = workload_named(cell->workload);
+    const bool may_change_user = geteuid() == 0 && (workload->is_command || *plan->hooks.prepare);
 
     return (struct side){
         .name = *cell->cipher && plan->ciphers.count > 1
                     ? pool_text(experiment->pool, "%s %s", cell->variant, cell->cipher)
                     : cell->variant,
-        .job = {.workload = workload_named(cell->workload),
+        .job = {.workload = workload,
                 .argument = cell->argument,
                 .argv = plan->argv,
-                .variant = cell->variant,
+                .environment = environment_of(cell, experiment->pool),
+                .patterns = &plan->patterns,
+                .prints_much = &cell->prints_much,
                 .parameters = cell->parameters,
                 .is_direct = is_direct,
                 .is_cold = strcmp(cell->parameters.cache, "cold") == 0,
@@ -64,7 +95,8 @@ static struct side side_of(struct cell *cell, const struct experiment *experimen
                  /* Sampling in the kernel takes longer to end than a timed layout lasts. */
                  .options = pool_text(experiment->pool, "crypto=%s,transport=%s", plan->crypto,
                                       plan->is_timed ? "calibrated" : "auto"),
-                 .is_direct = is_direct},
+                 .is_direct = is_direct,
+                 .is_shared = *plan->hooks.start || may_change_user},
         .hooks = plan->hooks,
         .pace = &cell->pace,
     };
@@ -114,23 +146,14 @@ static struct layout layout_for(const struct experiment *experiment, struct cell
     return layout;
 }
 
-static struct machine_use others_use(const struct layout *layout)
-{
-    pid_t daemons[MAX_SIDES];
-
-    for (size_t i = 0; i < layout->count; i++)
-        daemons[i] = layout->sides[i].site.mount.daemon;
-    return machine_use(daemons, layout->count);
-}
-
 static int play(struct layout *layout, const struct cell *group, struct run **runs,
                 struct pool *pool, struct error *error)
 {
-    const struct machine_use before = others_use(layout);
+    const struct machine_use before = machine_use(&layout->daemons);
     const uint64_t started_ns = monotonic_ns();
     const int err = layout_play(layout, error);
     const double seconds = (double)(monotonic_ns() - started_ns) / NS_PER_S;
-    struct machine_use others = others_use(layout);
+    struct machine_use others = machine_use(&layout->daemons);
     const struct cell *cell = group;
     double own_bytes = 0;
 
@@ -152,20 +175,45 @@ static int play(struct layout *layout, const struct cell *group, struct run **ru
     return pool_check(pool, error);
 }
 
-int run_group(struct experiment *experiment, struct cell *group, struct error *error)
+/* Returns the first of the errors. */
+static int use_layout(struct layout *layout, const struct cell *group, struct run **runs,
+                      struct pool *pool, struct error *error)
+{
+    int err = layout_set_up(layout, error);
+    struct error later;
+
+    if (!err)
+        err = play(layout, group, runs, pool, error);
+    if (!err)
+        return layout_tear_down(layout, error);
+    layout_tear_down(layout, &later);
+    return err;
+}
+
+int run_group(struct experiment *experiment, struct cell *group, struct stall_watch *watch,
+              struct error *error)
 {
     const uint64_t started_ns = monotonic_ns();
     struct run *runs[MAX_SIDES] = {0};
+    struct side_pace paces[MAX_SIDES];
     struct side sides[MAX_SIDES];
     struct layout layout = layout_for(experiment, group, sides);
-    int err = layout_set_up(&layout, error);
-    double seconds;
+    double seconds, stalled_s;
+    int err;
 
-    if (!err)
-        err = play(&layout, group, runs, experiment->pool, error);
-    layout_tear_down(&layout);
-    seconds = (double)(monotonic_ns() - started_ns) / NS_PER_S;
+    for (size_t i = 0; i < layout.count; i++)
+        paces[i] = *sides[i].pace;
+    err = use_layout(&layout, group, runs, experiment->pool, error);
+    stalled_s = watch ? stall_watch_take(watch) : 0;
+    seconds = fmax((double)(monotonic_ns() - started_ns) / NS_PER_S - stalled_s, 0);
     group->spent_s += seconds;
+    if (!err && stalled_s * (double)layout.count > SPOILING_STALL * layout.played_s) {
+        experiment->stalls++;
+        experiment->stalled_s += stalled_s;
+        for (size_t i = 0; i < layout.count; i++)
+            *sides[i].pace = paces[i];
+        return 0;
+    }
     group->set_up_s = seconds - layout.played_s;
     if (err || (layout.had_short_turns && group->run_count < RUNS_ON_PROBATION))
         return err;

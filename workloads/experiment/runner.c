@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "workloads/experiment/run.h"
 #include "workloads/experiment/stopping.h"
@@ -14,6 +15,9 @@
 
 /* Each save writes all results so far, so a long plan saves less often: this share of its time. */
 #define SAVING_SHARE 0.05
+
+/* A machine that stalls in this many layouts on end is like that, and the next one is kept. */
+#define MOST_STALLED_LAYOUTS 3
 
 struct estimate {
     size_t runs;
@@ -87,6 +91,9 @@ int runner_resume(struct experiment *experiment, const char *path, struct error 
     err = results_load(&saved, path, error);
     if (err)
         return err;
+    /* A quick answer is asked afresh, and takes the place of another such one only. */
+    if (saved.plan.is_timed && experiment->plan.is_timed)
+        return 0;
     changed = changed_part(&saved.fingerprint, &experiment->fingerprint);
     if (changed)
         return fail(error, -EINVAL,
@@ -102,6 +109,8 @@ int runner_resume(struct experiment *experiment, const char *path, struct error 
     }
     experiment->environment = saved.environment;
     experiment->is_complete = saved.is_complete;
+    experiment->stalls = saved.stalls;
+    experiment->stalled_s = saved.stalled_s;
     return 0;
 }
 
@@ -109,6 +118,8 @@ struct runner {
     struct experiment *experiment;
     int dir_fd;
     struct status_line status;
+    struct stall_watch watch;
+    size_t stalled_layouts; /* on end */
     uint64_t started_ns;
     size_t done;
     size_t saved;
@@ -147,7 +158,8 @@ static void show_progress(struct runner *runner, const char *name)
 static int run_and_save(struct runner *runner, struct cell *group, struct error *error)
 {
     const struct plan *plan = &runner->experiment->plan;
-    const size_t earlier = group->run_count;
+    const size_t earlier = group->run_count, stalls = runner->experiment->stalls;
+    const bool repeats = runner->stalled_layouts < MOST_STALLED_LAYOUTS;
     const bool names_target = *group->target.name && (!plan->is_timed || plan->targets.count > 1);
     char name[512];
     int err;
@@ -156,13 +168,39 @@ static int run_and_save(struct runner *runner, struct cell *group, struct error 
              names_target && group->target.is_modelled ? "modelled " : "",
              names_target ? group->target.name : "");
     show_progress(runner, name);
-    err = run_group(runner->experiment, group, error);
+    err = run_group(runner->experiment, group, repeats ? &runner->watch : NULL, error);
     if (err)
         return fail_in(error, err, "%s", name);
+    if (!repeats)
+        stall_watch_take(&runner->watch);
+    runner->stalled_layouts = runner->experiment->stalls > stalls ? runner->stalled_layouts + 1 : 0;
+    if (runner->stalled_layouts) {
+        status_clear(&runner->status);
+        log_line(LOG_NOTICE, "%s: measfs was stalled or stopped, so it repeats those rounds", name);
+    }
     group_analyse(group, plan);
     for (const struct cell *cell = group; cell; cell = cell->next_in_group)
         runner->done += cell->run_count - earlier;
-    return runner->dir_fd >= 0 && monotonic_ns() >= runner->save_due_ns ? save(runner, error) : 0;
+    return !plan->is_timed && monotonic_ns() >= runner->save_due_ns ? save(runner, error) : 0;
+}
+
+/* Whatever the user's commands started ends with the experiment. */
+static int run_all(struct runner *runner, struct error *error)
+{
+    struct children older = {0};
+    struct cell *group;
+    int err = stall_watch_begin(&runner->watch);
+
+    if (err)
+        return fail_errno(error, err, "cannot start a thread");
+    children_add_all(&older, getpid());
+    children_adopt();
+    err = run_preparations(runner->experiment, error);
+    while (!err && (group = next_group(runner->experiment)))
+        err = run_and_save(runner, group, error);
+    children_end(&older);
+    stall_watch_end(&runner->watch);
+    return err;
 }
 
 int runner_run(struct experiment *experiment, int dir_fd, struct error *error)
@@ -170,19 +208,16 @@ int runner_run(struct experiment *experiment, int dir_fd, struct error *error)
     struct runner runner = {
         .experiment = experiment, .dir_fd = dir_fd, .started_ns = monotonic_ns()};
     struct error ignored;
-    struct cell *group;
     int err;
 
     experiment_analyse(experiment);
-    err = run_preparations(experiment, error);
-    while (!err && (group = next_group(experiment)))
-        err = run_and_save(&runner, group, error);
+    err = run_all(&runner, error);
     status_clear(&runner.status);
     if (!err && !experiment->plan.is_timed)
         fprintf(stderr, "[%zu/%zu] runs took %s.\n", runner.done, runner.done,
                 format_roughly((double)(monotonic_ns() - runner.started_ns) / 1e9).text);
     experiment->is_complete = !err;
-    if (err && runner.saved < runner.done)
+    if (err && !experiment->plan.is_timed && runner.saved < runner.done)
         save(&runner, &ignored);
     return err ? err : save(&runner, error);
 }

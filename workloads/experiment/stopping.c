@@ -3,23 +3,27 @@
 #include "workloads/load/pattern.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 /* The time of a plan that leaves it open, so that the default workloads take half a minute. */
 #define TOTAL_S 28.0
-#define LEAST_S 4.0 /* for one group of many */
-#define MOST_S  20.0
+#define LEAST_S 4.0  /* for one group of many */
+#define MOST_S  20.0 /* for the only one, unless a gate waits for it */
 
 /* With fewer, Student's t would make the interval several times as wide. */
 #define MIN_TIMED_RUNS 6
 
 /* More would hardly narrow it any further, and would only make the results larger. */
-#define MOST_RUNS_IN_SHARE 64
+#define MOST_RUNS_IN_SHARE 128
 
 /* A few runs can agree by luck, so a timed plan ends early only after this many. */
 #define MIN_SETTLED_RUNS 12
 
 /* How far a cost's interval may reach from it, in a plan that goes by runs. */
 #define PRECISE_COST_BY_RUNS 0.02
+
+/* An interval that leaves the verdict open counts as this many times as wide. */
+#define UNDECIDED_WEIGHT 2
 
 size_t planned_runs(const struct plan *plan, bool at_most)
 {
@@ -43,7 +47,8 @@ double group_share_s(const struct experiment *experiment)
 {
     if (experiment->plan.seconds > 0)
         return experiment->plan.seconds;
-    return fmin(fmax(TOTAL_S / count_groups(experiment), LEAST_S), MOST_S);
+    return fmin(fmax(TOTAL_S / count_groups(experiment), LEAST_S),
+                experiment->plan.has_gate ? TOTAL_S : MOST_S);
 }
 
 double share_spent(const struct experiment *experiment)
@@ -63,30 +68,87 @@ static double halfwidth_of(const struct comparison *comparison)
     return (paired->ci95.high - paired->ci95.low) / 2 / pow(fmax(1 - paired->cost, 1), 2);
 }
 
+static bool includes(const struct comparison *comparison, double cost)
+{
+    return comparison->paired.ci95.low < cost && cost <= comparison->paired.ci95.high;
+}
+
+static enum gate gate_of_one(const struct comparison *comparison, const struct plan *plan)
+{
+    if (comparison->paired.ci95.low > plan->gate)
+        return GATE_OVER;
+    return comparison->paired.ci95.high < plan->gate ? GATE_UNDER : GATE_UNDECIDED;
+}
+
+enum gate gate_of(const struct experiment *experiment)
+{
+    enum gate worst = GATE_UNDER;
+    bool has_costs = false;
+
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
+        has_costs |= cell->comparison_count > 0;
+        for (size_t i = 0; i < cell->comparison_count; i++)
+            worst = MAX(worst, gate_of_one(&cell->comparisons[i], &experiment->plan));
+    }
+    return has_costs ? worst : GATE_UNDECIDED;
+}
+
+static bool is_undecided(const struct comparison *comparison, const struct plan *plan)
+{
+    if (plan->has_gate)
+        return gate_of_one(comparison, plan) == GATE_UNDECIDED;
+    return comparison->prices_encryption
+               ? includes(comparison, HIDDEN_BELOW) || includes(comparison, EXPOSED_FROM)
+               : includes(comparison, 0);
+}
+
+static bool is_settled(const struct comparison *comparison, const struct plan *plan)
+{
+    if (comparison->doubt)
+        return comparison->doubt != DOUBT_VARYING_WORK;
+    if (plan->has_gate)
+        return !is_undecided(comparison, plan);
+    if (!plan->is_timed)
+        return halfwidth_of(comparison) <= PRECISE_COST_BY_RUNS;
+    return halfwidth_of(comparison) <= PRECISE_COST &&
+           comparison->side->run_count >= MIN_SETTLED_RUNS;
+}
+
 bool group_is_settled(const struct cell *group, const struct plan *plan)
 {
-    const double precise = plan->is_timed ? PRECISE_COST : PRECISE_COST_BY_RUNS;
     bool has_costs = false, are_costs_settled = true, are_means_precise = true;
 
     for (const struct cell *cell = group; cell; cell = cell->next_in_group) {
         has_costs |= cell->comparison_count > 0;
         are_means_precise &= cell->is_precise;
         for (size_t i = 0; i < cell->comparison_count; i++)
-            are_costs_settled &= halfwidth_of(&cell->comparisons[i]) <= precise;
+            are_costs_settled &= is_settled(&cell->comparisons[i], plan);
     }
-    return (has_costs ? are_costs_settled : are_means_precise) &&
-           (!plan->is_timed || group->run_count >= MIN_SETTLED_RUNS);
+    return has_costs ? are_costs_settled : are_means_precise;
 }
 
-static bool is_due(const struct cell *group, const struct plan *plan, bool is_time_up)
+/* In proportion to how much one more layout would narrow the group's widest interval. */
+static double gain_of(const struct cell *group, const struct plan *plan)
+{
+    double widest = 0;
+
+    for (const struct cell *cell = group; cell; cell = cell->next_in_group)
+        for (size_t i = 0; i < cell->comparison_count; i++)
+            widest = fmax(widest,
+                          halfwidth_of(&cell->comparisons[i]) *
+                              (is_undecided(&cell->comparisons[i], plan) ? UNDECIDED_WEIGHT : 1));
+    return fmin(widest, 1) / (double)group->run_count;
+}
+
+static bool is_due(const struct cell *group, const struct plan *plan, bool is_over)
 {
     if (group->run_count < planned_runs(plan, false))
         return true;
     if (group->run_count >= planned_runs(plan, true))
         return false;
-    if (plan->seconds > 0)
+    if (plan->seconds > 0 && (!plan->has_gate || group->spent_s >= plan->seconds))
         return group->spent_s < plan->seconds;
-    return !is_time_up && !group_is_settled(group, plan);
+    return !is_over && !group_is_settled(group, plan);
 }
 
 /* The highest goes first. Groups with equally few runs go in a seeded random order. */
@@ -95,17 +157,20 @@ static double rank_of(const struct experiment *experiment, const struct cell *gr
     const struct plan *plan = &experiment->plan;
     uint64_t lot = plan->seed;
 
+    if (plan->is_timed && plan->seconds <= 0 && group->run_count >= MIN_TIMED_RUNS)
+        return gain_of(group, plan);
     lot = random_next(&lot) + group->run_count * MAX_CELLS + (size_t)(group - experiment->cells);
     return (double)(MAX_RUNS - group->run_count) + ldexp((double)random_next(&lot), -64);
 }
 
 struct cell *next_group(struct experiment *experiment)
 {
-    const bool is_time_up = experiment->plan.is_timed && share_spent(experiment) >= 1;
+    const bool is_over = (experiment->plan.is_timed && share_spent(experiment) >= 1) ||
+                         (experiment->plan.has_gate && gate_of(experiment) == GATE_OVER);
     struct cell *next = NULL;
 
     for (struct cell *cell = experiment->cells; cell->workload; cell++)
-        if (cell->group == cell && is_due(cell, &experiment->plan, is_time_up) &&
+        if (cell->group == cell && is_due(cell, &experiment->plan, is_over) &&
             (!next || rank_of(experiment, cell) > rank_of(experiment, next)))
             next = cell;
     return next;

@@ -6,6 +6,16 @@
 
 #include "workloads/experiment/experiment.h"
 
+/* What the costs say of a plan's limit, from the best outcome to the worst. */
+enum gate {
+    GATE_UNDER,
+    GATE_UNDECIDED,
+    GATE_OVER,
+};
+
+/* For an analysed experiment whose plan has a gate. */
+enum gate gate_of(const struct experiment *experiment);
+
 /* The fewest runs that a cell will have, or with `at_most` the most. */
 size_t planned_runs(const struct plan *plan, bool at_most);
 

@@ -47,6 +47,7 @@ int layout_set_up(struct layout *layout, struct error *error)
 {
     int err = 0;
 
+    children_add(&layout->older, getpid(), getpid());
     layout->memory = job_memory_new(&layout->sides[0].job);
     if (!layout->memory)
         return fail(error, -ENOMEM, "out of memory");
@@ -56,15 +57,41 @@ int layout_set_up(struct layout *layout, struct error *error)
         err = lay_out(layout, error);
     for (size_t i = 0; !err && i < layout->count; i++)
         err = side_end_layout(&layout->sides[layout->order[i]], layout->memory, error);
+    for (struct side *side = layout->sides; side < layout->sides + layout->count; side++) {
+        side->daemons = &layout->daemons;
+        if (side->site.mount.daemon)
+            layout->daemons.pids[layout->daemons.count++] = side->site.mount.daemon;
+    }
     return err;
 }
 
-void layout_tear_down(struct layout *layout)
+/* A command that works in place may keep a helper from run to run, as a build tool does. */
+static void end_leftovers(struct layout *layout)
 {
+    struct children *spared = &layout->older;
+
+    for (size_t i = 0; i < layout->daemons.count && spared->count < MAX_CHILDREN; i++)
+        spared->pids[spared->count++] = layout->daemons.pids[i];
+    if (layout->sides->site.scheme->is_scratch || *layout->sides->hooks.start)
+        children_end(spared);
+}
+
+int layout_tear_down(struct layout *layout, struct error *error)
+{
+    struct error later;
+    int err = 0;
+
+    for (size_t i = 0; i < layout->count; i++) {
+        const int result = side_stop(&layout->sides[i], err ? &later : error);
+
+        err = err ? err : result;
+    }
+    end_leftovers(layout);
     for (size_t i = 0; i < layout->count; i++)
         side_tear_down(&layout->sides[i]);
     job_memory_free(layout->memory);
     layout->memory = NULL;
+    return err;
 }
 
 static void note_latency(const struct side *side)
@@ -100,14 +127,13 @@ static int warm_up(const struct layout *layout, struct side *side, struct error 
 {
     const double own_s = layout->seconds / (double)layout->count;
     const bool was_known = side->pace->is_known;
+    const bool is_still_warm = was_known && !side->site.scheme->is_scratch && !*side->hooks.start;
     struct side_outcome ignored;
 
     side->pace->is_known = true;
     if (!side->job.workload->has_fixed_work && !was_known)
         return find_pace(side, fmin(WARM_UP_S, layout->longest_turn_s / 2), error);
-    /* Files that stay from layout to layout are warm already. */
-    if (side->job.workload->has_fixed_work &&
-        (!layout->warms_up_fixed_work || (was_known && !side->site.scheme->is_scratch)))
+    if (side->job.workload->has_fixed_work && (!layout->warms_up_fixed_work || is_still_warm))
         return 0;
     return side_take_turn(side, next_turn(side, fmin(WARM_UP_S, WARM_UP_SHARE * own_s), 0),
                           &ignored, error);
@@ -137,7 +163,7 @@ static int play_round(struct layout *layout, const struct side **previous, uint6
         if (err)
             return err;
         pace_note(side->pace, &outcome, true);
-        batch_add(&side->turns, outcome.work, side == *previous);
+        side_count_turn(side, &outcome, side == *previous);
         *previous = side;
     }
     layout->rounds++;

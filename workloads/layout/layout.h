@@ -23,13 +23,18 @@ struct layout {
     size_t rounds;
     double played_s;      /* in those rounds */
     bool had_short_turns; /* as it turned out: later layouts get much longer ones */
+    struct children daemons;
+
     struct job_memory *memory;
+    struct children older; /* our children from before it, which are to outlive it */
 };
 
 /* Whatever these two return, call layout_tear_down(). An error names the side that failed. */
 int layout_set_up(struct layout *layout, struct error *error);
 int layout_play(struct layout *layout, struct error *error);
-void layout_tear_down(struct layout *layout);
+
+/* Also ends what its commands have left running. It fails only if a hook `stop` does. */
+int layout_tear_down(struct layout *layout, struct error *error);
 
 /* Puts the numbers below `count` into a random order. */
 void shuffle(size_t *order, size_t count, uint64_t *random);

@@ -1,8 +1,8 @@
 #include "workloads/layout/side.h"
 
 #include "base/clock.h"
-#include "base/process.h"
 #include "workloads/load/cores.h"
+#include "workloads/load/program.h"
 #include "workloads/scheme/folder.h"
 
 #include <string.h>
@@ -11,15 +11,15 @@
 /* A daemon that polls begins to do so after a few requests in a row. */
 #define ROUSING_REQUESTS 4
 
-static const char *cause_of(const struct job *job, int err)
+static const char *cause_of(const struct side *side, int err)
 {
-    if (err == JOB_WRONG_DATA)
-        return "a read returned other data than was written";
-    if (err == -ECHILD)
-        return "its program failed";
     if (err == -EINTR)
         return "interrupted";
-    if (err == -EINVAL && job->is_direct)
+    if (*load_cause(side->load))
+        return load_cause(side->load);
+    if (err == JOB_WRONG_DATA)
+        return "a read returned other data than was written";
+    if (err == -EINVAL && side->job.is_direct)
         return "no O_DIRECT here; try the cache state 'cold'";
     return strerror(-err);
 }
@@ -28,25 +28,34 @@ static int explain(const struct side *side, int err, const char *doing, struct e
 {
     if (job_is_interrupted)
         err = -EINTR;
-    return err ? fail(error, err, "%s: while %s: %s", side->name, doing, cause_of(&side->job, err))
-               : 0;
+    return err ? fail(error, err, "%s: while %s: %s", side->name, doing, cause_of(side, err)) : 0;
 }
 
-static int run_hook(const struct side *side, const char *directory, const char *command,
-                    const char *doing, struct error *error)
+static int run_hook(const struct side *side, const char *directory, const char *name,
+                    const char *command, const atomic_bool *stop, struct error *error)
 {
-    const pid_t child =
-        *command ? process_start(&(struct process_setup){
-                       .argv = (const char *[]){"sh", "-c", command, NULL}, .directory = directory})
-                 : 0;
-    const int status = child <= 0 ? child : process_wait(child, &job_is_interrupted);
+    const struct process_setup setup = {.argv = (const char *[]){"sh", "-c", command, NULL},
+                                        .directory = directory,
+                                        .environment = side->job.environment};
+    struct transcript transcript = {0};
+    int err = *command && !*stop ? program_run(setup, false, stop, &transcript, error) : 0;
 
-    return explain(side, status > 0 ? -ECHILD : status, doing, error);
+    transcript_release(&transcript);
+    if (*command && *stop)
+        err = fail(error, -EINTR, "interrupted");
+    return fail_in(error, err, "%s: while running --%s", side->name, name);
+}
+
+static int run_in_top(const struct side *side, const char *name, const char *command,
+                      struct error *error)
+{
+    return run_hook(side, side->site.top.text, name, command, &job_is_interrupted, error);
 }
 
 int side_prepare_place(const struct side *side, struct error *error)
 {
-    return run_hook(side, side->site.place, side->hooks.prepare, "running --prepare", error);
+    return run_hook(side, side->site.place, "prepare", side->hooks.prepare, &job_is_interrupted,
+                    error);
 }
 
 static int notify(const struct side *side, enum site_event event)
@@ -89,10 +98,16 @@ int side_end_layout(struct side *side, struct job_memory *memory, struct error *
     side->load = NULL;
     err = fail_in(error, side->site.scheme->reopen(&side->site, error), "%s", side->name);
     if (!err)
-        err = run_hook(side, top, side->hooks.prepare, "running --prepare", error);
+        err = run_in_top(side, "prepare", side->hooks.prepare, error);
+    side->needs_stop = !err && !job_is_interrupted;
+    if (!err)
+        err = run_in_top(side, "start", side->hooks.start, error);
     if (err)
         return err;
-    if (side->site.scheme->is_scratch && strcmp(side->job.parameters.cache, "warm") == 0)
+    /* No side's turn is to pay for what the hooks wrote. */
+    if (*side->hooks.prepare || *side->hooks.start)
+        err = flush(side);
+    if (!err && side->site.scheme->is_scratch && strcmp(side->job.parameters.cache, "warm") == 0)
         err = folder_warm(top);
     if (!err)
         err = notify(side, SITE_READY);
@@ -101,10 +116,17 @@ int side_end_layout(struct side *side, struct job_memory *memory, struct error *
     return explain(side, err, "setting the cache and the device", error);
 }
 
-void side_tear_down(struct side *side)
+int side_stop(struct side *side, struct error *error)
 {
     load_finish(side->load);
     side->load = NULL;
+    if (!side->needs_stop)
+        return 0;
+    return run_hook(side, side->site.top.text, "stop", side->hooks.stop, &job_is_abandoned, error);
+}
+
+void side_tear_down(struct side *side)
+{
     side->site.scheme->remove(&side->site);
 }
 
@@ -141,11 +163,14 @@ static void rouse(const struct side *side, unsigned core)
         statfs(side->site.top.text, &ignored);
 }
 
-static int run_turn(struct side *side, struct turn turn, struct turn_outcome *done)
+static int run_turn(struct side *side, struct turn turn, struct turn_outcome *done,
+                    struct usage *usage)
 {
     const enum flushing flushing = flushing_of(&side->job);
+    struct usage_mark mark;
     int err;
 
+    usage_begin(&mark, side->daemons);
     rouse(side, turn.core + 1);
     err = notify(side, SITE_TURN_BEGINS);
     if (!err)
@@ -158,9 +183,31 @@ static int run_turn(struct side *side, struct turn turn, struct turn_outcome *do
         done->flush_ns = monotonic_ns() - began_ns;
         done->ns += done->flush_ns;
     }
+    *usage = usage_since(&mark, side->daemons);
+    usage->called_bytes -= (double)done->report.printed_bytes;
     if (!err)
         err = notify(side, SITE_TURN_ENDS);
     return err || flushing != FLUSH_UNTIMED ? err : flush(side);
+}
+
+/* A turn that gave its own throughput weighs as much as any other, however long it ran. */
+static struct side_outcome outcome_of(const struct job *job, const struct turn_outcome *done,
+                                      struct usage usage)
+{
+    const double seconds = (double)done->ns / NS_PER_S, rate = done->report.rate;
+    const double amount = job_amount(job, (double)done->operations, (double)done->bytes);
+    const double lead_in =
+        job_amount(job, (double)done->lead_in_operations, (double)done->lead_in_bytes);
+
+    return (struct side_outcome){
+        .work = rate > 0 ? (struct work){rate, 1} : (struct work){amount, seconds},
+        .seconds = seconds,
+        .flush_ns = done->flush_ns,
+        .operations = done->operations,
+        .usage = usage,
+        .cpu_work = amount + lead_in > 0 ? amount + lead_in : rate * seconds,
+        .report = done->report,
+    };
 }
 
 int side_take_turn(struct side *side, struct turn turn, struct side_outcome *outcome,
@@ -168,10 +215,10 @@ int side_take_turn(struct side *side, struct turn turn, struct side_outcome *out
 {
     struct turn_outcome done = {0};
     int err = side->has_worked && side->job.workload->uses_up_files ? renew_files(side) : 0;
-    double seconds;
+    struct usage usage = {0};
 
     if (!err && *side->hooks.before) {
-        err = run_hook(side, side->site.top.text, side->hooks.before, "running --before", error);
+        err = run_in_top(side, "before", side->hooks.before, error);
         if (err)
             return err;
         /* The turn is not to pay for what the hook wrote. */
@@ -182,18 +229,26 @@ int side_take_turn(struct side *side, struct turn turn, struct side_outcome *out
         turn.lead_in_ns = 0;
     side->has_worked = true;
     if (!err)
-        err = run_turn(side, turn, &done);
+        err = run_turn(side, turn, &done, &usage);
     if (!err && done.has_read_all)
         err = drop_caches(side);
-    seconds = (double)done.ns / NS_PER_S;
-    *outcome = (struct side_outcome){
-        {done.reported_mb_s > 0
-             ? done.reported_mb_s * seconds
-             : job_amount(&side->job, (double)done.operations, (double)done.bytes),
-         seconds},
-        done.flush_ns,
-        done.operations};
+    *outcome = outcome_of(&side->job, &done, usage);
     return explain(side, err, "running", error);
+}
+
+void side_count_turn(struct side *side, const struct side_outcome *outcome, bool follows_itself)
+{
+    struct tally *tally = &side->tally;
+
+    batch_add(&tally->turns, outcome->work, follows_itself);
+    tally->seconds += outcome->seconds;
+    tally->usage.cpu_s += outcome->usage.cpu_s;
+    tally->usage.called_bytes += outcome->usage.called_bytes;
+    tally->usage.block_bytes += outcome->usage.block_bytes;
+    tally->cpu_work += outcome->cpu_work;
+    tally->rounding += outcome->report.rounding;
+    for (size_t i = 0; i < MAX_FIGURES; i++)
+        tally->figures[i] += outcome->report.figures[i];
 }
 
 int side_start_afresh(struct side *side, struct error *error)

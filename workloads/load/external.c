@@ -1,49 +1,72 @@
 /* Workloads that the user brings: a command, a fio job file, a trace. */
-#include "base/process.h"
 #include "workloads/load/fio_report.h"
+#include "workloads/load/program.h"
 #include "workloads/load/worker.h"
 #include "workloads/trace/replay.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
-/* A failure is -ECHILD: the program has said why on standard error. */
-static int run_program(struct worker *worker, struct process_setup setup)
-{
-    const uint64_t began_ns = monotonic_ns();
-    pid_t child;
-    int status;
+/* Keeping more output than this would slow a command down. */
+#define MUCH_OUTPUT_BYTES (256 * KIB)
 
-    setup.directory = worker->directory;
-    child = process_start(&setup);
-    status = child < 0 ? child : process_wait(child, &job_is_interrupted);
-    worker_count(worker, began_ns, 0);
-    return status > 0 ? -ECHILD : status;
+static int read_figures(const struct figure_patterns *patterns, struct text output,
+                        struct own_report *report, struct error *error)
+{
+    const struct figure_pattern *score = &patterns->score;
+    int err = score->code
+                  ? fail_in(error, figure_find(score, output, &report->rate, error), "--score")
+                  : 0;
+
+    if (!err && score->code && report->rate < MIN_FIGURE)
+        return fail(error, -EINVAL, "--score: the command reported a throughput of 0");
+    for (size_t i = 0; !err && i < patterns->count; i++)
+        err = fail_in(error, figure_find(&patterns->others[i], output, &report->figures[i], error),
+                      "--figure");
+    return err;
 }
 
 static int run_command(struct worker *worker)
 {
-    char variant[64];
-    const char *const by_shell[] = {"env", variant, "sh", "-c", worker->job->argument, NULL};
+    const struct job *job = worker->job;
+    const char *const by_shell[] = {"sh", "-c", job->argument, NULL};
+    const struct process_setup setup = {.argv = job->argv ? job->argv : by_shell,
+                                        .directory = worker->directory,
+                                        .environment = job->environment};
+    const bool is_read = job->patterns->score.code || job->patterns->count;
+    const uint64_t began_ns = monotonic_ns();
+    struct transcript transcript;
+    int err = program_run(setup, *job->prints_much && !is_read, &job_is_interrupted, &transcript,
+                          worker->error);
 
-    snprintf(variant, sizeof(variant), "MEASFS_VARIANT=%s", worker->job->variant);
-    return run_program(
-        worker, (struct process_setup){.argv = worker->job->argv ? worker->job->argv : by_shell});
+    /* A command with a score may run for a fixed time, which is then no latency. */
+    if (!job->patterns->score.code)
+        worker_count(worker, began_ns, 0);
+    if (!err)
+        err = read_figures(job->patterns, transcript.end, &worker->shift.report, worker->error);
+    worker->shift.report.printed_bytes = transcript.printed_bytes;
+    *job->prints_much |= transcript.printed_bytes > MUCH_OUTPUT_BYTES;
+    transcript_release(&transcript);
+    return err;
 }
 
 /* The job's context is a struct fio_job, of which `text` is a form. */
 static int feed_fio(struct worker *worker, const char *flag, const char *text, int output_fd)
 {
-    const int fd = memfd_create("job", MFD_CLOEXEC);
+    const struct process_setup setup = {.argv = (const char *[]){"fio", flag, "-", NULL},
+                                        .directory = worker->directory,
+                                        .environment = worker->job->environment,
+                                        .input_fd = memfd_create("job", MFD_CLOEXEC),
+                                        .output_fd = output_fd};
     const ssize_t size = (ssize_t)strlen(text);
+    struct transcript transcript;
+    int err;
 
-    if (fd < 0 || pwrite(fd, text, (size_t)size, 0) != size)
-        return close_after(fd, -errno);
-    return close_after(
-        fd, run_program(worker, (struct process_setup){
-                                    .argv = (const char *[]){"env", "fio", flag, "-", NULL},
-                                    .input_fd = fd,
-                                    .output_fd = output_fd}));
+    if (setup.input_fd < 0 || pwrite(setup.input_fd, text, (size_t)size, 0) != size)
+        return close_after(setup.input_fd, -errno);
+    err = program_run(setup, false, &job_is_interrupted, &transcript, worker->error);
+    transcript_release(&transcript);
+    return close_after(setup.input_fd, err);
 }
 
 static int read_fio(const char *path, void **context, struct error *error)
@@ -66,10 +89,14 @@ static int run_fio(struct worker *worker)
 {
     const struct fio_job *job = worker->job->context;
     const int fd = memfd_create("report", MFD_CLOEXEC);
-    const int err = fd < 0 ? -errno : feed_fio(worker, "--output-format=json", job->run_text, fd);
+    int err = fd < 0 ? -errno : feed_fio(worker, "--output-format=json+", job->run_text, fd);
+    struct fio_report report = {.latency = &worker->meter.latency};
 
-    worker->shift.reported_mb_s = err ? 0 : fio_report_mb_s(job, fd);
-    return close_after(fd, err || worker->shift.reported_mb_s > 0 ? err : -ENODATA);
+    if (!err)
+        err = fio_report_read(&report, job, fd, worker->error);
+    worker->shift.report = (struct own_report){.rate = report.mb_s, .rounding = report.rounding};
+    worker->meter.bytes += worker->shift.bytes = report.bytes;
+    return close_after(fd, err);
 }
 
 static int read_trace(const char *path, void **context, struct error *error)
@@ -81,13 +108,12 @@ static int read_trace(const char *path, void **context, struct error *error)
     return err;
 }
 
-/* The job's context is the script. The side says what failed by the errno, so no error is kept. */
+/* The job's context is the script. */
 static int prepare_trace(struct worker *worker)
 {
     const struct script *script = worker->job->context;
-    struct error ignored;
 
-    return inventory_prepare(script->inventory, worker->dir_fd, &job_is_interrupted, &ignored);
+    return inventory_prepare(script->inventory, worker->dir_fd, &job_is_interrupted, worker->error);
 }
 
 static int run_trace(struct worker *worker)
@@ -98,16 +124,16 @@ static int run_trace(struct worker *worker)
                             .meter = &worker->meter,
                             .stop = &job_is_interrupted};
     const uint64_t earlier = worker->meter.latency.count;
-    struct error ignored;
-    const int err = replay_run(&replay, &ignored);
+    const int err = replay_run(&replay, worker->error);
 
     worker->shift.operations = worker->meter.latency.count - earlier;
     return err ? err : replay.first_error;
 }
 
 const struct workload external_workloads[] = {
-    {"command", "runs/s", .has_fixed_work = true, .is_external = true, .is_command = true,
-     .run = run_command},
+    {"command", "runs/s",
+     USES_BLOCK | USES_THREADS | USES_QUEUE | USES_SYNC | USES_SIZE | USES_OUTPUT,
+     .has_fixed_work = true, .is_external = true, .is_command = true, .run = run_command},
     {"fio", "MB/s", .flushing = FLUSH_UNTIMED, .has_fixed_work = true, .is_external = true,
      .read_file = read_fio, fio_job_free, .prepare = prepare_fio, .run = run_fio},
     {"trace", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,

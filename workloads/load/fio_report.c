@@ -3,10 +3,14 @@
 #include "base/json.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* fio counts whole milliseconds, so in a shorter job its clock would hide a cost of 5%. */
+#define MIN_JOB_MS 20
 
 /* When a section's jobs were measured, from the start of the run. */
 struct period {
@@ -65,12 +69,31 @@ static double covered_ms(struct period *periods, size_t count)
     return covered;
 }
 
-double fio_report_mb_s(const struct fio_job *job, int fd)
+/* fio has these for the completion latency, or with lat_percentiles for the whole. */
+static void add_latencies(struct histogram *latency, const json_t *direction)
 {
-    json_t *report = load_report(fd);
-    const json_t *rows = json_object_get(report, "jobs");
+    json_t *bins = json_object_get(json_object_get(direction, "lat_ns"), "bins"), *count;
+    const char *key;
+    uint64_t ns;
+
+    if (!bins)
+        bins = json_object_get(json_object_get(direction, "clat_ns"), "bins");
+    json_object_foreach(bins, key, count)
+    {
+        for (json_int_t left = text_to_number(key, 0, UINT64_MAX, &ns) ? json_integer_value(count)
+                                                                       : 0;
+             left > 0; left--)
+            histogram_add(latency, ns);
+    }
+}
+
+int fio_report_read(struct fio_report *report, const struct fio_job *job, int fd,
+                    struct error *error)
+{
+    json_t *root = load_report(fd);
+    const json_t *rows = json_object_get(root, "jobs");
     struct period periods[FIO_MAX_SECTIONS] = {{0}};
-    double bytes = 0;
+    double ms;
 
     for (size_t i = 0; i < 2 * json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i / 2);
@@ -80,10 +103,22 @@ double fio_report_mb_s(const struct fio_job *job, int fd)
 
         if (!description || !text_to_number(description, 0, job->section_count - 1, &section))
             continue;
-        bytes += number_at(direction, "io_bytes");
+        report->bytes += count_at(direction, "io_bytes");
+        add_latencies(report->latency, direction);
         periods[section].to_ms = fmax(periods[section].to_ms, number_at(direction, "runtime"));
     }
-    json_decref(report);
+    json_decref(root);
     schedule(job, periods);
-    return bytes / 1e3 / fmax(covered_ms(periods, job->section_count), 1);
+    ms = covered_ms(periods, job->section_count);
+    if (!report->bytes)
+        return fail(error, -ENODATA, "fio reported no bytes that it read or wrote");
+    if (ms < MIN_JOB_MS)
+        return fail(
+            error, -ERANGE,
+            "the job is too short: it ran for %.0f ms, and fio counts whole milliseconds. Let it "
+            "run for %d ms at least, with a larger size, or with time_based and runtime",
+            ms, MIN_JOB_MS);
+    report->mb_s = (double)report->bytes / 1e3 / ms;
+    report->rounding = 1 / sqrt(12) / ms;
+    return 0;
 }

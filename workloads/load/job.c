@@ -9,7 +9,7 @@
 /* A first guess at how long fixed work takes, for the meter's bins. */
 #define SHORT_RUN_NS (NS_PER_S / 20)
 
-atomic_bool job_is_interrupted;
+atomic_bool job_is_interrupted, job_is_abandoned;
 
 struct job_memory {
     struct pattern *pattern;
@@ -20,6 +20,7 @@ struct load {
     const struct job *job;
     int dir_fd;
     unsigned count; /* of the workers that were started */
+    struct error error;
 
     pthread_mutex_t lock; /* guards the rest. A worker is its thread's own during a turn */
     pthread_cond_t turn_began;
@@ -32,9 +33,10 @@ struct load {
     struct worker workers[];
 };
 
+/* A command is only told its parameters, and starts its own threads. */
 static unsigned threads_of(const struct job *job)
 {
-    return (unsigned)MAX(job->parameters.threads, 1U);
+    return job->workload->is_external ? 1 : (unsigned)MAX(job->parameters.threads, 1U);
 }
 
 static uint64_t block_of(const struct job *job)
@@ -162,6 +164,7 @@ static int start_workers(struct load *load, const char *directory, struct job_me
             .buffer_size = buffer_size_of(job),
             .flushed_fd = -1,
             .is_preparing = is_preparing,
+            .error = &load->error,
             .load = load,
             .task = is_preparing ? job->workload->prepare : job->workload->run,
         };
@@ -190,7 +193,7 @@ int load_start(struct load **out, const struct job *job, const char *directory,
 
 static struct turn_outcome outcome_of(const struct load *load)
 {
-    struct turn_outcome outcome = {.is_done = true};
+    struct turn_outcome outcome = {.report = load->workers[0].shift.report, .is_done = true};
     uint64_t from = UINT64_MAX, flushed_from = 0, to = 0;
 
     for (unsigned i = 0; i < load->count; i++) {
@@ -198,7 +201,9 @@ static struct turn_outcome outcome_of(const struct load *load)
 
         outcome.operations += shift->operations;
         outcome.bytes += shift->bytes;
-        outcome.reported_mb_s += shift->reported_mb_s;
+        outcome.lead_in_operations += shift->lead_in_operations;
+        outcome.lead_in_bytes += shift->lead_in_bytes;
+        outcome.report.rate += i ? shift->report.rate : 0;
         outcome.is_done &= load->workers[i].is_done;
         outcome.has_read_all |= shift->has_read_all;
         from = MIN(from, shift->is_counting ? shift->counted_from_ns : shift->ended_ns);
@@ -230,6 +235,11 @@ int load_turn(struct load *load, struct turn turn, struct turn_outcome *outcome)
         err = load->workers[i].err;
     pthread_mutex_unlock(&load->lock);
     return job_is_interrupted ? -EINTR : err;
+}
+
+const char *load_cause(const struct load *load)
+{
+    return load ? load->error.text : "";
 }
 
 void load_meter(struct load *load, struct meter *sum)

@@ -1,7 +1,7 @@
 /* A workload with its parameters, run in a directory. Failures are negative errnos. */
 #pragma once
 
-#include "base/error.h"
+#include "workloads/load/figures.h"
 #include "workloads/load/meter.h"
 
 #include <signal.h>
@@ -22,6 +22,7 @@ enum {
     USES_QUEUE = 4,
     USES_SYNC = 8,
     USES_SIZE = 16,
+    USES_OUTPUT = 32, /* figures are read from it */
 };
 
 /* Those that the workload takes no notice of are 0 or empty. */
@@ -70,9 +71,11 @@ struct workload {
 
 struct job {
     const struct workload *workload;
-    const char *argument;    /* the path or command of an external workload */
-    const char *const *argv; /* for "command": if not NULL, it runs instead, with no shell */
-    const char *variant;
+    const char *argument;           /* the path or command of an external workload */
+    const char *const *argv;        /* for "command": if not NULL, it runs instead, with no shell */
+    const char *const *environment; /* for a user's program, as in struct process_setup */
+    const struct figure_patterns *patterns;
+    bool *prints_much; /* set by a command, whose later runs then drop what nobody reads */
     struct parameters parameters;
     bool is_direct;
     bool is_cold;         /* a reader ends its turn when it has read everything once more */
@@ -89,18 +92,31 @@ struct turn {
     unsigned core; /* where its first thread begins, among those allowed; any number will do */
 };
 
+/* What a load says of its own turn. All zero if it says nothing. */
+struct own_report {
+    double rate;     /* its throughput, which then counts in place of the clock's */
+    double rounding; /* the standard error that the load's own clock adds to that, as a share */
+    double figures[MAX_FIGURES];
+    size_t printed_bytes;
+};
+
 struct turn_outcome {
     uint64_t operations;
     uint64_t bytes;
-    uint64_t ns;          /* from the end of the lead-in */
-    uint64_t flush_ns;    /* the part of that after the last operation */
-    double reported_mb_s; /* by a workload that measures itself; else 0 */
-    bool has_read_all;    /* so its files are in the page cache now */
-    bool is_done;         /* a load that prepares has made all its files */
+    uint64_t lead_in_operations;
+    uint64_t lead_in_bytes;
+    uint64_t ns;       /* from the end of the lead-in */
+    uint64_t flush_ns; /* the part of that after the last operation */
+    struct own_report report;
+    bool has_read_all; /* so its files are in the page cache now */
+    bool is_done;      /* a load that prepares has made all its files */
 };
 
-/* Set by a signal handler: whatever runs stops soon, with -EINTR. */
-extern atomic_bool job_is_interrupted;
+/*
+ * Set by a signal handler: whatever runs stops soon, with -EINTR. A second signal also ends what
+ * clears up after it.
+ */
+extern atomic_bool job_is_interrupted, job_is_abandoned;
 
 /* Takes "NAME" or "NAME=ARGUMENT". NULL if there is none of that name. */
 const struct workload *workload_named(const char *text);
@@ -134,6 +150,9 @@ void load_finish(struct load *load);
 
 /* Returns when the turn is over. No turn may follow one that failed. */
 int load_turn(struct load *load, struct turn turn, struct turn_outcome *outcome);
+
+/* Why a turn failed, if the load can say more than its errno; else empty. */
+const char *load_cause(const struct load *load);
 
 /* The meter has the turns since it was last restarted, laid end to end. */
 void load_meter(struct load *load, struct meter *sum);

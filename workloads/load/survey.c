@@ -64,7 +64,7 @@ static int probe(struct worker *worker)
         if (!counted_from && now >= started_ns + step_ns / 4)
             counted_from = now;
     }
-    worker->shift.reported_mb_s =
+    worker->shift.report.rate =
         (double)(count * worker->block) * 1e3 / (double)MAX(now - counted_from, 1U);
     return err;
 }
@@ -82,7 +82,7 @@ static int measure(struct survey *survey, const char *directory, uint64_t step_m
     struct turn_outcome outcome;
     const int err = job_run(&job, directory, &outcome);
 
-    *per_second = outcome.reported_mb_s * 1e6 / (double)survey->step->size;
+    *per_second = outcome.report.rate * 1e6 / (double)survey->step->size;
     return err ? err : errno_unless(fdatasync(survey->fd) == 0);
 }
 

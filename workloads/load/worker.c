@@ -78,9 +78,12 @@ void worker_count(struct worker *worker, uint64_t began_ns, uint64_t bytes)
         meter_count(&worker->meter, began_ns, bytes);
         shift->operations++;
         shift->bytes += bytes;
-    } else if (monotonic_ns() - shift->began_ns >= worker->turn.lead_in_ns) {
-        worker_begin_counting(worker);
+        return;
     }
+    shift->lead_in_operations++;
+    shift->lead_in_bytes += bytes;
+    if (monotonic_ns() - shift->began_ns >= worker->turn.lead_in_ns)
+        worker_begin_counting(worker);
 }
 
 bool worker_goes_on(const struct worker *worker)

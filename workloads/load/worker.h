@@ -18,7 +18,9 @@ struct shift_record {
     uint64_t ended_ns;
     uint64_t operations;
     uint64_t bytes;
-    double reported_mb_s;
+    uint64_t lead_in_operations;
+    uint64_t lead_in_bytes;
+    struct own_report report;
     bool has_read_all;
 };
 
@@ -39,6 +41,7 @@ struct worker {
     struct shift_record shift;
     uint64_t metered_ns; /* the load's earlier turns */
     bool is_preparing;
+    struct error *error; /* for an external workload, which has one thread */
 
     /* For job.c alone. */
     struct load *load;

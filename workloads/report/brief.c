@@ -22,6 +22,11 @@ static void print_headline(const struct experiment *experiment, FILE *out)
     size_t count;
     const struct comparison *worst = dearest_on(experiment, target->name, &count);
 
+    if (!worst) {
+        put_paragraph(out, "",
+                      "There is no verdict on this command. The note at the end says why.");
+        return;
+    }
     put_paragraph(out, "",
                   words_of("%s%s, %s %s: it costs %s%s%s against plain files in measfs%s.",
                            target->is_modelled ? "On the modelled " : "On this disk",
@@ -73,28 +78,29 @@ static void print_costs(const struct experiment *experiment, FILE *out)
 
 static void print_method(const struct experiment *experiment, FILE *out)
 {
-    const struct texts states = experiment->plan.cache;
-    const char *state = states.count == 1 ? states.items[0] : "";
-    size_t fewest = SIZE_MAX;
+    const struct plan *plan = &experiment->plan;
+    const struct cell *first = experiment->cells;
+    const bool has_places = plan->sides.count && !plan->sides_are_commands;
+    const bool trusts_clock =
+        first->works_in_place && !plan->has_score && !plan->sides_are_commands;
 
-    for (size_t i = 0; i < experiment->comparison_count; i++)
-        fewest = MIN(fewest, experiment->comparisons[i]->pairs);
     put_paragraph(
         out, "",
-        words_of(
-            "A cost is the share of throughput that is lost, with its 95%% interval. The sides "
-            "took turns, at least %zu each, and each paid for flushing what it wrote. %s",
-            fewest,
-            strcmp(state, "direct") == 0 ? "The page cache was bypassed."
-            : strcmp(state, "cold") == 0 ? "The page cache was in use, and began empty."
-            : strcmp(state, "warm") == 0 ? "The page cache was in use, and warm."
-                                         : "")
+        words_of("A cost is the share of throughput that is lost, with its 95%% interval. %s "
+                 "%s%s%s",
+                 layout_words(experiment).text,
+                 plan->has_score ? "The throughput is the command's own score. "
+                 : strcmp(first->parameters.sync, "none") == 0
+                     ? ""
+                     : "Each paid for flushing what it wrote. ",
+                 trusts_clock
+                     ? "The command was timed, so if it runs for a fixed time, give --score. "
+                     : "",
+                 fact_text(experiment, CACHE_FACT))
             .text);
-    for (const struct cell *cell = experiment->cells; cell;
-         cell = experiment->plan.sides.count ? cell->next_in_group : NULL)
+    for (const struct cell *cell = first; cell; cell = has_places ? cell->next_in_group : NULL)
         put_paragraph(out, "",
-                      words_of("Under %s: %s.",
-                               experiment->plan.sides.count ? cell->variant : "the directory",
+                      words_of("Under %s: %s.", has_places ? cell->variant : "the directory",
                                stack_words_under(cell->runs[0]->directory).text)
                           .text);
 }
@@ -111,6 +117,7 @@ int report_write_costs(const struct experiment *experiment, FILE *out)
     print_headline(experiment, out);
     fputc('\n', out);
     print_costs(experiment, out);
+    report_print_measures(experiment, out);
     fputc('\n', out);
     print_method(experiment, out);
     if (strstr(encrypted->cipher, "gcm"))
@@ -126,6 +133,7 @@ int report_write_costs(const struct experiment *experiment, FILE *out)
                                  "adopting measfs costs in all, FUSE included. ")
                       .text);
     each_caveat(experiment, print_note, out);
+    put_paragraph(out, "", gate_words(experiment).text);
     return ferror(out) ? -EIO : 0;
 }
 
@@ -142,7 +150,9 @@ int report_write_sides(const struct experiment *experiment, FILE *out)
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
         const struct paired_cost *paired = &cell->comparisons->paired;
         const struct words rest =
-            cell->comparison_count
+            cell->comparison_count && cell->comparisons->doubt
+                ? words_of("%-6s  no verdict", cell->unit)
+            : cell->comparison_count
                 ? words_of("%-6s  %5sx  %s: %s", cell->unit, ratio_words(1 - paired->cost).text,
                            cost_words(paired->cost, paired->ci95).text,
                            verdict_word(cell->comparisons))
@@ -153,14 +163,10 @@ int report_write_sides(const struct experiment *experiment, FILE *out)
                                rest.text)
                           .text);
     }
+    report_print_measures(experiment, out);
     fputc('\n', out);
     print_method(experiment, out);
-    for (const struct cell *cell = experiment->cells; cell; cell = cell->next_in_group)
-        if (is_on_fuse(cell->target.directory) && strcmp(cell->parameters.cache, "warm") != 0)
-            print_note(out,
-                       words_of("%s is on FUSE, so a cache below it may have served its reads.",
-                                cell->variant)
-                           .text);
     each_caveat(experiment, print_note, out);
+    put_paragraph(out, "", gate_words(experiment).text);
     return ferror(out) ? -EIO : 0;
 }

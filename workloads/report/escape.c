@@ -13,8 +13,11 @@ static bool looks_like_formula(const char *text)
 
 static void put_byte(FILE *out, enum medium medium, char byte)
 {
-    if (medium == TO_HTML && strchr("<>&\"'", byte))
+    if ((medium == TO_HTML && strchr("<>&\"'", byte)) ||
+        (medium == TO_MARKDOWN && strchr("<>&|@", byte)))
         fprintf(out, "&#%d;", byte);
+    else if (medium == TO_MARKDOWN && strchr("\\`*_[]~$#", byte))
+        fprintf(out, "\\%c", byte);
     /* gnuplot looks for commands in backquotes before it has understood a doubled quote. */
     else if (medium == TO_GNUPLOT && byte == '\'')
         fputs("\xe2\x80\x99", out);
@@ -70,7 +73,8 @@ void put_paragraph(FILE *out, const char *label, const char *text)
 {
     char *printable = text_printable(text);
 
-    print_wrapped(out, label, *label ? (int)strlen(label) + 1 : 0, "%s",
-                  printable ? printable : "(out of memory)");
+    if (*text)
+        print_wrapped(out, label, *label ? (int)strlen(label) + 1 : 0, "%s",
+                      printable ? printable : "(out of memory)");
     free(printable);
 }

@@ -6,13 +6,15 @@
 enum medium {
     TO_SHELL, /* as one word, with every byte kept */
     TO_HTML,
-    TO_CSV,     /* in quotes, and never a formula */
-    TO_GNUPLOT, /* in single quotes, inside which nothing is run or expanded */
+    TO_MARKDOWN, /* within a line that has begun, such as a cell of a table */
+    TO_CSV,      /* in quotes, and never a formula */
+    TO_GNUPLOT,  /* in single quotes, inside which nothing is run or expanded */
 };
 
 /* Writes UTF-8 so that it stays text. Except for a shell, control characters become spaces. */
 void put_text(FILE *out, enum medium medium, const char *text);
 
-/* For a terminal. The second wraps the text, and indents it behind the label. */
+/* For a terminal. The second wraps the text, indents it behind the label, and prints nothing for
+ * none. */
 void put_line(FILE *out, const char *text);
 void put_paragraph(FILE *out, const char *label, const char *text);

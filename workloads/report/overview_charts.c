@@ -7,18 +7,31 @@
 /* The cipher is named only where there is a choice. */
 static struct words row_name(const struct experiment *experiment, const struct cell *cell)
 {
-    const bool is_obvious = experiment->plan.ciphers.count == 1 && cell_is(cell, "encrypted");
+    const bool is_obvious =
+        experiment->plan.ciphers.count == 1 && cell_is(cell, "encrypted") && *cell->target.name;
 
-    return words_of("%s, %s%s%s", shortened(label_of(cell), is_obvious ? 26 : 16).text,
-                    target_words(cell).text, is_obvious ? "" : ", ",
-                    is_obvious ? "" : variant_words(cell).text);
+    return words_of("%s%s%s%s%s", shortened(label_of(cell), is_obvious ? 26 : 16).text,
+                    *cell->target.name ? ", " : "", target_words(cell).text, is_obvious ? "" : ", ",
+                    is_obvious ? "" : shortened(variant_words(cell).text, 20).text);
+}
+
+/* Each side's cost against its first baseline, if it has a verdict. Returns how many. */
+static size_t list_costs(const struct experiment *experiment, const struct comparison **costs)
+{
+    size_t count = 0;
+
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
+        if (cell->comparison_count && !cell->comparisons->is_overhead && !cell->comparisons->doubt)
+            costs[count++] = cell->comparisons;
+    return count;
 }
 
 static bool draw_costs(const struct canvas *canvas, struct subject subject)
 {
-    struct comparison *const *comparisons = subject.experiment->comparisons;
-    const size_t count = subject.experiment->cost_count;
+    const struct comparison *comparisons[MAX_CELLS];
+    const size_t count = list_costs(subject.experiment, comparisons);
     double low = 0, high = 12;
+    bool is_encryption = false;
 
     if (count == 0)
         return false;
@@ -27,17 +40,25 @@ static bool draw_costs(const struct canvas *canvas, struct subject subject)
 
         low = fmin(low, 100 * comparison->paired.ci95.low);
         high = fmax(high, 100 * fmax(comparison->paired.ci95.high, comparison->predicted_cost));
+        is_encryption |= comparison->prices_encryption;
     }
-    low = fmax(low, -100);
-    canvas_begin_rows(canvas, "What encryption costs: measured and estimated", count + 1, 280, 190);
+    low = is_encryption ? fmax(low, -100) : low;
+    canvas_begin_rows(canvas,
+                      is_encryption ? "What encryption costs: measured and estimated"
+                                    : "What each side costs",
+                      count + 1, 280, 190);
     fprintf(canvas->script, "set xrange [%e:%e]\nset format x '%%g%%%%'\n", low - 2, high + 2);
-    canvas_x_title(canvas, "throughput lost against plain files in measfs (lower is better)");
+    canvas_x_title(canvas, words_of("throughput lost against %s (lower is better)",
+                                    is_encryption ? "plain files in measfs"
+                                                  : comparisons[0]->baseline->variant)
+                               .text);
     canvas_line(canvas, 0, 0.5, 0, (double)count + 0.5, "lc '#555555' dt 2");
     canvas_label(canvas, "measured, with 95% interval",
                  "graph 0.03, first 0 left point pt 7 lc rgb " INK_DARK " offset 1,-0.25");
-    canvas_label(canvas, "estimated by the mount",
-                 "graph 0.58, first 0 left point pt 12 ps 1.3 lw 2 lc rgb " INK_MIDDLE
-                 " offset 1,-0.25");
+    if (is_encryption)
+        canvas_label(canvas, "estimated by the mount",
+                     "graph 0.58, first 0 left point pt 12 ps 1.3 lw 2 lc rgb " INK_MIDDLE
+                     " offset 1,-0.25");
     for (size_t row = 1; row <= count; row++) {
         const struct comparison *comparison = comparisons[row - 1];
 
@@ -133,7 +154,9 @@ static bool draw_layers(const struct canvas *canvas, struct subject subject)
 }
 
 const struct chart overview_charts[] = {
-    {"cost", "An estimate comes from the encrypted mount's own statistics, with no plain run.",
+    {"cost",
+     "A line is a cost's 95% interval. Any estimate comes from the encrypted mount's own "
+     "statistics, with no plain run.",
      draw_costs},
     {"layers",
      "The FUSE layer is sampled in the kernel or calibrated. A modelled device's time is the "

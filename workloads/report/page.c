@@ -23,11 +23,13 @@ static const char head[] =
     "table { border-collapse: collapse; font-size: 14px }\n"
     "th, td { text-align: left; padding: 2px 1.2em 2px 0; border-bottom: 1px solid #e4e4e4 }\n"
     "pre { background: #f1f1f1; padding: 0.8em; white-space: pre-wrap }\n"
-    "</style>\n<h1>What encryption costs</h1>\n";
+    "</style>\n";
 
 static const char method[] =
     "<p>A cost is the share of throughput that is lost, and is given with its 95% interval. For "
-    "each run, the sides got new files and fresh mounts, and then took short turns in a seeded "
+    "each run, the sides got new files and any mounts afresh, unless they are commands that work "
+    "in "
+    "place. They then took short turns in a seeded "
     "random order, so that they shared the machine's drift. The interval of a cost is taken "
     "between the runs. A difference is significant if p &lt; 0.05 after Holm's correction for all "
     "comparisons here; the intervals are not corrected. Encryption is hidden if the whole interval "
@@ -94,6 +96,31 @@ static void put_facts(const struct fact *facts, FILE *out)
     fputs("</table>\n", out);
 }
 
+static void put_measures(const struct experiment *experiment, FILE *out)
+{
+    if (!has_measure(experiment, MEASURE_P50) && !has_measure(experiment, MEASURE_CPU))
+        return;
+    fputs("<h2>Besides throughput</h2>\n<table>\n<tr><th>comparison<th>layouts", out);
+    for (enum measure measure = 0; measure < MEASURES; measure++)
+        if (has_measure(experiment, measure))
+            put_element(out, "th", measure_name(&experiment->plan, measure));
+    for (size_t i = 0; i < experiment->comparison_count; i++) {
+        const struct comparison *comparison = experiment->comparisons[i];
+
+        fputs("<tr>", out);
+        put_element(out, "td",
+                    words_of("%s: %s against %s", group_words(comparison->side).text,
+                             variant_words(comparison->side).text, comparison->baseline->variant)
+                        .text);
+        put_element(out, "td", words_of("%zu", layouts_of(comparison->side)).text);
+        for (enum measure measure = 0; measure < MEASURES; measure++)
+            if (has_measure(experiment, measure))
+                put_element(out, "td", measure_words(comparison->ratios[measure]).text);
+    }
+    fputs("</table>\n", out);
+    put_element(out, "p", measures_legend);
+}
+
 static void add_setting(struct words *all, bool applies, const char *name, const char *value)
 {
     if (applies)
@@ -116,8 +143,11 @@ static struct words settings_words(const struct parameters *set, const char *dir
 static void put_group(const struct experiment *experiment, const struct cell *group, FILE *out)
 {
     put_element(out, "h2", group_words(group).text);
-    put_element(out, "p", settings_words(&group->parameters, group->target.directory).text);
-    fputs("<table>\n<tr><th>variant<th>mean<th>runs<th>phase<th>cost<th>p, corrected\n", out);
+    put_element(
+        out, "p",
+        settings_words(&group->parameters, *group->target.name ? group->target.directory : "")
+            .text);
+    fputs("<table>\n<tr><th>side<th>mean<th>runs<th>phase<th>cost<th>p, corrected\n", out);
     for (const struct cell *cell = group; cell; cell = cell->next_in_group) {
         fputs("<tr>", out);
         put_element(out, "td", variant_words(cell).text);
@@ -141,8 +171,11 @@ int report_write_html(const struct experiment *experiment, FILE *out)
     bool has_unpaired = false;
 
     fputs(head, out);
+    put_element(out, "h1", experiment->plan.sides.count ? "A comparison" : "What encryption costs");
     if (*answer.text)
         put_element(out, "p", answer.text);
+    if (experiment->plan.has_gate)
+        put_element(out, "p", gate_words(experiment).text);
     put_chart(&overview_charts[0], whole, out);
     each_caveat(experiment, put_note, out);
     fputs("<h2>Findings</h2>\n<ul>\n", out);
@@ -150,6 +183,7 @@ int report_write_html(const struct experiment *experiment, FILE *out)
     if (experiment->comparison_count == 0)
         put_item(out, "No two variants with two runs or more were there to compare.");
     fputs("</ul>\n", out);
+    put_measures(experiment, out);
     for (const struct chart *chart = &overview_charts[1]; chart->name; chart++)
         put_chart(chart, whole, out);
     for (const struct cell *cell = experiment->cells; cell->workload; cell++)

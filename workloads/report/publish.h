@@ -3,7 +3,10 @@
 
 #include "workloads/experiment/results.h"
 
-results_writer report_write_summary, report_write_csv;
+results_writer report_write_summary, report_write_csv, report_write_markdown;
+
+/* A part of the forms for a terminal: the ratios besides throughput, after an empty line. */
+void report_print_measures(const struct experiment *experiment, FILE *out);
 
 /* For the plans of measfs cost and of measfs compare, straight after they were played. */
 results_writer report_write_costs, report_write_sides;

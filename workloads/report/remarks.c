@@ -1,8 +1,10 @@
 #include "workloads/report/remarks.h"
 
+#include "workloads/experiment/environment.h"
 #include "workloads/experiment/stopping.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 /* A sentence can speak of this many targets. */
 #define MAX_ANSWERED_TARGETS 4
@@ -27,7 +29,8 @@ const struct comparison *dearest_on(const struct experiment *experiment, const c
     for (size_t i = 0; i < experiment->cost_count; i++) {
         const struct comparison *comparison = experiment->comparisons[i];
 
-        if (!comparison->prices_encryption || strcmp(comparison->side->target.name, target) != 0)
+        if (!comparison->prices_encryption || comparison->doubt ||
+            strcmp(comparison->side->target.name, target) != 0)
             continue;
         ++*count;
         dearest = !dearest || weight_of(comparison) > weight_of(dearest) ? comparison : dearest;
@@ -46,6 +49,45 @@ static struct words target_answer(const struct comparison *dearest, size_t count
         names_workload ? shortened(label_of(dearest->side), 40).text : "", reason_of(dearest).text);
 }
 
+static struct words finding_words(const struct comparison *comparison)
+{
+    const struct cell *cell = comparison->side;
+    const struct interval ci95 = comparison->paired.ci95;
+    const struct words subject =
+        comparison->prices_encryption
+            ? words_of("%s %s: it", *cell->cipher ? cell->cipher : "encryption",
+                       exposure_words(exposure_of(comparison)))
+            : variant_words(cell);
+
+    if (comparison->doubt)
+        return words_of("%s: there is no verdict on %s against %s.", group_words(cell).text,
+                        variant_words(cell).text, comparison->baseline->variant);
+    return words_of(
+        "%s: %s costs %s against %s%s%s.", group_words(cell).text, subject.text,
+        cost_words(comparison->paired.cost, ci95).text, comparison->baseline->variant,
+        reason_of(comparison).text,
+        comparison->is_significant ? ""
+        : ci95.low > 0 || ci95.high < 0
+            ? ", which is no significant difference, given how many comparisons were made"
+            : ", which is no significant difference, as the interval includes 0");
+}
+
+/* Where nothing is about encryption, the side that loses most is the answer. */
+static struct words largest_cost_words(const struct experiment *experiment)
+{
+    const struct comparison *largest = NULL;
+
+    for (size_t i = 0; i < experiment->cost_count; i++)
+        if (!largest || largest->doubt ||
+            experiment->comparisons[i]->paired.cost > largest->paired.cost)
+            largest = experiment->comparisons[i];
+    if (!largest)
+        return (struct words){""};
+    return words_of(
+        "%s%s", experiment->cost_count > 1 && !largest->doubt ? "The largest cost is in " : "For ",
+        finding_words(largest).text);
+}
+
 struct words answer_to(const struct experiment *experiment)
 {
     struct words answer = {""};
@@ -60,31 +102,55 @@ struct words answer_to(const struct experiment *experiment)
                               target_answer(comparison, count).text);
     }
     if (targets == 0)
-        return answer;
+        return largest_cost_words(experiment);
     return words_of("Against the throughput of plain files in measfs, encryption %s%s.",
                     answer.text,
                     targets > MAX_ANSWERED_TARGETS ? "; the other targets follow" : "");
 }
 
-static struct words finding_words(const struct comparison *comparison)
+struct words gate_words(const struct experiment *experiment)
 {
-    const struct cell *cell = comparison->side;
-    const struct interval ci95 = comparison->paired.ci95;
-    const struct words subject =
-        comparison->prices_encryption
-            ? words_of("%s %s: it", *cell->cipher ? cell->cipher : "encryption",
-                       exposure_words(exposure_of(comparison)))
-            : variant_words(cell);
+    static const char *const outcomes[] = {
+        [GATE_UNDER] = "The gate is passed: every cost is shown to be under",
+        [GATE_UNDECIDED] = "The gate is undecided: not every cost is shown to be under or over",
+        [GATE_OVER] = "The gate is failed: a cost is shown to be over"};
 
-    return words_of(
-        "%s: %s costs %s against %s%s%s.", group_words(cell).text, subject.text,
-        cost_words(comparison->paired.cost, ci95).text, comparison->baseline->variant,
-        reason_of(comparison).text,
-        comparison->is_significant ? ""
-        : ci95.low > 0 || ci95.high < 0
-            ? ", which is no significant difference, given how many comparisons were made"
-            : ", which is no significant difference, as the interval includes 0");
+    if (!experiment->plan.has_gate)
+        return (struct words){""};
+    return words_of("%s %g%%.", outcomes[gate_of(experiment)], 100 * experiment->plan.gate);
 }
+
+struct words layout_words(const struct experiment *experiment)
+{
+    size_t turns = SIZE_MAX, fewest = SIZE_MAX, most = 0;
+
+    for (size_t i = 0; i < experiment->comparison_count; i++) {
+        turns = MIN(turns, experiment->comparisons[i]->pairs);
+        fewest = MIN(fewest, layouts_of(experiment->comparisons[i]->side));
+        most = MAX(most, layouts_of(experiment->comparisons[i]->side));
+    }
+    if (most == 0 || turns == 0)
+        return (struct words){""};
+    return words_of("The sides took turns, at least %zu each, %s.", turns,
+                    most == 1
+                        ? "on the files that they have, so the interval holds for where those lie"
+                        : words_of("on %zu%s layouts, each a new set of files", fewest,
+                                   most > fewest ? words_of(" to %zu", most).text : "")
+                              .text);
+}
+
+bool has_measure(const struct experiment *experiment, enum measure measure)
+{
+    for (size_t i = 0; i < experiment->comparison_count; i++)
+        if (experiment->comparisons[i]->ratios[measure].value > 0)
+            return true;
+    return false;
+}
+
+const char measures_legend[] =
+    "Each ratio is the side's figure over the baseline's: p50 and p99 are latencies, cpu is the "
+    "CPU "
+    "time for the same work, and space is the room on the disk for the same content.";
 
 void each_finding(const struct experiment *experiment, remark_writer *say, FILE *out)
 {
@@ -95,6 +161,8 @@ void each_finding(const struct experiment *experiment, remark_writer *say, FILE 
 /* Whether more or calmer runs could change what is said of the cell. */
 static bool is_undecided(const struct cell *cell, const struct plan *plan)
 {
+    if (cell->comparison_count && cell->comparisons->doubt)
+        return false;
     if (cell->comparison_count)
         return cell->comparisons->prices_encryption
                    ? exposure_of(cell->comparisons) == CRYPTO_INCONCLUSIVE
@@ -152,15 +220,42 @@ static bool is_first_warned(const struct experiment *experiment, const struct ce
     return true;
 }
 
+/* One reason is enough, since it is nearly always the same for all of a cell's comparisons. */
+static void say_doubts(const struct cell *cell, remark_writer *say, FILE *out)
+{
+    const struct comparison *doubted = NULL;
+
+    for (size_t i = cell->comparison_count; i-- > 0;)
+        doubted = cell->comparisons[i].doubt ? &cell->comparisons[i] : doubted;
+    if (doubted)
+        say(out,
+            words_of("%s has no verdict. %s", group_words(cell).text, doubt_words(doubted).text)
+                .text);
+    else if (cell->comparison_count && cell_was_idle(cell))
+        say(out, words_of("%s: the command did no work in its folder, so its score is not about "
+                          "the disk.",
+                          cell_words(cell).text)
+                     .text);
+}
+
 void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *out)
 {
     if (!experiment->is_complete)
         say(out, "The experiment is unfinished; its command resumes it.");
+    if (experiment->stalls)
+        say(out,
+            words_of("The measurement was stalled for %.1f s in all, as by SIGSTOP or a paused "
+                     "machine. The rounds that this touched were repeated.",
+                     experiment->stalled_s)
+                .text);
+    if (*fact_text(experiment, CPU_FACT) && has_measure(experiment, MEASURE_CPU))
+        say(out, fact_text(experiment, CPU_FACT));
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
         if (cell->comparison_count && cell->comparisons->paired.has_carry_over)
             say(out, words_of("%s: %s", cell_words(cell).text,
                               carry_over_words(cell->comparisons->paired.cost_alone).text)
                          .text);
+        say_doubts(cell, say, out);
         if (is_undecided(cell, &experiment->plan))
             say(out, undecided_words(cell, experiment).text);
         if (usual_warning(cell) && is_first_warned(experiment, cell))

@@ -14,6 +14,18 @@ const struct comparison *dearest_on(const struct experiment *experiment, const c
 /* The answer to the whole experiment, in one sentence. */
 struct words answer_to(const struct experiment *experiment);
 
+/* What became of the plan's limit on the costs. Empty if it has none. */
+struct words gate_words(const struct experiment *experiment);
+
+/* What the intervals rest on: how many turns, and how many sets of files. */
+struct words layout_words(const struct experiment *experiment);
+
+/* Whether any comparison has a ratio for it. */
+bool has_measure(const struct experiment *experiment, enum measure measure);
+
+/* Explains those ratios. */
+extern const char measures_legend[];
+
 /* One for each comparison, encryption's first. */
 void each_finding(const struct experiment *experiment, remark_writer *say, FILE *out);
 

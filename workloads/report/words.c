@@ -46,10 +46,40 @@ struct words cost_words(double cost, struct interval ci95)
     const int decimals = fabs(cost) < EXPOSED_FROM && ci95.high - ci95.low < EXPOSED_FROM;
     const double steps = decimals ? 1000 : 100, step = 100 / steps;
 
+    if (isnan(cost))
+        return words_of("-");
     /* Adding 0 turns -0 into 0. */
     return words_of("%.*f%% (%.*f to %.*f)", decimals, round(steps * cost) * step + 0, decimals,
                     floor(steps * ci95.low) * step + 0, decimals,
                     ceil(steps * ci95.high) * step + 0);
+}
+
+struct words measure_words(struct ratio ratio)
+{
+    const int decimals = ratio.value < 0.1 ? 3 : ratio.value < 10 ? 2 : 1;
+    const double steps = pow(10, decimals);
+
+    if (ratio.value <= 0)
+        return words_of("-");
+    return words_of("%.*f (%.*f-%.*f)", decimals, ratio.value, decimals,
+                    floor(steps * ratio.ci95.low + 1e-6) / steps, decimals,
+                    ceil(steps * ratio.ci95.high - 1e-6) / steps);
+}
+
+struct words doubt_words(const struct comparison *comparison)
+{
+    if (comparison->doubt == DOUBT_NO_WORK)
+        return words_of("The command did no work in its folder, so its run time says nothing about "
+                        "the disk. Let it work in its current directory, or give --score for a "
+                        "figure that it prints.");
+    return words_of(
+        "The sides %s of work, so their run times cannot be compared: %s did %s times the "
+        "I/O of %s. That is usual for a command that runs for a fixed time. Give --score "
+        "for the throughput that it prints.",
+        comparison->doubt == DOUBT_OTHER_WORK ? "did different amounts"
+                                              : "may have done different amounts",
+        variant_words(comparison->side).text, measure_words(comparison->work).text,
+        comparison->baseline->variant);
 }
 
 const char *exposure_words(enum exposure crypto)
@@ -76,7 +106,7 @@ struct words reason_words(const double shares[COST_PARTS])
 
 struct words reason_of(const struct comparison *comparison)
 {
-    return exposure_of(comparison) == CRYPTO_HIDDEN || comparison->paired.ci95.low <= 0
+    return exposure_of(comparison) == CRYPTO_HIDDEN || !(comparison->paired.ci95.low > 0)
                ? (struct words){""}
                : reason_words(comparison->shares);
 }
@@ -86,6 +116,8 @@ const char *verdict_word(const struct comparison *comparison)
     const struct interval ci95 = comparison->paired.ci95;
     const enum exposure crypto = exposure_of(comparison);
 
+    if (comparison->doubt)
+        return "no verdict";
     if (comparison->prices_encryption)
         return crypto == CRYPTO_INCONCLUSIVE ? "unclear" : exposure_name(crypto);
     return ci95.low > 0 ? "slower" : ci95.high < 0 ? "faster" : "no clear difference";
@@ -132,7 +164,7 @@ struct words mean_words(const struct cell *cell)
 struct words change_words(const struct comparison *comparison)
 {
     if (!comparison->is_significant)
-        return words_of("no significant difference");
+        return words_of(comparison->doubt ? "no verdict" : "no significant difference");
     return words_of("%s %.1f%%, %sx", comparison->paired.cost < 0 ? "gains" : "costs",
                     100 * fabs(comparison->paired.cost),
                     ratio_words(1 - comparison->paired.cost).text);

@@ -19,8 +19,15 @@ struct words figure_words(double value);
 /* A ratio of throughputs, such as "0.76" or "0.0031". */
 struct words ratio_words(double ratio);
 
-/* A cost in percent with its interval, which is rounded outwards, such as "15% (13 to 17)". */
+/* A cost in percent with its interval, which is rounded outwards, such as "15% (13 to 17)". It is
+ * "-" for NAN. */
 struct words cost_words(double cost, struct interval ci95);
+
+/* "1.40 (1.31-1.50)", or "-" if it is not known. */
+struct words measure_words(struct ratio ratio);
+
+/* A sentence that says why a comparison has no verdict, and what would give it one. */
+struct words doubt_words(const struct comparison *comparison);
 
 /* "is hidden", and the like. */
 const char *exposure_words(enum exposure crypto);

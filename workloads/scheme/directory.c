@@ -4,7 +4,8 @@
 
 static int make_scratch(struct site *site, struct error *error)
 {
-    const int err = folder_make(&site->folder, site->place, (const char *[]){"top", NULL}, error);
+    const int err = folder_make(&site->folder, site->place, (const char *[]){"top", NULL},
+                                site->is_shared, error);
 
     site->top = folder_path(site->folder.text, "top");
     return err;

@@ -1,5 +1,6 @@
 #include "workloads/scheme/folder.h"
 
+#include <fts.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,7 +26,7 @@ int folder_write(const char *folder, const char *name, int flags, const void *da
     return close_after(fd, errno_unless(fd >= 0 && write(fd, data, size) >= 0));
 }
 
-int folder_make(struct path *folder, const char *place, const char *const *names,
+int folder_make(struct path *folder, const char *place, const char *const *names, bool is_shared,
                 struct error *error)
 {
     int err;
@@ -34,8 +35,14 @@ int folder_make(struct path *folder, const char *place, const char *const *names
     err = errno_unless(mkdtemp(folder->text));
     if (err)
         folder->text[0] = '\0';
-    for (; !err && *names; names++)
-        err = errno_unless(mkdir(folder_path(folder->text, *names).text, 0700) == 0);
+    for (; !err && *names; names++) {
+        const struct path path = folder_path(folder->text, *names);
+
+        err = errno_unless(mkdir(path.text, 0700) == 0 &&
+                           (!is_shared || chmod(path.text, 0755) == 0));
+    }
+    if (!err && is_shared)
+        err = errno_unless(chmod(folder->text, 0711) == 0);
     return err ? fail_errno(error, err, "cannot make a scratch folder in %s", place) : 0;
 }
 
@@ -113,6 +120,23 @@ static int warm_entry(const char *path, const struct stat *attr, int type, struc
 int folder_warm(const char *folder)
 {
     return walk(folder, warm_entry, 0);
+}
+
+double folder_space(const char *folder)
+{
+    FTS *tree =
+        fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_XDEV | FTS_NOCHDIR, NULL);
+    double stored = 0, held = 0;
+
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
+        if (entry->fts_info == FTS_F) {
+            stored += (double)entry->fts_statp->st_blocks * S_BLKSIZE;
+            held += (double)entry->fts_statp->st_size;
+        }
+    }
+    if (tree)
+        fts_close(tree);
+    return held > 0 ? stored / held : 0;
 }
 
 bool takes_direct_io(const char *folder)

@@ -5,7 +5,7 @@
 #include "base/files.h"
 
 /* Makes a folder in `place`, with the empty folders `names` in it. Remove it even on failure. */
-int folder_make(struct path *folder, const char *place, const char *const *names,
+int folder_make(struct path *folder, const char *place, const char *const *names, bool is_shared,
                 struct error *error);
 
 /* Neither enters another filesystem. The first does nothing for an empty path. */
@@ -25,6 +25,9 @@ int folder_evict(const char *folder);
 
 /* Reads every file. */
 int folder_warm(const char *folder);
+
+/* The bytes that the files take on the disk for each byte that they hold; 0 if they hold none. */
+double folder_space(const char *folder);
 
 /* Whether files in the folder can be opened with O_DIRECT. */
 bool takes_direct_io(const char *folder);

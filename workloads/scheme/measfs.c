@@ -1,12 +1,16 @@
 /* A measfs mount on a scratch source, under a key that is thrown away with it. */
+#include "base/text.h"
 #include "prof/report/report.h"
 #include "prof/report/saved.h"
 #include "workloads/scheme/folder.h"
 #include "workloads/scheme/scheme.h"
 
+#include <linux/fuse.h>
 #include <math.h>
 #include <string.h>
 #include <sys/random.h>
+
+#define PAGE_BYTES (4 * KIB)
 
 static struct path source_of(const struct site *site)
 {
@@ -17,7 +21,8 @@ static int mount_with(struct site *site, const char *options, struct error *erro
 {
     char all[256];
 
-    snprintf(all, sizeof(all), "%s,%s%s%s", options, site->options,
+    snprintf(all, sizeof(all), "%s,%s%s%s%s", options, site->options,
+             site->is_shared && geteuid() == 0 ? ",allow_other" : "",
              *site->cipher ? ",encrypt,cipher=" : "", site->cipher);
     return child_mount_start(
         &site->mount, &(struct mount_order){site->folder.text, "source", "mnt", "keyfile=key", all},
@@ -28,8 +33,8 @@ static int mount_with(struct site *site, const char *options, struct error *erro
 static int make(struct site *site, struct error *error)
 {
     const char *folder = site->folder.text;
-    int err =
-        folder_make(&site->folder, site->place, (const char *[]){"source", "mnt", NULL}, error);
+    int err = folder_make(&site->folder, site->place, (const char *[]){"source", "mnt", NULL},
+                          site->is_shared, error);
     char key[32];
 
     if (err)
@@ -128,6 +133,22 @@ static void read_evidence(struct mount_view *view, const struct evidence *eviden
         view->warnings.items[view->warnings.count++] = verdict.warnings[i];
 }
 
+/* How often the other requests come depends on how long the kernel has trusted its caches. */
+static double served_bytes(const struct prof_snapshot *snapshot)
+{
+    static const unsigned uncached[] = {FUSE_OPEN,    FUSE_CREATE,     FUSE_MKNOD,   FUSE_MKDIR,
+                                        FUSE_SYMLINK, FUSE_LINK,       FUSE_UNLINK,  FUSE_RMDIR,
+                                        FUSE_RENAME,  FUSE_RENAME2,    FUSE_SETATTR, FUSE_FSYNC,
+                                        FUSE_READDIR, FUSE_READDIRPLUS};
+    uint64_t bytes = 0;
+
+    for (unsigned op = 0; op < PROF_OPS; op++)
+        bytes += snapshot->ops[op].bytes;
+    for (size_t i = 0; i < COUNT_OF(uncached); i++)
+        bytes += PAGE_BYTES * snapshot->ops[uncached[i]].layers[PROF_TOTAL].count;
+    return (double)bytes;
+}
+
 static int observe(const struct site *site, struct mount_view *view, struct pool *pool,
                    struct error *error)
 {
@@ -140,6 +161,7 @@ static int observe(const struct site *site, struct mount_view *view, struct pool
         return err;
     library = saved->snapshot.setup.gcm_library;
     read_evidence(view, &saved->evidence, pool);
+    view->served_bytes = served_bytes(&saved->snapshot);
     view->transport = transport_name(&saved->snapshot);
     view->gcm_library = pool_text(pool, "%s", library ? library : "");
     saved_snapshot_free(saved);

@@ -79,10 +79,12 @@ int child_mount_stop(struct child_mount *mount, FILE *log)
 
     if (!mount->daemon)
         return 0;
-    kill(mount->daemon, SIGTERM);
+    /* One that died may have been collected with the orphans, and its number given to another. */
+    if (!process_has_ended(mount->daemon))
+        kill(mount->daemon, SIGTERM);
     status = process_wait(mount->daemon, NULL);
     /* A daemon that was killed has left its mount behind. */
-    if (status > PROCESS_SIGNALLED) {
+    if (status < 0 || status > PROCESS_SIGNALLED) {
         const pid_t child = process_start(&(struct process_setup){
             .argv = (const char *[]){"fusermount3", "-uzq", "--", mount->mountpoint.text, NULL}});
 

@@ -17,6 +17,7 @@ struct site {
     const char *device;
     const char *options; /* more of them, for a mount */
     bool is_direct;      /* the work is to bypass the page cache */
+    bool is_shared;      /* other users may enter, as far as they may enter the place */
 
     struct path folder; /* the scratch folder in `place`; empty unless it was made */
     struct path top;    /* where the work is done */
@@ -30,6 +31,7 @@ struct mount_view {
     double layer_s[PROF_LAYERS];
     double requests;
     double backing_bytes; /* the most that one kind of request moved below the mount */
+    double served_bytes;  /* read and written, with a page for each request that no cache spares */
     const char *transport;
     const char *gcm_library;
     struct texts warnings;

@@ -97,14 +97,16 @@ static void look_for_carry_over(struct paired_cost *found, const struct batch *s
 }
 
 struct paired_cost paired_cost_of(const struct batch *side, const struct batch *baseline,
-                                  size_t count, double significance)
+                                  size_t count, struct allowance allowance)
 {
-    const struct sample ratio = jackknife(overall, side, baseline, count);
+    const double significance = allowance.significance;
+    struct sample ratio = jackknife(overall, side, baseline, count);
     struct paired_cost found;
     double halfwidth;
 
     if (!isfinite(ratio.standard_error))
         return (struct paired_cost){.cost = NAN};
+    ratio.standard_error = hypot(ratio.standard_error, allowance.rounding);
     halfwidth = critical_t((double)count - 1, significance) * ratio.standard_error;
     found = (struct paired_cost){
         .cost = -expm1(ratio.mean),

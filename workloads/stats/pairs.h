@@ -15,6 +15,12 @@
  */
 #define WATCHED_SIGNIFICANCE (SIGNIFICANCE / 2)
 
+/*
+ * A gate looks after every run, and ends when the interval has left its limit. At this level, all
+ * those looks together go wrong no more often than a single 95% interval does.
+ */
+#define GATE_SIGNIFICANCE (SIGNIFICANCE / 10)
+
 /* So many operations or megabytes, in so much time. */
 struct work {
     double amount;
@@ -44,9 +50,15 @@ struct paired_cost {
     double cost_alone;
 };
 
+/* What an interval has to allow for, besides the scatter of the batches. */
+struct allowance {
+    double significance; /* less than SIGNIFICANCE if the interval decided when to stop */
+    double rounding;     /* the standard error of the ratio that a coarse clock adds */
+};
+
 /*
  * Takes two or more batches of each, from the same rounds. The interval covers whatever differs
  * from batch to batch, and nothing that all share. The cost is NAN if too few have work.
  */
 struct paired_cost paired_cost_of(const struct batch *side, const struct batch *baseline,
-                                  size_t count, double significance);
+                                  size_t count, struct allowance allowance);

@@ -43,7 +43,7 @@ double student_p(double t, double freedom)
 
 double critical_t(double freedom, double significance)
 {
-    double low = 0, high = 32;
+    double low = 0, high = 1024;
 
     for (int step = 0; step < 50; step++) {
         const double middle = (low + high) / 2;

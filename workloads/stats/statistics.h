@@ -22,7 +22,7 @@ struct sample sample_of(const double *values, size_t count);
 /* The chance that Student's t with these degrees of freedom is further from 0 than `t`. */
 double student_p(double t, double freedom);
 
-/* The inverse: the `t` for which that chance is `significance`, which is 0.02 or more. */
+/* The inverse: the `t` for which that chance is `significance`, which is 0.001 or more. */
 double critical_t(double freedom, double significance);
 
 /* The remaining functions need two values or more in each sample. */

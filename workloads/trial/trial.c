@@ -143,7 +143,8 @@ static bool compare(struct live_rates *rates, struct batch batches[2][MAX_BATCHE
                     double significance)
 {
     *rates = (struct live_rates){rate_of(batches[0], count), rate_of(batches[1], count),
-                                 paired_cost_of(batches[1], batches[0], count, significance)};
+                                 paired_cost_of(batches[1], batches[0], count,
+                                                (struct allowance){.significance = significance})};
     return !isnan(rates->paired.cost);
 }
 

@@ -1,0 +1,10 @@
+/* What a comparison says besides the cost in throughput. For analysis.c. */
+#pragma once
+
+#include "workloads/experiment/experiment.h"
+
+/* Fills the ratios that the runs allow. The comparison's runs must be pairs. */
+void compare_measures(struct comparison *comparison);
+
+/* Sets `work` and `doubt`, for paired runs of a command that only the clock has judged. */
+void compare_work(struct comparison *comparison);

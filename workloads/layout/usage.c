@@ -1,0 +1,167 @@
+#include "workloads/layout/usage.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* The parent of all the kernel's threads. */
+#define KTHREADD 2
+
+/* In /proc/PID/stat, the two times of the children that were waited for follow so many blanks. */
+#define BLANKS_BEFORE_CUTIME 14
+
+struct proc_file {
+    char text[1024];
+};
+
+/* Empty if the process is gone, or is another user's secret. */
+static struct proc_file read_proc(pid_t pid, const char *name)
+{
+    struct proc_file file = {""};
+    char path[96];
+
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    read_path_to_end(path, file.text, sizeof(file.text) - 2);
+    return file;
+}
+
+static double number_after(const char *text, const char *label)
+{
+    const char *found = strstr(text, label);
+
+    return found ? strtod(found + strlen(label), NULL) : 0;
+}
+
+/* A process's file also has its threads that have ended, and the children that it waited for. */
+static void add_io(struct usage *usage, pid_t pid, const char *name, double times)
+{
+    const struct proc_file io = read_proc(pid, name);
+
+    usage->called_bytes +=
+        times * (number_after(io.text, "rchar:") + number_after(io.text, "wchar:"));
+    usage->block_bytes +=
+        times * (number_after(io.text, "read_bytes:") + number_after(io.text, "\nwrite_bytes:"));
+}
+
+/* 0 for a process that is gone. */
+static double cpu_s_of(pid_t pid)
+{
+    struct timespec time;
+    clockid_t clock;
+
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+        return 0;
+    return (double)timespec_ns(time) / NS_PER_S;
+}
+
+static double waited_for_cpu_s(pid_t pid)
+{
+    struct proc_file stat = read_proc(pid, "stat");
+    char *at = strrchr(stat.text, ')');
+    double ticks;
+
+    for (int i = 0; at && i < BLANKS_BEFORE_CUTIME; i++)
+        at = strchr(at + 1, ' ');
+    if (!at)
+        return 0;
+    ticks = strtod(at, &at);
+    return (ticks + strtod(at, NULL)) / (double)sysconf(_SC_CLK_TCK);
+}
+
+static double own_cpu_s(void)
+{
+    struct rusage ended;
+
+    getrusage(RUSAGE_CHILDREN, &ended);
+    return cpu_s_of(0) + (double)(ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) +
+           (double)(ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) / 1e6;
+}
+
+/*
+ * Everything but our own CPU time. A process that ends passes its figures to its parent, so the sum
+ * only grows. Between turns, all our children are the main thread's.
+ */
+static struct usage usage_so_far(const struct children *daemons)
+{
+    struct children family = {0};
+    struct usage usage = {0};
+    char main_thread_io[64];
+
+    children_add(&family, getpid(), getpid());
+    for (size_t i = 0; i < family.count; i++) {
+        const pid_t pid = family.pids[i];
+
+        usage.cpu_s += cpu_s_of(pid);
+        if (children_include(daemons, pid))
+            continue;
+        usage.cpu_s += waited_for_cpu_s(pid);
+        add_io(&usage, pid, "io", 1);
+        children_add_all(&family, pid);
+    }
+    /* What the main thread reads here is not the load's doing. */
+    snprintf(main_thread_io, sizeof(main_thread_io), "task/%d/io", getpid());
+    add_io(&usage, getpid(), "io", 1);
+    add_io(&usage, getpid(), main_thread_io, -1);
+    return usage;
+}
+
+double usage_own_cpu_s(const struct children *daemons)
+{
+    return usage_so_far(daemons).cpu_s + own_cpu_s();
+}
+
+bool usage_sees_kernel_threads(void)
+{
+    return strcmp(read_proc(KTHREADD, "comm").text, "kthreadd\n") == 0;
+}
+
+static void list_kernel_threads(struct children *threads)
+{
+    threads->count = 0;
+    if (usage_sees_kernel_threads())
+        children_add(threads, KTHREADD, KTHREADD);
+}
+
+void usage_begin(struct usage_mark *mark, const struct children *daemons)
+{
+    list_kernel_threads(&mark->kernel_threads);
+    for (size_t i = 0; i < mark->kernel_threads.count; i++)
+        mark->kernel_s[i] = cpu_s_of(mark->kernel_threads.pids[i]);
+    mark->before = usage_so_far(daemons);
+    /* Last, and first at the end, so that the looking itself is left out. */
+    mark->before.cpu_s += own_cpu_s();
+}
+
+/* Both lists are in the order in which the threads began. One that is new had 0. */
+static double kernel_s_since(const struct usage_mark *mark)
+{
+    const struct children *earlier = &mark->kernel_threads;
+    struct children threads;
+    double seconds = 0;
+
+    list_kernel_threads(&threads);
+    for (size_t i = 0, at = 0; i < threads.count; i++) {
+        const double now_s = cpu_s_of(threads.pids[i]);
+
+        while (at < earlier->count && earlier->pids[at] != threads.pids[i])
+            at++;
+        if (now_s > 0)
+            seconds += now_s - (at < earlier->count ? mark->kernel_s[at] : 0);
+    }
+    return seconds;
+}
+
+struct usage usage_since(const struct usage_mark *mark, const struct children *daemons)
+{
+    const double own_s = own_cpu_s(), kernel_s = kernel_s_since(mark);
+    const struct usage now = usage_so_far(daemons);
+
+    return (struct usage){own_s + kernel_s + now.cpu_s - mark->before.cpu_s,
+                          now.called_bytes - mark->before.called_bytes,
+                          now.block_bytes - mark->before.block_bytes};
+}

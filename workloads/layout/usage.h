@@ -1,0 +1,27 @@
+/* What a turn takes of the machine: in this process, in all that it started, and in the kernel. */
+#pragma once
+
+#include "workloads/load/children.h"
+
+struct usage {
+    double cpu_s;        /* with the daemons' and the kernel's threads */
+    double called_bytes; /* that were passed to read(), write() and the like, but not by a daemon */
+    double block_bytes;  /* that the same processes had a block device move */
+};
+
+/* How things stood at the beginning. */
+struct usage_mark {
+    struct usage before;
+    struct children kernel_threads;
+    double kernel_s[MAX_CHILDREN];
+};
+
+/* The main thread calls both, with the mounts' daemons. */
+void usage_begin(struct usage_mark *mark, const struct children *daemons);
+struct usage usage_since(const struct usage_mark *mark, const struct children *daemons);
+
+/* All CPU time so far of this process and what it started. */
+double usage_own_cpu_s(const struct children *daemons);
+
+/* A container does not show them. */
+bool usage_sees_kernel_threads(void);
