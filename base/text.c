@@ -116,8 +116,13 @@ struct character text_character(const char *text)
     const int size = u8_mbtoucr(&code, (const uint8_t *)text, strnlen(text, MAX_CHARACTER_BYTES));
 
     if (size < 0)
-        return (struct character){1, false};
-    return (struct character){(size_t)size, !uc_is_general_category(code, UC_CONTROL)};
+        return (struct character){1, false, false};
+    return (struct character){(size_t)size,
+                              !uc_is_general_category(code, UC_CONTROL) &&
+                                  !uc_is_property_bidi_control(code),
+                              uc_is_property_default_ignorable_code_point(code) ||
+                                  uc_is_general_category(code, UC_LINE_SEPARATOR) ||
+                                  uc_is_general_category(code, UC_PARAGRAPH_SEPARATOR)};
 }
 
 bool text_is_utf8(const char *text)
@@ -144,15 +149,26 @@ char *text_printable(const char *text)
         return NULL;
     while (*text) {
         const struct character next = text_character(text);
+        const bool is_shown = next.is_printable && !next.is_invisible;
 
-        if (next.is_printable)
+        if (*text == '\\')
+            *out++ = '\\';
+        if (is_shown)
             out = mempcpy(out, text, next.size);
         else
             out += snprintf(out, escape_size, "\\x%02x", (unsigned char)*text);
-        text += next.is_printable ? next.size : 1;
+        text += is_shown ? next.size : 1;
     }
     *out = '\0';
     return copy;
+}
+
+char *text_as_data(const char *text)
+{
+    for (const char *at = text; *at; at += text_character(at).size)
+        if (!text_character(at).is_printable)
+            return text_printable(text);
+    return strdup(text);
 }
 
 bool path_is_within(const char *path, const char *directory)

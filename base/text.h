@@ -52,7 +52,8 @@ bool text_to_real(const char *text, double min, double max, double *number);
 /* The first character of a string that is not empty. A byte that is not UTF-8 stands alone. */
 struct character {
     size_t size;
-    bool is_printable; /* UTF-8, and no control character */
+    bool is_printable; /* UTF-8, and controls neither a terminal nor the direction of text */
+    bool is_invisible; /* such as a space without width, by which two names could look the same */
 };
 
 struct character text_character(const char *text);
@@ -64,10 +65,14 @@ bool text_is_utf8(const char *text);
 size_t text_fitting(const char *text, size_t room);
 
 /*
- * A copy, to be freed, that is safe in a terminal, a log or JSON: the bytes of what is not
- * printable become \xNN. NULL without memory.
+ * A copy, to be freed, that is safe in a terminal, a log or JSON, and that no other text shares.
+ * The bytes of what is not printable or is invisible become \xNN, and a backslash is doubled. NULL
+ * without memory.
  */
 char *text_printable(const char *text);
+
+/* The same for a program to read: text that is all printable stays exactly as it is. */
+char *text_as_data(const char *text);
 
 /* Whether `path`, which is absolute and resolved, is `directory` or lies below it. */
 bool path_is_within(const char *path, const char *directory);

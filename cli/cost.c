@@ -24,7 +24,7 @@ static int draft(struct plan *plan, const struct arguments *arguments, struct po
     plan_set(plan, "targets", device ? device : pool_text(pool, "this disk=%s", directory));
     if (device)
         plan_set(plan, "scratch", directory);
-    plan_set(plan, "variants", "native,plain,encrypted");
+    plan_set(plan, "variants", "plain,encrypted,native");
     plan_override(plan, "baselines", (struct texts){2, (const char *[]){"plain", "native"}});
     return draft_timed_plan(plan, arguments, takes_direct_io(directory) ? "direct" : "cold", pool);
 }

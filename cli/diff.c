@@ -97,11 +97,30 @@ static void print_row(const struct side sides[2], const struct shift *shift)
     putchar('\n');
 }
 
-static void print_disagreement(const struct shift *shift)
+/* Said first, because requests that are no slower can still add up to a slower program. */
+static void print_work(struct work_shift work)
+{
+    const double amount = work.bytes > 0 ? work.bytes : work.requests;
+
+    if (work.busy_time <= 0 || fmax(amount, 1 / amount) < SHIFT_NOTICEABLE)
+        return;
+    putchar('\n');
+    print_wrapped(
+        stdout, "", 0,
+        "B did %s work than A, %.2fx the %s, and took %s: the mount was at work for %.2fx "
+        "the time. The table compares single requests.",
+        amount > 1 ? "more" : "less", amount, work.bytes > 0 ? "bytes" : "requests",
+        work.busy_time >= SHIFT_NOTICEABLE       ? "longer"
+        : work.busy_time <= 1 / SHIFT_NOTICEABLE ? "less time"
+                                                 : "about as long",
+        work.busy_time);
+}
+
+static void print_disagreement(const struct shift *shift, bool is_other_job)
 {
     char throughput[64] = "";
 
-    if (shift->throughput > 0)
+    if (shift->throughput > 0 && !is_other_job)
         snprintf(throughput, sizeof(throughput), ", and throughput is %.2fx", shift->throughput);
     print_wrapped(stdout, "", 0,
                   "For %s the figures disagree. In B, the median time is %.2fx that of "
@@ -129,8 +148,12 @@ static void print_histograms(const struct side sides[2], unsigned op)
 
 static int print_text(const struct side sides[2], const struct shift *shifts, unsigned count)
 {
+    const struct work_shift work =
+        work_between(&sides[0].saved->snapshot, &sides[1].saved->snapshot);
+
     print_side('A', &sides[0]);
     print_side('B', &sides[1]);
+    print_work(work);
     printf("\n%-12s %8s %7s %7s %8s %7s %7s  %s\n", "operation", "A: count", "p50", "p99",
            "B: count", "p50", "p99", "moved, and by which layer");
     for (unsigned i = 0; i < count; i++)
@@ -138,7 +161,7 @@ static int print_text(const struct side sides[2], const struct shift *shifts, un
     putchar('\n');
     for (unsigned i = 0; i < count; i++)
         if (shifts[i].direction == DIRECTION_MIXED && !shifts[i].has_few_requests)
-            print_disagreement(&shifts[i]);
+            print_disagreement(&shifts[i], work.is_other_job);
     print_wrapped(stdout, "", 0,
                   "The factor is that of the mean time, and the layer is the one whose "
                   "mean changed most. Percentiles are estimated from histograms, and ? marks fewer "
@@ -183,6 +206,17 @@ static json_t *side_json(const struct side *side)
                      "verdict", verdict_json(&side->verdict));
 }
 
+static json_t *work_json(const struct side sides[2])
+{
+    const struct work_shift work =
+        work_between(&sides[0].saved->snapshot, &sides[1].saved->snapshot);
+
+    return json_pack("{so? so? so?}", "requests_ratio",
+                     work.requests > 0 ? json_real(work.requests) : NULL, "bytes_ratio",
+                     work.bytes > 0 ? json_real(work.bytes) : NULL, "time_ratio",
+                     work.busy_time > 0 ? json_real(work.busy_time) : NULL);
+}
+
 static int report(const struct side sides[2], bool as_json)
 {
     struct shift shifts[PROF_OPS];
@@ -195,8 +229,8 @@ static int report(const struct side sides[2], bool as_json)
     ops = json_array();
     for (unsigned i = 0; i < count; i++)
         ops = json_with_item(ops, shift_json(sides, &shifts[i]));
-    return print_json(json_pack("{si so so so}", "schema", 1, "a", side_json(&sides[0]), "b",
-                                side_json(&sides[1]), "ops", ops));
+    return print_json(json_pack("{si so so so so}", "schema", 1, "a", side_json(&sides[0]), "b",
+                                side_json(&sides[1]), "work", work_json(sides), "ops", ops));
 }
 
 static int load_side(struct side *side, const char *control_name, struct error *error)

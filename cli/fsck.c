@@ -58,6 +58,23 @@ static int check_directory(struct request *req, struct check *check, int fd)
     return encrypts < 0 && check->requires_encryption ? encrypts : 0;
 }
 
+/* A limit of ours or of this process says nothing about the files behind it. */
+static void report_failure(struct check *check, int err)
+{
+    const bool is_limit =
+        err == -ELOOP || err == -EMFILE || err == -ENFILE || err == -ENOMEM || err == -EACCES;
+    char message[128];
+
+    check->saw_every_header = false;
+    check->unchecked += is_limit;
+    if (err == -ELOOP)
+        snprintf(message, sizeof(message), "not checked: the limit is a tree %d directories deep",
+                 WALK_MAX_DEPTH);
+    else
+        snprintf(message, sizeof(message), "not checked: %s", explain(err));
+    check_report(check, !is_limit, NULL, is_limit ? message : explain(err));
+}
+
 static int check_entry(struct request *req, void *context, const struct walk_entry *entry)
 {
     struct walk *walk = context;
@@ -81,10 +98,8 @@ static int check_entry(struct request *req, void *context, const struct walk_ent
         err = check_directory(req, check, entry->fd);
         walk->parents[entry->depth + 1] = check->place;
     }
-    if (err) {
-        check->saw_every_header = false;
-        check_report(check, true, NULL, explain(err));
-    }
+    if (err)
+        report_failure(check, err);
     return 0;
 }
 
@@ -146,13 +161,14 @@ static int summarize(const struct check *check)
 
     /* clang-format off */
     if (check->findings)
-        return print_json(json_pack("{si sb sI sI sI sI sI so* sI so sO}",
+        return print_json(json_pack("{si sb sI sI sI sI sI sI so* sI so sO}",
             "schema", 1,
             "has_keys", (bool)source->keyed,
             "authenticated", check->authenticated,
             "unauthenticated", check->unauthenticated,
             "plain", check->plain,
             "damaged", check->damaged,
+            "unchecked", check->unchecked,
             "version_1", check->outdated,
             "unencrypted", check->requires_encryption ? json_integer(check->unencrypted) : NULL,
             "foreign", (json_int_t)check->foreign.count,
@@ -162,6 +178,8 @@ static int summarize(const struct check *check)
     if (!source->keyed)
         print_line("%s has no keys, so it serves every file as plain", source->path);
     foreign_explain(&check->foreign, source, print_remark);
+    if (check->unchecked)
+        print_line("files and trees that were not checked: %lld", check->unchecked);
     if (check->outdated)
         print_line("files of format version 1: %lld. Each is upgraded before its first change, or "
                    "by measfs upgrade",
@@ -195,7 +213,7 @@ static int run(const struct arguments *arguments)
     status = err ? conclude(err, &error) : summarize(check);
     store_close(arguments->req, &check->store);
     json_decref(check->findings);
-    return check->damaged || check->unencrypted ? STATUS_FAILED : status;
+    return check->damaged || check->unchecked || check->unencrypted ? STATUS_FAILED : status;
 }
 
 const struct command fsck_command = {

@@ -28,6 +28,7 @@ struct check {
     json_int_t unauthenticated;
     json_int_t plain;
     json_int_t damaged;
+    json_int_t unchecked;   /* files and trees past a limit, of which nothing is known */
     json_int_t unfinished;  /* conversions */
     json_int_t outdated;    /* files of format version 1 */
     json_int_t unencrypted; /* files and directories that are against requires_encryption */

@@ -14,20 +14,34 @@
 /* Without these it has slower code, down to an emulation of AES, and libcrypto is the better. */
 #define WANTED_FEATURES (IMB_FEATURE_AESNI | IMB_FEATURE_PCLMULQDQ | IMB_FEATURE_AVX2)
 
+/* The part of a version number that leaves the structures as they are. */
+#define PATCH_BITS 8
+
 /* Only its table of functions for this CPU is used, which all threads can share. */
 static IMB_MGR *manager;
 static const char *refusal = "it could not be set up";
 
 static void set_up(void)
 {
+    /* Its structures change between minor versions, under one soname: 1.4 has a larger key. */
+    if (imb_get_version() >> PATCH_BITS != IMB_VERSION_NUM >> PATCH_BITS) {
+        refusal = "the installed libipsec-mb is not the version " IMB_VERSION_STR
+                  " that measfs was built with";
+        return;
+    }
     manager = alloc_mb_mgr(0);
     if (!manager)
         return;
-    if ((manager->features & WANTED_FEATURES) != WANTED_FEATURES) {
-        refusal = "this CPU lacks AES-NI or AVX2";
+    /* The library asks only the CPU. The compiler's test also asks what the kernel has enabled. */
+    if ((manager->features & WANTED_FEATURES) != WANTED_FEATURES ||
+        !__builtin_cpu_supports("avx2")) {
+        refusal = "this CPU lacks AES-NI or AVX2, or the kernel has not enabled them";
         return;
     }
-    init_mb_mgr_auto(manager, NULL);
+    if (__builtin_cpu_supports("avx512f"))
+        init_mb_mgr_auto(manager, NULL);
+    else
+        init_mb_mgr_avx2(manager);
     if (imb_get_errno(manager) == 0)
         refusal = NULL;
 }

@@ -52,9 +52,33 @@ static enum direction direction_of(double time_ratio, double noticeable)
     return time_ratio <= 1 / noticeable ? DIRECTION_FASTER : DIRECTION_SAME;
 }
 
+static double ratio_of(uint64_t later, uint64_t earlier)
+{
+    return later && earlier ? (double)later / (double)earlier : 0;
+}
+
+struct work_shift work_between(const struct prof_snapshot *before,
+                               const struct prof_snapshot *after)
+{
+    struct prof_op_stats was, is;
+    struct work_shift work;
+    enum direction grew;
+
+    prof_sum_flow(before, PROF_FLOWS, &was);
+    prof_sum_flow(after, PROF_FLOWS, &is);
+    work = (struct work_shift){
+        .requests = ratio_of(is.layers[PROF_TOTAL].count, was.layers[PROF_TOTAL].count),
+        .bytes = ratio_of(is.bytes, was.bytes),
+        .busy_time = ratio_of(is.tallies[TALLY_ACTIVE_NS], was.tallies[TALLY_ACTIVE_NS])};
+    grew = direction_of(work.bytes > 0 ? work.bytes : work.requests, SHIFT_NOTICEABLE);
+    work.is_other_job = work.busy_time > 0 && grew != DIRECTION_SAME &&
+                        grew == direction_of(work.busy_time, SHIFT_NOTICEABLE);
+    return work;
+}
+
 /* Most requests can get faster while throughput falls: a busy CPU wakes sooner, and stalls some. */
 static void find_direction(const struct prof_snapshot *before, const struct prof_snapshot *after,
-                           struct shift *shift)
+                           bool is_other_job, struct shift *shift)
 {
     const struct prof_op_stats *was = &before->ops[shift->op], *is = &after->ops[shift->op];
     const double earlier_rate = shift_requests_per_s(before, was);
@@ -69,7 +93,7 @@ static void find_direction(const struct prof_snapshot *before, const struct prof
                        direction_of(exp2(shift->slowdown), SHIFT_NOTICEABLE) |
                        direction_of(shift->tail, NOTICEABLE_TAIL);
     /* An operation that takes as long as before is only along for the ride. */
-    if (shift->direction != DIRECTION_SAME && shift->throughput > 0)
+    if (shift->direction != DIRECTION_SAME && shift->throughput > 0 && !is_other_job)
         shift->direction |= direction_of(1 / shift->throughput, SHIFT_NOTICEABLE);
 }
 
@@ -105,6 +129,7 @@ static int compare_shifts(const void *left, const void *right)
 unsigned shifts_between(const struct prof_snapshot *before, const struct prof_snapshot *after,
                         struct shift shifts[PROF_OPS])
 {
+    const bool is_other_job = work_between(before, after).is_other_job;
     unsigned count = 0;
 
     for (unsigned op = 0; op < PROF_OPS; op++) {
@@ -120,7 +145,7 @@ unsigned shifts_between(const struct prof_snapshot *before, const struct prof_sn
             continue;
         shift->has_few_requests = MIN(was->count, is->count) < SHIFT_MIN_REQUESTS;
         measure_distance(was, is, shift);
-        find_direction(before, after, shift);
+        find_direction(before, after, is_other_job, shift);
         find_mover(&before->ops[op], &after->ops[op], shift);
     }
     qsort(shifts, count, sizeof(shifts[0]), compare_shifts);

@@ -35,6 +35,19 @@ struct shift {
     enum prof_layer mover;        /* changed most, in the total's direction; PROF_TOTAL if none */
 };
 
+/* Each is the later snapshot's figure divided by the earlier one's, or 0 if either has none. */
+struct work_shift {
+    double requests;
+    double bytes;
+    double busy_time; /* in which the mount was at work */
+
+    /* The work and its time grew together, or shrank together. So the two are not the same job. */
+    bool is_other_job;
+};
+
+struct work_shift work_between(const struct prof_snapshot *before,
+                               const struct prof_snapshot *after);
+
 /* Fills one for each operation that ran in either, the farthest moved first. Returns how many. */
 unsigned shifts_between(const struct prof_snapshot *before, const struct prof_snapshot *after,
                         struct shift shifts[PROF_OPS]);

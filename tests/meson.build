@@ -9,6 +9,9 @@ if get_option('fuzzers')
   endforeach
 endif
 
+# For ./dev validate, which preloads it.
+shared_module('slow_files', 'checks/slow_files.c', include_directories: root)
+
 cmocka = dependency('cmocka', required: get_option('tests'), include_type: 'system')
 if not cmocka.found()
   subdir_done()
@@ -52,6 +55,7 @@ executable(
   dependencies: filesystem,
   link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
 )
+shared_module('other_ipsec_mb', 'other_ipsec_mb.c')
 executable('without_io_uring', 'without_io_uring.c')
 executable('async_write', 'power/async_write.c', dependencies: liburing)
 executable('recording_disk', 'power/recording_disk.c', dependencies: fuse)

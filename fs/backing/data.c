@@ -30,11 +30,7 @@ int backing_choose_engine(struct request *req, enum io_engine choice, bool direc
     else if (choice != IO_SYNC && !can_gain)
         snprintf(backing->engine_note, sizeof(backing->engine_note),
                  "io_uring is used only with backing_direct on a block device");
-    if (choice != IO_URING)
-        return 0;
-    if (!can_gain)
-        backing->engine = &idle_uring_engine;
-    return refusal;
+    return choice == IO_URING ? refusal : 0;
 }
 
 void backing_file_close(struct request *req, struct backing_file *file)

@@ -3,6 +3,7 @@
 #include "crypto/secret.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
+#include "fs/store/suspect.h"
 #include "prof/below/block.h"
 #include "prof/clock.h"
 #include "prof/transport/sampler.h"
@@ -208,13 +209,15 @@ static struct diagnosis check_block_tracepoints(const struct stack *stack)
     return diagnose("block trace", HEALTH_OK, NULL, "the eBPF program attaches to the block layer");
 }
 
+#define RESTORE_KEYSTORE                                                                           \
+    "No encrypted file can be read. Restore " KEYSTORE_NAME                                        \
+    " from a backup, into the directory of the source that --control names, or .measfs."
+
 static struct diagnosis diagnose_keys(struct source *source, struct error *error)
 {
-    const int err = source->keyed ? source_unlock_by_default(source, error) : 0;
+    const int err = source_unlock_by_default(source, error);
     char path[PATH_MAX];
 
-    if (!source->keyed)
-        return diagnose("keys", HEALTH_OK, NULL, "none yet");
     if (!source_has_slot(source, SLOT_DEFAULT))
         return diagnose("keys", HEALTH_OK, NULL, "a passphrase or key file opens them");
     default_key_path(path, source->default_key_dir, &source->id);
@@ -227,6 +230,17 @@ static struct diagnosis diagnose_keys(struct source *source, struct error *error
                     err == -ENOENT ? path : error->text);
 }
 
+/* A source that has measfs's own directory once had keys, or was about to. */
+static struct diagnosis diagnose_no_keys(struct request *req, const struct source *source)
+{
+    char path[PATH_MAX];
+
+    if (source->state_fd >= 0 && suspect_lost_keys(req, source, path) > 0)
+        return diagnose("keys", HEALTH_BROKEN, RESTORE_KEYSTORE,
+                        KEYSTORE_NAME " is missing, but %s is encrypted", path);
+    return diagnose("keys", HEALTH_OK, NULL, "none yet");
+}
+
 static struct diagnosis check_keys(struct request *req, const char *path, const char *control_name)
 {
     struct diagnosis diagnosis;
@@ -234,7 +248,9 @@ static struct diagnosis check_keys(struct request *req, const char *path, const 
     struct error error;
 
     if (source_open(req, &source, path, control_name, &error) == 0)
-        diagnosis = diagnose_keys(&source, &error);
+        diagnosis = source.keyed ? diagnose_keys(&source, &error) : diagnose_no_keys(req, &source);
+    else if (source.state_fd >= 0 && faccessat(source.state_fd, KEYSTORE_NAME, R_OK, 0) == 0)
+        diagnosis = diagnose("keys", HEALTH_BROKEN, RESTORE_KEYSTORE, "%s", error.text);
     else
         diagnosis = diagnose("keys", HEALTH_LIMITED,
                              "A mount by this user with this --control would fail in the same way.",

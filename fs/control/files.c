@@ -7,19 +7,30 @@
 #include <errno.h>
 #include <stdlib.h>
 
+static int write_stats(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
+{
+    return prof_write_text(snapshot, out);
+}
+
 int control_render(struct request *req, const struct control_file *file, FILE *out)
 {
     struct mount *mount = req->mount;
     const struct source *source = &mount->store.source;
     struct prof_snapshot *snapshot = calloc(1, sizeof(*snapshot));
+    char *(*const escape)(const char *) =
+        file->write == write_stats ? text_printable : text_as_data;
     char raw_note[KEY_NOTE_BYTES];
     char *path, *mountpoint, *note;
     int err = -ENOMEM;
 
-    source_describe_key(source, raw_note);
-    path = text_printable(source->path);
-    mountpoint = text_printable(mount->mountpoint);
-    note = text_printable(raw_note);
+    /* Where the key lies is for those who have to back it up. */
+    if (req->caller.uid == mount->uid || req->caller.uid == 0)
+        source_describe_key(source, raw_note);
+    else
+        snprintf(raw_note, sizeof(raw_note), "%s", source_key_state(source));
+    path = escape(source->path);
+    mountpoint = escape(mount->mountpoint);
+    note = escape(raw_note);
     if (snapshot && path && mountpoint && note) {
         snapshot->setup = (struct prof_setup){
             .source = path,
@@ -46,11 +57,6 @@ int control_render(struct request *req, const struct control_file *file, FILE *o
     free(path);
     free(snapshot);
     return err;
-}
-
-static int write_stats(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
-{
-    return prof_write_text(snapshot, out);
 }
 
 static int write_stats_json(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)

@@ -48,9 +48,6 @@ struct engine {
 extern const struct engine sync_engine;
 extern const struct engine uring_engine;
 
-/* What io=uring comes down to where no transfer would gain by the ring. */
-extern const struct engine idle_uring_engine;
-
 void uring_close(struct io_uring **ring);
 
 /* Returns 0 if the kernel lets us have a ring, or else its refusal as a negative errno. */

@@ -27,4 +27,3 @@ static void run(struct io_uring **ring, struct transfer *batch, size_t count)
 }
 
 const struct engine sync_engine = {"sync", run, NULL, NULL};
-const struct engine idle_uring_engine = {"uring", run, NULL, NULL};

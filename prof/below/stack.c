@@ -131,7 +131,7 @@ static struct line attribute(const struct search *search, const char *device, co
 
 static void copy_printable(char *into, size_t size, const char *text)
 {
-    char *printable = text_printable(text);
+    char *printable = text_as_data(text);
 
     snprintf(into, size, "%.*s", printable ? (int)text_fitting(printable, size - 1) : 0,
              printable ? printable : "");

@@ -1,6 +1,7 @@
 """Benchmarks of the paired engine: whether its intervals hold, and whether long runs agree."""
 import contextlib
 import itertools
+import json
 import math
 import shutil
 import statistics
@@ -29,6 +30,25 @@ def cost_of(rig: Rig, place: Path, device: str, *flags: object) -> Json:
     return rig.measfs("cost", place, *model, "--json", *flags)["comparisons"][0]
 
 
+def slowed_reads(rig: Rig, place: Path, cost: float, spread: float, seed: int) -> list[float]:
+    """The interval for a cost that slow_files.c injects, with or without luck for each file."""
+    (place / "slowed").mkdir(exist_ok=True)
+    return json.loads(run(
+        "env", f"LD_PRELOAD={rig.build}/tests/libslow_files.so", f"COST={cost}", f"SPREAD={spread}",
+        rig.build / "measfs", "compare", f"--side=a={place}", f"--side=b={place}/slowed",
+        "--workload", "rand-read", "--cache", "direct", "--size", "1m", "--seconds", 0.3, "--seed",
+        seed, "--json"))["comparisons"][0]["ci95"]
+
+
+def luck(rig: Rig) -> None:
+    def row(cost: float) -> list[object]:
+        intervals = [slowed_reads(rig, rig.scratch, cost, 2, seed) for seed in range(100)]
+        return [f"{cost:.0%}", sum(low <= cost <= high for low, high in intervals),
+                f"{statistics.median(50 * (high - low) for low, high in intervals):.1f}"]
+
+    print_table(["true cost", "intervals of 100 that hold it", "half-width"], map(row, (0, 0.2)))
+
+
 def coverage(rig: Rig, comparisons: int = 200) -> None:
     """Half of the comparisons are in memory directly, and half go through FUSE."""
     def equal_sides(number: int) -> list[float]:
@@ -40,9 +60,7 @@ def coverage(rig: Rig, comparisons: int = 200) -> None:
         return answer["ci95"]
 
     def injected(cost: float) -> Callable[[int], list[float]]:
-        return lambda number: list(map(float, run(
-            rig.build / "workloads/injected_cost", places[number % 2][0], cost, 0.3,
-            number).split()[1:]))
+        return lambda number: slowed_reads(rig, places[number % 2][0], cost, 1, number)
 
     def entry(cost: float, neighbour: contextlib.AbstractContextManager[None]) -> str:
         measure, count = (injected(cost), comparisons // 2) if cost else (equal_sides, comparisons)

@@ -14,7 +14,8 @@ from check_estimates import MODELS, SETS, estimates
 from check_format import formats
 from check_others import others
 from check_overhead import probe, watching
-from check_paired import agreement, coverage, precision
+from check_paired import agreement, coverage, luck, precision
+from check_repeats import accounts, gate, pgbench, repeats
 from check_replay import replays
 from check_trial import trials
 from rig import Rig, fio, print_table, run
@@ -81,10 +82,12 @@ def main() -> None:
     checks = {"layers": layers, "devices": devices, "probe": probe, "watching": watching,
               "bench": experiments, "formats": formats, "intervals": coverage,
               "precision": precision, "agreement": agreement, "trial": trials, "others": others,
-              "rankings": rankings, "below": block_times, "replay": replays}
-    parser.add_argument("check", choices=["verdict", "engines", *checks])
+              "rankings": rankings, "below": block_times, "replay": replays, "luck": luck}
+    on_disk = {"engines": engines, "repeats": repeats, "gate": gate, "accounts": accounts,
+               "pgbench": pgbench}
+    parser.add_argument("check", choices=["verdict", *checks, *on_disk])
     parser.add_argument("--directory", type=Path, default=Path("/var/tmp"),
-                        help="for engines: a directory on a real disk (%(default)s)")
+                        help=f"for {', '.join(on_disk)}: a directory on a real disk (%(default)s)")
     parser.add_argument("--set", choices=SETS, default="fresh", help="the work for verdict")
     parser.add_argument("--keep", type=Path,
                         help="a file for verdict's measurements; if it exists, they are reused")
@@ -93,8 +96,8 @@ def main() -> None:
         rig = Rig(arguments.build.resolve(), Path(scratch))
         if arguments.check == "verdict":
             estimates(rig, arguments.set, arguments.keep)
-        elif arguments.check == "engines":
-            engines(rig, arguments.directory)
+        elif arguments.check in on_disk:
+            on_disk[arguments.check](rig, arguments.directory)
         else:
             checks[arguments.check](rig)
 

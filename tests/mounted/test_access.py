@@ -208,6 +208,14 @@ def test_stats_public_opens_only_the_statistics(lab):
         as_user(ALICE, lambda: mount.control("reset"))
 
 
+def test_stats_public_does_not_tell_others_where_the_key_is(lab):
+    mount = lab.mount("allow_other,stats_public,encrypt")
+    (mount / "f").write_text("text")
+    for name in ("stats", "stats.json", "metrics"):
+        assert "measfs/keys" not in as_user(ALICE, (mount / ".measfs" / name).read_text)
+    assert str(lab.default_key()) in mount.stats()["key"]["note"]
+
+
 def test_state_stays_the_daemons_when_another_user_makes_the_first_key(lab):
     mount = lab.mount("allow_other")
     os.chmod(mount.path, 0o1777)

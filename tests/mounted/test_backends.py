@@ -95,6 +95,19 @@ def test_a_ring_that_could_not_gain_is_not_opened_and_stats_says_so(lab):
     mount = lab.mount(f"{GCM},io=uring")
     (mount / "f").write_bytes(data(2 * MIB))
     assert mount.rings() == 0 and "only with backing_direct" in mount.stats()["io_note"]
+    assert mount.stats()["io"] == "sync"
+
+
+@needs_ipsec_mb
+@pytest.mark.heavy
+def test_another_version_of_libipsec_mb_than_the_builds_is_not_used(lab):
+    env = {"LD_PRELOAD": str(harness.BUILD.resolve() / "tests/libother_ipsec_mb.so")}
+    refusal = harness.mount_measfs("source", "mnt", "-o", "crypto=ipsec-mb", check=False,
+                                   env={**os.environ, **env})
+    assert refusal.returncode == 32 and "that measfs was built with" in refusal.stderr
+    mount = lab.mount(GCM, env=env)
+    (mount / "f").write_bytes(data(10_000))
+    assert mount.stats()["gcm_library"] == "libcrypto" and lab.decoder().read("f") == data(10_000)
 
 
 def without_io_uring():

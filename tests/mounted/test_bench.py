@@ -43,7 +43,7 @@ def without_charts(lab, monkeypatch):
     ("webserver", "--cache warm"), ("dd", ""), ("fio=job.fio", ""), ("trace=trace", ""),
     ("command=head -c 1M /dev/zero >f, && test -n $MEASFS_VARIANT", "")])
 def test_each_workload_runs_natively_and_encrypted(lab, workload, flags):
-    lab.file("job.fio", b"[job]\nsize=1m\nrw=randread\n")
+    lab.file("job.fio", b"[job]\nsize=1m\nrw=randread\nrate_iops=5000\n")
     lab.file("trace", b"measfs trace 1\n0 1 read /d/f 0 9000\n0 1 write /d/f 100 9000\n")
     results = bench("--workload", workload, "--target", "here=source", "--variant",
                     "native,encrypted", "--runs", "2", *flags.split())

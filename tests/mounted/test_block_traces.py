@@ -68,7 +68,7 @@ def test_each_device_becomes_a_file_with_data_where_it_is_used(lab, name):
     report = json.loads(result.stdout)
     assert report["seconds"] > 0.249 and report["recorded_seconds"] == pytest.approx(0.25)
     assert report["streams"] == {"msr": 2, "alibaba": 2, "blkparse": 3}[name]
-    assert report["operations"]["fdatasync"] == (2 if name == "blkparse" else 0)
+    assert report["operations"]["fdatasync"] == (3 if name == "blkparse" else 0)
     with opened(f"played/{devices[0]}") as fd:
         assert os.lseek(fd, GIB, os.SEEK_DATA) == 500 * GIB and any(os.pread(fd, 8, 500 * GIB))
         assert os.fstat(fd).st_blocks * 512 <= 64 << 10
@@ -84,9 +84,37 @@ def test_a_csv_file_may_have_been_through_a_spreadsheet(lab, name, heading):
         assert moved(replay(lab, text)) == (name, 12288, 8192)
 
 
-def test_a_trace_of_issues_alone_is_played_and_may_come_from_a_pipe(lab):
-    text = "".join(line.replace(" Q ", " D ") for line in SAMPLES["blkparse"][1].splitlines(True)
-                   if " Q " in line)
+@pytest.mark.parametrize("name, heading", [
+    ("msr", "timestamp,hostname,disknumber,type,offset,size,responsetime"),
+    ("alibaba", "DEVICE_ID,OPCODE,OFFSET,LENGTH,TIMESTAMP")])
+def test_columns_are_read_by_their_names(lab, name, heading):
+    rows = [line.split(",") for line in [heading, *SAMPLES[name][1].splitlines()]]
+    for arrange in (lambda row: row[::-1], lambda row: ["", '"a, b"', *row[1:], row[0], "c;d"]):
+        text = "# exported today\n" + "".join(",".join(arrange(row)) + "\n" for row in rows)
+        assert moved(replay(lab, text)) == (name, 12288, 8192)
+
+
+def test_blkparse_may_have_comments_and_sums_for_each_process(lab):
+    text = "# Maj,Mn CPU SeqNo\n" + SAMPLES["blkparse"][1].replace("CPU0 (", """# the end
+my reader (697)
+ Reads Queued:           2,       12KiB  Writes Queued:           0,        0KiB
+kworker/1:1 (44, ...)
+ IO unplugs:             1               Timer unplugs:           0
+
+CPU0 (""")
+    assert moved(replay(lab, text)) == ("blkparse", 12288, 8192)
+
+
+@pytest.mark.parametrize("flags, syncs", [("WS", 0), ("WFS", 1), ("FWS", 1), ("FWFSM", 2)])
+def test_a_write_is_synced_before_and_after_as_its_flags_say(lab, flags, syncs):
+    counts = json.loads(replay(lab, f"8,0 0 1 0.1 7 Q {flags} 0 + 8 [a]").stdout)["operations"]
+    assert (counts["write"], counts["fdatasync"]) == (1, syncs)
+
+
+@pytest.mark.parametrize("step", "DC")
+def test_a_trace_of_one_later_step_is_played_and_may_come_from_a_pipe(lab, step):
+    text = "".join(line.replace(" Q ", f" {step} ")
+                   for line in SAMPLES["blkparse"][1].splitlines(True) if " Q " in line)
     assert moved(measfs("replay", "-", "played", "--json", input=text)) == ("blkparse", 12288, 8192)
 
 
@@ -94,6 +122,9 @@ def test_a_trace_of_issues_alone_is_played_and_may_come_from_a_pipe(lab):
     ("hello", [], "line 1: expected a trace in the format"),
     ("3,R,0,512,1\n3,X,0,512,2", [], "line 2: a request should be a read or a write, not 'X'"),
     ("3,R,0,512,1\n3,R,0,512", [], "line 2: expected the 5 fields"),
+    ("opcode,offset,length,timestamp", [], "line 1: the heading lacks the column device_id"),
+    ("device_id,opcode,offset,length,timestamp", [], "line 1: from here to its end, the trace has"),
+    ("8,0 0 1 0.1 7 G R 0 + 8 [a]", [], "line 1: from here to its end, the trace has nothing"),
     ("3,R,-5,512,1", [], "line 1: the offset should be a whole number"),
     ("3,R,0,512,1", ["--format", "msr"], "line 1: expected the 7 fields"),
     ("3,R,0,512,1", ["--format", "measfs"], "line 1: expected 'measfs trace 1'"),
@@ -105,7 +136,7 @@ def test_a_trace_of_issues_alone_is_played_and_may_come_from_a_pipe(lab):
     ("8,0 0 1 0.1 7 Q R 4096 8 [a]", [], "line 1: expected SECTOR + COUNT"),
     ("".join(f"1,W,{i << 30},{GIB},1\n" for i in range(4000)), [], "it needs at least 3.91 TiB"),
     ("".join(f"1,W,{i << 30},512,1\n" for i in range(70000)), [], "line 65537: its requests are"),
-], ids=range(14))
+], ids=range(17))
 def test_a_bad_trace_is_refused_before_anything_runs(lab, text, flags, cause):
     lab.directory("played")
     result = replay(lab, text, *flags, check=False)

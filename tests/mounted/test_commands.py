@@ -79,4 +79,15 @@ def test_names_stay_text(lab):
 def test_too_deep_a_tree_is_refused(lab):
     os.makedirs(lab.source / ("d/" * 520))
     result = measfs("fsck", "source", check=False)
-    assert result.returncode == 1 and "512 deep" in result.stdout
+    assert result.returncode == 1 and "512 directories deep" in result.stdout
+    assert "damaged: 0" in result.stdout and "not checked: 1" in result.stdout
+
+
+def test_names_that_differ_look_different_in_a_terminal(lab):
+    mount = lab.mount()
+    shown = {"a\u202eb": r"a\xe2\x80\xaeb", "a\u200bb": r"a\xe2\x80\x8bb", "a\033b": r"a\x1bb",
+             r"a\x1bb": r"a\\x1bb", "\xe4b": "\xe4b"}
+    for name in shown:
+        (mount / name).touch()
+    words = measfs("status", "-r", "mnt").stdout.split()
+    assert {word[4:] for word in words if word.startswith("mnt/")} - {""} == set(shown.values())

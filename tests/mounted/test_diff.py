@@ -81,6 +81,18 @@ def test_the_word_agrees_with_throughput_and_the_tail(lab, snapshot, after_us, d
     assert "8333 requests/s" in text and ("faster" in text) == (direction == "faster")
 
 
+def test_a_program_that_does_everything_twice_did_more_work_and_took_longer(lab, snapshot):
+    once, twice = with_reads(snapshot, [120_000] * 100), with_reads(snapshot, [140_000] * 200)
+    # Its second half needs no time between the requests, so it makes more of them in a second.
+    once["ops"]["read"]["tallies"]["active_ns"] = 16_000_000
+    once["ops"]["read"]["bytes"], twice["ops"]["read"]["bytes"] = 1000, 2000
+    save(lab, "a", once), save(lab, "b", twice)
+    report = json.loads(measfs("diff", "a", "b", "--json").stdout)
+    assert report["work"] == {"requests_ratio": 2, "bytes_ratio": 2, "time_ratio": 1.75}
+    assert report["ops"][0]["shift"]["direction"] == "slower"
+    assert "more work than A, 2.00x the bytes, and took longer" in measfs("diff", "a", "b").stdout
+
+
 def test_a_snapshot_equals_itself_however_it_was_saved(lab, snapshot):
     older = copy.deepcopy(snapshot)
     for key in ("epoch", "mountpoint", "poll_us", "passthrough"):

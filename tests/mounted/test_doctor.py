@@ -37,6 +37,18 @@ def test_a_missing_source(lab):
     assert checks(measfs("doctor", "missing", "--json", check=False))["source"] == "broken"
 
 
+@pytest.mark.parametrize("keys", [b"", b"{}", b"\0" * 300, None])
+def test_a_key_store_that_is_damaged_or_lost_is_broken(lab, keys):
+    mount = lab.mount("encrypt")
+    (mount / "f").write_text("text")
+    mount.unmount()
+    assert checks(measfs("doctor", "source", "--json"))["keys"] == "ok"
+    os.unlink("source/.measfs/keys.json")
+    if keys is not None:
+        lab.file("source/.measfs/keys.json", keys)
+    assert checks(measfs("doctor", "source", "--json", check=False))["keys"] == "broken"
+
+
 def test_blocked_io_uring(lab):
     result = run(harness.programs / "without_io_uring", harness.programs / "measfs", "doctor")
     assert "limited io_uring" in result.stdout and "seccomp" in result.stdout

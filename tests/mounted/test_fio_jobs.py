@@ -9,6 +9,9 @@ from harness import measfs
 # Each job moves 1 MB a second for half a second.
 PACED = "[global]\nsize=1m\nrw=read\nrate=1000000\ntime_based\nruntime=500ms\n"
 
+# With this, 1 MiB takes long enough for fio's clock.
+LASTING = "[global]\nrate_iops=5000\n"
+
 
 def bench(lab, job, *flags, **options):
     lab.file("job.fio", job.encode())
@@ -38,10 +41,10 @@ def test_throughput_is_bytes_over_the_time_in_which_a_job_ran(lab, jobs, mb_s):
 @pytest.mark.root
 @pytest.mark.parametrize("cache,is_cached", [("warm", True), ("cold", False)])
 def test_the_job_finds_the_stated_cache_state_and_leaves_its_files(lab, cache, is_cached):
-    """It reads one page, and then notes how much of its file is in memory. So does the layout."""
+    """It reads three pages, and then notes how much of its file is in memory. So does the layout."""
     lab.filesystem("ext4")
-    cell_of(lab, f"[a]\nfilename=f\nsize=8m\nio_size=4k\nrw=randread\ninvalidate=1\nunlink=1\n"
-                 f"pre_read={int(not is_cached)}\ndirectory=/nowhere\n"
+    cell_of(lab, f"[a]\nfilename=f\nsize=8m\nio_size=12k\nrate_iops=40\nrw=randread\n"
+                 f"invalidate=1\nunlink=1\npre_read={int(not is_cached)}\ndirectory=/nowhere\n"
                  f"exec_postrun=(fincore -nbo RES f >>{lab.path}/resident)", "--cache", cache)
     resident = [int(size) for size in (lab.path / "resident").read_text().split()]
     assert len(resident) >= 2 and {size == 8 << 20 for size in resident[1::2]} == {is_cached}
@@ -50,14 +53,14 @@ def test_the_job_finds_the_stated_cache_state_and_leaves_its_files(lab, cache, i
 @pytest.mark.parametrize("jobs", ["[reader]\ncreate_on_open=1",
                                   "[writer]\nrw=write\nio_size=4k\nfallocate=truncate\n[reader]"])
 def test_a_reader_finds_real_data(lab, jobs):
-    cell_of(lab, f"[global]\nfilename=f\nsize=1m\n{jobs}\n"
+    cell_of(lab, f"{LASTING}filename=f\nsize=1m\n{jobs}\n"
                  f"exec_postrun=(cp f {lab.path}/seen)")
     seen = (lab.path / "seen").read_bytes()
     assert len(seen) == 1 << 20 and bytes(4096) not in seen
 
 
 def test_a_job_as_windows_saves_it_with_an_included_file(lab):
-    lab.file("common.fio", b"size = 1m ; small\r\n")
+    lab.file("common.fio", b"size = 1m ; small\r\nrate_iops=5000\r\n")
     assert cell_of(lab, "\ufeff# A job.\r\n\r\n[a]\r\ninclude common.fio\r\nrw=read")["mean"] > 0
 
 
@@ -92,5 +95,15 @@ def test_no_way_of_naming_a_place_leads_out_of_the_scratch_folder(lab, job):
     assert sorted(os.listdir(out)) == ["job", "log"] and not (lab.path / "results").exists()
 
 
+def test_a_job_that_is_too_short_for_fios_clock_is_refused(lab):
+    result = bench(lab, "[a]\nsize=4k\nioengine=null", "--variant", "native", check=False)
+    assert result.returncode == 1 and "too short" in result.stderr
+
+
+def test_the_latencies_are_those_of_fios_requests(lab):
+    (trial, _) = cell_of(lab, LASTING + "[a]\nsize=1m\nrw=randrw")["trials"]
+    assert trial["latency"]["count"] == 256
+
+
 def test_a_jobs_name_may_be_a_phrase(lab):
-    assert cell_of(lab, "[4k r/w: 1..4 jobs]\nsize=1m\nfilename=f")["mean"] > 0
+    assert cell_of(lab, LASTING + "[4k r/w: 1..4 jobs]\nsize=1m\nfilename=f")["mean"] > 0

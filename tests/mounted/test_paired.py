@@ -41,13 +41,18 @@ def test_cost_compares_six_workloads_with_both_baselines(lab):
         for baseline in ("plain", "native")]
     for each in found:
         assert each["cost"] == pytest.approx(1 - each["throughput"] / each["baseline_throughput"])
-        assert each["pairs"] >= 6
+        assert each["pairs"] >= each["layouts"] >= 6
+        for ratio in (each["p50"], each["cpu"]):
+            assert 0 < ratio["ci95"][0] <= ratio["ratio"] <= ratio["ci95"][1]
         assert ("crypto" in each) == ("parts" in each) == (each["baseline"] == "plain")
     for each in found[::2]:
         low, high = each["ci95"]
         assert each["crypto"] == ("hidden" if high < 0.05 else "exposed" if low >= 0.1
                                   else "partial" if low >= 0.05 else "inconclusive")
         assert sum(each["parts"].values()) == pytest.approx(each["cost"])
+    # GCM stores 1 MiB in 265 pages, behind one for the header.
+    assert found[0]["space"]["ratio"] == pytest.approx(266 / 256, abs=0.005)
+    assert "space" not in found[8]
     assert found[8]["parts"]["metadata"] == pytest.approx(found[8]["cost"])
     assert os.listdir(lab.source) == ["mine"] and mounts_under(lab.path) == []
     assert not os.path.exists("home"), "a default key was made"
@@ -82,7 +87,8 @@ def test_a_command_runs_once_a_slice_in_each_side(lab):
     log = (lab.path / "log").read_text()
     rounds = [log[i:i + 3] for i in range(0, len(log), 3)]
     # The first round on each layout warms up.
-    assert len(rounds) == found[0]["pairs"] + 6 and found[0]["workload"] == "command"
+    assert len(rounds) == found[0]["pairs"] + found[0]["layouts"]
+    assert found[0]["workload"] == "command"
     assert all(sorted(turns) == list("01n") for turns in rounds) and len(set(rounds)) > 1
     assert_nothing_left(lab, lab.source)
 
@@ -127,7 +133,7 @@ def test_compare_runs_workloads_on_a_mount_and_cleans_up(lab, flags):
                   "--workload", "seq-read,rand-write,webserver,trace=trace", *BRIEF,
                   *flags.split()).stdout
     assert "cost against open" in text and text.count("closed  ") >= 4
-    assert ("is on FUSE" in text) == ("warm" not in flags)
+    assert ("is on FUSE" in " ".join(text.split())) == ("warm" not in flags)
     assert os.listdir("a") == os.listdir("mnt") == []
 
 
@@ -177,6 +183,22 @@ def test_cost_needs_no_root(lab):
                        group=NOBODY,
                        env={"PATH": os.environ["PATH"], "ASAN_OPTIONS": "detect_leaks=0"})) == 2
     assert_nothing_left(lab, lab.source)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("kind", ["tmpfs", "ext4"])
+def test_the_cache_is_said_to_begin_empty_only_where_it_can(lab, kind):
+    lab.filesystem(kind)
+    text = " ".join(measfs("compare", "--side=a=source", "--side=b=source", "--workload",
+                           "seq-read", *BRIEF).stdout.split())
+    assert ("began empty" in text) == (kind == "ext4") != ("files in memory" in text)
+
+
+def test_a_directory_and_a_command_may_have_any_bytes(lab):
+    place = lab.directory(os.fsdecode(b"a,b=\xff\n"))
+    assert len(answers("cost", place, "--seconds", "0.1", "--out", "out", "--prepare", "true\ntrue",
+                       "--", "touch", os.fsdecode(b"\xfe"))) == 2
+    assert_nothing_left(lab, place)
 
 
 @pytest.mark.root

@@ -12,7 +12,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 from scipy import stats
 
-from harness import measfs, run
+from harness import PROJECT, measfs, run
 
 SAMPLES = {
     "clear": ([100.2, 98.7, 101.9, 99.4, 100.8], [75.1, 77.9, 74.3, 76.6, 73.8, 76.0, 75.2]),
@@ -88,6 +88,19 @@ def test_paired_runs_give_a_cost_that_drift_does_not_blur(lab):
     assert page.index("encryption is exposed on t") < page.index("<svg") < page.index("<h2>")
     drawn = "".join(ElementTree.parse("charts/0-cost.svg").getroot().itertext())
     assert "throughput lost" in drawn and "20% (17 to 23)" in drawn
+
+
+@pytest.mark.unmounted
+def test_the_results_of_an_earlier_measfs_give_the_same_costs(lab):
+    path = PROJECT / "tests/fixtures/results-1.json"
+    saved = json.loads(path.read_text())
+    found = json.loads(measfs("report", path, "--json", "--out", "out").stdout)
+    assert found["cells"][1]["trials"] == saved["cells"][1]["trials"]
+    for row, earlier in zip(found["comparisons"], saved["comparisons"], strict=True):
+        assert row.keys() >= earlier.keys() and row["pairs"] == earlier["pairs"]
+        assert [row["cost"], *row["ci95"]] == pytest.approx([earlier["cost"], *earlier["ci95"]],
+                                                            abs=0.005)
+        assert row["layouts"] == 5 and row["p50"]["ratio"] > 0 and "cpu" not in row
 
 
 @pytest.mark.unmounted

@@ -130,7 +130,11 @@ def test_nothing_outside_the_directory_is_touched(lab):
     ("fio version 2 iolog\n../f write 0 1", "line 2: a path may not contain .."),
     ("fio version 3 iolog\nf write 0 1", "line 2: expected microseconds"),
     ("fio version 2 iolog\nf read 1000000000000000 1", "it needs at least"),
-    ("measfs trace 1\n" + "x" * 40_000, "line 2: longer than")], ids=range(11))
+    ("fio version 2 iolog\nf write 0 2147483648", "line 2: expected an offset and a length"),
+    ("measfs trace 1\n0 1 stat " + "/d" * 1900, "line 2: a path may lie at most 512"),
+    ("measfs trace 1\n" + "".join(f"0 1 stat /{i}{'/folders' * 500}\n" for i in range(99)),
+     "line 35: its paths and their directories have more than 32"),
+    ("measfs trace 1\n" + "x" * 40_000, "line 2: longer than")], ids=range(14))
 def test_a_bad_trace_is_refused_before_anything_runs(lab, text, cause):
     lab.directory("played")
     result = replay(lab, text, check=False)
@@ -246,3 +250,11 @@ def test_a_trace_is_a_workload_for_cost(lab, workload):
     written = encrypted["stats"]["evidence"]["write"]["bytes"]
     assert written == report["comparisons"][0]["pairs"] * 20 << 12
     assert os.listdir("source") == []
+
+
+def test_an_iolog_may_trim_gigabytes_and_sync_the_filesystem(lab):
+    counts = json.loads(replay(lab, "fio version 2 iolog\nf write 0 8192\nf trim 4096 2147483648\n"
+                                    "f syncfs 0 0\n").stdout)["operations"]
+    content = (lab.path / "played/f").read_bytes()
+    assert (counts["fallocate"], counts["fsync"]) == (1, 1)
+    assert any(content[:4096]) and content[4096:] == bytes(4096)

@@ -1,5 +1,6 @@
 /* The paired statistics on simulated machines, whose true costs are known. */
 #include "workloads/stats/pairs.h"
+#include "base/text.h"
 #include "tests/unit/unit.h"
 #include "workloads/load/pattern.h"
 
@@ -102,6 +103,54 @@ static void stopping_when_it_looks_precise_does_not_break_it(void **state)
     assert_in_range(held, TRIALS * 95 / 100, TRIALS);
 }
 
+/* Each layout gives each side's files a speed of 1 to 2, and the machine's speed wanders too. */
+static void add_layout(struct batch *side, struct batch *baseline, double cost)
+{
+    const double machine = 0.7 + 0.6 * fraction();
+
+    *side = (struct batch){.all = {machine * (1 + fraction()) * (1 - cost), 1}};
+    *baseline = (struct batch){.all = {machine * (1 + fraction()), 1}};
+}
+
+static void layouts_cover_a_lasting_difference_between_files(void **state)
+{
+    for (size_t count = 6; count <= 24; count *= 2) {
+        struct batch side[24], baseline[24];
+        unsigned held = 0;
+
+        for (int i = 0; i < TRIALS; i++) {
+            for (size_t layout = 0; layout < count; layout++)
+                add_layout(&side[layout], &baseline[layout], 0.2);
+            held += holds(paired_cost_of(side, baseline, count,
+                                         (struct allowance){.significance = SIGNIFICANCE}),
+                          0.2);
+        }
+        assert_in_range(held, TRIALS * 92 / 100, TRIALS * 99 / 100);
+    }
+}
+
+/* The worst case for a gate is a cost right at its limit, where either decision is wrong. */
+static void a_gate_that_looks_after_every_run_seldom_errs(void **state)
+{
+    struct batch side[128], baseline[128];
+    unsigned decided = 0;
+
+    for (int i = 0; i < TRIALS / 2; i++) {
+        bool is_open = true;
+
+        for (size_t count = 1; is_open && count <= COUNT_OF(side); count++) {
+            add_layout(&side[count - 1], &baseline[count - 1], 0.05);
+            if (count >= 6)
+                is_open =
+                    holds(paired_cost_of(side, baseline, count,
+                                         (struct allowance){.significance = GATE_SIGNIFICANCE}),
+                          0.05);
+        }
+        decided += !is_open;
+    }
+    assert_in_range(decided, 1, TRIALS / 2 * 8 / 100);
+}
+
 /* By itself, the side would take 1.5 times as long. In turns, the baseline pays most of that. */
 static void work_left_for_the_next_side_is_found(void **state)
 {
@@ -134,6 +183,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_interval_holds_a_known_cost_in_spite_of_drift),
         cmocka_unit_test(stopping_when_it_looks_precise_does_not_break_it),
+        cmocka_unit_test(layouts_cover_a_lasting_difference_between_files),
+        cmocka_unit_test(a_gate_that_looks_after_every_run_seldom_errs),
         cmocka_unit_test(work_left_for_the_next_side_is_found),
         cmocka_unit_test(work_in_one_batch_alone_gives_no_figure),
     };

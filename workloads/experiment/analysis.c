@@ -53,6 +53,9 @@ static void add_estimates(struct comparison *comparison)
             all_shares += mount->shares[part];
         }
     }
+    /* In a few requests, all of the cipher's time can have been hidden behind a transfer. */
+    if (all_shares <= 0 && cell->runs[0]->mount.layer_s[PROF_CRYPTO] > 0)
+        comparison->shares[PART_CIPHER] = 1;
     for (size_t part = 0; all_shares > 0 && part < COST_PARTS; part++)
         comparison->shares[part] /= all_shares;
     if (count)

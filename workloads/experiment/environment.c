@@ -109,9 +109,9 @@ static const char *cache_words(const struct experiment *experiment)
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
         is_external |= workload_named(cell->workload)->is_external;
         is_mixed |= strcmp(cell->parameters.cache, state) != 0;
-        if (!*limit && cache_limit(cell))
-            limit = pool_text(experiment->pool, " The directory of '%s' %s.", place_name(cell),
-                              cache_limit(cell));
+        if (cache_limit(cell) && !strstr(limit, cache_limit(cell)))
+            limit = pool_text(experiment->pool, "%s The directory of '%s' %s.", limit,
+                              place_name(cell), cache_limit(cell));
     }
     if (is_mixed)
         state = "The page cache's state differed from row to row.";

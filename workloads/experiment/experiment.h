@@ -120,7 +120,6 @@ struct cell {
     struct side_pace pace;
     bool prints_much; /* as in struct job */
     double spent_s;   /* on the group's layouts, in its first cell */
-    double set_up_s;  /* the part of the latest of those that was not rounds */
 
     /* The analysis derives the rest. A group is known by its first cell. */
     struct cell *group;

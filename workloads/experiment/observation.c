@@ -11,6 +11,9 @@
 #define OTHERS_BYTES_PER_S 16e6
 #define OWN_DISK_FACTOR    4 /* journals, read-ahead and stacked devices multiply our own I/O */
 
+/* The work of a command that makes tiny calls goes by their number. */
+#define LEAST_CALL_BYTES 512
+
 /* A command whose disk moved this many times what it called for works by AIO, io_uring or mmap. */
 #define UNCALLED_FACTOR 16
 
@@ -90,8 +93,9 @@ static void note_tally(struct run *run, const struct side *side)
         run->measures[MEASURE_FIRST_FIGURE + i] = tally->figures[i] / turns;
     if (!side->job.workload->is_command)
         return;
-    run->work = (struct command_work){usage.called_bytes / turns, run->mount.served_bytes / turns,
-                                      is_mounted};
+    run->work =
+        (struct command_work){fmax(usage.called_bytes, LEAST_CALL_BYTES * usage.calls) / turns,
+                              run->mount.served_bytes / turns, is_mounted};
     if (!is_mounted && usage.block_bytes > UNCALLED_FACTOR * usage.called_bytes)
         run->work.served_bytes = usage.block_bytes / turns;
 }

@@ -18,6 +18,9 @@
 /* Sides did the same work if the whole interval of its ratio is this close to 1. */
 #define SAME_WORK 0.02
 
+/* Every process that starts reads a few pages, which is no work on files. */
+#define NEGLIGIBLE_BYTES 65536
+
 const char *measure_name(const struct plan *plan, enum measure measure)
 {
     static const char *const names[] = {"p50", "p99", "cpu", "space"};
@@ -126,8 +129,9 @@ void compare_work(struct comparison *comparison)
         /* A mount and a disk do not count alike, and a directory in memory counts nothing. */
         const bool counts_served = a.is_all_served == b.is_all_served &&
                                    (a.is_all_served || (a.served_bytes > 0 && b.served_bytes > 0));
+        const bool called_alike = fabs(a.called_bytes - b.called_bytes) < NEGLIGIBLE_BYTES;
 
-        own[i] = a.called_bytes + (counts_served ? a.served_bytes : 0);
+        own[i] = (called_alike ? b : a).called_bytes + (counts_served ? a.served_bytes : 0);
         base[i] = b.called_bytes + (counts_served ? b.served_bytes : 0);
     }
     comparison->work = ratio_of(own, base, count);

@@ -13,7 +13,7 @@ int results_load(struct experiment *experiment, const char *path, struct error *
 /* Each form of the results is one of these. It returns 0 or a negative errno. */
 typedef int results_writer(const struct experiment *experiment, FILE *out);
 
-/* With the analysis, if one has been made. The second leaves out the cells and their runs. */
+/* With the analysis, if one has been made. The second leaves out the plan and the cells. */
 results_writer results_write, results_write_briefly;
 
 /* Passes the plan and its cells, before any run, to `take` in a form that never changes. */

@@ -340,8 +340,11 @@ static int dump(const struct experiment *experiment, bool is_brief, FILE *out)
 
     if (experiment->cells[0].group)
         root = with_analysis(root, experiment);
-    if (is_brief)
+    if (is_brief) {
         json_object_del(root, "cells");
+        json_object_del(root, "plan");
+        json_object_del(root, "fingerprint");
+    }
     err = json_dumpf(root, out, flags) != 0 || fputc('\n', out) < 0 ? -EIO : 0;
     json_decref(root);
     return err;

@@ -135,10 +135,8 @@ static struct layout layout_for(const struct experiment *experiment, struct cell
         sides[layout.count] = side_of(cell, experiment);
         has_fuse |= is_on_fuse(sides[layout.count++].site.place);
     }
-    size_layout(&layout, experiment, group);
     choose_order(&layout, &experiment->plan, group->run_count);
     for (struct side *side = sides; side < sides + layout.count; side++) {
-        side->job.duration_ns = (uint64_t)(layout.seconds / (double)layout.count * NS_PER_S);
         side->flushes_everything = has_fuse;
         if (experiment->plan.sides.count)
             side->hooks.prepare = "";
@@ -165,6 +163,8 @@ static int play(struct layout *layout, const struct cell *group, struct run **ru
             return -EIO;
         own_bytes += fmax(runs[i]->bytes, runs[i]->mount.backing_bytes);
     }
+    /* The time before the rounds went into warming up, with the same kind of work. */
+    own_bytes *= seconds / layout->played_s;
     others.others_cpu_s -= before.others_cpu_s;
     others.disk_bytes -= before.disk_bytes;
     /* What a command moves without a mount is not known. */
@@ -177,13 +177,15 @@ static int play(struct layout *layout, const struct cell *group, struct run **ru
 
 /* Returns the first of the errors. */
 static int use_layout(struct layout *layout, const struct cell *group, struct run **runs,
-                      struct pool *pool, struct error *error)
+                      const struct experiment *experiment, struct error *error)
 {
+    const uint64_t started_ns = monotonic_ns();
     int err = layout_set_up(layout, error);
     struct error later;
 
+    size_layout(layout, experiment, (double)(monotonic_ns() - started_ns) / NS_PER_S);
     if (!err)
-        err = play(layout, group, runs, pool, error);
+        err = play(layout, group, runs, experiment->pool, error);
     if (!err)
         return layout_tear_down(layout, error);
     layout_tear_down(layout, &later);
@@ -203,7 +205,7 @@ int run_group(struct experiment *experiment, struct cell *group, struct stall_wa
 
     for (size_t i = 0; i < layout.count; i++)
         paces[i] = *sides[i].pace;
-    err = use_layout(&layout, group, runs, experiment->pool, error);
+    err = use_layout(&layout, group, runs, experiment, error);
     stalled_s = watch ? stall_watch_take(watch) : 0;
     seconds = fmax((double)(monotonic_ns() - started_ns) / NS_PER_S - stalled_s, 0);
     group->spent_s += seconds;
@@ -214,7 +216,6 @@ int run_group(struct experiment *experiment, struct cell *group, struct stall_wa
             *sides[i].pace = paces[i];
         return 0;
     }
-    group->set_up_s = seconds - layout.played_s;
     if (err || (layout.had_short_turns && group->run_count < RUNS_ON_PROBATION))
         return err;
     /* All cells get their run or none does, so that their runs stay pairs. */

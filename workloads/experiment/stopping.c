@@ -177,11 +177,10 @@ struct cell *next_group(struct experiment *experiment)
 }
 
 /*
- * A timed layout is measured for as long as the last one took to make and remove. Whether the noise
+ * A timed layout is measured for as long as it took to make. Whether the noise
  * is between the layouts or within them, no other division would give under half the variance.
  */
-void size_layout(struct layout *layout, const struct experiment *experiment,
-                 const struct cell *group)
+void size_layout(struct layout *layout, const struct experiment *experiment, double set_up_s)
 {
     const struct plan *plan = &experiment->plan;
     const double count = (double)layout->count, share_s = group_share_s(experiment);
@@ -191,7 +190,7 @@ void size_layout(struct layout *layout, const struct experiment *experiment,
     layout->min_rounds = plan->is_timed || is_fixed ? 1 : 2;
     if (plan->is_timed) {
         layout->seconds =
-            fmin(fmax(group->set_up_s, share_s / MOST_RUNS_IN_SHARE), share_s / MIN_TIMED_RUNS / 2);
+            fmin(fmax(set_up_s, share_s / MOST_RUNS_IN_SHARE), share_s / MIN_TIMED_RUNS / 2);
         layout->longest_turn_s = share_s / MIN_TIMED_RUNS / count;
     } else {
         layout->seconds = is_fixed ? 0 : plan->duration_s * count;

@@ -31,6 +31,5 @@ bool group_is_settled(const struct cell *group, const struct plan *plan);
 /* NULL when the experiment is over. Its groups must have been analysed since their last run. */
 struct cell *next_group(struct experiment *experiment);
 
-/* Sets the times and rounds of the group's next layout, which has its sides. */
-void size_layout(struct layout *layout, const struct experiment *experiment,
-                 const struct cell *group);
+/* Sets the times and rounds of a layout that took so long to set up. */
+void size_layout(struct layout *layout, const struct experiment *experiment, double set_up_s);

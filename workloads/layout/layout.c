@@ -131,6 +131,7 @@ static int warm_up(const struct layout *layout, struct side *side, struct error 
     struct side_outcome ignored;
 
     side->pace->is_known = true;
+    side->job.duration_ns = (uint64_t)(own_s * NS_PER_S);
     if (!side->job.workload->has_fixed_work && !was_known)
         return find_pace(side, fmin(WARM_UP_S, layout->longest_turn_s / 2), error);
     if (side->job.workload->has_fixed_work && (!layout->warms_up_fixed_work || is_still_warm))

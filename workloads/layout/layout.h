@@ -13,7 +13,9 @@ struct layout {
     struct side *sides;
     size_t count;
     size_t order[MAX_SIDES]; /* in which the sides get their files */
-    double seconds;          /* of all turns together, unless the fewest rounds take longer */
+
+    /* It sets these before the layout is played. */
+    double seconds; /* of all turns together, unless the fewest rounds take longer */
     size_t min_rounds;
     double longest_turn_s;
     bool warms_up_fixed_work; /* else the first run of a command or the like counts */

@@ -244,6 +244,7 @@ void side_count_turn(struct side *side, const struct side_outcome *outcome, bool
     tally->seconds += outcome->seconds;
     tally->usage.cpu_s += outcome->usage.cpu_s;
     tally->usage.called_bytes += outcome->usage.called_bytes;
+    tally->usage.calls += outcome->usage.calls;
     tally->usage.block_bytes += outcome->usage.block_bytes;
     tally->cpu_work += outcome->cpu_work;
     tally->rounding += outcome->report.rounding;

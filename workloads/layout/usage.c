@@ -44,6 +44,7 @@ static void add_io(struct usage *usage, pid_t pid, const char *name, double time
 
     usage->called_bytes +=
         times * (number_after(io.text, "rchar:") + number_after(io.text, "wchar:"));
+    usage->calls += times * (number_after(io.text, "syscr:") + number_after(io.text, "syscw:"));
     usage->block_bytes +=
         times * (number_after(io.text, "read_bytes:") + number_after(io.text, "\nwrite_bytes:"));
 }
@@ -163,5 +164,6 @@ struct usage usage_since(const struct usage_mark *mark, const struct children *d
 
     return (struct usage){own_s + kernel_s + now.cpu_s - mark->before.cpu_s,
                           now.called_bytes - mark->before.called_bytes,
+                          now.calls - mark->before.calls,
                           now.block_bytes - mark->before.block_bytes};
 }

@@ -6,6 +6,7 @@
 struct usage {
     double cpu_s;        /* with the daemons' and the kernel's threads */
     double called_bytes; /* that were passed to read(), write() and the like, but not by a daemon */
+    double calls;        /* of those functions */
     double block_bytes;  /* that the same processes had a block device move */
 };
 

@@ -37,7 +37,8 @@ int figure_compile(struct figure_pattern *pattern, const char *expression, struc
     *pattern = (struct figure_pattern){expression, pool_own(pool, code, release_code)};
     if (groups == 0)
         return fail(error, -EINVAL,
-                    "'%.200s' needs a group around the number, as in 'tps = (\\S+)'", expression);
+                    "'%.200s' needs a group around the number, as in 'tps = ([0-9.]+)'",
+                    expression);
     return pool_check(pool, error);
 }
 

@@ -136,10 +136,10 @@ static void read_evidence(struct mount_view *view, const struct evidence *eviden
 /* How often the other requests come depends on how long the kernel has trusted its caches. */
 static double served_bytes(const struct prof_snapshot *snapshot)
 {
-    static const unsigned uncached[] = {FUSE_OPEN,    FUSE_CREATE,     FUSE_MKNOD,   FUSE_MKDIR,
-                                        FUSE_SYMLINK, FUSE_LINK,       FUSE_UNLINK,  FUSE_RMDIR,
-                                        FUSE_RENAME,  FUSE_RENAME2,    FUSE_SETATTR, FUSE_FSYNC,
-                                        FUSE_READDIR, FUSE_READDIRPLUS};
+    static const unsigned uncached[] = {FUSE_WRITE, FUSE_OPEN,    FUSE_CREATE,     FUSE_MKNOD,
+                                        FUSE_MKDIR, FUSE_SYMLINK, FUSE_LINK,       FUSE_UNLINK,
+                                        FUSE_RMDIR, FUSE_RENAME,  FUSE_RENAME2,    FUSE_SETATTR,
+                                        FUSE_FSYNC, FUSE_READDIR, FUSE_READDIRPLUS};
     uint64_t bytes = 0;
 
     for (unsigned op = 0; op < PROF_OPS; op++)

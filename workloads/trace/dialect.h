@@ -3,6 +3,8 @@
 
 #include "workloads/trace/event.h"
 
+#include <stddef.h>
+
 #define BLANKS " \t"
 
 #define MAX_LENGTH (UINT64_C(1) << 30)
@@ -11,6 +13,9 @@
 
 /* How many requests of an MSR trace may be under way at once. */
 #define MSR_STREAMS 32
+
+/* The most fields of a CSV trace that are read. */
+#define CSV_FIELDS 7
 
 /* What a format has to remember from line to line. It begins as zeros. */
 struct reading {
@@ -29,7 +34,9 @@ struct reading {
         } iolog;
         struct {
             uint64_t origin; /* the first request's time, in the format's unit */
-            bool has_queue_events;
+            int played_step;
+            bool has_heading;
+            size_t places[CSV_FIELDS]; /* of the fields, by that heading */
             bool is_in_summary;
             uint64_t free_at_us[MSR_STREAMS];
         } block;
@@ -51,3 +58,10 @@ struct dialect {
 
 extern const struct dialect own_dialect, iolog_dialect, blkparse_dialect, msr_dialect,
     alibaba_dialect;
+
+/* `what` names the number in the error. Returns 0 or -EINVAL. */
+int read_number(const char *text, const char *what, uint64_t max, uint64_t *number,
+                struct error *error);
+
+/* The time since the first request. One that is a little out of order does not fall before it. */
+uint64_t since_origin(struct reading *reading, uint64_t time);

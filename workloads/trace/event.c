@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
+/* Each directory on the way to a path is looked up by its own whole path. */
+#define MAX_DEPTH 512
+
 static const struct {
     const char *name;
     const char *arguments;
@@ -34,14 +37,18 @@ int trace_path_from(char *word, char path[PATH_MAX], struct error *error)
 {
     char *end = path;
     const char *part;
+    unsigned depth = 0;
 
     if (strlen(word) >= PATH_MAX)
         return fail(error, -EINVAL, "a path is too long");
     while ((part = strsep(&word, "/"))) {
         if (strcmp(part, "..") == 0)
             return fail(error, -EINVAL, "a path may not contain ..");
-        if (*part && strcmp(part, ".") != 0)
-            end = stpcpy(end == path ? end : stpcpy(end, "/"), part);
+        if (!*part || strcmp(part, ".") == 0)
+            continue;
+        if (depth++ > MAX_DEPTH)
+            return fail(error, -EINVAL, "a path may lie at most %d directories deep", MAX_DEPTH);
+        end = stpcpy(end == path ? end : stpcpy(end, "/"), part);
     }
     if (end == path)
         stpcpy(path, ".");

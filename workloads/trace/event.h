@@ -39,7 +39,8 @@ struct trace_event {
     uint64_t took_us; /* 0 if the trace does not say */
     uint32_t thread;
     bool is_on_device;  /* its path stands for a block device */
-    bool flushes_first; /* only between a format and trace.c, which makes two events of it */
+    bool flushes_first; /* these two only between a format and trace.c, which adds the syncs */
+    bool flushes_after;
     char path[PATH_MAX];
     char other[PATH_MAX]; /* the new name of a link or rename, a symlink's target, or empty */
 

@@ -14,8 +14,9 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#define MAX_PATHS   250000
-#define MAX_REGIONS 65536
+#define MAX_PATHS      250000
+#define MAX_PATH_BYTES (32 * MIB) /* of all of those together */
+#define MAX_REGIONS    65536
 
 /* What is known of a path, besides the size that a file needs. */
 enum {
@@ -37,9 +38,10 @@ struct known_path {
 };
 
 struct inventory {
-    void *paths;   /* a tree of entries, by their paths at the start */
-    void *origins; /* another, of the names that a rename or link gave */
-    size_t count;  /* in both */
+    void *paths;       /* a tree of entries, by their paths at the start */
+    void *origins;     /* another, of the names that a rename or link gave */
+    size_t count;      /* in both */
+    size_t path_bytes; /* likewise */
     struct known_path *first;
     struct known_path **end;
     bool lacks_memory;
@@ -71,6 +73,7 @@ static struct known_path *add(struct inventory *inventory, void **tree, const ch
         entry->path = (struct text){memcpy(entry->bytes, path, length), length};
     if (entry && tsearch(entry, tree, compare_paths)) {
         inventory->count++;
+        inventory->path_bytes += length;
         return entry;
     }
     inventory->lacks_memory = true;
@@ -159,6 +162,7 @@ static void note_new_name(struct inventory *inventory, const char *origin,
     if (name) {
         tdelete(name, &inventory->origins, compare_paths);
         inventory->count--;
+        inventory->path_bytes -= length;
         free(name);
     }
     trace_back(inventory, event->other, other);
@@ -222,6 +226,10 @@ int inventory_note(struct inventory *inventory, const struct trace_event *event,
     if (inventory->count > MAX_PATHS)
         return fail(error, -EINVAL, "line %ju: more than %d paths", (uintmax_t)event->line,
                     MAX_PATHS);
+    if (inventory->path_bytes > MAX_PATH_BYTES)
+        return fail(error, -EINVAL,
+                    "line %ju: its paths and their directories have more than %s of names",
+                    (uintmax_t)event->line, format_bytes(MAX_PATH_BYTES).text);
     if (inventory->regions > MAX_REGIONS)
         return fail(error, -EINVAL, "line %ju: its requests are spread over more than %s",
                     (uintmax_t)event->line, format_bytes(MAX_REGIONS * REGION_BYTES).text);

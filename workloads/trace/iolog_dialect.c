@@ -32,7 +32,8 @@ static int parse_entry(struct reading *reading, char *line, struct error *error)
                  {"add", TRACE_ACTIONS, false},       {"read", TRACE_READ, true},
                  {"write", TRACE_WRITE, true},        {"sync", TRACE_FSYNC, true},
                  {"datasync", TRACE_FDATASYNC, true}, {"trim", TRACE_FALLOCATE, true},
-                 {"wait", TRACE_ACTIONS, true},       {"sync_file_range", TRACE_FDATASYNC, true}};
+                 {"wait", TRACE_ACTIONS, true},       {"sync_file_range", TRACE_FDATASYNC, true},
+                 {"syncfs", TRACE_FSYNC, true}};
     struct trace_event *event = &reading->event;
     uint64_t at_us = 0;
     const char *verb;
@@ -46,10 +47,12 @@ static int parse_entry(struct reading *reading, char *line, struct error *error)
     line += strspn(line, BLANKS);
     verb = cut_last_word(line);
     has_range = isdigit((unsigned char)*verb);
-    if (has_range && (!text_to_number(verb, 0, MAX_LENGTH, &event->numbers[1]) ||
+    if (has_range && (!text_to_number(verb, 0, MAX_OFFSET, &event->numbers[1]) ||
                       !text_to_number(cut_last_word(line), 0, MAX_OFFSET, &event->numbers[0])))
-        return fail(error, -EINVAL, "expected an offset and a length of up to 1 GiB");
+        return fail(error, -EINVAL, "expected an offset and a length of up to 1 PiB");
     verb = has_range ? cut_last_word(line) : verb;
+    if (has_range && event->numbers[1] > MAX_LENGTH && strcmp(verb, "trim") != 0)
+        return fail(error, -EINVAL, "expected an offset and a length of up to 1 GiB");
 
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
         if (strcmp(verb, verbs[i].name) != 0 || has_range != verbs[i].has_range)

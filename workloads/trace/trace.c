@@ -13,6 +13,7 @@ struct trace {
     FILE *in;
     const struct dialect *dialect; /* NULL until it is known */
     struct reading reading;
+    bool has_events;
     char text[MAX_LINE_BYTES + 1];
 };
 
@@ -69,6 +70,9 @@ static int next_event(struct trace *trace, const char *format, struct error *err
     int result;
 
     while ((result = read_line(trace, &line, error)) > 0) {
+        /* In a trace of our own, some comments have a meaning. A script is no trace at all. */
+        if (*line == '#' && line[1] != '!' && trace->dialect != &own_dialect)
+            continue;
         if (!trace->dialect)
             trace->dialect = find_dialect(format, line);
         if (!trace->dialect)
@@ -79,10 +83,13 @@ static int next_event(struct trace *trace, const char *format, struct error *err
         if (result)
             break;
     }
-    if (result || trace->dialect)
+    trace->has_events |= result > 0;
+    if (result || trace->has_events)
         return result;
     trace->reading.event.line = 1;
-    return fail(error, -EINVAL, "the file is empty");
+    return fail(error, -EINVAL, "%s",
+                trace->dialect ? "from here to its end, the trace has nothing to play"
+                               : "the file is empty");
 }
 
 static int visit(struct trace_reader *reader, struct trace_event *event, struct error *error)
@@ -95,7 +102,13 @@ static int visit(struct trace_reader *reader, struct trace_event *event, struct 
         result = reader->visit(reader->context, event, error);
         event->action = action;
     }
-    return result ? result : reader->visit(reader->context, event, error);
+    if (!result)
+        result = reader->visit(reader->context, event, error);
+    if (!result && event->flushes_after) {
+        event->action = TRACE_FDATASYNC;
+        result = reader->visit(reader->context, event, error);
+    }
+    return result;
 }
 
 int trace_read(struct trace_reader *reader, FILE *in, struct error *error)

@@ -1,0 +1,161 @@
+"""Benchmarks of whether an answer repeats, and of what is compared besides throughput."""
+import contextlib
+import json
+import math
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Iterator
+
+from scipy import stats
+
+from check_paired import DIRECT, answer_in_percent, in_percent
+from rig import Json, Rig, print_table, run
+
+RUNS = 20
+GATES = 100
+LONG_RUNS = 5
+
+
+def repeats(rig: Rig, directory: Path) -> None:
+    def row(answers: tuple[Json, ...]) -> list[object]:
+        median = statistics.median(answer["cost"] for answer in answers)
+        intervals = [answer["ci95"] for answer in answers]
+        return [answers[0]["workload"], answers[0]["baseline"], f"{100 * median:.1f}",
+                sum(low <= median <= high for low, high in intervals),
+                f"{statistics.median(50 * (high - low) for low, high in intervals):.1f}",
+                statistics.median(answer.get("layouts", 1) for answer in answers),
+                ", ".join(sorted({answer.get("crypto", "") for answer in answers}))]
+
+    began = time.monotonic()
+    runs = [rig.measfs("cost", directory, "--json")["comparisons"] for _ in range(RUNS)]
+    print_table(["workload", "against", "median", f"intervals of {RUNS} that hold it",
+                 "half-width", "layouts", "verdicts"], map(row, zip(*runs)))
+    halfwidths = [50 * (each["ci95"][1] - each["ci95"][0]) for rows in runs for each in rows]
+    print(f"\nThe median half-width is {statistics.median(halfwidths):.1f} points, and a run takes "
+          f"{(time.monotonic() - began) / RUNS:.0f} s.")
+
+
+def gate(rig: Rig, directory: Path) -> None:
+    """The slower command does the same thing ten times, and not nine."""
+    def row(times: int) -> list[object]:
+        outcomes = []
+        for _ in range(GATES):
+            began = time.monotonic()
+            status = subprocess.run(
+                [rig.build / "measfs", "compare", "--fail-over", "5",
+                 f"--command=old=md5sum {'data ' * 9}", f"--command=new=md5sum {'data ' * times}"],
+                cwd=place, stdout=subprocess.DEVNULL, timeout=60).returncode
+            outcomes.append((status, time.monotonic() - began))
+        statuses, seconds = zip(*outcomes)
+        return [f"{1 - 9 / times:.0%}", *map(statuses.count, (0, 3, 4)),
+                f"{statistics.median(seconds):.1f}", f"{max(seconds):.1f}"]
+
+    with tempfile.TemporaryDirectory(dir=directory) as place:
+        Path(place, "data").write_bytes(os.urandom(3 << 20))
+        print_table(["true cost", "passed", "failed", "undecided", "median s", "longest s"],
+                    map(row, (9, 10)))
+
+
+def ratio_with_interval(ratios: list[float]) -> tuple[float, float, float]:
+    logs = list(map(math.log, ratios))
+    margin = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
+    middle = statistics.mean(logs)
+    return math.exp(middle), math.exp(middle - margin), math.exp(middle + margin)
+
+
+def busy_seconds() -> float:
+    """Of the whole machine, as the time that its cores were neither idle nor taken away."""
+    ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
+    return time.monotonic() * len(os.sched_getaffinity(0)) - (
+        ticks[3] + ticks[4] + ticks[7]) / os.sysconf("SC_CLK_TCK")
+
+
+def with_fio(directory: Path, pattern: str, block: str) -> Json:
+    """fio takes a quarter of a second to start, and sleeps for nearly all of that."""
+    before = busy_seconds()
+    report = json.loads(run(
+        "fio", "--name=f", f"--directory={directory}", f"--rw={pattern}", f"--bs={block}",
+        "--size=16m", "--direct=1", "--time_based", "--runtime=2", "--norandommap", "--thread",
+        "--output-format=json"))["jobs"][0]["write" if "write" in pattern else "read"]
+    percentiles = report["clat_ns"]["percentile"]
+    return {"p50": percentiles["50.000000"], "p99": percentiles["99.000000"],
+            "cpu": (busy_seconds() - before) / report["total_ios"]}
+
+
+def accounts(rig: Rig, directory: Path) -> None:
+    def rows(workload: str, pattern: str, block: str) -> Iterator[list[object]]:
+        ours = rig.measfs("cost", place, "--workload", workload, "--seconds", 10,
+                          "--json")["comparisons"][0]
+        runs = []
+        for turn in range(LONG_RUNS):
+            with rig.mounted(Path(place, f"{workload}{turn}"),
+                             f"{DIRECT},transport=calibrated") as mount:
+                for side in ("plain", "encrypted"):
+                    (mount.path / side / "f.0.0").write_bytes(os.urandom(16 << 20))
+                runs.append({side: with_fio(mount.path / side, pattern, block)
+                             for side in ("plain", "encrypted")[::1 if turn % 2 else -1]})
+        for key in ("p50", "p99", "cpu"):
+            ratio, low, high = ratio_with_interval(
+                [each["encrypted"][key] / each["plain"][key] for each in runs])
+            own_low, own_high = ours[key]["ci95"]
+            yield [workload, key, f"{ours[key]['ratio']:.2f} ({own_low:.2f}-{own_high:.2f})",
+                   f"{ratio:.2f} ({low:.2f}-{high:.2f})",
+                   "yes" if low <= own_high and own_low <= high else "**no**"]
+
+    with tempfile.TemporaryDirectory(dir=directory) as place:
+        print_table(["workload", "ratio", "`cost`", "fio and the kernel", "the intervals meet"],
+                    (row for case in (("rand-read", "randread", "4k"),
+                                      ("rand-write", "randwrite", "4k"), ("seq-read", "read", "1m"))
+                     for row in rows(*case)))
+
+
+POSTGRES = "setpriv --reuid nobody --regid nogroup --clear-groups"
+PREPARE = (f"chown nobody . && {POSTGRES} initdb -N -U bench db && "
+           "echo \"listen_addresses=''\" >> db/postgresql.conf && "
+           "echo \"unix_socket_directories='$PWD'\" >> db/postgresql.conf")
+START = f"{POSTGRES} pg_ctl -D db -l log start && pgbench -h $PWD -U bench -i postgres"
+STOP = f"{POSTGRES} pg_ctl -D db -m immediate stop"
+
+
+def pgbench_for(seconds: int) -> str:
+    return f"pgbench -h $PWD -U bench -T {seconds} postgres"
+
+
+@contextlib.contextmanager
+def server_in(directory: Path) -> Iterator[None]:
+    try:
+        run("sh", "-c", f"cd $0 && exec 2>&1 && {PREPARE} && {START} && sync", directory)
+        yield
+    finally:
+        run("sh", "-c", f"cd $0 && {STOP}", directory)
+
+
+def long_pgbench(rig: Rig, source: Path, side: str) -> float:
+    with rig.mounted(source, "allow_other,transport=calibrated") as mount:
+        with server_in(mount.path / side):
+            printed = run("sh", "-c", f"cd $0 && exec 2>&1 && {pgbench_for(8)}", mount.path / side)
+    shutil.rmtree(source)
+    return float(printed.split("tps = ")[1].split()[0])
+
+
+def pgbench(rig: Rig, directory: Path) -> None:
+    os.environ["PATH"] += f":{max(Path('/usr/lib/postgresql').glob('*/bin'))}"
+    with tempfile.TemporaryDirectory(dir=directory) as place:
+        for path in (place, rig.scratch):
+            os.chmod(path, 0o755)
+        scored, timed = (
+            rig.measfs("cost", place, "--json", "--prepare", PREPARE, "--start", START, "--stop",
+                       STOP, *flags, "--", "sh", "-c", pgbench_for(1))["comparisons"][0]
+            for flags in (["--score", "tps = ([0-9.]+)"], []))
+        runs = [{side: long_pgbench(rig, Path(place, "long"), side)
+                 for side in ("plain", "encrypted")[::1 if turn % 2 else -1]}
+                for turn in range(LONG_RUNS)]
+    ratio, low, high = ratio_with_interval([each["encrypted"] / each["plain"] for each in runs])
+    print_table(["`--score`", "long runs", "without `--score`"],
+                [[answer_in_percent(scored), in_percent(1 - ratio, 1 - high, 1 - low),
+                  timed.get("no_verdict") or answer_in_percent(timed)]])

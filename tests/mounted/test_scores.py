@@ -1,0 +1,183 @@
+"""What is said of a command: its score, its figures, its work, and a gate on its cost.
+
+The commands print figures that the test has chosen, so no clock decides a result.
+"""
+import csv
+import json
+import os
+import random
+import re
+import sys
+
+import pytest
+from scipy import stats
+
+from harness import measfs
+
+BRIEF = ["--seconds", "0.05"]
+SCORE = ["--score", r"tps = ([\d.]+)"]
+
+
+def rows(command, *arguments):
+    return json.loads(measfs(command, "--json", *arguments).stdout)["comparisons"]
+
+
+def test_the_score_takes_the_place_of_the_run_time(lab):
+    script = "echo x > f; echo tps = 1; case $MEASFS_SIDE in encrypted) n=70;; plain) n=100;; " \
+             "*) n=140.0; sleep 0.02;; esac; echo tps = $n >&2; echo p99: $((1400 / ${n%.*})) ms"
+    plain, native = rows("cost", "source", *BRIEF, *SCORE, "--figure", r"tail=p99: (\S+)", "--",
+                         "sh", "-c", script)
+    assert (plain["cost"], native["cost"]) == pytest.approx((0.3, 0.5))
+    assert (plain["crypto"], plain["unit"], plain["throughput"]) == ("exposed", "score", 70)
+    assert plain["figures"]["tail"]["ratio"] == pytest.approx(20 / 14)
+    assert "p50" not in plain and plain["cpu"]["ratio"] > 0 and plain["layouts"] >= 6
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("output, cause", [
+    ("nothing", "--score: nothing that the command printed matches"),
+    ("tps = 1.2.3", "found '1.2.3', and not a number"), ("tps = 0", "a throughput of 0")])
+def test_a_score_that_is_none_is_an_error(lab, output, cause):
+    result = measfs("compare", "--command=a=echo tps = 1", f"--command=b=echo {output}", *SCORE,
+                    check=False)
+    assert (result.returncode, result.stdout) == (1, "") and "command: b: " in result.stderr
+    assert cause in result.stderr
+
+
+@pytest.mark.unmounted
+def test_the_score_is_found_at_the_end_of_much_output(lab):
+    loud = "head -c 6M /dev/zero; echo; echo tps = "
+    (row,) = rows("compare", f"--command=a={loud}4", f"--command=b={loud}1", *SCORE, *BRIEF)
+    assert row["cost"] == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("script, cause", [
+    ("true", "did no work"),
+    ("head -c $(test $MEASFS_SIDE = encrypted && echo 700k || echo 1000k) /dev/zero > f",
+     "different amounts of work"),
+    # The kernel counts no bytes for this kind of write, so only the mounts see them.
+    (f"truncate -s 2M f; exec {sys.executable} -ISc 'import mmap, os; "
+     'size = 1 << 20 + (os.getenv("MEASFS_SIDE") != "encrypted"); '
+     "mmap.mmap(os.open(\"f\", os.O_RDWR), size)[:] = bytes(size)'",
+     "different amounts of work")], ids=["none", "less", "less by a map"])
+def test_without_a_score_unequal_work_gets_no_verdict(lab, script, cause):
+    result = measfs("cost", "source", *BRIEF, "--json", "--out", "out", "--fail-over", 50, "--",
+                    "sh", "-c", script, check=False)
+    assert result.returncode == 4 and cause in result.stderr and "--score" in result.stderr
+    for row in json.loads(result.stdout)["comparisons"]:
+        assert (row["cost"], row["ci95"], row.get("crypto", "inconclusive")) == (
+            None, None, "inconclusive")
+        assert cause in row["no_verdict"] and "cpu" not in row
+    for text in (measfs("report", "out").stdout, (lab.path / "out/report.html").read_text()):
+        assert cause in text and not re.search(r"is (hidden|exposed) on|costs -?\d|\bnan\b", text)
+
+
+def test_equal_work_gets_its_verdict_whatever_is_printed(lab):
+    script = "head -c 100k /dev/zero > f; test $MEASFS_SIDE = plain || seq 20000"
+    for row in rows("cost", "source", *BRIEF, "--", "sh", "-c", script):
+        assert "no_verdict" not in row and row["cost"] is not None and row["p50"]["ratio"] > 0
+
+
+@pytest.mark.unmounted
+def test_two_directories_that_did_unequal_work_are_not_compared(lab):
+    sides = [f"--side={name}={lab.directory(name)}" for name in ("1", "2")]
+    text = measfs("compare", *sides, *BRIEF, "--", "sh", "-c",
+                  "head -c ${MEASFS_SIDE}M /dev/zero > f").stdout
+    assert "no verdict" in text and re.search(r"2 did (1\.9|2\.0).* of 1\.", " ".join(text.split()))
+
+
+def test_the_interval_is_taken_between_layouts(lab):
+    """A folder keeps its luck, and every turn in it has the same score."""
+    rng = random.Random(1)
+    lab.file("luck", "".join(f"{rng.uniform(100, 200)}\n" for _ in range(999)).encode())
+    draw = f"head -n 1 {lab.path}/luck > mine; sed -i 1d {lab.path}/luck"
+    row, _ = rows("cost", "source", "--seconds", "1", *SCORE, "--prepare", draw, "--out", "out",
+                  "--", "sh", "-c", "echo tps = $(cat mine)")
+    cells = json.loads((lab.path / "out/results.json").read_text())["cells"]
+    plain, encrypted = (cell["runs"] for cell in cells[:2])
+    assert len(set(plain + encrypted)) == 2 * row["layouts"] >= 12
+    residuals = [own / stats.tmean(encrypted) - base / stats.tmean(plain)
+                 for own, base in zip(encrypted, plain)]
+    low, high = row["ci95"]
+    assert (high - low) / 2 / (1 - row["cost"]) == pytest.approx(
+        stats.t.ppf(0.975, len(plain) - 1) * stats.sem(residuals), rel=0.1)
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("score, status, gate", [(100, 0, "under"), (90, 3, "over"),
+                                                 (95, 4, "undecided")])
+def test_the_gate_decides_the_exit_status(lab, score, status, gate):
+    """From run to run, the new score is 1 below and 1 above the given one by turns."""
+    result = measfs("compare", "--command=old=echo tps = 100", *SCORE, *BRIEF, "--fail-over", "5",
+                    f"--command=new=echo tps = $(({score} - 1 + $(wc -l < new) % 2 * 2))",
+                    "--start", "echo >> $MEASFS_SIDE", "--json", check=False)
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["gate"]) == (status, gate)
+    assert report["comparisons"][0]["layouts"] == 1
+
+
+@pytest.mark.unmounted
+def test_markdown_keeps_a_name_as_text(lab):
+    name = "<b>|`x`*[y](z)&@me\\"
+    text = measfs("compare", "--command=a=echo tps = 2", f"--command={name}=echo tps = 1", *SCORE,
+                  *BRIEF, "--markdown", "--fail-over", "60").stdout
+    head, rule, row = (line for line in text.splitlines() if line.startswith("|"))
+    assert text.startswith("**The gate is passed") and "50% (50 to 50) | slower" in row
+    assert head.count("|") == rule.count("|") == row.count("|")
+    assert row.split(" | ")[1] == r"&#60;b&#62;&#124;\`x\`\*\[y\](z)&#38;&#64;me" + "\\\\"
+
+
+@pytest.mark.unmounted
+def test_the_time_goes_to_the_row_that_is_undecided(lab):
+    """With two threads, the cost of ten runs scatters around the limit, and is then far less."""
+    lab.file("score.sh", b"n=100; test $MEASFS_THREADS$MEASFS_SIDE = 2b && n=$(wc -l < runs) &&\n"
+                         b"n=$((n > 10 ? 110 : 90 + n % 2 * 10)); echo tps = $n\n")
+    measfs("compare", "--command=a=. ./score.sh", "--command=b=. ./score.sh", *SCORE, "--threads",
+           "1,2", "--fail-over", "5", "--out", "out", "--start",
+           "test $MEASFS_THREADS$MEASFS_SIDE != 2b || echo >> runs")
+    cells = json.loads((lab.path / "out/results.json").read_text())["cells"]
+    assert [cell["label"] for cell in cells[::2]] == ["command threads=1", "command threads=2"]
+    assert len(cells[0]["runs"]) == 6 and len(cells[2]["runs"]) > 10
+
+
+def test_one_directory_against_another_gets_the_whole_report(lab):
+    sides = [f"--side={name}={lab.directory(name)}" for name in ("plain", "encrypted")]
+    flags = [*sides, *BRIEF, "--workload", "rand-read", "--size", "1m", "--out", "out"]
+    measfs("compare", *flags)
+    (row,) = rows("compare", *flags)
+    (again,) = json.loads(measfs("report", "out", "--json").stdout)["comparisons"]
+    assert "crypto" not in row and again.keys() == row.keys()
+    for key in ("p50", "cpu", "space"):
+        assert [again[key]["ratio"], *again[key]["ci95"]] == pytest.approx(
+            [row[key]["ratio"], *row[key]["ci95"]])
+    assert again["ci95"] == pytest.approx(row["ci95"]) and os.path.exists("out/charts/0-cost.svg")
+    with open("out/results.csv") as file:
+        assert len(list(csv.DictReader(file))) == 2 * row["layouts"]
+    assert "<h1>A comparison" in (lab.path / "out/report.html").read_text()
+
+
+def test_a_quick_answer_does_not_replace_an_experiment(lab):
+    measfs("bench", "--workload", "metadata", "--target", "here=source", "--runs", 2, "--duration",
+           0.02, "--out", "out")
+    saved = (lab.path / "out/results.json").read_bytes()
+    result = measfs("cost", "source", "--out", "out", check=False)
+    assert result.returncode == 1 and "choose another --out" in result.stderr
+    assert (lab.path / "out/results.json").read_bytes() == saved
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("line, cause", [
+    ("cost source --score (x)", "no workload here is a command"),
+    ("cost source --score x -- true", "needs a group"), ("cost source --score ( -- true", "--score"),
+    ("cost source --figure (x) -- true", "NAME=REGEX"),
+    ("cost source --figure a=(x) --figure a=(y) -- true", "two figures"),
+    ("cost source --workload metadata --block-size 8k", "it would do nothing"),
+    ("cost source --workload dd --threads 1,8", "it would do nothing"),
+    ("cost source --fail-over 100", "--fail-over"), ("cost source --json --markdown", "not both"),
+    ("compare --command a=true", "at least twice"),
+    ("compare --command a=true --side b=source", "takes the place of --side"),
+    ("bench --workload dd --target hdd --seconds 1 --runs 3", "no meaning in a plan with"),
+    ("bench --workload dd --target hdd --baseline other", "one of the sides")])
+def test_a_wrong_call_is_refused_before_anything_runs(lab, line, cause):
+    result = measfs(*line.split(), check=False)
+    assert result.returncode == 2 and cause in result.stderr
