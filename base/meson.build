@@ -2,7 +2,10 @@ base_deps = [jansson, libm, libunistring, threads]
 base = declare_dependency(
   link_with: static_library(
     'base',
-    files('error.c', 'json.c', 'log.c', 'process.c', 'range_lock.c', 'status.c', 'text.c', 'units.c'),
+    files(
+      'error.c', 'json.c', 'log.c', 'pages.c', 'process.c', 'range_lock.c', 'status.c', 'text.c',
+      'units.c',
+    ),
     include_directories: root,
     dependencies: base_deps,
   ),

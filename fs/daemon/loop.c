@@ -83,13 +83,14 @@ static int add_worker(struct loop *loop)
 
     if (!worker)
         return -ENOMEM;
-    worker->buffer = aligned_alloc(IO_ALIGNMENT, BUFFER_BYTES);
     worker->exchange.request = (struct request){.backing = &mount->backing,
                                                 .mount = mount,
                                                 .nodes = &mount->nodes,
                                                 .crew = loop->crew,
                                                 .on_stall = on_stall,
+                                                .feeds_device = mount->store.direct,
                                                 .ciphers.library = mount->options.crypto};
+    worker->buffer = request_alloc(&worker->exchange.request, BUFFER_BYTES);
     err = worker->buffer && worker->exchange.shard && worker->exchange.credit.desk ? 0 : -ENOMEM;
     loop->waiting++;
     if (!err)

@@ -1,5 +1,7 @@
 #include "fs/request/request.h"
 
+#include "base/pages.h"
+
 #include <stdlib.h>
 
 void request_release(struct request *req)
@@ -10,10 +12,15 @@ void request_release(struct request *req)
     uring_close(&req->ring);
 }
 
+void *request_alloc(const struct request *req, size_t size)
+{
+    return req->feeds_device ? contiguous_alloc(size) : aligned_alloc(IO_ALIGNMENT, size);
+}
+
 uint8_t *scratch(struct request *req, enum scratch_use use)
 {
     if (!req->scratch[use])
-        req->scratch[use] = aligned_alloc(IO_ALIGNMENT, SCRATCH_BYTES);
+        req->scratch[use] = request_alloc(req, SCRATCH_BYTES);
     return req->scratch[use];
 }
 

@@ -59,12 +59,16 @@ struct request {
     struct rehearsal *rehearsal; /* NULL unless a trial wants one of this request */
 
     /* Made when they are first needed and then kept, so that serving allocates nothing. */
+    bool feeds_device; /* its buffers are used with O_DIRECT */
     uint8_t *scratch[SCRATCH_USES];
     struct cipher_state ciphers;
     struct io_uring *ring;
 };
 
 void request_release(struct request *req);
+
+/* A buffer for transfers, to be freed; NULL without memory. */
+void *request_alloc(const struct request *req, size_t size);
 
 /* SCRATCH_BYTES, aligned to IO_ALIGNMENT; NULL without memory. */
 uint8_t *scratch(struct request *req, enum scratch_use use);

@@ -1,6 +1,7 @@
 /* A job's threads, which wait between their turns with their files open. */
 #include "workloads/load/worker.h"
 
+#include "base/pages.h"
 #include "workloads/load/cores.h"
 
 #include <stdlib.h>
@@ -13,6 +14,7 @@ atomic_bool job_is_interrupted, job_is_abandoned;
 
 struct job_memory {
     struct pattern *pattern;
+    uint8_t *bytes; /* of all buffers */
     struct pattern_buffer buffers[JOB_MAX_THREADS];
 };
 
@@ -53,8 +55,7 @@ void job_memory_free(struct job_memory *memory)
 {
     if (!memory)
         return;
-    for (size_t i = 0; i < JOB_MAX_THREADS; i++)
-        free(memory->buffers[i].bytes);
+    free(memory->bytes);
     free(memory->pattern);
     free(memory);
 }
@@ -62,10 +63,11 @@ void job_memory_free(struct job_memory *memory)
 struct job_memory *job_memory_new(const struct job *job)
 {
     struct job_memory *memory = calloc(1, sizeof(*memory));
-    bool is_whole = memory && (memory->pattern = pattern_new(job->seed));
+    const bool is_whole = memory && (memory->pattern = pattern_new(job->seed)) &&
+                          (memory->bytes = contiguous_alloc(threads_of(job) * buffer_size_of(job)));
 
     for (unsigned i = 0; is_whole && i < threads_of(job); i++)
-        is_whole = (memory->buffers[i].bytes = aligned_alloc(PATTERN_PAGE, buffer_size_of(job)));
+        memory->buffers[i].bytes = memory->bytes + i * buffer_size_of(job);
     if (is_whole)
         return memory;
     job_memory_free(memory);

@@ -1,4 +1,5 @@
 /* One kind of operation at a time. */
+#include "base/pages.h"
 #include "workloads/load/worker.h"
 
 #include <liburing.h>
@@ -115,7 +116,7 @@ static int keep_queue_full(struct stream *stream, struct io_uring *ring, struct 
 static int run_queued(struct stream *stream)
 {
     const unsigned depth = (unsigned)stream->worker->job->parameters.queue_depth;
-    uint8_t *memory = aligned_alloc(PATTERN_PAGE, stream->worker->block * depth);
+    uint8_t *memory = contiguous_alloc(stream->worker->block * depth);
     struct slot slots[JOB_MAX_QUEUE_DEPTH];
     struct io_uring ring;
     int err = memory ? io_uring_queue_init(depth, &ring, 0) : -ENOMEM;
