@@ -28,19 +28,26 @@ static int refuse_as_too_large(struct error *error)
     return fail(error, -EINVAL, "the plan: it has more than %d cells", MAX_CELLS);
 }
 
-static int find_real_target(struct target *target, const char *text, const char *directory,
-                            struct pool *pool, struct error *error)
+/* Replaces a directory's path with its absolute one. */
+static int resolve(const char **directory, struct pool *pool, struct error *error)
 {
     char path[PATH_MAX];
     struct stat attr;
 
-    target->name = pool_text(pool, "%.*s", (int)strcspn(text, "="), text);
-    if (!realpath(directory, path) || stat(path, &attr) != 0)
-        return fail_errno(error, -errno, "%s: %s", target->name, directory);
+    if (!realpath(*directory, path) || stat(path, &attr) != 0)
+        return fail_errno(error, -errno, "%s", *directory);
     if (!S_ISDIR(attr.st_mode))
-        return fail_errno(error, -ENOTDIR, "%s: %s", target->name, directory);
-    target->directory = pool_text(pool, "%s", path);
+        return fail_errno(error, -ENOTDIR, "%s", *directory);
+    *directory = pool_text(pool, "%s", path);
     return 0;
+}
+
+static int find_real_target(struct target *target, const char *text, const char *directory,
+                            struct pool *pool, struct error *error)
+{
+    target->name = pool_text(pool, "%.*s", (int)strcspn(text, "="), text);
+    target->directory = directory;
+    return fail_in(error, resolve(&target->directory, pool, error), "%s", target->name);
 }
 
 static int find_modelled_target(struct target *target, const char *text, struct pool *pool,
@@ -244,6 +251,8 @@ int experiment_expand(struct experiment *experiment, struct error *error)
 
     experiment->cells = pool_alloc(experiment->pool, (MAX_CELLS + 1) * sizeof(struct cell));
     err = pool_check(experiment->pool, error);
+    if (!err && *plan->scratch)
+        err = resolve(&experiment->plan.scratch, experiment->pool, error);
     for (size_t i = 0; !err && i < places.count; i++)
         err = add_target(&matrix, places.items[i], error);
     for (size_t i = 0; !err && i < plan->workloads.count; i++)

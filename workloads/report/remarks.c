@@ -238,6 +238,15 @@ static void say_doubts(const struct cell *cell, remark_writer *say, FILE *out)
                      .text);
 }
 
+static bool has_model(const struct experiment *experiment)
+{
+    const struct cell *cell = experiment->cells;
+
+    while (cell->workload && !cell->target.is_modelled)
+        cell++;
+    return cell->workload;
+}
+
 void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *out)
 {
     if (!experiment->is_complete)
@@ -250,6 +259,9 @@ void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *
                 .text);
     if (*fact_text(experiment, CPU_FACT) && has_measure(experiment, MEASURE_CPU))
         say(out, fact_text(experiment, CPU_FACT));
+    if (has_model(experiment) && has_measure(experiment, MEASURE_CPU))
+        say(out, "A modelled device stays awake for the end of each delay, which is in the CPU "
+                 "time of both sides.");
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
         if (cell->comparison_count && cell->comparisons->paired.has_carry_over)
             say(out, words_of("%s: %s", cell_words(cell).text,
