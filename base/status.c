@@ -1,9 +1,11 @@
 #include "base/status.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define PAUSE_NS (NS_PER_S / 10)
@@ -16,7 +18,7 @@
 void status_show(struct status_line *line, const char *format, ...)
 {
     const uint64_t now = monotonic_ns();
-    char text[256];
+    char text[256], *printable;
     va_list args;
 
     if (now - line->drawn_at_ns < PAUSE_NS || !isatty(STDERR_FILENO))
@@ -24,7 +26,9 @@ void status_show(struct status_line *line, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof(text), format, args);
     va_end(args);
-    fprintf(stderr, "\r" NO_WRAPPING "%s" ERASE_REST WRAPPING, text);
+    printable = text_printable(text);
+    fprintf(stderr, "\r" NO_WRAPPING "%s" ERASE_REST WRAPPING, printable ? printable : "");
+    free(printable);
     *line = (struct status_line){true, now};
 }
 

@@ -11,9 +11,6 @@ static int draft(struct plan *plan, const struct arguments *arguments, struct po
         (!arguments->flags[FLAG_SIDE] && !arguments->flags[FLAG_COMMAND]))
         return wrong_call(arguments->command,
                           "give each directory as --side NAME=DIRECTORY, and any command after --");
-    /* A flush of the whole filesystem would add the same time to both, and so hide a difference. */
-    if (arguments->flags[FLAG_COMMAND])
-        plan_set(plan, "sync", "none");
     /* Not "direct": fscrypt and others accept O_DIRECT, and then use the page cache anyway. */
     return draft_timed_plan(plan, arguments, "cold", pool);
 }

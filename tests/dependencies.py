@@ -17,8 +17,8 @@ PROJECT = Path(__file__).resolve().parent.parent
 
 # Within fs/, a folder may use those before it. The offline commands link none after "client".
 STORAGE = ["device", "engine", "request", "backing", "keys", "format", "store", "inode"]
-FS_ORDER = [*STORAGE, "client", "options", "intake", "transport", "mount", "handshake", "control", "ops",
-            "daemon"]
+FS_ORDER = [*STORAGE, "client", "options", "intake", "transport", "mount", "handshake",
+            "control", "ops", "daemon"]
 
 LIBRARIES = {"openssl/": "libcrypto", "fuse_": "libfuse", "liburing": "liburing",
              "jansson": "jansson", "bpf/": "libbpf", "curses": "ncurses",

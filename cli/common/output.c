@@ -1,5 +1,6 @@
 #include "cli/common/output.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -73,10 +74,17 @@ int open_made_directory(const char *path, struct error *error)
     return fd < 0 ? fail_errno(error, -errno, "%s", path) : fd;
 }
 
+/* timeout(1) and a terminal that closes send several signals, and mean one. */
+#define ONE_INTERRUPTION_NS (2 * NS_PER_S)
+
 static void note_signal(int signal)
 {
-    /* A reader that has gone away sends one for each write, and means only the first. */
-    if (atomic_exchange(&job_is_interrupted, true) && signal != SIGPIPE)
+    static _Atomic uint64_t first_ns;
+    const uint64_t now_ns = monotonic_ns();
+
+    if (!atomic_exchange(&job_is_interrupted, true))
+        first_ns = now_ns;
+    else if (signal != SIGPIPE && first_ns && now_ns >= first_ns + ONE_INTERRUPTION_NS)
         job_is_abandoned = true;
 }
 

@@ -92,6 +92,14 @@ def test_columns_are_read_by_their_names(lab, name, heading):
     for arrange in (lambda row: row[::-1], lambda row: ["", '"a, b"', *row[1:], row[0], "c;d"]):
         text = "# exported today\n" + "".join(",".join(arrange(row)) + "\n" for row in rows)
         assert moved(replay(lab, text)) == (name, 12288, 8192)
+    commented = "#" + "".join(",".join(row[::-1]) + "\n" for row in rows)
+    assert moved(replay(lab, commented)) == (name, 12288, 8192)
+
+
+def test_each_device_is_played_at_the_earliest_step_that_it_has(lab):
+    steps = ("8,0 Q", "8,16 C", "8,0 C", "8,32 D", "8,32 C")
+    text = "".join(f"{step.replace(' ', ' 0 1 0.1 7 ')} W 0 + 8 [a]\n" for step in steps)
+    assert moved(replay(lab, text)) == ("blkparse", 0, 3 * 4096)
 
 
 def test_blkparse_may_have_comments_and_sums_for_each_process(lab):

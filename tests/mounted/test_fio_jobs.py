@@ -41,7 +41,7 @@ def test_throughput_is_bytes_over_the_time_in_which_a_job_ran(lab, jobs, mb_s):
 @pytest.mark.root
 @pytest.mark.parametrize("cache,is_cached", [("warm", True), ("cold", False)])
 def test_the_job_finds_the_stated_cache_state_and_leaves_its_files(lab, cache, is_cached):
-    """It reads three pages, and then notes how much of its file is in memory. So does the layout."""
+    """It reads 12 KiB, and then notes how much of its file is in memory. So does the layout."""
     lab.filesystem("ext4")
     cell_of(lab, f"[a]\nfilename=f\nsize=8m\nio_size=12k\nrate_iops=40\nrw=randread\n"
                  f"invalidate=1\nunlink=1\npre_read={int(not is_cached)}\ndirectory=/nowhere\n"

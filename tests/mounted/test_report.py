@@ -91,6 +91,19 @@ def test_paired_runs_give_a_cost_that_drift_does_not_blur(lab):
 
 
 @pytest.mark.unmounted
+def test_a_commands_rare_slow_runs_count_with_all_their_time(lab):
+    times = {"a": [1] * 10, "b": [1] * 9 + [11]}
+    cells = [{"workload": "command", "target": "", "variant": name, "unit": "runs/s",
+              "runs": [1 / seconds for seconds in each],
+              "trials": [{"slices": {"count": 1, "batches": [[1, seconds, 0, 0]]}}
+                         for seconds in each]} for name, each in times.items()]
+    lab.file("results.json", json.dumps({"schema": 1, "cells": cells, "plan": {
+        "commands": ["a=x", "b=y"], "seconds": ["auto"]}}).encode())
+    (row,) = json.loads(measfs("report", "results.json", "--json").stdout)["comparisons"]
+    assert (row["cost"], row["throughput"]) == pytest.approx((0.5, 0.5))
+
+
+@pytest.mark.unmounted
 def test_the_results_of_an_earlier_measfs_give_the_same_costs(lab):
     path = PROJECT / "tests/fixtures/results-1.json"
     saved = json.loads(path.read_text())

@@ -86,6 +86,38 @@ def test_two_directories_that_did_unequal_work_are_not_compared(lab):
     assert "no verdict" in text and re.search(r"2 did (1\.9|2\.0).* of 1\.", " ".join(text.split()))
 
 
+def level_results(lab, work, **plan):
+    """Six runs of two sides that took the same time, and did this work."""
+    cells = [{"workload": "command", "target": "", "variant": name, "unit": "runs/s",
+              "runs": [10 + 0.01 * ((run + side) % 2) for run in range(6)],
+              "trials": [{"slices": {"count": 1, "batches": [[1, 0.1, 0, 0]]}, "work": done}] * 6}
+             for side, (name, done) in enumerate(zip("ab", work))]
+    lab.file("results.json", json.dumps({"schema": 1, "plan": plan, "cells": cells}).encode())
+    return rows("report", "results.json")[0]
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("key, work, cause", [
+    ("commands", [{"called_bytes": 9e6}, {"called_bytes": 7e6}], "different amounts"),
+    ("commands", [{"called_bytes": 9e5}, {"called_bytes": 7e5}], None),
+    ("commands", [{"called_bytes": 9e3, "untouched": True}] * 2, None),
+    ("sides", [{"called_bytes": 9e3, "untouched": True}] * 2, "no work"),
+    ("sides", [{"called_bytes": 9e3}] * 2, None)])
+def test_equal_run_times_are_doubted_where_the_work_speaks_against_them(lab, key, work, cause):
+    row = level_results(lab, work, **{key: ["a=x", "b=y"]})
+    assert cause in row["no_verdict"] if cause else "no_verdict" not in row
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("command, is_untouched", [("true", True), ("touch f", False)])
+def test_a_bare_directory_shows_whether_a_command_touched_it(lab, command, is_untouched):
+    measfs("bench", "--side=a=source", "--side=b=mnt", f"--workload=command={command}", "--runs", 2,
+           "--out", "out")
+    cells = json.loads((lab.path / "out/results.json").read_text())["cells"]
+    assert {trial["work"]["untouched"] for cell in cells for trial in cell["trials"]} == {
+        is_untouched}
+
+
 def test_the_interval_is_taken_between_layouts(lab):
     """A folder keeps its luck, and every turn in it has the same score."""
     rng = random.Random(1)
@@ -168,7 +200,8 @@ def test_a_quick_answer_does_not_replace_an_experiment(lab):
 @pytest.mark.unmounted
 @pytest.mark.parametrize("line, cause", [
     ("cost source --score (x)", "no workload here is a command"),
-    ("cost source --score x -- true", "needs a group"), ("cost source --score ( -- true", "--score"),
+    ("cost source --score x -- true", "needs a group"),
+    ("cost source --score ( -- true", "--score"),
     ("cost source --figure (x) -- true", "NAME=REGEX"),
     ("cost source --figure a=(x) --figure a=(y) -- true", "two figures"),
     ("cost source --workload metadata --block-size 8k", "it would do nothing"),

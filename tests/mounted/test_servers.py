@@ -52,7 +52,7 @@ def test_a_server_lives_in_each_folder_with_the_swept_values(lab):
 
 @pytest.mark.parametrize("arguments, cause", [
     (["--", "sh", "-c", "seq 9; echo why >&2; exit 7"],
-     "while running: its program failed with status 7, after these last lines: 6 | 7 | 8 | 9 | why"),
+     "its program failed with status 7, after these last lines: 6 | 7 | 8 | 9 | why"),
     (["--before", "kill -9 $$", *WORK], "--before: its program failed with status 137, which")])
 def test_a_failure_gives_its_status_and_last_lines_and_stops_the_servers(lab, arguments, cause):
     result = measfs("cost", "source", *noting(lab, "start", "stop"), *arguments, check=False)
@@ -77,6 +77,7 @@ def test_ctrl_c_stops_the_servers_and_ends_workers_in_sessions_of_their_own(lab)
                  workers) as process:
         wait_until(lambda: os.path.exists("pid") and os.path.getsize("pid"), "the worker")
         process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGHUP)
         assert "interrupted" in process.communicate()[1]
     assert not is_running(int((lab.path / "pid").read_text()))
     assert_each_start_had_its_stop(lab)
@@ -90,6 +91,25 @@ def test_what_a_hook_leaves_running_lasts_through_the_turns_and_is_then_ended(la
            f"{lab.path}/pids", "--", "sh", "-c", "kill -0 $(cat pid)")
     assert not any(map(is_running, (lab.path / "pids").read_text().split()))
     assert mounts_under(lab.path) == []
+
+
+@pytest.mark.unmounted
+def test_a_process_that_measfs_only_inherited_is_left_alone(lab):
+    harness.run("sh", "-c", "(sleep 99 >/dev/null 2>&1 & echo $! > pid; sleep 0.2) & "
+                "exec $0 compare --command=a=true --command=b=true --seconds 1",
+                harness.programs / "measfs")
+    os.kill(int((lab.path / "pid").read_text()), signal.SIGKILL)
+
+
+def test_the_daemon_of_another_mount_counts_in_the_cpu_time(lab):
+    mount = lab.mount("encrypt")
+    clock = ~mount.process.pid << 3 | 2  # as clock_getcpuclockid(3) has it
+    before = time.clock_gettime(clock)
+    measfs("bench", f"--side=a={lab.directory('a')}", f"--side=b={mount.path}", "--runs", 2,
+           "--out", "out", "--workload", "command=dd if=/dev/zero of=f bs=1M count=64")
+    cell = json.loads((lab.path / "out/results.json").read_text())["cells"][1]
+    assert sum(trial["measures"]["cpu"] for trial in cell["trials"]) > 0.8 * (
+        time.clock_gettime(clock) - before)
 
 
 @pytest.mark.unmounted
@@ -112,7 +132,8 @@ def test_a_servers_own_user_can_enter_its_folder_but_not_read_the_key(lab):
 def test_a_servers_cpu_time_is_charged_to_the_turn_that_asked_for_it(lab):
     """Each request makes a server count. The client does nothing but wait for the answer."""
     lab.file("server.sh", b"while read n < $MEASFS_SIDE.in; do i=0\n"
-                          b"while test $((i += 1)) -lt $n; do :; done; echo > $MEASFS_SIDE.out; done")
+                          b"while test $((i += 1)) -lt $n; do :; done\n"
+                          b"echo > $MEASFS_SIDE.out; done")
     ask = "> $MEASFS_SIDE.in; read n < $MEASFS_SIDE.out"
     (row,) = json.loads(measfs(
         "compare", "--json", f"--command=a=echo 1 {ask}", f"--command=b=echo 100000 {ask}", *BRIEF,

@@ -23,13 +23,39 @@ static void join_group(struct experiment *experiment, struct cell *cell)
     }
 }
 
-static void analyse_cell(struct cell *cell)
+/*
+ * All runs weigh the same. One of a timed plan counts as its mean turn, because it can be a single
+ * run of a command, and a mean of such rates would play down the slow ones. Any other is scaled to
+ * one second, so that the cost is that of the two means.
+ */
+static void gather_batches(const struct cell *cell, const struct plan *plan,
+                           struct batch batches[MAX_RUNS])
 {
+    for (size_t i = 0; i < cell->run_count; i++) {
+        const struct run *run = cell->runs[i];
+        const struct work all = run->turns.all, after_itself = run->turns.after_itself;
+        const double seconds =
+            plan->is_timed && run->rounds ? all.seconds / (double)run->rounds : 1;
+        const double amount = run->figure * seconds;
+
+        batches[i] = (struct batch){{amount, seconds},
+                                    {amount * after_itself.amount / all.amount,
+                                     seconds * after_itself.seconds / all.seconds}};
+    }
+}
+
+static void analyse_cell(struct cell *cell, const struct plan *plan)
+{
+    struct batch batches[MAX_RUNS];
+    struct work work;
     double figures[MAX_RUNS];
 
     for (size_t i = 0; i < cell->run_count; i++)
         figures[i] = cell->runs[i]->figure;
     cell->sample = sample_of(figures, cell->run_count);
+    gather_batches(cell, plan, batches);
+    work = batches_sum(batches, cell->run_count).all;
+    cell->throughput = work.amount / work.seconds;
     if (cell->run_count < 2)
         return;
     cell->ci95 = mean_interval(cell->sample);
@@ -75,19 +101,6 @@ static size_t count_pairs(const struct cell *a, const struct cell *b)
     return pairs;
 }
 
-/* Each run is scaled to one second, so that the cost is that of the two means. */
-static void gather_batches(const struct cell *cell, struct batch batches[MAX_RUNS])
-{
-    for (size_t i = 0; i < cell->run_count; i++) {
-        const struct run *run = cell->runs[i];
-        const struct work all = run->turns.all, after_itself = run->turns.after_itself;
-
-        batches[i] = (struct batch){
-            {run->figure, 1},
-            {run->figure * after_itself.amount / all.amount, after_itself.seconds / all.seconds}};
-    }
-}
-
 static double rounding_of(const struct cell *cell)
 {
     double sum = 0;
@@ -98,7 +111,7 @@ static double rounding_of(const struct cell *cell)
 }
 
 /* Runs that were not paired are taken as independent samples. */
-static struct paired_cost cost_of(const struct comparison *comparison, double significance)
+static struct paired_cost cost_of(const struct comparison *comparison, const struct plan *plan)
 {
     const struct sample own = comparison->side->sample, base = comparison->baseline->sample;
     struct batch own_batches[MAX_RUNS], base_batches[MAX_RUNS];
@@ -110,12 +123,12 @@ static struct paired_cost cost_of(const struct comparison *comparison, double si
                                     .ci95 = {1 - ratio.high, 1 - ratio.low},
                                     .p = welch_p(own, base)};
     }
-    gather_batches(comparison->side, own_batches);
-    gather_batches(comparison->baseline, base_batches);
+    gather_batches(comparison->side, plan, own_batches);
+    gather_batches(comparison->baseline, plan, base_batches);
     return paired_cost_of(
         own_batches, base_batches, own.count,
-        (struct allowance){
-            significance, hypot(rounding_of(comparison->side), rounding_of(comparison->baseline))});
+        (struct allowance){plan_significance(plan), hypot(rounding_of(comparison->side),
+                                                          rounding_of(comparison->baseline))});
 }
 
 static void compare_with(struct cell *cell, const char *variant, const struct plan *plan)
@@ -136,12 +149,12 @@ static void compare_with(struct cell *cell, const char *variant, const struct pl
         .pairs = count_pairs(cell, baseline),
         .predicted_cost = NAN,
     };
-    comparison->paired = cost_of(comparison, plan_significance(plan));
+    comparison->paired = cost_of(comparison, plan);
     comparison->paired.ci95.low = fmax(comparison->paired.ci95.low, -1e9);
     if (comparison->prices_encryption)
         add_estimates(comparison);
-    if (comparison->pairs && !plan->has_score && !plan->sides_are_commands)
-        compare_work(comparison);
+    if (comparison->pairs && !plan->has_score)
+        compare_work(comparison, plan->sides_are_commands);
     cell->comparison_count++;
 }
 
@@ -183,7 +196,7 @@ static void apply_doubts(struct cell *group)
 void group_analyse(struct cell *group, const struct plan *plan)
 {
     for (struct cell *cell = group; cell; cell = cell->next_in_group)
-        analyse_cell(cell);
+        analyse_cell(cell, plan);
     for (struct cell *cell = group; cell; cell = cell->next_in_group)
         compare(cell, plan);
     apply_doubts(group);

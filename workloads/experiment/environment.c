@@ -128,6 +128,17 @@ static const char *cache_words(const struct experiment *experiment)
     return pool_text(experiment->pool, "%s%s", state, limit);
 }
 
+static const char *cpu_words(const struct experiment *experiment)
+{
+    if (!usage_sees_kernel_threads())
+        return "The kernel's threads cannot be seen from here, so the CPU time lacks theirs.";
+    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
+        if (is_on_fuse(cell->target.directory))
+            return "A directory is on FUSE, so the CPU time is that of all processes on this "
+                   "machine.";
+    return "";
+}
+
 const char *fact_text(const struct experiment *experiment, const char *name)
 {
     for (const struct fact *fact = experiment->environment; fact->name; fact++)
@@ -153,11 +164,7 @@ static const struct fact *facts_of(const struct utsname *system,
         {"governor", .text = pool_text(pool, "%s", line_after(governor, "").text)},
         {"load_average", .text = pool_text(pool, "%s", line_after("/proc/loadavg", "").text)},
         {CACHE_FACT, .text = cache_words(experiment)},
-        {CPU_FACT,
-         .text =
-             usage_sees_kernel_threads()
-                 ? ""
-                 : "The kernel's threads cannot be seen from here, so the CPU time lacks theirs."},
+        {CPU_FACT, .text = cpu_words(experiment)},
     };
     struct fact *all =
         pool_alloc(pool, sizeof(facts) + (experiment->cell_count + 1) * sizeof(*all));

@@ -6,7 +6,8 @@
 /* Gives an experiment that has its cells an environment and a fingerprint. */
 int environment_note(struct experiment *experiment, struct error *error);
 
-/* The facts that say what the page cache did, and what the CPU time lacks, if anything. */
+/* The facts that say what the page cache did, and what is unusual about the CPU time, if anything.
+ */
 #define CACHE_FACT "page cache"
 #define CPU_FACT   "cpu time"
 

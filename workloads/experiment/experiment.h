@@ -34,6 +34,7 @@ struct command_work {
     double
         served_bytes; /* by a mount; else by a disk, if read() and write() do not account for it */
     bool is_all_served; /* by a mount, which sees whatever reaches the folder */
+    bool is_untouched;  /* nothing was opened or changed at the folder's top */
 };
 
 /* What one cell did in one layout. */
@@ -124,6 +125,7 @@ struct cell {
     /* The analysis derives the rest. A group is known by its first cell. */
     struct cell *group;
     struct cell *next_in_group;
+    double throughput; /* that is compared: its work over its time, or with whole runs their mean */
     struct sample sample;
     struct interval ci95;    /* of the mean; 0 with fewer than two runs */
     bool is_precise;         /* the mean is known within 5% */

@@ -95,7 +95,7 @@ static void note_tally(struct run *run, const struct side *side)
         return;
     run->work =
         (struct command_work){fmax(usage.called_bytes, LEAST_CALL_BYTES * usage.calls) / turns,
-                              run->mount.served_bytes / turns, is_mounted};
+                              run->mount.served_bytes / turns, is_mounted, !side->has_touched_top};
     if (!is_mounted && usage.block_bytes > UNCALLED_FACTOR * usage.called_bytes)
         run->work.served_bytes = usage.block_bytes / turns;
 }

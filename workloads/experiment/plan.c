@@ -421,6 +421,10 @@ int plan_finish(struct plan *plan, const char **key, struct pool *pool, struct e
         if (!key_named(*key) && strcmp(*key, "note") != 0)
             return fail(error, -EINVAL, "a plan has no such key");
     }
+    /* Flushing the filesystem would add the same time to two commands, and so hide a difference. */
+    if (json_object_get(document, "commands"))
+        json_object_update_missing_new(document,
+                                       json_pack("{ss ss}", "sync", "none", "cache", "warm"));
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         *key = keys[i].name;
         if (normalise_key(document, &keys[i], error) != 0)

@@ -117,12 +117,13 @@ bool cell_was_idle(const struct cell *cell)
     return cell->run_count > 0;
 }
 
-void compare_work(struct comparison *comparison)
+/* Of the two sides' I/O in a turn. Also yields by how many bytes that differs. */
+static struct ratio work_ratio(const struct comparison *comparison, double *difference)
 {
     const size_t count = comparison->side->run_count;
-    const struct interval *ci95 = &comparison->work.ci95;
     double own[MAX_RUNS], base[MAX_RUNS];
 
+    *difference = 0;
     for (size_t i = 0; i < count; i++) {
         const struct command_work a = comparison->side->runs[i]->work;
         const struct command_work b = comparison->baseline->runs[i]->work;
@@ -133,14 +134,53 @@ void compare_work(struct comparison *comparison)
 
         own[i] = (called_alike ? b : a).called_bytes + (counts_served ? a.served_bytes : 0);
         base[i] = b.called_bytes + (counts_served ? b.served_bytes : 0);
+        *difference += (own[i] - base[i]) / (double)count;
     }
-    comparison->work = ratio_of(own, base, count);
-    if (cell_was_idle(comparison->side))
-        comparison->doubt = DOUBT_NO_WORK;
-    else if (comparison->work.value > 0 &&
-             (ci95->high < 1 - SAME_WORK || ci95->low > 1 + SAME_WORK))
+    return ratio_of(own, base, count);
+}
+
+/* Whether a bare directory showed no sign of work, although not every kind would show there. */
+static bool seems_idle(const struct cell *cell)
+{
+    for (size_t i = 0; i < cell->run_count; i++) {
+        const struct command_work work = cell->runs[i]->work;
+
+        if (!work.is_untouched || work.called_bytes + work.served_bytes >= NEGLIGIBLE_BYTES)
+            return false;
+    }
+    return true;
+}
+
+static bool lies_outside(struct ratio ratio, double margin)
+{
+    return ratio.value > 0 && (ratio.ci95.high < 1 - margin || ratio.ci95.low > 1 + margin);
+}
+
+static enum doubt doubt_about_one_command(const struct comparison *comparison, bool is_level)
+{
+    const struct ratio work = comparison->work;
+
+    if (cell_was_idle(comparison->side) ||
+        (is_level && seems_idle(comparison->side) && seems_idle(comparison->baseline)))
+        return DOUBT_NO_WORK;
+    if (lies_outside(work, SAME_WORK))
+        return DOUBT_OTHER_WORK;
+    return work.value > 0 && (work.ci95.low < 1 - SAME_WORK || work.ci95.high > 1 + SAME_WORK)
+               ? DOUBT_VARYING_WORK
+               : DOUBT_NONE;
+}
+
+void compare_work(struct comparison *comparison, bool are_two_commands)
+{
+    const struct interval ci95 = comparison->paired.ci95;
+    const bool is_level = ci95.low < SAME_WORK && ci95.high > -SAME_WORK;
+    double difference;
+
+    comparison->work = work_ratio(comparison, &difference);
+    if (!are_two_commands)
+        comparison->doubt = doubt_about_one_command(comparison, is_level);
+    /* Two programs may do one job with different I/O, but then hardly in just the same time. */
+    else if (ci95.low > -HIDDEN_BELOW && ci95.high < HIDDEN_BELOW && is_level &&
+             lies_outside(comparison->work, HIDDEN_BELOW) && fabs(difference) >= MIB)
         comparison->doubt = DOUBT_OTHER_WORK;
-    else if (comparison->work.value > 0 &&
-             (ci95->low < 1 - SAME_WORK || ci95->high > 1 + SAME_WORK))
-        comparison->doubt = DOUBT_VARYING_WORK;
 }

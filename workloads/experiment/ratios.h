@@ -7,4 +7,4 @@
 void compare_measures(struct comparison *comparison);
 
 /* Sets `work` and `doubt`, for paired runs of a command that only the clock has judged. */
-void compare_work(struct comparison *comparison);
+void compare_work(struct comparison *comparison, bool are_two_commands);

@@ -60,8 +60,9 @@ static void read_measures(struct run *run, const json_t *record, const struct pl
             json_object_get(record, measure < MEASURE_FIRST_FIGURE ? "measures" : "figures"),
             measure_name(plan, measure));
     run->rounding = number_at(record, "rounding");
-    run->work = (struct command_work){number_at(work, "called_bytes"),
-                                      number_at(work, "served_bytes"), flag_at(work, "all_served")};
+    run->work =
+        (struct command_work){number_at(work, "called_bytes"), number_at(work, "served_bytes"),
+                              flag_at(work, "all_served"), flag_at(work, "untouched")};
 }
 
 static struct run run_from(double figure, const json_t *record, const struct plan *plan,

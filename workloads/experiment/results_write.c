@@ -62,12 +62,13 @@ static json_t *measures_json(const struct run *run, const struct plan *plan)
          measure++)
         json_object_set_new(measure < MEASURE_FIRST_FIGURE ? measures : figures,
                             measure_name(plan, measure), json_real(run->measures[measure]));
-    return json_pack("{so so sf s{sf sf sb}}",
+    return json_pack("{so so sf s{sf sf sb sb}}",
                      "measures", measures, "figures", figures, "rounding", run->rounding,
                      "work",
                          "called_bytes", run->work.called_bytes,
                          "served_bytes", run->work.served_bytes,
-                         "all_served", run->work.is_all_served);
+                         "all_served", run->work.is_all_served,
+                         "untouched", run->work.is_untouched);
 }
 
 static json_t *run_json(const struct run *run, const struct plan *plan, bool is_mounted)
@@ -177,7 +178,7 @@ static json_t *side_json(const struct cell *cell)
                      "side", cell->variant,
                      "cache", cell->parameters.cache,
                      "unit", cell->unit,
-                     "throughput", cell->sample.mean,
+                     "throughput", cell->throughput,
                      "seconds", seconds,
                      "stack", stack_json(&stack, NULL),
                      "stats", cell->scheme->observe
@@ -288,8 +289,8 @@ static json_t *comparison_json(const struct comparison *comparison, const struct
                   "cipher", cell->cipher,
                   "baseline", comparison->baseline->variant,
                   "unit", cell->unit,
-                  "baseline_throughput", comparison->baseline->sample.mean,
-                  "throughput", cell->sample.mean,
+                  "baseline_throughput", comparison->baseline->throughput,
+                  "throughput", cell->throughput,
                   "pairs", (json_int_t)comparison->pairs,
                   "layouts", (json_int_t)layouts_of(cell),
                   "slice_s", cell->runs[cell->run_count - 1]->turn_s,

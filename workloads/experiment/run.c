@@ -128,6 +128,7 @@ static void choose_order(struct layout *layout, const struct plan *plan, size_t 
 static struct layout layout_for(const struct experiment *experiment, struct cell *group,
                                 struct side sides[MAX_SIDES])
 {
+    const size_t number = group->run_count;
     struct layout layout = {.sides = sides};
     bool has_fuse = false;
 
@@ -135,9 +136,9 @@ static struct layout layout_for(const struct experiment *experiment, struct cell
         sides[layout.count] = side_of(cell, experiment);
         has_fuse |= is_on_fuse(sides[layout.count++].site.place);
     }
-    choose_order(&layout, &experiment->plan, group->run_count);
+    choose_order(&layout, &experiment->plan, number);
     for (struct side *side = sides; side < sides + layout.count; side++) {
-        side->flushes_everything = has_fuse;
+        side->is_beside_fuse = has_fuse;
         if (experiment->plan.sides.count)
             side->hooks.prepare = "";
     }
@@ -206,7 +207,7 @@ int run_group(struct experiment *experiment, struct cell *group, struct stall_wa
     for (size_t i = 0; i < layout.count; i++)
         paces[i] = *sides[i].pace;
     err = use_layout(&layout, group, runs, experiment, error);
-    stalled_s = watch ? stall_watch_take(watch) : 0;
+    stalled_s = stall_watch_take(watch);
     seconds = fmax((double)(monotonic_ns() - started_ns) / NS_PER_S - stalled_s, 0);
     group->spent_s += seconds;
     if (!err && stalled_s * (double)layout.count > SPOILING_STALL * layout.played_s) {

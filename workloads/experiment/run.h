@@ -7,10 +7,7 @@
 /* Where the sides are the user's own directories, the hook `prepare` runs there, and only once. */
 int run_preparations(struct experiment *experiment, struct error *error);
 
-/*
- * Adds a run to each cell of the group, or to none if the layout has to be repeated. Without a
- * `watch`, a stall is no reason for that.
- */
+/* Adds a run to each cell of the group, or to none if the layout has to be repeated. */
 int run_group(struct experiment *experiment, struct cell *group, struct stall_watch *watch,
               struct error *error);
 

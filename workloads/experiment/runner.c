@@ -16,8 +16,8 @@
 /* Each save writes all results so far, so a long plan saves less often: this share of its time. */
 #define SAVING_SHARE 0.05
 
-/* A machine that stalls in this many layouts on end is like that, and the next one is kept. */
-#define MOST_STALLED_LAYOUTS 3
+/* A machine that stalls in this many layouts on end cannot be measured. */
+#define MOST_STALLED_LAYOUTS 10
 
 struct estimate {
     size_t runs;
@@ -159,7 +159,6 @@ static int run_and_save(struct runner *runner, struct cell *group, struct error 
 {
     const struct plan *plan = &runner->experiment->plan;
     const size_t earlier = group->run_count, stalls = runner->experiment->stalls;
-    const bool repeats = runner->stalled_layouts < MOST_STALLED_LAYOUTS;
     const bool names_target = *group->target.name && (!plan->is_timed || plan->targets.count > 1);
     char name[512];
     int err;
@@ -168,12 +167,15 @@ static int run_and_save(struct runner *runner, struct cell *group, struct error 
              names_target && group->target.is_modelled ? "modelled " : "",
              names_target ? group->target.name : "");
     show_progress(runner, name);
-    err = run_group(runner->experiment, group, repeats ? &runner->watch : NULL, error);
+    err = run_group(runner->experiment, group, &runner->watch, error);
     if (err)
         return fail_in(error, err, "%s", name);
-    if (!repeats)
-        stall_watch_take(&runner->watch);
     runner->stalled_layouts = runner->experiment->stalls > stalls ? runner->stalled_layouts + 1 : 0;
+    if (runner->stalled_layouts == MOST_STALLED_LAYOUTS)
+        return fail(error, -ETIME,
+                    "%s: measfs was stalled or stopped in %d layouts on end, so nothing can be "
+                    "measured here",
+                    name, MOST_STALLED_LAYOUTS);
     if (runner->stalled_layouts) {
         status_clear(&runner->status);
         log_line(LOG_NOTICE, "%s: measfs was stalled or stopped, so it repeats those rounds", name);
@@ -187,13 +189,13 @@ static int run_and_save(struct runner *runner, struct cell *group, struct error 
 /* Whatever the user's commands started ends with the experiment. */
 static int run_all(struct runner *runner, struct error *error)
 {
-    struct children older = {0};
+    struct children older = {1, {getpid()}};
     struct cell *group;
     int err = stall_watch_begin(&runner->watch);
 
     if (err)
         return fail_errno(error, err, "cannot start a thread");
-    children_add_all(&older, getpid());
+    children_add_descendants(&older);
     children_adopt();
     err = run_preparations(runner->experiment, error);
     while (!err && (group = next_group(runner->experiment)))

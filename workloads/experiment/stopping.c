@@ -130,6 +130,7 @@ bool group_is_settled(const struct cell *group, const struct plan *plan)
 /* In proportion to how much one more layout would narrow the group's widest interval. */
 static double gain_of(const struct cell *group, const struct plan *plan)
 {
+    const double runs = (double)group->run_count;
     double widest = 0;
 
     for (const struct cell *cell = group; cell; cell = cell->next_in_group)
@@ -137,7 +138,7 @@ static double gain_of(const struct cell *group, const struct plan *plan)
             widest = fmax(widest,
                           halfwidth_of(&cell->comparisons[i]) *
                               (is_undecided(&cell->comparisons[i], plan) ? UNDECIDED_WEIGHT : 1));
-    return fmin(widest, 1) / (double)group->run_count;
+    return fmin(widest, 1) / runs;
 }
 
 static bool is_due(const struct cell *group, const struct plan *plan, bool is_over)

@@ -47,7 +47,8 @@ int layout_set_up(struct layout *layout, struct error *error)
 {
     int err = 0;
 
-    children_add(&layout->older, getpid(), getpid());
+    layout->older = (struct children){1, {getpid()}};
+    children_add_descendants(&layout->older);
     layout->memory = job_memory_new(&layout->sides[0].job);
     if (!layout->memory)
         return fail(error, -ENOMEM, "out of memory");
@@ -123,6 +124,12 @@ static int find_pace(struct side *side, double wanted_s, struct error *error)
     return err;
 }
 
+static void note_last_turn(const struct layout *layout, const struct side *last)
+{
+    for (const struct side *side = layout->sides; side < layout->sides + layout->count; side++)
+        side->pace->had_last_turn = side == last;
+}
+
 static int warm_up(const struct layout *layout, struct side *side, struct error *error)
 {
     const double own_s = layout->seconds / (double)layout->count;
@@ -147,9 +154,7 @@ static double turn_s_of(const struct layout *layout)
     return fmin(needed_turn_s(layout->sides, layout->count), layout->longest_turn_s);
 }
 
-/* `previous` is the side that had the last turn. */
-static int play_round(struct layout *layout, const struct side **previous, uint64_t *random,
-                      struct error *error)
+static int play_round(struct layout *layout, uint64_t *random, struct error *error)
 {
     const unsigned core = (unsigned)random_next(random);
     size_t order[MAX_SIDES];
@@ -164,8 +169,8 @@ static int play_round(struct layout *layout, const struct side **previous, uint6
         if (err)
             return err;
         pace_note(side->pace, &outcome, true);
-        side_count_turn(side, &outcome, side == *previous);
-        *previous = side;
+        side_count_turn(side, &outcome, side->pace->had_last_turn);
+        note_last_turn(layout, side);
     }
     layout->rounds++;
     return 0;
@@ -180,7 +185,6 @@ static bool is_over(const struct layout *layout)
 
 int layout_play(struct layout *layout, struct error *error)
 {
-    const struct side *previous = NULL;
     uint64_t random = ~layout->sides[0].job.seed, started_ns;
     int err = 0;
 
@@ -188,9 +192,14 @@ int layout_play(struct layout *layout, struct error *error)
         err = warm_up(layout, &layout->sides[layout->order[i]], error);
     for (size_t i = 0; !err && i < layout->count; i++)
         err = side_start_afresh(&layout->sides[layout->order[i]], error);
+    /* Among new files or servers, the last turn so far is the last that warmed up. */
+    if (layout->sides->site.scheme->is_scratch || *layout->sides->hooks.start)
+        note_last_turn(layout, layout->sides->turns_taken
+                                   ? &layout->sides[layout->order[layout->count - 1]]
+                                   : NULL);
     layout->turn_s = turn_s_of(layout);
     for (started_ns = monotonic_ns(); !err && !is_over(layout);) {
-        err = play_round(layout, &previous, &random, error);
+        err = play_round(layout, &random, error);
         layout->played_s = (double)(monotonic_ns() - started_ns) / NS_PER_S;
     }
     for (size_t i = 0; !err && i < layout->count; i++)

@@ -28,7 +28,7 @@ struct layout {
     struct children daemons;
 
     struct job_memory *memory;
-    struct children older; /* our children from before it, which are to outlive it */
+    struct children older; /* our descendants from before it, which are to outlive it */
 };
 
 /* Whatever these two return, call layout_tear_down(). An error names the side that failed. */

@@ -6,6 +6,7 @@
 /* All zero before a side's first layout. */
 struct side_pace {
     bool is_known;           /* the side has been warmed up once */
+    bool had_last_turn;      /* of all the sides, also if that was in their last layout */
     uint64_t least_flush_ns; /* after a single operation */
     double seconds;
     double flushing_s; /* the part of those in flushes, beyond the least */

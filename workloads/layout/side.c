@@ -5,7 +5,9 @@
 #include "workloads/load/program.h"
 #include "workloads/scheme/folder.h"
 
+#include <poll.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/statfs.h>
 
 /* A daemon that polls begins to do so after a few requests in a row. */
@@ -65,7 +67,7 @@ static int notify(const struct side *side, enum site_event event)
 
 static int flush(const struct side *side)
 {
-    if (side->flushes_everything)
+    if (side->is_beside_fuse)
         sync();
     return side->site.scheme->flush(&side->site);
 }
@@ -122,6 +124,7 @@ int side_stop(struct side *side, struct error *error)
     side->load = NULL;
     if (!side->needs_stop)
         return 0;
+    job_is_abandoned = false;
     return run_hook(side, side->site.top.text, "stop", side->hooks.stop, &job_is_abandoned, error);
 }
 
@@ -163,19 +166,40 @@ static void rouse(const struct side *side, unsigned core)
         statfs(side->site.top.text, &ignored);
 }
 
+/* For a command's first turn. The watch ends with its first event, so it costs the work nothing. */
+static int watch_top(const struct side *side)
+{
+    const int fd =
+        side->job.workload->is_command && !side->site.scheme->observe && side->turns_taken == 0
+            ? inotify_init1(IN_CLOEXEC | IN_NONBLOCK)
+            : -1;
+
+    if (fd >= 0 && inotify_add_watch(fd, side->site.top.text, IN_ALL_EVENTS | IN_ONESHOT) < 0)
+        return close_after(fd, -1);
+    return fd;
+}
+
+static bool has_event(int watch_fd)
+{
+    return poll(&(struct pollfd){.fd = watch_fd, .events = POLLIN}, 1, 0) > 0;
+}
+
 static int run_turn(struct side *side, struct turn turn, struct turn_outcome *done,
                     struct usage *usage)
 {
     const enum flushing flushing = flushing_of(&side->job);
+    const int watch_fd = watch_top(side);
     struct usage_mark mark;
     int err;
 
-    usage_begin(&mark, side->daemons);
+    usage_begin(&mark, side->daemons, side->is_beside_fuse);
     rouse(side, turn.core + 1);
     err = notify(side, SITE_TURN_BEGINS);
     if (!err)
         err = load_turn(side->load, turn, done);
     core_release();
+    if (side->turns_taken++ == 0)
+        side->has_touched_top = watch_fd < 0 || has_event(watch_fd);
     if (!err && flushing == FLUSH_TIMED) {
         const uint64_t began_ns = monotonic_ns();
 
@@ -184,6 +208,7 @@ static int run_turn(struct side *side, struct turn turn, struct turn_outcome *do
         done->ns += done->flush_ns;
     }
     *usage = usage_since(&mark, side->daemons);
+    close_after(watch_fd, 0);
     usage->called_bytes -= (double)done->report.printed_bytes;
     if (!err)
         err = notify(side, SITE_TURN_ENDS);
@@ -205,7 +230,8 @@ static struct side_outcome outcome_of(const struct job *job, const struct turn_o
         .flush_ns = done->flush_ns,
         .operations = done->operations,
         .usage = usage,
-        .cpu_work = amount + lead_in > 0 ? amount + lead_in : rate * seconds,
+        .cpu_work = amount + lead_in > 0 ? amount + lead_in
+                                         : rate * (double)(done->ns - done->flush_ns) / NS_PER_S,
         .report = done->report,
     };
 }

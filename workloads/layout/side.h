@@ -30,14 +30,17 @@ struct side {
     struct job job;
     struct site site;
     struct hooks hooks;
-    struct side_pace *pace;  /* outlasts the layout */
-    bool flushes_everything; /* because what lies below some side's directory is not known */
+    struct side_pace *pace; /* outlasts the layout */
+    bool is_beside_fuse; /* some side's place is on FUSE, so who serves it, and from where, is not
+                            known */
 
     const struct children *daemons; /* of all sides; set by the layout */
     struct load *load;
     bool needs_stop;
-    bool has_worked;    /* since its files were prepared or last dropped from the caches */
-    struct tally tally; /* of the turns that count */
+    size_t turns_taken;
+    bool has_touched_top; /* the first of them opened or changed something there, or may have */
+    bool has_worked;      /* since its files were prepared or last dropped from the caches */
+    struct tally tally;   /* of the turns that count */
 };
 
 /* How a turn went, with the flush that is charged to it. */

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#include <dirent.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,48 +123,65 @@ bool usage_sees_kernel_threads(void)
     return strcmp(read_proc(KTHREADD, "comm").text, "kthreadd\n") == 0;
 }
 
-static void list_kernel_threads(struct children *threads)
+static void list_others(struct children *others, bool counts_strangers)
 {
-    threads->count = 0;
-    if (usage_sees_kernel_threads())
-        children_add(threads, KTHREADD, KTHREADD);
+    DIR *processes = counts_strangers ? opendir("/proc") : NULL;
+    struct children family = {1, {getpid()}};
+
+    others->count = 0;
+    if (!processes) {
+        if (usage_sees_kernel_threads())
+            children_add(others, KTHREADD, KTHREADD);
+        return;
+    }
+    children_add_descendants(&family);
+    for (const struct dirent *entry;
+         others->count < MAX_CHILDREN && (entry = readdir(processes));) {
+        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+        if (pid > 0 && !children_include(&family, pid))
+            others->pids[others->count++] = pid;
+    }
+    closedir(processes);
 }
 
-void usage_begin(struct usage_mark *mark, const struct children *daemons)
+void usage_begin(struct usage_mark *mark, const struct children *daemons, bool counts_strangers)
 {
-    list_kernel_threads(&mark->kernel_threads);
-    for (size_t i = 0; i < mark->kernel_threads.count; i++)
-        mark->kernel_s[i] = cpu_s_of(mark->kernel_threads.pids[i]);
+    mark->counts_strangers = counts_strangers;
+    list_others(&mark->others, counts_strangers);
+    for (size_t i = 0; i < mark->others.count; i++)
+        mark->others_s[i] = cpu_s_of(mark->others.pids[i]);
     mark->before = usage_so_far(daemons);
     /* Last, and first at the end, so that the looking itself is left out. */
     mark->before.cpu_s += own_cpu_s();
 }
 
-/* Both lists are in the order in which the threads began. One that is new had 0. */
-static double kernel_s_since(const struct usage_mark *mark)
+/* Both lists are in the same order. A process that is new had no time yet. */
+static double others_s_since(const struct usage_mark *mark)
 {
-    const struct children *earlier = &mark->kernel_threads;
-    struct children threads;
+    const struct children *earlier = &mark->others;
+    struct children others;
     double seconds = 0;
 
-    list_kernel_threads(&threads);
-    for (size_t i = 0, at = 0; i < threads.count; i++) {
-        const double now_s = cpu_s_of(threads.pids[i]);
+    list_others(&others, mark->counts_strangers);
+    for (size_t i = 0, from = 0; i < others.count; i++) {
+        size_t at = from;
 
-        while (at < earlier->count && earlier->pids[at] != threads.pids[i])
+        while (at < earlier->count && earlier->pids[at] != others.pids[i])
             at++;
-        if (now_s > 0)
-            seconds += now_s - (at < earlier->count ? mark->kernel_s[at] : 0);
+        from = at < earlier->count ? at : from;
+        seconds +=
+            fmax(cpu_s_of(others.pids[i]) - (at < earlier->count ? mark->others_s[at] : 0), 0);
     }
     return seconds;
 }
 
 struct usage usage_since(const struct usage_mark *mark, const struct children *daemons)
 {
-    const double own_s = own_cpu_s(), kernel_s = kernel_s_since(mark);
+    const double own_s = own_cpu_s(), others_s = others_s_since(mark);
     const struct usage now = usage_so_far(daemons);
 
-    return (struct usage){own_s + kernel_s + now.cpu_s - mark->before.cpu_s,
+    return (struct usage){own_s + others_s + now.cpu_s - mark->before.cpu_s,
                           now.called_bytes - mark->before.called_bytes,
                           now.calls - mark->before.calls,
                           now.block_bytes - mark->before.block_bytes};

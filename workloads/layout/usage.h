@@ -12,13 +12,17 @@ struct usage {
 
 /* How things stood at the beginning. */
 struct usage_mark {
+    bool counts_strangers;
     struct usage before;
-    struct children kernel_threads;
-    double kernel_s[MAX_CHILDREN];
+    struct children others; /* processes that we did not start, but whose CPU time counts */
+    double others_s[MAX_CHILDREN];
 };
 
-/* The main thread calls both, with the mounts' daemons. */
-void usage_begin(struct usage_mark *mark, const struct children *daemons);
+/*
+ * The main thread calls both, with the mounts' daemons. With `counts_strangers`, the CPU time is
+ * that of every process on the machine, because one of those serves the work.
+ */
+void usage_begin(struct usage_mark *mark, const struct children *daemons, bool counts_strangers);
 struct usage usage_since(const struct usage_mark *mark, const struct children *daemons);
 
 /* All CPU time so far of this process and what it started. */

@@ -48,6 +48,12 @@ void children_add_all(struct children *children, pid_t process)
         closedir(threads);
 }
 
+void children_add_descendants(struct children *children)
+{
+    for (size_t i = 0; i < children->count; i++)
+        children_add_all(children, children->pids[i]);
+}
+
 bool children_include(const struct children *children, pid_t pid)
 {
     for (size_t i = 0; i < children->count; i++)
@@ -73,7 +79,8 @@ static bool end_generation(const struct children *spared, uint64_t deadline_ns)
 
     children_add_all(&all, getpid());
     for (size_t i = 0; i < all.count; i++)
-        if (!children_include(spared, all.pids[i]) && kill(all.pids[i], SIGTERM) == 0)
+        if (!children_include(spared, all.pids[i]) && getpgid(all.pids[i]) != getpgrp() &&
+            kill(all.pids[i], SIGTERM) == 0)
             all.pids[count++] = all.pids[i];
     for (size_t i = 0; i < count; i++) {
         const uint64_t now_ns = monotonic_ns();

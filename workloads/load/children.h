@@ -21,10 +21,14 @@ void children_add(struct children *children, pid_t process, pid_t thread);
 /* The same for all of its threads. */
 void children_add_all(struct children *children, pid_t process);
 
+/* Adds the children of all that are listed, and theirs. */
+void children_add_descendants(struct children *children);
+
 bool children_include(const struct children *children, pid_t pid);
 
 /* Collects our children that have ended, but leaves `awaited` to whoever waits for it. */
 void children_reap(pid_t awaited);
 
-/* Ends our children and all that they started, but not the spared ones, nor what those started. */
+/* Ends our children and all that they started, but not the spared ones, nor what those started. Nor
+ * any in our own process group, where no command of ours begins. */
 void children_end(const struct children *spared);

@@ -113,8 +113,8 @@ struct turn_outcome {
 };
 
 /*
- * Set by a signal handler: whatever runs stops soon, with -EINTR. A second signal also ends what
- * clears up after it.
+ * Set by a signal handler: whatever runs stops soon, with -EINTR. A later signal also ends the one
+ * hook `stop` that is running then.
  */
 extern atomic_bool job_is_interrupted, job_is_abandoned;
 

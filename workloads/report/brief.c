@@ -31,7 +31,7 @@ static void print_headline(const struct experiment *experiment, FILE *out)
                   words_of("%s%s, %s %s: it costs %s%s%s against plain files in measfs%s.",
                            target->is_modelled ? "On the modelled " : "On this disk",
                            target->is_modelled ? target->name : "", worst->side->cipher,
-                           exposure_words(exposure_of(worst)), count > 1 ? "up to " : "",
+                           exposure_words(exposure_of(worst)), up_to(experiment, worst),
                            cost_words(worst->paired.cost, worst->paired.ci95).text,
                            count > 1 ? words_of(", for %s,", worst->side->label).text : "",
                            reason_of(worst).text)
@@ -66,9 +66,8 @@ static void print_costs(const struct experiment *experiment, FILE *out)
         print_cost_row(
             experiment,
             (const char *[]){
-                cell->label, cell->unit, figure_words(native->baseline->sample.mean).text,
-                figure_words(plain->baseline->sample.mean).text,
-                figure_words(cell->sample.mean).text,
+                cell->label, cell->unit, figure_words(native->baseline->throughput).text,
+                figure_words(plain->baseline->throughput).text, figure_words(cell->throughput).text,
                 cost_words(plain->paired.cost, plain->paired.ci95).text, verdict_word(plain),
                 *reason_of(plain).text ? cost_part_name(largest_share(plain->shares)) : "-",
                 cost_words(native->paired.cost, native->paired.ci95).text},
@@ -81,21 +80,16 @@ static void print_method(const struct experiment *experiment, FILE *out)
     const struct plan *plan = &experiment->plan;
     const struct cell *first = experiment->cells;
     const bool has_places = plan->sides.count && !plan->sides_are_commands;
-    const bool trusts_clock =
-        first->works_in_place && !plan->has_score && !plan->sides_are_commands;
 
     put_paragraph(
         out, "",
         words_of("A cost is the share of throughput that is lost, with its 95%% interval. %s "
-                 "%s%s%s",
+                 "%s%s",
                  layout_words(experiment).text,
                  plan->has_score ? "The throughput is the command's own score. "
                  : strcmp(first->parameters.sync, "none") == 0
                      ? ""
                      : "Each paid for flushing what it wrote. ",
-                 trusts_clock
-                     ? "The command was timed, so if it runs for a fixed time, give --score. "
-                     : "",
                  fact_text(experiment, CACHE_FACT))
             .text);
     for (const struct cell *cell = first; cell; cell = has_places ? cell->next_in_group : NULL)
@@ -140,12 +134,13 @@ int report_write_costs(const struct experiment *experiment, FILE *out)
 int report_write_sides(const struct experiment *experiment, FILE *out)
 {
     const int width = label_width(experiment);
+    const char *baseline = experiment->cells->variant;
     int name_width = (int)strlen("side");
 
     for (const struct cell *cell = experiment->cells; cell; cell = cell->next_in_group)
         name_width = MAX(name_width, (int)strlen(cell->variant));
     put_line(out, words_of("%-*s  %-*s %16s  %6s  cost against %s", width, "workload", name_width,
-                           "side", "throughput", "ratio", experiment->cells->variant)
+                           "side", "throughput", "ratio", baseline)
                       .text);
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
         const struct paired_cost *paired = &cell->comparisons->paired;
@@ -158,10 +153,10 @@ int report_write_sides(const struct experiment *experiment, FILE *out)
                            verdict_word(cell->comparisons))
                 : words_of("%s", cell->unit);
 
-        put_line(out, words_of("%-*s  %-*s %9s %s", width, cell->group == cell ? cell->label : "",
-                               name_width, cell->variant, figure_words(cell->sample.mean).text,
-                               rest.text)
-                          .text);
+        put_line(out,
+                 words_of("%-*s  %-*s %9s %s", width, cell->group == cell ? cell->label : "",
+                          name_width, cell->variant, figure_words(cell->throughput).text, rest.text)
+                     .text);
     }
     report_print_measures(experiment, out);
     fputc('\n', out);

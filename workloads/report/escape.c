@@ -55,7 +55,7 @@ void put_text(FILE *out, enum medium medium, const char *text)
         for (size_t i = 0; next.is_printable && i < next.size; i++)
             put_byte(out, medium, text[i]);
         if (!next.is_printable)
-            fputc(' ', out);
+            fputc(medium == TO_HTML && *text == '\n' ? '\n' : ' ', out);
         text += next.size;
     }
     fputs(quote, out);

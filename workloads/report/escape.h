@@ -11,7 +11,8 @@ enum medium {
     TO_GNUPLOT,  /* in single quotes, inside which nothing is run or expanded */
 };
 
-/* Writes UTF-8 so that it stays text. Except for a shell, control characters become spaces. */
+/* Writes UTF-8 so that it stays text. Except for a shell, control characters become spaces, but
+ * HTML keeps the ends of lines. */
 void put_text(FILE *out, enum medium medium, const char *text);
 
 /* For a terminal. The second wraps the text, indents it behind the label, and prints nothing for

@@ -28,8 +28,8 @@ static void put_row(const struct experiment *experiment, const struct comparison
     put_cell(out, group_words(side).text);
     put_cell(out, variant_words(side).text);
     put_cell(out, comparison->baseline->variant);
-    put_cell(out, words_of("%s against %s %s", figure_words(side->sample.mean).text,
-                           figure_words(comparison->baseline->sample.mean).text, side->unit)
+    put_cell(out, words_of("%s against %s %s", figure_words(side->throughput).text,
+                           figure_words(comparison->baseline->throughput).text, side->unit)
                       .text);
     put_cell(out, cost_words(comparison->paired.cost, comparison->paired.ci95).text);
     put_cell(out, verdict_word(comparison));

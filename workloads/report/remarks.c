@@ -38,13 +38,31 @@ const struct comparison *dearest_on(const struct experiment *experiment, const c
     return dearest;
 }
 
-static struct words target_answer(const struct comparison *dearest, size_t count)
+const char *up_to(const struct experiment *experiment, const struct comparison *dearest)
+{
+    bool has_others = false;
+
+    for (size_t i = 0; i < experiment->cost_count; i++) {
+        const struct comparison *other = experiment->comparisons[i];
+
+        if (other == dearest || !other->prices_encryption ||
+            strcmp(other->side->target.name, dearest->side->target.name) != 0)
+            continue;
+        if (other->paired.cost > dearest->paired.cost)
+            return "";
+        has_others = true;
+    }
+    return has_others ? "up to " : "";
+}
+
+static struct words target_answer(const struct experiment *experiment,
+                                  const struct comparison *dearest, size_t count)
 {
     const bool names_workload = count > 1 && exposure_of(dearest) != CRYPTO_HIDDEN;
 
     return words_of(
         "%s on %s, where it takes %s%s%s%s%s", exposure_words(exposure_of(dearest)),
-        target_words(dearest->side).text, count > 1 ? "up to " : "",
+        target_words(dearest->side).text, up_to(experiment, dearest),
         cost_words(dearest->paired.cost, dearest->paired.ci95).text, names_workload ? " of " : "",
         names_workload ? shortened(label_of(dearest->side), 40).text : "", reason_of(dearest).text);
 }
@@ -99,7 +117,7 @@ struct words answer_to(const struct experiment *experiment)
         if (dearest_on(experiment, comparison->side->target.name, &count) == comparison &&
             ++targets <= MAX_ANSWERED_TARGETS)
             answer = words_of("%s%s%s", answer.text, targets > 1 ? "; it " : "",
-                              target_answer(comparison, count).text);
+                              target_answer(experiment, comparison, count).text);
     }
     if (targets == 0)
         return largest_cost_words(experiment);
@@ -249,6 +267,8 @@ static bool has_model(const struct experiment *experiment)
 
 void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *out)
 {
+    const struct plan *plan = &experiment->plan;
+
     if (!experiment->is_complete)
         say(out, "The experiment is unfinished; its command resumes it.");
     if (experiment->stalls)
@@ -259,6 +279,13 @@ void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *
                 .text);
     if (*fact_text(experiment, CPU_FACT) && has_measure(experiment, MEASURE_CPU))
         say(out, fact_text(experiment, CPU_FACT));
+    if (plan->has_score && has_measure(experiment, MEASURE_CPU))
+        say(out,
+            "For the cpu ratio, a command's work is estimated as its score times its run time.");
+    if (!plan->has_score && experiment->cells->works_in_place &&
+        has_measure(experiment, MEASURE_P50))
+        say(out, "The clock judged the command, and not all of its work can be seen from here. If "
+                 "it runs for a fixed time, give --score.");
     if (has_model(experiment) && has_measure(experiment, MEASURE_CPU))
         say(out, "A modelled device stays awake for the end of each delay, which is in the CPU "
                  "time of both sides.");
@@ -268,7 +295,7 @@ void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *
                               carry_over_words(cell->comparisons->paired.cost_alone).text)
                          .text);
         say_doubts(cell, say, out);
-        if (is_undecided(cell, &experiment->plan))
+        if (is_undecided(cell, plan))
             say(out, undecided_words(cell, experiment).text);
         if (usual_warning(cell) && is_first_warned(experiment, cell))
             say(out, words_of("%s: %s", group_words(cell).text, usual_warning(cell)).text);

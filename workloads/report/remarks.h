@@ -11,6 +11,9 @@ typedef void remark_writer(FILE *out, const char *text);
 const struct comparison *dearest_on(const struct experiment *experiment, const char *target,
                                     size_t *count);
 
+/* "up to " if the others on its target cost less, which one that is unclear need not. */
+const char *up_to(const struct experiment *experiment, const struct comparison *dearest);
+
 /* The answer to the whole experiment, in one sentence. */
 struct words answer_to(const struct experiment *experiment);
 

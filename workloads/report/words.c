@@ -69,7 +69,8 @@ struct words measure_words(struct ratio ratio)
 struct words doubt_words(const struct comparison *comparison)
 {
     if (comparison->doubt == DOUBT_NO_WORK)
-        return words_of("The command did no work in its folder, so its run time says nothing about "
+        return words_of("The command did no work that was seen in its folder, so its run time says "
+                        "nothing about "
                         "the disk. Let it work in its current directory, or give --score for a "
                         "figure that it prints.");
     return words_of(

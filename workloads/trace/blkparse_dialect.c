@@ -1,4 +1,5 @@
 /* The text that blkparse makes of a block trace. Each device becomes one file. */
+#include "base/hash.h"
 #include "base/text.h"
 #include "workloads/trace/dialect.h"
 
@@ -110,16 +111,21 @@ static int read_block_request(const struct fields *fields, struct trace_event *e
 /*
  * A request appears once for each step of its way, and is played where it was queued (Q). Some
  * traces keep only the issues to the driver (D) or the completions (C), so each of those counts
- * until a step before it has been seen.
+ * until a step before it has been seen on the device.
  */
-static bool is_played_step(struct reading *reading, const char *action)
+static bool is_played_step(struct reading *reading, const char *name, const char *action)
 {
     static const char steps[] = "CDQ";
     const char *step = action[1] ? NULL : strchr(steps, action[0]);
+    const uint64_t hash = hash_bytes(EMPTY_HASH, name, strlen(name));
+    struct device_step *device = reading->block.steps;
 
-    if (!step || step - steps < reading->block.played_step)
+    while (device->name_hash && device->name_hash != hash &&
+           device < &reading->block.steps[STEPPED_DEVICES - 1])
+        device++;
+    if (!step || step - steps < device->played)
         return false;
-    reading->block.played_step = (int)(step - steps);
+    *device = (struct device_step){hash, (int)(step - steps)};
     return true;
 }
 
@@ -143,7 +149,7 @@ static int parse_blkparse(struct reading *reading, char *line, struct error *err
         !text_to_number(fields.at[PID], 0, UINT32_MAX, &pid))
         return fail(error, -EINVAL,
                     "expected a device, a CPU, a number, seconds, a pid, an action and its flags");
-    if (!is_played_step(reading, fields.at[ACTION]))
+    if (!is_played_step(reading, fields.at[DEVICE], fields.at[ACTION]))
         return 0;
     event->at_us = since_origin(reading, (uint64_t)llround(seconds * 1e6));
     event->thread = (uint32_t)pid;

@@ -7,8 +7,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define MAX_COLUMNS 64
-#define SEPARATORS  ",;\t"
+#define MAX_COLUMNS       64
+#define MAX_HEADING_BYTES 4096
+#define SEPARATORS        ",;\t"
 
 /* Both formats have this column, and no request has this word, so it marks a heading. */
 #define HEADING_MARK "offset"
@@ -74,10 +75,27 @@ static size_t place_of(const struct fields *fields, const char *name)
     return place;
 }
 
+/* Files that were joined have several, but a further column of a request may hold any word. */
+static bool is_heading(const struct fields *fields)
+{
+    return place_of(fields, HEADING_MARK) < fields->count &&
+           place_of(fields, "timestamp") < fields->count;
+}
+
+bool is_csv_heading(const char *line)
+{
+    char copy[MAX_HEADING_BYTES];
+    struct fields fields;
+
+    snprintf(copy, sizeof(copy), "%s", line);
+    fields = csv_fields(copy);
+    return is_heading(&fields);
+}
+
 /* A heading is this format's if it has most of its names, and a request if it has their number. */
 static bool begins_with(const struct columns *columns, const char *line)
 {
-    char copy[4096];
+    char copy[MAX_HEADING_BYTES];
     struct fields fields;
     size_t named = 0;
 
@@ -112,9 +130,7 @@ static int read_row(struct reading *reading, const struct columns *columns, char
         row[i] = fields.at[reading->block.has_heading ? reading->block.places[i] : i];
     if (fields.count == 0)
         return 0;
-    /* Files that were joined have several headings, but a further column may hold any word. */
-    if (place_of(&fields, HEADING_MARK) < fields.count &&
-        place_of(&fields, "timestamp") < fields.count)
+    if (is_heading(&fields))
         return read_heading(reading, columns, &fields, error);
     if (!reading->block.has_heading && fields.count != columns->count)
         return fail(error, -EINVAL,

@@ -14,6 +14,9 @@
 /* How many requests of an MSR trace may be under way at once. */
 #define MSR_STREAMS 32
 
+/* So many devices of blkparse have their own step to be played. Any more share the last. */
+#define STEPPED_DEVICES 256
+
 /* The most fields of a CSV trace that are read. */
 #define CSV_FIELDS 7
 
@@ -34,7 +37,10 @@ struct reading {
         } iolog;
         struct {
             uint64_t origin; /* the first request's time, in the format's unit */
-            int played_step;
+            struct device_step {
+                uint64_t name_hash; /* 0 if this place is free */
+                int played;
+            } steps[STEPPED_DEVICES];
             bool has_heading;
             size_t places[CSV_FIELDS]; /* of the fields, by that heading */
             bool is_in_summary;
@@ -65,3 +71,6 @@ int read_number(const char *text, const char *what, uint64_t max, uint64_t *numb
 
 /* The time since the first request. One that is a little out of order does not fall before it. */
 uint64_t since_origin(struct reading *reading, uint64_t time);
+
+/* Whether the line names the columns of one of the CSV formats. */
+bool is_csv_heading(const char *line);

@@ -70,6 +70,8 @@ static int next_event(struct trace *trace, const char *format, struct error *err
     int result;
 
     while ((result = read_line(trace, &line, error)) > 0) {
+        if (*line == '#' && is_csv_heading(line + 1))
+            line++;
         /* In a trace of our own, some comments have a meaning. A script is no trace at all. */
         if (*line == '#' && line[1] != '!' && trace->dialect != &own_dialect)
             continue;
