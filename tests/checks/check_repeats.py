@@ -14,7 +14,7 @@ from typing import Iterator
 from scipy import stats
 
 from check_paired import DIRECT, answer_in_percent, in_percent
-from rig import Json, Rig, print_table, run
+from rig import Json, Mount, Rig, print_table, run
 
 RUNS = 20
 GATES = 100
@@ -68,23 +68,27 @@ def ratio_with_interval(ratios: list[float]) -> tuple[float, float, float]:
     return math.exp(middle), math.exp(middle - margin), math.exp(middle + margin)
 
 
-def busy_seconds() -> float:
-    """Of the whole machine, as the time that its cores were neither idle nor taken away."""
-    ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
-    return time.monotonic() * len(os.sched_getaffinity(0)) - (
-        ticks[3] + ticks[4] + ticks[7]) / os.sysconf("SC_CLK_TCK")
+def served_seconds(daemon: int) -> float:
+    """The CPU time of a daemon and of the kernel's threads, by their files in /proc."""
+    ticks = 0
+    for pid in (daemon, *Path("/proc/2/task/2/children").read_text().split()):
+        with contextlib.suppress(OSError):
+            fields = Path(f"/proc/{pid}/stat").read_text().split(")")[-1].split()
+            ticks += int(fields[11]) + int(fields[12])
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def with_fio(directory: Path, pattern: str, block: str) -> Json:
-    """fio takes a quarter of a second to start, and sleeps for nearly all of that."""
-    before = busy_seconds()
-    report = json.loads(run(
-        "fio", "--name=f", f"--directory={directory}", f"--rw={pattern}", f"--bs={block}",
+def with_fio(mount: Mount, side: str, pattern: str, block: str) -> Json:
+    before = served_seconds(mount.pid)
+    job = json.loads(run(
+        "fio", "--name=f", f"--directory={mount.path / side}", f"--rw={pattern}", f"--bs={block}",
         "--size=16m", "--direct=1", "--time_based", "--runtime=2", "--norandommap", "--thread",
-        "--output-format=json"))["jobs"][0]["write" if "write" in pattern else "read"]
+        "--output-format=json"))["jobs"][0]
+    report = job["write" if "write" in pattern else "read"]
+    own_seconds = (job["usr_cpu"] + job["sys_cpu"]) / 100 * job["job_runtime"] / 1000
     percentiles = report["clat_ns"]["percentile"]
     return {"p50": percentiles["50.000000"], "p99": percentiles["99.000000"],
-            "cpu": (busy_seconds() - before) / report["total_ios"]}
+            "cpu": (own_seconds + served_seconds(mount.pid) - before) / report["total_ios"]}
 
 
 def accounts(rig: Rig, directory: Path) -> None:
@@ -97,7 +101,7 @@ def accounts(rig: Rig, directory: Path) -> None:
                              f"{DIRECT},transport=calibrated") as mount:
                 for side in ("plain", "encrypted"):
                     (mount.path / side / "f.0.0").write_bytes(os.urandom(16 << 20))
-                runs.append({side: with_fio(mount.path / side, pattern, block)
+                runs.append({side: with_fio(mount, side, pattern, block)
                              for side in ("plain", "encrypted")[::1 if turn % 2 else -1]})
         for key in ("p50", "p99", "cpu"):
             ratio, low, high = ratio_with_interval(

@@ -134,8 +134,8 @@ static const char *cpu_words(const struct experiment *experiment)
         return "The kernel's threads cannot be seen from here, so the CPU time lacks theirs.";
     for (const struct cell *cell = experiment->cells; cell->workload; cell++)
         if (is_on_fuse(cell->target.directory))
-            return "A directory is on FUSE, so the CPU time is that of all processes on this "
-                   "machine.";
+            return "The CPU time is that of all processes here, since one of them serves a side by "
+                   "FUSE.";
     return "";
 }
 

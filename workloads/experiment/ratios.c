@@ -173,7 +173,8 @@ static enum doubt doubt_about_one_command(const struct comparison *comparison, b
 void compare_work(struct comparison *comparison, bool are_two_commands)
 {
     const struct interval ci95 = comparison->paired.ci95;
-    const bool is_level = ci95.low < SAME_WORK && ci95.high > -SAME_WORK;
+    const bool is_level =
+        ci95.low < SAME_WORK && ci95.high > -SAME_WORK && !comparison->paired.has_carry_over;
     double difference;
 
     comparison->work = work_ratio(comparison, &difference);
