@@ -43,15 +43,15 @@ def transfer_alone(pattern: str) -> Callable[[Path], float]:
 
 
 def data_loads(has_device: bool) -> list[Load]:
-    """With a device, the page cache below the filesystems is emptied before each slice."""
-    def load(name: str, workload: str, pattern: str, *flags: str) -> Load:
+    """With a device, the page cache below the filesystems is emptied before each turn."""
+    def load(name: str, workload: str, pattern: str) -> Load:
         is_random = pattern.startswith("rand")
-        return Load(name, ["--workload", workload, *flags,
+        return Load(name, ["--workload", workload, "--size", "64m",
                            *(["--before", FORGET_PAGES] if has_device else [])],
                     "k/s" if is_random else "MB/s", 1e-3 if is_random else 1,
                     "us each" if is_random else "s/GiB", transfer_alone(pattern), [FORGET_PAGES])
 
-    return [load("write", "dd-fsync", "write", "--size", "64m"), load("read", "seq-read", "read"),
+    return [load("write", "dd-fsync", "write"), load("read", "seq-read", "read"),
             load("random read", "rand-read", "randread"),
             load("random write", "rand-write", "randwrite")]
 
@@ -100,7 +100,8 @@ def thread_loads(scratch: Path) -> list[Load]:
 
     def on_many_files(workload: str, threads: int) -> Load:
         return Load(f"{workload}, {threads} threads",
-                    ["--workload", workload, "--threads", str(threads)], "k/s", 1e-3)
+                    ["--workload", workload, "--threads", str(threads), "--size", "64m"],
+                    "k/s", 1e-3)
 
     return [*map(on_one_file, (1, 64)),
             *(on_many_files(workload, threads)
