@@ -81,11 +81,15 @@ def coverage(rig: Rig, comparisons: int = 200) -> None:
 
 
 def precision(rig: Rig) -> None:
+    def halfwidth(device: str, workload: str) -> str:
+        intervals = [cost_of(rig, rig.scratch, device, "--workload", workload, "--seconds",
+                             10)["ci95"] for _ in range(3)]
+        return f"±{statistics.median(50 * (high - low) for low, high in intervals):.1f}"
+
     workloads = ["rand-read", "rand-write"]
-    print_table(["10 seconds on", *workloads], (
-        [device, *(answer_in_percent(cost_of(rig, rig.scratch, device, "--workload", workload,
-                                             "--seconds", 10)) for workload in workloads)]
-        for device in ("tmpfs", "nvme")))
+    print_table(["10 seconds on", *workloads],
+                ([device, *(halfwidth(device, workload) for workload in workloads)]
+                 for device in ("tmpfs", "nvme")))
 
 
 def with_fio(mount: Mount, variant: str, workload: str, cache: str) -> float:

@@ -16,6 +16,10 @@
 /* More would hardly narrow it any further, and would only make the results larger. */
 #define MOST_RUNS_IN_SHARE 128
 
+/* Once there are about this many, time within a layout is worth more than another layout. */
+#define AMPLE_RUNS_IN_SHARE 24
+#define MOST_SET_UPS_LONG   4
+
 /* A few runs can agree by luck, so a timed plan ends early only after this many. */
 #define MIN_SETTLED_RUNS 12
 
@@ -178,8 +182,9 @@ struct cell *next_group(struct experiment *experiment)
 }
 
 /*
- * A timed layout is measured for as long as it took to make. Whether the noise
- * is between the layouts or within them, no other division would give under half the variance.
+ * A timed layout is measured for as long as it took to make. Whether the noise is between the
+ * layouts or within them, no other division would give under half the variance. Where that leaves
+ * ample layouts, each lasts longer, so that less of the time goes into making them.
  */
 void size_layout(struct layout *layout, const struct experiment *experiment, double set_up_s)
 {
@@ -190,8 +195,10 @@ void size_layout(struct layout *layout, const struct experiment *experiment, dou
     layout->warms_up_fixed_work = plan->is_timed;
     layout->min_rounds = plan->is_timed || is_fixed ? 1 : 2;
     if (plan->is_timed) {
-        layout->seconds =
-            fmin(fmax(set_up_s, share_s / MOST_RUNS_IN_SHARE), share_s / MIN_TIMED_RUNS / 2);
+        const double longer_s = fmin(MOST_SET_UPS_LONG * set_up_s, share_s / AMPLE_RUNS_IN_SHARE);
+
+        layout->seconds = fmin(fmax(fmax(set_up_s, longer_s), share_s / MOST_RUNS_IN_SHARE),
+                               share_s / MIN_TIMED_RUNS / 2);
         layout->longest_turn_s = share_s / MIN_TIMED_RUNS / count;
     } else {
         layout->seconds = is_fixed ? 0 : plan->duration_s * count;
