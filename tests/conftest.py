@@ -10,7 +10,7 @@ import harness
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=12, help="kill -9s in the random crash test")
+    parser.addoption("--kills", type=int, default=12, help="kill -9s in each random crash test")
     parser.addoption("--cuts", type=int, default=60, help="simulated power cuts, in all")
 
 

@@ -43,7 +43,7 @@ NAMING_RULES = [
      "only a format's own file knows which format it is"),
     (r"fs/format/(?!(plain|gcm|xts|verbatim|content)[._])", r"\b(gcm|xts)_\w+|\bAES_\w+",
      "the code that formats share goes by their tables"),
-    (r"(workloads/(?!experiment/(document|plan|results_read|results_write)\.|load/fio_report)"
+    (r"(workloads/(?!experiment/(document|plan|results_read|\w+_write)\.|load/fio_report)"
      r"|cli/(bench|compare|cost|report|common/measure)\.)", r"\bjson_t\b",
      "experiments use JSON only where they read or write a file"),
     (r"(?!base/process\.c)", r"\b(execv\w*|execl\w*|posix_spawnp?|popen|system)\(",

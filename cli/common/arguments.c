@@ -47,6 +47,8 @@ static const struct {
     [FLAG_CIPHER] = {"cipher", 0, "CIPHER", "encrypt with aes-256-gcm or aes-256-xts"},
     [FLAG_CRYPTO] = {"crypto", 0, "LIBRARY",
                      "run GCM with this library: auto, libcrypto or ipsec-mb"},
+    [FLAG_WITH] = {"with", 0, "LIST",
+                   "compare the schemes gcm, xts, fscrypt, luks and gocryptfs, or all"},
     [FLAG_SIDE] = {"side", 0, "NAME=DIRECTORY",
                    "measure this directory; the first one given is the baseline"},
     [FLAG_BASELINE] = {"baseline", 0, "NAME",

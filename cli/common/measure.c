@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cli/common/output.h"
 #include "workloads/experiment/environment.h"
+#include "workloads/experiment/guard.h"
 #include "workloads/experiment/runner.h"
 #include "workloads/experiment/stopping.h"
 #include "workloads/report/escape.h"
@@ -27,7 +28,7 @@ static const char *const plan_keys[FLAG_COUNT] = {
     [FLAG_BEFORE] = "before",       [FLAG_START] = "start",
     [FLAG_STOP] = "stop",           [FLAG_COMMAND] = "commands",
     [FLAG_SCORE] = "score",         [FLAG_FIGURE] = "figures",
-    [FLAG_FAIL_OVER] = "fail_over",
+    [FLAG_FAIL_OVER] = "fail_over", [FLAG_WITH] = "with",
 };
 
 void plan_set(struct plan *plan, const char *key, const char *value)
@@ -175,7 +176,9 @@ static results_writer *form_for(const struct arguments *arguments, const struct 
 {
     if (arguments->flags[FLAG_JSON])
         return plan->is_timed ? results_write_briefly : results_write;
-    return arguments->flags[FLAG_MARKDOWN] ? report_write_markdown : write_text;
+    if (arguments->flags[FLAG_MARKDOWN])
+        return report_write_markdown;
+    return plan->schemes.count ? report_write_choice : write_text;
 }
 
 static int status_of_gate(const struct experiment *experiment)
@@ -200,7 +203,15 @@ static int run_plan(struct experiment *experiment, const struct arguments *argum
     if (!directory && !is_dry && !experiment->plan.is_timed)
         return wrong_call(arguments->command, "give --out DIRECTORY, or --dry-run");
     experiment->command = command_for(&experiment->plan, experiment->pool);
+    if (experiment->plan.schemes.count) {
+        status = guard_fork(&experiment->plan, &error);
+        if (status != IN_RUNNER)
+            return status < 0 ? conclude(status, &error) : status;
+        stop_on_signals();
+    }
     err = experiment_expand(experiment, &error);
+    if (err == -ENOPKG && as_json)
+        results_write_skipped(experiment, stdout);
     if (!err)
         err = environment_note(experiment, &error);
     if (!err && is_dry && as_json)

@@ -16,7 +16,10 @@ int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out);
 /* `totals` must not be affected by resets. */
 int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict *recent, FILE *out);
 
-/* Wraps a paragraph to 100 columns, with `label` in a margin of `indent` of them. */
+#define WRAPPED_COLUMNS 100
+
+/* Both wrap a paragraph, with `label` in a margin of `indent` columns. */
+void print_wrapped_within(FILE *out, int columns, const char *label, int indent, const char *text);
 void print_wrapped(FILE *out, const char *label, int indent, const char *format, ...)
     PRINTF_LIKE(4);
 

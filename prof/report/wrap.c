@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#define COLUMNS 100
-
 /* How much of `text` goes on a line with room for `room` bytes: whole words where possible. */
 static size_t line_length(const char *text, size_t room)
 {
@@ -16,21 +14,25 @@ static size_t line_length(const char *text, size_t room)
     return space && space > text ? (size_t)(space - text) : text_fitting(text, room);
 }
 
+void print_wrapped_within(FILE *out, int columns, const char *label, int indent, const char *text)
+{
+    do {
+        const size_t length = line_length(text, (size_t)(columns - indent));
+
+        fprintf(out, "%-*s%.*s\n", indent, label, (int)length, text);
+        text += length + (text[length] == ' ');
+        label = "";
+    } while (*text);
+}
+
 void print_wrapped(FILE *out, const char *label, int indent, const char *format, ...)
 {
     /* The longest paragraph names two paths, and escaping may make four bytes of one. */
     char paragraph[9 * PATH_MAX];
-    const char *rest = paragraph;
     va_list args;
 
     va_start(args, format);
     vsnprintf(paragraph, sizeof(paragraph), format, args);
     va_end(args);
-    do {
-        const size_t length = line_length(rest, (size_t)(COLUMNS - indent));
-
-        fprintf(out, "%-*s%.*s\n", indent, label, (int)length, rest);
-        rest += length + (rest[length] == ' ');
-        label = "";
-    } while (*rest);
+    print_wrapped_within(out, WRAPPED_COLUMNS, label, indent, paragraph);
 }

@@ -111,24 +111,31 @@ static double rounding_of(const struct cell *cell)
 }
 
 /* Runs that were not paired are taken as independent samples. */
-static struct paired_cost cost_of(const struct comparison *comparison, const struct plan *plan)
+struct paired_cost cost_between(const struct cell *side, const struct cell *baseline,
+                                const struct plan *plan, double significance)
 {
-    const struct sample own = comparison->side->sample, base = comparison->baseline->sample;
+    const struct sample own = side->sample, base = baseline->sample;
     struct batch own_batches[MAX_RUNS], base_batches[MAX_RUNS];
 
-    if (!comparison->pairs) {
+    if (!count_pairs(side, baseline)) {
         const struct interval ratio = ratio_interval(own, base);
 
         return (struct paired_cost){.cost = 1 - own.mean / base.mean,
                                     .ci95 = {1 - ratio.high, 1 - ratio.low},
                                     .p = welch_p(own, base)};
     }
-    gather_batches(comparison->side, plan, own_batches);
-    gather_batches(comparison->baseline, plan, base_batches);
+    gather_batches(side, plan, own_batches);
+    gather_batches(baseline, plan, base_batches);
     return paired_cost_of(
         own_batches, base_batches, own.count,
-        (struct allowance){plan_significance(plan), hypot(rounding_of(comparison->side),
-                                                          rounding_of(comparison->baseline))});
+        (struct allowance){significance, hypot(rounding_of(side), rounding_of(baseline))});
+}
+
+static bool is_users_own(const struct cell *cell)
+{
+    const struct workload *workload = workload_named(cell->workload);
+
+    return workload && workload->is_external;
 }
 
 static void compare_with(struct cell *cell, const char *variant, const struct plan *plan)
@@ -143,18 +150,21 @@ static void compare_with(struct cell *cell, const char *variant, const struct pl
     *comparison = (struct comparison){
         .side = cell,
         .baseline = baseline,
-        .is_overhead = !plan->baselines.count && cell_is(cell, "plain"),
+        .is_overhead =
+            !plan->baselines.count && cell_is(cell, plan->schemes.count ? IMAGE_SIDE : "plain"),
         .prices_encryption =
             !plan->sides.count && cell_is(cell, "encrypted") && cell_is(baseline, "plain"),
         .pairs = count_pairs(cell, baseline),
         .predicted_cost = NAN,
     };
-    comparison->paired = cost_of(comparison, plan);
+    comparison->paired = cost_between(cell, baseline, plan, plan_significance(plan));
     comparison->paired.ci95.low = fmax(comparison->paired.ci95.low, -1e9);
     if (comparison->prices_encryption)
         add_estimates(comparison);
     if (comparison->pairs && !plan->has_score)
         compare_work(comparison, plan->sides_are_commands);
+    if (plan->schemes.count && !comparison->doubt && is_users_own(cell))
+        compare_caches(comparison);
     cell->comparison_count++;
 }
 
@@ -164,6 +174,10 @@ static void compare(struct cell *cell, const struct plan *plan)
     const struct texts baselines = plan->baselines;
 
     cell->comparison_count = 0;
+    if (plan->schemes.count) {
+        compare_with(cell, cell->baseline, plan);
+        return;
+    }
     if (!baselines.count && !cell_is(cell, "native"))
         compare_with(cell, cell_is(cell, "plain") ? "native" : "plain", plan);
     for (size_t i = 0; i < baselines.count; i++)
@@ -173,7 +187,8 @@ static void compare(struct cell *cell, const struct plan *plan)
         compare_with(cell, baselines.items[i], plan);
 }
 
-/* What two mounts have shown of a command holds for its other comparisons too. */
+/* What two mounts have shown of a command, or one of its idleness, holds for the other sides too.
+ */
 static void apply_doubts(struct cell *group)
 {
     struct comparison worst = {0};
@@ -181,7 +196,8 @@ static void apply_doubts(struct cell *group)
     for (const struct cell *cell = group; cell; cell = cell->next_in_group)
         for (const struct comparison *at = cell->comparisons;
              at < cell->comparisons + cell->comparison_count; at++)
-            if (at->doubt > worst.doubt && at->baseline->runs[0]->work.is_all_served)
+            if (at->doubt > worst.doubt &&
+                (at->baseline->runs[0]->work.is_all_served || cell_was_idle(cell)))
                 worst = *at;
     for (struct cell *cell = group; cell; cell = cell->next_in_group) {
         for (struct comparison *at = cell->comparisons;

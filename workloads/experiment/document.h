@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "workloads/experiment/plan.h"
+#include "workloads/experiment/experiment.h"
 
 static inline void document_release(void *root)
 {
@@ -40,3 +40,6 @@ struct plan plan_from_document(json_t *document, struct pool *pool);
 
 /* The keys that every comparison has. `shares` is NULL unless the cost is that of encryption. */
 json_t *paired_cost_json(const struct paired_cost *paired, const double *shares);
+
+/* Takes over the root of an experiment's results.json, and adds its analysis. */
+json_t *json_with_analysis(json_t *root, const struct experiment *experiment);

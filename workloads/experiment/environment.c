@@ -100,14 +100,25 @@ static const char *cache_limit(const struct cell *cell)
     return NULL;
 }
 
+bool must_use_cache(const struct cell *group, const struct plan *plan)
+{
+    bool is_ignored = false;
+
+    for (const struct cell *cell = group; cell->workload && are_of_one_group(group, cell); cell++)
+        is_ignored |= cell->scheme->ignores_o_direct;
+    return is_ignored && plan->schemes.count && strcmp(group->parameters.cache, "direct") != 0;
+}
+
 /* What became of the cache state that was asked for. */
 static const char *cache_words(const struct experiment *experiment)
 {
     const char *state = experiment->cells->parameters.cache, *limit = "";
-    bool is_external = false, is_mixed = false;
+    bool is_external = false, is_mixed = false, has_cached_job = false;
 
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
         is_external |= workload_named(cell->workload)->is_external;
+        has_cached_job |= strcmp(cell->workload, "fio") == 0 && cell_is(cell, NATIVE_SIDE) &&
+                          must_use_cache(cell, &experiment->plan);
         is_mixed |= strcmp(cell->parameters.cache, state) != 0;
         if (cache_limit(cell) && !strstr(limit, cache_limit(cell)))
             limit = pool_text(experiment->pool, "%s The directory of '%s' %s.", limit,
@@ -117,6 +128,9 @@ static const char *cache_words(const struct experiment *experiment)
         state = "The page cache's state differed from row to row.";
     else if (strcmp(state, "warm") == 0)
         state = "The page cache was in use, and warm.";
+    else if (strcmp(state, "cold") == 0 && experiment->plan.schemes.count && !*limit)
+        state = "All sides used the page cache, and before each turn their files were dropped from "
+                "it, below a mount too.";
     else if (strcmp(state, "cold") == 0)
         state =
             *limit ? "The page cache was in use." : "The page cache was in use, and began empty.";
@@ -125,7 +139,10 @@ static const char *cache_words(const struct experiment *experiment)
                 "unless it asked not to.";
     else
         state = *limit ? "The files were opened with O_DIRECT." : "The page cache was bypassed.";
-    return pool_text(experiment->pool, "%s%s", state, limit);
+    return pool_text(
+        experiment->pool, "%s%s%s", state, limit,
+        has_cached_job ? " fio ran with direct=0 on all sides, since a scheme may ignore O_DIRECT."
+                       : "");
 }
 
 static const char *cpu_words(const struct experiment *experiment)

@@ -14,6 +14,9 @@ int environment_note(struct experiment *experiment, struct error *error);
 /* Empty if the experiment has no such fact. */
 const char *fact_text(const struct experiment *experiment, const char *name);
 
+/* Whether a scheme in the group may ignore O_DIRECT, so that no side's fio job may have it. */
+bool must_use_cache(const struct cell *group, const struct plan *plan);
+
 /* Anything may lie behind FUSE. */
 bool is_on_fuse(const char *directory);
 

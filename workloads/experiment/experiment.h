@@ -10,6 +10,10 @@
 
 #define MAX_CELLS 2000
 
+/* The sides that schemes are compared with: the directory, and a loop device in it. */
+#define NATIVE_SIDE "native"
+#define IMAGE_SIDE  "image"
+
 /* For each bin of a timeline, how many operations ended in each of some buckets of latency. */
 struct heat {
     size_t bins;
@@ -49,6 +53,7 @@ struct run {
     double rounding;           /* as in struct own_report */
     double measures[MEASURES]; /* 0 where not known, and for the two that `latency` has */
     struct command_work work;
+    double disk_read_bytes; /* in its turns, as in struct usage */
     double transient_from_s;
     double steady_from_s;
     bool never_settled;
@@ -68,11 +73,12 @@ struct ratio {
     struct interval ci95;
 };
 
-/* Why a command's run time is no measure of its speed. */
+/* Why two sides' figures cannot be compared. */
 enum doubt {
     DOUBT_NONE,
     DOUBT_VARYING_WORK, /* the sides may have done the same, but that has not been shown */
     DOUBT_OTHER_WORK,
+    DOUBT_OTHER_CACHE, /* the side found in a cache what its baseline read from the disk */
     DOUBT_NO_WORK,
 };
 
@@ -80,7 +86,7 @@ enum doubt {
 struct comparison {
     const struct cell *side;
     const struct cell *baseline;
-    bool is_overhead;          /* plain against native, in a plan that names no baselines */
+    bool is_overhead;          /* the price of measfs or of a loop device, with no encryption */
     bool prices_encryption;    /* encrypted against plain, which gets a verdict */
     struct paired_cost paired; /* the cost and its interval are NAN if there is a doubt */
     enum doubt doubt;
@@ -111,7 +117,9 @@ struct cell {
     struct target target;
     const char *variant; /* the side's name */
     const char *cipher;
-    bool works_in_place; /* so all its runs have the same files */
+    const char *baseline; /* in a plan with schemes, the side that it is compared with */
+    const char *setup;    /* there, as in struct site */
+    bool works_in_place;  /* so all its runs have the same files */
     size_t run_count;
     const struct run *runs[MAX_RUNS];
 
@@ -119,8 +127,9 @@ struct cell {
     const struct scheme *scheme;
     void *context; /* as in struct job */
     struct side_pace pace;
-    bool prints_much; /* as in struct job */
-    double spent_s;   /* on the group's layouts, in its first cell */
+    bool prints_much;  /* as in struct job */
+    double spent_s;    /* on the group's layouts, in its first cell */
+    double data_bytes; /* there too: the most that a user's own load has put into one folder */
 
     /* The analysis derives the rest. A group is known by its first cell. */
     struct cell *group;
@@ -140,6 +149,12 @@ struct fact {
     double number;
 };
 
+/* A scheme that this machine or user cannot have. */
+struct skipped {
+    const char *side;
+    const char *why;
+};
+
 /* What must not change while an experiment lasts. */
 struct fingerprint {
     const char *program, *plan, *kernel;
@@ -153,6 +168,8 @@ struct experiment {
     const struct fact *environment; /* ends with a NULL name */
     size_t cell_count;
     struct cell *cells; /* after the last comes one whose workload is NULL */
+    size_t skipped_count;
+    struct skipped skipped[MAX_SIDES];
     size_t comparison_count;
     size_t cost_count; /* of those that are not overheads, which come first */
     struct comparison *comparisons[MAX_BASELINES * MAX_CELLS];
@@ -192,7 +209,10 @@ bool cell_was_idle(const struct cell *cell);
 
 bool are_of_one_group(const struct cell *a, const struct cell *b);
 
-/* Makes the cells of the plan, and checks the files and directories that it names. */
+/*
+ * Makes the cells of the plan, and checks the files and directories that it names. It tries each
+ * scheme out, and fails with -ENOPKG if all of them had to be skipped.
+ */
 int experiment_expand(struct experiment *experiment, struct error *error);
 
 /* Derives the groups, means, intervals and comparisons from the runs. */
@@ -200,3 +220,7 @@ void experiment_analyse(struct experiment *experiment);
 
 /* Renews what the stopping rule needs of one group, in an experiment that was analysed before. */
 void group_analyse(struct cell *group, const struct plan *plan);
+
+/* What one analysed cell loses against another of its group, with that chance of a miss. */
+struct paired_cost cost_between(const struct cell *side, const struct cell *baseline,
+                                const struct plan *plan, double significance);

@@ -1,6 +1,6 @@
 /* From a plan to its cells: workloads, by parameters, by targets, by variants and ciphers. */
 #include "base/files.h"
-#include "workloads/experiment/experiment.h"
+#include "workloads/experiment/lineup.h"
 
 #include <assert.h>
 #include <sys/param.h>
@@ -13,6 +13,7 @@ struct matrix {
     struct experiment *experiment;
     size_t target_count;
     struct target targets[PLAN_MAX_VALUES]; /* or, if the plan has sides, their names and places */
+    struct lineup lineup;                   /* if it has schemes */
 };
 
 /* One combination of a workload's parameters, while they are being chosen. */
@@ -117,6 +118,23 @@ static int add_variants(struct experiment *experiment, struct cell *model, struc
     return err;
 }
 
+static int add_schemes(const struct matrix *matrix, struct cell *model, struct error *error)
+{
+    int err = 0;
+
+    model->cipher = "";
+    for (size_t i = 0; !err && i < matrix->lineup.count; i++) {
+        const struct lineup_side *side = &matrix->lineup.sides[i];
+
+        model->variant = side->name;
+        model->scheme = side->scheme;
+        model->baseline = side->baseline;
+        model->setup = side->setup;
+        err = add_cell(matrix->experiment, model, error);
+    }
+    return err;
+}
+
 /* A command runs in the user's directories themselves, since that is where its files are. */
 static int add_sides(const struct matrix *matrix, struct cell *model, struct error *error)
 {
@@ -197,6 +215,8 @@ static int add_groups(struct matrix *matrix, const char *text, const char *argum
     struct cell model = {.workload = workload->name,
                          .argument = argument,
                          .context = context,
+                         .baseline = "",
+                         .setup = "",
                          .unit =
                              workload->is_command && plan->has_score ? "score" : workload->unit};
     int err = 0;
@@ -209,9 +229,10 @@ static int add_groups(struct matrix *matrix, const char *text, const char *argum
         model.label = choice.label;
         model.target = matrix->targets[i % targets];
         groups = choice.combinations * targets;
-        err = groups > MAX_CELLS  ? refuse_as_too_large(error)
-              : plan->sides.count ? add_sides(matrix, &model, error)
-                                  : add_variants(matrix->experiment, &model, error);
+        err = groups > MAX_CELLS    ? refuse_as_too_large(error)
+              : plan->sides.count   ? add_sides(matrix, &model, error)
+              : plan->schemes.count ? add_schemes(matrix, &model, error)
+                                    : add_variants(matrix->experiment, &model, error);
     }
     return err;
 }
@@ -255,6 +276,8 @@ int experiment_expand(struct experiment *experiment, struct error *error)
         err = resolve(&experiment->plan.scratch, experiment->pool, error);
     for (size_t i = 0; !err && i < places.count; i++)
         err = add_target(&matrix, places.items[i], error);
+    if (!err && plan->schemes.count)
+        err = lineup_choose(&matrix.lineup, experiment, matrix.targets[0].directory, error);
     for (size_t i = 0; !err && i < plan->workloads.count; i++)
         err = add_workload(&matrix, plan->workloads.items[i], error);
     if (!err && experiment->cell_count == 0)

@@ -87,8 +87,12 @@ static void note_tally(struct run *run, const struct side *side)
 
     run->rounding = tally->rounding / turns;
     run->measures[MEASURE_CPU] = usage.cpu_s / tally->cpu_work;
-    if (side->site.scheme->is_scratch)
-        run->measures[MEASURE_SPACE] = folder_space(side->site.top.text);
+    run->disk_read_bytes = usage.disk_read_bytes;
+    if (side->site.scheme->is_scratch) {
+        const struct folder_size size = folder_size_of(side->site.top.text);
+
+        run->measures[MEASURE_SPACE] = size.held > 0 ? size.stored / size.held : 0;
+    }
     for (size_t i = 0; i < MAX_FIGURES; i++)
         run->measures[MEASURE_FIRST_FIGURE + i] = tally->figures[i] / turns;
     if (!side->job.workload->is_command)

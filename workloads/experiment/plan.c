@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "workloads/experiment/document.h"
 #include "workloads/load/job.h"
+#include "workloads/scheme/catalog.h"
 
 #include <math.h>
 #include <string.h>
@@ -25,6 +26,7 @@ static const struct {
 enum kind {
     WORKLOAD,
     TARGET,
+    SCHEME,
     CHOICE,
     BYTES,
     WHOLE,
@@ -49,16 +51,17 @@ static const struct key {
     const char *rivals;
     unsigned needs_use; /* by some workload, or it would do nothing */
 } keys[] = {
-    {"sides", NAMED, MAX_SIDES, "", .choices = "NAME=DIRECTORY"},
-    {"commands", NAMED, MAX_SIDES, "", "NAME=COMMAND", .rivals = "sides"},
+    {"sides", NAMED, MAX_OWN_SIDES, "", .choices = "NAME=DIRECTORY"},
+    {"commands", NAMED, MAX_OWN_SIDES, "", "NAME=COMMAND", .rivals = "sides"},
     {"workloads", WORKLOAD, PLAN_MAX_VALUES, .rivals = "commands"},
     {"targets", TARGET, PLAN_MAX_VALUES, .rivals = "sides, commands"},
+    {"with", SCHEME, MAX_SIDES, "", .rivals = "sides, commands"},
     {"variants", CHOICE, PLAN_MAX_VALUES, "plain,encrypted", "native, plain, encrypted, control",
-     .rivals = "sides, commands"},
+     .rivals = "sides, commands, with"},
     {"ciphers", CHOICE, PLAN_MAX_VALUES, "aes-256-gcm", "aes-256-gcm, aes-256-xts",
-     .rivals = "sides, commands"},
+     .rivals = "sides, commands, with"},
     {"crypto", CHOICE, 1, "auto", "auto, libcrypto, ipsec-mb", .rivals = "sides, commands"},
-    {"baselines", TEXT, MAX_BASELINES, .fallback = ""},
+    {"baselines", TEXT, MAX_BASELINES, "", .rivals = "with"},
     {"cache", CHOICE, PLAN_MAX_VALUES, "direct", .choices = "direct, cold, warm"},
     {"sync", CHOICE, PLAN_MAX_VALUES, "end", "end, none, each", .needs_use = USES_SYNC},
     {"block_size", BYTES, PLAN_MAX_VALUES, "", .min = 4096, JOB_MAX_BLOCK_BYTES,
@@ -196,6 +199,8 @@ static int check_value(const struct key *key, const char *text, struct error *er
             "fileserver, mailserver, webserver, dd, fio=PATH, trace=PATH, paced=PATH or "
             "command=TEXT",
             text);
+    if (key->kind == SCHEME)
+        return scheme_check(text, error);
     if (key->kind == TARGET && !has_name(text, PATH_MAX))
         return fail(error, -EINVAL, "'%.100s' should be a device or NAME=DIRECTORY", text);
     if (key->kind == NAMED && !(strchr(text, '=') && has_name(text, MAX_NAME_BYTES)))
@@ -211,7 +216,18 @@ static int check_value(const struct key *key, const char *text, struct error *er
 }
 
 /* Commas separate values, but not in one that holds a path or a command. */
-static void add_values(json_t *list, const json_t *value, bool splits)
+static size_t value_length(const struct key *key, const char *text)
+{
+    const size_t length = strcspn(text, ",=");
+
+    if (key->kind == SCHEME)
+        return scheme_length(text);
+    return key->most_values > 1 && key->kind != NAMED && key->kind != TEXT && text[length] == ','
+               ? length
+               : strlen(text);
+}
+
+static void add_values(json_t *list, const json_t *value, const struct key *key)
 {
     const char *text = json_string_value(value);
 
@@ -221,9 +237,9 @@ static void add_values(json_t *list, const json_t *value, bool splits)
                                         : json_string(""));
         return;
     }
-    while (splits && text[strcspn(text, ",=")] == ',') {
-        json_array_append_new(list, json_stringn_nocheck(text, strcspn(text, ",")));
-        text += strcspn(text, ",") + 1;
+    for (size_t length; text[length = value_length(key, text)];) {
+        json_array_append_new(list, json_stringn_nocheck(text, length));
+        text += length + 1;
         text += strspn(text, " ");
     }
     json_array_append_new(list, json_string_nocheck(text));
@@ -247,7 +263,6 @@ static const char *rival_of(const json_t *document, const struct key *key)
 static int normalise_key(json_t *document, const struct key *key, struct error *error)
 {
     const char *rival = rival_of(document, key);
-    const bool splits = key->most_values > 1 && key->kind != NAMED && key->kind != TEXT;
     json_t *given = json_object_get(document, key->name), *list = json_array();
     json_t *fallback = json_string(rival ? "" : key->fallback);
     const bool is_given = given != NULL;
@@ -255,9 +270,9 @@ static int normalise_key(json_t *document, const struct key *key, struct error *
 
     if (json_is_array(given))
         for (size_t i = 0; i < json_array_size(given); i++)
-            add_values(list, json_array_get(given, i), splits);
+            add_values(list, json_array_get(given, i), key);
     else if (given || fallback)
-        add_values(list, given ? given : fallback, splits);
+        add_values(list, given ? given : fallback, key);
     json_decref(fallback);
     if (json_object_set_new(document, key->name, list) != 0 || json_array_size(list) == 0 ||
         json_array_size(list) > key->most_values)
@@ -304,6 +319,7 @@ struct plan plan_from_document(json_t *document, struct pool *pool)
     struct plan plan = {
         .sides = given_texts(document, has_commands ? "commands" : "sides", pool),
         .sides_are_commands = has_commands,
+        .schemes = given_texts(document, "with", pool),
         .baselines = given_texts(document, "baselines", pool),
         .workloads = has_commands ? (struct texts){1, just_the_command}
                                   : texts_at(document, "workloads", pool),
@@ -402,6 +418,10 @@ static int check_in_plan(struct plan *plan, const struct key *key, struct pool *
         err = check_names(key, names_in(values, pool), error);
     if (!err && strcmp(key->name, "baselines") == 0)
         err = check_baselines(plan, pool, error);
+    if (!err && key->kind == SCHEME && values.count &&
+        (plan->targets.count != 1 || !strchr(plan->targets.items[0], '=')))
+        err =
+            fail(error, -EINVAL, "schemes are measured in one real directory, and not on a model");
     for (size_t i = 0; !err && key->needs_use == USES_OUTPUT && i < values.count; i++)
         err = key->kind == NAMED
                   ? figure_compile(&patterns->others[patterns->count++],
@@ -425,6 +445,9 @@ int plan_finish(struct plan *plan, const char **key, struct pool *pool, struct e
     if (json_object_get(document, "commands"))
         json_object_update_missing_new(document,
                                        json_pack("{ss ss}", "sync", "none", "cache", "warm"));
+    /* Not every scheme can bypass the page cache. */
+    if (json_object_get(document, "with"))
+        json_object_update_missing_new(document, json_pack("{ss}", "cache", "cold"));
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         *key = keys[i].name;
         if (normalise_key(document, &keys[i], error) != 0)

@@ -5,6 +5,7 @@
 
 #define PLAN_MAX_VALUES 256
 #define MAX_BASELINES   2
+#define MAX_OWN_SIDES   8 /* directories or commands */
 
 /* How often a cell can be run. The stopping rule asks for the minimum first. */
 #define MIN_RUNS 5
@@ -15,7 +16,8 @@ struct plan {
     struct texts workloads, targets, variants, ciphers;
     struct texts sides;      /* NAME=DIRECTORY; if there are any, they replace the last three */
     bool sides_are_commands; /* NAME=SHELL then, and the only workload is "command" */
-    struct texts baselines;  /* the sides that all others are compared with; may be none */
+    struct texts schemes;   /* of encryption; if there are any, they replace variants and ciphers */
+    struct texts baselines; /* the sides that all others are compared with; may be none */
     struct texts block_size, threads, queue_depth, sync, size, cache;
     bool is_timed;  /* it goes by `seconds`, and not by the three after that */
     double seconds; /* for each group; 0 leaves it to the stopping rule */

@@ -21,6 +21,13 @@
 /* Every process that starts reads a few pages, which is no work on files. */
 #define NEGLIGIBLE_BYTES 65536
 
+/*
+ * A side had another cache state if its baseline read this many times as much from the disks for
+ * the same work, and did so at more than a trickle.
+ */
+#define MUCH_MORE_READ      4
+#define TRICKLE_BYTES_PER_S 1e6
+
 const char *measure_name(const struct plan *plan, enum measure measure)
 {
     static const char *const names[] = {"p50", "p99", "cpu", "space"};
@@ -184,4 +191,26 @@ void compare_work(struct comparison *comparison, bool are_two_commands)
     else if (ci95.low > -HIDDEN_BELOW && ci95.high < HIDDEN_BELOW && is_level &&
              lies_outside(comparison->work, HIDDEN_BELOW) && fabs(difference) >= MIB)
         comparison->doubt = DOUBT_OTHER_WORK;
+}
+
+static double disk_read_bytes_per_s(const struct cell *cell)
+{
+    double bytes = 0, seconds = 0;
+
+    for (size_t i = 0; i < cell->run_count; i++) {
+        bytes += cell->runs[i]->disk_read_bytes;
+        seconds += cell->runs[i]->seconds;
+    }
+    return bytes / seconds;
+}
+
+void compare_caches(struct comparison *comparison)
+{
+    const struct cell *side = comparison->side, *baseline = comparison->baseline;
+    const double base = disk_read_bytes_per_s(baseline);
+
+    if (base > TRICKLE_BYTES_PER_S &&
+        base / baseline->throughput >
+            MUCH_MORE_READ * disk_read_bytes_per_s(side) / side->throughput)
+        comparison->doubt = DOUBT_OTHER_CACHE;
 }

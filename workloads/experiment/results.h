@@ -16,6 +16,9 @@ typedef int results_writer(const struct experiment *experiment, FILE *out);
 /* With the analysis, if one has been made. The second leaves out the plan and the cells. */
 results_writer results_write, results_write_briefly;
 
+/* For an experiment that has no cells, since all its schemes were skipped. */
+results_writer results_write_skipped;
+
 /* Passes the plan and its cells, before any run, to `take` in a form that never changes. */
 void results_spell_plan(const struct experiment *experiment,
                         int (*take)(const char *bytes, size_t size, void *context), void *context);

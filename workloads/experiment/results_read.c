@@ -60,6 +60,7 @@ static void read_measures(struct run *run, const json_t *record, const struct pl
             json_object_get(record, measure < MEASURE_FIRST_FIGURE ? "measures" : "figures"),
             measure_name(plan, measure));
     run->rounding = number_at(record, "rounding");
+    run->disk_read_bytes = number_at(record, "disk_read_bytes");
     run->work =
         (struct command_work){number_at(work, "called_bytes"), number_at(work, "served_bytes"),
                               flag_at(work, "all_served"), flag_at(work, "untouched")};
@@ -124,6 +125,8 @@ static struct cell cell_from(const json_t *object)
         .target.directory = text_at(object, "directory"),
         .variant = text_at(object, "variant"),
         .cipher = text_at(object, "cipher"),
+        .baseline = text_at(object, "baseline"),
+        .setup = text_at(object, "setup"),
         .works_in_place = flag_at(object, "in_place"),
     };
 }
@@ -172,6 +175,14 @@ static const struct fact *facts_from(json_t *object, struct pool *pool)
     return facts;
 }
 
+static void read_skipped(struct experiment *experiment, const json_t *list)
+{
+    experiment->skipped_count = MIN(json_array_size(list), COUNT_OF(experiment->skipped));
+    for (size_t i = 0; i < experiment->skipped_count; i++)
+        experiment->skipped[i] = (struct skipped){text_at(json_array_get(list, i), "side"),
+                                                  text_at(json_array_get(list, i), "why")};
+}
+
 static int read_experiment(struct experiment *experiment, json_t *root, struct error *error)
 {
     const json_t *cells = json_object_get(root, "cells");
@@ -197,6 +208,7 @@ static int read_experiment(struct experiment *experiment, json_t *root, struct e
         .stalled_s = number_at(json_object_get(root, "stalls"), "seconds"),
         .document = root,
     };
+    read_skipped(experiment, json_object_get(root, "skipped"));
     for (size_t i = 0; !err && experiment->cells && i < count; i++)
         err = add_cell(experiment, json_array_get(cells, i), error);
     return err ? err : pool_check(pool, error);

@@ -6,8 +6,6 @@
 #include "prof/report/report.h"
 #include "workloads/experiment/document.h"
 #include "workloads/experiment/results.h"
-#include "workloads/experiment/stopping.h"
-#include "workloads/report/words.h"
 
 /* The formatter would part each key from its value. */
 /* clang-format off */
@@ -62,8 +60,9 @@ static json_t *measures_json(const struct run *run, const struct plan *plan)
          measure++)
         json_object_set_new(measure < MEASURE_FIRST_FIGURE ? measures : figures,
                             measure_name(plan, measure), json_real(run->measures[measure]));
-    return json_pack("{so so sf s{sf sf sb sb}}",
+    return json_pack("{so so sf sf s{sf sf sb sb}}",
                      "measures", measures, "figures", figures, "rounding", run->rounding,
+                     "disk_read_bytes", run->disk_read_bytes,
                      "work",
                          "called_bytes", run->work.called_bytes,
                          "served_bytes", run->work.served_bytes,
@@ -115,9 +114,11 @@ static json_t *cell_json(const struct cell *cell, const struct plan *plan)
         figures = json_with_item(figures, json_real(cell->runs[i]->figure));
         records = json_with_item(records, run_json(cell->runs[i], plan, cell->scheme->observe));
     }
-    return json_pack("{ss ss sb so so ss so so ss s{so* so* so* ss* so* ss} ss sb so so*}",
+    return json_pack("{ss ss ss* ss* sb so so ss so so ss s{so* so* so* ss* so* ss} ss sb so so*}",
                      "variant", cell->variant,
                      "cipher", cell->cipher,
+                     "baseline", *cell->baseline ? cell->baseline : NULL,
+                     "setup", *cell->setup ? cell->setup : NULL,
                      "in_place", cell->works_in_place,
                      "runs", figures,
                      "trials", records,
@@ -209,6 +210,16 @@ static json_t *summary_json(const struct experiment *experiment)
                      "sides", sides);
 }
 
+static json_t *skipped_json(const struct experiment *experiment)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < experiment->skipped_count; i++)
+        list = json_with_item(list, json_pack("{ss so}", "side", experiment->skipped[i].side,
+                                              "why", json_printable(experiment->skipped[i].why)));
+    return list;
+}
+
 static json_t *experiment_json(const struct experiment *experiment)
 {
     json_t *environment = json_object(), *root;
@@ -229,126 +240,38 @@ static json_t *experiment_json(const struct experiment *experiment)
                      "environment", environment,
                      "cells", cells_json(experiment),
                      "command", json_printable(experiment->command));
+    if (experiment->plan.schemes.count)
+        root = json_with(root, "skipped", skipped_json(experiment));
     return experiment->plan.is_timed ? json_joined(root, summary_json(experiment)) : root;
-}
-
-static json_t *mean_json(const struct cell *cell)
-{
-    const struct interval ci95 = cell->ci95;
-
-    return json_pack("{so? so? sb}",
-                     "mean", cell->run_count ? json_real(cell->sample.mean) : NULL,
-                     "ci95", cell->run_count > 1 ? json_pack("[ff]", ci95.low, ci95.high) : NULL,
-                     "precise", cell->is_precise);
-}
-
-json_t *paired_cost_json(const struct paired_cost *paired, const double *shares)
-{
-    const struct interval ci95 = paired->ci95;
-
-    return json_pack("{so? so? sb so? ss* so*}",
-                     "cost", json_real(paired->cost),
-                     "ci95", json_pack("[ff]", ci95.low, ci95.high),
-                     "carry_over", paired->has_carry_over,
-                     "cost_without_carry_over",
-                         paired->has_carry_over ? json_real(paired->cost_alone) : NULL,
-                     "crypto", shares ? exposure_name(exposure_between(ci95.low, ci95.high)) : NULL,
-                     "parts", shares ? parts_json(shares, paired->cost) : NULL);
-}
-
-static json_t *ratios_json(const struct comparison *comparison, const struct plan *plan)
-{
-    json_t *ratios = json_object(), *figures = json_object();
-
-    for (enum measure measure = 0; measure < MEASURES; measure++) {
-        const struct ratio ratio = comparison->ratios[measure];
-
-        if (ratio.value > 0)
-            json_object_set_new(measure < MEASURE_FIRST_FIGURE ? ratios : figures,
-                                measure_name(plan, measure),
-                                json_pack("{sf s[ff]}", "ratio", ratio.value,
-                                          "ci95", ratio.ci95.low, ratio.ci95.high));
-    }
-    if (json_object_size(figures))
-        json_object_set(ratios, "figures", figures);
-    json_decref(figures);
-    return ratios;
-}
-
-static json_t *comparison_json(const struct comparison *comparison, const struct plan *plan)
-{
-    const struct cell *cell = comparison->side;
-    json_t *row = json_joined(
-        json_pack("{ss so ss sb ss ss ss ss ss sf sf sI sI sf so? sf so? sf sb ss*}",
-                  "workload", cell->workload,
-                  "label", json_printable(label_of(cell)),
-                  "target", cell->target.name,
-                  "modelled", cell->target.is_modelled,
-                  "variant", cell->variant,
-                  "side", cell->variant,
-                  "cipher", cell->cipher,
-                  "baseline", comparison->baseline->variant,
-                  "unit", cell->unit,
-                  "baseline_throughput", comparison->baseline->throughput,
-                  "throughput", cell->throughput,
-                  "pairs", (json_int_t)comparison->pairs,
-                  "layouts", (json_int_t)layouts_of(cell),
-                  "slice_s", cell->runs[cell->run_count - 1]->turn_s,
-                  "ratio", json_real(1 - comparison->paired.cost),
-                  "p", comparison->paired.p,
-                  "predicted_cost", json_real(comparison->predicted_cost),
-                  "p_adjusted", comparison->p_adjusted,
-                  "significant", comparison->is_significant,
-                  "no_verdict", comparison->doubt ? doubt_words(comparison).text : NULL),
-        paired_cost_json(&comparison->paired,
-                         comparison->prices_encryption ? comparison->shares : NULL));
-
-    return json_joined(row, ratios_json(comparison, plan));
 }
 
 /* clang-format on */
 
-static json_t *with_analysis(json_t *root, const struct experiment *experiment)
+/* Takes over `root`. */
+static int dump_root(json_t *root, bool is_brief, FILE *out)
 {
-    static const char *const gate_names[] = {
-        [GATE_UNDER] = "under", [GATE_UNDECIDED] = "undecided", [GATE_OVER] = "over"};
-    json_t *cells = json_object_get(root, "cells");
-    json_t *comparisons = json_array(), *overheads = json_array();
-    int failed = 0;
+    const size_t flags =
+        (is_brief ? JSON_INDENT(2) : JSON_COMPACT) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12);
+    const int err = json_dumpf(root, out, flags) != 0 || fputc('\n', out) < 0 ? -EIO : 0;
 
-    for (size_t i = 0; i < experiment->cell_count; i++)
-        failed |=
-            json_object_update_new(json_array_get(cells, i), mean_json(&experiment->cells[i]));
-    for (size_t i = 0; i < experiment->comparison_count; i++)
-        failed |=
-            json_array_append_new(i < experiment->cost_count ? comparisons : overheads,
-                                  comparison_json(experiment->comparisons[i], &experiment->plan));
-    root =
-        json_joined(root, json_pack("{so so}", "comparisons", comparisons, "overheads", overheads));
-    if (experiment->plan.has_gate)
-        root = json_with(root, "gate", json_string(gate_names[gate_of(experiment)]));
-    return failed ? json_joined(root, NULL) : root;
+    json_decref(root);
+    return err;
 }
 
 static int dump(const struct experiment *experiment, bool is_brief, FILE *out)
 {
-    const size_t flags =
-        (is_brief ? JSON_INDENT(2) : JSON_COMPACT) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12);
     /* What was loaded keeps the keys that this program does not read. */
     json_t *root =
         experiment->document ? json_incref(experiment->document) : experiment_json(experiment);
-    int err;
 
     if (experiment->cells[0].group)
-        root = with_analysis(root, experiment);
+        root = json_with_analysis(root, experiment);
     if (is_brief) {
         json_object_del(root, "cells");
         json_object_del(root, "plan");
         json_object_del(root, "fingerprint");
     }
-    err = json_dumpf(root, out, flags) != 0 || fputc('\n', out) < 0 ? -EIO : 0;
-    json_decref(root);
-    return err;
+    return dump_root(root, is_brief, out);
 }
 
 int results_write(const struct experiment *experiment, FILE *out)
@@ -359,6 +282,13 @@ int results_write(const struct experiment *experiment, FILE *out)
 int results_write_briefly(const struct experiment *experiment, FILE *out)
 {
     return dump(experiment, true, out);
+}
+
+int results_write_skipped(const struct experiment *experiment, FILE *out)
+{
+    return dump_root(
+        json_pack("{si s[] so}", "schema", 1, "comparisons", "skipped", skipped_json(experiment)),
+        true, out);
 }
 
 void results_spell_plan(const struct experiment *experiment,

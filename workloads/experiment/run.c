@@ -1,8 +1,11 @@
 #include "workloads/experiment/run.h"
 
 #include "base/clock.h"
+#include "workloads/experiment/room.h"
 #include "workloads/experiment/stopping.h"
 #include "workloads/load/pattern.h"
+#include "workloads/scheme/canary.h"
+#include "workloads/scheme/catalog.h"
 #include "workloads/scheme/folder.h"
 
 #include <math.h>
@@ -70,6 +73,7 @@ static struct side side_of(struct cell *cell, const struct experiment *experimen
 {
     const struct plan *plan = &experiment->plan;
     const bool is_direct = strcmp(cell->parameters.cache, "direct") == 0;
+    const bool is_cold = strcmp(cell->parameters.cache, "cold") == 0;
     const struct workload *workload = workload_named(cell->workload);
     const bool may_change_user = geteuid() == 0 && (workload->is_command || *plan->hooks.prepare);
 
@@ -85,16 +89,21 @@ static struct side side_of(struct cell *cell, const struct experiment *experimen
                 .prints_much = &cell->prints_much,
                 .parameters = cell->parameters,
                 .is_direct = is_direct,
-                .is_cold = strcmp(cell->parameters.cache, "cold") == 0,
+                .is_cold = is_cold,
+                /* Else a scheme whose blocks straddle pages would find half of them cached. */
+                .stays_cold = is_cold && plan->schemes.count,
+                .shuns_o_direct = must_use_cache(cell->group, plan),
                 .seed = seed_for(plan, cell->run_count),
                 .context = cell->context},
         .site = {.scheme = cell->scheme,
                  .place = place_for(cell, plan),
+                 .settings = plan->schemes.count ? settings_in(cell->variant) : "",
                  .cipher = cell->cipher,
                  .device = cell->target.device,
                  /* Sampling in the kernel takes longer to end than a timed layout lasts. */
                  .options = pool_text(experiment->pool, "crypto=%s,transport=%s", plan->crypto,
                                       plan->is_timed ? "calibrated" : "auto"),
+                 .image_bytes = cell->scheme->is_on_image ? room_in_image(cell->group, plan) : 0,
                  .is_direct = is_direct,
                  .is_shared = *plan->hooks.start || may_change_user},
         .hooks = plan->hooks,
@@ -160,7 +169,8 @@ static int play(struct layout *layout, const struct cell *group, struct run **ru
         return err;
     for (size_t i = 0; i < layout->count; i++, cell = cell->next_in_group) {
         runs[i] = run_observed(layout, &layout->sides[i], cell, pool, error);
-        if (!runs[i])
+        if (!runs[i] || fail_in(error, canary_check(&layout->sides[i].site, error), "%s",
+                                layout->sides[i].name))
             return -EIO;
         own_bytes += fmax(runs[i]->bytes, runs[i]->mount.backing_bytes);
     }
@@ -177,20 +187,59 @@ static int play(struct layout *layout, const struct cell *group, struct run **ru
 }
 
 /* Returns the first of the errors. */
-static int use_layout(struct layout *layout, const struct cell *group, struct run **runs,
+static int end_layout(struct layout *layout, struct cell *group, const struct plan *plan, int err,
+                      struct error *error)
+{
+    struct error later;
+
+    if (err) {
+        layout_tear_down(layout, &later);
+        return err;
+    }
+    if (plan->schemes.count && layout->sides->job.workload->is_external)
+        room_learn(group, layout->sides->site.top.text);
+    return layout_tear_down(layout, error);
+}
+
+static int use_layout(struct layout *layout, struct cell *group, struct run **runs,
                       const struct experiment *experiment, struct error *error)
 {
     const uint64_t started_ns = monotonic_ns();
-    int err = layout_set_up(layout, error);
-    struct error later;
+    int err =
+        experiment->plan.schemes.count ? room_check_group(group, &experiment->plan, error) : 0;
 
+    if (err)
+        return err;
+    err = layout_set_up(layout, error);
     size_layout(layout, experiment, (double)(monotonic_ns() - started_ns) / NS_PER_S);
     if (!err)
         err = play(layout, group, runs, experiment->pool, error);
+    return end_layout(layout, group, &experiment->plan, err, error);
+}
+
+/* One turn of the first side, which is the bare directory, shows how much room the load needs. */
+static int find_room(const struct experiment *experiment, struct cell *group, struct error *error)
+{
+    struct side side = side_of(group, experiment);
+    struct layout layout = {.sides = &side, .count = 1, .min_rounds = 1};
+    int err;
+
+    side.pace = &(struct side_pace){0};
+    err = layout_set_up(&layout, error);
     if (!err)
-        return layout_tear_down(layout, error);
-    layout_tear_down(layout, &later);
-    return err;
+        err = layout_play(&layout, error);
+    return end_layout(&layout, group, &experiment->plan, err, error);
+}
+
+/* What has to precede a group's first layout. */
+static int begin_group(const struct experiment *experiment, struct cell *group, struct error *error)
+{
+    for (const struct cell *cell = group; cell; cell = cell->next_in_group)
+        if (cell->scheme->is_scratch && (cell == group || experiment->plan.sides.count))
+            schemes_sweep(place_for(cell, &experiment->plan));
+    return experiment->plan.schemes.count && !room_is_known(group)
+               ? find_room(experiment, group, error)
+               : 0;
 }
 
 int run_group(struct experiment *experiment, struct cell *group, struct stall_watch *watch,
@@ -200,10 +249,13 @@ int run_group(struct experiment *experiment, struct cell *group, struct stall_wa
     struct run *runs[MAX_SIDES] = {0};
     struct side_pace paces[MAX_SIDES];
     struct side sides[MAX_SIDES];
-    struct layout layout = layout_for(experiment, group, sides);
+    struct layout layout;
     double seconds, stalled_s;
-    int err;
+    int err = group->spent_s > 0 ? 0 : begin_group(experiment, group, error);
 
+    if (err)
+        return err;
+    layout = layout_for(experiment, group, sides);
     for (size_t i = 0; i < layout.count; i++)
         paces[i] = *sides[i].pace;
     err = use_layout(&layout, group, runs, experiment, error);

@@ -10,6 +10,9 @@
 #define LEAST_S 4.0  /* for one group of many */
 #define MOST_S  20.0 /* for the only one, unless a gate waits for it */
 
+/* Each scheme after the first adds this share to those times, so that four take under 2 minutes. */
+#define TIME_FOR_ANOTHER_SCHEME 0.9
+
 /* With fewer, Student's t would make the interval several times as wide. */
 #define MIN_TIMED_RUNS 6
 
@@ -47,12 +50,22 @@ static double count_groups(const struct experiment *experiment)
     return count;
 }
 
+static double time_factor(const struct experiment *experiment)
+{
+    const struct cell *first = experiment->cells;
+    double schemes = 0;
+
+    for (const struct cell *cell = first; cell->workload && are_of_one_group(first, cell); cell++)
+        schemes += cell->scheme->name != NULL;
+    return 1 + TIME_FOR_ANOTHER_SCHEME * fmax(schemes - 1, 0);
+}
+
 double group_share_s(const struct experiment *experiment)
 {
     if (experiment->plan.seconds > 0)
         return experiment->plan.seconds;
-    return fmin(fmax(TOTAL_S / count_groups(experiment), LEAST_S),
-                experiment->plan.has_gate ? TOTAL_S : MOST_S);
+    return time_factor(experiment) * fmin(fmax(TOTAL_S / count_groups(experiment), LEAST_S),
+                                          experiment->plan.has_gate ? TOTAL_S : MOST_S);
 }
 
 double share_spent(const struct experiment *experiment)
@@ -79,6 +92,9 @@ static bool includes(const struct comparison *comparison, double cost)
 
 static enum gate gate_of_one(const struct comparison *comparison, const struct plan *plan)
 {
+    /* The loop device is how a scheme is measured, and no part of what it costs. */
+    if (plan->schemes.count && comparison->is_overhead)
+        return GATE_UNDER;
     if (comparison->paired.ci95.low > plan->gate)
         return GATE_OVER;
     return comparison->paired.ci95.high < plan->gate ? GATE_UNDER : GATE_UNDECIDED;

@@ -6,7 +6,7 @@
 
 #include "workloads/layout/pace.h"
 
-#define MAX_SIDES 8
+#define MAX_SIDES 16
 
 struct layout {
     /* The caller sets these. All sides have the same workload, parameters and seed. */

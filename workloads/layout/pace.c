@@ -96,19 +96,13 @@ double needed_turn_s(const struct side *sides, size_t count)
 static double most_operations(const struct side *side, double seconds)
 {
     const struct side_pace *pace = side->pace;
-    const struct parameters *parameters = &side->job.parameters;
-    const double threads = (double)MAX(parameters->threads, 1U);
+    const double threads = (double)MAX(side->job.parameters.threads, 1U);
     const double mean = seconds * pace->operations / fmax(pace->seconds, 1e-9);
 
-    /*
-     * A cache takes in writes at any speed, so only their number says how long the flush will be.
-     * More than the file has blocks would overwrite each other there, and never be flushed.
+    /* A cache takes in writes at any speed, so only their number says how long the flush will be.
      */
     if (is_flush_bound(pace))
-        return fmin(mean, side->job.workload->flushing == FLUSH_OWN && !side->job.is_direct
-                              ? (double)parameters->size / (double)parameters->block_size
-                              : mean) /
-               threads;
+        return mean / threads;
     /* Never less than the mean, or a few stalls would make a side's turns too short to warm up. */
     return seconds * NS_PER_S < 2 * MIN_TURN_NS && pace->recent_operations > 0
                ? MOST_WORK * fmax(pace->recent_operations, mean) / threads

@@ -1,6 +1,7 @@
 #include "workloads/layout/side.h"
 
 #include "base/clock.h"
+#include "base/units.h"
 #include "workloads/load/cores.h"
 #include "workloads/load/program.h"
 #include "workloads/scheme/folder.h"
@@ -26,11 +27,26 @@ static const char *cause_of(const struct side *side, int err)
     return strerror(-err);
 }
 
+/* A program that finds its disk full may not say so, and an image is smaller than the user's disk.
+ */
+static int mention_image(const struct side *side, int err, struct error *error)
+{
+    struct error cause;
+
+    if (!side->site.image_bytes || job_is_interrupted || (err != -ENOSPC && err != PROGRAM_FAILED))
+        return err;
+    cause = *error;
+    return fail(error, err, "%s; if its image of %s was too small, give a larger --size",
+                cause.text, format_bytes(side->site.image_bytes).text);
+}
+
 static int explain(const struct side *side, int err, const char *doing, struct error *error)
 {
     if (job_is_interrupted)
         err = -EINTR;
-    return err ? fail(error, err, "%s: while %s: %s", side->name, doing, cause_of(side, err)) : 0;
+    if (err)
+        fail(error, err, "%s: while %s: %s", side->name, doing, cause_of(side, err));
+    return mention_image(side, err, error);
 }
 
 static int run_hook(const struct side *side, const char *directory, const char *name,
@@ -45,7 +61,8 @@ static int run_hook(const struct side *side, const char *directory, const char *
     transcript_release(&transcript);
     if (*command && *stop)
         err = fail(error, -EINTR, "interrupted");
-    return fail_in(error, err, "%s: while running --%s", side->name, name);
+    return mention_image(side, fail_in(error, err, "%s: while running --%s", side->name, name),
+                         error);
 }
 
 static int run_in_top(const struct side *side, const char *name, const char *command,
@@ -93,12 +110,16 @@ int side_lay_out(struct side *side, struct error *error)
 
 int side_end_layout(struct side *side, struct job_memory *memory, struct error *error)
 {
+    const struct scheme *scheme = side->site.scheme;
     const char *top = side->site.top.text;
     int err;
 
     load_finish(side->load);
     side->load = NULL;
-    err = fail_in(error, side->site.scheme->reopen(&side->site, error), "%s", side->name);
+    err = scheme->reopen ? fail_in(error, scheme->reopen(&side->site, error), "%s", side->name) : 0;
+    /* Only now, because mounting a source without keys reads the head of each file. */
+    if (!err && scheme->is_scratch)
+        err = explain(side, scheme->evict(&side->site), "laying out the files", error);
     if (!err)
         err = run_in_top(side, "prepare", side->hooks.prepare, error);
     side->needs_stop = !err && !job_is_interrupted;
@@ -109,7 +130,7 @@ int side_end_layout(struct side *side, struct job_memory *memory, struct error *
     /* No side's turn is to pay for what the hooks wrote. */
     if (*side->hooks.prepare || *side->hooks.start)
         err = flush(side);
-    if (!err && side->site.scheme->is_scratch && strcmp(side->job.parameters.cache, "warm") == 0)
+    if (!err && scheme->is_scratch && strcmp(side->job.parameters.cache, "warm") == 0)
         err = folder_warm(top);
     if (!err)
         err = notify(side, SITE_READY);
@@ -142,7 +163,7 @@ static int renew_files(struct side *side)
 {
     int err;
 
-    folder_empty(side->site.top.text);
+    folder_empty(side->site.top.text, NULL);
     err = job_prepare(&side->job, side->site.top.text);
     return err ? err : flush(side);
 }
@@ -250,13 +271,15 @@ int side_take_turn(struct side *side, struct turn turn, struct side_outcome *out
         /* The turn is not to pay for what the hook wrote. */
         err = flush(side);
     }
+    if (!err && side->job.stays_cold)
+        err = drop_caches(side);
     /* Nothing has been read ahead yet, and a small file would be used up by the lead-in. */
     if (!side->has_worked)
         turn.lead_in_ns = 0;
     side->has_worked = true;
     if (!err)
         err = run_turn(side, turn, &done, &usage);
-    if (!err && done.has_read_all)
+    if (!err && done.has_read_all && !side->job.stays_cold)
         err = drop_caches(side);
     *outcome = outcome_of(&side->job, &done, usage);
     return explain(side, err, "running", error);
@@ -272,6 +295,7 @@ void side_count_turn(struct side *side, const struct side_outcome *outcome, bool
     tally->usage.called_bytes += outcome->usage.called_bytes;
     tally->usage.calls += outcome->usage.calls;
     tally->usage.block_bytes += outcome->usage.block_bytes;
+    tally->usage.disk_read_bytes += outcome->usage.disk_read_bytes;
     tally->cpu_work += outcome->cpu_work;
     tally->rounding += outcome->report.rounding;
     for (size_t i = 0; i < MAX_FIGURES; i++)

@@ -51,6 +51,14 @@ static void add_io(struct usage *usage, pid_t pid, const char *name, double time
         times * (number_after(io.text, "read_bytes:") + number_after(io.text, "\nwrite_bytes:"));
 }
 
+static double disk_read_bytes(void)
+{
+    char counters[16384] = "";
+
+    read_path_to_end("/proc/vmstat", counters, sizeof(counters) - 2);
+    return 1024 * number_after(counters, "\npgpgin");
+}
+
 /* 0 for a process that is gone. */
 static double cpu_s_of(pid_t pid)
 {
@@ -152,6 +160,7 @@ void usage_begin(struct usage_mark *mark, const struct children *daemons, bool c
     for (size_t i = 0; i < mark->others.count; i++)
         mark->others_s[i] = cpu_s_of(mark->others.pids[i]);
     mark->before = usage_so_far(daemons);
+    mark->before.disk_read_bytes = disk_read_bytes();
     /* Last, and first at the end, so that the looking itself is left out. */
     mark->before.cpu_s += own_cpu_s();
 }
@@ -184,5 +193,6 @@ struct usage usage_since(const struct usage_mark *mark, const struct children *d
     return (struct usage){own_s + others_s + now.cpu_s - mark->before.cpu_s,
                           now.called_bytes - mark->before.called_bytes,
                           now.calls - mark->before.calls,
-                          now.block_bytes - mark->before.block_bytes};
+                          now.block_bytes - mark->before.block_bytes,
+                          disk_read_bytes() - mark->before.disk_read_bytes};
 }

@@ -8,6 +8,7 @@ struct usage {
     double called_bytes; /* that were passed to read(), write() and the like, but not by a daemon */
     double calls;        /* of those functions */
     double block_bytes;  /* that the same processes had a block device move */
+    double disk_read_bytes; /* by everyone, and once for each layer of stacked devices */
 };
 
 /* How things stood at the beginning. */

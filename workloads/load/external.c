@@ -89,7 +89,8 @@ static int run_fio(struct worker *worker)
 {
     const struct fio_job *job = worker->job->context;
     const int fd = memfd_create("report", MFD_CLOEXEC);
-    int err = fd < 0 ? -errno : feed_fio(worker, "--output-format=json+", job->run_text, fd);
+    const char *text = worker->job->shuns_o_direct ? job->cached_text : job->run_text;
+    int err = fd < 0 ? -errno : feed_fio(worker, "--output-format=json+", text, fd);
     struct fio_report report = {.latency = &worker->meter.latency};
 
     if (!err)

@@ -23,12 +23,22 @@ struct reading {
     struct fio_job *job;
     FILE *layout;
     FILE *run;
+    FILE *cached;
     struct fio_section defaults;
     struct fio_section *section; /* NULL before the first heading */
     unsigned includes;
 };
 
 static int read_file(struct reading *reading, const char *path, struct error *error);
+
+/* Passes a heading or an option on to every form of the job. `value` may be NULL. */
+static void keep_line(struct reading *reading, const char *key, const char *value)
+{
+    FILE *const forms[] = {reading->layout, reading->run, reading->cached};
+
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        fprintf(forms[i], "%s%s%s\n", key, value ? "=" : "", value ? value : "");
+}
 
 static void end_section(struct reading *reading)
 {
@@ -37,6 +47,8 @@ static void end_section(struct reading *reading)
     if (!section || section == &reading->defaults)
         return;
     fprintf(reading->run, ALWAYS "description=%td\n", section - reading->job->sections);
+    fprintf(reading->cached, ALWAYS "direct=0\nbuffered=1\ndescription=%td\n",
+            section - reading->job->sections);
     /* Left to itself, fio only reserves a writer's file, and a reader of it would find holes. */
     fprintf(reading->layout, ALWAYS "startdelay=0\n%s%s",
             section->reads || section->names_its_files ? "create_on_open=0\n" : "",
@@ -53,8 +65,7 @@ static int begin_section(struct reading *reading, char *heading, struct error *e
         return fail(error, -EINVAL, "a heading ends with ] and has at most %d bytes, unlike %.80s",
                     MAX_HEADING_BYTES, heading);
     end_section(reading);
-    fprintf(reading->layout, "%s\n", heading);
-    fprintf(reading->run, "%s\n", heading);
+    keep_line(reading, heading, NULL);
     heading[length - 1] = '\0';
     reading->section = &reading->defaults;
     if (strncmp(name, "global", strlen("global")) == 0)
@@ -157,8 +168,7 @@ static int read_line(struct reading *reading, const char *path, struct text text
     /* Without it, fio works in the side's own directory. */
     if (IS_ONE_OF(key, "directory"))
         return 0;
-    fprintf(reading->layout, "%s%s%s\n", key, line ? "=" : "", value);
-    fprintf(reading->run, "%s%s%s\n", key, line ? "=" : "", value);
+    keep_line(reading, key, line ? value : NULL);
     err = fio_check_option(key, value, error);
     return err ? err : read_option(reading->section, key, value, error);
 }
@@ -186,18 +196,21 @@ static bool is_written(FILE *stream)
 int fio_job_load(struct fio_job **out, const char *path, struct error *error)
 {
     struct fio_job *job = calloc(1, sizeof(*job));
-    size_t layout_size, run_size;
-    struct reading reading = {.job = job,
-                              .layout =
-                                  job ? open_memstream(&job->layout_text, &layout_size) : NULL,
-                              .run = job ? open_memstream(&job->run_text, &run_size) : NULL,
-                              .defaults.reads = true};
-    int err = reading.layout && reading.run ? read_file(&reading, path, error) : 0;
+    size_t layout_size, run_size, cached_size;
+    struct reading reading = {
+        .job = job,
+        .layout = job ? open_memstream(&job->layout_text, &layout_size) : NULL,
+        .run = job ? open_memstream(&job->run_text, &run_size) : NULL,
+        .cached = job ? open_memstream(&job->cached_text, &cached_size) : NULL,
+        .defaults.reads = true};
+    int err =
+        reading.layout && reading.run && reading.cached ? read_file(&reading, path, error) : 0;
     bool is_whole;
 
     if (!err)
         end_section(&reading);
     is_whole = is_written(reading.layout);
+    is_whole &= is_written(reading.cached);
     if (!is_written(reading.run) || !is_whole)
         err = fail(error, -ENOMEM, "out of memory");
     else if (!err && job->section_count == 0)
@@ -215,6 +228,7 @@ void fio_job_free(void *job)
     if (own) {
         free(own->layout_text);
         free(own->run_text);
+        free(own->cached_text);
     }
     free(own);
 }

@@ -25,6 +25,7 @@ struct fio_section {
 struct fio_job {
     char *layout_text; /* for fio --create_only */
     char *run_text;    /* in its report, each job's "desc" is the index of its section */
+    char *cached_text; /* the same, but never with O_DIRECT */
     size_t section_count;
     struct fio_section sections[FIO_MAX_SECTIONS];
 };

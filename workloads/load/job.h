@@ -67,6 +67,8 @@ struct workload {
     worker_task *prepare;
     worker_task *run;
     unsigned style; /* tells apart the workloads that share those functions */
+
+    uint64_t log_bytes; /* that each thread writes at most, besides its part of the size */
 };
 
 struct job {
@@ -79,6 +81,8 @@ struct job {
     struct parameters parameters;
     bool is_direct;
     bool is_cold;         /* a reader ends its turn when it has read everything once more */
+    bool stays_cold;      /* its files leave the caches before every turn */
+    bool shuns_o_direct;  /* a fio job's request for that is overridden */
     uint64_t duration_ns; /* of all turns together */
     uint64_t seed;
     void *context; /* for a trace, a fio job, or a workload of the caller's own */

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #define READS_PER_COMMIT 4
-#define LOG_BYTES        (16 * MIB) /* a log is reused from the start after this */
+#define LOG_BYTES        (16 * MIB) /* a log begins anew after this */
 #define APPEND_BYTES     (16 * KIB)
 
 enum {
@@ -138,6 +138,8 @@ static int64_t server_step(struct worker *worker, void *context, uint64_t number
     case READ:
         return use_file(worker, file, false, false);
     case ADD_TO_LOG:
+        if ((number / server->count + 1) % (LOG_BYTES / APPEND_BYTES) == 0)
+            return replace_file(worker, file_count(worker), APPEND_BYTES, false);
         return use_file(worker, file_count(worker), true, false);
     default:
         return errno_unless(
@@ -172,12 +174,14 @@ static int run_copy(struct worker *worker)
 #define COPYING (USES_BLOCK | USES_SIZE)
 
 const struct workload macro_workloads[] = {
-    {"database", "ops/s", SERVING, 8 * KIB, 64 * MIB, .prepare = prepare_database, run_database},
+    {"database", "ops/s", SERVING, 8 * KIB, 64 * MIB, .prepare = prepare_database, run_database,
+     .log_bytes = LOG_BYTES},
     {"fileserver", "ops/s", SERVING, 128 * KIB, 64 * MIB, .prepare = prepare_server, run_server,
      FILES},
     {"mailserver", "ops/s", SERVING, 16 * KIB, 16 * MIB, .prepare = prepare_server, run_server,
      MAIL},
-    {"webserver", "ops/s", SERVING, 16 * KIB, 16 * MIB, .prepare = prepare_server, run_server, WEB},
+    {"webserver", "ops/s", SERVING, 16 * KIB, 16 * MIB, .prepare = prepare_server, run_server, WEB,
+     .log_bytes = LOG_BYTES},
     {"dd", "MB/s", COPYING, MIB, 128 * MIB, FLUSH_UNTIMED, .has_fixed_work = true,
      .uses_up_files = true, .needs_cache = true, .companion = "dd-fsync", .run = run_copy},
     {"dd-fsync", "MB/s", COPYING, MIB, 128 * MIB, FLUSH_OWN, .has_fixed_work = true,

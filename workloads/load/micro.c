@@ -10,6 +10,12 @@
 /* Its multiples visit every block once, each far from the last. */
 #define SCATTERING_PRIME UINT64_C(2654435761)
 
+/*
+ * A turn at random offsets that is to stay cold touches one block in so many. With more, the kernel
+ * would join neighbours into large requests, as it cannot in a file of a realistic size.
+ */
+#define SPARSENESS 8
+
 /* The styles of a stream. */
 enum {
     WRITES = 1,
@@ -133,6 +139,17 @@ static int run_queued(struct stream *stream)
     return err;
 }
 
+/* Writes beyond one pass would overwrite each other in the cache, and never reach the disk. */
+static uint64_t most_per_turn(const struct stream *stream)
+{
+    const struct worker *worker = stream->worker;
+
+    if (worker->job->stays_cold && (worker->job->workload->style & AT_RANDOM))
+        return MAX(worker->blocks / SPARSENESS, 1U);
+    return stream->writes && worker->flushed_fd >= 0 && !worker->job->is_direct ? worker->blocks
+                                                                                : 0;
+}
+
 static int run_stream(struct worker *worker)
 {
     const struct parameters *parameters = &worker->job->parameters;
@@ -146,6 +163,7 @@ static int run_stream(struct worker *worker)
     if (fd < 0)
         return fd;
     worker->flushed_fd = strcmp(parameters->sync, "end") == 0 ? fd : -1;
+    worker->most_per_turn = most_per_turn(&stream);
     err = parameters->queue_depth > 1 ? run_queued(&stream)
                                       : worker_repeat(worker, transfer_block, &stream, UINT64_MAX);
     return close_after(fd, err);

@@ -91,6 +91,7 @@ bool worker_goes_on(const struct worker *worker)
     const struct shift_record *shift = &worker->shift;
 
     return !job_is_interrupted && !shift->has_read_all &&
+           (!worker->most_per_turn || shift->operations < worker->most_per_turn) &&
            (worker->job->workload->has_fixed_work || !shift->operations ||
             (worker->meter.ended_ns - shift->counted_from_ns < worker->turn.length_ns &&
              (!worker->turn.most_operations || shift->operations < worker->turn.most_operations)));

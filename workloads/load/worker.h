@@ -36,7 +36,8 @@ struct worker {
     struct pattern_buffer *buffer;
     size_t buffer_size; /* a block or more */
     struct meter meter;
-    int flushed_fd; /* synced at the end of each turn, unless -1 */
+    int flushed_fd;         /* synced at the end of each turn, unless -1 */
+    uint64_t most_per_turn; /* operations, whatever the turn allows; 0 for no limit */
     struct turn turn;
     struct shift_record shift;
     uint64_t metered_ns; /* the load's earlier turns */

@@ -69,12 +69,24 @@ void put_line(FILE *out, const char *text)
     free(printable);
 }
 
-void put_paragraph(FILE *out, const char *label, const char *text)
+void put_paragraph_within(FILE *out, int columns, const char *label, const char *text)
 {
     char *printable = text_printable(text);
 
     if (*text)
-        print_wrapped(out, label, *label ? (int)strlen(label) + 1 : 0, "%s",
-                      printable ? printable : "(out of memory)");
+        print_wrapped_within(out, columns, label, *label ? (int)strlen(label) + 1 : 0,
+                             printable ? printable : "(out of memory)");
     free(printable);
+}
+
+void put_paragraph(FILE *out, const char *label, const char *text)
+{
+    put_paragraph_within(out, WRAPPED_COLUMNS, label, text);
+}
+
+void put_element(FILE *out, const char *tag, const char *text)
+{
+    fprintf(out, "<%s>", tag);
+    put_text(out, TO_HTML, text);
+    fprintf(out, "</%s>\n", tag);
 }

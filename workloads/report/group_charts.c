@@ -6,14 +6,13 @@
 #include <math.h>
 #include <sys/param.h>
 
-#define MAX_MEMBERS 8
 #define PLOT_HEIGHT 170
 #define BAR_HEIGHT  1.45 /* in rows */
 
 /* The cells of a group that have runs. */
 struct members {
     size_t count;
-    const struct cell *cells[MAX_MEMBERS];
+    const struct cell *cells[MAX_SIDES];
     const struct cell *last; /* NULL if there is none */
 };
 
@@ -21,7 +20,7 @@ static struct members members_of(const struct cell *cell)
 {
     struct members members = {0};
 
-    for (; cell && members.count < MAX_MEMBERS; cell = cell->next_in_group)
+    for (; cell && members.count < MAX_SIDES; cell = cell->next_in_group)
         if (cell->run_count)
             members.last = members.cells[members.count++] = cell;
     return members;
@@ -152,7 +151,7 @@ static void draw_histogram(const struct canvas *canvas, const struct cell *cell,
 static bool draw_latency(const struct canvas *canvas, struct subject subject)
 {
     const struct members members = members_of(subject.group);
-    struct histogram latencies[MAX_MEMBERS] = {0}, all = {0};
+    struct histogram latencies[MAX_SIDES] = {0}, all = {0};
 
     for (size_t i = 0; i < members.count; i++) {
         for (size_t run = 0; run < members.cells[i]->run_count; run++)

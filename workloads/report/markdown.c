@@ -1,4 +1,5 @@
 /* The comparisons as one table, for a pull request. */
+#include "workloads/report/choice.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
 #include "workloads/report/remarks.h"
@@ -45,6 +46,10 @@ int report_write_markdown(const struct experiment *experiment, FILE *out)
 
     if (*gate.text)
         fprintf(out, "**%s**\n\n", gate.text);
+    if (experiment->plan.schemes.count) {
+        put_text(out, TO_MARKDOWN, choice_words(experiment).text);
+        fputs("\n\n", out);
+    }
     fputs("| workload | side | baseline | throughput | cost | verdict |", out);
     for (enum measure measure = 0; measure < MEASURES; measure++)
         if (has_measure(experiment, measure))
@@ -60,6 +65,8 @@ int report_write_markdown(const struct experiment *experiment, FILE *out)
         "\nA cost is the share of the baseline's throughput that is lost, and brackets hold 95%% "
         "intervals. %s %s\n",
         layout_words(experiment).text, measures_legend);
+    if (*loop_words(experiment).text)
+        put_remark(out, loop_words(experiment).text);
     each_caveat(experiment, put_remark, out);
     return ferror(out) ? -EIO : 0;
 }

@@ -1,7 +1,7 @@
 /* The report as one page that needs nothing else, and its charts as files. */
 #include "base/files.h"
 #include "base/units.h"
-#include "workloads/report/canvas.h"
+#include "workloads/report/choice_page.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
 #include "workloads/report/remarks.h"
@@ -41,13 +41,6 @@ static const char method[] =
 static const char unpaired[] =
     "<p>Some of these results have no pairs of turns, as those of an earlier measfs do not. Their "
     "runs are compared as independent samples, by Welch's test.</p>\n";
-
-static void put_element(FILE *out, const char *tag, const char *text)
-{
-    fprintf(out, "<%s>", tag);
-    put_text(out, TO_HTML, text);
-    fprintf(out, "</%s>\n", tag);
-}
 
 static void put_item(FILE *out, const char *text)
 {
@@ -160,8 +153,24 @@ static void put_group(const struct experiment *experiment, const struct cell *gr
                                            : "");
     }
     fputs("</table>\n", out);
-    for (const struct chart *chart = group_charts; chart->name; chart++)
+    for (const struct chart *chart = group_charts; !experiment->plan.schemes.count && chart->name;
+         chart++)
         put_chart(chart, (struct subject){experiment, group}, out);
+}
+
+/* The first shows the answer. A choice has only that, since only measfs could show its layers. */
+static const struct chart *charts_of(const struct experiment *experiment)
+{
+    return experiment->plan.schemes.count ? choice_charts : overview_charts;
+}
+
+static void put_findings(const struct experiment *experiment, FILE *out)
+{
+    fputs("<h2>Findings</h2>\n<ul>\n", out);
+    each_finding(experiment, put_item, out);
+    if (experiment->comparison_count == 0)
+        put_item(out, "No two variants with two runs or more were there to compare.");
+    fputs("</ul>\n", out);
 }
 
 int report_write_html(const struct experiment *experiment, FILE *out)
@@ -171,20 +180,22 @@ int report_write_html(const struct experiment *experiment, FILE *out)
     bool has_unpaired = false;
 
     fputs(head, out);
-    put_element(out, "h1", experiment->plan.sides.count ? "A comparison" : "What encryption costs");
+    put_element(out, "h1",
+                experiment->plan.sides.count     ? "A comparison"
+                : experiment->plan.schemes.count ? "Which encryption to use"
+                                                 : "What encryption costs");
     if (*answer.text)
         put_element(out, "p", answer.text);
     if (experiment->plan.has_gate)
         put_element(out, "p", gate_words(experiment).text);
-    put_chart(&overview_charts[0], whole, out);
+    put_chart(charts_of(experiment), whole, out);
+    if (experiment->plan.schemes.count)
+        put_choice(experiment, out);
     each_caveat(experiment, put_note, out);
-    fputs("<h2>Findings</h2>\n<ul>\n", out);
-    each_finding(experiment, put_item, out);
-    if (experiment->comparison_count == 0)
-        put_item(out, "No two variants with two runs or more were there to compare.");
-    fputs("</ul>\n", out);
+    if (!experiment->plan.schemes.count)
+        put_findings(experiment, out);
     put_measures(experiment, out);
-    for (const struct chart *chart = &overview_charts[1]; chart->name; chart++)
+    for (const struct chart *chart = charts_of(experiment) + 1; chart->name; chart++)
         put_chart(chart, whole, out);
     for (const struct cell *cell = experiment->cells; cell->workload; cell++)
         has_unpaired |= cell->comparison_count && !cell->comparisons->pairs;
@@ -226,7 +237,7 @@ static int export_charts(const struct chart *chart, struct subject subject, size
 
 int report_export_charts(const struct experiment *experiment, int dir_fd)
 {
-    int count = export_charts(overview_charts, (struct subject){experiment, NULL}, 0, dir_fd);
+    int count = export_charts(charts_of(experiment), (struct subject){experiment, NULL}, 0, dir_fd);
     size_t number = 1;
 
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {

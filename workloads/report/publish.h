@@ -11,6 +11,9 @@ void report_print_measures(const struct experiment *experiment, FILE *out);
 /* For the plans of measfs cost and of measfs compare, straight after they were played. */
 results_writer report_write_costs, report_write_sides;
 
+/* For any plan with schemes. */
+results_writer report_write_choice;
+
 /* Without gnuplot, the page says so in the place of each chart. */
 results_writer report_write_html;
 

@@ -2,6 +2,7 @@
 
 #include "workloads/experiment/environment.h"
 #include "workloads/experiment/stopping.h"
+#include "workloads/report/choice.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -111,6 +112,8 @@ struct words answer_to(const struct experiment *experiment)
     struct words answer = {""};
     size_t targets = 0, count;
 
+    if (experiment->plan.schemes.count)
+        return choice_words(experiment);
     for (size_t i = 0; i < experiment->cost_count; i++) {
         const struct comparison *comparison = experiment->comparisons[i];
 
@@ -238,6 +241,17 @@ static bool is_first_warned(const struct experiment *experiment, const struct ce
     return true;
 }
 
+/* That a command does nothing need not be said for each side. */
+static bool is_first_doubted(const struct comparison *doubted)
+{
+    const struct cell *cell = doubted->side->group;
+
+    while (cell != doubted->side &&
+           !(cell->comparison_count && cell->comparisons->doubt == DOUBT_NO_WORK))
+        cell = cell->next_in_group;
+    return cell == doubted->side || doubted->doubt != DOUBT_NO_WORK;
+}
+
 /* One reason is enough, since it is nearly always the same for all of a cell's comparisons. */
 static void say_doubts(const struct cell *cell, remark_writer *say, FILE *out)
 {
@@ -245,11 +259,11 @@ static void say_doubts(const struct cell *cell, remark_writer *say, FILE *out)
 
     for (size_t i = cell->comparison_count; i-- > 0;)
         doubted = cell->comparisons[i].doubt ? &cell->comparisons[i] : doubted;
-    if (doubted)
+    if (doubted && is_first_doubted(doubted))
         say(out,
             words_of("%s has no verdict. %s", group_words(cell).text, doubt_words(doubted).text)
                 .text);
-    else if (cell->comparison_count && cell_was_idle(cell))
+    else if (!doubted && cell->comparison_count && cell_was_idle(cell))
         say(out, words_of("%s: the command did no work in its folder, so its score is not about "
                           "the disk.",
                           cell_words(cell).text)
@@ -271,6 +285,10 @@ void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *
 
     if (!experiment->is_complete)
         say(out, "The experiment is unfinished; its command resumes it.");
+    for (size_t i = 0; i < experiment->skipped_count; i++)
+        say(out,
+            words_of("%s was skipped: %s.", experiment->skipped[i].side, experiment->skipped[i].why)
+                .text);
     if (experiment->stalls)
         say(out,
             words_of("The measurement was stalled for %.1f s in all, as by SIGSTOP or a paused "
@@ -297,7 +315,8 @@ void each_caveat(const struct experiment *experiment, remark_writer *say, FILE *
         say_doubts(cell, say, out);
         if (is_undecided(cell, plan))
             say(out, undecided_words(cell, experiment).text);
-        if (usual_warning(cell) && is_first_warned(experiment, cell))
+        /* A mount's warnings are about its own estimate, which a choice of schemes leaves out. */
+        if (!plan->schemes.count && usual_warning(cell) && is_first_warned(experiment, cell))
             say(out, words_of("%s: %s", group_words(cell).text, usual_warning(cell)).text);
     }
 }

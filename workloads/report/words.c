@@ -68,6 +68,11 @@ struct words measure_words(struct ratio ratio)
 
 struct words doubt_words(const struct comparison *comparison)
 {
+    if (comparison->doubt == DOUBT_OTHER_CACHE)
+        return words_of("%s found in a cache most of what %s read from the disk, so the two had "
+                        "different cache states. That happens to a program that asks for O_DIRECT, "
+                        "which most schemes ignore. Let it use the page cache on all sides.",
+                        variant_words(comparison->side).text, comparison->baseline->variant);
     if (comparison->doubt == DOUBT_NO_WORK)
         return words_of("The command did no work that was seen in its folder, so its run time says "
                         "nothing about "

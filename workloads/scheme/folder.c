@@ -3,11 +3,10 @@
 #include <fts.h>
 #include <ftw.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
-#define WALK_FDS       32
-#define REMOVAL_PASSES 64
+#define WALK_FDS 32
 
 typedef int entry_visitor(const char *path, const struct stat *attr, int type, struct FTW *place);
 
@@ -22,59 +21,59 @@ struct path folder_path(const char *folder, const char *name)
 int folder_write(const char *folder, const char *name, int flags, const void *data, size_t size)
 {
     const int fd = open(folder_path(folder, name).text, O_WRONLY | O_CLOEXEC | flags, 0600);
+    const ssize_t written = fd < 0 ? -1 : write(fd, data, size);
 
-    return close_after(fd, errno_unless(fd >= 0 && write(fd, data, size) >= 0));
+    return close_after(fd, written < 0 ? -errno : (size_t)written < size ? -ENOSPC : 0);
 }
 
-int folder_make(struct path *folder, const char *place, const char *const *names, bool is_shared,
-                struct error *error)
+int folder_make(const char *parent, const char *name, bool is_shared)
 {
-    int err;
+    const struct path path = folder_path(parent, name);
 
-    *folder = folder_path(place, "measfs-bench-XXXXXX");
-    err = errno_unless(mkdtemp(folder->text));
-    if (err)
-        folder->text[0] = '\0';
-    for (; !err && *names; names++) {
-        const struct path path = folder_path(folder->text, *names);
-
-        err = errno_unless(mkdir(path.text, 0700) == 0 &&
-                           (!is_shared || chmod(path.text, 0755) == 0));
-    }
-    if (!err && is_shared)
-        err = errno_unless(chmod(folder->text, 0711) == 0);
-    return err ? fail_errno(error, err, "cannot make a scratch folder in %s", place) : 0;
+    return errno_unless(mkdir(path.text, 0700) == 0 && (!is_shared || chmod(path.text, 0755) == 0));
 }
 
-static int walk(const char *folder, entry_visitor *visit, int flags)
+static int walk(const char *folder, entry_visitor *visit)
 {
-    const int result = nftw(folder, visit, WALK_FDS, FTW_PHYS | FTW_MOUNT | flags);
+    const int result = nftw(folder, visit, WALK_FDS, FTW_PHYS | FTW_MOUNT);
 
     return result < 0 ? -errno : -result;
 }
 
-static int remove_entry(const char *path, const struct stat *attr, int type, struct FTW *place)
+static FTS *open_tree(const char *folder)
 {
-    if (remove(path) != 0 && type != FTW_NS && S_ISDIR(attr->st_mode))
-        chmod(path, S_IRWXU);
-    return 0;
+    return fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_XDEV | FTS_NOCHDIR, NULL);
 }
 
-/* A directory that a workload left closed is opened in one pass, and emptied in the next. */
-void folder_remove(const char *folder)
+bool is_mount_point(const char *path)
 {
-    for (int pass = 0; pass < REMOVAL_PASSES && access(folder, F_OK) == 0; pass++)
-        walk(folder, remove_entry, FTW_DEPTH);
+    struct statx attr;
+
+    return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC, 0,
+                 &attr) == 0 &&
+           (attr.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-static int remove_below_top(const char *path, const struct stat *attr, int type, struct FTW *place)
+bool folder_empty(const char *folder, const char *spared)
 {
-    return place->level ? remove_entry(path, attr, type, place) : 0;
-}
+    FTS *tree = open_tree(folder);
+    bool is_empty = tree;
 
-void folder_empty(const char *folder)
-{
-    walk(folder, remove_below_top, FTW_DEPTH);
+    for (FTSENT *entry; tree && (entry = fts_read(tree));) {
+        const bool is_spared = entry->fts_level == 0 || (entry->fts_level == 1 && spared &&
+                                                         strcmp(entry->fts_name, spared) == 0);
+
+        /* A hook may have bound a directory of the user's here, from this very filesystem. */
+        if (entry->fts_info == FTS_D && entry->fts_level > 0 && is_mount_point(entry->fts_path))
+            fts_set(tree, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_D && (entry->fts_statp->st_mode & S_IRWXU) != S_IRWXU)
+            chmod(entry->fts_path, S_IRWXU);
+        else if (entry->fts_info != FTS_D && !is_spared && remove(entry->fts_path) != 0)
+            is_empty = false;
+    }
+    if (tree)
+        fts_close(tree);
+    return is_empty;
 }
 
 int folder_flush(const char *folder)
@@ -104,7 +103,7 @@ int folder_evict(const char *folder)
     /* One sync for all is much faster than one for each. */
     const int err = folder_flush(folder);
 
-    return err ? err : walk(folder, evict_entry, 0);
+    return err ? err : walk(folder, evict_entry);
 }
 
 static int warm_entry(const char *path, const struct stat *attr, int type, struct FTW *place)
@@ -119,24 +118,24 @@ static int warm_entry(const char *path, const struct stat *attr, int type, struc
 
 int folder_warm(const char *folder)
 {
-    return walk(folder, warm_entry, 0);
+    return walk(folder, warm_entry);
 }
 
-double folder_space(const char *folder)
+struct folder_size folder_size_of(const char *folder)
 {
-    FTS *tree =
-        fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_XDEV | FTS_NOCHDIR, NULL);
-    double stored = 0, held = 0;
+    FTS *tree = open_tree(folder);
+    struct folder_size size = {0};
 
     for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
+        size.entries += entry->fts_info != FTS_DP;
         if (entry->fts_info == FTS_F) {
-            stored += (double)entry->fts_statp->st_blocks * S_BLKSIZE;
-            held += (double)entry->fts_statp->st_size;
+            size.stored += (double)entry->fts_statp->st_blocks * S_BLKSIZE;
+            size.held += (double)entry->fts_statp->st_size;
         }
     }
     if (tree)
         fts_close(tree);
-    return held > 0 ? stored / held : 0;
+    return size;
 }
 
 bool takes_direct_io(const char *folder)

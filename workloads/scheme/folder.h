@@ -1,16 +1,19 @@
-/* Scratch folders, and what is done to all files in one. Failures are negative errnos. */
+/* What is done to all files in a folder. Failures are negative errnos. */
 #pragma once
 
-#include "base/error.h"
 #include "base/files.h"
 
-/* Makes a folder in `place`, with the empty folders `names` in it. Remove it even on failure. */
-int folder_make(struct path *folder, const char *place, const char *const *names, bool is_shared,
-                struct error *error);
+/* Makes a folder in `parent`, which other users may enter only if it `is_shared`. */
+int folder_make(const char *parent, const char *name, bool is_shared);
 
-/* Neither enters another filesystem. The first does nothing for an empty path. */
-void folder_remove(const char *folder);
-void folder_empty(const char *folder);
+/*
+ * Deletes all in it but the entry `spared`, which may be NULL, and enters no mount. Returns whether
+ * nothing else is left.
+ */
+bool folder_empty(const char *folder, const char *spared);
+
+/* It does not ask the filesystem, so it also works for a FUSE mount whose daemon is gone. */
+bool is_mount_point(const char *path);
 
 struct path folder_path(const char *folder, const char *name);
 
@@ -26,8 +29,13 @@ int folder_evict(const char *folder);
 /* Reads every file. */
 int folder_warm(const char *folder);
 
-/* The bytes that the files take on the disk for each byte that they hold; 0 if they hold none. */
-double folder_space(const char *folder);
+struct folder_size {
+    double held;    /* the bytes in its files */
+    double stored;  /* what those take on the disk */
+    double entries; /* of any kind */
+};
+
+struct folder_size folder_size_of(const char *folder);
 
 /* Whether files in the folder can be opened with O_DIRECT. */
 bool takes_direct_io(const char *folder);

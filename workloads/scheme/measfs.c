@@ -3,19 +3,14 @@
 #include "prof/report/report.h"
 #include "prof/report/saved.h"
 #include "workloads/scheme/folder.h"
-#include "workloads/scheme/scheme.h"
+#include "workloads/scheme/scratch.h"
+#include "workloads/scheme/stacked.h"
 
 #include <linux/fuse.h>
 #include <math.h>
 #include <string.h>
-#include <sys/random.h>
 
 #define PAGE_BYTES (4 * KIB)
-
-static struct path source_of(const struct site *site)
-{
-    return folder_path(site->folder.text, "source");
-}
 
 static int mount_with(struct site *site, const char *options, struct error *error)
 {
@@ -25,67 +20,52 @@ static int mount_with(struct site *site, const char *options, struct error *erro
              site->is_shared && geteuid() == 0 ? ",allow_other" : "",
              *site->cipher ? ",encrypt,cipher=" : "", site->cipher);
     return child_mount_start(
-        &site->mount, &(struct mount_order){site->folder.text, "source", "mnt", "keyfile=key", all},
+        &site->mount,
+        &(struct mount_order){site->folder.text, SOURCE_NAME, MOUNT_NAME, "keyfile=" KEY_NAME, all},
         error);
 }
 
 /* The files get a mount of their own, so that the one that is measured has nothing cached. */
 static int make(struct site *site, struct error *error)
 {
-    const char *folder = site->folder.text;
-    int err = folder_make(&site->folder, site->place, (const char *[]){"source", "mnt", NULL},
-                          site->is_shared, error);
-    char key[32];
+    int err = stacked_make(site, error);
 
-    if (err)
-        return err;
-    site->top = folder_path(folder, "mnt");
-    err = errno_unless(getrandom(key, sizeof(key), 0) == sizeof(key));
-    if (!err)
-        err = folder_write(folder, "key", O_CREAT, key, sizeof(key));
-    if (err)
-        return fail_errno(error, err, "cannot make a key in %s", folder);
     /* Without the TSC, the daemon need not wait to learn its rate. */
-    err = mount_with(site, "profile=off,clock=monotonic,cache=none", error);
+    if (!err)
+        err = mount_with(site, "profile=off,clock=monotonic,cache=none", error);
     /* The first encrypted file makes the master key, which no turn should pay for. */
-    if (!err && folder_write(folder, "mnt/first", O_CREAT, "", 0) == 0)
-        unlink(folder_path(folder, "mnt/first").text);
+    if (!err && folder_write(site->top.text, "first", O_CREAT, "", 0) == 0)
+        unlink(folder_path(site->top.text, "first").text);
     return err;
+}
+
+static int make_gcm(struct site *site, struct error *error)
+{
+    site->cipher = "aes-256-gcm";
+    return make(site, error);
+}
+
+static int make_xts(struct site *site, struct error *error)
+{
+    site->cipher = "aes-256-xts";
+    return make(site, error);
 }
 
 static int reopen(struct site *site, struct error *error)
 {
-    int err = child_mount_stop(&site->mount, NULL);
+    const int err = child_mount_stop(&site->mount, NULL);
 
-    if (!err &&
-        mount_with(site, site->is_direct ? "cache=none,backing_direct" : "cache=auto", error))
-        return -EIO;
-    /* Only now, because mounting a source without keys reads the head of each file. */
-    if (!err)
-        err = folder_evict(source_of(site).text);
-    return err ? fail_errno(error, err, "while laying out the files") : 0;
+    if (err)
+        return fail_errno(error, err, "while laying out the files");
+    return mount_with(site, site->is_direct ? "cache=none,backing_direct" : "cache=auto", error);
 }
 
-/* The last step, a sync through the mount, also empties a modelled device. */
+/* A sync of a folder in the mount also empties a modelled device. */
 static int flush(const struct site *site)
 {
-    const int fd = open(site->folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const int err = close_after(fd, errno_unless(fd >= 0 && syncfs(fd) == 0));
+    const int err = stacked_flush(site);
 
-    return err ? err : folder_flush(site->top.text);
-}
-
-static int evict(const struct site *site)
-{
-    const int err = folder_evict(site->top.text);
-
-    return err ? err : folder_evict(source_of(site).text);
-}
-
-static void remove_mount(struct site *site)
-{
-    child_mount_stop(&site->mount, NULL);
-    folder_remove(site->folder.text);
+    return err || !*site->device ? err : folder_flush(site->top.text);
 }
 
 static int control(const struct site *site, const char *verb, const char *argument)
@@ -168,13 +148,25 @@ static int observe(const struct site *site, struct mount_view *view, struct pool
     return pool_check(pool, error);
 }
 
-const struct scheme measfs_scheme = {
-    .is_scratch = true,
-    .make = make,
-    .reopen = reopen,
-    .flush = flush,
-    .evict = evict,
-    .remove = remove_mount,
-    .notify = notify,
-    .observe = observe,
+#define MEASFS_OPERATIONS                                                                          \
+    .is_scratch = true, .ignores_o_direct = true, .reopen = reopen, .flush = flush,                \
+    .evict = stacked_evict, .remove = stacked_remove, .notify = notify, .observe = observe
+
+const struct scheme measfs_scheme = {MEASFS_OPERATIONS, .make = make};
+
+const struct scheme gcm_scheme = {
+    MEASFS_OPERATIONS,
+    .make = make_gcm,
+    .name = "gcm",
+    .summary = "measfs with AES-256-GCM, through FUSE",
+    .protection.detects_changes = true,
+    .stores_plainly = stacked_stores_plainly,
+};
+
+const struct scheme xts_scheme = {
+    MEASFS_OPERATIONS,
+    .make = make_xts,
+    .name = "xts",
+    .summary = "measfs with AES-256-XTS, through FUSE",
+    .stores_plainly = stacked_stores_plainly,
 };

@@ -1,9 +1,8 @@
 #include "workloads/scheme/mounter.h"
 
-#include "base/process.h"
-
 #include <signal.h>
 #include <string.h>
+#include <sys/mount.h>
 
 #define DAEMON_NAME "mount.measfs"
 
@@ -19,14 +18,13 @@ struct path daemon_program(void)
 }
 
 /* Returns false if the daemon ends first, and then `last` has its last line. */
-static bool await_mounted(int fd, char *last, size_t size)
+static bool await_mounted(int fd, const char *ready, char *last, size_t size)
 {
     size_t used = 0;
     char byte;
 
     while (TEMP_FAILURE_RETRY(read(fd, &byte, 1)) == 1) {
-        if (byte == '\n' &&
-            strncmp(last, DAEMON_NAME ": mounted ", strlen(DAEMON_NAME ": mounted ")) == 0)
+        if (byte == '\n' && strncmp(last, ready, strlen(ready)) == 0)
             return true;
         if (byte == '\n') {
             used = 0;
@@ -38,12 +36,9 @@ static bool await_mounted(int fd, char *last, size_t size)
     return false;
 }
 
-int child_mount_start(struct child_mount *mount, const struct mount_order *order,
-                      struct error *error)
+int child_mount_launch(struct child_mount *mount, struct process_setup setup,
+                       const char *mountpoint, const char *ready, struct error *error)
 {
-    const struct path program = daemon_program();
-    const char *const argv[] = {program.text,        "-f", "-o",          order->options,    "-o",
-                                order->more_options, "--", order->source, order->mountpoint, NULL};
     char log[2048] = "the daemon ended without a word";
     pid_t daemon;
     int ends[2];
@@ -51,16 +46,41 @@ int child_mount_start(struct child_mount *mount, const struct mount_order *order
     /* A log that nobody reads must not stop the daemon. */
     if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) != 0)
         return fail_errno(error, -errno, "cannot make a pipe");
-    daemon = process_start(
-        &(struct process_setup){.argv = argv, .directory = order->directory, .error_fd = ends[1]});
+    setup.output_fd = setup.error_fd = ends[1];
+    daemon = process_start(&setup);
     close(ends[1]);
     if (daemon < 0)
-        return close_after(ends[0], fail_errno(error, daemon, "cannot run %s", program.text));
+        return close_after(ends[0], fail_errno(error, daemon, "cannot run %s", setup.argv[0]));
     *mount = (struct child_mount){.daemon = daemon, .log_fd = ends[0]};
     snprintf(mount->mountpoint.text, sizeof(mount->mountpoint.text), "%s%s%s",
-             order->directory ? order->directory : "", order->directory ? "/" : "",
-             order->mountpoint);
-    return await_mounted(mount->log_fd, log, sizeof(log)) ? 0 : fail(error, -EINVAL, "%s", log);
+             setup.directory ? setup.directory : "", setup.directory ? "/" : "", mountpoint);
+    if (!await_mounted(mount->log_fd, ready, log, sizeof(log)))
+        return fail(error, -EINVAL, "%s", log);
+    return 0;
+}
+
+int child_mount_start(struct child_mount *mount, const struct mount_order *order,
+                      struct error *error)
+{
+    const struct path program = daemon_program();
+    const char *const argv[] = {program.text,        "-f", "-o",          order->options,    "-o",
+                                order->more_options, "--", order->source, order->mountpoint, NULL};
+
+    return child_mount_launch(mount,
+                              (struct process_setup){.argv = argv, .directory = order->directory},
+                              order->mountpoint, DAEMON_NAME ": mounted ", error);
+}
+
+void unmount_lazily(const char *mountpoint)
+{
+    pid_t child;
+
+    if (umount2(mountpoint, MNT_DETACH | UMOUNT_NOFOLLOW) == 0 || errno != EPERM)
+        return;
+    child = process_start(&(struct process_setup){
+        .argv = (const char *[]){"fusermount3", "-uzq", "--", mountpoint, NULL}});
+    if (child > 0)
+        process_wait(child, NULL);
 }
 
 static void copy_log(int fd, FILE *log)
@@ -84,13 +104,8 @@ int child_mount_stop(struct child_mount *mount, FILE *log)
         kill(mount->daemon, SIGTERM);
     status = process_wait(mount->daemon, NULL);
     /* A daemon that was killed has left its mount behind. */
-    if (status < 0 || status > PROCESS_SIGNALLED) {
-        const pid_t child = process_start(&(struct process_setup){
-            .argv = (const char *[]){"fusermount3", "-uzq", "--", mount->mountpoint.text, NULL}});
-
-        if (child > 0)
-            process_wait(child, NULL);
-    }
+    if (status < 0 || status > PROCESS_SIGNALLED)
+        unmount_lazily(mount->mountpoint.text);
     if (log)
         copy_log(mount->log_fd, log);
     close(mount->log_fd);

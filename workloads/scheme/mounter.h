@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/process.h"
 
 #include <stdio.h>
 
@@ -24,9 +25,19 @@ struct mount_order {
 /* Beside this program, if it is there; else just the name. */
 struct path daemon_program(void);
 
-/* Whatever it returns, call child_mount_stop(). */
+/* Mounts measfs. Whatever it returns, call child_mount_stop(). */
 int child_mount_start(struct child_mount *mount, const struct mount_order *order,
                       struct error *error);
 
+/*
+ * The same for any daemon that stays in the foreground, and prints a line that begins with `ready`
+ * once it serves the mount point. That may be relative to the directory in `setup`.
+ */
+int child_mount_launch(struct child_mount *mount, struct process_setup setup,
+                       const char *mountpoint, const char *ready, struct error *error);
+
 /* Copies what the daemon has logged since it mounted to `log`, unless NULL. Returns 0 or -EIO. */
 int child_mount_stop(struct child_mount *mount, FILE *log);
+
+/* Without root, it can only unmount FUSE. */
+void unmount_lazily(const char *mountpoint);

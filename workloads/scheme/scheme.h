@@ -1,6 +1,6 @@
 /*
- * A scheme gives a side the folder that it works in: a bare directory, or a measfs mount. Each
- * scheme is one file with one table. Failures are negative errnos.
+ * A scheme gives a side the folder that it works in: a bare directory, or one that is encrypted in
+ * some way. Each scheme is one file with one table. Failures are negative errnos.
  */
 #pragma once
 
@@ -12,16 +12,25 @@
 struct site {
     /* The caller sets these, and the rest to zero. A text that does not apply is empty. */
     const struct scheme *scheme;
-    const char *place; /* the user's directory */
+    const char *place;    /* the user's directory */
+    const char *settings; /* what follows the colon in "luks:sector=512" */
     const char *cipher;
     const char *device;
-    const char *options; /* more of them, for a mount */
-    bool is_direct;      /* the work is to bypass the page cache */
-    bool is_shared;      /* other users may enter, as far as they may enter the place */
+    const char *options;  /* more of them, for a measfs mount */
+    uint64_t image_bytes; /* for a scheme that is on an image */
+    bool is_direct;       /* the work is to bypass the page cache */
+    bool is_shared;       /* other users may enter, as far as they may enter the place */
 
     struct path folder; /* the scratch folder in `place`; empty unless it was made */
     struct path top;    /* where the work is done */
     struct child_mount mount;
+    char setup[256]; /* what the settings came to on this machine, in words; may be empty */
+
+    /* A descriptor that is not open is 0. */
+    int lock_fd;    /* says that the scratch folder is in use */
+    int loop_fd;    /* the kernel frees the loop device once nothing has it open */
+    int mapping_fd; /* and likewise a mapping on that */
+    int loop_number;
 };
 
 /* What a measfs mount says of itself after its turns. */
@@ -45,13 +54,24 @@ enum site_event {
     SITE_TURN_ENDS,
 };
 
+/* What a scheme keeps from someone who has the disk, besides the contents of files. */
+struct protection {
+    bool hides_names;
+    bool hides_sizes; /* and all other metadata */
+    bool detects_changes;
+};
+
+struct canary;
+
 struct scheme {
-    bool is_scratch; /* the top is new for each layout, and nothing in it is the user's */
+    bool is_scratch;       /* the top is new for each layout, and nothing in it is the user's */
+    bool is_on_image;      /* so its fair baseline is the same loop device, unencrypted */
+    bool ignores_o_direct; /* a file that is opened with it may be cached all the same */
 
     /* Makes the top, fit for laying out files. Whatever it returns, call `remove`. */
     int (*make)(struct site *site, struct error *error);
 
-    /* Makes it fit for measuring. Nothing of laying out the files stays in a cache. */
+    /* Makes it fit for measuring, if it is not. May be NULL. */
     int (*reopen)(struct site *site, struct error *error);
 
     /* Returns when nothing that was written waits in a cache any more. */
@@ -66,7 +86,29 @@ struct scheme {
     int (*notify)(const struct site *site, enum site_event event);
     int (*observe)(const struct site *site, struct mount_view *view, struct pool *pool,
                    struct error *error);
+
+    /* The rest is for a scheme that the user can ask for by name, and each function may be NULL. */
+    const char *name;
+    const char *summary; /* a few words that can follow "It is" */
+    struct protection protection;
+    const struct scheme *fallback; /* is tried where this one fails with -EOPNOTSUPP */
+
+    /* Returns 1 if the canary is stored as it was written, and 0 if it is stored otherwise. */
+    int (*stores_plainly)(const struct site *site, const struct canary *canary);
+
+    /* Takes out of the kernel what a run that was killed may have left there for this folder. */
+    void (*release)(const char *folder);
+
+    /* For a scheme with settings. The last writes what gives a real disk the same ones. */
+    const char *const *tunings; /* the usual settings, up to a NULL */
+    int (*check_settings)(const char *settings, struct error *error);
+    void (*advise)(const char *settings, FILE *out);
 };
 
 /* A scratch folder in the place, the place itself, and a measfs mount on a scratch folder. */
 extern const struct scheme directory_scheme, in_place_scheme, measfs_scheme;
+
+/* A new filesystem on a loop device, unencrypted. */
+extern const struct scheme image_scheme;
+
+extern const struct scheme gcm_scheme, xts_scheme, fscrypt_scheme, luks_scheme, gocryptfs_scheme;

@@ -1,0 +1,92 @@
+#include "workloads/experiment/guard.h"
+
+#include "base/text.h"
+#include "workloads/scheme/catalog.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+
+/* Not the program's name, so that "killall -9 measfs" leaves the runner to clear up. */
+#define RUNNER_NAME "cost-runner"
+
+static const int watched_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGTSTP, SIGCHLD};
+
+static bool runs_users_commands(const struct plan *plan)
+{
+    const struct hooks *hooks = &plan->hooks;
+    bool found = *hooks->prepare || *hooks->start || *hooks->before || *hooks->stop;
+
+    for (size_t i = 0; i < plan->workloads.count; i++)
+        found |= workload_named(plan->workloads.items[i])->is_command;
+    return found;
+}
+
+/*
+ * In a mount namespace of its own, the kernel unmounts everything even if both processes die at
+ * once. A user's command must not have one: if it hands its folder to a service, such as a
+ * container engine, that would work in the empty folder under the mount.
+ */
+static int become_runner(const struct plan *plan, pid_t guard, const sigset_t *blocked)
+{
+    setpgid(0, 0);
+    prctl(PR_SET_NAME, RUNNER_NAME);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (getppid() != guard)
+        _exit(EXIT_FAILURE);
+    /* Outside the terminal's foreground, it still has to print there. */
+    signal(SIGTTOU, SIG_IGN);
+    sigprocmask(SIG_SETMASK, blocked, NULL);
+    if (!runs_users_commands(plan) && unshare(CLONE_NEWNS) == 0)
+        mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL);
+    return IN_RUNNER;
+}
+
+static int await_runner(pid_t runner, const sigset_t *watched)
+{
+    while (!process_has_ended(runner)) {
+        const int signal = sigwaitinfo(watched, NULL);
+
+        if (signal == SIGTSTP) {
+            kill(runner, SIGSTOP);
+            raise(SIGSTOP);
+            kill(runner, SIGCONT);
+        } else if (signal > 0 && signal != SIGCHLD) {
+            kill(runner, signal);
+        }
+    }
+    return process_wait(runner, NULL);
+}
+
+int guard_fork(const struct plan *plan, struct error *error)
+{
+    const pid_t guard = getpid();
+    struct children older = {1, {guard}};
+    char place[PATH_MAX] = "";
+    sigset_t watched, blocked;
+    pid_t runner;
+    int status;
+
+    /* A place that does not exist is for the runner to report. */
+    if (realpath(strchr(plan->targets.items[0], '=') + 1, place))
+        schemes_sweep(place);
+    sigemptyset(&watched);
+    for (size_t i = 0; i < COUNT_OF(watched_signals); i++)
+        sigaddset(&watched, watched_signals[i]);
+    sigprocmask(SIG_BLOCK, &watched, &blocked);
+    children_add_descendants(&older);
+    children_adopt();
+    runner = fork();
+    if (runner <= 0)
+        return runner ? fail_errno(error, -errno, "cannot start a process")
+                      : become_runner(plan, guard, &blocked);
+    status = await_runner(runner, &watched);
+    if (status <= PROCESS_SIGNALLED)
+        return status < 0 ? fail_errno(error, status, "cannot wait for the experiment") : status;
+    children_end(&older);
+    schemes_sweep(place);
+    return fail(error, -EINTR, "the experiment was ended by the signal %s",
+                strsignal(status - PROCESS_SIGNALLED));
+}

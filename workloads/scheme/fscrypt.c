@@ -1,0 +1,162 @@
+/*
+ * fscrypt, the encryption in ext4 and F2FS, set up by the kernel's ioctls: a version 2 policy with
+ * the usual ciphers. Where the user's filesystem cannot give that, root gets it on an image.
+ */
+#include "base/text.h"
+#include "workloads/scheme/canary.h"
+#include "workloads/scheme/directory.h"
+#include "workloads/scheme/folder.h"
+#include "workloads/scheme/image.h"
+#include "workloads/scheme/scratch.h"
+
+#include <linux/fscrypt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+/* The key is on file before the kernel has it, so that a later run can always take it out. */
+#define KEY_NAME "fscrypt.key"
+
+/* Gives the folder's key to the filesystem of `fd`, which is harmless if that has it already. */
+static int add_key(int fd, const char *folder, struct fscrypt_key_specifier *added)
+{
+    struct fscrypt_add_key_arg *key = calloc(1, sizeof(*key) + SCRATCH_KEY_BYTES + 1);
+    int err = -ENOMEM;
+
+    if (key) {
+        const ssize_t size =
+            read_path_to_end(folder_path(folder, KEY_NAME).text, key->raw, SCRATCH_KEY_BYTES);
+
+        key->key_spec.type = FSCRYPT_KEY_SPEC_TYPE_IDENTIFIER;
+        key->raw_size = SCRATCH_KEY_BYTES;
+        err = size == SCRATCH_KEY_BYTES
+                  ? errno_unless(ioctl(fd, FS_IOC_ADD_ENCRYPTION_KEY, key) == 0)
+                  : -ENOKEY;
+        *added = key->key_spec;
+    }
+    free(key);
+    return err;
+}
+
+static int set_policy(const struct site *site)
+{
+    struct fscrypt_policy_v2 policy = {.version = FSCRYPT_POLICY_V2,
+                                       .contents_encryption_mode = FSCRYPT_MODE_AES_256_XTS,
+                                       .filenames_encryption_mode = FSCRYPT_MODE_AES_256_CTS,
+                                       .flags = FSCRYPT_POLICY_FLAGS_PAD_32};
+    const int fd = open(site->top.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct fscrypt_key_specifier key = {0};
+    const int err = fd < 0 ? -errno : add_key(fd, site->folder.text, &key);
+
+    memcpy(policy.master_key_identifier, key.u.identifier, sizeof(key.u.identifier));
+    return close_after(
+        fd, err ? err : errno_unless(ioctl(fd, FS_IOC_SET_ENCRYPTION_POLICY, &policy) == 0));
+}
+
+/*
+ * The kernel loads a cipher only for the first file, and says then if it lacks it. Most kernels
+ * accept O_DIRECT for such a file and use the cache anyway, which only its alignment shows.
+ */
+static int try_file(const struct site *site, bool *can_bypass_cache)
+{
+    const struct path path = folder_path(site->top.text, "first");
+    const int err = folder_write(site->top.text, "first", O_CREAT, "", 0);
+    struct statx attr;
+
+    *can_bypass_cache = statx(AT_FDCWD, path.text, 0, STATX_DIOALIGN, &attr) == 0 &&
+                        (attr.stx_mask & STATX_DIOALIGN) && attr.stx_dio_offset_align > 0;
+    unlink(path.text);
+    return err;
+}
+
+static int encrypt_top(struct site *site, struct error *error)
+{
+    int err = scratch_make_key(site, KEY_NAME, error);
+    bool can_bypass_cache = false;
+
+    if (err)
+        return err;
+    err = set_policy(site);
+    if (!err)
+        err = try_file(site, &can_bypass_cache);
+    if (!err && site->is_direct && !can_bypass_cache)
+        return fail(
+            error, -EINVAL,
+            "here it accepts O_DIRECT and uses the page cache anyway; give --cache cold or warm");
+    if (err == -EEXIST)
+        return fail(error, -EOPNOTSUPP,
+                    "%s is under fscrypt already; give a directory that is not, or run measfs "
+                    "under sudo, which uses an image",
+                    site->place);
+    if ((err == -EOPNOTSUPP || err == -ENOTTY) && !site->scheme->is_on_image)
+        return fail(error, -EOPNOTSUPP,
+                    "the filesystem of %s lacks the feature encrypt; run measfs under sudo, which "
+                    "uses an image, or turn that on, for ext4 with tune2fs -O encrypt",
+                    site->place);
+    if (err == -EOPNOTSUPP || err == -ENOTTY || err == -ENOPKG)
+        return fail(error, err,
+                    "it needs a kernel with CONFIG_FS_ENCRYPTION and the ciphers XTS and CTS");
+    return err ? fail_errno(error, err, "cannot encrypt a folder") : 0;
+}
+
+static int make(struct site *site, struct error *error)
+{
+    const int err =
+        site->scheme->is_on_image ? image_make(site, error) : directory_make(site, error);
+
+    if (!err && !site->scheme->is_on_image)
+        snprintf(site->setup, sizeof(site->setup),
+                 "Its blocks cannot be read without opening the disk, so only the kernel's word "
+                 "shows that they were ciphertext.");
+    return err ? err : encrypt_top(site, error);
+}
+
+/* Adding the key again is the way to learn the identifier by which it is removed. */
+static void release(const char *folder)
+{
+    const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct fscrypt_remove_key_arg removal = {0};
+
+    if (fd >= 0 && add_key(fd, folder, &removal.key_spec) == 0) {
+        /* The kernel keeps a trace of a key for as long as a file that used it is cached. */
+        folder_empty(folder_path(folder, "top").text, NULL);
+        rmdir(folder_path(folder, "top").text);
+        ioctl(fd, FS_IOC_REMOVE_ENCRYPTION_KEY, &removal);
+    }
+    close_after(fd, 0);
+}
+
+static void remove_with_key(struct site *site)
+{
+    release(site->folder.text);
+    scratch_remove(site);
+}
+
+static int stores_plainly(const struct site *site, const struct canary *canary)
+{
+    struct statx attr;
+
+    if (statx(canary->fd, "", AT_EMPTY_PATH, 0, &attr) != 0)
+        return -errno;
+    return !(attr.stx_attributes & STATX_ATTR_ENCRYPTED);
+}
+
+#define FSCRYPT_TRAITS                                                                             \
+    .is_scratch = true, .ignores_o_direct = true, .make = make, .flush = directory_flush,          \
+    .name = "fscrypt", .summary = "the filesystem's own encryption, with AES-256-XTS",             \
+    .protection.hides_names = true
+
+/* The key goes with the image's filesystem. */
+static const struct scheme on_image = {
+    FSCRYPT_TRAITS,
+    .is_on_image = true,
+    .evict = image_evict,
+    .remove = image_remove,
+    .stores_plainly = image_stores_plainly,
+};
+
+const struct scheme fscrypt_scheme = {
+    FSCRYPT_TRAITS,        .evict = directory_evict,         .remove = remove_with_key,
+    .fallback = &on_image, .stores_plainly = stores_plainly, .release = release,
+};

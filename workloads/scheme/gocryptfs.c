@@ -1,0 +1,47 @@
+/* gocryptfs with its default settings, run by its own program. */
+#include "workloads/scheme/scratch.h"
+#include "workloads/scheme/stacked.h"
+
+#define PROGRAM "gocryptfs"
+
+static int make(struct site *site, struct error *error)
+{
+    /* The passphrase is random, so it needs only the least of scrypt's stretching. */
+    const char *const init[] = {PROGRAM,     "-init",  "-q",        "-scryptn=10",
+                                "-passfile", KEY_NAME, SOURCE_NAME, NULL};
+    const char *const serve[] = {PROGRAM,
+                                 "-fg",
+                                 site->is_shared && geteuid() == 0 ? "-allow_other=true"
+                                                                   : "-allow_other=false",
+                                 "-passfile",
+                                 KEY_NAME,
+                                 SOURCE_NAME,
+                                 MOUNT_NAME,
+                                 NULL};
+    int err;
+
+    if (site->is_direct)
+        return fail(error, -EINVAL,
+                    "it always uses the page cache below it; give --cache cold or warm");
+    err = stacked_make(site, error);
+    if (!err)
+        err = scratch_run(site->folder.text, PROGRAM, init, error);
+    if (err)
+        return err;
+    return child_mount_launch(&site->mount,
+                              (struct process_setup){.argv = serve, .directory = site->folder.text},
+                              MOUNT_NAME, "Filesystem mounted and ready", error);
+}
+
+const struct scheme gocryptfs_scheme = {
+    .is_scratch = true,
+    .ignores_o_direct = true,
+    .make = make,
+    .flush = stacked_flush,
+    .evict = stacked_evict,
+    .remove = stacked_remove,
+    .name = "gocryptfs",
+    .summary = "a FUSE filesystem, here with its default settings",
+    .protection = {.hides_names = true, .detects_changes = true},
+    .stores_plainly = stacked_stores_plainly,
+};

@@ -1,0 +1,30 @@
+/* The settings of the scheme luks, as in "sector=4096:no-workqueues", and cryptsetup's for them. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+/* All zero leaves everything to cryptsetup. */
+struct luks_settings {
+    unsigned sector_bytes;
+    unsigned key_bits;
+    char cipher[64];
+    bool skips_read_workqueue;
+    bool skips_write_workqueue;
+};
+
+int luks_settings_read(struct luks_settings *settings, const char *text, struct error *error);
+
+/* The options that cryptsetup takes for some settings. The unused ones are empty. */
+struct luks_options {
+    char format[3][80]; /* for luksFormat */
+    char open[2][80];
+};
+
+struct luks_options luks_options_for(const struct luks_settings *settings);
+
+/* The scheme's operations of these names. */
+int luks_check_settings(const char *text, struct error *error);
+void luks_advise(const char *text, FILE *out);
