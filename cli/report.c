@@ -41,6 +41,7 @@ static int report_on(struct experiment *experiment, const struct arguments *argu
     status = publish_results(experiment,
                              arguments->flags[FLAG_JSON]       ? results_write
                              : arguments->flags[FLAG_MARKDOWN] ? report_write_markdown
+                             : experiment->plan.schemes.count  ? report_write_choice
                                                                : report_write_summary,
                              directory, dir_fd);
     if (status == STATUS_OK)

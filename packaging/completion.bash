@@ -21,6 +21,7 @@ _measfs() {
     else
         case $3 in
         --device | --target) _measfs_offer "hdd sata-ssd nvme" "$word" ;;
+        --with) _measfs_offer "all gcm xts fscrypt luks luks:tune gocryptfs" "$word" ;;
         --cipher) _measfs_offer "aes-256-gcm aes-256-xts" "$word" ;;
         --crypto) _measfs_offer "auto libcrypto ipsec-mb" "$word" ;;
         --cache) _measfs_offer "direct cold warm" "$word" ;;

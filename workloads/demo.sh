@@ -1,6 +1,6 @@
 #!/bin/bash
 # Mounts a scratch directory, uses a plain and an encrypted file, and prints the statistics.
-# Then measures what encryption costs on this disk, and on a modelled hard disk and NVMe drive.
+# Then ranks the schemes that this machine has, and measures a modelled hard disk and NVMe drive.
 # The report of that last experiment stays in the build directory.
 # usage: demo.sh BUILD_DIRECTORY [BENCH_OPTION...]
 set -euo pipefail
@@ -40,6 +40,6 @@ show 'head -n 48 mnt/.measfs/stats'
 show 'fusermount3 -u mnt'
 
 rm -rf data "$build/demo"
-show 'measfs cost . --workload seq-write,rand-read --seconds 3'
+show 'measfs cost . --with all --workload seq-write,rand-read --seconds 8'
 printf '\n$ measfs bench hdd-vs-nvme %s\n' "$* --out $build/demo"
 measfs bench hdd-vs-nvme "$@" --out "$build/demo"

@@ -21,23 +21,31 @@ GATES = 100
 LONG_RUNS = 5
 
 
-def repeats(rig: Rig, directory: Path) -> None:
+def repeats(rig: Rig, directory: Path, *flags: str) -> None:
     def row(answers: tuple[Json, ...]) -> list[object]:
         median = statistics.median(answer["cost"] for answer in answers)
         intervals = [answer["ci95"] for answer in answers]
-        return [answers[0]["workload"], answers[0]["baseline"], f"{100 * median:.1f}",
+        return [*(answers[0][key] for key in ("workload", "side", "baseline")),
+                f"{100 * median:.1f}",
                 sum(low <= median <= high for low, high in intervals),
                 f"{statistics.median(50 * (high - low) for low, high in intervals):.1f}",
                 statistics.median(answer.get("layouts", 1) for answer in answers),
                 ", ".join(sorted({answer.get("crypto", "") for answer in answers}))]
 
-    began = time.monotonic()
-    runs = [rig.measfs("cost", directory, "--json")["comparisons"] for _ in range(RUNS)]
-    print_table(["workload", "against", "median", f"intervals of {RUNS} that hold it",
+    runs, seconds = [], []
+    for _ in range(RUNS):
+        began = time.monotonic()
+        runs.append(rig.measfs("cost", directory, "--json", *flags)["comparisons"])
+        seconds.append(time.monotonic() - began)
+    print_table(["workload", "side", "against", "median", f"intervals of {RUNS} that hold it",
                  "half-width", "layouts", "verdicts"], map(row, zip(*runs)))
-    halfwidths = [50 * (each["ci95"][1] - each["ci95"][0]) for rows in runs for each in rows]
+halfwidths = [50 * (each["ci95"][1] - each["ci95"][0]) for rows in runs for each in rows]
     print(f"\nThe median half-width is {statistics.median(halfwidths):.1f} points, and a run takes "
-          f"{(time.monotonic() - began) / RUNS:.0f} s.")
+          f"{min(seconds):.0f} to {max(seconds):.0f} s.")
+
+
+def choices(rig: Rig, directory: Path) -> None:
+    repeats(rig, directory, "--with", "gcm,xts,fscrypt,gocryptfs")
 
 
 def gate(rig: Rig, directory: Path) -> None:

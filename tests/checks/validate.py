@@ -4,6 +4,7 @@ Run it as root on an otherwise idle machine.
 """
 import argparse
 import itertools
+import os
 import tempfile
 from pathlib import Path
 
@@ -12,11 +13,11 @@ from check_bench import experiments
 from check_engines import engines
 from check_estimates import MODELS, SETS, estimates
 from check_format import formats
-from check_others import others
 from check_overhead import probe, watching
 from check_paired import agreement, coverage, luck, precision
-from check_repeats import accounts, gate, pgbench, repeats
+from check_repeats import accounts, choices, gate, pgbench, repeats
 from check_replay import replays
+from check_schemes import luks, schemes
 from check_trial import trials
 from rig import Rig, fio, print_table, run
 
@@ -81,12 +82,12 @@ def main() -> None:
     parser.add_argument("build", type=Path)
     checks = {"layers": layers, "devices": devices, "probe": probe, "watching": watching,
               "bench": experiments, "formats": formats, "intervals": coverage,
-              "precision": precision, "agreement": agreement, "trial": trials, "others": others,
+              "precision": precision, "agreement": agreement, "trial": trials,
               "rankings": rankings, "below": block_times, "replay": replays, "luck": luck}
     on_disk = {"engines": engines, "repeats": repeats, "gate": gate, "accounts": accounts,
-               "pgbench": pgbench}
+               "pgbench": pgbench, "choices": choices, "schemes": schemes, "luks": luks}
     parser.add_argument("check", choices=["verdict", *checks, *on_disk])
-    parser.add_argument("--directory", type=Path, default=Path("/var/tmp"),
+    parser.add_argument("--directory", type=Path, default=Path(os.getenv("TMPDIR", "/var/tmp")),
                         help=f"for {', '.join(on_disk)}: a directory on a real disk (%(default)s)")
     parser.add_argument("--set", choices=SETS, default="fresh", help="the work for verdict")
     parser.add_argument("--keep", type=Path,

@@ -46,7 +46,8 @@ def test_each_scheme_is_ranked_by_its_cost_against_its_own_baseline(lab):
                        "b": {"native": 100, "image": 50, "gcm": 15, "xts": 15, "luks": 20}})
     text, found = report(), json.loads(report("--json"))
     assert re.fullmatch(r"On this disk, luks costs least, at 40% \(\d+ to \d+\) of throughput over "
-                        r"2 workloads, and (gcm|xts) is next, at 70% .*\)\.", lead_of(text))
+                        r"2 workloads, and \w+ and \w+ are next and level, from 70% .*\)\.",
+                        lead_of(text))
     assert found["answer"] == lead_of(text)
     rows = text.split("\n\n")[1].splitlines()[1:]
     assert [row.split()[-1] for row in rows[::3] + rows[2::3]] == ["least"] * 2 + ["level"] * 2
@@ -74,6 +75,19 @@ def test_the_gate_is_about_the_schemes_and_not_the_loop(lab):
     results_with(lab, {"a": {"native": 100, "image": 50, "luks": 49}},
                  plan={"with": ["luks"], "runs": ["8"], "fail_over": ["10"]})
     assert json.loads(report("--json"))["gate"] == "under"
+
+
+@pytest.mark.parametrize("schemes, gate", [(["all"], "under"), (["xts", "luks"], "undecided"),
+                                           (["xts", "luks:tune"], "undecided")])
+def test_the_gate_does_not_pass_a_named_scheme_that_was_skipped(lab, schemes, gate):
+    results_with(lab, {"a": {"native": 100, "xts": 99}}, skipped=[{"side": "luks", "why": "no"}],
+                 plan={"with": schemes, "runs": ["8"], "fail_over": ["10"]})
+    assert json.loads(report("--json"))["gate"] == gate
+
+
+def test_the_answer_names_a_scheme_that_it_could_not_rank(lab):
+    results_with(lab, {"a": {"native": 100, "gcm": 90, "xts": 50}, "b": {"native": 100, "xts": 50}})
+    assert lead_of(report()).endswith("for want of a verdict, that leaves out gcm.")
 
 
 TUNED = {"native": 100, "image": 100, "luks": 50, "luks:no-read-workqueue": 50}

@@ -21,7 +21,7 @@ USER = 54302
 def started(place, scheme, *arguments, **options):
     return subprocess.Popen(
         [harness.programs / "measfs", "cost", place, "--with", scheme, "--size", "1m", "--seconds",
-         "2", *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
+         "20" if harness.IN_GUEST else "2", *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
         start_new_session=True, **options)
 
 
@@ -126,8 +126,12 @@ def test_a_run_spares_folders_that_are_in_use_or_are_the_users(lab):
     assert run("find", "source", "other").stdout == before
 
 
-def test_a_directory_that_a_hook_bound_into_the_folder_keeps_its_files(lab):
-    lab.file(f"{lab.directory('real').name}/data", b"mine")
-    measfs("compare", "--side=a=source", "--side=b=source", "--workload=metadata", *BRIEF,
-           "--start", f"mkdir bound && mount --bind {lab.path}/real bound")
-    assert Path("real/data").read_bytes() == b"mine"
+@pytest.mark.parametrize("at", ["bound", "$PWD"])
+@pytest.mark.parametrize("workload", ["metadata", "dd"])
+def test_a_directory_that_a_hook_bound_into_the_folder_keeps_its_files(lab, at, workload):
+    place = disk_with_fscrypt(lab, 0)
+    data = lab.file(f"source/{lab.directory('source/real').name}/data", b"mine")
+    for _ in range(2):
+        measfs("cost", place, "--with=fscrypt", f"--workload={workload}", *BRIEF, "--start",
+               f"mkdir bound && mount --bind {data.parent} {at}", check=False)
+    assert os.listdir(place) != [] and data.read_bytes() == b"mine"

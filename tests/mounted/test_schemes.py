@@ -130,10 +130,13 @@ def test_a_fio_job_uses_the_cache_on_every_side_if_it_must_on_one(lab):
     assert "direct=0" in found["environment"]["page cache"]
 
 
-def test_a_command_whose_o_direct_is_ignored_gets_no_verdict(lab):
-    (row,) = cost_with(disk_with_fscrypt(lab, 0), "gocryptfs", "--prepare",
-                       "dd if=/dev/zero of=f bs=1M count=32", "--", "dd", "if=f", "of=/dev/null",
-                       "bs=1M", "iflag=direct")["comparisons"]
+@pytest.mark.parametrize("transfer", ["if=f of=/dev/null iflag=direct",
+                                      "if=/dev/zero of=f oflag=direct conv=notrunc"])
+def test_a_command_whose_o_direct_is_ignored_gets_no_verdict(lab, transfer):
+    amount = f"bs=1M count={2 if harness.IN_GUEST else 32}"
+    (row,) = cost_with(disk_with_fscrypt(lab, 0), "xts", "--prepare",
+                       f"dd if=/dev/zero of=f {amount}", "--", "dd", *transfer.split(),
+                       *amount.split())["comparisons"]
     assert row["cost"] is None and "different cache states" in row["no_verdict"]
 
 
@@ -158,7 +161,8 @@ def test_an_image_is_made_as_large_as_a_command_needs(lab):
 
 @pytest.mark.parametrize("megabytes, arguments, cause", [
     (8, READS, "gcm: with this side, the run needs"),
-    (100, [*READS, "--size", "16m"], "fscrypt: with this side, the run needs"),
+    (100, ["--size", "1g", "--", "false"], "native: with this side, the run needs"),
+    (150, [*READS, "--size", "16m"], "fscrypt: with this side, the run needs"),
     (100, [*READS, "--before", "test $MEASFS_SIDE != gcm || cat /dev/zero > f"],
      "gcm: while running --before"),
     (200, [*READS, "--prepare", "test $MEASFS_SIDE != image || cat /dev/zero > f"],

@@ -53,7 +53,7 @@ struct run {
     double rounding;           /* as in struct own_report */
     double measures[MEASURES]; /* 0 where not known, and for the two that `latency` has */
     struct command_work work;
-    double disk_read_bytes; /* in its turns, as in struct usage */
+    double disk_read_bytes, direct_write_bytes; /* in its turns, as in struct usage */
     double transient_from_s;
     double steady_from_s;
     bool never_settled;
@@ -78,7 +78,7 @@ enum doubt {
     DOUBT_NONE,
     DOUBT_VARYING_WORK, /* the sides may have done the same, but that has not been shown */
     DOUBT_OTHER_WORK,
-    DOUBT_OTHER_CACHE, /* the side found in a cache what its baseline read from the disk */
+    DOUBT_OTHER_CACHE, /* the side used a cache where its baseline went to the disk */
     DOUBT_NO_WORK,
 };
 
@@ -199,6 +199,14 @@ static inline enum exposure exposure_of(const struct comparison *comparison)
 static inline size_t layouts_of(const struct cell *cell)
 {
     return cell->works_in_place ? 1 : cell->run_count;
+}
+
+static inline bool was_skipped(const struct experiment *experiment, const char *name)
+{
+    for (size_t i = 0; i < experiment->skipped_count; i++)
+        if (strcmp(experiment->skipped[i].side, name) == 0)
+            return true;
+    return false;
 }
 
 /* NULL for a figure that the plan does not have. */

@@ -72,6 +72,8 @@ int guard_fork(const struct plan *plan, struct error *error)
     /* A place that does not exist is for the runner to report. */
     if (realpath(strchr(plan->targets.items[0], '=') + 1, place))
         schemes_sweep(place);
+    /* It may have been inherited as ignored. */
+    signal(SIGCHLD, SIG_DFL);
     sigemptyset(&watched);
     for (size_t i = 0; i < COUNT_OF(watched_signals); i++)
         sigaddset(&watched, watched_signals[i]);

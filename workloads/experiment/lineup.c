@@ -40,7 +40,7 @@ static void spell_out(struct wishes *wishes, const char *text, struct pool *pool
     if (!scheme) {
         for (const struct scheme *const *each = named_schemes; *each; each++)
             wish_for(wishes, (*each)->name, false);
-    } else if (strcmp(settings_in(text), USUAL_SETTINGS) == 0) {
+    } else if (asks_for_tuning(text)) {
         wish_for(wishes, scheme->name, false);
         for (const char *const *settings = scheme->tunings; *settings; settings++)
             wish_for(wishes, pool_text(pool, "%s:%s", scheme->name, *settings), true);
@@ -88,14 +88,6 @@ static bool has_twin(const struct lineup *chosen, const struct lineup_side *side
     for (size_t i = 0; i < chosen->count; i++)
         if (chosen->sides[i].scheme == side->scheme &&
             strcmp(chosen->sides[i].setup, side->setup) == 0)
-            return true;
-    return false;
-}
-
-static bool was_skipped(const struct experiment *experiment, const char *name)
-{
-    for (size_t i = 0; i < experiment->skipped_count; i++)
-        if (strcmp(experiment->skipped[i].side, name) == 0)
             return true;
     return false;
 }

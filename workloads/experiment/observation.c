@@ -87,7 +87,9 @@ static void note_tally(struct run *run, const struct side *side)
 
     run->rounding = tally->rounding / turns;
     run->measures[MEASURE_CPU] = usage.cpu_s / tally->cpu_work;
-    run->disk_read_bytes = usage.disk_read_bytes;
+    /* Only root may see a measfs daemon's figures, but it has them in its statistics. */
+    run->disk_read_bytes = fmax(usage.disk_read_bytes, run->mount.evidence.device_read_bytes);
+    run->direct_write_bytes = usage.direct_write_bytes;
     if (side->site.scheme->is_scratch) {
         const struct folder_size size = folder_size_of(side->site.top.text);
 

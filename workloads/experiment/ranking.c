@@ -120,7 +120,7 @@ static const struct cell *tuned_side(const struct experiment *experiment)
     const struct texts list = experiment->plan.schemes;
 
     for (size_t i = 0; i < list.count; i++)
-        if (scheme_named(list.items[i]) && strcmp(settings_in(list.items[i]), USUAL_SETTINGS) == 0)
+        if (asks_for_tuning(list.items[i]))
             return side_in(experiment->cells, scheme_named(list.items[i])->name);
     return NULL;
 }
@@ -139,7 +139,7 @@ static struct tuning tuned_by(const struct experiment *experiment, struct tuning
         fmax(plan_significance(plan) / (double)tuning.tried, LEAST_SIGNIFICANCE);
     struct sums sums = {0};
 
-    tuning.loses_in = NULL;
+    tuning.losses = 0;
     for (const struct cell *group = experiment->cells; group->workload; group++) {
         const struct cell *side = side_in(group, candidate->variant);
         const struct cell *usual = side_in(group, tuning.usual->variant);
@@ -150,7 +150,8 @@ static struct tuning tuned_by(const struct experiment *experiment, struct tuning
         if (has_verdict(side) && has_verdict(usual))
             paired = cost_between(side, usual, plan, corrected);
         add_cost(&sums, paired);
-        tuning.loses_in = paired.ci95.low > 0 ? group : tuning.loses_in;
+        if (paired.ci95.low > 0 && tuning.losses++ == 0)
+            tuning.loses_in = group;
     }
     tuning.best = mean_of(candidate, sums);
     tuning.is_better = tuning.best.ci95.high < 0;

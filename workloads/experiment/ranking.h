@@ -34,7 +34,8 @@ struct tuning {
     /* Against the former, over all groups. The interval allows for its being the best of many. */
     struct standing best;
     bool is_better;
-    const struct cell *loses_in; /* a group in which it is shown to be slower, or NULL */
+    size_t losses;               /* the groups in which it is shown to be slower */
+    const struct cell *loses_in; /* the first of those */
 };
 
 struct tuning tuning_of(const struct experiment *experiment);

@@ -22,10 +22,10 @@
 #define NEGLIGIBLE_BYTES 65536
 
 /*
- * A side had another cache state if its baseline read this many times as much from the disks for
+ * A side had another cache state if its baseline moved this many times as much past the cache for
  * the same work, and did so at more than a trickle.
  */
-#define MUCH_MORE_READ      4
+#define MUCH_MORE_UNCACHED  4
 #define TRICKLE_BYTES_PER_S 1e6
 
 const char *measure_name(const struct plan *plan, enum measure measure)
@@ -193,24 +193,39 @@ void compare_work(struct comparison *comparison, bool are_two_commands)
         comparison->doubt = DOUBT_OTHER_WORK;
 }
 
-static double disk_read_bytes_per_s(const struct cell *cell)
+/* Bytes a second that went past the page cache. */
+struct uncached {
+    double read, written;
+};
+
+static struct uncached uncached_of(const struct cell *cell)
 {
-    double bytes = 0, seconds = 0;
+    struct uncached bytes = {0};
+    double seconds = 0;
 
     for (size_t i = 0; i < cell->run_count; i++) {
-        bytes += cell->runs[i]->disk_read_bytes;
+        bytes.read += cell->runs[i]->disk_read_bytes;
+        bytes.written += cell->runs[i]->direct_write_bytes;
         seconds += cell->runs[i]->seconds;
     }
-    return bytes / seconds;
+    return (struct uncached){bytes.read / seconds, bytes.written / seconds};
+}
+
+static bool is_much_more(const struct comparison *comparison, double base, double own)
+{
+    return base > TRICKLE_BYTES_PER_S &&
+           base / comparison->baseline->throughput >
+               MUCH_MORE_UNCACHED * own / comparison->side->throughput;
 }
 
 void compare_caches(struct comparison *comparison)
 {
-    const struct cell *side = comparison->side, *baseline = comparison->baseline;
-    const double base = disk_read_bytes_per_s(baseline);
+    const struct uncached base = uncached_of(comparison->baseline),
+                          own = uncached_of(comparison->side);
+    /* In that state it is a mount's daemon that writes past the cache, which is not counted. */
+    const bool is_direct = strcmp(comparison->side->parameters.cache, "direct") == 0;
 
-    if (base > TRICKLE_BYTES_PER_S &&
-        base / baseline->throughput >
-            MUCH_MORE_READ * disk_read_bytes_per_s(side) / side->throughput)
+    if (is_much_more(comparison, base.read, own.read) ||
+        (!is_direct && is_much_more(comparison, base.written, own.written)))
         comparison->doubt = DOUBT_OTHER_CACHE;
 }

@@ -61,6 +61,7 @@ static void read_measures(struct run *run, const json_t *record, const struct pl
             measure_name(plan, measure));
     run->rounding = number_at(record, "rounding");
     run->disk_read_bytes = number_at(record, "disk_read_bytes");
+    run->direct_write_bytes = number_at(record, "direct_write_bytes");
     run->work =
         (struct command_work){number_at(work, "called_bytes"), number_at(work, "served_bytes"),
                               flag_at(work, "all_served"), flag_at(work, "untouched")};

@@ -60,9 +60,10 @@ static json_t *measures_json(const struct run *run, const struct plan *plan)
          measure++)
         json_object_set_new(measure < MEASURE_FIRST_FIGURE ? measures : figures,
                             measure_name(plan, measure), json_real(run->measures[measure]));
-    return json_pack("{so so sf sf s{sf sf sb sb}}",
+    return json_pack("{so so sf sf sf s{sf sf sb sb}}",
                      "measures", measures, "figures", figures, "rounding", run->rounding,
                      "disk_read_bytes", run->disk_read_bytes,
+                     "direct_write_bytes", run->direct_write_bytes,
                      "work",
                          "called_bytes", run->work.called_bytes,
                          "served_bytes", run->work.served_bytes,

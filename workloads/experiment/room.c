@@ -19,6 +19,9 @@
 /* Formats with a tag for each block store a few percent more. */
 #define STORED_OVER_DATA 1.1
 
+/* Other programs may need the disk too. */
+#define USABLE_SHARE 0.9
+
 bool room_is_known(const struct cell *group)
 {
     return !workload_named(group->workload)->is_external || group->data_bytes > 0;
@@ -65,11 +68,13 @@ int room_check(const char *place, const char *side, double bytes, struct error *
     if (statvfs(place, &filesystem) != 0 || filesystem.f_blocks == 0)
         return 0;
     free_bytes = (uint64_t)filesystem.f_bavail * filesystem.f_frsize;
-    if (bytes <= (double)free_bytes)
+    if (bytes <= USABLE_SHARE * (double)free_bytes)
         return 0;
     return fail_errno(error, -ENOSPC,
-                      "%s: with this side, the run needs %s in %s, which has %s free", side,
-                      format_bytes((uint64_t)bytes).text, place, format_bytes(free_bytes).text);
+                      "%s: with this side, the run needs %s in %s, which has %s free and is to "
+                      "keep a tenth of that",
+                      side, format_bytes((uint64_t)bytes).text, place,
+                      format_bytes(free_bytes).text);
 }
 
 int room_check_group(const struct cell *group, const struct plan *plan, struct error *error)

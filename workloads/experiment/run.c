@@ -222,8 +222,10 @@ static int find_room(const struct experiment *experiment, struct cell *group, st
 {
     struct side side = side_of(group, experiment);
     struct layout layout = {.sides = &side, .count = 1, .min_rounds = 1};
-    int err;
+    int err = room_check_group(group, &experiment->plan, error);
 
+    if (err)
+        return err;
     side.pace = &(struct side_pace){0};
     err = layout_set_up(&layout, error);
     if (!err)

@@ -1,6 +1,7 @@
 #include "workloads/experiment/stopping.h"
 
 #include "workloads/load/pattern.h"
+#include "workloads/scheme/catalog.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -100,9 +101,24 @@ static enum gate gate_of_one(const struct comparison *comparison, const struct p
     return comparison->paired.ci95.high < plan->gate ? GATE_UNDER : GATE_UNDECIDED;
 }
 
+/* Only "all" and the settings that "tune" adds leave it open what is to be measured. */
+static bool lacks_named_scheme(const struct experiment *experiment)
+{
+    const struct texts list = experiment->plan.schemes;
+
+    for (size_t i = 0; i < list.count; i++) {
+        const struct scheme *scheme = scheme_named(list.items[i]);
+
+        if (scheme && (was_skipped(experiment, list.items[i]) ||
+                       (asks_for_tuning(list.items[i]) && was_skipped(experiment, scheme->name))))
+            return true;
+    }
+    return false;
+}
+
 enum gate gate_of(const struct experiment *experiment)
 {
-    enum gate worst = GATE_UNDER;
+    enum gate worst = lacks_named_scheme(experiment) ? GATE_UNDECIDED : GATE_UNDER;
     bool has_costs = false;
 
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {

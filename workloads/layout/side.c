@@ -163,6 +163,9 @@ static int renew_files(struct side *side)
 {
     int err;
 
+    /* A hook has put something of the user's there. */
+    if (!side->site.mount.daemon && is_mount_point(side->site.top.text))
+        return -EBUSY;
     folder_empty(side->site.top.text, NULL);
     err = job_prepare(&side->job, side->site.top.text);
     return err ? err : flush(side);
@@ -291,11 +294,7 @@ void side_count_turn(struct side *side, const struct side_outcome *outcome, bool
 
     batch_add(&tally->turns, outcome->work, follows_itself);
     tally->seconds += outcome->seconds;
-    tally->usage.cpu_s += outcome->usage.cpu_s;
-    tally->usage.called_bytes += outcome->usage.called_bytes;
-    tally->usage.calls += outcome->usage.calls;
-    tally->usage.block_bytes += outcome->usage.block_bytes;
-    tally->usage.disk_read_bytes += outcome->usage.disk_read_bytes;
+    tally->usage = usage_plus(tally->usage, outcome->usage, 1);
     tally->cpu_work += outcome->cpu_work;
     tally->rounding += outcome->report.rounding;
     for (size_t i = 0; i < MAX_FIGURES; i++)

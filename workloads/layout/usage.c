@@ -17,6 +17,16 @@
 /* In /proc/PID/stat, the two times of the children that were waited for follow so many blanks. */
 #define BLANKS_BEFORE_CUTIME 14
 
+struct usage usage_plus(struct usage a, struct usage b, double times)
+{
+    return (struct usage){a.cpu_s + times * b.cpu_s,
+                          a.called_bytes + times * b.called_bytes,
+                          a.calls + times * b.calls,
+                          a.block_bytes + times * b.block_bytes,
+                          a.disk_read_bytes + times * b.disk_read_bytes,
+                          a.direct_write_bytes + times * b.direct_write_bytes};
+}
+
 struct proc_file {
     char text[1024];
 };
@@ -43,20 +53,24 @@ static double number_after(const char *text, const char *label)
 static void add_io(struct usage *usage, pid_t pid, const char *name, double times)
 {
     const struct proc_file io = read_proc(pid, name);
+    const double read = number_after(io.text, "read_bytes:");
+    const double written = number_after(io.text, "\nwrite_bytes:");
 
     usage->called_bytes +=
         times * (number_after(io.text, "rchar:") + number_after(io.text, "wchar:"));
     usage->calls += times * (number_after(io.text, "syscr:") + number_after(io.text, "syscw:"));
-    usage->block_bytes +=
-        times * (number_after(io.text, "read_bytes:") + number_after(io.text, "\nwrite_bytes:"));
+    usage->block_bytes += times * (read + written);
+    usage->disk_read_bytes += times * read;
+    usage->direct_write_bytes += times * written;
 }
 
-static double disk_read_bytes(void)
+/* What all processes have written into the page cache. */
+static double dirtied_bytes(void)
 {
     char counters[16384] = "";
 
     read_path_to_end("/proc/vmstat", counters, sizeof(counters) - 2);
-    return 1024 * number_after(counters, "\npgpgin");
+    return number_after(counters, "\nnr_dirtied") * (double)sysconf(_SC_PAGESIZE);
 }
 
 /* 0 for a process that is gone. */
@@ -108,8 +122,10 @@ static struct usage usage_so_far(const struct children *daemons)
         const pid_t pid = family.pids[i];
 
         usage.cpu_s += cpu_s_of(pid);
-        if (children_include(daemons, pid))
+        if (children_include(daemons, pid)) {
+            usage.disk_read_bytes += number_after(read_proc(pid, "io").text, "read_bytes:");
             continue;
+        }
         usage.cpu_s += waited_for_cpu_s(pid);
         add_io(&usage, pid, "io", 1);
         children_add_all(&family, pid);
@@ -118,6 +134,8 @@ static struct usage usage_so_far(const struct children *daemons)
     snprintf(main_thread_io, sizeof(main_thread_io), "task/%d/io", getpid());
     add_io(&usage, getpid(), "io", 1);
     add_io(&usage, getpid(), main_thread_io, -1);
+    /* A process's count of written bytes has both kinds. */
+    usage.direct_write_bytes -= dirtied_bytes();
     return usage;
 }
 
@@ -160,7 +178,6 @@ void usage_begin(struct usage_mark *mark, const struct children *daemons, bool c
     for (size_t i = 0; i < mark->others.count; i++)
         mark->others_s[i] = cpu_s_of(mark->others.pids[i]);
     mark->before = usage_so_far(daemons);
-    mark->before.disk_read_bytes = disk_read_bytes();
     /* Last, and first at the end, so that the looking itself is left out. */
     mark->before.cpu_s += own_cpu_s();
 }
@@ -188,11 +205,9 @@ static double others_s_since(const struct usage_mark *mark)
 struct usage usage_since(const struct usage_mark *mark, const struct children *daemons)
 {
     const double own_s = own_cpu_s(), others_s = others_s_since(mark);
-    const struct usage now = usage_so_far(daemons);
+    struct usage used = usage_plus(usage_so_far(daemons), mark->before, -1);
 
-    return (struct usage){own_s + others_s + now.cpu_s - mark->before.cpu_s,
-                          now.called_bytes - mark->before.called_bytes,
-                          now.calls - mark->before.calls,
-                          now.block_bytes - mark->before.block_bytes,
-                          disk_read_bytes() - mark->before.disk_read_bytes};
+    used.cpu_s += own_s + others_s;
+    used.direct_write_bytes = fmax(used.direct_write_bytes, 0);
+    return used;
 }

@@ -8,8 +8,11 @@ struct usage {
     double called_bytes; /* that were passed to read(), write() and the like, but not by a daemon */
     double calls;        /* of those functions */
     double block_bytes;  /* that the same processes had a block device move */
-    double disk_read_bytes; /* by everyone, and once for each layer of stacked devices */
+    double disk_read_bytes;    /* from a block device, also by a daemon if it lets us see that */
+    double direct_write_bytes; /* past the page cache, at least; not by a daemon */
 };
+
+struct usage usage_plus(struct usage a, struct usage b, double times);
 
 /* How things stood at the beginning. */
 struct usage_mark {

@@ -21,7 +21,7 @@ static const char *joint_after(size_t index, size_t count)
 
 static struct words name_words(const struct cell *cell)
 {
-    return shortened(cell->variant, 60);
+    return shortened(cell->variant, 78);
 }
 
 static struct words names_words(const struct ranking *ranking)
@@ -36,15 +36,15 @@ static struct words names_words(const struct ranking *ranking)
                                   : names;
 }
 
-/* The cheapest, and those that are level with it. */
-static struct ranking leaders_of(const struct ranking *ranking)
+/* The one at `index`, and those after it that are level with it. */
+static struct ranking level_from(const struct ranking *ranking, size_t index)
 {
-    struct ranking leaders = {0};
+    struct ranking level = {0};
 
-    for (size_t i = 0; i < ranking->count; i++)
-        if (are_level(ranking->places, &ranking->places[i]))
-            leaders.places[leaders.count++] = ranking->places[i];
-    return leaders;
+    for (size_t i = index; i < ranking->count; i++)
+        if (are_level(&ranking->places[index], &ranking->places[i]))
+            level.places[level.count++] = ranking->places[i];
+    return level;
 }
 
 /* A workload in which another scheme is shown to cost less than the one that does over all. */
@@ -74,27 +74,58 @@ static struct words standing_words(const struct standing *standing)
     return cost_words(standing->cost, standing->ci95);
 }
 
+static struct words order_words(const struct experiment *experiment, const struct ranking *ranking)
+{
+    const struct ranking leaders = level_from(ranking, 0), next = level_from(ranking, 1);
+    const size_t groups = group_count_of(experiment), last = leaders.count - 1;
+    const struct standing *first = ranking->places;
+    const struct words loss =
+        words_of("%s of throughput%s", standing_words(first).text,
+                 groups > 1 ? words_of(" over %zu workloads", groups).text : "");
+    /* A wide interval can make one level with the first that ranks behind one that is not. */
+    const bool are_ahead =
+        leaders.count < ranking->count && leaders.places[last].cell == first[last].cell;
+
+    if (ranking->count == 1)
+        return words_of("%s costs %s", name_words(first->cell).text, loss.text);
+    if (leaders.count > 1)
+        return words_of("%s are level%s, with %s at %s", names_words(&leaders).text,
+                        are_ahead ? " and cost least" : "", name_words(first->cell).text,
+                        loss.text);
+    return words_of("%s costs least, at %s, and %s %s %s", name_words(first->cell).text, loss.text,
+                    names_words(&next).text,
+                    next.count > 1 ? "are next and level, from" : "is next, at",
+                    standing_words(&first[1]).text);
+}
+
+/* Those that a missing verdict keeps out of the ranking. */
+static struct words unranked_words(const struct experiment *experiment,
+                                   const struct ranking *ranking)
+{
+    const struct ranking all = ranking_in(experiment->cells);
+    struct ranking unranked = {0};
+
+    for (size_t i = 0; i < all.count; i++) {
+        size_t place = 0;
+
+        while (place < ranking->count && ranking->places[place].cell != all.places[i].cell)
+            place++;
+        if (place == ranking->count)
+            unranked.places[unranked.count++] = all.places[i];
+    }
+    return words_of("%s%s", unranked.count ? "; for want of a verdict, that leaves out " : "",
+                    names_words(&unranked).text);
+}
+
 struct words choice_words(const struct experiment *experiment)
 {
-    const struct ranking ranking = ranking_overall(experiment), leaders = leaders_of(&ranking);
-    const size_t groups = group_count_of(experiment);
-    const struct standing *first = ranking.places;
-    struct words loss;
+    const struct ranking ranking = ranking_overall(experiment);
 
     if (ranking.count == 0)
         return words_of("There is no verdict on these schemes. The notes say why.");
-    loss = words_of("%s of throughput%s", standing_words(first).text,
-                    groups > 1 ? words_of(" over %zu workloads", groups).text : "");
-    if (ranking.count == 1)
-        return words_of("On this disk, %s costs %s.", names_words(&ranking).text, loss.text);
-    if (leaders.count > 1)
-        return words_of(
-            "On this disk, %s are level%s, with %s at %s%s.", names_words(&leaders).text,
-            leaders.count < ranking.count ? " and cost least" : "", name_words(first->cell).text,
-            loss.text, exception_words(experiment, first->cell).text);
-    return words_of("On this disk, %s costs least, at %s, and %s is next, at %s%s.",
-                    names_words(&leaders).text, loss.text, name_words(first[1].cell).text,
-                    standing_words(&first[1]).text, exception_words(experiment, first->cell).text);
+    return words_of("On this disk, %s%s%s.", order_words(experiment, &ranking).text,
+                    exception_words(experiment, ranking.places->cell).text,
+                    unranked_words(experiment, &ranking).text);
 }
 
 const char *place_word(const struct ranking *ranking, size_t index)
@@ -103,8 +134,8 @@ const char *place_word(const struct ranking *ranking, size_t index)
 
     if (index > 0)
         return are_level(own - 1, own) ? "level" : "";
-    return ranking->count > 1 && !isnan(own[1].cost) && leaders_of(ranking).count == 1 ? "least"
-                                                                                       : "";
+    return ranking->count > 1 && !isnan(own[1].cost) && level_from(ranking, 0).count == 1 ? "least"
+                                                                                          : "";
 }
 
 struct words loop_words(const struct experiment *experiment)
@@ -136,7 +167,7 @@ struct words loop_words(const struct experiment *experiment)
 struct words tuning_words(const struct tuning *tuning)
 {
     const struct standing *best = &tuning->best;
-    struct words ratio;
+    struct words ratio, losses = {""};
 
     if (!best->cell)
         return (struct words){""};
@@ -147,13 +178,14 @@ struct words tuning_words(const struct tuning *tuning)
             "None of %zu other settings is shown to be better than the default of %s, so "
             "keep that. The closest, %s, had %s times its throughput.",
             tuning->tried, tuning->usual->variant, best->cell->variant, ratio.text);
+    if (tuning->losses)
+        losses =
+            words_of(", although it is slower for %s%s", label_of(tuning->loses_in),
+                     tuning->losses > 1 ? words_of(" and %zu more", tuning->losses - 1).text : "");
     return words_of(
         "The best of %zu other settings is %s, with %s times the throughput of the default%s. "
         "These options give it:",
-        tuning->tried, best->cell->variant, ratio.text,
-        tuning->loses_in
-            ? words_of(", although it is slower for %s", label_of(tuning->loses_in)).text
-            : "");
+        tuning->tried, best->cell->variant, ratio.text, losses.text);
 }
 
 char *advice_for(const struct tuning *tuning)

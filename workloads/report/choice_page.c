@@ -48,7 +48,8 @@ static bool draw_choice(const struct canvas *canvas, struct subject subject)
                       190);
     fprintf(canvas->script, "set xrange [%e:100]\nset format x '%%g%%%%'\n",
             fmax(low, LOWEST_DRAWN));
-    canvas_x_title(canvas, "throughput lost against the same disk unencrypted (lower is better)");
+    canvas_x_title(canvas,
+                   "throughput lost against the same place without the scheme (lower is better)");
     for (const struct cell *group = experiment->cells; group->workload; group++) {
         const struct ranking ranking = ranking_in(group);
 

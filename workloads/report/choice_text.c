@@ -141,22 +141,24 @@ static void put_protections(const struct experiment *experiment, FILE *out)
 
 int report_write_choice(const struct experiment *experiment, FILE *out)
 {
+    const char *stack =
+        fact_text(experiment, words_of("under %s", experiment->cells->target.name).text);
+
     put_sentences(out, choice_words(experiment).text);
     fputc('\n', out);
     put_table(experiment, out);
     put_tuning(experiment, out);
+    if (experiment->plan.figure_names.count)
+        report_print_measures(experiment, out);
     put_apart(out, choice_legend);
     put_protections(experiment, out);
     put_apart(out, loop_words(experiment).text);
     put_apart(out,
-              words_of("%s %s In each layout, a test file was checked to be stored as ciphertext.",
+              words_of("%s %s In each layout, a test file showed that each scheme did encrypt.",
                        layout_words(experiment).text, fact_text(experiment, CACHE_FACT))
                   .text);
-    put_sentences(
-        out,
-        words_of("Under the directory: %s.",
-                 fact_text(experiment, words_of("under %s", experiment->cells->target.name).text))
-            .text);
+    if (*stack)
+        put_sentences(out, words_of("Under the directory: %s.", stack).text);
     each_caveat(experiment, put_note, out);
     put_sentences(out, gate_words(experiment).text);
     return ferror(out) ? -EIO : 0;

@@ -97,8 +97,6 @@ int report_write_summary(const struct experiment *experiment, FILE *out)
 {
     const struct words answer = answer_to(experiment);
 
-    if (experiment->plan.schemes.count)
-        return report_write_choice(experiment, out);
     if (*answer.text) {
         put_line(out, answer.text);
         fputc('\n', out);

@@ -69,7 +69,7 @@ struct words measure_words(struct ratio ratio)
 struct words doubt_words(const struct comparison *comparison)
 {
     if (comparison->doubt == DOUBT_OTHER_CACHE)
-        return words_of("%s found in a cache most of what %s read from the disk, so the two had "
+        return words_of("%s used a cache where %s went to the disk, so the two had "
                         "different cache states. That happens to a program that asks for O_DIRECT, "
                         "which most schemes ignore. Let it use the page cache on all sides.",
                         variant_words(comparison->side).text, comparison->baseline->variant);

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define ALL_SCHEMES "all"
+
 const struct scheme *const named_schemes[] = {&gcm_scheme,  &xts_scheme,       &fscrypt_scheme,
                                               &luks_scheme, &gocryptfs_scheme, NULL};
 
@@ -24,6 +26,11 @@ const struct scheme *scheme_named(const char *text)
 const char *settings_in(const char *text)
 {
     return strchr(text, ':') ? strchr(text, ':') + 1 : "";
+}
+
+bool asks_for_tuning(const char *text)
+{
+    return scheme_named(text) && strcmp(settings_in(text), "tune") == 0;
 }
 
 size_t scheme_length(const char *list)
@@ -49,7 +56,7 @@ int scheme_check(const char *text, struct error *error)
                     text);
     if (!scheme->check_settings)
         return fail(error, -EINVAL, "%s takes no settings", scheme->name);
-    if (strcmp(settings_in(text), USUAL_SETTINGS) == 0)
+    if (asks_for_tuning(text))
         return 0;
     return fail_in(error, scheme->check_settings(settings_in(text), error), "%s", scheme->name);
 }

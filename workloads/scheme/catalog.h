@@ -3,10 +3,6 @@
 
 #include "workloads/scheme/scheme.h"
 
-/* In place of a name, and of a scheme's settings. */
-#define ALL_SCHEMES    "all"
-#define USUAL_SETTINGS "tune"
-
 /* Ends with NULL. */
 extern const struct scheme *const named_schemes[];
 
@@ -15,6 +11,9 @@ const struct scheme *scheme_named(const char *text);
 
 /* Empty if it has none. */
 const char *settings_in(const char *text);
+
+/* Whether it is NAME:tune, which stands for the scheme and its usual settings. */
+bool asks_for_tuning(const char *text);
 
 /* The length of the first scheme in a list. A comma can also be a part of a scheme's settings. */
 size_t scheme_length(const char *list);

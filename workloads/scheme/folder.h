@@ -7,8 +7,8 @@
 int folder_make(const char *parent, const char *name, bool is_shared);
 
 /*
- * Deletes all in it but the entry `spared`, which may be NULL, and enters no mount. Returns whether
- * nothing else is left.
+ * Deletes all in it but the entry `spared`, which may be NULL, and enters no mount below it.
+ * Returns whether nothing else is left.
  */
 bool folder_empty(const char *folder, const char *spared);
 

@@ -116,12 +116,14 @@ static int make(struct site *site, struct error *error)
 static void release(const char *folder)
 {
     const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const struct path top = folder_path(folder, "top");
     struct fscrypt_remove_key_arg removal = {0};
 
     if (fd >= 0 && add_key(fd, folder, &removal.key_spec) == 0) {
         /* The kernel keeps a trace of a key for as long as a file that used it is cached. */
-        folder_empty(folder_path(folder, "top").text, NULL);
-        rmdir(folder_path(folder, "top").text);
+        if (!is_mount_point(top.text))
+            folder_empty(top.text, NULL);
+        rmdir(top.text);
         ioctl(fd, FS_IOC_REMOVE_ENCRYPTION_KEY, &removal);
     }
     close_after(fd, 0);
