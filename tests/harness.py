@@ -48,8 +48,8 @@ def run(*command, check=True, **options):
     options.setdefault("text", True)
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
-    result = subprocess.run([str(word) for word in command], capture_output=True, timeout=200,
-                            **options)
+    options.setdefault("timeout", 200)
+    result = subprocess.run([str(word) for word in command], capture_output=True, **options)
     assert not check or result.returncode == 0, (command, result.stdout, result.stderr)
     return result
 

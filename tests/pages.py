@@ -11,6 +11,9 @@ FAILED = "<failed>"
 
 # What differs from run to run: paths, figures and their units, and the words that follow from them.
 VARYING = [
+    r"(?<=On this disk, )[\w ,]+? (costs least|are level).*?(?=of throughput)",
+    r"(?<=workloads)[,;] (and|but|for) .*?\.(?= |$)",
+    r"(?<![-\w])(gcm|xts|fscrypt|luks|gocryptfs)(?= -?\d)|(?<=\)) (least|level)\b",
     r", mostly for the [\w' /]+",
     r"\bis (at least partly )?(hidden|exposed)|may or may not be hidden",
     r"(PARTLY )?EXPOSED|HIDDEN|INCONCLUSIVE",

@@ -39,7 +39,7 @@ def repeats(rig: Rig, directory: Path, *flags: str) -> None:
         seconds.append(time.monotonic() - began)
     print_table(["workload", "side", "against", "median", f"intervals of {RUNS} that hold it",
                  "half-width", "layouts", "verdicts"], map(row, zip(*runs)))
-halfwidths = [50 * (each["ci95"][1] - each["ci95"][0]) for rows in runs for each in rows]
+    halfwidths = [50 * (each["ci95"][1] - each["ci95"][0]) for rows in runs for each in rows]
     print(f"\nThe median half-width is {statistics.median(halfwidths):.1f} points, and a run takes "
           f"{min(seconds):.0f} to {max(seconds):.0f} s.")
 

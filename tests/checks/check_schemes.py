@@ -1,6 +1,7 @@
 """measfs cost --with, against set-ups that are made by hand and measured by long runs of fio."""
 import contextlib
 import os
+import statistics
 import subprocess
 import tempfile
 import time
@@ -77,6 +78,12 @@ def cold_run(folders: tuple[Path, Path], workload: str, size: int) -> float:
                end_fsync=int("write" in pattern)).bytes_per_s
 
 
+def steady_run(folders: tuple[Path, Path], workload: str, size: int) -> float:
+    """The first runs also pay for memory that a hypervisor has taken back while it was free."""
+    speeds = [cold_run(folders, workload, size) for _ in range(5 if "seq" in workload else 1)]
+    return statistics.harmonic_mean(speeds[-3:])
+
+
 def by_hand(directory: Path, pair: tuple[str, str], size: int, turn: int) -> dict[str, float]:
     """The second side's throughput over the first's in each workload, on new files."""
     make = new_folder if pair[0] == "native" else new_disk
@@ -86,7 +93,7 @@ def by_hand(directory: Path, pair: tuple[str, str], size: int, turn: int) -> dic
         sides = {name: undo.enter_context(make(place, name, size + 96 * MIB)) for name in order}
         for top, _ in sides.values():
             fio(top, "write", "1m", size=size, end_fsync=1)
-        speeds = {workload: {name: cold_run(sides[name], workload, size) for name in order}
+        speeds = {workload: {name: steady_run(sides[name], workload, size) for name in order}
                   for workload in LOADS}
     return {workload: speed[pair[1]] / speed[pair[0]] for workload, speed in speeds.items()}
 

@@ -21,8 +21,9 @@ USER = 54302
 def started(place, scheme, *arguments, **options):
     return subprocess.Popen(
         [harness.programs / "measfs", "cost", place, "--with", scheme, "--size", "1m", "--seconds",
-         "20" if harness.IN_GUEST else "2", *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
-        start_new_session=True, **options)
+         "20" if harness.IN_GUEST else "2", *arguments],
+        stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True,
+        **options)
 
 
 def family_of(pid):
@@ -61,11 +62,12 @@ def place_and_options(lab, scheme):
 
 
 @pytest.mark.heavy
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("scheme", [*SCHEMES, "fscrypt in place"])
 def test_a_kill_leaves_nothing_but_a_scratch_folder(lab, scheme, place_and_options, request):
     """It hits the process that was started, its whole group, or the one that does the work."""
     (place, options), moments = place_and_options, random.Random(scheme)
-    for number in range(request.config.getoption("--kills") // (4 if harness.IN_GUEST else 1)):
+    for number in range(request.config.getoption("--kills")):
         with started(place, scheme.split()[0], "--workload", "rand-write,metadata",
                      *["--before", "true"] * (number % 2), **options) as process:
             wait_until(lambda: len(family_of(process.pid)) > 1, "the runner")

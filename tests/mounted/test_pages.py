@@ -9,8 +9,11 @@ import pytest
 import harness
 import pages
 from harness import PROJECT, mounts_under, needs_fuse_tracepoints, run
+from schemes import has_device_mapper, left_in_kernel
 
-pytestmark = pytest.mark.heavy
+PAGE_SECONDS = 1800 if harness.IN_GUEST else 600
+
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(PAGE_SECONDS + 60)]
 
 PLACES = ["/data", "/mnt", "/backup", "/srv/old", "/srv/new", "/srv/hdd", "/srv/nvme"]
 
@@ -20,7 +23,9 @@ SHORTCUTS = """
     measfs() {
         case $1 in
         bench) [[ $* == *--dry-run* ]] || set -- "$@" "${brief[@]}" ;;
-        cost | compare) set -- "$1" --seconds 0.05 --size 1m "${@:2}" ;;
+        cost | compare)
+            [[ $* != *--with* || $* == *--score* ]] || set -- "$@" --workload seq-read,rand-write
+            set -- "$1" --seconds 0.05 --size 1m "${@:2}" ;;
         trial) set -- "$@" --seconds 0.5 ;;
         calibrate) set -- "$@" --step-ms 20 ;;
         top) (sleep 0.5; echo q) |
@@ -29,7 +34,10 @@ SHORTCUTS = """
         esac
         command measfs "$@"
     }
-    sudo() { (cd "$PROJECT" && DESTDIR=$HOME/installed "$@" --no-rebuild); }
+    sudo() {
+        [[ $1 == meson ]] || { "$@"; return; }
+        (cd "$PROJECT" && DESTDIR=$HOME/installed "$@" --no-rebuild)
+    }
     ./dev() {
         case $1 in
         demo) "$PROJECT/dev" demo "${brief[@]}" ;;
@@ -40,15 +48,19 @@ SHORTCUTS = """
 """
 
 
-def follow(lab, page, failing=()):
+def follow(lab, page, failing=(), shortened=()):
     """Only the commands that begin with one of `failing` may fail, and they must."""
     steps = pages.steps_of((PROJECT / page).read_text())
     script = pages.script_of(steps)
+    for long, short in shortened:
+        assert long in script
+        script = script.replace(long, short)
     for place in PLACES:
         script = re.sub(rf"(?<=[ =]){place}\b", str(lab.directory(place.split("/")[-1])), script)
     outputs = run("bash", "-c", SHORTCUTS + script, env={
         **os.environ, "PATH": f"{harness.programs}:{os.environ['PATH']}", "HOME": str(lab.path),
-        "PROJECT": str(PROJECT), "PYTHON": sys.executable}).stdout.split(pages.SEPARATOR)
+        "PROJECT": str(PROJECT), "PYTHON": sys.executable},
+        timeout=PAGE_SECONDS).stdout.split(pages.SEPARATOR)
     failed = [(step.command, printed) for step, printed in zip(steps, outputs)
               if pages.FAILED in printed]
     assert len(outputs) == len(steps) + 1
@@ -67,6 +79,24 @@ def test_the_readme(lab):
 @pytest.mark.parametrize("page", ["cost", "compare", "encrypt"])
 def test_a_task(lab, page):
     follow(lab, f"docs/{page}.md")
+
+
+@pytest.mark.root
+def test_choosing_a_scheme_with_a_real_postgresql(lab, monkeypatch):
+    """The server's user must be able to reach its programs, wherever the project lies."""
+    unpacked = PROJECT / "build-tools/usr"
+    run("mount", "--bind", "-o", "ro", unpacked if unpacked.exists() else "/usr",
+        lab.directory("usr"))
+    monkeypatch.setenv("PATH", f"{max(lab.path.glob('usr/lib/postgresql/*/bin'))}:"
+                               f"{os.environ['PATH']}")
+    printed = follow(
+        lab, "docs/choose.md",
+        [] if has_device_mapper() else ["sudo measfs cost /data --with luks:tune --cache direct\n"],
+        [("all --threads", "gcm,fscrypt --threads"), ("-T 1", "-t 20")])
+    run("umount", "usr")
+    assert len(re.findall(r"(?m)^command threads=[18] +(gcm|fscrypt) +-?[\d.]+% .*\n"
+                          r" +(gcm|fscrypt) +-?[\d.]+% ", printed)) == 2
+    assert os.listdir("data") == left_in_kernel(lab, lab.path / "data") == []
 
 
 @pytest.mark.root

@@ -193,22 +193,23 @@ void compare_work(struct comparison *comparison, bool are_two_commands)
         comparison->doubt = DOUBT_OTHER_WORK;
 }
 
-/* Bytes a second that went past the page cache. */
+/* Bytes a second that went past the page cache, in the median run. */
 struct uncached {
     double read, written;
 };
 
 static struct uncached uncached_of(const struct cell *cell)
 {
-    struct uncached bytes = {0};
-    double seconds = 0;
+    double read[MAX_RUNS], written[MAX_RUNS];
 
     for (size_t i = 0; i < cell->run_count; i++) {
-        bytes.read += cell->runs[i]->disk_read_bytes;
-        bytes.written += cell->runs[i]->direct_write_bytes;
-        seconds += cell->runs[i]->seconds;
+        const struct run *run = cell->runs[i];
+
+        read[i] = run->seconds > 0 ? run->disk_read_bytes / run->seconds : 0;
+        written[i] = run->seconds > 0 ? run->direct_write_bytes / run->seconds : 0;
     }
-    return (struct uncached){bytes.read / seconds, bytes.written / seconds};
+    return (struct uncached){quantile(read, cell->run_count, 0.5),
+                             quantile(written, cell->run_count, 0.5)};
 }
 
 static bool is_much_more(const struct comparison *comparison, double base, double own)

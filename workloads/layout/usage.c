@@ -17,6 +17,9 @@
 /* In /proc/PID/stat, the two times of the children that were waited for follow so many blanks. */
 #define BLANKS_BEFORE_CUTIME 14
 
+/* A server whose workers never stop coming and going is taken as it was last seen. */
+#define MOST_READINGS 16
+
 struct usage usage_plus(struct usage a, struct usage b, double times)
 {
     return (struct usage){a.cpu_s + times * b.cpu_s,
@@ -107,29 +110,62 @@ static double own_cpu_s(void)
            (double)(ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) / 1e6;
 }
 
-/*
- * Everything but our own CPU time. A process that ends passes its figures to its parent, so the sum
- * only grows. Between turns, all our children are the main thread's.
- */
-static struct usage usage_so_far(const struct children *daemons)
+/* All that we started, but not the daemons' own children. Between turns, all ours are the main
+ * thread's. */
+static void list_family(struct children *family, const struct children *daemons)
 {
-    struct children family = {0};
-    struct usage usage = {0};
-    char main_thread_io[64];
+    family->count = 0;
+    children_add(family, getpid(), getpid());
+    for (size_t i = 0; i < family->count; i++)
+        if (!children_include(daemons, family->pids[i]))
+            children_add_all(family, family->pids[i]);
+}
 
-    children_add(&family, getpid(), getpid());
-    for (size_t i = 0; i < family.count; i++) {
-        const pid_t pid = family.pids[i];
+static struct usage usage_of(const struct children *family, const struct children *daemons)
+{
+    struct usage usage = {0};
+
+    for (size_t i = 0; i < family->count; i++) {
+        const pid_t pid = family->pids[i];
 
         usage.cpu_s += cpu_s_of(pid);
         if (children_include(daemons, pid)) {
             usage.disk_read_bytes += number_after(read_proc(pid, "io").text, "read_bytes:");
-            continue;
+        } else {
+            usage.cpu_s += waited_for_cpu_s(pid);
+            add_io(&usage, pid, "io", 1);
         }
-        usage.cpu_s += waited_for_cpu_s(pid);
-        add_io(&usage, pid, "io", 1);
-        children_add_all(&family, pid);
     }
+    return usage;
+}
+
+/*
+ * A process that ends passes its figures to its parent, so the sum only grows. One that does so
+ * while they are being read would be missed, as a server's worker is that ends with its client.
+ */
+static struct usage family_usage(const struct children *daemons)
+{
+    struct children family, afterwards;
+    struct usage usage = {0};
+
+    list_family(&afterwards, daemons);
+    for (int i = 0; i < MOST_READINGS; i++) {
+        family = afterwards;
+        usage = usage_of(&family, daemons);
+        list_family(&afterwards, daemons);
+        if (afterwards.count == family.count &&
+            memcmp(afterwards.pids, family.pids, family.count * sizeof(pid_t)) == 0)
+            break;
+    }
+    return usage;
+}
+
+/* Everything but our own CPU time. */
+static struct usage usage_so_far(const struct children *daemons)
+{
+    struct usage usage = family_usage(daemons);
+    char main_thread_io[64];
+
     /* What the main thread reads here is not the load's doing. */
     snprintf(main_thread_io, sizeof(main_thread_io), "task/%d/io", getpid());
     add_io(&usage, getpid(), "io", 1);

@@ -56,7 +56,7 @@ static bool draw_choice(const struct canvas *canvas, struct subject subject)
         if (group->group != group)
             continue;
         canvas_label(canvas, shortened(label_of(group), 80).text,
-                     "screen 0.01, first %zu left font 'sans-serif:Bold,12'", row++);
+                     "screen 0.01, first %zu left font 'sans bold,12'", row++);
         for (size_t i = 0; i < ranking.count; i++)
             draw_standing(canvas, &ranking, i, row++);
     }

@@ -19,7 +19,7 @@
 
 /* The header is a file of its own, so that the blocks lie just as the unencrypted image's do. */
 #define HEADER_NAME "luks.header"
-#define WITH_HEADER "--header=" HEADER_NAME, "--key-file=" KEY_NAME, "--disable-locks"
+#define WITH_HEADER "--header", HEADER_NAME, "--key-file", KEY_NAME, "--disable-locks"
 
 #define MAX_WORDS 24
 
