@@ -137,6 +137,7 @@ def test_a_trace_of_one_later_step_is_played_and_may_come_from_a_pipe(lab, step)
     ("3,R,0,512,1", ["--format", "msr"], "line 1: expected the 7 fields"),
     ("3,R,0,512,1", ["--format", "measfs"], "line 1: expected 'measfs trace 1'"),
     ("1.28E+17,web,0,Read,0,512,1", [], "line 1: the timestamp should be a whole number"),
+    ("1,web,0,Read,0,512,1\n#N/A,web,0,Read,0,512,1", [], "line 2: the timestamp should be"),
     ("1,../../web,0,Read,0,512,1", [], "line 1: a host's name should be"),
     ("8,0 0 1 0.1 7 Q R 0 + 8 [a]\nhello", [], "line 2: expected a device such as 8,0"),
     ("8,0 0 1 0.1 7 Q R 0 + 8 [a]\n8,0 0 2", [], "line 2: expected a device, a CPU"),
@@ -144,7 +145,7 @@ def test_a_trace_of_one_later_step_is_played_and_may_come_from_a_pipe(lab, step)
     ("8,0 0 1 0.1 7 Q R 4096 8 [a]", [], "line 1: expected SECTOR + COUNT"),
     ("".join(f"1,W,{i << 30},{GIB},1\n" for i in range(4000)), [], "it needs at least 3.91 TiB"),
     ("".join(f"1,W,{i << 30},512,1\n" for i in range(70000)), [], "line 65537: its requests are"),
-], ids=range(17))
+], ids=range(18))
 def test_a_bad_trace_is_refused_before_anything_runs(lab, text, flags, cause):
     lab.directory("played")
     result = replay(lab, text, *flags, check=False)

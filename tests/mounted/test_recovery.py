@@ -155,4 +155,4 @@ def test_what_is_read_only_changes_nothing_in_the_source(lab):
     lab.mount("ro", user=NOBODY)
     assert as_user(NOBODY, list_and_read) == (3, CONTENT)
     assert state() == before
-    assert result.returncode == 1 and "closed: Permission denied" in result.stdout
+    assert result.returncode == 1 and "closed: not checked: Permission denied" in result.stdout

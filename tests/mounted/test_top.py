@@ -109,7 +109,7 @@ def test_names_cannot_disturb_it(lab, terminal, locale):
             file.write(bytes(4096))
             os.fsync(file.fileno())
     top = terminal(f"LC_ALL={locale}")
-    screen = top.shows(r"(?=.*/\\x1b\[2J\\x1b\]2;taken)(?=.*\?%n%s.*www)^last.*^q quit")
+    screen = top.shows(r"(?=.*/\\x1b\[2J\\x1b\]2;taken)(?=.*\\xae%n%s.*www)^last.*^q quit")
     assert screen.splitlines()[23].startswith("q quit") and "\u202e" not in screen
     assert "taken" not in top.tmux("display-message", "-p", "#{pane_title}")
 

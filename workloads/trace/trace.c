@@ -63,6 +63,17 @@ static int read_line(struct trace *trace, char **line, struct error *error)
     return ferror(trace->in) ? fail(error, -EINVAL, "%s", strerror(errno)) : 0;
 }
 
+/* A spreadsheet writes #N/A, #DIV/0! and the like for a value, which must not pass for a comment.
+ */
+static bool is_comment(const char *line)
+{
+    char cell[16];
+
+    snprintf(cell, sizeof(cell), "%.*s", (int)strcspn(line, ",;"), line);
+    return *line == '#' &&
+           !IS_ONE_OF(cell, "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!");
+}
+
 /* Reads up to the next event. Returns 1, 0 at the end, or -EINVAL. */
 static int next_event(struct trace *trace, const char *format, struct error *error)
 {
@@ -73,7 +84,7 @@ static int next_event(struct trace *trace, const char *format, struct error *err
         if (*line == '#' && is_csv_heading(line + 1))
             line++;
         /* In a trace of our own, some comments have a meaning. A script is no trace at all. */
-        if (*line == '#' && line[1] != '!' && trace->dialect != &own_dialect)
+        if (is_comment(line) && line[1] != '!' && trace->dialect != &own_dialect)
             continue;
         if (!trace->dialect)
             trace->dialect = find_dialect(format, line);
