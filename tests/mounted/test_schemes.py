@@ -134,9 +134,11 @@ def test_a_fio_job_uses_the_cache_on_every_side_if_it_must_on_one(lab):
                                       "if=/dev/zero of=f oflag=direct conv=notrunc"])
 def test_a_command_whose_o_direct_is_ignored_gets_no_verdict(lab, transfer):
     amount = f"bs=1M count={2 if harness.IN_GUEST else 32}"
-    (row,) = cost_with(disk_with_fscrypt(lab, 0), "xts", "--prepare",
-                       f"dd if=/dev/zero of=f {amount}", "--", "dd", *transfer.split(),
-                       *amount.split())["comparisons"]
+    place = disk_with_fscrypt(lab, 0)
+    # Or the loop device would put the direct writes into the page cache after all.
+    run("losetup", "--direct-io=on", run("findmnt", "-no", "SOURCE", "source").stdout.strip())
+    (row,) = cost_with(place, "xts", "--prepare", f"dd if=/dev/zero of=f {amount}", "--", "dd",
+                       *transfer.split(), *amount.split())["comparisons"]
     assert row["cost"] is None and "different cache states" in row["no_verdict"]
 
 
