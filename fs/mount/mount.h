@@ -35,6 +35,7 @@ struct mount {
     struct inode_numbers numbers;
     pthread_mutex_t handles_lock;
     LIST_HEAD(, handle) handles;
+    LIST_HEAD(, control_handle) control_handles;
     atomic_bool can_pass_through;        /* it was asked for, and the kernel has agreed */
     atomic_bool was_refused_passthrough; /* for a file of the source's own filesystem */
     _Atomic uint64_t init_flags;         /* that handshake.c is to add to libfuse's answer */

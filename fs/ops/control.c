@@ -27,6 +27,7 @@ struct control_handle {
     atomic_uint *open_count;         /* that it is in */
     bool is_for_trial;
     bool is_for_window;
+    LIST_ENTRY(control_handle) link;
 
     /* A window's text is made by its first read, which has the lock for that. */
     pthread_mutex_t lock;
@@ -191,6 +192,9 @@ void control_open(struct request *req, fuse_ino_t ino, struct fuse_file_info *in
         handle->is_for_trial = ino == CONTROL_TRIAL_ID;
         handle->is_for_window = ino == CONTROL_WINDOW_ID;
         pthread_mutex_init(&handle->lock, NULL);
+        pthread_mutex_lock(&req->mount->handles_lock);
+        LIST_INSERT_HEAD(&req->mount->control_handles, handle, link);
+        pthread_mutex_unlock(&req->mount->handles_lock);
         handle->open_count = &req->mount->open_control_files[caller_is(req, req->mount->uid)];
         err = ++*handle->open_count > MAX_OPEN_FILES
                   ? -ENFILE
@@ -242,17 +246,34 @@ ssize_t control_write(struct request *req, const char *data, size_t size,
     return err ? err : (ssize_t)size;
 }
 
+static void free_handle(struct mount *mount, struct control_handle *handle)
+{
+    window_close(mount->profiler.attribution, handle->window);
+    pthread_mutex_destroy(&handle->lock);
+    free(handle->text);
+    free(handle);
+}
+
 void control_release(struct request *req, const struct fuse_file_info *info)
 {
     struct control_handle *handle = address_of(info->fh);
 
     if (handle->outbox)
         outbox_close(handle->outbox);
-    window_close(req->mount->profiler.attribution, handle->window);
     if (handle->is_for_trial)
         trial_stop(&req->mount->trial, handle);
     --*handle->open_count;
-    pthread_mutex_destroy(&handle->lock);
-    free(handle->text);
-    free(handle);
+    pthread_mutex_lock(&req->mount->handles_lock);
+    LIST_REMOVE(handle, link);
+    pthread_mutex_unlock(&req->mount->handles_lock);
+    free_handle(req->mount, handle);
+}
+
+void control_free_unreleased(struct mount *mount)
+{
+    for (struct control_handle *handle = LIST_FIRST(&mount->control_handles), *next; handle;
+         handle = next) {
+        next = LIST_NEXT(handle, link);
+        free_handle(mount, handle);
+    }
 }

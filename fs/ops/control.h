@@ -18,3 +18,6 @@ void control_read(struct request *req, size_t size, off_t offset,
 ssize_t control_write(struct request *req, const char *data, size_t size,
                       const struct fuse_file_info *info);
 void control_release(struct request *req, const struct fuse_file_info *info);
+
+/* For the files that are still open when the mount has ended. */
+void control_free_unreleased(struct mount *mount);

@@ -87,6 +87,7 @@ void free_unreleased_handles(struct mount *mount)
         next = LIST_NEXT(handle, link);
         free(handle);
     }
+    control_free_unreleased(mount);
 }
 
 /*

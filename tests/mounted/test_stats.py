@@ -144,3 +144,12 @@ def test_open_control_files_are_limited_and_others_cannot_lock_the_owner_out(lab
     with opened(mount / ".measfs/stats", os.O_RDONLY):
         assert as_user(NOBODY, hog) == 1024
     assert mount.stats()["schema"] == 1
+
+
+def test_a_mount_can_end_while_its_statistics_are_open(lab):
+    """The kernel then sends no release, and a sanitized daemon would report the leak."""
+    mount = lab.mount()
+    with open(mount / ".measfs/stats.json") as stats:
+        assert stats.read(1) == "{"
+        mount.process.terminate()
+        mount.reap(0)

@@ -23,10 +23,11 @@
 
 /*
  * A side had another cache state if its baseline moved this many times as much past the cache for
- * the same work, and did so at more than a trickle.
+ * the same work. That must be more than the odd block of metadata, by amount and by share.
  */
-#define MUCH_MORE_UNCACHED  4
-#define TRICKLE_BYTES_PER_S 1e6
+#define MUCH_MORE_UNCACHED   4
+#define LEAST_UNCACHED_BYTES ((double)MIB)
+#define LEAST_UNCACHED_SHARE 0.125
 
 const char *measure_name(const struct plan *plan, enum measure measure)
 {
@@ -193,30 +194,29 @@ void compare_work(struct comparison *comparison, bool are_two_commands)
         comparison->doubt = DOUBT_OTHER_WORK;
 }
 
-/* Bytes a second that went past the page cache, in the median run. */
+/* The bytes of one turn, and its work. Each is the median over the runs. */
 struct uncached {
-    double read, written;
+    double read, written; /* past the page cache */
+    double called;        /* in all */
+    double work;          /* in the cell's unit times seconds */
 };
 
 static struct uncached uncached_of(const struct cell *cell)
 {
-    double read[MAX_RUNS], written[MAX_RUNS];
+    const size_t count = cell->run_count;
+    double read[MAX_RUNS], written[MAX_RUNS], called[MAX_RUNS], work[MAX_RUNS];
 
-    for (size_t i = 0; i < cell->run_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const struct run *run = cell->runs[i];
+        const double turns = fmax((double)run->rounds, 1);
 
-        read[i] = run->seconds > 0 ? run->disk_read_bytes / run->seconds : 0;
-        written[i] = run->seconds > 0 ? run->direct_write_bytes / run->seconds : 0;
+        read[i] = run->disk_read_bytes / turns;
+        written[i] = run->direct_write_bytes / turns;
+        called[i] = run->work.called_bytes;
+        work[i] = run->figure * run->seconds / turns;
     }
-    return (struct uncached){quantile(read, cell->run_count, 0.5),
-                             quantile(written, cell->run_count, 0.5)};
-}
-
-static bool is_much_more(const struct comparison *comparison, double base, double own)
-{
-    return base > TRICKLE_BYTES_PER_S &&
-           base / comparison->baseline->throughput >
-               MUCH_MORE_UNCACHED * own / comparison->side->throughput;
+    return (struct uncached){quantile(read, count, 0.5), quantile(written, count, 0.5),
+                             quantile(called, count, 0.5), quantile(work, count, 0.5)};
 }
 
 void compare_caches(struct comparison *comparison)
@@ -225,8 +225,10 @@ void compare_caches(struct comparison *comparison)
                           own = uncached_of(comparison->side);
     /* In that state it is a mount's daemon that writes past the cache, which is not counted. */
     const bool is_direct = strcmp(comparison->side->parameters.cache, "direct") == 0;
+    const double least = fmax(LEAST_UNCACHED_BYTES, LEAST_UNCACHED_SHARE * base.called);
+    const double times = MUCH_MORE_UNCACHED * base.work / own.work;
 
-    if (is_much_more(comparison, base.read, own.read) ||
-        (!is_direct && is_much_more(comparison, base.written, own.written)))
+    if (base.read > fmax(least, times * own.read) ||
+        (!is_direct && base.written > fmax(least, times * own.written)))
         comparison->doubt = DOUBT_OTHER_CACHE;
 }
