@@ -18,6 +18,7 @@ VARYING = [
     r"\bis (at least partly )?(hidden|exposed)|may or may not be hidden",
     r"(PARTLY )?EXPOSED|HIDDEN|INCONCLUSIVE",
     r", for [\w-]+,",
+    r"(?<=it costs )up to ",  # only if no other workload seems to cost more
     r": (faster|slower|no clear difference)",
     r", which describes none of them",
     r"(?<= s )\d+ [a-z_]+(?= /)",  # which operation was among the slowest
