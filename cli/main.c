@@ -11,13 +11,38 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct command *const commands[] = {
-    &cost_command,     &compare_command, &trial_command,  &stats_command,     &top_command,
-    &run_command,      &diff_command,    &whatif_command, &calibrate_command, &bench_command,
-    &report_command,   &record_command,  &replay_command, &encrypt_command,   &decrypt_command,
-    &upgrade_command,  &status_command,  &init_command,   &key_add_command,   &key_remove_command,
-    &key_list_command, &require_command, &retire_command, &fsck_command,      &cat_command,
-    &doctor_command,
+/* By what the user wants. A command with a heading begins a group. */
+static const struct {
+    const struct command *command;
+    const char *heading;
+} commands[] = {
+    {&cost_command,
+     "Find what encryption would cost. Start with cost, which needs only a directory."},
+    {.command = &trial_command},
+    {.command = &whatif_command},
+    {&run_command, "See where a program's time goes, also on LUKS. Start with run."},
+    {.command = &stats_command},
+    {.command = &top_command},
+    {.command = &diff_command},
+    {&compare_command, "Compare any set-ups, and publish the result."},
+    {.command = &bench_command},
+    {.command = &report_command},
+    {.command = &record_command},
+    {.command = &replay_command},
+    {.command = &calibrate_command},
+    {&init_command, "Keep data encrypted."},
+    {.command = &encrypt_command},
+    {.command = &decrypt_command},
+    {.command = &status_command},
+    {.command = &require_command},
+    {.command = &upgrade_command},
+    {.command = &key_add_command},
+    {.command = &key_remove_command},
+    {.command = &key_list_command},
+    {.command = &retire_command},
+    {&doctor_command, "Check and recover."},
+    {.command = &fsck_command},
+    {.command = &cat_command},
 };
 
 static bool has_first_word(const struct command *command, const char *word)
@@ -32,12 +57,16 @@ static void print_overview(const char *group, FILE *out)
 {
     const struct command *first = NULL;
 
-    fputs("usage: measfs COMMAND ...\n\n", out);
+    fputs(group ? "usage: measfs COMMAND ...\n\n" : "usage: measfs COMMAND ...\n", out);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (group && !has_first_word(commands[i], group))
+        const struct command *command = commands[i].command;
+
+        if (group && !has_first_word(command, group))
             continue;
-        fprintf(out, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
-        first = first ? first : commands[i];
+        if (!group && commands[i].heading)
+            fprintf(out, "\n%s\n", commands[i].heading);
+        fprintf(out, "  %-11s %s\n", command->name, command->summary);
+        first = first ? first : command;
     }
     fprintf(out,
             "\nEach has --help, and measfs --version names the version. To mount, use "
@@ -78,14 +107,14 @@ static int dispatch(struct request *req, int argc, char **argv)
         return STATUS_OK;
     }
     for (size_t i = 0; argc > 1 && i < COUNT_OF(commands); i++) {
-        const char *space = strchr(commands[i]->name, ' ');
+        const char *space = strchr(commands[i].command->name, ' ');
 
-        if (!has_first_word(commands[i], argv[1]))
+        if (!has_first_word(commands[i].command, argv[1]))
             continue;
         if (!space)
-            return command_run(req, commands[i], argc - 1, argv + 1);
+            return command_run(req, commands[i].command, argc - 1, argv + 1);
         if (argc > 2 && strcmp(space + 1, argv[2]) == 0)
-            return command_run(req, commands[i], argc - 2, argv + 2);
+            return command_run(req, commands[i].command, argc - 2, argv + 2);
         group = argv[1];
     }
     if (!group && argc == 5 && strcmp(argv[3], "-o") == 0)

@@ -75,9 +75,9 @@ static int report(struct watch *watch, struct ranked_watch *ranked,
     if (arguments->flags[FLAG_JSON])
         err = ranked_write_json(ranked, watch, out);
     else if (arguments->flags[FLAG_FULL])
-        err = prof_write_text(watch->window, out);
+        err = prof_write_full(watch->window, out);
     else
-        err = prof_write_summary(watch->window, out);
+        err = prof_write_screen(watch->window, out);
     if (!arguments->flags[FLAG_JSON])
         ranked_print(ranked, RANKED_ROWS, out);
     if (!err && fflush(out) != 0)
@@ -148,7 +148,7 @@ static int run(const struct arguments *arguments)
 const struct command run_command = {
     .name = "run",
     .operands = "MOUNT|DIRECTORY -- COMMAND...",
-    .summary = "the verdict and the layers for the time that a command runs",
+    .summary = "show where the time of one command goes, and what encryption takes",
     .details = "Runs COMMAND, and reports on all that reached MOUNT meanwhile, with no reset. A\n"
                "plain DIRECTORY is mounted on itself for that time. Exits with the status of\n"
                "COMMAND. --by adds the files, processes or users that took the most time.",

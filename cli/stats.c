@@ -14,9 +14,9 @@
 #define RANKED_ROWS_EACH 5
 #define MIB              1048576.0
 
-static int print_snapshot(const struct watch *watch, bool as_json, struct error *error)
+static int print_file(const struct watch *watch, const char *name, struct error *error)
 {
-    const struct control_path path = watch_path(watch, as_json ? "stats.json" : "stats");
+    const struct control_path path = watch_path(watch, name);
     FILE *in = fopen(path.text, "re");
     char text[BUFSIZ];
     size_t size;
@@ -32,7 +32,7 @@ static int print_snapshot(const struct watch *watch, bool as_json, struct error 
 }
 
 static int print_ranked_snapshot(struct watch *watch, struct ranked_watch *ranked, bool as_json,
-                                 struct error *error)
+                                 bool in_full, struct error *error)
 {
     int err = watch_advance(watch, error);
 
@@ -41,7 +41,7 @@ static int print_ranked_snapshot(struct watch *watch, struct ranked_watch *ranke
     if (err)
         return err;
     err = as_json ? ranked_write_json(ranked, watch, stdout)
-                  : prof_write_summary(watch->window, stdout);
+                  : (in_full ? prof_write_full : prof_write_screen)(watch->window, stdout);
     if (!as_json)
         ranked_print(ranked, RANKED_ROWS_ONCE, stdout);
     return err ? fail_errno(error, err, "cannot write the output") : 0;
@@ -154,7 +154,7 @@ static int follow(struct watch *watch, struct ranked_watch *ranked, double inter
 static int run(const struct arguments *arguments)
 {
     char *const *operands = arguments->operands;
-    const bool as_json = arguments->flags[FLAG_JSON];
+    const bool as_json = arguments->flags[FLAG_JSON], in_full = arguments->flags[FLAG_FULL];
     uint64_t count = UINT64_MAX;
     double interval_s = 0;
     struct ranked_watch ranked;
@@ -168,12 +168,18 @@ static int run(const struct arguments *arguments)
     if (arguments->operand_count > 2 && !text_to_number(operands[2], 1, UINT64_MAX, &count))
         return wrong_call(arguments->command, "COUNT is a whole number from 1, not '%s'",
                           operands[2]);
+    if (in_full && interval_s > 0)
+        return wrong_call(arguments->command, "--full is for one report, so give no INTERVAL");
     err = watch_begin(&watch, operands[0], arguments->flags[FLAG_CONTROL], &error);
     if (!err && interval_s > 0)
         err = follow(&watch, &ranked, interval_s, count, as_json, &error);
     else if (!err)
-        err = ranked.by ? print_ranked_snapshot(&watch, &ranked, as_json, &error)
-                        : print_snapshot(&watch, as_json, &error);
+        err = ranked.by ? print_ranked_snapshot(&watch, &ranked, as_json, in_full, &error)
+                        : print_file(&watch,
+                                     as_json   ? "stats.json"
+                                     : in_full ? "stats.full"
+                                               : "stats",
+                                     &error);
     ranked_end(&ranked);
     watch_end(&watch);
     return conclude(err, &error);
@@ -182,11 +188,11 @@ static int run(const struct arguments *arguments)
 const struct command stats_command = {
     .name = "stats",
     .operands = "MOUNT [INTERVAL [COUNT]]",
-    .summary = "a mount's statistics, once or a line at a time",
+    .summary = "show a mount's answer on one screen, or a line at a time",
     .details = "Prints the statistics. With INTERVAL, in seconds, it prints one line for the\n"
                "time since the last reset, and then one for each interval. With --json, each is\n"
                "a whole snapshot. --by adds what took the most time.",
     .example = "measfs stats /mnt 1",
-    .flags = TAKES(FLAG_BY) | TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
+    .flags = TAKES(FLAG_BY) | TAKES(FLAG_FULL) | TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .run = run,
 };

@@ -18,6 +18,7 @@ static bool show(const struct watch *watch, struct view *view, uint64_t due_ns)
     bool goes_on;
 
     json_load_object(watch_path(watch, "slow.json").text, JSON_FILE_MAX_BYTES, &slow, &ignored);
+    view->trial = &watch->latest->snapshot.trial;
     view->slow = json_object_get(slow, "requests");
     do {
         const int64_t left_ms = (int64_t)(due_ns - monotonic_ns()) / (int64_t)NS_PER_MS;
@@ -78,7 +79,7 @@ static int run(const struct arguments *arguments)
 const struct command top_command = {
     .name = "top",
     .operands = "MOUNT [INTERVAL]",
-    .summary = "a live view of a mount",
+    .summary = "watch a mount live",
     .details = "Shows throughput, the verdict, each operation's layers, one histogram and the\n"
                "slowest requests, anew every INTERVAL seconds (1). Up and down choose the\n"
                "operation, l the layer, a shows all since the last reset, and q quits. NO_COLOR\n"

@@ -70,11 +70,11 @@ static void print_text(const struct live_result *result, const struct live_rates
 
     print_wrapped(
         stdout, "", 0,
-        "For this workload%s%s, %s %s: it would cost %s of the throughput that plain "
+        "For this workload%s%s, the cost of %s %s: it would take %s of the throughput that plain "
         "files have in this mount%s.",
         setup->is_modelled ? " on the modelled " : "", setup->is_modelled ? setup->device.name : "",
         cipher, exposure_words(crypto), cost_words(answer->paired.cost, answer->paired.ci95).text,
-        crypto == CRYPTO_HIDDEN || answer->paired.ci95.low <= 0 ? "" : reason_words(shares).text);
+        crypto == CRYPTO_HIDDEN || answer->paired.ci95.low <= 0 ? "" : reason_phrase(shares).text);
     printf("\n%-22s %10s %10s\n", "", "plain", "encrypted");
     printf("%-22s %10s %10s\n", "requests a second", figure_words(answer->plain).text,
            figure_words(answer->encrypted).text);
@@ -126,6 +126,20 @@ static int report(const struct live_result *result, const char *cipher,
                                 device_json(setup), "comparisons", comparison));
 }
 
+static int publish(const struct watch *watch, const struct live_result *result, const char *cipher,
+                   struct error *error)
+{
+    double shares[COST_PARTS];
+    const struct paired_cost paired = whole_answer(result, shares).paired;
+    struct trial_outcome outcome = {.cost = paired.cost,
+                                    .low = paired.ci95.low,
+                                    .high = paired.ci95.high,
+                                    .modelled_cost = result->modelled_cost};
+
+    snprintf(outcome.cipher, sizeof(outcome.cipher), "%s", cipher);
+    return live_trial_publish(watch, &outcome, error);
+}
+
 static int run(const struct arguments *arguments)
 {
     struct live_result result;
@@ -145,6 +159,8 @@ static int run(const struct arguments *arguments)
         err = live_trial(&watch, cipher, seconds, &result, &error);
     status = err ? conclude(err, &error)
                  : report(&result, cipher, &watch.window->setup, arguments->flags[FLAG_JSON]);
+    if (status == STATUS_OK)
+        status = conclude(publish(&watch, &result, cipher, &error), &error);
     watch_end(&watch);
     return status;
 }
@@ -158,7 +174,8 @@ const struct command trial_command = {
         "cipher's work on a copy of each buffer, and the reads that the format would need,\n"
         "and throws both away. The slices are then compared. No file is changed and no key\n"
         "is made. The trial slows the workload by half of the cost while it lasts, which is\n"
-        "4 to 20 seconds by default, and ends at once if this command does.",
+        "4 to 20 seconds by default, and ends at once if this command does. The mount's\n"
+        "statistics then lead with the result.",
     .example = "measfs trial /mnt --seconds 10",
     .flags = TAKES(FLAG_CIPHER) | TAKES(FLAG_SECONDS) | TAKES(FLAG_CONTROL) | TAKES(FLAG_JSON),
     .run = run,

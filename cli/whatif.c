@@ -12,10 +12,10 @@ static void print_throughput(const char *label, const struct finding *finding)
 {
     const double per_second = 1 / fmax(finding->seconds, 1e-9);
 
-    printf("%-10s %s/s, %s requests/s; encryption: %s\n", label,
+    printf("%-10s %s/s, %s requests/s; cost of encryption: %s\n", label,
            format_bytes((uint64_t)fmin(finding->bytes * per_second, 1e18)).text,
            format_count((uint64_t)fmin(finding->requests * per_second, 1e18)).text,
-           cost_phrase(finding).text);
+           estimate_phrase(finding).text);
 }
 
 static int report(const struct evidence *evidence, const struct device_profile *device,

@@ -1,8 +1,9 @@
 /*
  * How measfs trial talks to a mount, through an unlisted file of the control directory. It writes
  * one order, and reads the slices that have ended, from the first on. The trial stops when its time
- * or its slices are used up, or when the file is closed. This is private: both sides must have the
- * same version.
+ * or its slices are used up, or when the file is closed. Afterwards it writes a struct
+ * trial_outcome, for the statistics to show. This is private: both sides must have the same
+ * version.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 
 #define CONTROL_TRIAL_NAME "trial"
 
-#define TRIAL_VERSION      2
+#define TRIAL_VERSION      3
 #define TRIAL_MAX_SLICES   8192
 #define TRIAL_MAX_SECONDS  3600
 #define TRIAL_MIN_SLICE_NS 1000000

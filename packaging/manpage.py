@@ -37,7 +37,7 @@ def body(help_text: str) -> str:
 
 
 def command_sections(program: Path) -> str:
-    overview = ask(program, "--help").split("\n\n")[1]
+    overview = ask(program, "--help").split("Example:")[0]
     texts = [ask(program, *name.split(), "--help")
              for name in re.findall(r"^  (\w+(?: \w+)?)  ", overview, re.MULTILINE)]
     return "".join(f'.SS "{escaped(text.splitlines()[0].removeprefix("usage: "))}"\n{body(text)}'

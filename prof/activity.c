@@ -1,8 +1,14 @@
 #include "prof/activity.h"
 
+#include "base/text.h"
 #include "prof/histogram.h"
 
-#include <stddef.h>
+#include <linux/fuse.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A look at a reader takes about 5 us. */
+#define READER_PERIOD_NS (2 * NS_PER_MS)
 
 static uint64_t exchange(_Atomic uint64_t *word, uint64_t value)
 {
@@ -89,11 +95,44 @@ struct pace activity_note(struct activity *activity, struct prof_span *span, uin
     return pace;
 }
 
+/* 0 if the thread has ended or is hidden. The file takes no lock that the thread could hold. */
+static uint64_t cpu_ns_of(uint32_t thread)
+{
+    char path[32], text[64] = "";
+
+    snprintf(path, sizeof(path), "/proc/%u/schedstat", thread);
+    read_path_to_end(path, text, sizeof(text) - 1);
+    return strtoull(text, NULL, 10);
+}
+
+void activity_watch_reader(struct activity *activity, struct prof_span *span)
+{
+    const struct prof_request *request = &span->request;
+    struct activity_slot *slot = &activity->readers[request->pid % ACTIVITY_SLOTS];
+    uint64_t previous, now, cpu_ns, earlier_cpu_ns;
+
+    if (request->op != FUSE_READ || request->is_awaited)
+        return;
+    previous = slot->replied_at;
+    now = prof_ticks();
+    if (now < previous || prof_ticks_to_ns(now - previous) < READER_PERIOD_NS ||
+        !atomic_compare_exchange_strong(&slot->replied_at, &previous, now))
+        return;
+    cpu_ns = cpu_ns_of(request->pid);
+    earlier_cpu_ns = replace(&slot->detail, cpu_ns);
+    if (replace(&slot->key, request->pid) != request->pid || follows_idleness(span, previous))
+        return;
+    span->tallies[TALLY_READER_NS] = prof_ticks_to_ns(now - previous);
+    span->tallies[TALLY_READER_CPU_NS] =
+        earlier_cpu_ns && cpu_ns > earlier_cpu_ns ? cpu_ns - earlier_cpu_ns : 0;
+}
+
 void activity_reset(struct activity *activity)
 {
     activity->replied_at = 0;
     for (size_t i = 0; i < PROF_FLOWS; i++)
         activity->flow_replied_at[i] = 0;
     for (size_t i = 0; i < ACTIVITY_SLOTS; i++)
-        activity->callers[i].replied_at = activity->files[i].replied_at = 0;
+        activity->callers[i].replied_at = activity->files[i].replied_at =
+            activity->readers[i].replied_at = 0;
 }

@@ -21,7 +21,8 @@
 struct activity_slot {
     _Alignas(64) _Atomic uint64_t key;
     _Atomic uint64_t replied_at;
-    _Atomic uint64_t detail; /* a caller's last kind of request; a file's next offset */
+    _Atomic uint64_t
+        detail; /* a caller's last request, a file's next offset, a reader's CPU time */
 };
 
 struct activity {
@@ -30,6 +31,7 @@ struct activity {
     _Atomic uint64_t flow_replied_at[PROF_FLOWS];
     struct activity_slot callers[ACTIVITY_SLOTS];
     struct activity_slot files[ACTIVITY_SLOTS];
+    struct activity_slot readers[ACTIVITY_SLOTS]; /* as of the last look at each */
 };
 
 /* What the caller's previous request says about this one. */
@@ -40,6 +42,12 @@ struct pace {
 
 /* Call as the reply begins, at `now`. Adds to the span's tallies. */
 struct pace activity_note(struct activity *activity, struct prof_span *span, uint64_t now);
+
+/*
+ * Call after the reply. If the request was read-ahead, its caller may have run meanwhile, and then
+ * was not delayed by it. Now and then this asks the kernel for that caller's CPU time.
+ */
+void activity_watch_reader(struct activity *activity, struct prof_span *span);
 
 /* Forgets the past, so that no time before a reset or without profiling is counted later. */
 void activity_reset(struct activity *activity);

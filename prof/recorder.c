@@ -235,6 +235,7 @@ void prof_finish(struct prof_span *span, uint64_t ns[PROF_LAYERS])
     uint8_t *until_cpu_sample = &shard->until_cpu_sample[span->request.op];
 
     account_layers(span, ns);
+    activity_watch_reader(&shard->recorder->activity, span);
     span->tallies[TALLY_HELPED_NS] = prof_ticks_to_ns(span->helped_ticks);
     span->tallies[TALLY_INSIDE_NS] = ns[PROF_TOTAL] - ns[PROF_FUSE];
     if (replied && shard->recorder->is_calibrated) {

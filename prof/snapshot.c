@@ -10,6 +10,8 @@ static const char *const tally_names[PROF_TALLIES] = {
     [TALLY_FLOW_ACTIVE_NS] = "flow_active_ns",
     [TALLY_CALLER_NS] = "caller_ns",
     [TALLY_FILE_NS] = "file_ns",
+    [TALLY_READER_NS] = "reader_ns",
+    [TALLY_READER_CPU_NS] = "reader_cpu_ns",
     [TALLY_SEQUENTIAL] = "sequential",
     [TALLY_SYNCS] = "syncs",
     [TALLY_WRITTEN_BYTES] = "written_bytes",
@@ -115,6 +117,8 @@ bool prof_snapshot_subtract(struct prof_snapshot *snapshot, const struct prof_sn
     if (snapshot->epoch != earlier->epoch)
         return false;
     snapshot->elapsed_s = MAX(snapshot->elapsed_s - earlier->elapsed_s, 0);
+    if (snapshot->trial.ended_at == earlier->trial.ended_at)
+        snapshot->trial = (struct trial_outcome){0};
     below_subtract(&snapshot->below, &earlier->below);
     subtract_transport(&snapshot->transport, &earlier->transport);
     for (unsigned op = 0; op < PROF_OPS; op++)

@@ -52,6 +52,16 @@ struct prof_setup {
     struct prof_machine machine;
 };
 
+/* What the latest trial since the last reset measured. The costs are shares of throughput. */
+struct trial_outcome {
+    int64_t ended_at; /* in seconds since 1970; 0 if there was none */
+    char cipher[16];
+    double cost;
+    double low; /* of the 95% interval */
+    double high;
+    double modelled_cost; /* the part of `cost` that was not measured */
+};
+
 struct prof_snapshot {
     struct prof_setup setup;
     struct prof_clock clock;
@@ -60,6 +70,7 @@ struct prof_snapshot {
     uint64_t epoch;   /* grows with each reset, and from mount to mount */
     double elapsed_s; /* with profiling on, since the last reset */
     struct below below;
+    struct trial_outcome trial;
     double command_s; /* how long the caller is known to have been at work; else 0 */
     struct prof_op_stats ops[PROF_OPS]; /* last, for recent.c */
 };

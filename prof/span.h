@@ -28,6 +28,8 @@ enum prof_tally {
     TALLY_FLOW_ACTIVE_NS, /* once for each flow */
     TALLY_CALLER_NS,      /* once for each caller */
     TALLY_FILE_NS,        /* once for each file */
+    TALLY_READER_NS,      /* for which callers that the kernel reads ahead for were watched */
+    TALLY_READER_CPU_NS,  /* the part of that in which they ran */
     TALLY_SEQUENTIAL,
     TALLY_SYNCS,         /* in the source, whichever request asked for them */
     TALLY_WRITTEN_BYTES, /* to the source, for any purpose */

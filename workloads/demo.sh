@@ -36,7 +36,7 @@ show 'measfs status -r mnt'
 show 'dd if=/dev/zero of=mnt/secret/large bs=1M count=128 status=none'
 show 'echo reset > mnt/.measfs/control'
 show 'dd if=mnt/secret/large of=/dev/null bs=1M status=none'
-show 'head -n 48 mnt/.measfs/stats'
+show 'cat mnt/.measfs/stats'
 show 'fusermount3 -u mnt'
 
 rm -rf data "$build/demo"

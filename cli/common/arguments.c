@@ -104,7 +104,7 @@ static const struct {
                  "rank each file, dir, process or user by the time that it took"},
     [FLAG_MOUNT_OPTIONS] = {"options", 0, "LIST",
                             "mount a directory that is no measfs mount with these options"},
-    [FLAG_FULL] = {"full", 0, NULL, "also print the mount's set-up and the histograms"},
+    [FLAG_FULL] = {"full", 0, NULL, "print all detail, and not only what fits one screen"},
     [FLAG_OUT] = {"out", 'o', "PATH", "write the result to this path"},
     [FLAG_STEP_MS] = {"step-ms", 0, "N",
                       "spend N milliseconds on each of the 7 steps (default: 2000)"},

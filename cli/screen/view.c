@@ -1,8 +1,10 @@
 #include "cli/screen/view.h"
 
+#include "base/clock.h"
 #include "cli/screen/terminal.h"
 #include "prof/report/report.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <sys/param.h>
 
@@ -45,22 +47,60 @@ static void end_head(void)
     terminal_repeat(A_REVERSE, ' ', COLS);
 }
 
+static void draw_answer(const struct view *view)
+{
+    const struct trial_outcome *trial = view->trial;
+    struct verdict verdict;
+    struct phrase phrase;
+
+    verdict_of_snapshot(view->snapshot, &verdict);
+    if (trial->ended_at && verdict.mount.crypto == CRYPTO_UNUSED) {
+        terminal_print(A_BOLD, "Encryption's cost %s: %s",
+                       exposure_words(exposure_between(trial->low, trial->high)),
+                       measured_phrase(trial->cost, trial->low, trial->high).text);
+        terminal_print(A_NORMAL, ", by a trial %.0f s ago",
+                       difftime(time(NULL), (time_t)trial->ended_at));
+        return;
+    }
+    phrase = cost_phrase(&verdict.mount);
+    if (verdict.mount.crypto != CRYPTO_UNUSED)
+        phrase.text[0] = (char)toupper(phrase.text[0]);
+    terminal_print(A_BOLD, "%s", phrase.text);
+    if (verdict.mount.requests > 0 && !finding_lacks_data(&verdict.mount))
+        terminal_print(A_NORMAL, "; limit: %s", bottleneck_name(&verdict.mount));
+}
+
+/* Returns how many rows it took, which is none unless something encrypts below measfs. */
+static int draw_encryption_below(const struct prof_snapshot *snapshot)
+{
+    const struct backing_split split = backing_split_of(snapshot);
+
+    terminal_row(SUMMARY_ROWS);
+    if (split.is_known[IN_DM_CRYPT])
+        terminal_print(A_BOLD, "dm-crypt %s, %.0f%% of the waiting; device %s (estimates)",
+                       format_ns((uint64_t)(split.part_s[IN_DM_CRYPT] * NS_PER_S)).text,
+                       100 * dm_crypt_share_of_waiting(&split),
+                       format_ns((uint64_t)(split.part_s[IN_DEVICE] * NS_PER_S)).text);
+    else if (stack_has_role(&snapshot->below.stack, ROLE_DM_CRYPT))
+        terminal_print(A_BOLD, "dm-crypt encrypts below; its time is not known");
+    else if (stack_has_role(&snapshot->below.stack, ROLE_FSCRYPT))
+        terminal_print(A_BOLD, "fscrypt encrypts below; its time is part of backing");
+    else
+        return 0;
+    return 1;
+}
+
 static void draw_summary(const struct view *view)
 {
     const struct prof_snapshot *snapshot = view->snapshot;
     const struct rates rates = rates_of(snapshot);
-    struct verdict verdict;
 
-    verdict_of_snapshot(snapshot, &verdict);
     terminal_row(0);
     terminal_print(A_BOLD, "%s %.1f s%s  ", view->is_total ? "all" : "last", snapshot->elapsed_s,
                    snapshot->enabled ? "" : ", profiling is OFF");
     terminal_print(A_NORMAL, "%s", snapshot->setup.mountpoint);
     terminal_row(1);
-    terminal_print(A_NORMAL, "Estimated cost of encryption: ");
-    terminal_print(A_BOLD, "%s", cost_phrase(&verdict.mount).text);
-    if (verdict.mount.requests > 0 && !finding_lacks_data(&verdict.mount))
-        terminal_print(A_NORMAL, "; limit: %s", bottleneck_name(&verdict.mount));
+    draw_answer(view);
     terminal_row(2);
     terminal_print(A_NORMAL, "read %s/s, %.0f/s   write %s/s, %.0f/s   other %.0f/s",
                    format_bytes((uint64_t)rates.read_bytes).text, rates.requests[FLOW_READ],
@@ -193,8 +233,8 @@ static void draw_slow(const struct view *view, struct pane pane)
 
 static void draw_panes(const struct view *view, const struct ranking *ranking)
 {
-    const int room = LINES - SUMMARY_ROWS - 1;
-    const struct pane ops = {SUMMARY_ROWS, room / 3};
+    const int top = SUMMARY_ROWS + draw_encryption_below(view->snapshot), room = LINES - top - 1;
+    const struct pane ops = {top, room / 3};
     const struct pane histogram = {ops.top + ops.rows, room * 3 / 7};
     const struct pane slow = {histogram.top + histogram.rows, room - ops.rows - histogram.rows};
 

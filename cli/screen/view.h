@@ -5,6 +5,7 @@
 
 struct view {
     const struct prof_snapshot *snapshot;
+    const struct trial_outcome *trial; /* the latest, also if it came before the snapshot */
     const json_t *slow;                /* the requests of slow.json; NULL if they may not be read */
     bool is_total;                     /* since the last reset, as opposed to one interval */
     enum prof_layer layer;             /* of the histogram */

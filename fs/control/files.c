@@ -9,7 +9,12 @@
 
 static int write_stats(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
 {
-    return prof_write_text(snapshot, out);
+    return prof_write_screen(snapshot, out);
+}
+
+static int write_full_stats(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
+{
+    return prof_write_full(snapshot, out);
 }
 
 int control_render(struct request *req, const struct control_file *file, FILE *out)
@@ -18,7 +23,7 @@ int control_render(struct request *req, const struct control_file *file, FILE *o
     const struct source *source = &mount->store.source;
     struct prof_snapshot *snapshot = calloc(1, sizeof(*snapshot));
     char *(*const escape)(const char *) =
-        file->write == write_stats ? text_printable : text_as_data;
+        file->write == write_full_stats ? text_printable : text_as_data;
     char raw_note[KEY_NOTE_BYTES];
     char *path, *mountpoint, *note;
     int err = -ENOMEM;
@@ -66,12 +71,14 @@ static int write_stats_json(struct profiler *profiler, struct prof_snapshot *sna
 
 static int write_metrics(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
 {
+    struct backing_split split;
     struct verdict verdict;
 
     recent_narrow(profiler->recent, snapshot);
     verdict_of_snapshot(snapshot, &verdict);
+    split = backing_split_of(snapshot);
     prof_take_totals(profiler->recorder, snapshot);
-    return prof_write_metrics(snapshot, &verdict, out);
+    return prof_write_metrics(snapshot, &verdict, &split, out);
 }
 
 static int write_timeline(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out)
@@ -105,10 +112,15 @@ static int write_control(struct profiler *profiler, struct prof_snapshot *snapsh
 }
 
 const struct control_file control_files[] = {
-    {"stats", true, write_stats, NULL},       {"stats.json", true, write_stats_json, NULL},
-    {"metrics", true, write_metrics, NULL},   {"timeline.json", false, write_timeline, NULL},
-    {"slow", false, write_slow, NULL},        {"slow.json", false, write_slow_json, NULL},
-    {"by.json", false, write_rankings, NULL}, {"control", false, write_control, control_obey},
+    {"stats", true, write_stats, NULL},
+    {"stats.full", true, write_full_stats, NULL},
+    {"stats.json", true, write_stats_json, NULL},
+    {"metrics", true, write_metrics, NULL},
+    {"timeline.json", false, write_timeline, NULL},
+    {"slow", false, write_slow, NULL},
+    {"slow.json", false, write_slow_json, NULL},
+    {"by.json", false, write_rankings, NULL},
+    {"control", false, write_control, control_obey},
 };
 
 const size_t control_file_count = COUNT_OF(control_files);

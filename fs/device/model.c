@@ -92,12 +92,25 @@ static bool continues_run(const struct model_stream *stream, uint64_t from, uint
            from <= stream->read_next + (stream->read_next - stream->run_start > slack ? slack : 0);
 }
 
+/* Whether the read is the first of a run whose second came earlier. A disk would sort the two. */
+static bool was_overtaken(const struct model_stream *stream, uint64_t from, uint64_t to, double now)
+{
+    return stream->ahead.ready_at > now && from < stream->run_start && to >= stream->run_start;
+}
+
 static void model_read(struct model *model, struct model_stream *stream, uint64_t from, uint64_t to,
                        uint64_t file_size, double now, struct model_answer *answer)
 {
     const struct model_mark *mark;
     uint64_t window, wanted;
 
+    if (was_overtaken(stream, from, to, now)) {
+        stream->run_start = from;
+        stream->ahead.ready_at += device_transfer_s(&model->profile, false, (double)(to - from));
+        answer->busy += device_transfer_s(&model->profile, false, (double)(to - from));
+        answer->done_at = stream->ahead.ready_at;
+        return;
+    }
     if (!continues_run(stream, from, to)) {
         stream->run_start = from;
         stream->read_next = to;

@@ -2,11 +2,13 @@
 
 #include "base/log.h"
 #include "crypto/secret.h"
+#include "fs/format/content.h"
 #include "fs/mount/ids.h"
 #include "fs/transport/calibration.h"
 #include "prof/transport/sampler.h"
 
 #include <errno.h>
+#include <math.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
@@ -63,6 +65,7 @@ int profiler_init(struct profiler *profiler, struct backing *backing, const stru
     if (!profiler->recorder)
         return fail(error, -ENOMEM, "out of memory");
     slow_init(&profiler->slow);
+    pthread_mutex_init(&profiler->outcome_lock, NULL);
     pthread_mutex_init(&profiler->calibrating, NULL);
     profiler->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (profiler->wake_fd < 0)
@@ -93,6 +96,7 @@ void profiler_destroy(struct profiler *profiler)
     calibration_free(profiler->calibration);
     if (profiler->wake_fd >= 0)
         close(profiler->wake_fd);
+    pthread_mutex_destroy(&profiler->outcome_lock);
     pthread_mutex_destroy(&profiler->calibrating);
     slow_destroy(&profiler->slow);
     prof_recorder_free(profiler->recorder);
@@ -195,8 +199,29 @@ void profiler_enable(struct profiler *profiler, bool enabled)
         eventfd_write(profiler->wake_fd, 1);
 }
 
+static void set_outcome(struct profiler *profiler, struct trial_outcome outcome)
+{
+    pthread_mutex_lock(&profiler->outcome_lock);
+    profiler->outcome = outcome;
+    pthread_mutex_unlock(&profiler->outcome_lock);
+}
+
+int profiler_keep_trial(struct profiler *profiler, const void *outcome)
+{
+    struct trial_outcome copy;
+
+    memcpy(&copy, outcome, sizeof(copy));
+    if (!memchr(copy.cipher, '\0', sizeof(copy.cipher)) || !format_of_cipher(copy.cipher) ||
+        !isfinite(copy.cost + copy.low + copy.high + copy.modelled_cost))
+        return -EINVAL;
+    copy.ended_at = time(NULL);
+    set_outcome(profiler, copy);
+    return 0;
+}
+
 void profiler_reset(struct profiler *profiler)
 {
+    set_outcome(profiler, (struct trial_outcome){0});
     prof_reset(profiler->recorder);
     below_meter_reset(profiler->below);
     attribution_reset(profiler->attribution);
@@ -209,6 +234,9 @@ void profiler_snapshot(struct profiler *profiler, struct prof_snapshot *snapshot
 
     prof_take_snapshot(profiler->recorder, snapshot);
     below_meter_read(profiler->below, &snapshot->below);
+    pthread_mutex_lock(&profiler->outcome_lock);
+    snapshot->trial = profiler->outcome;
+    pthread_mutex_unlock(&profiler->outcome_lock);
     setup->is_modelled = delay_get_device(&profiler->backing->delay, &setup->device);
     if (!profiler->is_calibrated) {
         setup->machine.cores = profiler->cores;

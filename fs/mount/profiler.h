@@ -21,6 +21,9 @@ struct profiler {
     struct slow_list slow;
     unsigned cores;
 
+    pthread_mutex_t outcome_lock;
+    struct trial_outcome outcome;
+
     int wake_fd;              /* an eventfd that tells whoever ticks to go on */
     atomic_bool is_tick_idle; /* so that is needed */
 
@@ -54,6 +57,9 @@ int profiler_tick(struct profiler *profiler);
 
 void profiler_enable(struct profiler *profiler, bool enabled);
 void profiler_reset(struct profiler *profiler);
+
+/* Keeps a struct trial_outcome until the next reset. -EINVAL if it is not a good one. */
+int profiler_keep_trial(struct profiler *profiler, const void *outcome);
 
 /* Fills the statistics, and the parts of the setup that are about measuring. */
 void profiler_snapshot(struct profiler *profiler, struct prof_snapshot *snapshot);

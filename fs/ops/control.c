@@ -240,9 +240,14 @@ ssize_t control_write(struct request *req, const char *data, size_t size,
                       const struct fuse_file_info *info)
 {
     const struct control_handle *handle = address_of(info->fh);
-    const int err = handle->is_for_trial ? trial_start(&req->mount->trial, handle, data, size)
-                                         : handle->file->obey(req, data, size);
+    int err;
 
+    if (!handle->is_for_trial)
+        err = handle->file->obey(req, data, size);
+    else if (size == sizeof(struct trial_outcome))
+        err = profiler_keep_trial(&req->mount->profiler, data);
+    else
+        err = trial_start(&req->mount->trial, handle, data, size);
     return err ? err : (ssize_t)size;
 }
 

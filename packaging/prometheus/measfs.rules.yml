@@ -19,7 +19,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Encryption on {{ $labels.instance }} {{ $labels.mountpoint }} was hidden, and now costs an estimated 10% of throughput or more.
+          summary: The cost of encryption on {{ $labels.instance }} {{ $labels.mountpoint }} was hidden, and is now an estimated 10% of throughput or more.
 
       # The counter lasts until the next mount, and so does the alert: damage does not heal.
       - alert: MeasfsAuthenticationFailed

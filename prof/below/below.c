@@ -10,9 +10,9 @@ struct below_meter {
 
     pthread_mutex_t lock; /* guards the rest */
     bool enabled;
-    struct below_counters when_enabled;
-    struct below_counters earlier; /* what was counted before that */
-    struct program *program;       /* NULL unless the block tracepoints are in use */
+    struct below_counters last; /* as the kernel had them */
+    struct below_counters sum;  /* of what they grew by while the meter was enabled */
+    struct program *program;    /* NULL unless the block tracepoints are in use */
     struct error refusal;
     struct block_traffic at_reset[BLOCK_OWNERS];
 };
@@ -59,23 +59,10 @@ void below_meter_trace(struct below_meter *meter, const char *refusal)
     pthread_mutex_unlock(&meter->lock);
 }
 
-/* Moves what has been counted since it was enabled into `earlier`. Needs the lock. */
-static void catch_up(struct below_meter *meter)
-{
-    struct below_counters now, added;
-
-    counters_read(&meter->source, &now);
-    added = now;
-    counters_subtract(&added, &meter->when_enabled);
-    if (meter->enabled)
-        counters_add(&meter->earlier, &added);
-    meter->when_enabled = now;
-}
-
 void below_meter_enable(struct below_meter *meter, bool enabled)
 {
     pthread_mutex_lock(&meter->lock);
-    catch_up(meter);
+    counters_advance(&meter->source, &meter->last, meter->enabled ? &meter->sum : NULL);
     meter->enabled = enabled;
     if (meter->program)
         block_trace_enable(meter->program, enabled);
@@ -85,8 +72,8 @@ void below_meter_enable(struct below_meter *meter, bool enabled)
 void below_meter_reset(struct below_meter *meter)
 {
     pthread_mutex_lock(&meter->lock);
-    counters_read(&meter->source, &meter->when_enabled);
-    meter->earlier = (struct below_counters){0};
+    counters_advance(&meter->source, &meter->last, NULL);
+    meter->sum = (struct below_counters){0};
     if (meter->program)
         block_trace_read(meter->program, meter->at_reset);
     pthread_mutex_unlock(&meter->lock);
@@ -97,8 +84,8 @@ void below_meter_read(struct below_meter *meter, struct below *below)
     below->stack = meter->source.stack;
     pthread_mutex_lock(&meter->lock);
     if (meter->enabled)
-        catch_up(meter);
-    below->counters = meter->earlier;
+        counters_advance(&meter->source, &meter->last, &meter->sum);
+    below->counters = meter->sum;
     below->is_traced = meter->program;
     snprintf(below->note, sizeof(below->note), "%s", meter->refusal.text);
     if (meter->program) {

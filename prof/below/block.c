@@ -12,7 +12,8 @@ static_assert(BLOCK_FIRST_BUCKET == FIRST_DIVIDED_BUCKET && BLOCK_BUCKETS == DIV
               "the kernel fills the same buckets as the daemon");
 static_assert(BLOCK_DISKS >= STACK_LAYERS, "there is room for every layer");
 
-/* Device-mapper and RAID pass requests on without a queue. What lies under a loop is its device. */
+/* RAID and most mappings pass requests on without a queue. What lies under a queue is its device.
+ */
 static size_t list_disks(const struct stack *stack, __u32 *disks)
 {
     unsigned covered_from = UINT_MAX;
@@ -22,8 +23,7 @@ static size_t list_disks(const struct stack *stack, __u32 *disks)
          layer++) {
         if (layer->depth > covered_from)
             continue;
-        covered_from =
-            layer->kind == LAYER_LOOP || layer->kind == LAYER_DISK ? layer->depth : UINT_MAX;
+        covered_from = layer->has_queue ? layer->depth : UINT_MAX;
         if (covered_from != UINT_MAX)
             disks[count++] = kernel_device(layer->device);
     }
@@ -48,8 +48,11 @@ int block_trace_start(const struct stack *stack, struct program **out, struct er
     struct stat namespace;
     int err;
 
-    if (list_disks(stack, disks) == 0)
+    if (stack_top_device(stack) == stack->count)
         return fail(error, -ENODEV, "the source is on no block device");
+    if (list_disks(stack, disks) == 0)
+        return fail(error, -ENODEV, "%s has no request queue",
+                    stack->layers[stack_top_device(stack)].name);
     if (stat("/proc/self/ns/pid", &namespace) != 0)
         return fail_errno(error, -errno, "cannot find the daemon's process namespace");
     err = program_start(&order, out, error);

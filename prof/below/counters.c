@@ -55,8 +55,7 @@ void counter_source_find(struct counter_source *source, const char *system, cons
     source->system = system;
     source->nfs_point[0] = '\0';
     stack_discover(&source->stack, system, directory);
-    if (stack->count &&
-        (strcmp(stack->layers->name, "nfs") == 0 || strcmp(stack->layers->name, "nfs4") == 0))
+    if (stack->count && is_nfs(stack->layers->name))
         stack_mount_point(system, directory, source->nfs_point);
 }
 
@@ -66,27 +65,31 @@ static void read_columns(char *text, uint64_t *columns, size_t count)
         columns[i] = strtoull(text, &text, 10);
 }
 
-static struct device_counts read_device(const char *system, const char *name)
+/* The milliseconds have 32 bits. A busy disk with a deep queue gets through them in days. */
+static uint64_t unwrapped(uint64_t earlier_ms, uint64_t column)
+{
+    return earlier_ms + (uint32_t)(column - earlier_ms);
+}
+
+/* Leaves `counts` alone if the device cannot be read, or has been replaced by a new one. */
+static void update_device(const char *system, const char *name, struct device_counts *counts)
 {
     char path[PATH_MAX], text[512] = "";
     uint64_t columns[STAT_COLUMNS];
-    FILE *in;
 
     snprintf(path, sizeof(path), "%s/sys/class/block/%s/stat", system, name);
-    in = fopen(path, "re");
-    if (in && !fgets(text, sizeof(text), in))
-        text[0] = '\0';
-    if (in)
-        fclose(in);
+    read_path_to_end(path, text, sizeof(text) - 2);
     read_columns(text, columns, STAT_COLUMNS);
-    return (struct device_counts){
+    if (columns[READS] + columns[WRITES] < counts->reads + counts->writes)
+        return;
+    *counts = (struct device_counts){
         .reads = columns[READS],
         .writes = columns[WRITES],
         .read_bytes = columns[SECTORS_READ] * SECTOR_BYTES,
         .written_bytes = columns[SECTORS_WRITTEN] * SECTOR_BYTES,
-        .read_ms = columns[READ_TICKS],
-        .write_ms = columns[WRITE_TICKS],
-        .busy_ms = columns[IO_TICKS],
+        .read_ms = unwrapped(counts->read_ms, columns[READ_TICKS]),
+        .write_ms = unwrapped(counts->write_ms, columns[WRITE_TICKS]),
+        .busy_ms = unwrapped(counts->busy_ms, columns[IO_TICKS]),
     };
 }
 
@@ -135,22 +138,21 @@ static void read_nfs(const struct counter_source *source, struct nfs_counts nfs[
         fclose(in);
 }
 
-void counters_read(const struct counter_source *source, struct below_counters *counters)
+static void update(const struct counter_source *source, struct below_counters *counters)
 {
     const struct stack *stack = &source->stack;
     const size_t top = stack_top_device(stack);
     struct rusage usage = {0};
 
     getrusage(RUSAGE_SELF, &usage);
-    *counters = (struct below_counters){
-        .daemon_read_bytes = (uint64_t)usage.ru_inblock * SECTOR_BYTES,
-        .daemon_written_bytes = (uint64_t)usage.ru_oublock * SECTOR_BYTES,
-    };
+    counters->daemon_read_bytes = (uint64_t)usage.ru_inblock * SECTOR_BYTES;
+    counters->daemon_written_bytes = (uint64_t)usage.ru_oublock * SECTOR_BYTES;
+    counters->disk_bytes = 0;
     for (size_t i = top; i < stack->count; i++) {
         struct device_counts *device = &counters->devices[i];
 
         if (stack->layers[i].device)
-            *device = read_device(source->system, stack->layers[i].name);
+            update_device(source->system, stack->layers[i].name, device);
         if (stack->layers[i].depth == stack->layers[top].depth)
             counters->disk_bytes += device->read_bytes + device->written_bytes;
     }
@@ -169,9 +171,17 @@ static void combine(struct below_counters *counters, const struct below_counters
     memcpy(counters, words, sizeof(words));
 }
 
-void counters_add(struct below_counters *counters, const struct below_counters *more)
+void counters_advance(const struct counter_source *source, struct below_counters *last,
+                      struct below_counters *sum)
 {
-    combine(counters, more, true);
+    const struct below_counters earlier = *last;
+    struct below_counters added;
+
+    update(source, last);
+    added = *last;
+    combine(&added, &earlier, false);
+    if (sum)
+        combine(sum, &added, true);
 }
 
 void counters_subtract(struct below_counters *counters, const struct below_counters *earlier)

@@ -43,10 +43,12 @@ struct counter_source {
 
 void counter_source_find(struct counter_source *source, const char *system, const char *directory);
 
-/* Since some time in the past. What cannot be read is 0. */
-void counters_read(const struct counter_source *source, struct below_counters *counters);
-
-void counters_add(struct below_counters *counters, const struct below_counters *more);
+/*
+ * Brings `last`, the kernel's own figures, up to date, and adds what they have grown by to `sum`
+ * unless that is NULL. The kernel's times wrap after 2^32 ms, so call it more often than that.
+ */
+void counters_advance(const struct counter_source *source, struct below_counters *last,
+                      struct below_counters *sum);
 
 /* No counter goes below 0. */
 void counters_subtract(struct below_counters *counters, const struct below_counters *earlier);

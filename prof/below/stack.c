@@ -1,6 +1,7 @@
 #include "prof/below/stack.h"
 
 #include "base/text.h"
+#include "prof/below/mapper.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -48,6 +50,11 @@ static const struct {
     [LAYER_RAID] = {"raid", "RAID"},
     [LAYER_DISK] = {"disk", "disk"},
 };
+
+bool is_nfs(const char *type)
+{
+    return strcmp(type, "nfs") == 0 || strcmp(type, "nfs4") == 0;
+}
 
 const char *layer_kind_name(enum layer_kind kind)
 {
@@ -139,12 +146,13 @@ static void copy_printable(char *into, size_t size, const char *text)
 }
 
 static struct stack_layer *add_layer(struct stack *stack, enum layer_kind kind, unsigned depth,
-                                     const char *name, const char *detail)
+                                     const char *name, const char *role, const char *detail)
 {
     struct stack_layer *layer = &stack->layers[stack->count++];
 
     *layer = (struct stack_layer){.kind = kind, .depth = depth};
     copy_printable(layer->name, sizeof(layer->name), name);
+    copy_printable(layer->role, sizeof(layer->role), role);
     copy_printable(layer->detail, sizeof(layer->detail), detail);
     return layer;
 }
@@ -190,6 +198,18 @@ static void look_under_btrfs(struct search *search, unsigned depth, const char *
     globfree(&found);
 }
 
+/* Only a filesystem on a device is asked, because another might have to ask its server. */
+static bool has_fscrypt_policy(const struct search *search, const struct mount_line *mount,
+                               const char *path)
+{
+    struct statx attr;
+
+    return strncmp(mount->device.text, "0:", 2) != 0 &&
+           statx(AT_FDCWD, line_of("%s%s", search->system, path).text, AT_STATX_DONT_SYNC, 0,
+                 &attr) == 0 &&
+           (attr.stx_attributes & STATX_ATTR_ENCRYPTED);
+}
+
 static void look_at_filesystem(struct search *search, const struct pending *file)
 {
     struct mount_line mount;
@@ -199,6 +219,9 @@ static void look_at_filesystem(struct search *search, const struct pending *file
         return;
     source = unescaped(mount.source.text);
     add_layer(search->stack, LAYER_FILESYSTEM, file->depth, mount.type.text,
+              has_fscrypt_policy(search, &mount, file->name.text) ? ROLE_FSCRYPT
+              : is_nfs(mount.type.text)                           ? source.text
+                                                                  : "",
               line_of("%s at %s", source.text, unescaped(mount.point.text).text).text);
     if (strcmp(mount.type.text, "btrfs") == 0)
         look_under_btrfs(search, file->depth + 1, source.text);
@@ -207,25 +230,23 @@ static void look_at_filesystem(struct search *search, const struct pending *file
                             line_of("/sys/dev/block/%s", mount.device.text).text);
 }
 
-/* The id begins with the name of the tool that made the device, as in "CRYPT-LUKS2-...". */
-static struct line mapper_detail(const struct search *search, const char *device)
+static dev_t number_of(const struct search *search, const char *device)
 {
-    const struct line id = attribute(search, device, "dm/uuid");
-    const int maker = strchr(id.text, '-') ? (int)strcspn(id.text, "-") : 0;
+    const struct line number = attribute(search, device, "dev");
+    char *colon;
+    const unsigned long major = strtoul(number.text, &colon, 10);
 
-    return line_of("%s%s%.*s", attribute(search, device, "dm/name").text, maker ? ", " : "", maker,
-                   id.text);
+    return *colon ? makedev((unsigned)major, (unsigned)strtoul(colon + 1, NULL, 10)) : 0;
 }
 
 static void look_at_device(struct search *search, const struct pending *device)
 {
     const char *name = device->name.text;
-    const struct line number = attribute(search, name, "dev");
+    const dev_t number = number_of(search, name);
     const unsigned below = device->depth + 1;
     enum layer_kind kind = LAYER_DISK;
-    struct line detail = {""};
-    char *colon;
-    const unsigned long major = strtoul(number.text, &colon, 10);
+    struct line detail = {""}, role = {""};
+    struct stack_layer *layer;
 
     if (attribute(search, name, "partition").text[0]) {
         kind = LAYER_PARTITION;
@@ -233,16 +254,21 @@ static void look_at_device(struct search *search, const struct pending *device)
     } else if ((detail = attribute(search, name, "loop/backing_file")).text[0]) {
         kind = LAYER_LOOP;
         look_later(search, below, true, detail.text);
-    } else if ((detail = mapper_detail(search, name)).text[0]) {
+    } else if ((detail = attribute(search, name, "dm/name")).text[0]) {
         kind = LAYER_DEVICE_MAPPER;
+        role = line_of(
+            "%s",
+            mapping_role(search->system, number, attribute(search, name, "dm/uuid").text).text);
     } else if ((detail = attribute(search, name, "md/level")).text[0]) {
         kind = LAYER_RAID;
+        role = strncmp(detail.text, "raid", 4) == 0 ? line_of("RAID %s", detail.text + 4) : role;
     } else {
         detail = attribute(search, name, "device/model");
     }
     look_later_at_links(search, below, line_of("/sys/class/block/%s/slaves/*", name).text);
-    add_layer(search->stack, kind, device->depth, name, detail.text)->device =
-        *colon ? makedev((unsigned)major, (unsigned)strtoul(colon + 1, NULL, 10)) : 0;
+    layer = add_layer(search->stack, kind, device->depth, name, role.text, detail.text);
+    layer->device = number;
+    layer->has_queue = attribute(search, name, "mq/0/nr_tags").text[0];
 }
 
 void stack_discover(struct stack *stack, const char *system, const char *directory)
@@ -277,11 +303,25 @@ size_t stack_top_device(const struct stack *stack)
     return top;
 }
 
+bool stack_has_role(const struct stack *stack, const char *role)
+{
+    for (size_t i = 0; i < stack->count; i++)
+        if (strcmp(stack->layers[i].role, role) == 0)
+            return true;
+    return false;
+}
+
+static const char *title_of(const struct stack_layer *layer)
+{
+    return *layer->role ? layer->role : kinds[layer->kind].words;
+}
+
 struct stack_words layer_words(const struct stack_layer *layer)
 {
     struct stack_words words;
 
-    snprintf(words.text, sizeof(words.text), "%s: %s%s%s", layer->name, kinds[layer->kind].words,
+    snprintf(words.text, sizeof(words.text), "%s: %s%s%s", layer->name,
+             layer->kind == LAYER_DEVICE_MAPPER ? title_of(layer) : kinds[layer->kind].words,
              *layer->detail ? ", " : "", layer->detail);
     return words;
 }
@@ -299,8 +339,8 @@ struct stack_words stack_words(const struct stack *stack)
                 : layer->depth > layer[-1].depth ? " on "
                                                  : " and ",
                 layer->name);
-        if (layer->kind != LAYER_FILESYSTEM)
-            fprintf(out, " (%s)", kinds[layer->kind].words);
+        if (layer->kind != LAYER_FILESYSTEM || *layer->role)
+            fprintf(out, " (%s)", title_of(layer));
     }
     if (out) {
         fputs(stack->is_cut_short ? " and more" : "", out);

@@ -10,8 +10,6 @@
 
 static const char *const owner_keys[BLOCK_OWNERS] = {"own", "unattributed"};
 static const char *const stage_keys[BLOCK_STAGES] = {"queue", "device", "completion"};
-static const char *const part_keys[BACKING_PARTS] = {"filesystem_ns", "queue_ns", "device_ns",
-                                                     "completion_ns", "other_wait_ns"};
 
 /* clang-format off */
 static json_t *device_counts_json(const struct device_counts *counts)
@@ -28,11 +26,13 @@ static json_t *device_counts_json(const struct device_counts *counts)
 
 static json_t *layer_json(const struct stack_layer *layer, const struct device_counts *counts)
 {
-    return json_pack("{ss ss ss si so* so*}",
+    return json_pack("{ss ss ss ss si sb so* so*}",
                      "kind", layer_kind_name(layer->kind),
                      "name", layer->name,
+                     "role", layer->role,
                      "detail", layer->detail,
                      "depth", (int)layer->depth,
+                     "has_queue", layer->has_queue,
                      "device", layer->device
                          ? json_pack("[ii]", (int)major(layer->device), (int)minor(layer->device))
                          : NULL,
@@ -81,14 +81,18 @@ static json_t *traffic_json(const struct block_traffic traffic[BLOCK_OWNERS])
 static json_t *split_json(const struct prof_snapshot *snapshot)
 {
     const struct backing_split split = backing_split_of(snapshot);
-    json_t *parts = json_pack("{sb}", "estimated", true);
+    static const char *const methods[] = {NULL, "counters", "tracepoints"};
+    json_t *parts = json_pack("{sb ss?}", "estimated", true, "method", methods[split.method]);
 
-    for (enum backing_part part = 0; part < BACKING_PARTS; part++)
-        parts =
-            json_with(parts, part_keys[part],
-                      snapshot->below.is_traced || part == IN_FILESYSTEM || part == IN_OTHER_WAIT
-                          ? json_integer((json_int_t)(split.part_s[part] * NS_PER_S))
-                          : json_null());
+    for (enum backing_part part = 0; part < BACKING_PARTS; part++) {
+        char key[32];
+
+        snprintf(key, sizeof(key), "%s_ns", backing_part_name(part));
+        parts = json_with(parts, key,
+                          split.is_known[part]
+                              ? json_integer((json_int_t)(split.part_s[part] * NS_PER_S))
+                              : json_null());
+    }
     return parts;
 }
 
@@ -130,10 +134,12 @@ static void read_layer(const json_t *object, struct stack_layer *layer,
 
     json_unpack(json_object_get(object, "device"), "[ii]", &major, &minor);
     *layer = (struct stack_layer){.depth = (unsigned)MIN(count_at(object, "depth"), STACK_LAYERS),
-                                  .device = makedev((unsigned)major, (unsigned)minor)};
+                                  .device = makedev((unsigned)major, (unsigned)minor),
+                                  .has_queue = flag_at(object, "has_queue")};
     while (kind && layer->kind < LAYER_DISK && strcmp(kind, layer_kind_name(layer->kind)) != 0)
         layer->kind++;
     copy_text(layer->name, sizeof(layer->name), object, "name");
+    copy_text(layer->role, sizeof(layer->role), object, "role");
     copy_text(layer->detail, sizeof(layer->detail), object, "detail");
     *counts = (struct device_counts){count_at(wide, "reads"),      count_at(wide, "writes"),
                                      count_at(wide, "read_bytes"), count_at(wide, "written_bytes"),

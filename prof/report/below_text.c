@@ -5,35 +5,54 @@
 
 #include <math.h>
 
-static double percent_in(const struct backing_split *split, enum backing_part part)
+const char *backing_part_words(const struct below *below, const struct backing_split *split,
+                               enum backing_part part)
 {
-    return 100 * split->part_s[part] / split->total_s;
+    static const char *const words[BACKING_PARTS] = {
+        [IN_FILESYSTEM] = "in the filesystem and its page cache",
+        [IN_DM_CRYPT] = "in dm-crypt",
+        [IN_QUEUE] = "in the block queue",
+        [IN_DEVICE] = "in the device",
+        [IN_COMPLETION] = "completing block requests",
+        [IN_OTHER_WAIT] = "waiting for other things, such as a journal",
+    };
+
+    if (part != IN_OTHER_WAIT || split->method != SPLIT_BY_NOTHING)
+        return words[part];
+    return is_nfs(below->stack.layers->name) ? "waiting, as for the NFS server" : "waiting";
+}
+
+/* Why the split is not made from the daemon's own block requests. */
+static const char *untraced_reason(const struct below *below)
+{
+    return below->is_traced ? "they pass through a device with no request queue" : below->note;
 }
 
 static void print_split(const struct prof_snapshot *snapshot, bool has_device, FILE *out)
 {
     const struct backing_split split = backing_split_of(snapshot);
-    const struct quantity total = format_ns((uint64_t)(split.total_s * NS_PER_S));
+    char parts[512];
+    int used = 0;
 
-    if (snapshot->setup.is_modelled || split.total_s <= 0)
+    if (split.total_s <= 0)
         return;
-    if (snapshot->below.is_traced)
-        PRINT_FIELD(
-            out, "backing",
-            "%s in all. Estimated from samples: %.0f%% in the filesystem and its page cache, "
-            "%.0f%% in the block queue, %.0f%% in the device, %.0f%% completing block requests, "
-            "and %.0f%% waiting for something else, such as the journal or a cgroup's throttle",
-            total.text, percent_in(&split, IN_FILESYSTEM), percent_in(&split, IN_QUEUE),
-            percent_in(&split, IN_DEVICE), percent_in(&split, IN_COMPLETION),
-            percent_in(&split, IN_OTHER_WAIT));
-    else
-        PRINT_FIELD(out, "backing",
-                    "%s in all. Estimated from samples: %.0f%% in the filesystem and its page "
-                    "cache, and %.0f%% waiting%s%s",
-                    total.text, percent_in(&split, IN_FILESYSTEM),
-                    percent_in(&split, IN_OTHER_WAIT),
-                    has_device ? ". The queue and the device are not told apart, because " : "",
-                    has_device ? snapshot->below.note : "");
+    for (enum backing_part part = 0; part < BACKING_PARTS; part++)
+        if (split.is_known[part])
+            used += snprintf(parts + used, sizeof(parts) - (size_t)used, "%s %.0f%% %s",
+                             part == IN_OTHER_WAIT ? ", and"
+                             : used                ? ","
+                                                   : "",
+                             100 * split.part_s[part] / split.total_s,
+                             backing_part_words(&snapshot->below, &split, part));
+    PRINT_FIELD(out, "backing", "%s in all. Estimated from samples:%s",
+                format_ns((uint64_t)(split.total_s * NS_PER_S)).text, parts);
+    if (has_device && split.method != SPLIT_BY_TRACING)
+        PRINT_FIELD(out, "", "The mount's own block requests could not be traced, because %s. %s",
+                    untraced_reason(&snapshot->below),
+                    split.method == SPLIT_BY_COUNTERS
+                        ? "The waiting is divided by the kernel's counters, which are device-wide, "
+                          "and the device's part includes its queue."
+                        : "The kernel has counted no time for the device either.");
 }
 
 static struct quantity times_of(uint64_t bytes, uint64_t by_callers)
@@ -137,7 +156,7 @@ static void print_nfs(const struct nfs_counts nfs[NFS_OPS], FILE *out)
         fputs("These are means, for all users of that NFS mount on this machine.\n", out);
 }
 
-void print_below(const struct prof_snapshot *snapshot, bool in_full, FILE *out)
+void print_below(const struct prof_snapshot *snapshot, FILE *out)
 {
     const struct below *below = &snapshot->below;
     const bool has_device = stack_top_device(&below->stack) < below->stack.count;
@@ -149,8 +168,8 @@ void print_below(const struct prof_snapshot *snapshot, bool in_full, FILE *out)
     print_split(snapshot, has_device, out);
     print_written(snapshot, has_device, out);
     print_nfs(below->counters.nfs, out);
-    if (in_full && below->is_traced)
+    if (below->is_traced)
         print_traffic(below->traffic, out);
-    if (in_full && has_device)
+    if (has_device)
         print_layers(snapshot, out);
 }

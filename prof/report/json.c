@@ -119,6 +119,21 @@ int write_json(json_t *root, FILE *out)
     return failed ? -EIO : 0;
 }
 
+static json_t *trial_json(const struct trial_outcome *trial)
+{
+    if (!trial->ended_at)
+        return json_null();
+    /* clang-format off */
+    return json_pack("{sI ss ss sf s[ff] sf}",
+                     "ended_at", (json_int_t)trial->ended_at,
+                     "cipher", trial->cipher,
+                     "crypto", exposure_name(exposure_between(trial->low, trial->high)),
+                     "cost", trial->cost,
+                     "ci95", trial->low, trial->high,
+                     "modelled_cost", trial->modelled_cost);
+    /* clang-format on */
+}
+
 static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
 {
     const struct prof_setup *setup = &snapshot->setup;
@@ -129,7 +144,8 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
     verdict_of_run(&evidence, &verdict);
     /* clang-format off */
     return json_pack(
-        "{si sf sI sb s{ss sI ss?} ss ss ss ss ss? ss ss? sb sb si ss so so sf s{ss ss} sI ss so so so}",
+        "{si sf sI sb s{ss sI ss?} ss ss ss ss ss? ss ss? sb sb si ss so so sf s{ss ss} sI ss"
+        " so so so so}",
         "schema", SCHEMA,
         "elapsed_s", snapshot->elapsed_s,
         "epoch", (json_int_t)snapshot->epoch,
@@ -157,6 +173,7 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
             "note", setup->key_note,
         "authentication_failures", (json_int_t)setup->authentication_failures,
         "percentiles", "estimated within 2.5%",
+        "trial", trial_json(&snapshot->trial),
         "verdict", verdict_json(&verdict),
         "evidence", evidence_json(&evidence),
         "below", below_json(snapshot));

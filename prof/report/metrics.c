@@ -148,7 +148,21 @@ static void put_verdict(struct page *page, const struct finding *finding)
         put_sample(page, "", "", finding->cost);
 }
 
-int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict *recent, FILE *out)
+static void put_split(struct page *page, const struct backing_split *split)
+{
+    begin_family(page, "backing_estimated_seconds", "gauge",
+                 "The backing layer's time in the last one to two minutes, by where it was spent.");
+    for (enum backing_part part = 0; part < BACKING_PARTS; part++) {
+        char labels[64];
+
+        snprintf(labels, sizeof(labels), ",part=\"%s\"", backing_part_name(part));
+        if (split->is_known[part])
+            put_sample(page, "", labels, split->part_s[part]);
+    }
+}
+
+int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict *verdict,
+                       const struct backing_split *split, FILE *out)
 {
     struct page page = {.out = out, .totals = totals};
     FILE *label = fmemopen(page.mount_label, sizeof(page.mount_label), "w");
@@ -161,7 +175,8 @@ int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict 
         snprintf(page.bounds[bound], sizeof(page.bounds[bound]), "%.12g", ldexp(1, bound) / 1e9);
 
     put_setup(&page);
-    put_verdict(&page, &recent->mount);
+    put_verdict(&page, &verdict->mount);
+    put_split(&page, split);
     put_counters(&page);
     begin_family(&page, "request_duration_seconds", "histogram",
                  "Time for a request. Partly sampled, calibrated or modelled: see measfs_info.");

@@ -1,20 +1,24 @@
 /* The forms of the statistics and the verdict. Those that write return 0 or a negative errno. */
 #pragma once
 
+#include "prof/below/split.h"
 #include "prof/verdict/verdict.h"
 
 #include <stdio.h>
 
-int prof_write_text(const struct prof_snapshot *snapshot, FILE *out);
+/* .measfs/stats, which fits the screen under any load, and .measfs/stats.full. */
+#define SCREEN_LINES   60
+#define SCREEN_COLUMNS 80
+
+int prof_write_screen(const struct prof_snapshot *snapshot, FILE *out);
+int prof_write_full(const struct prof_snapshot *snapshot, FILE *out);
 
 /* The members of `more`, which may be NULL, are added. */
 int prof_write_json(const struct prof_snapshot *snapshot, json_t *more, FILE *out);
 
-/* The verdict and the operations by layer, without the set-up and the histograms. */
-int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out);
-
-/* `totals` must not be affected by resets. */
-int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict *recent, FILE *out);
+/* `totals` must not be affected by resets. The estimates are of the last minute or two. */
+int prof_write_metrics(const struct prof_snapshot *totals, const struct verdict *verdict,
+                       const struct backing_split *split, FILE *out);
 
 #define WRAPPED_COLUMNS 100
 
@@ -26,15 +30,40 @@ void print_wrapped(FILE *out, const char *label, int indent, const char *format,
 /* A field of the set-up has its label in the margin. */
 #define PRINT_FIELD(out, label, ...) print_wrapped(out, label, 11, __VA_ARGS__)
 
-/* The stack, the backing layer's parts and the bytes written; `in_full` adds the devices' tables.
- */
-void print_below(const struct prof_snapshot *snapshot, bool in_full, FILE *out);
+/* The same within SCREEN_COLUMNS, and under the label's own width. */
+void print_on_screen(FILE *out, const char *label, const char *format, ...) PRINTF_LIKE(3);
 
-/* "HIDDEN, 1% (0-3%)", or what stands for that. */
+/* The stack, the backing layer's parts, the bytes written and the devices' tables. */
+void print_below(const struct prof_snapshot *snapshot, FILE *out);
+
+/* Such as "in the block queue". */
+const char *backing_part_words(const struct below *below, const struct backing_split *split,
+                               enum backing_part part);
+
+/* An operation's requests by their time in each layer, with all detail. */
+void print_full_histograms(const char *name, const struct prof_op_stats *op, FILE *out);
+
+/* The same within SCREEN_COLUMNS and `lines`, of which there are at least 2. */
+void print_brief_histograms(const char *name, const struct prof_op_stats *op, size_t lines,
+                            FILE *out);
+
 struct phrase {
-    char text[96];
+    char text[128];
 };
 
+/* "is hidden", for example. Its subject is a cost, and never the encryption. */
+const char *exposure_words(enum exposure crypto);
+
+/* ", mostly for the cipher's work", or nothing if there are no shares. */
+struct phrase reason_phrase(const double shares[COST_PARTS]);
+
+/* "23% (16 to 31)". The ends are rounded outwards. */
+struct phrase measured_phrase(double cost, double low, double high);
+
+/* The same in whole points, or what stands for that. */
+struct phrase estimate_phrase(const struct finding *finding);
+
+/* "encryption's cost is hidden: an estimated 1% (0 to 4)", or what stands for that. */
 struct phrase cost_phrase(const struct finding *finding);
 
 /* A whole number, never rounded across a threshold. */
@@ -48,8 +77,11 @@ const char *transport_name(const struct prof_snapshot *snapshot);
 /* Whether its cost means nothing. */
 bool finding_lacks_data(const struct finding *finding);
 
-/* The verdict in sentences. `model` names the modelled device, or is NULL. */
+/* An estimate in sentences. `model` names the modelled device, or is NULL. */
 void print_verdict(const struct verdict *verdict, const char *model, FILE *out);
+
+/* What encryption costs, by the best evidence there is, and what to do next. */
+void print_answer(const struct prof_snapshot *snapshot, FILE *out);
 
 /* These give NULL without memory. */
 json_t *verdict_json(const struct verdict *verdict);

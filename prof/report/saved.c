@@ -1,5 +1,6 @@
 #include "prof/report/saved.h"
 
+#include "base/text.h"
 #include "prof/report/report.h"
 
 #include <errno.h>
@@ -51,6 +52,20 @@ static struct transport_summary read_transport(const json_t *root)
         .reply_ns = count_at(sampled, "reply_ns"),
         .wake_ns = count_at(sampled, "wake_ns"),
     };
+}
+
+static struct trial_outcome read_trial(const json_t *object)
+{
+    const json_t *ci95 = json_object_get(object, "ci95");
+    struct trial_outcome trial = {.ended_at = (int64_t)count_at(object, "ended_at"),
+                                  .cost = number_at(object, "cost"),
+                                  .low = json_number_value(json_array_get(ci95, 0)),
+                                  .high = json_number_value(json_array_get(ci95, 1)),
+                                  .modelled_cost = number_at(object, "modelled_cost")};
+    const char *cipher = word_at(object, "cipher");
+
+    memcpy(trial.cipher, cipher, text_fitting(cipher, sizeof(trial.cipher) - 1));
+    return trial;
 }
 
 static int read_setup(const json_t *root, const struct evidence *evidence, struct prof_setup *setup,
@@ -106,6 +121,7 @@ static int read_snapshot(const json_t *root, struct saved_snapshot *saved, struc
                                           .hz = count_at(clock, "hz"),
                                           .note = string_at(clock, "note")};
     snapshot->transport = read_transport(root);
+    snapshot->trial = read_trial(json_object_get(root, "trial"));
     snapshot->enabled = flag_at(root, "profile");
     snapshot->epoch = count_at(root, "epoch");
     snapshot->elapsed_s = number_at(root, "elapsed_s");

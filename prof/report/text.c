@@ -1,48 +1,38 @@
-/* The statistics for people. */
+/* All the statistics, for people. */
 #include "base/text.h"
-#include "prof/peaks.h"
 #include "prof/report/report.h"
 
 #include <errno.h>
-#include <string.h>
+#include <math.h>
 #include <sys/param.h>
 
-#define BAR_WIDTH 26
-
-/* A bucket with this share of an operation's requests is shown in rows of so many sub-buckets. */
-#define CROWDED_SHARE       0.25
-#define SUB_BUCKETS_PER_ROW 4
-
-/* A remark stands below a histogram. */
-#define PRINT_REMARK(out, ...) print_wrapped(out, "", 2, __VA_ARGS__)
-
-static void print_answer(const struct prof_snapshot *snapshot, FILE *out)
+static void print_flows(const struct prof_snapshot *snapshot, FILE *out)
 {
-    static const char *const others[] = {"hdd", "nvme"};
-    const char *model = snapshot->setup.is_modelled ? snapshot->setup.device.name : NULL;
-    struct evidence evidence;
+    static const char *const labels[PROF_FLOWS] = {"reads", "writes", "metadata"};
     struct verdict verdict;
+    const struct finding *mount = &verdict.mount;
+    double points;
 
-    evidence_gather(snapshot, &evidence);
-    verdict_of_run(&evidence, &verdict);
-    print_verdict(&verdict, model, out);
-    for (size_t i = 0;
-         i < COUNT_OF(others) && verdict.mount.crypto != CRYPTO_UNUSED && verdict.mount.high < 1;
-         i++) {
-        struct device_profile device;
-        struct verdict predicted;
-        struct error error;
+    verdict_of_snapshot(snapshot, &verdict);
+    /* Like the headline, the parts of a small cost are rounded down. */
+    points = floor(1000 * mount->cost) / 10;
+    if (mount->crypto != CRYPTO_UNUSED && !finding_lacks_data(mount))
+        PRINT_FIELD(out, "cost",
+                    "an estimated %.1f points are the cipher, %.1f the format's extra I/O, and "
+                    "%.1f headers and keys",
+                    points * mount->shares[PART_CIPHER], points * mount->shares[PART_FORMAT],
+                    points * mount->shares[PART_METADATA]);
+    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++) {
+        const struct finding *finding = &verdict.flows[flow];
+        const double rate = fmin(
+            (flow == FLOW_OTHER ? finding->requests : finding->bytes) / finding->seconds, 1e18);
 
-        if ((model && strcmp(model, others[i]) == 0) ||
-            device_profile_load(&device, others[i], &error) != 0)
-            continue;
-        verdict_predict(&evidence, &device, CIPHER_AS_RUN, &predicted);
-        /* Nobody asked, so only a prediction that decides something is worth a line. */
-        if (predicted.mount.crypto != CRYPTO_INCONCLUSIVE)
-            fprintf(out, "Predicted on %s: %s, against plain files in measfs there.\n", others[i],
-                    cost_phrase(&predicted.mount).text);
+        if (finding->seconds > 0 && rate > 0)
+            PRINT_FIELD(out, labels[flow], "%s%s/s, limited by %s; %s",
+                        (flow == FLOW_OTHER ? format_count : format_bytes)((uint64_t)rate).text,
+                        flow == FLOW_OTHER ? " requests" : "", bottleneck_name(finding),
+                        cost_phrase(finding).text);
     }
-    fputc('\n', out);
 }
 
 static void print_transport(const struct prof_snapshot *snapshot, const struct prof_op_stats *all,
@@ -176,124 +166,6 @@ static void print_row(const char *name, const struct prof_op_stats *op, FILE *ou
     fputc('\n', out);
 }
 
-/* One line of a histogram: a whole bucket, or some of its sub-buckets. */
-struct row {
-    struct quantity times;
-    uint64_t counts[PROF_LAYERS];
-};
-
-static bool is_crowded(const struct prof_op_stats *op, unsigned bucket)
-{
-    const struct histogram *total = &op->layers[PROF_TOTAL];
-
-    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-        if (op->layers[layer].buckets[bucket] && !histogram_division(&op->layers[layer], bucket))
-            return false;
-    return total->count >= SUB_BUCKETS &&
-           (double)total->buckets[bucket] >= CROWDED_SHARE * (double)total->count;
-}
-
-/* Fills the rows of a bucket, and returns how many there are. */
-static size_t rows_of(const struct prof_op_stats *op, unsigned bucket, struct row *rows)
-{
-    if (!is_crowded(op, bucket)) {
-        rows->times = format_buckets(bucket, bucket);
-        for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-            rows->counts[layer] = op->layers[layer].buckets[bucket];
-        return 1;
-    }
-    for (unsigned i = 0; i < SUB_BUCKETS; i++) {
-        struct row *row = &rows[i / SUB_BUCKETS_PER_ROW];
-
-        if (i % SUB_BUCKETS_PER_ROW == 0)
-            row->times =
-                format_time_range(histogram_sub_bucket_start(bucket, i),
-                                  histogram_sub_bucket_start(bucket, i + SUB_BUCKETS_PER_ROW));
-        for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-            row->counts[layer] += op->layers[layer].sub_buckets[bucket - FIRST_DIVIDED_BUCKET][i];
-    }
-    return SUB_BUCKETS / SUB_BUCKETS_PER_ROW;
-}
-
-static void print_bar(const struct row *row, uint64_t tallest, FILE *out)
-{
-    const uint64_t requests = row->counts[PROF_TOTAL];
-    const unsigned bar = (unsigned)(BAR_WIDTH * (double)requests / (double)tallest);
-
-    fprintf(out, "  %s", row->times.text);
-    for (unsigned column = 0; column < BAR_WIDTH; column++)
-        fputc(column < MAX(bar, requests ? 1U : 0U) ? '#' : ' ', out);
-    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-        fprintf(out, " %9s", row->counts[layer] ? format_count(row->counts[layer]).text : ".");
-    fputc('\n', out);
-}
-
-static void print_peaks(const struct prof_op_stats *op, enum prof_layer layer, FILE *out)
-{
-    const struct histogram *histogram = &op->layers[layer];
-    const struct peaks found = peaks_of(histogram);
-    char list[512];
-    int used = 0;
-
-    for (unsigned i = 0; i < found.count; i++)
-        used += snprintf(list + used, sizeof(list) - (size_t)used, "%s %s (%.3g%%)", i ? "," : "",
-                         format_ns(found.peaks[i].ns).text, 100 * found.peaks[i].share);
-    if (found.count >= (layer == PROF_TOTAL ? 1U : 2U))
-        PRINT_REMARK(out, "%s peaks near%s; the mean is %s%s", prof_layer_name(layer), list,
-                     format_ns(histogram->sum_ns / histogram->count).text,
-                     found.mean_misleads ? ", which describes none of them" : "");
-}
-
-static void print_sizes(const struct prof_op_stats *op, FILE *out)
-{
-    char list[1024];
-    int used = 0;
-
-    for (unsigned i = 0; i < HISTOGRAM_BUCKETS / 2; i++)
-        if (op->sizes[i])
-            used += snprintf(list + used, sizeof(list) - (size_t)used, "%s %s: %s", used ? "," : "",
-                             format_bytes(UINT64_C(1) << i).text, format_count(op->sizes[i]).text);
-    if (used)
-        PRINT_REMARK(out, "requests by size, each class up to twice its start:%s", list);
-    if (op->bytes)
-        fprintf(out, "  %s of backing I/O for %s requested (%.2fx)\n",
-                format_bytes(op->backing_bytes).text, format_bytes(op->bytes).text,
-                (double)op->backing_bytes / (double)op->bytes);
-    if (op->tallies[TALLY_HELPED_NS])
-        fprintf(out,
-                "  %s of crypto ran on other cores. %s of that overlapped backing I/O, and counts "
-                "as crypto\n",
-                format_ns(op->tallies[TALLY_HELPED_NS]).text,
-                format_ns(op->tallies[TALLY_OVERLAP_NS]).text);
-}
-
-static void print_histograms(const char *name, const struct prof_op_stats *op, FILE *out)
-{
-    const struct histogram *total = &op->layers[PROF_TOTAL];
-    unsigned first = histogram_bucket(total->min_ns);
-    struct row rows[HISTOGRAM_BUCKETS * SUB_BUCKETS / SUB_BUCKETS_PER_ROW] = {0};
-    uint64_t tallest = 1;
-    size_t count = 0;
-
-    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-        if (op->layers[layer].count)
-            first = MIN(first, histogram_bucket(op->layers[layer].min_ns));
-    for (unsigned bucket = first; bucket <= histogram_bucket(total->max_ns); bucket++)
-        count += rows_of(op, bucket, &rows[count]);
-    for (size_t i = 0; i < count; i++)
-        tallest = MAX(tallest, rows[i].counts[PROF_TOTAL]);
-
-    fprintf(out, "\n%-*s", 21 + BAR_WIDTH, name);
-    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-        fprintf(out, " %9s", prof_layer_name(layer));
-    fputc('\n', out);
-    for (size_t i = 0; i < count; i++)
-        print_bar(&rows[i], tallest, out);
-    for (unsigned layer = 0; layer < PROF_LAYERS; layer++)
-        print_peaks(op, layer, out);
-    print_sizes(op, out);
-}
-
 static void print_ops(const struct prof_snapshot *snapshot, FILE *out)
 {
     unsigned ranked[PROF_OPS];
@@ -324,36 +196,17 @@ static void print_all_histograms(const struct prof_snapshot *snapshot, FILE *out
     if (count)
         fputs("\nRequests by time spent in each layer; the bars show the total.\n", out);
     for (unsigned i = 0; i < count; i++)
-        print_histograms(prof_op_name(ranked[i]), &snapshot->ops[ranked[i]], out);
+        print_full_histograms(prof_op_name(ranked[i]), &snapshot->ops[ranked[i]], out);
 }
 
-int prof_write_text(const struct prof_snapshot *snapshot, FILE *out)
+int prof_write_full(const struct prof_snapshot *snapshot, FILE *out)
 {
     print_answer(snapshot, out);
+    fputc('\n', out);
+    print_flows(snapshot, out);
     print_setup(snapshot, out);
     print_ops(snapshot, out);
-    print_below(snapshot, true, out);
+    print_below(snapshot, out);
     print_all_histograms(snapshot, out);
-    return ferror(out) ? -EIO : 0;
-}
-
-int prof_write_summary(const struct prof_snapshot *snapshot, FILE *out)
-{
-    struct prof_op_stats all;
-
-    prof_sum_flow(snapshot, PROF_FLOWS, &all);
-    print_answer(snapshot, out);
-    PRINT_FIELD(out, "profiled", "%.2f s%s", snapshot->elapsed_s,
-                snapshot->enabled ? "" : "; profiling is OFF");
-    print_model(&snapshot->setup, out);
-    print_unseen(&snapshot->setup, &all, out);
-    if (snapshot->setup.authentication_failures)
-        print_damage(&snapshot->setup, out);
-    PRINT_FIELD(out, "fuse", "%s",
-                snapshot->transport.uses_kernel
-                    ? "sampled in the kernel"
-                    : "calibrated: estimated from a test at mount time");
-    print_ops(snapshot, out);
-    print_below(snapshot, false, out);
     return ferror(out) ? -EIO : 0;
 }

@@ -1,25 +1,17 @@
-/* A verdict for people and for programs. */
+/* The names and figures of a verdict, which all outputs share. */
 #include "prof/report/report.h"
 
 #include <math.h>
 
 static const struct {
     const char *key;
-    const char *word;
+    const char *words;
 } exposures[] = {
-    [CRYPTO_UNUSED] = {"unused", "UNUSED"},
-    [CRYPTO_INCONCLUSIVE] = {"inconclusive", "INCONCLUSIVE"},
-    [CRYPTO_HIDDEN] = {"hidden", "HIDDEN"},
-    [CRYPTO_PARTIAL] = {"partial", "PARTLY EXPOSED"},
-    [CRYPTO_EXPOSED] = {"exposed", "EXPOSED"},
-};
-
-static const char *const bottlenecks[PROF_LAYERS] = {
-    [BOTTLENECK_CALLER] = "the caller",
-    [PROF_FUSE] = "the FUSE transport",
-    [PROF_CRYPTO] = "the cipher",
-    [PROF_BACKING] = "CPU work in the backing filesystem",
-    [PROF_DAEMON] = "the daemon's own work",
+    [CRYPTO_UNUSED] = {"unused", "is nil"},
+    [CRYPTO_INCONCLUSIVE] = {"inconclusive", "may or may not be hidden"},
+    [CRYPTO_HIDDEN] = {"hidden", "is hidden"},
+    [CRYPTO_PARTIAL] = {"partial", "is not fully hidden"},
+    [CRYPTO_EXPOSED] = {"exposed", "is not hidden"},
 };
 
 const char *bottleneck_name(const struct finding *finding)
@@ -33,6 +25,26 @@ const char *exposure_name(enum exposure crypto)
     return exposures[crypto].key;
 }
 
+const char *exposure_words(enum exposure crypto)
+{
+    return exposures[crypto].words;
+}
+
+struct phrase reason_phrase(const double shares[COST_PARTS])
+{
+    static const char *const reasons[COST_PARTS] = {
+        [PART_CIPHER] = "the cipher's work",
+        [PART_FORMAT] = "the format's extra I/O",
+        [PART_METADATA] = "the headers and keys of files",
+    };
+    const enum cost_part part = largest_share(shares);
+    struct phrase phrase = {""};
+
+    if (shares[part] > 0)
+        snprintf(phrase.text, sizeof(phrase.text), ", mostly for %s", reasons[part]);
+    return phrase;
+}
+
 bool finding_lacks_data(const struct finding *finding)
 {
     return finding->crypto == CRYPTO_INCONCLUSIVE && finding->high - finding->low >= 1;
@@ -43,13 +55,30 @@ double cost_percent(const struct finding *finding)
     return finding->cost < EXPOSED_FROM ? floor(100 * finding->cost) : round(100 * finding->cost);
 }
 
-/* The range is rounded outwards. */
-static struct phrase percentages(const struct finding *finding)
+struct phrase estimate_phrase(const struct finding *finding)
 {
     struct phrase phrase;
 
-    snprintf(phrase.text, sizeof(phrase.text), "%.0f%% (%.0f-%.0f%%)", cost_percent(finding),
+    if (finding->crypto == CRYPTO_UNUSED)
+        return (struct phrase){"none"};
+    if (finding_lacks_data(finding))
+        return (struct phrase){"too little data"};
+    snprintf(phrase.text, sizeof(phrase.text), "%.0f%% (%.0f to %.0f)", cost_percent(finding),
              floor(100 * finding->low), ceil(100 * finding->high));
+    return phrase;
+}
+
+struct phrase measured_phrase(double cost, double low, double high)
+{
+    /* Whole points would hide a small cost, and on which side of a threshold it lies. */
+    const int decimals = fabs(cost) < EXPOSED_FROM && high - low < EXPOSED_FROM;
+    const double steps = decimals ? 1000 : 100, step = 100 / steps;
+    struct phrase phrase;
+
+    /* Adding 0 turns -0 into 0. */
+    snprintf(phrase.text, sizeof(phrase.text), "%.*f%% (%.*f to %.*f)", decimals,
+             round(steps * cost) * step + 0, decimals, floor(steps * low) * step + 0, decimals,
+             ceil(steps * high) * step + 0);
     return phrase;
 }
 
@@ -58,90 +87,12 @@ struct phrase cost_phrase(const struct finding *finding)
     struct phrase phrase;
 
     if (finding->crypto == CRYPTO_UNUSED)
-        return (struct phrase){"UNUSED"};
-    snprintf(phrase.text, sizeof(phrase.text), "%s, %s", exposures[finding->crypto].word,
-             finding_lacks_data(finding) ? "too little data" : percentages(finding).text);
+        return (struct phrase){"measfs encrypted nothing"};
+    if (finding_lacks_data(finding))
+        return (struct phrase){"encryption's cost is not known yet: too little data"};
+    snprintf(phrase.text, sizeof(phrase.text), "encryption's cost %s: an estimated %.32s",
+             exposure_words(finding->crypto), estimate_phrase(finding).text);
     return phrase;
-}
-
-static void print_headline(const struct finding *mount, FILE *out)
-{
-    if (mount->crypto == CRYPTO_UNUSED)
-        fputs("Encryption is UNUSED: no request has needed it.\n", out);
-    else if (finding_lacks_data(mount))
-        fputs("Encryption's cost is INCONCLUSIVE: there is too little data.\n", out);
-    else
-        fprintf(out,
-                "Encryption%s is %s: an estimated %s of the throughput of plain files in measfs.\n",
-                mount->crypto == CRYPTO_INCONCLUSIVE ? "'s cost" : "",
-                exposures[mount->crypto].word, percentages(mount).text);
-}
-
-static void print_parts(const struct finding *mount, FILE *out)
-{
-    /* Like the headline, the parts of a small cost are rounded down. */
-    const double points = floor(1000 * mount->cost) / 10;
-
-    fprintf(out,
-            "Of that, %.1f points are the cipher, %.1f the format's extra I/O, and %.1f headers "
-            "and keys.\n",
-            points * mount->shares[PART_CIPHER], points * mount->shares[PART_FORMAT],
-            points * mount->shares[PART_METADATA]);
-}
-
-/* An estimate is no measurement, so this names the command that makes one. */
-static void print_advice(const struct finding *mount, FILE *out)
-{
-    if (mount->crypto == CRYPTO_UNUSED)
-        fputs("To measure what it would cost while this work runs: measfs trial MOUNT\n", out);
-    else if (mount->crypto == CRYPTO_INCONCLUSIVE)
-        fputs("The range is too wide to decide. To measure the cost: measfs cost DIRECTORY -- "
-              "COMMAND\n",
-              out);
-    else
-        fputs("This leaves out what FUSE itself costs. To measure both: measfs cost DIRECTORY\n",
-              out);
-}
-
-static void print_bottleneck(const struct finding *mount, const char *model, FILE *out)
-{
-    char where[128] = "In this run";
-
-    if (model)
-        snprintf(where, sizeof(where), "On the modelled %s,", model);
-    if (mount->bottleneck == PROF_BACKING && mount->waits_for_device)
-        print_wrapped(out, "", 0, "%s the backing device is the bottleneck, %s %.0f%% of the time.",
-                      where, model ? "busy" : "waited for", 100 * mount->device_busy);
-    else
-        print_wrapped(out, "", 0, "%s %s is the bottleneck.", where,
-                      bottlenecks[mount->bottleneck]);
-}
-
-void print_verdict(const struct verdict *verdict, const char *model, FILE *out)
-{
-    const struct finding *other = &verdict->flows[FLOW_OTHER];
-
-    print_headline(&verdict->mount, out);
-    if (verdict->mount.crypto != CRYPTO_UNUSED && !finding_lacks_data(&verdict->mount))
-        print_parts(&verdict->mount, out);
-    if (verdict->mount.requests > 0 && !finding_lacks_data(&verdict->mount))
-        print_bottleneck(&verdict->mount, model, out);
-    for (enum prof_flow flow = FLOW_READ; flow <= FLOW_WRITE; flow++) {
-        const struct finding *finding = &verdict->flows[flow];
-
-        if (finding->bytes > 0 && finding->seconds > 0)
-            fprintf(out, "  %-9s %s, at %s/s; bottleneck: %s\n",
-                    flow == FLOW_READ ? "reads:" : "writes:", cost_phrase(finding).text,
-                    format_bytes((uint64_t)fmin(finding->bytes / finding->seconds, 1e18)).text,
-                    bottleneck_name(finding));
-    }
-    if (other->crypto != CRYPTO_UNUSED && other->seconds > 0)
-        fprintf(out, "  metadata: %s, at %.0f requests/s; bottleneck: %s\n",
-                cost_phrase(other).text, other->requests / other->seconds, bottleneck_name(other));
-    if (verdict->mount.requests > 0)
-        print_advice(&verdict->mount, out);
-    for (const char *const *warning = verdict->warnings; *warning; warning++)
-        print_wrapped(out, "Warning:", 9, "%s", *warning);
 }
 
 json_t *parts_json(const double shares[COST_PARTS], double cost)
@@ -155,13 +106,16 @@ json_t *parts_json(const double shares[COST_PARTS], double cost)
 
 static json_t *finding_json(const struct finding *finding)
 {
+    static const char *const regimes[REGIMES] = {"one_caller", "many_callers", "ahead_of_caller",
+                                                 "device_saturated"};
     const double per_second = finding->seconds > 0 ? 1 / finding->seconds : 0;
 
     /* clang-format off */
-    return json_pack("{ss sf s[ff] ss sf sf sf}",
+    return json_pack("{ss sf s[ff] ss ss sf sf sf}",
                      "crypto", exposures[finding->crypto].key,
                      "cost", finding->cost,
                      "cost_range", finding->low, finding->high,
+                     "regime", regimes[finding->regime],
                      "bottleneck", bottleneck_name(finding),
                      "device_busy", finding->device_busy,
                      "bytes_per_s", finding->bytes * per_second,

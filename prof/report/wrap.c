@@ -25,14 +25,31 @@ void print_wrapped_within(FILE *out, int columns, const char *label, int indent,
     } while (*text);
 }
 
-void print_wrapped(FILE *out, const char *label, int indent, const char *format, ...)
+__attribute__((format(printf, 5, 0))) static void print_paragraph(FILE *out, int columns,
+                                                                  const char *label, int indent,
+                                                                  const char *format, va_list args)
 {
     /* The longest paragraph names two paths, and escaping may make four bytes of one. */
     char paragraph[9 * PATH_MAX];
+
+    vsnprintf(paragraph, sizeof(paragraph), format, args);
+    print_wrapped_within(out, columns, label, indent, paragraph);
+}
+
+void print_wrapped(FILE *out, const char *label, int indent, const char *format, ...)
+{
     va_list args;
 
     va_start(args, format);
-    vsnprintf(paragraph, sizeof(paragraph), format, args);
+    print_paragraph(out, WRAPPED_COLUMNS, label, indent, format, args);
     va_end(args);
-    print_wrapped_within(out, WRAPPED_COLUMNS, label, indent, paragraph);
+}
+
+void print_on_screen(FILE *out, const char *label, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    print_paragraph(out, SCREEN_COLUMNS, label, (int)strlen(label), format, args);
+    va_end(args);
 }

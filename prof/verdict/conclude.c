@@ -41,8 +41,16 @@ static enum exposure exposure_of(const struct finding *finding)
     return finding->low >= HIDDEN_BELOW ? CRYPTO_EXPOSED : CRYPTO_INCONCLUSIVE;
 }
 
-static void classify(struct finding *finding, struct band band, double crypto_s, double measured_s)
+/* The cost if encryption added `factor` times as much time. */
+static double with_added_time(double cost, double factor)
 {
+    return within_bounds(cost) * factor / (1 + within_bounds(cost) * (factor - 1));
+}
+
+static void classify(struct finding *finding, const struct band bands[REGIMES], double crypto_s,
+                     double measured_s)
+{
+    const struct band band = bands[finding->regime];
     double sum = 0;
 
     finding->cost = within_bounds(finding->cost);
@@ -69,7 +77,7 @@ static void classify(struct finding *finding, struct band band, double crypto_s,
 
 /* The time that the caller spends computing between its requests, which no cipher changes. */
 struct own_time {
-    double least_s, likely_s, most_s;
+    double likely_s, most_s;
 };
 
 static struct own_time own_time_of(const struct evidence *evidence)
@@ -77,8 +85,8 @@ static struct own_time own_time_of(const struct evidence *evidence)
     const double known_s = fmax(evidence->command_s - evidence->active_s, 0);
 
     if (evidence->command_s > 0)
-        return (struct own_time){known_s, known_s, known_s};
-    return (struct own_time){0, evidence->pauses >= RECURRING_PAUSES ? evidence->paused_s : 0,
+        return (struct own_time){known_s, known_s};
+    return (struct own_time){evidence->pauses >= RECURRING_PAUSES ? evidence->paused_s : 0,
                              evidence->paused_s};
 }
 
@@ -86,7 +94,7 @@ static void dilute(struct finding *finding, double seconds, struct own_time own)
 {
     finding->cost *= seconds / (seconds + own.likely_s);
     finding->low *= seconds / (seconds + own.most_s);
-    finding->high *= seconds / (seconds + own.least_s);
+    finding->high *= seconds / (seconds + own.likely_s);
 }
 
 /* The time that encryption adds to a flow if it costs `cost`, and not what the finding says. */
@@ -113,6 +121,7 @@ static void add_flows(const struct evidence *evidence, struct verdict *verdict)
 
         if (weight > longest) {
             longest = weight;
+            mount->regime = finding->regime;
             mount->bottleneck = finding->bottleneck;
             mount->device_busy = finding->device_busy;
             mount->waits_for_device = finding->waits_for_device;
@@ -131,7 +140,8 @@ static void add_flows(const struct evidence *evidence, struct verdict *verdict)
     }
 }
 
-void verdict_conclude(const struct evidence *evidence, struct band band, struct verdict *verdict)
+void verdict_conclude(const struct evidence *evidence, const struct band bands[REGIMES],
+                      struct verdict *verdict)
 {
     const struct own_time own = own_time_of(evidence);
     struct finding *mount = &verdict->mount;
@@ -154,10 +164,10 @@ void verdict_conclude(const struct evidence *evidence, struct band band, struct 
     if (own.likely_s > total_s)
         mount->bottleneck = BOTTLENECK_CALLER;
     dilute(mount, total_s, own);
-    classify(mount, band, crypto_s, evidence->active_s);
+    classify(mount, bands, crypto_s, evidence->active_s);
     for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++) {
         dilute(&verdict->flows[flow], total_s, own);
-        classify(&verdict->flows[flow], band, evidence->flows[flow].crypto_s,
+        classify(&verdict->flows[flow], bands, evidence->flows[flow].crypto_s,
                  evidence->flows[flow].active_s);
     }
 }

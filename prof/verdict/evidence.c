@@ -9,36 +9,45 @@
 #define STALL_MIN_NS  2000000
 #define STALL_MEDIANS 8
 
-#define FLOW_FIELD(name)                                                                           \
-    {                                                                                              \
-#name, offsetof(struct flow, name), 0, 1e18, false                                         \
-    }
-#define MOUNT_FIELD(name, min, max)                                                                \
-    {                                                                                              \
-#name, offsetof(struct evidence, name), min, max, false                                    \
-    }
+/* clang-format off */
+#define FLOW_FIELD(name)            {#name, offsetof(struct flow, name), 0, 1e18, false}
+#define MOUNT_FIELD(name, min, max) {#name, offsetof(struct evidence, name), min, max, false}
 
 /* Snapshots from an earlier measfs do not have these. */
-#define LATER_FIELD(type, name)                                                                    \
-    {                                                                                              \
-#name, offsetof(struct type, name), 0, 1e18, true                                          \
-    }
+#define LATER_FIELD(type, name)     {#name, offsetof(struct type, name), 0, 1e18, true}
+/* clang-format on */
 
 static const struct field flow_fields[] = {
-    FLOW_FIELD(requests),     FLOW_FIELD(transfers),
-    FLOW_FIELD(sequential),   FLOW_FIELD(syncs),
-    FLOW_FIELD(bytes),        FLOW_FIELD(backing_bytes),
-    FLOW_FIELD(gcm_bytes),    FLOW_FIELD(xts_bytes),
-    FLOW_FIELD(extra_reads),  FLOW_FIELD(active_s),
-    FLOW_FIELD(callers_s),    FLOW_FIELD(files_s),
-    FLOW_FIELD(inside_s),     FLOW_FIELD(fuse_s),
-    FLOW_FIELD(crypto_s),     FLOW_FIELD(backing_s),
-    FLOW_FIELD(daemon_s),     FLOW_FIELD(extra_s),
-    FLOW_FIELD(preempted_s),  FLOW_FIELD(wait_s),
-    FLOW_FIELD(sync_wait_s),  FLOW_FIELD(stall_s),
-    FLOW_FIELD(extra_wait_s), FLOW_FIELD(busy_s),
-    FLOW_FIELD(extra_busy_s), LATER_FIELD(flow, creates),
-    LATER_FIELD(flow, opens), {0},
+    FLOW_FIELD(requests),
+    FLOW_FIELD(transfers),
+    FLOW_FIELD(sequential),
+    FLOW_FIELD(syncs),
+    FLOW_FIELD(bytes),
+    FLOW_FIELD(backing_bytes),
+    FLOW_FIELD(gcm_bytes),
+    FLOW_FIELD(xts_bytes),
+    FLOW_FIELD(extra_reads),
+    FLOW_FIELD(active_s),
+    FLOW_FIELD(callers_s),
+    FLOW_FIELD(files_s),
+    FLOW_FIELD(inside_s),
+    FLOW_FIELD(fuse_s),
+    FLOW_FIELD(crypto_s),
+    FLOW_FIELD(backing_s),
+    FLOW_FIELD(daemon_s),
+    FLOW_FIELD(extra_s),
+    FLOW_FIELD(preempted_s),
+    FLOW_FIELD(wait_s),
+    FLOW_FIELD(sync_wait_s),
+    FLOW_FIELD(stall_s),
+    FLOW_FIELD(extra_wait_s),
+    FLOW_FIELD(busy_s),
+    FLOW_FIELD(extra_busy_s),
+    LATER_FIELD(flow, creates),
+    LATER_FIELD(flow, opens),
+    LATER_FIELD(flow, reader_s),
+    LATER_FIELD(flow, reader_cpu_s),
+    {0},
 };
 
 static const struct field mount_fields[] = {
@@ -131,6 +140,8 @@ static void gather_flow(const struct prof_snapshot *snapshot, enum prof_flow whi
         .callers_s = seconds(sum.tallies[TALLY_CALLER_NS]),
         .files_s = seconds(sum.tallies[TALLY_FILE_NS]),
         .inside_s = seconds(sum.tallies[TALLY_INSIDE_NS]),
+        .reader_s = seconds(sum.tallies[TALLY_READER_NS]),
+        .reader_cpu_s = seconds(sum.tallies[TALLY_READER_CPU_NS]),
         .fuse_s = seconds(sum.layers[PROF_FUSE].sum_ns),
         .crypto_s = fmax(
             seconds(sum.layers[PROF_CRYPTO].sum_ns) - seconds(sum.tallies[TALLY_OVERLAP_NS]), 0),

@@ -24,6 +24,8 @@ struct flow {
     double callers_s;
     double files_s;
     double inside_s;
+    double reader_s; /* for which callers were watched while the kernel read ahead for them */
+    double reader_cpu_s;
 
     double fuse_s;
     double crypto_s;

@@ -2,16 +2,16 @@
 
 #include <math.h>
 
-/* The cipher pushes other data out of the CPU's caches, which adds this share of its own time. */
-#define UNTIMED_SHARE 0.3
-
 /*
- * A few microseconds more can let a waiting core sleep more deeply, and make its wake-up dearer:
- * small requests often cost over 10% where crypto took under 5% of their time. The transport's time
- * grows by about the first of these, and by up to the second.
+ * These two were fitted to the tuning set of tests/checks/estimate_cases.py. A longer request lets
+ * the caller's core sleep more deeply, which adds up to this share of the transport's time. And the
+ * format's own calls leave untimed work, such as more blocks to flush and to free.
  */
-#define USUAL_WAKE_UP_GROWTH 0.05
-#define MOST_WAKE_UP_GROWTH  0.2
+#define WAKE_UP_GROWTH    0.1
+#define EXTRA_WORK_FACTOR 1.3
+
+/* From so many streams on, there is more than one caller. */
+#define MANY_STREAMS 1.5
 
 /* A new file is looked at about this often, as its mode and times are set. */
 #define LOOKS_PER_CREATE 3
@@ -57,22 +57,26 @@ double within_bounds(double cost)
     return fmin(fmax(cost, 0), 1);
 }
 
-double with_added_time(double cost, double factor)
+enum regime regime_of(const struct evidence *evidence, enum prof_flow which, struct load load,
+                      bool is_saturated)
 {
-    return within_bounds(cost) * factor / (1 + within_bounds(cost) * (factor - 1));
+    const struct flow *flow = &evidence->flows[which];
+
+    if (is_saturated)
+        return DEVICE_SATURATED;
+    if (which == FLOW_WRITE ? evidence->caches_writes > 0
+                            : load.sequential > MOST && flow->reader_s > MOST * flow->active_s)
+        return AHEAD_OF_CALLER;
+    return load.streams < MANY_STREAMS ? ONE_CALLER : MANY_CALLERS;
 }
 
-void add_untimed(struct finding *finding, const struct flow *flow, struct load load,
-                 double cpu_cost)
+double saved_work_s(const struct flow *flow, double crypto_s)
 {
-    const double factor =
-        1 + UNTIMED_SHARE * within_bounds(cpu_cost / fmax(finding->cost, INSTANT_S));
-    const double transport = fmin(flow->fuse_s / finding->seconds / load.streams, 1);
+    /* A caller that waits for a device sleeps deeply anyway. */
+    const double transport_s = fmax(flow->fuse_s - (flow->wait_s - flow->sync_wait_s), 0);
 
-    finding->cost = with_added_time(finding->cost, factor);
-    finding->cost += USUAL_WAKE_UP_GROWTH * transport * (1 - finding->cost);
-    finding->high = with_added_time(finding->high, factor);
-    finding->high += MOST_WAKE_UP_GROWTH * transport * (1 - finding->high);
+    return crypto_s + fmin(crypto_s, WAKE_UP_GROWTH * transport_s) +
+           EXTRA_WORK_FACTOR * fmax(flow->extra_s - flow->extra_wait_s, 0);
 }
 
 /*
@@ -95,11 +99,4 @@ enum prof_layer largest_part(const double parts[PROF_LAYERS])
     for (enum prof_layer layer = PROF_FUSE; layer < PROF_LAYERS; layer++)
         largest = parts[layer] > parts[largest] ? layer : largest;
     return parts[BOTTLENECK_CALLER] > parts[largest] ? BOTTLENECK_CALLER : largest;
-}
-
-bool overlaps_caller(const struct evidence *evidence, enum prof_flow which, struct load load)
-{
-    if (which == FLOW_READ)
-        return evidence->caches_reads > 0 && load.sequential > MOST;
-    return which == FLOW_WRITE && evidence->caches_writes > 0;
 }

@@ -37,20 +37,13 @@ struct load {
 
 struct load load_of(const struct evidence *evidence, enum prof_flow which);
 
-/* Whether the kernel reads ahead or writes back for the caller, who goes on meanwhile. */
-bool overlaps_caller(const struct evidence *evidence, enum prof_flow which, struct load load);
-
 double within_bounds(double cost);
 
-/* The cost if encryption added `factor` times as much time. */
-double with_added_time(double cost, double factor);
+enum regime regime_of(const struct evidence *evidence, enum prof_flow which, struct load load,
+                      bool is_saturated);
 
-/*
- * Adds what the daemon cannot time to a flow that the CPU limits: its effect on the CPU's caches,
- * and dearer wake-ups. `cpu_cost` is the part of the finding's cost that is CPU work.
- */
-void add_untimed(struct finding *finding, const struct flow *flow, struct load load,
-                 double cpu_cost);
+/* The CPU work that plain files would not need, if the cipher takes `crypto_s`. */
+double saved_work_s(const struct flow *flow, double crypto_s);
 
 /* The share of the header reads that cost a device something, going by what else was done. */
 double lone_header_reads(const struct evidence *evidence);
@@ -66,15 +59,12 @@ struct band {
     double least, most, margin;
 };
 
-/* Sums the flows up, widens each range by the band, and names each exposure. */
-void verdict_conclude(const struct evidence *evidence, struct band band, struct verdict *verdict);
+/* Sums the flows up, widens each range by its regime's band, and names each exposure. */
+void verdict_conclude(const struct evidence *evidence, const struct band bands[REGIMES],
+                      struct verdict *verdict);
 
 /* Fills in the flows of a run, but does not conclude. */
 void verdict_judge_flows(const struct evidence *evidence, struct verdict *verdict);
-
-/* recipher.c */
-
-bool evidence_is_plain(const struct evidence *evidence);
 
 /* Changes how long the mount was active, and leaves the rest of a command's time as it is. */
 void evidence_set_active(struct evidence *evidence, double active_s);

@@ -4,8 +4,13 @@
 
 #include <math.h>
 
-/* From the errors on runs that the rules were not tuned on. docs/method.md says which. */
-static const struct band band = {0.45, 2.3, 0.025};
+/* From the errors on the tuning set of tests/checks/estimate_cases.py. */
+static const struct band bands[REGIMES] = {
+    [ONE_CALLER] = {0.5, 2, 0.04},
+    [MANY_CALLERS] = {0.45, 2.3, 0.035},
+    [AHEAD_OF_CALLER] = {0.7, 1.6, 0.02},
+    [DEVICE_SATURATED] = {0.7, 2, 0.03},
+};
 
 /*
  * The evidence has no offsets, so random accesses are assumed to range over 1 GB of a disk. Two
@@ -32,17 +37,15 @@ struct demand {
 };
 
 /* On average, the platter has half a turn to go after the seek. */
-static double rotation_s(const struct device_profile *device)
+static double positioning_s(const struct device_profile *device)
 {
-    return device_revolution_s(device) / 2;
+    return device_seek_s(device, MEAN_SEEK_BYTES) + device_revolution_s(device) / 2;
 }
 
 static void add_reads(struct demand *demand, const struct device_profile *device, double accesses,
                       double random_bytes, double streamed_bytes)
 {
-    const double access_s =
-        accesses * (device->read_latency_us / US_PER_S + device_seek_s(device, MEAN_SEEK_BYTES) +
-                    rotation_s(device));
+    const double access_s = accesses * (device->read_latency_us / US_PER_S + positioning_s(device));
     const double random_s = device_transfer_s(device, false, random_bytes);
 
     demand->busy_s += fmax((access_s + random_s) / device->channels, random_s) +
@@ -54,15 +57,10 @@ static void add_writes(struct demand *demand, const struct device_profile *devic
                        const struct flow *flow, double accesses, double bytes)
 {
     const double moving_s = device_transfer_s(device, true, bytes);
-    const double access_s = device_seek_s(device, MEAN_SEEK_BYTES) + rotation_s(device);
     const double flush_s = flow->syncs * device->flush_us / US_PER_S;
-    const double cache_bytes = device->write_cache_bytes + (direct ? 0 : device->host_cache_bytes);
-    double busy_s = fmax(moving_s + accesses * access_s,
-                         device->write_iops > 0 ? accesses / device->write_iops : 0);
+    const double busy_s = fmax(moving_s + accesses * positioning_s(device),
+                               device->write_iops > 0 ? accesses / device->write_iops : 0);
 
-    /* What a cache holds at the end, and nobody syncs, is never waited for. */
-    if (flow->syncs == 0)
-        busy_s = fmax(busy_s - device_transfer_s(device, true, cache_bytes), 0);
     demand->busy_s += busy_s + flush_s;
     demand->latency_s += flush_s;
     if (direct)
@@ -121,7 +119,7 @@ static bool was_cold(const struct flow *flow, struct load load)
     return load.waiters > MOST * load.streams && flow->bytes < flow->transfers * SMALL_BYTES;
 }
 
-/* What crypto would take with warm caches, and with a core to itself. */
+/* What crypto would take with warm caches. */
 static double warm_crypto_s(const struct evidence *evidence, const struct flow *flow,
                             struct load load)
 {
@@ -130,7 +128,7 @@ static double warm_crypto_s(const struct evidence *evidence, const struct flow *
 
     return was_cold(flow, load) && best_ns > 0
                ? fmin(flow->crypto_s, WARM_SLOWDOWN * best_ns / NS_PER_S)
-               : flow->crypto_s - fmin(flow->preempted_s, flow->crypto_s);
+               : flow->crypto_s;
 }
 
 /* The CPU's part of a flow, summed over its streams. */
@@ -174,7 +172,7 @@ static struct effort effort_of(const struct evidence *evidence, const struct flo
                                crypto_s + calls_s + flow->daemon_s + flow->fuse_s);
 
     return (struct effort){fmin(work_s, evidence->cores * flow->active_s), calls_s,
-                           crypto_s + fmax(flow->extra_s - flow->extra_wait_s, 0)};
+                           saved_work_s(flow, crypto_s)};
 }
 
 /* The least that the work could take without the long waits between its requests. */
@@ -185,8 +183,9 @@ static struct effort warmed(const struct evidence *evidence, const struct flow *
                                        flow->bytes * COPY_NS_PER_BYTE) /
                                           NS_PER_S;
 
-    return was_cold(flow, load) && least_s < effort.work_s ? (struct effort){least_s, 0, crypto_s}
-                                                           : effort;
+    return was_cold(flow, load) && least_s < effort.work_s
+               ? (struct effort){least_s, 0, saved_work_s(flow, crypto_s)}
+               : effort;
 }
 
 static struct finding predict_flow(const struct evidence *evidence, enum prof_flow which,
@@ -214,6 +213,7 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
             prospect_of(evidence, which, device, effort, 1).cost,
             prospect_of(evidence, which, device, warmed(evidence, flow, load, effort, crypto_s), 1)
                 .cost),
+        .regime = regime_of(evidence, which, load, is_device_bound),
         .bottleneck = is_device_bound ? PROF_BACKING : largest_part(parts),
         .device_busy = likely.limits.device_s / seconds,
         .waits_for_device = is_device_bound || calls_s < MOST * likely.demand.latency_s,
@@ -221,45 +221,35 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
     };
 
     finding.shares[PART_CIPHER] =
-        is_device_bound
-            ? 0
-            : within_bounds(crypto_s / load.streams / fmax(seconds * likely.cost, INSTANT_S));
+        is_device_bound ? 0
+                        : within_bounds((effort.saved_s - saved_work_s(flow, 0)) / load.streams /
+                                        fmax(seconds * likely.cost, INSTANT_S));
     finding.shares[PART_FORMAT] = 1 - finding.shares[PART_CIPHER];
-    if (overlaps_caller(evidence, which, load))
+    if (finding.regime == AHEAD_OF_CALLER)
         finding.low *= MOST;
-    /* Read-ahead can hide the work before the device is quite busy. */
-    if (which == FLOW_READ && load.sequential > MOST && finding.device_busy > MOST)
-        finding.low = 0;
-    if (!overlaps_caller(evidence, which, load) && !is_device_bound && effort.saved_s > 0)
-        add_untimed(&finding, flow, load, effort.saved_s / load.streams / seconds);
     return finding;
-}
-
-/* How long the flows would take one after the other. */
-static double sum_active_s(const struct evidence *evidence)
-{
-    const struct flow *flows = evidence->flows;
-
-    return flows[FLOW_READ].active_s + flows[FLOW_WRITE].active_s + flows[FLOW_OTHER].active_s;
 }
 
 void verdict_predict(const struct evidence *evidence, const struct device_profile *device,
                      enum cipher_choice cipher, struct verdict *verdict)
 {
     struct evidence changed = *evidence;
+    double active_s = 0;
 
     if (cipher != CIPHER_AS_RUN)
         evidence_recipher(&changed, cipher == CIPHER_GCM);
     if (!device) {
         verdict_judge_flows(&changed, verdict);
-        verdict_conclude(&changed, band, verdict);
+        verdict_conclude(&changed, bands, verdict);
         return;
     }
     *verdict = (struct verdict){0};
-    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++)
+    for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++) {
+        active_s += changed.flows[flow].active_s;
         if (changed.flows[flow].active_s > 0)
             verdict->flows[flow] = predict_flow(&changed, flow, device);
+    }
     /* Here each flow's time is its own, with none of the others' in it. */
-    evidence_set_active(&changed, sum_active_s(&changed));
-    verdict_conclude(&changed, band, verdict);
+    evidence_set_active(&changed, active_s);
+    verdict_conclude(&changed, bands, verdict);
 }

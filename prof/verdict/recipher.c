@@ -10,19 +10,19 @@
 
 /*
  * The ciphers' speeds are measured at mount on one page in the CPU's cache. In real requests they
- * take this much longer, and each request adds as much as so many pages.
+ * take this much longer, and each request adds as much as so many of GCM's pages.
  */
 #define COLD_SLOWDOWN     1.5
-#define PAGES_PER_REQUEST 0.7
+#define PAGES_PER_REQUEST 2
+
+/* From this size on, helper threads make up for that slowdown. */
+#define HELPED_BYTES 524288
 
 /* Deriving a file's key takes as long as GCM takes for so many pages. */
-#define PAGES_PER_KEY 10
+#define PAGES_PER_KEY 35
 
 /* The calls that a header adds to making a file, in units of one metadata request's own calls. */
 #define CALLS_PER_CREATE 3
-
-/* A small write in a sequential run is an append, which reads nothing, or an overwrite. */
-#define OVERWRITING_SHARE 0.5
 
 /* How many of a flow's transfers are too small to replace whole groups of GCM's pages. */
 static double small_transfers(const struct flow *flow)
@@ -30,13 +30,10 @@ static double small_transfers(const struct flow *flow)
     return flow->bytes < GCM_GROUP_BYTES * flow->transfers ? flow->transfers : 0;
 }
 
-/* How many writes would have to read the pages at their ends. */
+/* How many writes would have to read the pages at their ends. In a sequence, those are at hand. */
 static double rewrites(const struct flow *flow, enum prof_flow which)
 {
-    const double sequential = fmin(flow->sequential / fmax(flow->transfers, 1), 1);
-
-    return which == FLOW_WRITE ? small_transfers(flow) * (1 - sequential * (1 - OVERWRITING_SHARE))
-                               : 0;
+    return which == FLOW_WRITE ? fmax(small_transfers(flow) - flow->sequential, 0) : 0;
 }
 
 static double page_s(const struct evidence *evidence, bool is_gcm)
@@ -49,10 +46,13 @@ static double page_s(const struct evidence *evidence, bool is_gcm)
 static double cipher_s(const struct evidence *evidence, const struct flow *flow,
                        enum prof_flow which, bool is_gcm)
 {
-    const double pages = flow->bytes / PAGE_BYTES + PAGES_PER_REQUEST * flow->transfers +
-                         (is_gcm ? small_transfers(flow) + 2 * rewrites(flow, which) : 0);
+    const double pages =
+        flow->bytes / PAGE_BYTES + (is_gcm ? small_transfers(flow) + 2 * rewrites(flow, which) : 0);
+    const bool is_helped = evidence->cores > 1 && flow->bytes >= HELPED_BYTES * flow->transfers;
 
-    return COLD_SLOWDOWN * pages * page_s(evidence, is_gcm);
+    return (is_helped ? 1 : COLD_SLOWDOWN) *
+           (pages * page_s(evidence, is_gcm) +
+            PAGES_PER_REQUEST * flow->transfers * page_s(evidence, true));
 }
 
 static void add_headers(const struct evidence *evidence, struct flow *flow)
@@ -108,7 +108,6 @@ static void swap_cipher(const struct evidence *evidence, struct flow *flow, enum
                                      flow->xts_bytes * cipher_s(evidence, flow, which, false),
                                  INSTANT_S);
     flow->crypto_s = was_plain ? new_s : flow->crypto_s * scale;
-    flow->preempted_s *= scale;
     if (to_gcm)
         add_rewrites(evidence, flow, which,
                      fmin((bytes - flow->gcm_bytes) / fmax(flow->bytes, 1), 1));
@@ -125,6 +124,10 @@ static double stretch(struct flow *flow, double change_s)
         fmax(1 + change_s / fmax(fmax(flow->callers_s, flow->inside_s), INSTANT_S), MIN_STRETCH);
     const double before_s = flow->active_s;
 
+    /* A reader that computes waits only for the work that does not fit into the daemon's rests. */
+    flow->reader_s *=
+        1 + (factor - 1) * within_bounds(1 - (flow->callers_s - flow->inside_s - flow->fuse_s) /
+                                                 fmax(change_s, INSTANT_S));
     flow->inside_s = fmax(flow->inside_s + change_s, 0);
     flow->callers_s *= factor;
     flow->files_s *= factor;
@@ -132,7 +135,7 @@ static double stretch(struct flow *flow, double change_s)
     return flow->active_s - before_s;
 }
 
-bool evidence_is_plain(const struct evidence *evidence)
+static bool evidence_is_plain(const struct evidence *evidence)
 {
     const struct flow *flows = evidence->flows;
 

@@ -21,6 +21,15 @@ enum exposure {
 /* The bottleneck is a layer, or else the caller, who takes the place of the total. */
 #define BOTTLENECK_CALLER PROF_TOTAL
 
+/* The kinds of run whose estimates have errors of different sizes. */
+enum regime {
+    ONE_CALLER, /* who waits for each request, while the device has time to spare */
+    MANY_CALLERS,
+    AHEAD_OF_CALLER, /* the kernel reads ahead or writes back */
+    DEVICE_SATURATED,
+    REGIMES,
+};
+
 /* `cost` is 1 - encrypted / plain throughput. */
 struct finding {
     enum exposure crypto;
@@ -28,6 +37,7 @@ struct finding {
     double low;
     double high;
     double shares[COST_PARTS]; /* of the cost; they add up to 1 unless encryption is unused */
+    enum regime regime;
     enum prof_layer bottleneck;
     double device_busy; /* the share of the time; on a real device, that spent waiting for it */
     bool waits_for_device;

@@ -14,6 +14,7 @@ from typing import Iterator
 from scipy import stats
 
 from check_paired import DIRECT, answer_in_percent, in_percent
+from programs import FILL_POSTGRES, START_POSTGRES, STOP_POSTGRES
 from rig import Json, Mount, Rig, print_table, run
 
 RUNS = 20
@@ -126,14 +127,6 @@ def accounts(rig: Rig, directory: Path) -> None:
                      for row in rows(*case)))
 
 
-POSTGRES = "setpriv --reuid nobody --regid nogroup --clear-groups"
-PREPARE = (f"chown nobody . && {POSTGRES} initdb -N -U bench db && "
-           "echo \"listen_addresses=''\" >> db/postgresql.conf && "
-           "echo \"unix_socket_directories='$PWD'\" >> db/postgresql.conf")
-START = f"{POSTGRES} pg_ctl -D db -l log start && pgbench -h $PWD -U bench -i postgres"
-STOP = f"{POSTGRES} pg_ctl -D db -m immediate stop"
-
-
 def pgbench_for(seconds: int) -> str:
     return f"pgbench -h $PWD -U bench -T {seconds} postgres"
 
@@ -141,10 +134,11 @@ def pgbench_for(seconds: int) -> str:
 @contextlib.contextmanager
 def server_in(directory: Path) -> Iterator[None]:
     try:
-        run("sh", "-c", f"cd $0 && exec 2>&1 && {PREPARE} && {START} && sync", directory)
+        run("sh", "-c", f"cd $0 && exec 2>&1 && {FILL_POSTGRES} && {START_POSTGRES} && sync",
+            directory)
         yield
     finally:
-        run("sh", "-c", f"cd $0 && {STOP}", directory)
+        run("sh", "-c", f"cd $0 && {STOP_POSTGRES}", directory)
 
 
 def long_pgbench(rig: Rig, source: Path, side: str) -> float:
@@ -156,13 +150,13 @@ def long_pgbench(rig: Rig, source: Path, side: str) -> float:
 
 
 def pgbench(rig: Rig, directory: Path) -> None:
-    os.environ["PATH"] += f":{max(Path('/usr/lib/postgresql').glob('*/bin'))}"
     with tempfile.TemporaryDirectory(dir=directory) as place:
         for path in (place, rig.scratch):
             os.chmod(path, 0o755)
         scored, timed = (
-            rig.measfs("cost", place, "--json", "--prepare", PREPARE, "--start", START, "--stop",
-                       STOP, *flags, "--", "sh", "-c", pgbench_for(1))["comparisons"][0]
+            rig.measfs("cost", place, "--json", "--prepare", FILL_POSTGRES, "--start",
+                       START_POSTGRES, "--stop", STOP_POSTGRES, *flags, "--", "sh", "-c",
+                       pgbench_for(1))["comparisons"][0]
             for flags in (["--score", "tps = ([0-9.]+)"], []))
         runs = [{side: long_pgbench(rig, Path(place, "long"), side)
                  for side in ("plain", "encrypted")[::1 if turn % 2 else -1]}

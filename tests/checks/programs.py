@@ -1,10 +1,10 @@
 """Real programs as workloads. Each can run again and again in the same directory."""
 import random
 import tarfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from rig import run
+from rig import Json, run
 
 SOURCE_FILES = 150
 
@@ -14,28 +14,44 @@ class Program:
     name: str
     command: str  # for a shell, with $INPUTS set
     preparation: str = "true"
+    more_keys: Json = field(default_factory=dict)  # of a plan
 
     def flags(self, inputs: Path) -> list[str]:
         """For measfs cost or measfs compare."""
         return ["--prepare", f"INPUTS={inputs}; {self.preparation}", "--", "sh", "-c",
                 f"INPUTS={inputs}; {self.command}"]
 
+    def plan(self, inputs: Path) -> Json:
+        """For measfs bench."""
+        return {"workloads": [f"command=INPUTS={inputs}; {self.command}"], "cache": "warm",
+                "prepare": f"INPUTS={inputs}; {self.preparation}", **self.more_keys}
 
-def sqlite(journal: str) -> Program:
-    return Program(f"SQLite, {journal}", "sqlite3 db < $INPUTS/commits.sql",
+
+def sqlite(journal: str, script: str = "commits") -> Program:
+    return Program(f"SQLite, {journal}, {script}", f"sqlite3 db < $INPUTS/{script}.sql",
                    f"sqlite3 db 'pragma journal_mode={journal}' '.read '$INPUTS/table.sql")
 
 
 UNTAR = Program("untar", "rm -rf tree && tar xf $INPUTS/tree.tar")
-CLONE = Program("git clone", "rm -rf clone && git clone -q --no-hardlinks $INPUTS/tree clone")
-COPY = Program("cp", "cp $INPUTS/tree.tar copy.tar && cmp copy.tar $INPUTS/tree.tar")
-COMPILE = Program("gcc", "gcc -O2 -c tree/0/[0-2].c", "tar xf $INPUTS/tree.tar")
-DEBUG_COMPILE = Program("gcc -g", "for f in tree/1/[3-6].c; do gcc -g -c $f; done",
-                        "tar xf $INPUTS/tree.tar")
 
-# By the sets of check_estimates.py.
-PROGRAMS = {"tuning": [sqlite("truncate"), UNTAR, COMPILE], "ranges": [sqlite("delete"), COPY],
-            "fresh": [sqlite("wal"), CLONE, DEBUG_COMPILE]}
+AS_NOBODY = "setpriv --reuid nobody --regid nogroup --clear-groups"
+START_POSTGRES = f'{AS_NOBODY} pg_ctl start -D db -l log -o "-k $PWD --listen-addresses="'
+STOP_POSTGRES = f"{AS_NOBODY} pg_ctl stop -D db -m immediate"
+FILL_POSTGRES = (f"chown nobody . && {AS_NOBODY} initdb -N --wal-segsize=4 -U bench db && "
+                 f"{START_POSTGRES} && pgbench -h $PWD -U bench -i postgres && "
+                 f"{AS_NOBODY} pg_ctl stop -D db")
+
+
+def pgbench(flags: str) -> Program:
+    return Program(f"pgbench {flags}", f"pgbench -h $PWD -U bench -n {flags} postgres",
+                   "chown nobody . && cp -a $INPUTS/db .",
+                   {"start": START_POSTGRES, "stop": STOP_POSTGRES, "score": "tps = ([0-9.]+)"})
+
+
+def prepare_postgres(inputs: Path) -> None:
+    """Leaves a filled database in the inputs. PostgreSQL's programs must be on the PATH."""
+    inputs.parent.chmod(0o755)
+    run("sh", "-c", f"cd $0 && exec 2>&1 && {FILL_POSTGRES}", inputs)
 
 
 def prepare_inputs(scratch: Path) -> Path:
@@ -56,4 +72,10 @@ def prepare_inputs(scratch: Path) -> Path:
     (inputs / "commits.sql").write_text(
         "pragma synchronous=full;\n"
         + "update t set v = randomblob(200) where k = (select 1 + abs(random()) % 20000);\n" * 20)
+    (inputs / "batches.sql").write_text(
+        "pragma synchronous=normal;\n" + "".join(
+            f"update t set v = randomblob(200) where k % 97 = {rest};\n"
+            "select sum(length(v)) from t;\n" for rest in range(3)))
+    (inputs / "Makefile").write_text(
+        "all.a: $(patsubst %.c,%.o,$(wildcard tree/2/[0-5].c))\n\tar rcs $@ $^\n")
     return inputs

@@ -11,7 +11,7 @@ from pathlib import Path
 from check_below import block_times, rankings
 from check_bench import experiments
 from check_engines import engines
-from check_estimates import MODELS, SETS, estimates
+from check_estimates import estimates
 from check_format import formats
 from check_overhead import probe, watching
 from check_paired import agreement, coverage, luck, precision
@@ -19,6 +19,7 @@ from check_repeats import accounts, choices, gate, pgbench, repeats
 from check_replay import replays
 from check_schemes import luks, schemes
 from check_trial import trials
+from estimate_cases import MODELS, SETS
 from rig import Rig, fio, print_table, run
 
 MIB = 1 << 20
@@ -88,7 +89,8 @@ def main() -> None:
                "pgbench": pgbench, "choices": choices, "schemes": schemes, "luks": luks}
     parser.add_argument("check", choices=["verdict", *checks, *on_disk])
     parser.add_argument("--directory", type=Path, default=Path(os.getenv("TMPDIR", "/var/tmp")),
-                        help=f"for {', '.join(on_disk)}: a directory on a real disk (%(default)s)")
+                        help=f"for verdict, {', '.join(on_disk)}: a directory on a real disk "
+                        "(%(default)s)")
     parser.add_argument("--set", choices=SETS, default="fresh", help="the work for verdict")
     parser.add_argument("--keep", type=Path,
                         help="a file for verdict's measurements; if it exists, they are reused")
@@ -96,7 +98,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="measfs-", dir="/dev/shm") as scratch:
         rig = Rig(arguments.build.resolve(), Path(scratch))
         if arguments.check == "verdict":
-            estimates(rig, arguments.set, arguments.keep)
+            estimates(rig, arguments.set, arguments.directory, arguments.keep)
         elif arguments.check in on_disk:
             on_disk[arguments.check](rig, arguments.directory)
         else:

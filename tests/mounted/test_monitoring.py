@@ -157,8 +157,8 @@ def test_the_alert_fires_when_hidden_becomes_exposed(lab):
         labels = f'mountpoint="{mountpoint}",crypto="{crypto}"'
         return {"series": f"measfs_encryption_verdict{{{labels}}}", "values": values}
 
-    summary = "Encryption on  /changed was hidden, and now costs an estimated 10% of throughput " \
-        "or more."
+    summary = "The cost of encryption on  /changed was hidden, and is now an estimated 10% of " \
+        "throughput or more."
     lab.file("test.yml", json.dumps({"rule_files": [str(RULES)], "tests": [{
         "interval": "1m",
         "input_series": [series("/changed", "hidden", "1+0x9 0+0x20"),

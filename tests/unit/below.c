@@ -89,7 +89,7 @@ static void add_disks(void)
 static void luks_on_raid_is_followed_to_each_disk(void **state)
 {
     struct counter_source source;
-    struct below_counters counters;
+    struct below_counters counters = {0};
     const struct stack_layer *layers = source.stack.layers;
 
     add_disks();
@@ -111,21 +111,42 @@ static void luks_on_raid_is_followed_to_each_disk(void **state)
 
     counter_source_find(&source, system_root, "/srv/my data/source");
     assert_string_equal(stack_words(&source.stack).text,
-                        "ext4 on dm-0 (device-mapper) on md0 (RAID) on sda1 (partition) on sda "
+                        "ext4 on dm-0 (dm-crypt) on md0 (RAID 1) on sda1 (partition) on sda "
                         "(disk) and sdb (disk)");
     assert_string_equal(layers[0].detail, "/dev/mapper/vault at /srv/my data");
-    assert_string_equal(layers[1].detail, "vault\\x1b[2J, CRYPT");
+    assert_string_equal(layers[1].detail, "vault\\x1b[2J");
     assert_string_equal(layers[2].detail, "raid1");
     assert_string_equal(layers[4].detail, "Example HDD 4TB");
     assert_int_equal(layers[5].depth, layers[3].depth);
     assert_int_equal(layers[5].device, makedev(8, 16));
 
-    counters_read(&source, &counters);
+    counters_advance(&source, &counters, NULL);
     assert_memory_equal(&counters.devices[1],
                         (&(struct device_counts){10, 20, 40960, 204800, 30, 50, 70}),
                         sizeof(struct device_counts));
     assert_int_equal(counters.devices[5].write_ms, 9);
     assert_int_equal(counters.disk_bytes, 480 * 512);
+}
+
+static void times_that_wrap_give_the_right_difference(void **state)
+{
+    struct below_counters last = {0}, sum = {0};
+    struct counter_source source;
+
+    add_disks();
+    put("/proc/self/", "mountinfo", "22 1 8:16 / / rw - xfs /dev/sdb rw");
+    counter_source_find(&source, system_root, "/");
+    put(DEVICES, "sdb/stat", "5 0 8 4294967290 6 0 16 9 0 4294967295 16");
+    counters_advance(&source, &last, NULL);
+    put(DEVICES, "sdb/stat", "7 0 24 4 6 0 16 9 0 2 16");
+    counters_advance(&source, &last, &sum);
+    /* A file that cannot be read for once must not look like a wrap, or like a new start. */
+    put(DEVICES, "sdb/stat", "");
+    counters_advance(&source, &last, &sum);
+    put(DEVICES, "sdb/stat", "8 0 32 5 6 0 16 9 0 3 16");
+    counters_advance(&source, &last, &sum);
+    assert_memory_equal(&sum.devices[1], (&(struct device_counts){3, 0, 24 * 512, 0, 11, 0, 4}),
+                        sizeof(struct device_counts));
 }
 
 static void btrfs_lies_on_all_of_its_devices(void **state)
@@ -183,7 +204,7 @@ static void nfs_gives_each_operations_times_through_stats_json(void **state)
 {
     struct prof_snapshot *snapshot = calloc(2, sizeof(*snapshot)), *loaded = snapshot + 1;
     struct counter_source source;
-    struct below_counters before;
+    struct below_counters before = {0};
     char text[4096] = "";
     FILE *out = fmemopen(text, sizeof(text) - 1, "w");
     json_t *saved;
@@ -191,18 +212,17 @@ static void nfs_gives_each_operations_times_through_stats_json(void **state)
     put("/proc/self/", "mountinfo", "40 22 0:50 / /net/home rw - nfs4 files:/a rw,vers=4.2");
     counter_source_find(&source, system_root, "/net/home/source");
     put_mountstats("10 10 0 1440 41920 2 17 20 0");
-    counters_read(&source, &before);
+    counters_advance(&source, &before, NULL);
     assert_int_equal(before.nfs[NFS_OPS - 1].requests, 7);
     put_mountstats("110 111 0 9000 90000 52 267 330 0");
-    counters_read(&source, &snapshot->below.counters);
-    counters_subtract(&snapshot->below.counters, &before);
+    counters_advance(&source, &before, &snapshot->below.counters);
     snapshot->below.stack = source.stack;
 
     saved = below_json(snapshot);
     below_from_json(&loaded->below, saved);
-    print_below(loaded, true, out);
+    print_below(loaded, out);
     fclose(out);
-    assert_non_null(strstr(text, "stack      nfs4\n"));
+    assert_non_null(strstr(text, "stack      nfs4 (files:/a)\n"));
     assert_non_null(strstr(text, "READ                     100      500 us     2.50 ms\n"));
     assert_null(strstr(text, "WRITE"));
     json_decref(saved);
@@ -215,6 +235,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_A_SAMPLE(luks_on_raid_is_followed_to_each_disk),
+        ON_A_SAMPLE(times_that_wrap_give_the_right_difference),
         ON_A_SAMPLE(btrfs_lies_on_all_of_its_devices),
         ON_A_SAMPLE(a_loop_on_itself_is_cut_short),
         ON_A_SAMPLE(nfs_gives_each_operations_times_through_stats_json),

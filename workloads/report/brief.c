@@ -1,5 +1,6 @@
 /* The results of a timed plan on one screen, as measfs cost and measfs compare print them. */
 #include "prof/below/stack.h"
+#include "prof/report/report.h"
 #include "workloads/experiment/environment.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/publish.h"
@@ -28,7 +29,8 @@ static void print_headline(const struct experiment *experiment, FILE *out)
         return;
     }
     put_paragraph(out, "",
-                  words_of("%s%s, %s %s: it costs %s%s%s against plain files in measfs%s.",
+                  words_of("%s%s, the cost of %s %s: it takes %s%s%s of the throughput of plain "
+                           "files in measfs%s.",
                            target->is_modelled ? "On the modelled " : "On this disk",
                            target->is_modelled ? target->name : "", worst->side->cipher,
                            exposure_words(exposure_of(worst)), up_to(experiment, worst),

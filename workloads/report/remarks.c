@@ -1,4 +1,5 @@
 #include "workloads/report/remarks.h"
+#include "prof/report/report.h"
 
 #include "workloads/experiment/environment.h"
 #include "workloads/experiment/stopping.h"
@@ -74,7 +75,7 @@ static struct words finding_words(const struct comparison *comparison)
     const struct interval ci95 = comparison->paired.ci95;
     const struct words subject =
         comparison->prices_encryption
-            ? words_of("%s %s: it", *cell->cipher ? cell->cipher : "encryption",
+            ? words_of("the cost of %s %s: it", *cell->cipher ? cell->cipher : "encryption",
                        exposure_words(exposure_of(comparison)))
             : variant_words(cell);
 
@@ -82,7 +83,8 @@ static struct words finding_words(const struct comparison *comparison)
         return words_of("%s: there is no verdict on %s against %s.", group_words(cell).text,
                         variant_words(cell).text, comparison->baseline->variant);
     return words_of(
-        "%s: %s costs %s against %s%s%s.", group_words(cell).text, subject.text,
+        "%s: %s %s %s against %s%s%s.", group_words(cell).text, subject.text,
+        comparison->prices_encryption ? "takes" : "costs",
         cost_words(comparison->paired.cost, ci95).text, comparison->baseline->variant,
         reason_of(comparison).text,
         comparison->is_significant ? ""
@@ -124,7 +126,7 @@ struct words answer_to(const struct experiment *experiment)
     }
     if (targets == 0)
         return largest_cost_words(experiment);
-    return words_of("Against the throughput of plain files in measfs, encryption %s%s.",
+    return words_of("Against the throughput of plain files in measfs, encryption's cost %s%s.",
                     answer.text,
                     targets > MAX_ANSWERED_TARGETS ? "; the other targets follow" : "");
 }

@@ -42,16 +42,7 @@ struct words ratio_words(double ratio)
 
 struct words cost_words(double cost, struct interval ci95)
 {
-    /* Whole points would hide a small cost, and on which side of a threshold it lies. */
-    const int decimals = fabs(cost) < EXPOSED_FROM && ci95.high - ci95.low < EXPOSED_FROM;
-    const double steps = decimals ? 1000 : 100, step = 100 / steps;
-
-    if (isnan(cost))
-        return words_of("-");
-    /* Adding 0 turns -0 into 0. */
-    return words_of("%.*f%% (%.*f to %.*f)", decimals, round(steps * cost) * step + 0, decimals,
-                    floor(steps * ci95.low) * step + 0, decimals,
-                    ceil(steps * ci95.high) * step + 0);
+    return words_of("%s", isnan(cost) ? "-" : measured_phrase(cost, ci95.low, ci95.high).text);
 }
 
 struct words measure_words(struct ratio ratio)
@@ -88,33 +79,11 @@ struct words doubt_words(const struct comparison *comparison)
         comparison->baseline->variant);
 }
 
-const char *exposure_words(enum exposure crypto)
-{
-    static const char *const words[] = {[CRYPTO_UNUSED] = "is unused",
-                                        [CRYPTO_INCONCLUSIVE] = "may or may not be hidden",
-                                        [CRYPTO_HIDDEN] = "is hidden",
-                                        [CRYPTO_PARTIAL] = "is at least partly exposed",
-                                        [CRYPTO_EXPOSED] = "is exposed"};
-
-    return words[crypto];
-}
-
-struct words reason_words(const double shares[COST_PARTS])
-{
-    static const char *const reasons[COST_PARTS] = {[PART_CIPHER] = "the cipher's work",
-                                                    [PART_FORMAT] = "the format's extra I/O",
-                                                    [PART_METADATA] =
-                                                        "the headers and keys of files"};
-    const enum cost_part part = largest_share(shares);
-
-    return shares[part] > 0 ? words_of(", mostly for %s", reasons[part]) : (struct words){""};
-}
-
 struct words reason_of(const struct comparison *comparison)
 {
     return exposure_of(comparison) == CRYPTO_HIDDEN || !(comparison->paired.ci95.low > 0)
                ? (struct words){""}
-               : reason_words(comparison->shares);
+               : words_of("%s", reason_phrase(comparison->shares).text);
 }
 
 const char *verdict_word(const struct comparison *comparison)

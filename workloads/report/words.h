@@ -29,13 +29,7 @@ struct words measure_words(struct ratio ratio);
 /* A sentence that says why a comparison has no verdict, and what would give it one. */
 struct words doubt_words(const struct comparison *comparison);
 
-/* "is hidden", and the like. */
-const char *exposure_words(enum exposure crypto);
-
-/* ", mostly for the cipher's work", and the like. Empty if all shares are 0. */
-struct words reason_words(const double shares[COST_PARTS]);
-
-/* The same for a comparison, but empty unless it has shown a cost that is not hidden. */
+/* ", mostly for the cipher's work", if the comparison has shown a cost that is not hidden. */
 struct words reason_of(const struct comparison *comparison);
 
 /* "hidden", "unclear" and so on for encryption, and else "slower", "faster" or neither. */

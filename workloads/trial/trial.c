@@ -280,3 +280,15 @@ int live_trial(struct watch *watch, const char *cipher, double seconds, struct l
     free(live);
     return err;
 }
+
+int live_trial_publish(const struct watch *watch, const struct trial_outcome *outcome,
+                       struct error *error)
+{
+    const int fd = open(watch_path(watch, CONTROL_TRIAL_NAME).text, O_WRONLY | O_CLOEXEC);
+    const int err =
+        close_after(fd, errno_unless(fd >= 0 && write(fd, outcome, sizeof(*outcome)) >= 0));
+
+    return err ? fail_errno(error, err, "cannot put the result into the statistics of %s",
+                            watch->root)
+               : 0;
+}

@@ -23,3 +23,7 @@ struct live_result {
 /* With `seconds` of 0 the stopping rule decides. Returns 0 or a negative errno. */
 int live_trial(struct watch *watch, const char *cipher, double seconds, struct live_result *result,
                struct error *error);
+
+/* Has the mount's statistics lead with that result. Returns 0 or a negative errno. */
+int live_trial_publish(const struct watch *watch, const struct trial_outcome *outcome,
+                       struct error *error);
