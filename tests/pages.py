@@ -15,10 +15,11 @@ VARYING = [
     r"(?<=workloads)[,;] (and|but|for) .*?\.(?= |$)",
     r"(?<![-\w])(gcm|xts|fscrypt|luks|gocryptfs)(?= -?\d)|(?<=\)) (least|level)\b",
     r", mostly for the [\w' /]+",
-    r"\bis (at least partly )?(hidden|exposed)|may or may not be hidden",
-    r"(PARTLY )?EXPOSED|HIDDEN|INCONCLUSIVE",
-    r", for [\w-]+,",
-    r"(?<=it costs )up to ",  # only if no other workload seems to cost more
+    r"\bis (not )?(fully )?hidden|may or may not be hidden",
+    r"(The|CPU) [\w' ]+ sets? the pace[\w ,%]*\.",
+    r"(?<=Next: ).*?(?=: measfs)|(?<=: measfs cost DIRECTORY)( --with all)?( -- COMMAND)?",
+    r"(?<=in measfs), for [\w-]+",
+    r"(?<=it takes )up to ",  # only if no other workload seems to cost more
     r": (faster|slower|no clear difference)",
     r", which describes none of them",
     r"(?<= s )\d+ [a-z_]+(?= /)",  # which operation was among the slowest

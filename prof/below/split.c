@@ -12,6 +12,12 @@
 /* A device moves a little more than the daemon asks for, such as the filesystem's own blocks. */
 #define OWN_TRAFFIC_MARGIN 1.1
 
+/* The kernel's XTS, even with shorter keys and wider instructions, takes this much of our time. */
+#define LEAST_KERNEL_CIPHER 0.25
+
+/* A part of dm-crypt's time that is smaller than this may be missing from it. */
+#define NEGLIGIBLE_SHARE 0.05
+
 enum direction {
     READING,
     WRITING,
@@ -21,6 +27,7 @@ enum direction {
 /* The requests of some devices in one direction, by the kernel's counters. */
 struct traffic {
     double requests;
+    double bytes;
     double seconds;
 };
 
@@ -36,6 +43,7 @@ static void add_traffic(struct traffic *sum, const struct device_counts *counts,
                         enum direction direction)
 {
     sum->requests += (double)(direction == READING ? counts->reads : counts->writes);
+    sum->bytes += (double)(direction == READING ? counts->read_bytes : counts->written_bytes);
     sum->seconds += (double)(direction == READING ? counts->read_ms : counts->write_ms) / MS_PER_S;
 }
 
@@ -76,6 +84,26 @@ static double dm_crypt_s(const struct below *below, enum direction direction)
     return own_s > 0
                ? own_s * fmin(traffic_under(below, 0, direction).seconds / mappings.seconds, 1)
                : 0;
+}
+
+/*
+ * Without its work queues, dm-crypt may run the cipher while the clock of the device below runs.
+ * Only the table tells, and it can hold a key. So this asks whether the counters leave enough time.
+ */
+static bool counters_miss_the_cipher(const struct prof_snapshot *snapshot)
+{
+    const double least_s_per_byte =
+        LEAST_KERNEL_CIPHER * snapshot->setup.machine.xts_ns_per_byte / NS_PER_S;
+    double found_s = 0, missing_s = 0;
+
+    for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
+        const double crypt_s = dm_crypt_s(&snapshot->below, direction);
+        const double bytes = traffic_under(&snapshot->below, 0, direction).bytes;
+
+        found_s += crypt_s;
+        missing_s += fmax(bytes * least_s_per_byte - crypt_s, 0);
+    }
+    return missing_s > NEGLIGIBLE_SHARE * found_s;
 }
 
 /* Returns how many requests that was. */
@@ -168,8 +196,13 @@ struct backing_split backing_split_of(const struct prof_snapshot *snapshot)
     split.is_known[IN_FILESYSTEM] = split.is_known[IN_OTHER_WAIT] = true;
     split.is_known[IN_QUEUE] = split.is_known[IN_COMPLETION] = split.method == SPLIT_BY_TRACING;
     split.is_known[IN_DEVICE] = split.method != SPLIT_BY_NOTHING;
-    split.is_known[IN_DM_CRYPT] =
-        split.is_known[IN_DEVICE] && stack_has_role(&below->stack, ROLE_DM_CRYPT);
+    split.is_known[IN_DM_CRYPT] = split.is_known[IN_DEVICE] &&
+                                  stack_has_role(&below->stack, ROLE_DM_CRYPT) &&
+                                  !counters_miss_the_cipher(snapshot);
+    if (!split.is_known[IN_DM_CRYPT]) {
+        split.part_s[IN_DEVICE] += split.part_s[IN_DM_CRYPT];
+        split.part_s[IN_DM_CRYPT] = 0;
+    }
     return split;
 }
 

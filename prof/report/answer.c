@@ -105,9 +105,13 @@ static void print_encryption_below(const struct prof_snapshot *snapshot, const c
             out, "",
             "%s fscrypt, whose time cannot be told from that of the filesystem and its disk.",
             lead);
-    else if (!split.is_known[IN_DM_CRYPT] ||
-             split.part_s[IN_DM_CRYPT] + split.part_s[IN_DEVICE] <= 0)
+    else if (split.part_s[IN_DM_CRYPT] + split.part_s[IN_DEVICE] <= 0)
         print_on_screen(out, "", "%s dm-crypt, in which no request has been seen to wait.", lead);
+    else if (!split.is_known[IN_DM_CRYPT])
+        print_on_screen(out, "",
+                        "%s dm-crypt, whose time the kernel has counted as the device's, as it may "
+                        "with its work queues off.",
+                        lead);
     else
         print_on_screen(
             out, "",
@@ -150,8 +154,7 @@ static const char *next_step(const struct prof_snapshot *snapshot, const struct 
         return "Let your programs work in the mount for some seconds, and look again.";
     if (crypto == CRYPTO_UNUSED && is_encrypted_below(snapshot))
         return "To measure what that costs in throughput, and what would cost less, use a "
-               "directory on an "
-               "unencrypted part of the disk: measfs cost DIRECTORY --with all";
+               "directory on an unencrypted part of the disk: measfs cost DIRECTORY --with all";
     if (crypto == CRYPTO_UNUSED)
         return "To measure what it would cost while this work runs: measfs trial MOUNT";
     if (crypto == CRYPTO_INCONCLUSIVE)
@@ -159,8 +162,7 @@ static const char *next_step(const struct prof_snapshot *snapshot, const struct 
                                : "A measurement can decide it: measfs cost DIRECTORY -- COMMAND";
     if (crypto == CRYPTO_HIDDEN)
         return "Encrypting this work here needs no tuning. To measure what measfs itself costs "
-               "against the "
-               "bare disk: measfs cost DIRECTORY";
+               "against the bare disk: measfs cost DIRECTORY";
     return "To look for a scheme that costs less on this disk: measfs cost DIRECTORY --with all -- "
            "COMMAND";
 }

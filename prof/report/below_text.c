@@ -14,9 +14,12 @@ const char *backing_part_words(const struct below *below, const struct backing_s
         [IN_QUEUE] = "in the block queue",
         [IN_DEVICE] = "in the device",
         [IN_COMPLETION] = "completing block requests",
-        [IN_OTHER_WAIT] = "waiting for other things, such as a journal",
+        [IN_OTHER_WAIT] = "waiting for other things, like a journal",
     };
 
+    if (part == IN_DEVICE && !split->is_known[IN_DM_CRYPT] &&
+        stack_has_role(&below->stack, ROLE_DM_CRYPT))
+        return "in dm-crypt and the device together";
     if (part != IN_OTHER_WAIT || split->method != SPLIT_BY_NOTHING)
         return words[part];
     return is_nfs(below->stack.layers->name) ? "waiting, as for the NFS server" : "waiting";

@@ -211,7 +211,7 @@ def test_stats_public_opens_only_the_statistics(lab):
 def test_stats_public_does_not_tell_others_where_the_key_is(lab):
     mount = lab.mount("allow_other,stats_public,encrypt")
     (mount / "f").write_text("text")
-    for name in ("stats", "stats.json", "metrics"):
+    for name in ("stats", "stats.full", "stats.json", "metrics"):
         assert "measfs/keys" not in as_user(ALICE, (mount / ".measfs" / name).read_text)
     assert str(lab.default_key()) in mount.stats()["key"]["note"]
 

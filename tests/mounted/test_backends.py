@@ -31,7 +31,7 @@ def test_one_library_opens_the_files_of_the_other(lab, writer, reader):
     files["old"] = data(9000)
     version_1.store(lab.decoder(), lab.source / "old", files["old"])
     mount = lab.mount(f"crypto={reader}")
-    assert f"GCM is run by {reader}" in (mount / ".measfs/stats").read_text()
+    assert f"GCM is run by {reader}" in (mount / ".measfs/stats.full").read_text()
     for name, content in files.items():
         assert (mount / name).read_bytes() == lab.decoder().read(name) == content
 

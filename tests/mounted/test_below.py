@@ -79,10 +79,10 @@ def test_a_normal_user_gets_the_devices_counters(lab):
     as_nobody = {"user": NOBODY, "group": NOBODY, "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
     command = ["--", "/bin/dd", f"if={mount / 'f'}", "of=/dev/null", "bs=4k", "count=100"]
     below = json.loads(measfs("run", "mnt", "--json", *command, **as_nobody).stdout)["below"]
-    assert below["block"] is None and below["split"]["device_ns"] is None
+    assert below["block"] is None and below["split"]["queue_ns"] is None
     assert below["stack"][1]["device_wide"]["reads"] == 100
-    text = " ".join(measfs("stats", "mnt", **as_nobody).stdout.split())
-    assert "device-wide" in text and "not told apart, because" in text
+    text = " ".join(measfs("stats", "mnt", "--full", **as_nobody).stdout.split())
+    assert "device-wide" in text and "could not be traced, because" in text
 
 
 def test_block_requests_are_told_from_a_neighbours(lab):
@@ -103,9 +103,9 @@ def test_block_requests_are_told_from_a_neighbours(lab):
         "device"]["max_ns"]
     split = report["below"]["split"]
     backing_ns = sum(op["layers"]["backing"]["sum_ns"] for op in report["ops"].values())
-    parts_ns = sum(ns for key, ns in split.items() if key.endswith("_ns"))
+    parts_ns = sum(ns for key, ns in split.items() if key.endswith("_ns") and ns)
     assert parts_ns == pytest.approx(backing_ns, abs=9)
-    assert "not attributed" in measfs("stats", "mnt").stdout
+    assert "not attributed" in measfs("stats", "mnt", "--full").stdout
 
 
 def test_flushes_are_followed_and_a_run_counts_only_its_own(lab):
@@ -147,4 +147,5 @@ def test_write_amplification_is_that_of_the_format(lab, options, pages):
     assert (written["caller_bytes"], written["source_bytes"]) == (100 << 12, pages * 100 << 12)
     assert written["source_bytes"] <= written["device_bytes"]
     assert written["device_bytes"] <= counters(lab.source)["written_bytes"] - before
-    assert f"({pages}.00x) to the source" in " ".join(measfs("stats", "mnt").stdout.split())
+    text = " ".join(measfs("stats", "mnt", "--full").stdout.split())
+    assert f"({pages}.00x) to the source" in text

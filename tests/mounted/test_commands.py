@@ -91,3 +91,12 @@ def test_names_that_differ_look_different_in_a_terminal(lab):
         (mount / name).touch()
     words = measfs("status", "-r", "mnt").stdout.split()
     assert {word[4:] for word in words if word.startswith("mnt/")} - {""} == set(shown.values())
+
+
+@pytest.mark.unmounted
+def test_the_overview_groups_every_command_and_says_where_to_start(lab):
+    groups = [group.splitlines() for group in measfs("--help").stdout.split("\n\n")[1:-2]]
+    assert "Start with cost" in groups[0][0] and groups[0][1].startswith("  cost ")
+    assert all(len(group) <= 11 and not group[0].startswith(" ") for group in groups)
+    listed = [line[2:13].strip() for group in groups for line in group[1:]]
+    assert sorted(listed) == sorted({*COMMANDS, "cost", "compare", "trial"} - {"key"})

@@ -122,7 +122,7 @@ def test_a_moved_block_is_an_error_there_alone(lab, stored, layout, origin, bloc
 def test_failed_authentication_is_counted(lab, stored):
     def counted():
         count = stored.stats()["authentication_failures"]
-        assert f"{count} authentication failures" in (stored / ".measfs/stats").read_text()
+        assert f"{count} authentication failures" in (stored / ".measfs/stats.full").read_text()
         assert f'measfs_authentication_failures_total{{mountpoint="{stored.path}"}} {count}\n' in (
             stored / ".measfs/metrics").read_text()
         return count

@@ -53,7 +53,7 @@ class TestPassthrough:
         ops = mount.stats()["ops"]
         assert ops["read"]["count"] == ops["write"]["count"] == 0
         assert ops["open"]["passed_through"] + ops["create"]["passed_through"] == 3
-        assert "3 opens were handed to the kernel" in (mount / ".measfs/stats").read_text()
+        assert "3 opens were handed to the kernel" in (mount / ".measfs/stats.full").read_text()
         with fails_with(errno.EINVAL):
             mount.control("device hdd")
 

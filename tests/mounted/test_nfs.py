@@ -3,12 +3,13 @@
 The server is the kernel's own, on the loopback interface, so these tests run only in a guest.
 """
 import os
+import re
 import stat
 from pathlib import Path
 
 import pytest
 
-from harness import IN_GUEST, NOBODY, as_user, data, fallocate, opened, run
+from harness import IN_GUEST, NOBODY, as_user, data, fallocate, measfs, opened, run
 
 pytestmark = [pytest.mark.root,
               pytest.mark.skipif(not IN_GUEST, reason="./dev kernels runs this in a guest")]
@@ -65,3 +66,28 @@ def test_a_supplementary_group_may_change_content(nfs_lab):
     assert nfs_lab.decoder().read("shared/empty") == 2 * content
     assert (shared / "plain").read_bytes() == 2 * content + bytes(len(content))
     assert not (shared / "set-uid").stat().st_mode & stat.S_ISUID
+
+
+def nfs_counters(point, op):
+    """Requests, and their milliseconds in the queue and on the round trip."""
+    ours = Path("/proc/self/mountstats").read_text().split(f"mounted on {point} ")[1]
+    columns = re.search(rf"\b{op}: (.*)", ours)[1].split()
+    return {"requests": int(columns[0]), "queue_ms": int(columns[5]),
+            "round_trip_ms": int(columns[6])}
+
+
+def test_the_server_is_named_and_its_times_are_the_kernels(nfs_lab):
+    mount = nfs_lab.mount("cache=none,backing_direct")
+    with opened(mount / "f", os.O_RDWR | os.O_CREAT) as fd:
+        mount.control("reset")
+        before = nfs_counters(nfs_lab.source, "WRITE")
+        for block in range(200):
+            os.pwrite(fd, data(4096), block << 12)
+        stats, after = mount.stats(), nfs_counters(nfs_lab.source, "WRITE")
+    writes, split = stats["below"]["nfs"]["WRITE"], stats["below"]["split"]
+    print(writes, split)
+    assert writes == {key: after[key] - before[key] for key in after} and writes["requests"] == 200
+    assert writes["round_trip_ms"] * 1e6 < stats["ops"]["write"]["layers"]["backing"]["sum_ns"]
+    assert split["device_ns"] is None and split["other_wait_ns"] > 0
+    screen = measfs("stats", "mnt").stdout
+    assert "The source is nfs4 (127.0.0.1:/)." in screen and "NFS server" in screen

@@ -59,7 +59,7 @@ def test_intervals_and_tests_agree_with_scipy(lab):
                                 math.sqrt(sum(terms)))
         assert comparison["ci95"] == pytest.approx([1 - math.exp(end) for end in ends[::-1]],
                                                    rel=1e-6)
-    assert "clear on t: encryption is exposed" in summary and "0.75x" in summary
+    assert "clear on t: the cost of encryption is not hidden" in summary and "0.75x" in summary
     assert re.search(r"none on t: .*no significant difference.*interval", summary)
 
 
@@ -81,11 +81,11 @@ def test_paired_runs_give_a_cost_that_drift_does_not_blur(lab):
     ends = stats.t.interval(0.975, 5, math.log(sum(encrypted) / sum(plain)), error)
     assert found["ci95"] == pytest.approx([1 - math.exp(end) for end in ends[::-1]], rel=1e-6)
     assert (found["pairs"], found["crypto"], found["significant"]) == (300, "exposed", True)
-    assert re.search(r"is exposed on t, where it takes 20[.0]*% \(.* to .*\), mostly for the "
+    assert re.search(r"is not hidden on t, where it takes 20[.0]*% \(.* to .*\), mostly for the "
                      r"format's extra I/O.$", summary.splitlines()[0])
     assert "Note:" not in summary
     page = (lab.path / "report.html").read_text()
-    assert page.index("encryption is exposed on t") < page.index("<svg") < page.index("<h2>")
+    assert page.index("cost is not hidden on t") < page.index("<svg") < page.index("<h2>")
     drawn = "".join(ElementTree.parse("charts/0-cost.svg").getroot().itertext())
     assert "throughput lost" in drawn and "20% (17 to 23)" in drawn
 

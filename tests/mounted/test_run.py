@@ -45,8 +45,8 @@ def test_a_window_from_the_reset_has_the_mounts_own_evidence(lab):
         own["verdict"]["write"]["cost"] * share_in_mount, rel=0.1)
     assert report["device"] == own["device"]
     text = measfs("run", "mnt", "--", *WRITE, "of=mnt/f").stdout
-    assert "sata-ssd, modelled" in text and "\nwrite " in text and "#" not in text
-    assert "#" in measfs("run", "mnt", "--full", "--", *WRITE, "of=mnt/f").stdout
+    assert "modelled sata-ssd" in text and "\nwrite " in text and "\nstack " not in text
+    assert "\nstack " in measfs("run", "mnt", "--full", "--", *WRITE, "of=mnt/f").stdout
 
 
 @pytest.mark.parametrize("command, status", [
@@ -55,7 +55,7 @@ def test_a_window_from_the_reset_has_the_mounts_own_evidence(lab):
 def test_run_passes_on_the_status(lab, command, status):
     lab.mount()
     result = measfs("run", "mnt", "--", *command, check=False)
-    assert result.returncode == status and "Encryption is UNUSED" in result.stdout
+    assert result.returncode == status and "has cost nothing" in result.stdout
 
 
 def test_run_leaves_the_streams_to_its_command(lab):
@@ -105,7 +105,7 @@ def test_run_starts_nothing_that_it_cannot_measure(lab, arguments, cause):
 
 def test_stats_prints_a_snapshot(lab):
     lab.mount("control=other")
-    assert measfs("stats", "mnt", "--control", "other").stdout.startswith("Encryption is UNUSED")
+    assert measfs("stats", "mnt", "--control", "other").stdout.startswith("Encryption")
     assert json.loads(measfs("stats", "mnt", "--control", "other", "--json").stdout)["schema"] == 1
     assert "not in a measfs mount" in measfs("stats", "source", check=False).stderr
 

@@ -93,7 +93,7 @@ def test_text_fits_100_columns_and_keeps_names_harmless(lab):
     source = lab.directory("\033[2J\n" + "ü" * 110)
     mount = lab.mount("encrypt", source)
     (mount / "f").write_bytes(data(1 << 20))
-    text = (mount / ".measfs/stats").read_text()
+    text = (mount / ".measfs/stats.full").read_text()
     assert max(map(len, text.splitlines())) <= 100 and "\033" not in text + mount.messages()
     assert "calibrated" in text and "1.00 MiB" in text and "#" in text
 

@@ -230,4 +230,4 @@ def test_the_default_key_is_private_and_announced(lab, vault):
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
     for text in (vault.messages(), vault.stats()["key"]["note"]):
         assert str(key) in text and "backup" in text
-    assert "backup" in (vault / ".measfs/stats").read_text()
+    assert "backup" in (vault / ".measfs/stats.full").read_text()

@@ -66,7 +66,7 @@ def test_everything_fits_80_by_24_and_the_keys_work(mount, terminal):
     top = terminal()
     top.shows("^last .*no requests")
     top.press("a")
-    screen = top.shows(r"^all .*cost of encryption: .*write [\d.]+ [KM]iB/s.*modelled hdd"
+    screen = top.shows(r"^all .*Encryption's cost .*write [\d.]+ [KM]iB/s.*modelled hdd"
                        r".*^> write .*[fcbd]{28}.*write: total time"
                        r".*#.*slowest.* write .*/f$")
     assert screen.splitlines()[23].startswith("q quit")

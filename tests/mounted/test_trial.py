@@ -1,5 +1,4 @@
 """measfs trial. Where a figure is checked, a modelled device decides it."""
-import contextlib
 import errno
 import itertools
 import json
@@ -13,28 +12,9 @@ import pytest
 
 import harness
 from harness import CACHES, GCM, NOBODY, data, fails_with, measfs, opened, wait_until
+from work import repeating
 
 FILE_BYTES = 4 << 20
-
-
-@contextlib.contextmanager
-def repeating(step):
-    def repeat():
-        try:
-            for number in itertools.takewhile(lambda _: not is_over.is_set(), itertools.count()):
-                step(number)
-        except BaseException as error:
-            errors.append(error)
-
-    is_over, errors = threading.Event(), []
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        is_over.set()
-        thread.join()
-    assert errors == []
 
 
 def trial(*flags):

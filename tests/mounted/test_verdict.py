@@ -10,19 +10,10 @@ import harness
 from faults import Faults
 from harness import (GCM, NOBODY, as_user, data, fails_with, measfs, mount_measfs, opened, run,
                      wait_until)
+from work import SLOW, read_blocks
 
 LAYERS = ["fuse", "crypto", "backing", "daemon"]
 DELAY_NS = 5_000_000  # as in tests/faults.c
-
-# So slow that it is the bottleneck on any machine, however busy.
-SLOW = {"name": "slow", "read_mb_s": 2, "write_mb_s": 2, "read_latency_us": 0,
-        "write_latency_us": 0, "read_ahead_bytes": "256KiB"}
-
-
-def read_blocks(path, count, size=4096):
-    with opened(path, os.O_RDONLY) as fd:
-        for i in range(count):
-            os.pread(fd, size, i * size)
 
 
 @pytest.fixture
@@ -77,7 +68,7 @@ def test_the_kernel_samples_this_mount_only(lab):
     assert 64 < sampled["samples"] < 500 and sampled["requests_covered"] > 4900
     assert sampled["request_ns"] > 0 and sampled["wake_ns"] > 0
     assert other.stats()["transport_detail"]["sampled"]["samples"] == 0
-    assert "sampled in the kernel" in (mount / ".measfs/stats").read_text()
+    assert "sampled in the kernel" in (mount / ".measfs/stats.full").read_text()
 
 
 @pytest.mark.root
@@ -85,7 +76,7 @@ def test_without_privilege_the_transport_is_calibrated_and_says_why(lab):
     mount = lab.mount("transport=auto", user=NOBODY)
     stats = as_user(NOBODY, mount.stats)
     assert stats["transport"] == "calibrated" and stats["transport_detail"]["calibrated"]["cold_ns"]
-    assert "calibrated, because" in as_user(NOBODY, (mount / ".measfs/stats").read_text)
+    assert "calibrated, because" in as_user(NOBODY, (mount / ".measfs/stats.full").read_text)
     mount.unmount()
     result = mount_measfs("source", "mnt", "-o", "transport=kernel", user=NOBODY, check=False,
                           env={"ASAN_OPTIONS": "detect_leaks=0"})
@@ -154,8 +145,8 @@ def test_a_commands_own_time_counts_and_metadata_is_shown(lab):
         {"cipher": 0, "format": 0, "metadata": verdict["cost"]})
     for number in range(2000):
         (mount / str(number)).touch()
-    text = (mount / ".measfs/stats").read_text()
-    assert "of plain files in measfs" in text and "  metadata: " in text and "measfs cost" in text
+    text = (mount / ".measfs/stats.full").read_text()
+    assert "plain files in measfs" in text and "\nmetadata " in text and "measfs cost" in text
 
 
 def test_unused_inconclusive_and_served_by_memory(lab):

@@ -33,10 +33,10 @@ static int set_up(void **state)
     return 0;
 }
 
-/* `added_s` is how much longer the work takes for encryption, and `plain_s` the rest. */
-static double share(double added_s, double plain_s)
+/* The cost if encryption added `factor` times as much time. */
+static double scaled(double cost, double factor)
 {
-    return added_s / (added_s + plain_s);
+    return cost * factor / (cost * factor + 1 - cost);
 }
 
 static void assert_near(double found, double expected)
@@ -60,21 +60,43 @@ static void predict(const char *name, enum cipher_choice cipher)
     verdict_predict(&evidence, &device, cipher, &verdict);
 }
 
-/* CPU work counts 1.3 times. The range is from half the unadjusted time to twice the adjusted. */
 static void work_in_the_backing_layer_hides_nothing(void **state)
 {
-    judge(CRYPTO_EXPOSED, share(0.26, 0.8));
-    assert_near(verdict.mount.low, share(0.1, 0.8) - 0.02);
-    assert_near(verdict.mount.high, share(0.52, 0.8) + 0.02);
+    judge(CRYPTO_EXPOSED, 0.2);
+    assert_int_equal(verdict.mount.regime, ONE_CALLER);
+    assert_near(verdict.mount.low, scaled(0.2, 0.75) - 0.03);
+    assert_near(verdict.mount.high, scaled(0.2, 1.55) + 0.03);
     assert_near(verdict.mount.shares[PART_CIPHER], 1);
     assert_non_null(verdict.warnings[0]);
 }
 
-static void wake_ups_add_to_a_small_cost_and_leave_it_open(void **state)
+static void wake_ups_at_most_double_a_small_cost(void **state)
 {
     reads->crypto_s = 0.01;
     reads->fuse_s = 0.5;
-    judge(CRYPTO_INCONCLUSIVE, 1 - (1 - share(0.013, 0.99)) * (1 - 0.05 * 0.5));
+    judge(CRYPTO_HIDDEN, 0.02);
+    reads->crypto_s = 0.1;
+    judge(CRYPTO_EXPOSED, 0.15);
+    assert_near(verdict.mount.shares[PART_CIPHER], 1);
+}
+
+static void a_reader_that_computes_can_gain_only_the_time_that_it_waits(void **state)
+{
+    reads->reader_s = 0.9;
+    reads->reader_cpu_s = 0.9 * 0.98;
+    judge(CRYPTO_HIDDEN, 0.8 * 0.02);
+    assert_int_equal(verdict.mount.regime, AHEAD_OF_CALLER);
+    reads->reader_cpu_s = 0.1;
+    judge(CRYPTO_EXPOSED, 0.8 * 0.2);
+    reads->reader_cpu_s = 0;
+    judge(CRYPTO_INCONCLUSIVE, 0.8 * 0.2);
+}
+
+/* A fast disk stands still whenever its read-ahead falls behind. */
+static void some_waiting_for_read_ahead_does_not_show_a_saturated_disk(void **state)
+{
+    reads->wait_s = 0.3;
+    judge(CRYPTO_INCONCLUSIVE, 0.2);
 }
 
 static void read_ahead_hides_crypto(void **state)
@@ -91,7 +113,7 @@ static void waiting_without_read_ahead_does_not(void **state)
     reads->wait_s = 0.6;
     reads->sequential = 0;
     evidence.direct = 1;
-    judge(CRYPTO_EXPOSED, share(0.26, 0.8));
+    judge(CRYPTO_EXPOSED, 0.2);
 }
 
 static void nor_does_a_flush_after_the_writes(void **state)
@@ -99,7 +121,7 @@ static void nor_does_a_flush_after_the_writes(void **state)
     *writes = *reads;
     *reads = (struct flow){0};
     writes->wait_s = writes->sync_wait_s = 0.6;
-    judge(CRYPTO_EXPOSED, share(0.26, 0.8));
+    judge(CRYPTO_EXPOSED, 0.2);
 }
 
 static void extra_io_costs_even_on_a_busy_disk(void **state)
@@ -125,21 +147,15 @@ static void a_neighbours_stalls_are_not_blamed_on_encryption(void **state)
     reads->stall_s = 0.5;
     judge(CRYPTO_INCONCLUSIVE, 0.5);
     evidence.disk_bytes += 200e6;
-    judge(CRYPTO_INCONCLUSIVE, share(0.013, 0.99));
+    judge(CRYPTO_HIDDEN, 0.01);
     assert_non_null(strstr(verdict.warnings[0], "Other programs"));
-}
-
-static void nor_is_time_off_the_cpu(void **state)
-{
-    reads->preempted_s = 0.19;
-    judge(CRYPTO_HIDDEN, share(0.013, 0.99));
 }
 
 static void callers_beyond_the_cores_add_no_parallelism(void **state)
 {
     reads->callers_s = reads->files_s = 8;
     reads->crypto_s = 0.6;
-    judge(CRYPTO_EXPOSED, share(0.39, 0.7));
+    judge(CRYPTO_EXPOSED, 0.3);
 }
 
 static void phases_count_by_their_duration(void **state)
@@ -147,26 +163,27 @@ static void phases_count_by_their_duration(void **state)
     *writes = *reads;
     writes->crypto_s = 0.1;
     evidence.active_s = 2;
-    judge(CRYPTO_EXPOSED, (share(0.26, 0.8) + share(0.13, 0.9)) / 2);
-    assert_near(verdict.flows[FLOW_WRITE].cost, share(0.13, 0.9));
+    judge(CRYPTO_EXPOSED, (0.2 + 0.1) / 2);
+    assert_near(verdict.flows[FLOW_WRITE].cost, 0.1);
 }
 
 static void a_callers_own_time_dilutes_the_cost_where_it_is_known(void **state)
 {
     evidence.paused_s = 19;
     evidence.pauses = 2;
-    judge(CRYPTO_INCONCLUSIVE, share(0.26, 0.8));
+    judge(CRYPTO_INCONCLUSIVE, 0.2);
     evidence.pauses = 40;
-    judge(CRYPTO_INCONCLUSIVE, share(0.26, 0.8) / 20);
+    judge(CRYPTO_HIDDEN, 0.2 / 20);
+    evidence.pauses = 2;
     evidence.command_s = 20;
-    judge(CRYPTO_HIDDEN, share(0.26, 0.8) / 20);
+    judge(CRYPTO_HIDDEN, 0.2 / 20);
     assert_int_equal(verdict.mount.bottleneck, BOTTLENECK_CALLER);
 }
 
 static void little_data_and_no_crypto_are_said_so(void **state)
 {
     reads->requests = 5;
-    judge(CRYPTO_INCONCLUSIVE, share(0.26, 0.8));
+    judge(CRYPTO_INCONCLUSIVE, 0.2);
     assert_near(verdict.mount.high - verdict.mount.low, 1);
     reads->crypto_s = 0;
     judge(CRYPTO_UNUSED, 0);
@@ -179,10 +196,11 @@ static void predictions_move_the_bottleneck(void **state)
     predict("hdd", CIPHER_AS_RUN);
     assert_int_equal(verdict.mount.crypto, CRYPTO_HIDDEN);
     predict("nvme", CIPHER_AS_RUN);
-    assert_near(verdict.mount.cost, share(0.26, 0.2));
+    assert_near(verdict.mount.cost, 0.5);
     assert_int_equal(verdict.mount.bottleneck, PROF_CRYPTO);
     predict("nvme", CIPHER_GCM);
-    assert_near(verdict.mount.cost, share(1.04, 0.2));
+    /* The cipher then takes 0.8 s of about 1 s. */
+    assert_int_equal(lround(100 * verdict.mount.cost), 80);
 }
 
 /* A log: each small append is synced, and a hard disk takes 8 ms for that. */
@@ -210,13 +228,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(work_in_the_backing_layer_hides_nothing, set_up),
-        cmocka_unit_test_setup(wake_ups_add_to_a_small_cost_and_leave_it_open, set_up),
+        cmocka_unit_test_setup(wake_ups_at_most_double_a_small_cost, set_up),
+        cmocka_unit_test_setup(a_reader_that_computes_can_gain_only_the_time_that_it_waits, set_up),
+        cmocka_unit_test_setup(some_waiting_for_read_ahead_does_not_show_a_saturated_disk, set_up),
         cmocka_unit_test_setup(read_ahead_hides_crypto, set_up),
         cmocka_unit_test_setup(waiting_without_read_ahead_does_not, set_up),
         cmocka_unit_test_setup(nor_does_a_flush_after_the_writes, set_up),
         cmocka_unit_test_setup(extra_io_costs_even_on_a_busy_disk, set_up),
         cmocka_unit_test_setup(a_neighbours_stalls_are_not_blamed_on_encryption, set_up),
-        cmocka_unit_test_setup(nor_is_time_off_the_cpu, set_up),
         cmocka_unit_test_setup(callers_beyond_the_cores_add_no_parallelism, set_up),
         cmocka_unit_test_setup(phases_count_by_their_duration, set_up),
         cmocka_unit_test_setup(a_callers_own_time_dilutes_the_cost_where_it_is_known, set_up),

@@ -35,7 +35,7 @@ static void print_headline(const struct experiment *experiment, FILE *out)
                            target->is_modelled ? target->name : "", worst->side->cipher,
                            exposure_words(exposure_of(worst)), up_to(experiment, worst),
                            cost_words(worst->paired.cost, worst->paired.ci95).text,
-                           count > 1 ? words_of(", for %s,", worst->side->label).text : "",
+                           count > 1 ? words_of(", for %s", worst->side->label).text : "",
                            reason_of(worst).text)
                       .text);
 }
