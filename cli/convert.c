@@ -7,11 +7,26 @@
 #include "fs/interface.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* A batch syncs the whole filesystem, which is not worth it for a few files. */
+#define LEAST_BATCH 4
+
+/* Small files that wait to be converted together. Each has a descriptor and a path of its own. */
+struct batch {
+    int top_fd;        /* of the operand that they are under; negative while there is none */
+    size_t top_length; /* of its path */
+    struct mounted_entry entries[BATCH_FILES];
+    size_t count;
+    char value[XATTR_SIZE_MAX]; /* for BATCH_XATTR */
+    size_t size;
+};
 
 struct conversion {
     bool encrypt;
     bool upgrades;
+    struct batch batch;
     struct progress progress;
     json_int_t converted;
     json_int_t bytes;
@@ -58,10 +73,9 @@ static void count_work(struct request *req, void *context, const struct mounted_
     }
 }
 
-/* A directory comes before its files, so that what is created meanwhile follows its policy. */
-static void convert_entry(struct request *req, void *context, const struct mounted_entry *entry)
+static void convert_entry(struct request *req, struct conversion *conversion,
+                          const struct mounted_entry *entry)
 {
-    struct conversion *conversion = context;
     const bool is_work = !entry->error && needs_converting(conversion, entry);
     int err = entry->error;
 
@@ -83,6 +97,68 @@ static void convert_entry(struct request *req, void *context, const struct mount
         progress_advance(&conversion->progress, 1, (uint64_t)entry->st.st_size);
 }
 
+/* Asking for a file that the batch has converted takes no sync, and any other tells its error. */
+static void convert_batch(struct request *req, struct conversion *conversion)
+{
+    struct batch *batch = &conversion->batch;
+
+    batch->value[0] = conversion->upgrades  ? BATCH_UPGRADE
+                      : conversion->encrypt ? BATCH_ENCRYPT
+                                            : BATCH_DECRYPT;
+    if (batch->count >= LEAST_BATCH)
+        backing_setxattr(req, batch->top_fd, SYSTEM_XATTR BATCH_XATTR, batch->value,
+                         1 + batch->size, 0);
+    for (size_t i = 0; i < batch->count; i++) {
+        convert_entry(req, conversion, &batch->entries[i]);
+        backing_close(req, batch->entries[i].fd);
+        free((char *)batch->entries[i].path);
+    }
+    batch->count = batch->size = 0;
+}
+
+/* Returns false if the file is to be converted by itself. */
+static bool add_to_batch(struct request *req, struct conversion *conversion,
+                         const struct mounted_entry *entry)
+{
+    struct batch *batch = &conversion->batch;
+    const char *path = entry->path + batch->top_length + (entry->path[batch->top_length] == '/');
+    const size_t size = strlen(path) + 1;
+    struct mounted_entry kept = *entry;
+
+    if (entry->st.st_size > BATCH_FILE_BYTES || size > PATH_MAX)
+        return false;
+    if (batch->count == BATCH_FILES || 1 + batch->size + size > sizeof(batch->value))
+        convert_batch(req, conversion);
+    kept.fd = fcntl(entry->fd, F_DUPFD_CLOEXEC, 0);
+    kept.path = kept.fd < 0 ? NULL : strdup(entry->path);
+    if (!kept.path) {
+        backing_close(req, kept.fd);
+        convert_batch(req, conversion);
+        return false;
+    }
+    batch->entries[batch->count++] = kept;
+    memcpy(batch->value + 1 + batch->size, path, size);
+    batch->size += size;
+    return true;
+}
+
+/* A directory comes before its files, so that what is created meanwhile follows its policy. */
+static void visit_entry(struct request *req, void *context, const struct mounted_entry *entry)
+{
+    struct conversion *conversion = context;
+    struct batch *batch = &conversion->batch;
+
+    if (entry->is_operand && !entry->error) {
+        convert_batch(req, conversion);
+        backing_close(req, batch->top_fd);
+        batch->top_fd = fcntl(entry->fd, F_DUPFD_CLOEXEC, 0);
+        batch->top_length = strlen(entry->path);
+    }
+    if (entry->error || entry->is_operand || !needs_converting(conversion, entry) ||
+        !add_to_batch(req, conversion, entry))
+        convert_entry(req, conversion, entry);
+}
+
 static int report(const struct conversion *conversion, bool as_json)
 {
     if (as_json)
@@ -102,7 +178,8 @@ static int report(const struct conversion *conversion, bool as_json)
 static int run(const struct arguments *arguments)
 {
     struct conversion conversion = {.encrypt = arguments->command == &encrypt_command,
-                                    .upgrades = arguments->command == &upgrade_command};
+                                    .upgrades = arguments->command == &upgrade_command,
+                                    .batch.top_fd = -1};
     int status;
 
     progress_init(&conversion.progress, arguments->flags[FLAG_PROGRESS]);
@@ -111,8 +188,10 @@ static int run(const struct arguments *arguments)
                      count_work, &conversion);
         progress_advance(&conversion.progress, 0, 0);
     }
-    mounted_walk(arguments->req, arguments->operands, arguments->flags[FLAG_RECURSIVE],
-                 convert_entry, &conversion);
+    mounted_walk(arguments->req, arguments->operands, arguments->flags[FLAG_RECURSIVE], visit_entry,
+                 &conversion);
+    convert_batch(arguments->req, &conversion);
+    backing_close(arguments->req, conversion.batch.top_fd);
     progress_clear(&conversion.progress);
     status = report(&conversion, arguments->flags[FLAG_JSON]);
     return conversion.failed ? STATUS_FAILED : status;

@@ -17,6 +17,18 @@
 #define VERSION_XATTR  "version"
 #define NEWEST_VERSION "2"
 
+/*
+ * Private, and only under SYSTEM_XATTR. Setting it on a directory converts many small files below
+ * it at once, as far as that can be done. The value is one of the three letters, and then their
+ * relative paths, each with a NUL. It reports nothing: the caller goes on to ask for each file.
+ */
+#define BATCH_XATTR      "batch"
+#define BATCH_ENCRYPT    'e'
+#define BATCH_DECRYPT    'd'
+#define BATCH_UPGRADE    'u'
+#define BATCH_FILES      256
+#define BATCH_FILE_BYTES (1 << 20) /* for a larger file, the syncs are a small part of the time */
+
 /* Read-only, for the mount's owner: how the source is unlocked and what needs a backup. */
 #define KEY_XATTR "key"
 

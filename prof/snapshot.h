@@ -37,7 +37,9 @@ struct prof_setup {
     const char *cipher;
     const char *gcm_library; /* NULL in the snapshot of an older measfs */
     const char *io;
-    const char *io_note;        /* why io=auto chose that engine, or NULL */
+    const char *io_note; /* why io=auto chose that engine, or NULL */
+    const char *intake;
+    const char *intake_note;    /* why intake=auto chose that one, or NULL */
     const char *transport_note; /* why the kernel is not sampled, or NULL */
     bool backing_direct;
     bool passthrough;

@@ -17,6 +17,7 @@ struct prof_request {
     uint32_t size;
     bool is_awaited; /* its sender does nothing until the reply, as opposed to reading ahead */
     bool woke_us;    /* it found the daemon asleep */
+    bool is_copied_unseen; /* the daemon's timers miss the kernel's copying of its data */
 };
 
 /* Sums that explain the layers' times. docs/method.md says how they are used. */

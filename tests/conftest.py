@@ -40,6 +40,7 @@ def scratch():
 def lab(scratch, monkeypatch):
     lab = harness.Lab(Path(tempfile.mkdtemp(dir=scratch)))
     monkeypatch.setenv("XDG_DATA_HOME", str(lab.path / "home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(lab.path / "cache"))
     monkeypatch.chdir(lab.path)
     yield lab
     lab.clean_up()

@@ -4,14 +4,13 @@
  */
 #include "base/range_lock.h"
 #include "crypto/block.h"
+#include "fs/protocol/message.h"
 #include "prof/clock.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fuse_lowlevel.h>
 #include <limits.h>
-#include <linux/fuse.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -21,6 +20,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define PAGE     4096
@@ -35,6 +35,7 @@ enum fault {
     FAULT_DELAY,                    /* every call named `victim` takes DELAY_NS longer */
     FAULT_TEAR,                     /* the daemon is killed in a write, between two pages */
     FAULT_DIRECTORY_SYNC_AS_SYNCFS, /* the kernel's request is changed; both have the same reply */
+    FAULT_HOLD,                     /* every call named `victim` waits until the plan changes */
 };
 
 struct plan {
@@ -75,6 +76,9 @@ static void delay(const char *call)
 {
     uint64_t started;
 
+    for (; plan->fault == FAULT_HOLD && strcmp(plan->victim, call) == 0;
+         plan->delayed_ns += DELAY_NS)
+        sleep_for(DELAY_NS);
     if (plan->fault != FAULT_DELAY || strcmp(plan->victim, call) != 0)
         return;
     started = monotonic_ns();
@@ -149,16 +153,19 @@ DECLARE(ssize_t, pwrite64, (int fd, const void *from, size_t size, off_t offset)
 
 DECLARE(void, range_unlock, (struct range_lock * lock, struct range *range));
 block_cipher __real_gcm_decrypt, __real_gcm_encrypt, __wrap_gcm_decrypt, __wrap_gcm_encrypt;
-DECLARE(int, fuse_reply_buf, (fuse_req_t req, const char *data, size_t size));
+DECLARE(ssize_t, writev, (int fd, const struct iovec *parts, int count));
 
-DECLARE(void, handshake_translate, (struct fuse_in_header * request));
+DECLARE(void, message_decode,
+        (struct message * message, const struct fuse_in_header *header, const void *arguments,
+         text payload));
 
-void __wrap_handshake_translate(struct fuse_in_header *request)
+void __wrap_message_decode(struct message *message, const struct fuse_in_header *header,
+                           const void *arguments, text payload)
 {
-    if (plan->fault == FAULT_DIRECTORY_SYNC_AS_SYNCFS && request->opcode == FUSE_FSYNCDIR &&
+    __real_message_decode(message, header, arguments, payload);
+    if (plan->fault == FAULT_DIRECTORY_SYNC_AS_SYNCFS && message->opcode == FUSE_FSYNCDIR &&
         is_due("syncfs"))
-        request->opcode = FUSE_SYNCFS;
-    __real_handshake_translate(request);
+        message->opcode = FUSE_SYNCFS;
 }
 
 void __wrap_range_unlock(struct range_lock *lock, struct range *range)
@@ -181,10 +188,12 @@ int __wrap_gcm_encrypt(struct cipher_state *state, const struct file_key *key, u
     return __real_gcm_encrypt(state, key, block, in, length, out);
 }
 
-int __wrap_fuse_reply_buf(fuse_req_t req, const char *data, size_t size)
+/* Only a reply with data is delayed. */
+ssize_t __wrap_writev(int fd, const struct iovec *parts, int count)
 {
-    delay("fuse_reply_buf");
-    return __real_fuse_reply_buf(req, data, size);
+    if (count == 2 && parts[1].iov_len >= PAGE)
+        delay("reply");
+    return __real_writev(fd, parts, count);
 }
 
 ssize_t __wrap_pread64(int fd, void *into, size_t size, off_t offset)

@@ -25,9 +25,9 @@ BUILD = Path(os.environ.get("MEASFS_BUILD", PROJECT / "build")).resolve()
 SANITIZED = bool(os.environ.get("MEASFS_SANITIZED"))
 IN_GUEST = bool(os.environ.get("MEASFS_EMULATED"))
 IS_SLOW = SANITIZED or IN_GUEST
-HAS_NEWER_LIBFUSE = bool(os.environ.get("MEASFS_NEWER"))
+INTAKE = os.environ.get("MEASFS_INTAKE", "device")
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-MAPS_WITHOUT_CACHE = HAS_NEWER_LIBFUSE and KERNEL >= (6, 6)
+MAPS_WITHOUT_CACHE = KERNEL >= (6, 6)
 SWITCH = "user.measfs.encrypt"
 GCM = "encrypt,cipher=aes-256-gcm"
 XTS = "encrypt,cipher=aes-256-xts"
@@ -288,7 +288,7 @@ class Lab:
     def mount(self, options="", source=None, at=None, user=None, command=None, env=None):
         env = dict(env or {})
         # Detaching from the kernel's tracepoints is most of the time that a mount takes.
-        options = f"transport=calibrated,{options}"
+        options = f"transport=calibrated,intake={INTAKE},{options}"
         if user is not None:
             for path in (source or self.source, at or self.mountpoint, self.directory("home")):
                 os.chown(path, user, user)

@@ -12,6 +12,9 @@ endif
 # For ./dev validate, which preloads it.
 shared_module('slow_files', 'checks/slow_files.c', include_directories: root)
 
+# For ./dev peers.
+executable('null_daemon', 'checks/null_daemon.c', dependencies: filesystem)
+
 cmocka = dependency('cmocka', required: get_option('tests'), include_type: 'system')
 if not cmocka.found()
   subdir_done()
@@ -45,8 +48,8 @@ wrapped = [
   'chmod', 'copy_file_range', 'fallocate64', 'fchownat', 'fdatasync', 'fstatvfs64', 'fsync',
   'ftruncate64', 'getdents64', 'getxattr', 'linkat', 'listxattr', 'lseek64', 'mkdirat', 'mknodat',
   'openat64', 'pread64', 'pwrite64', 'readlinkat', 'removexattr', 'renameat2', 'setxattr', 'statx',
-  'symlinkat', 'unlinkat', 'utimensat', 'range_unlock', 'gcm_decrypt', 'gcm_encrypt', 'fuse_reply_buf',
-  'handshake_translate',
+  'symlinkat', 'unlinkat', 'utimensat', 'range_unlock', 'gcm_decrypt', 'gcm_encrypt', 'writev',
+  'message_decode',
 ]
 executable(
   'mount.faulty',

@@ -7,10 +7,12 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
+#include <sys/utsname.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -132,7 +134,7 @@ bool backing_is_local(const struct backing *backing, dev_t device)
     return backing->local_device && device == backing->local_device;
 }
 
-static bool is_local_filesystem(int fd)
+bool is_local_filesystem(int fd)
 {
     struct statfs filesystem;
 
@@ -140,6 +142,27 @@ static bool is_local_filesystem(int fd)
            (filesystem.f_type == EXT4_SUPER_MAGIC || filesystem.f_type == XFS_SUPER_MAGIC ||
             filesystem.f_type == BTRFS_SUPER_MAGIC || filesystem.f_type == F2FS_SUPER_MAGIC ||
             filesystem.f_type == TMPFS_MAGIC);
+}
+
+/* Linux calls this multigrain timestamps. */
+static bool has_exact_ctime(int local_fd)
+{
+    struct statfs filesystem;
+    struct utsname system;
+
+    return uname(&system) == 0 && strverscmp(system.release, "6.13") >= 0 &&
+           fstatfs(local_fd, &filesystem) == 0 && filesystem.f_type != F2FS_SUPER_MAGIC;
+}
+
+/* An inode that is too small for a birth time has whole seconds. */
+bool backing_ctime_is_past(const struct backing *backing, const struct backing_stat *attr)
+{
+    struct timespec now;
+
+    if (!backing_is_local(backing, attr->st.st_dev) || !attr->birth_ns)
+        return false;
+    return backing->has_exact_ctime || (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 &&
+                                        timespec_ns(now) > timespec_ns(attr->st.st_ctim));
 }
 
 int backing_avoid_mount(struct request *req, const char *mountpoint, int root_fd)
@@ -152,6 +175,7 @@ int backing_avoid_mount(struct request *req, const char *mountpoint, int root_fd
     req->backing->own_device = attr.st.st_dev;
     if (is_local_filesystem(root_fd) && backing_stat(req, root_fd, "", &attr) == 0)
         req->backing->local_device = attr.st.st_dev;
+    req->backing->has_exact_ctime = has_exact_ctime(root_fd);
     return 0;
 }
 

@@ -17,11 +17,12 @@
 struct backing {
     /* Fixed before any thread starts. */
     const struct engine *engine;
-    char engine_note[128];     /* why io=auto chose it, for people; else empty */
-    dev_t own_device;          /* of the mount; 0 if there is none */
-    dev_t local_device;        /* the source's, if its cached attributes are always current */
-    bool is_read_only;         /* so not even a mode may change for an instant */
-    bool can_look_as_owner;    /* this program is the daemon; see owner.h */
+    char engine_note[128];  /* why io=auto chose it, for people; else empty */
+    dev_t own_device;       /* of the mount; 0 if there is none */
+    dev_t local_device;     /* the source's, if its cached attributes are always current */
+    bool has_exact_ctime;   /* on local_device, any change after a stat() moves the change time */
+    bool is_read_only;      /* so not even a mode may change for an instant */
+    bool can_look_as_owner; /* this program is the daemon; see owner.h */
     bool is_among_descriptors; /* the working directory is /proc/self/fd */
 
     /*
@@ -91,6 +92,15 @@ bool backing_is_own_mount(struct request *req, const char *path);
 
 /* Whether this is the source's own filesystem, and of a kind that keeps no error for close(). */
 bool backing_is_local(const struct backing *backing, dev_t device);
+
+/* Whether `fd` is on a filesystem of such a kind. */
+bool is_local_filesystem(int fd);
+
+/*
+ * Whether any change to the file from now on is sure to move the change time that `attr` has. Most
+ * kernels stamp files from a clock that ticks only every few milliseconds.
+ */
+bool backing_ctime_is_past(const struct backing *backing, const struct backing_stat *attr);
 
 /*
  * Moves the process into /proc/self/fd, which shortens the way to an O_PATH descriptor's inode by

@@ -1,5 +1,6 @@
 #include "fs/client/checkup.h"
 
+#include "base/files.h"
 #include "crypto/secret.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
@@ -22,6 +23,8 @@
 #include <unistd.h>
 
 #define DEFAULT_PATH "/usr/bin:/bin"
+
+#define URING_INTAKE_SETTING "/sys/module/fuse/parameters/enable_uring"
 
 PRINTF_LIKE(4)
 static struct diagnosis diagnose(const char *subject, enum health health, const char *remedy,
@@ -131,6 +134,21 @@ static struct diagnosis check_uring(void)
             "0, or allow io_uring in the container's seccomp profile.",
             "%s", strerror(-err));
     return diagnose("io_uring", HEALTH_OK, NULL, "available");
+}
+
+/* Nothing depends on it, so it is no fault if it is off. */
+static struct diagnosis check_uring_intake(void)
+{
+    const int fd = open(URING_INTAKE_SETTING, O_RDONLY | O_CLOEXEC);
+    char setting = 0;
+
+    if (fd < 0 || close_after(fd, (int)read(fd, &setting, 1)) != 1)
+        return diagnose("intake", HEALTH_OK, NULL, "/dev/fuse only; intake=uring needs Linux 6.14");
+    if (setting != 'Y')
+        return diagnose(
+            "intake", HEALTH_OK, NULL,
+            "/dev/fuse only; for intake=uring, let root write Y to " URING_INTAKE_SETTING);
+    return diagnose("intake", HEALTH_OK, NULL, "/dev/fuse or io_uring");
 }
 
 static struct diagnosis check_tracepoints(void)
@@ -300,8 +318,8 @@ size_t checkup(struct request *req, const char *source, const struct stack *stac
                const char *control_name, struct diagnosis diagnoses[MAX_DIAGNOSES])
 {
     static struct diagnosis (*const checks[])(void) = {
-        check_device, check_helper,      check_clock,     check_aes,
-        check_uring,  check_tracepoints, check_key_memory};
+        check_device, check_helper,       check_clock,       check_aes,
+        check_uring,  check_uring_intake, check_tracepoints, check_key_memory};
     size_t count = COUNT_OF(checks);
 
     for (size_t i = 0; i < count; i++)

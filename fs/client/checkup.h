@@ -18,7 +18,7 @@ struct diagnosis {
     const char *remedy; /* NULL if all is well */
 };
 
-#define MAX_DIAGNOSES 14
+#define MAX_DIAGNOSES 15
 
 /* `source` may be NULL, with an empty stack. Leaves nothing in it. Returns the diagnoses' count. */
 size_t checkup(struct request *req, const char *source, const struct stack *stack,

@@ -64,26 +64,25 @@ static int switch_device(struct mount *mount, struct text device, struct error *
         return fail(error, -EINVAL, "under passthrough, plain files would bypass the device");
     if (strpbrk(name, "./") && (name[0] != '/' || path_is_within(name, mount->mountpoint)))
         return fail(error, -EINVAL, "%s: give an absolute path outside the mount", name);
-    return profiler_set_device(&mount->profiler, name, error);
+    return profiler_set_device(&mount->observers.profiler, name, error);
 }
 
 /* A mount that began with profile=off has not measured itself yet. Only that can be slow. */
-static void switch_profile(struct request *req, bool is_on)
+static void switch_profile(struct request *req, struct mount *mount, bool is_on)
 {
-    struct mount *mount = req->mount;
     struct error ignored; /* only transport=kernel can fail, and that was tried at the start */
 
-    if (is_on && !mount->profiler.is_calibrated) {
+    if (is_on && !mount->observers.profiler.is_calibrated) {
         request_stall(req, true);
-        profiler_calibrate(&mount->profiler, &mount->options, mount->mountpoint, &ignored);
+        profiler_calibrate(&mount->observers.profiler, &mount->options, mount->mountpoint,
+                           &ignored);
         request_stall(req, false);
     }
-    profiler_enable(&mount->profiler, is_on);
+    profiler_enable(&mount->observers.profiler, is_on);
 }
 
-int control_obey(struct request *req, const char *text, size_t size)
+int control_obey(struct request *req, struct mount *mount, const char *text, size_t size)
 {
-    struct mount *mount = req->mount;
     struct orders orders = {0};
     struct error error;
     int err;
@@ -98,9 +97,9 @@ int control_obey(struct request *req, const char *text, size_t size)
         return err;
     }
     if (orders.sets_profile)
-        switch_profile(req, orders.profile);
+        switch_profile(req, mount, orders.profile);
     /* Numbers from two devices must not be mixed under the name of one. */
     if (orders.reset || orders.device.size)
-        profiler_reset(&mount->profiler);
+        profiler_reset(&mount->observers.profiler);
     return 0;
 }

@@ -17,9 +17,9 @@ static int write_full_stats(struct profiler *profiler, struct prof_snapshot *sna
     return prof_write_full(snapshot, out);
 }
 
-int control_render(struct request *req, const struct control_file *file, FILE *out)
+int control_render(struct mount *mount, bool is_for_owner, const struct control_file *file,
+                   FILE *out)
 {
-    struct mount *mount = req->mount;
     const struct source *source = &mount->store.source;
     struct prof_snapshot *snapshot = calloc(1, sizeof(*snapshot));
     char *(*const escape)(const char *) =
@@ -29,7 +29,7 @@ int control_render(struct request *req, const struct control_file *file, FILE *o
     int err = -ENOMEM;
 
     /* Where the key lies is for those who have to back it up. */
-    if (req->caller.uid == mount->uid || req->caller.uid == 0)
+    if (is_for_owner)
         source_describe_key(source, raw_note);
     else
         snprintf(raw_note, sizeof(raw_note), "%s", source_key_state(source));
@@ -43,19 +43,21 @@ int control_render(struct request *req, const struct control_file *file, FILE *o
             .cache = cache_mode_name(mount->options.cache),
             .cipher = mount->options.cipher->name,
             .gcm_library = gcm_library_name(mount->options.crypto),
-            .io = req->backing->engine->name,
-            .io_note = req->backing->engine_note[0] ? req->backing->engine_note : NULL,
+            .io = mount->backing.engine->name,
+            .io_note = mount->backing.engine_note[0] ? mount->backing.engine_note : NULL,
+            .intake = mount->connection.intake->name,
+            .intake_note = mount->connection.intake_note,
             .backing_direct = mount->store.direct,
             .passthrough = mount->options.passthrough,
-            .poll_us = mount->options.poll_us,
+            .poll_us = mount->connection.intake == &device_intake ? mount->options.poll_us : 0,
             .key_state = source_key_state(source),
             .key_note = note,
             .authentication_failures = mount->store.authentication_failures,
             .caches_reads = mount->options.cache != CACHE_NONE,
             .caches_writes = mount->options.cache == CACHE_WRITEBACK,
         };
-        profiler_snapshot(&mount->profiler, snapshot);
-        err = file->write(&mount->profiler, snapshot, out);
+        profiler_snapshot(&mount->observers.profiler, snapshot);
+        err = file->write(&mount->observers.profiler, snapshot, out);
     }
     free(note);
     free(mountpoint);

@@ -4,7 +4,6 @@
 #include "fs/daemon/background.h"
 #include "fs/daemon/loop.h"
 #include "fs/daemon/session.h"
-#include "fs/handshake/handshake.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
 #include "fs/ops/ops.h"
@@ -13,6 +12,7 @@
 #include "fs/transport/visitor.h"
 
 #include <errno.h>
+#include <fuse_lowlevel.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -64,15 +64,14 @@ static int write_back_kernel_cache(const void *mountpoint)
 }
 
 /* syncfs() is the fast way. Going file by file also works for a mount that was detached. */
-static void flush_kernel_cache(struct request *req)
+static void flush_kernel_cache(struct request *req, struct mount *mount)
 {
-    struct mount *mount = req->mount;
     int err;
 
     mount->is_stopping = true;
-    if (session_is_attached(req))
+    if (session_is_attached(req, mount))
         visit_mount(write_back_kernel_cache, mount->mountpoint);
-    err = page_cache_write_back_all(req);
+    err = page_cache_write_back_all(req, mount);
     if (err)
         log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
 }
@@ -82,18 +81,17 @@ static bool await_end(struct mount *mount, const struct loop *loop, int signal_f
 {
     struct pollfd events[] = {{.fd = loop_ended_fd(loop), .events = POLLIN},
                               {.fd = signal_fd, .events = POLLIN},
-                              {.fd = mount->profiler.wake_fd, .events = POLLIN}};
+                              {.fd = mount->observers.profiler.wake_fd, .events = POLLIN}};
     int due_ms = TIMELINE_INTERVAL_MS;
 
     while (TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), due_ms)) >= 0 && !events[0].revents &&
            !events[1].revents)
-        due_ms = profiler_tick(&mount->profiler);
+        due_ms = profiler_tick(&mount->observers.profiler);
     return !events[0].revents;
 }
 
-static void announce(struct request *req, bool foreground)
+static void announce(struct request *req, struct mount *mount, bool foreground)
 {
-    const struct mount *mount = req->mount;
     const struct source *source = &mount->store.source;
     char note[KEY_NOTE_BYTES];
 
@@ -105,69 +103,81 @@ static void announce(struct request *req, bool foreground)
     log_line(LOG_INFO, "mounted %s on %s; key: %s", source->path, mount->mountpoint, note);
 }
 
-static int serve(struct request *req, int signal_fd, bool foreground, struct error *error)
+static int serve(struct request *req, struct mount *mount, int signal_fd, bool foreground,
+                 struct error *error)
 {
-    struct mount *mount = req->mount;
     struct loop *loop;
     int loop_err;
-    int err = backing_avoid_mount(req, mount->mountpoint, mount->store.source.root_fd);
+    int err = loop_start(mount, &loop);
 
-    if (!err)
-        err = backing_take_working_directory(&mount->backing);
-    if (!err)
-        err = loop_start(mount, &loop);
     if (err)
         return fail_errno(error, err, "cannot serve %s", mount->mountpoint);
     /* transport=kernel has to fail now if it is going to. */
     if (mount->options.profile == PROFILE_ON || mount->options.transport == TRANSPORT_KERNEL)
-        err = profiler_calibrate(&mount->profiler, &mount->options, mount->mountpoint, error);
-    if (!err && mount->options.passthrough && !mount->can_pass_through)
-        err =
-            fail(error, -EOPNOTSUPP, "passthrough: this kernel does not offer it; Linux 6.9 does");
+        err = profiler_calibrate(&mount->observers.profiler, &mount->options, mount->mountpoint,
+                                 error);
     if (!err && !mount->is_stopping)
-        announce(req, foreground);
+        announce(req, mount, foreground);
 
     mount->was_signalled = !err && await_end(mount, loop, signal_fd);
     if (mount->was_signalled)
-        flush_kernel_cache(req);
+        flush_kernel_cache(req, mount);
     loop_err = loop_finish(loop);
     notifier_stop(&mount->notifier);
-    backing_leave_working_directory(&mount->backing);
     return loop_err ? fail_errno(error, loop_err, "the connection to the kernel failed") : err;
 }
 
-static int mount_and_serve(struct request *req, bool foreground, struct error *error)
+static int connect_and_serve(struct request *req, struct mount *mount, int signal_fd,
+                             bool foreground, struct error *error)
+{
+    int err = backing_avoid_mount(req, mount->mountpoint, mount->store.source.root_fd);
+
+    if (!err)
+        err = backing_take_working_directory(&mount->backing);
+    if (err)
+        return fail_errno(error, err, "cannot serve %s", mount->mountpoint);
+    err = handshake(&mount->connection, fuse_session_fd(mount->session), mount->backing.own_device,
+                    &mount->options, error);
+    if (!err)
+        err = serve(req, mount, signal_fd, foreground, error);
+    connection_release(&mount->connection);
+    backing_leave_working_directory(&mount->backing);
+    return err;
+}
+
+static int mount_and_serve(struct request *req, struct mount *mount, bool foreground,
+                           struct error *error)
 {
     int signal_fd = catch_signals();
     int err = signal_fd < 0 ? fail_errno(error, signal_fd, "cannot catch signals") : 0;
 
     if (!err)
-        err = session_mount(req, error);
+        err = session_mount(req, mount, error);
     if (!err) {
-        err = serve(req, signal_fd, foreground, error);
-        session_unmount(req);
+        err = connect_and_serve(req, mount, signal_fd, foreground, error);
+        session_unmount(req, mount);
     }
     if (signal_fd >= 0)
         close(signal_fd);
     return err;
 }
 
-static int run_on_store(struct request *req, int covered_fd, bool foreground, struct error *error)
+static int run_on_store(struct request *req, struct mount *mount, int covered_fd, bool foreground,
+                        struct error *error)
 {
-    struct mount *mount = req->mount;
     int err = node_table_init(req, &mount->store, covered_fd, claim_descriptors());
 
     if (err)
         return fail_errno(error, err, "source %s", mount->store.source.path);
     inode_numbers_init(&mount->numbers, mount->nodes.root->dev);
-    mount->store.lends_files = mount->options.passthrough;
+    mount->store.passes_through = mount->options.passthrough;
     clock_gettime(CLOCK_REALTIME, &mount->started);
     umask(0);
     mount->uid = geteuid();
     mount->gid = getegid();
     pthread_mutex_init(&mount->handles_lock, NULL);
 
-    err = mount_and_serve(req, foreground, error);
+    err = mount_and_serve(req, mount, foreground, error);
 
     free_unreleased_handles(mount);
     pthread_mutex_destroy(&mount->handles_lock);
@@ -185,10 +195,6 @@ static int prepare_process(const struct options *options, struct error *error)
 {
     int err = secret_init();
 
-    if (options->passthrough && !HAS_NEWER_LIBFUSE)
-        return fail(error, -EOPNOTSUPP,
-                    "passthrough needs a build against libfuse 3.17 or later; this one has %s",
-                    fuse_pkgversion());
     if (options->passthrough && geteuid() != 0)
         return fail(error, -EPERM, "passthrough: the kernel grants it to root only");
     if (gcm_library_refusal(options->crypto))
@@ -201,11 +207,11 @@ static int prepare_process(const struct options *options, struct error *error)
 }
 
 /* A secret for a source without keys is either for its first key, or for keys that a copy lacks. */
-static int refuse_lost_keys(struct request *req, struct error *error)
+static int refuse_lost_keys(struct request *req, struct mount *mount, struct error *error)
 {
-    const struct source *source = &req->mount->store.source;
+    const struct source *source = &mount->store.source;
     char path[PATH_MAX];
-    const int found = !source->keyed && credential_is_given(req->mount->options.store.credential)
+    const int found = !source->keyed && credential_is_given(mount->options.store.credential)
                           ? suspect_lost_keys(req, source, path)
                           : 0;
 
@@ -219,9 +225,8 @@ static int refuse_lost_keys(struct request *req, struct error *error)
                 source->control_name, source->path, path);
 }
 
-static int choose_engine(struct request *req, struct error *error)
+static int choose_engine(struct request *req, struct mount *mount, struct error *error)
 {
-    struct mount *mount = req->mount;
     int err = backing_choose_engine(req, mount->options.io, mount->store.direct,
                                     mount->store.source.root_fd);
 
@@ -232,11 +237,11 @@ static int choose_engine(struct request *req, struct error *error)
     return 0;
 }
 
-int daemon_run(struct request *req, const struct daemon_config *config, struct error *error)
+int daemon_run(struct request *req, struct mount *mount, const struct daemon_config *config,
+               struct error *error)
 {
-    struct mount *mount = req->mount;
     int err = prepare_process(&mount->options, error);
-    int covered_fd = err ? err : session_open_mountpoint(req, config->mountpoint, error);
+    int covered_fd = err ? err : session_open_mountpoint(req, mount, config->mountpoint, error);
 
     if (covered_fd < 0)
         return covered_fd;
@@ -248,20 +253,21 @@ int daemon_run(struct request *req, const struct daemon_config *config, struct e
     if (!config->foreground)
         background_shed_descriptors(req);
     if (!err)
-        err = refuse_lost_keys(req, error);
+        err = refuse_lost_keys(req, mount, error);
     if (!err)
-        err = choose_engine(req, error);
+        err = choose_engine(req, mount, error);
     if (!err) {
         store_recover(req, &mount->store);
-        err = profiler_init(&mount->profiler, &mount->backing, &mount->options,
+        format_cache_open(req, &mount->store.formats);
+        err = profiler_init(&mount->observers.profiler, &mount->backing, &mount->options,
                             mount->store.source.path, error);
     }
     if (!err)
-        err = run_on_store(req, covered_fd, config->foreground, error);
+        err = run_on_store(req, mount, covered_fd, config->foreground, error);
     store_close(req, &mount->store);
     /* After the source is free for the next mount: detaching from the kernel takes a while. */
-    trial_destroy(&mount->trial);
-    profiler_destroy(&mount->profiler);
+    trial_destroy(&mount->observers.trial);
+    profiler_destroy(&mount->observers.profiler);
     close(covered_fd);
     return err;
 }

@@ -9,7 +9,8 @@ struct daemon_config {
 };
 
 /*
- * Serves req->mount, which needs its options, until it is unmounted or told to stop. `req` is for
+ * Serves mount, which needs its options, until it is unmounted or told to stop. `req` is for
  * the work before and after. Returns 0 or a negative errno.
  */
-int daemon_run(struct request *req, const struct daemon_config *config, struct error *error);
+int daemon_run(struct request *req, struct mount *mount, const struct daemon_config *config,
+               struct error *error);

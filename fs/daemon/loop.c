@@ -1,21 +1,18 @@
 #include "fs/daemon/loop.h"
 
+#include "base/files.h"
 #include "fs/backing/identity.h"
-#include "fs/handshake/handshake.h"
-#include "fs/ops/handler.h"
-#include "fs/request/crew.h"
+#include "fs/ops/ops.h"
+#include "fs/request/helpers.h"
 
 #include <errno.h>
-#include <linux/fuse.h>
 #include <malloc.h>
+#include <semaphore.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/queue.h>
-
-/* A request is placed so that a write's data begins on a page, as O_DIRECT needs. */
-#define WRITE_HEADER_BYTES (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
-#define REQUEST_OFFSET     (IO_ALIGNMENT - WRITE_HEADER_BYTES)
-#define BUFFER_BYTES       (MAX_IO_BYTES + (size_t)2 * IO_ALIGNMENT)
+#include <sys/sysinfo.h>
 
 /* Busy callers could keep the queue from ever running empty. */
 #define MAX_DRAIN_NS (5 * NS_PER_S)
@@ -26,38 +23,57 @@
  */
 #define MAX_REPLACEMENTS MAX_BACKGROUND_REQUESTS
 
+/* The threads of one queue. */
+struct group {
+    struct queue queue;
+    atomic_uint waiting;   /* those that would take the next request */
+    atomic_uint active;    /* those that are not stalled; raised under the loop's lock */
+    unsigned thread_count; /* guarded by that lock */
+};
+
 struct worker {
-    struct exchange exchange; /* first, so that on_stall() finds the worker by its request */
     struct loop *loop;
+    struct group *group;
     LIST_ENTRY(worker) link;
     pthread_t thread;
-    uint8_t *buffer;
+    struct channel channel;
+    struct overseer overseer;
+    struct request req;
+    struct operation op;
+    struct observer observer;
 };
 
 LIST_HEAD(workers, worker);
 
 struct loop {
     struct mount *mount;
-    struct intake intake;
-    struct crew *crew;
+    struct helper_pool *helpers;
+    int ended_fd; /* an eventfd that is never read, so it wakes every thread */
+    sem_t opened; /* the first thread of a queue has opened its channel, or has failed to */
     atomic_int error;
     _Atomic uint64_t drain_until_ns; /* 0 until the loop is to end */
-    atomic_uint waiting;             /* threads that would take the next request */
-    atomic_uint active;              /* threads that are not stalled; raised under `lock` */
 
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* guards the lists */
     struct workers running;
     struct workers ended; /* still to be joined. They keep their statistics for the next thread */
-    unsigned thread_count;
+
+    struct group groups[]; /* the device's, and then any for the cores */
 };
 
 static void *work(void *argument);
-static void on_stall(struct request *req, bool is_stalled);
+static void on_stall(void *context, bool is_stalled);
+
+static bool has_given_up(void *context)
+{
+    const struct worker *worker = context;
+
+    return operation_is_abandoned(&worker->op);
+}
 
 /* Needs loop->lock. */
 static struct worker *unused_worker(struct loop *loop)
 {
-    struct profiler *profiler = &loop->mount->profiler;
+    struct mount *mount = loop->mount;
     struct worker *worker = LIST_FIRST(&loop->ended);
 
     if (worker) {
@@ -66,16 +82,22 @@ static struct worker *unused_worker(struct loop *loop)
         return worker;
     }
     worker = calloc(1, sizeof(*worker));
-    if (worker)
-        *worker = (struct worker){.loop = loop,
-                                  .exchange = {.intake = &loop->intake,
-                                               .shard = prof_shard_new(profiler->recorder),
-                                               .credit.desk = desk_new(profiler->attribution)}};
-    return worker;
+    if (!worker)
+        return NULL;
+    worker->loop = loop;
+    worker->overseer = (struct overseer){on_stall, has_given_up, worker};
+    worker->observer = (struct observer){.all = &mount->observers,
+                                         .req = &worker->req,
+                                         .caches_reads = mount->options.cache != CACHE_NONE,
+                                         .times_copies = mount->connection.intake->times_copies};
+    if (observer_init(&worker->observer) == 0)
+        return worker;
+    free(worker);
+    return NULL;
 }
 
 /* Needs loop->lock. */
-static int add_worker(struct loop *loop)
+static int add_worker(struct loop *loop, struct group *group)
 {
     struct mount *mount = loop->mount;
     struct worker *worker = unused_worker(loop);
@@ -83,57 +105,59 @@ static int add_worker(struct loop *loop)
 
     if (!worker)
         return -ENOMEM;
-    worker->exchange.request = (struct request){.backing = &mount->backing,
-                                                .mount = mount,
-                                                .nodes = &mount->nodes,
-                                                .crew = loop->crew,
-                                                .on_stall = on_stall,
-                                                .feeds_device = mount->store.direct,
-                                                .ciphers.library = mount->options.crypto};
-    worker->buffer = request_alloc(&worker->exchange.request, BUFFER_BYTES);
-    err = worker->buffer && worker->exchange.shard && worker->exchange.credit.desk ? 0 : -ENOMEM;
-    loop->waiting++;
-    if (!err)
-        err = -pthread_create(&worker->thread, NULL, work, worker);
+    worker->group = group;
+    worker->req = (struct request){.backing = &mount->backing,
+                                   .nodes = &mount->nodes,
+                                   .pool = loop->helpers,
+                                   .overseer = &worker->overseer,
+                                   .feeds_device = mount->store.direct,
+                                   .ciphers.library = mount->options.crypto};
+    worker->channel = (struct channel){.queue = &group->queue,
+                                       .is_first = group->thread_count == 0,
+                                       .buffer = request_alloc(&worker->req, CHANNEL_BYTES)};
+    group->waiting++;
+    group->active++;
+    err = worker->channel.buffer ? -pthread_create(&worker->thread, NULL, work, worker) : -ENOMEM;
     if (err) {
-        loop->waiting--;
-        free(worker->buffer);
+        group->waiting--;
+        group->active--;
+        free(worker->channel.buffer);
         free(worker);
         return err;
     }
     LIST_INSERT_HEAD(&loop->running, worker, link);
-    loop->thread_count++;
-    loop->active++;
+    group->thread_count++;
     return 0;
 }
 
-static bool needs_worker(const struct loop *loop)
+static bool needs_worker(const struct loop *loop, const struct group *group)
 {
-    return loop->waiting == 0 && loop->active < loop->mount->options.threads;
+    return group->waiting == 0 && group->active < loop->mount->options.threads;
 }
 
 /* If no thread can be had, requests just wait for the present ones. */
-static void keep_one_waiting(struct loop *loop)
+static void keep_one_waiting(struct loop *loop, struct group *group)
 {
-    if (!needs_worker(loop))
+    if (!needs_worker(loop, group))
         return;
     pthread_mutex_lock(&loop->lock);
     /* A thread that waits for the kernel's writes is always replaced: someone has to serve them. */
-    if (needs_worker(loop) && loop->thread_count < loop->mount->options.threads + MAX_REPLACEMENTS +
-                                                       loop->mount->write_backs)
-        add_worker(loop);
+    if (needs_worker(loop, group) && group->thread_count < loop->mount->options.threads +
+                                                               MAX_REPLACEMENTS +
+                                                               loop->mount->write_backs)
+        add_worker(loop, group);
     pthread_mutex_unlock(&loop->lock);
 }
 
-static void on_stall(struct request *req, bool is_stalled)
+static void on_stall(void *context, bool is_stalled)
 {
-    struct loop *loop = ((struct worker *)req)->loop;
+    const struct worker *worker = context;
 
     if (is_stalled) {
-        loop->active--;
-        keep_one_waiting(loop);
+        worker->group->active--;
+        keep_one_waiting(worker->loop, worker->group);
     } else {
-        loop->active++;
+        worker->group->active++;
     }
 }
 
@@ -143,11 +167,11 @@ static void end_loop(struct loop *loop, int error)
         loop->error = error;
     loop->mount->is_stopping = true;
     loop->drain_until_ns = monotonic_ns() + MAX_DRAIN_NS;
-    intake_end(&loop->intake);
+    eventfd_write(loop->ended_fd, 1);
 }
 
 /* Waits for a request. Returns false when this thread is to end. */
-static bool receive(const struct worker *worker, struct receipt *receipt)
+static bool receive(struct worker *worker, struct receipt *receipt)
 {
     struct loop *loop = worker->loop;
     const uint64_t deadline = loop->drain_until_ns;
@@ -155,8 +179,7 @@ static bool receive(const struct worker *worker, struct receipt *receipt)
 
     if (deadline && monotonic_ns() > deadline)
         return false;
-    err = intake_receive(&loop->intake, worker->buffer + REQUEST_OFFSET,
-                         BUFFER_BYTES - REQUEST_OFFSET, receipt);
+    err = worker->group->queue.intake->receive(&worker->channel, &worker->op.in, receipt);
     if (err && err != -EAGAIN)
         end_loop(loop, err == -ENODEV || err == -ECONNABORTED ? 0 : err);
     return !err;
@@ -164,39 +187,34 @@ static bool receive(const struct worker *worker, struct receipt *receipt)
 
 static void serve(struct worker *worker, const struct receipt *receipt)
 {
-    struct mount *mount = worker->loop->mount;
-    const struct fuse_buf buffer = {.mem = worker->buffer + REQUEST_OFFSET, .size = receipt->size};
-    struct fuse_in_header *request = buffer.mem;
+    const struct intake *intake = worker->group->queue.intake;
+    const struct prof_request *seen = &worker->req.span.request;
+    struct operation *op = &worker->op;
 
-    handshake_translate(request);
-    exchange_begin(&worker->exchange, request, receipt);
-    keep_one_waiting(worker->loop);
-    if (!handshake_intercept(&worker->exchange.request, request))
-        handler_run(&worker->exchange, &buffer);
-    exchange_end(&worker->exchange);
-    if (request->opcode == FUSE_INIT && fuse_session_exited(mount->session))
-        end_loop(worker->loop, -EPROTO);
+    op->rehearsal = observe_receipt(&worker->observer, &op->in, receipt);
+    keep_one_waiting(worker->loop, worker->group);
+    dispatch(op);
+    intake->served(&worker->channel, seen->is_awaited && seen->size);
+    if (message_needs_reply(&op->in)) {
+        observe_reply(&worker->observer, &op->in);
+        intake->send(&worker->channel, op->in.unique, &op->out);
+    }
+    observe_end(&worker->observer);
 }
 
 /* A stalled thread is replaced, so once it is back there may be one more than the limit. */
-static bool leaves_as_surplus(struct loop *loop)
+static bool leaves_as_surplus(struct loop *loop, struct group *group)
 {
-    bool leaves = loop->active > loop->mount->options.threads;
+    bool leaves =
+        group->active > loop->mount->options.threads && group->queue.intake->lets_threads_leave;
 
     if (leaves) {
         pthread_mutex_lock(&loop->lock);
-        leaves = loop->active > loop->mount->options.threads;
-        loop->active -= leaves;
-        loop->thread_count -= leaves;
+        leaves = group->active > loop->mount->options.threads;
+        group->active -= leaves;
         pthread_mutex_unlock(&loop->lock);
     }
-    if (!leaves) {
-        loop->waiting++;
-        return false;
-    }
-    intake_leave(&loop->intake);
-    keep_one_waiting(loop);
-    return true;
+    return leaves;
 }
 
 /* Once the loop is ending, loop_finish() may have taken the worker from its list. */
@@ -204,9 +222,10 @@ static void end_worker(struct worker *worker)
 {
     struct loop *loop = worker->loop;
 
-    request_release(&worker->exchange.request);
-    free(worker->buffer);
+    request_release(&worker->req);
+    free(worker->channel.buffer);
     pthread_mutex_lock(&loop->lock);
+    worker->group->thread_count--;
     if (!loop->drain_until_ns) {
         /* Under the lock, since with a sanitizer's allocator the first call is not thread-safe. */
         malloc_trim(0);
@@ -216,41 +235,88 @@ static void end_worker(struct worker *worker)
     pthread_mutex_unlock(&loop->lock);
 }
 
+/* A mount cannot do without the first thread of any queue. */
+static bool open_channel(struct worker *worker)
+{
+    const int err = worker->group->queue.intake->open(&worker->channel);
+
+    if (err) {
+        worker->group->waiting--;
+        worker->group->active--;
+    }
+    if (err && worker->channel.is_first)
+        end_loop(worker->loop, err);
+    if (worker->channel.is_first)
+        sem_post(&worker->loop->opened);
+    return !err;
+}
+
 static void *work(void *argument)
 {
     struct worker *worker = argument;
     struct loop *loop = worker->loop;
+    struct group *group = worker->group;
+    bool is_surplus = false;
     struct receipt receipt;
 
-    identity_reset(&worker->exchange.request);
-    intake_join(&loop->intake);
-    while (receive(worker, &receipt)) {
-        loop->waiting--;
+    worker->op = (struct operation){
+        .mount = loop->mount, .req = &worker->req, .buffer = channel_data(&worker->channel)};
+    identity_reset(&worker->req);
+    for (bool is_open = open_channel(worker);
+         is_open && !is_surplus && receive(worker, &receipt);) {
+        group->waiting--;
         serve(worker, &receipt);
-        if (leaves_as_surplus(loop))
-            break;
+        is_surplus = leaves_as_surplus(loop, group);
+        group->waiting += !is_surplus;
     }
+    group->queue.intake->close(&worker->channel);
+    if (is_surplus)
+        keep_one_waiting(loop, group);
     end_worker(worker);
     return NULL;
 }
 
+static int start_group(struct loop *loop, struct group *group)
+{
+    int err;
+
+    pthread_mutex_lock(&loop->lock);
+    err = add_worker(loop, group);
+    pthread_mutex_unlock(&loop->lock);
+    if (!err)
+        TEMP_FAILURE_RETRY(sem_wait(&loop->opened));
+    return err ? err : loop->error;
+}
+
 int loop_start(struct mount *mount, struct loop **out)
 {
-    const unsigned cores = mount->profiler.cores;
-    struct loop *loop = calloc(1, sizeof(*loop));
+    const struct intake *intake = mount->connection.intake;
+    const unsigned cores = mount->observers.profiler.cores;
+    /* The kernel waits until each core has a queue, also those that could only be plugged in. */
+    const size_t core_queues = intake == &device_intake ? 0 : (size_t)get_nprocs_conf();
+    struct loop *loop = calloc(1, sizeof(*loop) + (1 + core_queues) * sizeof(*loop->groups));
+    struct queue *device;
     int err;
 
     if (!loop)
         return -ENOMEM;
     loop->mount = mount;
     pthread_mutex_init(&loop->lock, NULL);
-    loop->crew = crew_hire(MIN(cores, mount->options.threads));
-    err =
-        intake_init(&loop->intake, fuse_session_fd(mount->session), mount->options.poll_us, cores);
-    if (!err) {
-        pthread_mutex_lock(&loop->lock);
-        err = add_worker(loop);
-        pthread_mutex_unlock(&loop->lock);
+    sem_init(&loop->opened, 0, 0);
+    loop->helpers = helper_pool_new(MIN(cores, mount->options.threads));
+    loop->ended_fd = eventfd(0, EFD_CLOEXEC);
+    device = &loop->groups->queue;
+    *device = (struct queue){
+        .intake = &device_intake, .fuse_fd = mount->connection.fd, .ended_fd = loop->ended_fd};
+    if (loop->ended_fd >= 0)
+        device->waiters = waiters_new(device, core_queues ? 0 : mount->options.poll_us, cores);
+    err = device->waiters ? start_group(loop, loop->groups) : -errno;
+    for (size_t core = 0; !err && core < core_queues; core++) {
+        struct group *group = &loop->groups[1 + core];
+
+        group->queue =
+            (struct queue){intake, device->fuse_fd, loop->ended_fd, .core = (uint16_t)core};
+        err = start_group(loop, group);
     }
     if (err)
         loop_finish(loop);
@@ -261,7 +327,7 @@ int loop_start(struct mount *mount, struct loop **out)
 
 int loop_ended_fd(const struct loop *loop)
 {
-    return loop->intake.ended_fd;
+    return loop->ended_fd;
 }
 
 static struct worker *take_worker(struct loop *loop)
@@ -286,9 +352,10 @@ int loop_finish(struct loop *loop)
         pthread_join(worker->thread, NULL);
         free(worker);
     }
-    err = loop->error;
-    crew_dismiss(loop->crew);
-    intake_destroy(&loop->intake);
+    err = close_after(loop->ended_fd, loop->error);
+    helper_pool_free(loop->helpers);
+    waiters_free(loop->groups->queue.waiters);
+    sem_destroy(&loop->opened);
     pthread_mutex_destroy(&loop->lock);
     free(loop);
     return err;

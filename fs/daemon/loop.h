@@ -1,14 +1,11 @@
-/*
- * The threads that serve requests. libfuse's own loop waits and receives in one blocking read; here
- * the two are apart, so that receiving can be timed. Threads start as they are needed.
- */
+/* The threads that serve requests. They start as they are needed, apart for each queue. */
 #pragma once
 
 #include "fs/mount/mount.h"
 
 struct loop;
 
-/* Returns 0 or a negative errno. */
+/* Call after the handshake. Returns 0 or a negative errno. */
 int loop_start(struct mount *mount, struct loop **out);
 
 /* Becomes readable when the filesystem is unmounted or the connection breaks. */

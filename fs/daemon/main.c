@@ -5,6 +5,7 @@
 #include "fs/daemon/remount.h"
 
 #include <errno.h>
+#include <fuse_opt.h>
 #include <getopt.h>
 #include <sched.h>
 #include <stdio.h>
@@ -148,9 +149,10 @@ static int enter_namespace(const char *path, struct error *error)
     return err ? fail_errno(error, err, "cannot enter the mount namespace %s", path) : 0;
 }
 
-static int run(struct request *req, const struct arguments *arguments, struct error *error)
+static int run(struct request *req, struct mount *mount, const struct arguments *arguments,
+               struct error *error)
 {
-    int err = options_parse(&req->mount->options, arguments->options ? arguments->options : "",
+    int err = options_parse(&mount->options, arguments->options ? arguments->options : "",
                             arguments->sloppy, error);
 
     if (err)
@@ -159,39 +161,36 @@ static int run(struct request *req, const struct arguments *arguments, struct er
         return EXIT_SYSTEM_ERROR;
     if (arguments->is_dry_run)
         return EXIT_SUCCESS;
-    if (req->mount->options.is_remount)
-        return remount(arguments->daemon.mountpoint, &req->mount->options, error)
-                   ? EXIT_MOUNT_FAILURE
-                   : EXIT_SUCCESS;
-    req->mount->options.store.path = arguments->source;
+    if (mount->options.is_remount)
+        return remount(arguments->daemon.mountpoint, &mount->options, error) ? EXIT_MOUNT_FAILURE
+                                                                             : EXIT_SUCCESS;
+    mount->options.store.path = arguments->source;
     err = arguments->daemon.foreground ? 0 : background_begin();
     if (err) {
         fail_errno(error, err, "cannot start the daemon");
         return EXIT_SYSTEM_ERROR;
     }
-    return daemon_run(req, &arguments->daemon, error) ? EXIT_MOUNT_FAILURE : EXIT_SUCCESS;
+    return daemon_run(req, mount, &arguments->daemon, error) ? EXIT_MOUNT_FAILURE : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
     static struct mount mount = {.backing = BACKING_INITIALIZER,
-                                 .trace.lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .times.lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .notifier.lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .trial.lock = PTHREAD_MUTEX_INITIALIZER};
-    struct request req = {.backing = &mount.backing, .mount = &mount, .nodes = &mount.nodes};
+                                 .observers = OBSERVERS_INITIALIZER,
+                                 .notifier.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct request req = {.backing = &mount.backing, .nodes = &mount.nodes};
     struct arguments arguments = {0};
     struct error error;
     int status;
 
-    if (argc == 2 && strcmp(argv[1], NOTIFIER_FLAG) == 0)
-        notifier_main();
+    if (argc >= 2 && strcmp(argv[1], NOTIFIER_FLAG) == 0)
+        notifier_main(argc > 2);
     if (argc >= 2 && strcmp(argv[1], OWNER_LOOK_FLAG) == 0)
         owner_look_main(argv[2]);
     mount.backing.can_look_as_owner = true;
     fill_standard_descriptors();
     parse_arguments(argc, argv, &arguments);
-    status = run(&req, &arguments, &error);
+    status = run(&req, &mount, &arguments, &error);
     if (status != EXIT_SUCCESS)
         log_line(LOG_ERR, "%s", error.text);
     request_release(&req);

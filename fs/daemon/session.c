@@ -1,9 +1,7 @@
 #include "fs/daemon/session.h"
 
-#include "fs/handshake/handshake.h"
-#include "fs/ops/ops.h"
-
 #include <errno.h>
+#include <fuse_lowlevel.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,14 +18,15 @@ static int refuse_mountpoint(const char *path, int err, struct error *error)
     return fail_errno(error, err, "mountpoint %s", path);
 }
 
-int session_open_mountpoint(struct request *req, const char *path, struct error *error)
+int session_open_mountpoint(struct request *req, struct mount *mount, const char *path,
+                            struct error *error)
 {
     struct statvfs filesystem;
     int fd, err;
 
-    if (!realpath(path, req->mount->mountpoint))
+    if (!realpath(path, mount->mountpoint))
         return refuse_mountpoint(path, -errno, error);
-    fd = backing_open(req, AT_FDCWD, req->mount->mountpoint, O_PATH | O_DIRECTORY, 0);
+    fd = backing_open(req, AT_FDCWD, mount->mountpoint, O_PATH | O_DIRECTORY, 0);
     /* Unlike attributes, this is never answered from a dead mount's cache. */
     err = fd < 0 ? fd : backing_statvfs(req, fd, &filesystem);
     if (!err)
@@ -58,19 +57,14 @@ static bool build_options(const struct mount *mount, char **list)
            fuse_opt_add_opt(list, "subtype=measfs,default_permissions") == 0;
 }
 
+/* It only mounts and unmounts. libfuse sees no request, so it needs no handlers. */
 static struct fuse_session *new_session(struct mount *mount)
 {
     struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
-    struct fuse_lowlevel_ops ops = {.init = handshake_negotiate};
+    const struct fuse_lowlevel_ops ops = {0};
     struct fuse_session *session = NULL;
     char *list = NULL;
 
-    attrs_register(&ops);
-    create_register(&ops);
-    data_register(&ops);
-    dirs_register(&ops);
-    names_register(&ops);
-    xattr_register(&ops);
     if (build_options(mount, &list) && fuse_opt_add_arg(&args, "mount.measfs") == 0 &&
         fuse_opt_add_arg(&args, "-o") == 0 && fuse_opt_add_arg(&args, list) == 0)
         session = fuse_session_new(&args, &ops, sizeof(ops), mount);
@@ -97,19 +91,15 @@ static int check_direct_io(struct request *req, const struct store *store, struc
 static int complete_mount(const struct mount *mount, struct error *error)
 {
     struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOSYMFOLLOW};
-    const int err = handshake_prepare(mount->session);
 
-    if (err)
-        return fail_errno(error, err, "cannot mount on %s", mount->mountpoint);
     if (mount->options.nosymfollow &&
         mount_setattr(AT_FDCWD, mount->mountpoint, 0, &attributes, sizeof(attributes)) != 0)
         return fail_errno(error, -errno, "nosymfollow needs root and Linux 5.14");
     return 0;
 }
 
-int session_mount(struct request *req, struct error *error)
+int session_mount(struct request *req, struct mount *mount, struct error *error)
 {
-    struct mount *mount = req->mount;
     int err = check_direct_io(req, &mount->store, error);
 
     if (err)
@@ -121,7 +111,7 @@ int session_mount(struct request *req, struct error *error)
     if (fuse_session_mount(mount->session, mount->mountpoint) == 0) {
         err = complete_mount(mount, error);
         if (err)
-            session_unmount(req);
+            session_unmount(req, mount);
         return err;
     }
     fuse_session_destroy(mount->session);
@@ -130,16 +120,15 @@ int session_mount(struct request *req, struct error *error)
     return fail(error, -EIO, "cannot mount on %s", mount->mountpoint);
 }
 
-bool session_is_attached(struct request *req)
+bool session_is_attached(struct request *req, struct mount *mount)
 {
-    return backing_is_own_mount(req, req->mount->mountpoint);
+    return backing_is_own_mount(req, mount->mountpoint);
 }
 
-void session_unmount(struct request *req)
+void session_unmount(struct request *req, struct mount *mount)
 {
-    struct mount *mount = req->mount;
     /* libfuse unmounts by path, unless the kernel has already ended the connection. */
-    if (!mount->was_signalled || session_is_attached(req))
+    if (!mount->was_signalled || session_is_attached(req, mount))
         fuse_session_unmount(mount->session);
     fuse_session_destroy(mount->session);
 }

@@ -4,11 +4,12 @@
 #include "fs/mount/mount.h"
 
 /* Sets mount->mountpoint, and returns a descriptor of the directory that the mount will cover. */
-int session_open_mountpoint(struct request *req, const char *path, struct error *error);
+int session_open_mountpoint(struct request *req, struct mount *mount, const char *path,
+                            struct error *error);
 
 /* Sets mount->session. */
-int session_mount(struct request *req, struct error *error);
-void session_unmount(struct request *req);
+int session_mount(struct request *req, struct mount *mount, struct error *error);
+void session_unmount(struct request *req, struct mount *mount);
 
 /* False after umount -l, or with another mount on top: the path then leads elsewhere. */
-bool session_is_attached(struct request *req);
+bool session_is_attached(struct request *req, struct mount *mount);

@@ -1,13 +1,13 @@
 /* Reads content that is stored in blocks, of either format version. */
 #include "fs/backing/pieces.h"
 #include "fs/format/blocks.h"
-#include "fs/request/crew.h"
+#include "fs/request/helpers.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 
-/* One read, which is decoded in slices of SLICE_BLOCKS. */
+/* One read, which is decoded in chunks of CHUNK_BLOCKS. */
 struct decoding {
     const struct content *content;
     uint64_t size; /* of the content, when the read began */
@@ -45,15 +45,15 @@ static int decode_block(const struct decoding *decoding, struct cipher_state *ci
 }
 
 /* Runs on any thread. */
-static int decode_slice(const void *context, struct cipher_state *ciphers, size_t slice)
+static int decode_chunk(const void *context, struct cipher_state *ciphers, size_t chunk)
 {
     const struct decoding *decoding = context;
     const struct format *format = decoding->content->format;
-    const uint64_t first = decoding->first + slice * SLICE_BLOCKS;
+    const uint64_t first = decoding->first + chunk * CHUNK_BLOCKS;
     uint64_t start = layout_block_start(format, first);
     int err = 0;
 
-    for (uint64_t block = first; !err && block < MIN(first + SLICE_BLOCKS, decoding->last + 1);
+    for (uint64_t block = first; !err && block < MIN(first + CHUNK_BLOCKS, decoding->last + 1);
          block++) {
         const size_t length = layout_encoded_length(format, decoding->size, block);
 
@@ -63,37 +63,37 @@ static int decode_slice(const void *context, struct cipher_state *ciphers, size_
     return err;
 }
 
-static size_t slices_of(const struct decoding *decoding)
+static size_t chunks_of(const struct decoding *decoding)
 {
-    return (decoding->last - decoding->first) / SLICE_BLOCKS + 1;
+    return (decoding->last - decoding->first) / CHUNK_BLOCKS + 1;
 }
 
-/* The last slice accounts for all of the content. */
-static int decode_slices(struct request *req, const struct decoding *decoding, size_t from,
+/* The last chunk accounts for all of the content. */
+static int decode_chunks(struct request *req, const struct decoding *decoding, size_t from,
                          size_t to)
 {
-    struct crew_job job = {.req = req,
-                           .crew = req->crew,
-                           .work = decode_slice,
-                           .context = decoding,
-                           .slices = to,
-                           .claimed = from,
-                           .finished = (1U << from) - 1};
+    struct parallel_job job = {.req = req,
+                               .pool = req->pool,
+                               .work = decode_chunk,
+                               .context = decoding,
+                               .chunks = to,
+                               .claimed = from,
+                               .finished = (1U << from) - 1};
     int finished;
 
     account_start(&req->span);
-    crew_begin(&job);
-    finished = crew_await(&job, to);
-    crew_end(&job);
+    job_begin(&job);
+    finished = job_await(&job, to);
+    job_end(&job);
     account_cipher(&req->span, decoding->content->format->cipher,
-                   to == slices_of(decoding) ? decoding->end - decoding->offset : 0);
+                   to == chunks_of(decoding) ? decoding->end - decoding->offset : 0);
     return MIN(finished, 0);
 }
 
 /* Each piece is decrypted while the device reads the next. The blocks are pages. */
 static int read_in_pieces(struct request *req, const struct decoding *decoding)
 {
-    const size_t slices = slices_of(decoding);
+    const size_t chunks = chunks_of(decoding);
     struct pieces pieces = {.file = decoding->content->file,
                             .buffer = decoding->stored,
                             .offset = decoding->stored_offset};
@@ -102,15 +102,15 @@ static int read_in_pieces(struct request *req, const struct decoding *decoding)
     for (size_t piece = 1; piece <= MAX_PIECES; piece++)
         pieces_start(
             req, &pieces, TRANSFER_READ,
-            MIN(slices * piece / MAX_PIECES * SLICE_BLOCKS * BLOCK_BYTES, decoding->stored_length));
+            MIN(chunks * piece / MAX_PIECES * CHUNK_BLOCKS * BLOCK_BYTES, decoding->stored_length));
     for (size_t piece = 0; piece < MAX_PIECES; piece++) {
         size_t end;
         const int result = pieces_finish(req, &pieces, &end);
 
         if (!err)
             err = result ? result
-                         : decode_slices(req, decoding, slices * piece / MAX_PIECES,
-                                         slices * (piece + 1) / MAX_PIECES);
+                         : decode_chunks(req, decoding, chunks * piece / MAX_PIECES,
+                                         chunks * (piece + 1) / MAX_PIECES);
     }
     return err;
 }
@@ -122,7 +122,7 @@ static int read_at_once(struct request *req, const struct decoding *decoding)
 
     if (got != (ssize_t)decoding->stored_length)
         return got < 0 ? (int)got : -EBADMSG;
-    return decode_slices(req, decoding, 0, slices_of(decoding));
+    return decode_chunks(req, decoding, 0, chunks_of(decoding));
 }
 
 /* The range is not empty, and ends within the content. */

@@ -59,6 +59,15 @@ static int scan_data(struct request *req, struct scan *scan, uint64_t offset, ui
     return result;
 }
 
+/* If the source cannot say where the next hole is, all the rest is read. */
+static uint64_t end_of_data(struct request *req, const struct content *content, uint64_t offset,
+                            uint64_t size)
+{
+    const int64_t hole = content->format->seek(req, content, offset, SEEK_HOLE);
+
+    return hole > (int64_t)offset ? MIN((uint64_t)hole, size) : size;
+}
+
 int content_scan(struct request *req, const struct content *content, piece_visitor *visit,
                  void *context)
 {
@@ -68,14 +77,17 @@ int content_scan(struct request *req, const struct content *content, piece_visit
     int result = scan.buffer ? backing_stat(req, content->file->fd, "", &attr) : -ENOMEM;
     const uint64_t size = result ? 0 : format->content_size(format, (uint64_t)attr.st.st_size);
 
-    for (uint64_t at = 0, length; !result && at < size; at += length) {
-        int64_t data = format->seek(req, content, at, SEEK_DATA);
+    for (uint64_t at = 0, data_end = 0, length; !result && at < size; at += length) {
+        const int64_t data =
+            at < data_end ? (int64_t)at : format->seek(req, content, at, SEEK_DATA);
 
         if (data == -ENXIO || data > (int64_t)at) {
             length = (data < 0 ? size : MIN((uint64_t)data, size)) - at;
             result = report(&scan, (struct piece){.offset = at, .length = length});
         } else {
-            length = MIN(size - at, MAX_IO_BYTES);
+            if (at >= data_end)
+                data_end = end_of_data(req, content, at, size);
+            length = MIN(data_end - at, MAX_IO_BYTES);
             result = scan_data(req, &scan, at, length);
         }
     }

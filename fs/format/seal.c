@@ -2,14 +2,14 @@
 
 #include "crypto/bytes.h"
 #include "fs/backing/pieces.h"
-#include "fs/request/crew.h"
+#include "fs/request/helpers.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-static_assert(SCRATCH_BYTES / BLOCK_BYTES / SLICE_BLOCKS < CREW_MAX_SLICES, "each slice has a bit");
+static_assert(SCRATCH_BYTES / BLOCK_BYTES / CHUNK_BLOCKS < MAX_CHUNKS, "each chunk has a bit");
 
 /* One write of adjacent pages. */
 struct sealing {
@@ -196,16 +196,16 @@ static int merge_edge(struct request *req, const struct sealing *sealing, uint64
 }
 
 /* Runs on any thread. */
-static int encode_slice(const void *context, struct cipher_state *ciphers, size_t slice)
+static int encode_chunk(const void *context, struct cipher_state *ciphers, size_t chunk)
 {
     const struct sealing *sealing = context;
     const struct content *content = sealing->content;
     const struct format *format = content->format;
-    const uint64_t first = sealing->first + slice * SLICE_BLOCKS;
+    const uint64_t first = sealing->first + chunk * CHUNK_BLOCKS;
     uint64_t start = layout_block_start(format, first), end;
     int err = 0;
 
-    for (uint64_t page = first; !err && page < MIN(first + SLICE_BLOCKS, sealing->last + 1);
+    for (uint64_t page = first; !err && page < MIN(first + CHUNK_BLOCKS, sealing->last + 1);
          page++, start = end) {
         const size_t header = header_share_of(format, page);
         const uint8_t *from = sealing->edges[page != sealing->first];
@@ -242,35 +242,36 @@ static void mend_torn_page(struct request *req, const struct sealing *sealing, s
         backing_write(req, content->file, sealing->stored + written, rest, torn_at, NULL);
 }
 
-/* Returns how many slices are ready, which is at least `slices`, or an error. */
-static int await_slices(struct request *req, const struct sealing *sealing, struct crew_job *job,
-                        size_t slices)
+/* Returns how many chunks are ready, which is at least `chunks`, or an error. */
+static int await_chunks(struct request *req, const struct sealing *sealing,
+                        struct parallel_job *job, size_t chunks)
 {
     int finished;
 
     account_start(&req->span);
-    finished = crew_await(job, slices);
+    finished = job_await(job, chunks);
     account_cipher(&req->span, sealing->content->format->cipher, 0);
     return finished;
 }
 
-static size_t stored_bytes(const struct sealing *sealing, size_t slices)
+static size_t stored_bytes(const struct sealing *sealing, size_t chunks)
 {
-    return MIN(slices * SLICE_BLOCKS, sealing->last - sealing->first + 1) * BLOCK_BYTES;
+    return MIN(chunks * CHUNK_BLOCKS, sealing->last - sealing->first + 1) * BLOCK_BYTES;
 }
 
 /* Pieces reach the device in any order, which only pages that are there already can bear. */
-static bool goes_in_pieces(struct request *req, const struct sealing *sealing, size_t slices)
+static bool goes_in_pieces(struct request *req, const struct sealing *sealing, size_t chunks)
 {
     const struct content *content = sealing->content;
 
     return sealing->end <= sealing->old_size &&
-           pieces_pay(req, content->file, stored_bytes(sealing, slices),
+           pieces_pay(req, content->file, stored_bytes(sealing, chunks),
                       page_offset(content->format, sealing->first));
 }
 
 /* The device writes each piece while the next is being encrypted. */
-static int write_in_pieces(struct request *req, const struct sealing *sealing, struct crew_job *job)
+static int write_in_pieces(struct request *req, const struct sealing *sealing,
+                           struct parallel_job *job)
 {
     struct pieces pieces = {.file = sealing->content->file,
                             .buffer = sealing->stored,
@@ -278,12 +279,12 @@ static int write_in_pieces(struct request *req, const struct sealing *sealing, s
     int err = 0;
 
     for (size_t piece = 1; !err && piece <= MAX_PIECES; piece++) {
-        const size_t slices = job->slices * piece / MAX_PIECES;
-        const int finished = await_slices(req, sealing, job, slices);
+        const size_t chunks = job->chunks * piece / MAX_PIECES;
+        const int finished = await_chunks(req, sealing, job, chunks);
 
         err = MIN(finished, 0);
         if (!err)
-            pieces_start(req, &pieces, TRANSFER_WRITE, stored_bytes(sealing, slices));
+            pieces_start(req, &pieces, TRANSFER_WRITE, stored_bytes(sealing, chunks));
     }
     while (pieces.finished < pieces.started) {
         size_t written;
@@ -296,25 +297,26 @@ static int write_in_pieces(struct request *req, const struct sealing *sealing, s
     return err;
 }
 
-/* Writes the slices as they become ready, and the tail with the last. */
-static int write_slices(struct request *req, const struct sealing *sealing, struct crew_job *job)
+/* Writes the chunks as they become ready, and the tail with the last. */
+static int write_chunks(struct request *req, const struct sealing *sealing,
+                        struct parallel_job *job)
 {
     const struct content *content = sealing->content;
-    /* With O_DIRECT each slice would be a transfer of its own, and wait for the device. */
+    /* With O_DIRECT each chunk would be a transfer of its own, and wait for the device. */
     const bool is_piecewise = job->helpers && content->file->direct_fd < 0;
     size_t written = 0;
     int err = 0;
 
-    memset(sealing->stored + stored_bytes(sealing, job->slices), 0, sealing->tail);
-    for (size_t slices = 0; !err && slices < job->slices;) {
+    memset(sealing->stored + stored_bytes(sealing, job->chunks), 0, sealing->tail);
+    for (size_t chunks = 0; !err && chunks < job->chunks;) {
         const int finished =
-            await_slices(req, sealing, job, is_piecewise ? slices + 1 : job->slices);
+            await_chunks(req, sealing, job, is_piecewise ? chunks + 1 : job->chunks);
         size_t ready, piece;
 
         if (finished < 0)
             return finished;
-        slices = (size_t)finished;
-        ready = stored_bytes(sealing, slices) + (slices < job->slices ? 0 : sealing->tail);
+        chunks = (size_t)finished;
+        ready = stored_bytes(sealing, chunks) + (chunks < job->chunks ? 0 : sealing->tail);
         err = backing_write(req, content->file, sealing->stored + written, ready - written,
                             page_offset(content->format, sealing->first) + written, &piece);
         written += piece;
@@ -354,19 +356,19 @@ static void keep_recent(const struct sealing *sealing, uint64_t page)
 
 static int encode_and_write(struct request *req, const struct sealing *sealing)
 {
-    struct crew_job job = {.req = req,
-                           .crew = req->crew,
-                           .work = encode_slice,
-                           .context = sealing,
-                           .slices = (sealing->last - sealing->first) / SLICE_BLOCKS + 1};
+    struct parallel_job job = {.req = req,
+                               .pool = req->pool,
+                               .work = encode_chunk,
+                               .context = sealing,
+                               .chunks = (sealing->last - sealing->first) / CHUNK_BLOCKS + 1};
     int err;
 
     account_start(&req->span);
-    crew_begin(&job);
+    job_begin(&job);
     account_cipher(&req->span, sealing->content->format->cipher, sealing->end - sealing->offset);
-    err = goes_in_pieces(req, sealing, job.slices) ? write_in_pieces(req, sealing, &job)
-                                                   : write_slices(req, sealing, &job);
-    crew_end(&job);
+    err = goes_in_pieces(req, sealing, job.chunks) ? write_in_pieces(req, sealing, &job)
+                                                   : write_chunks(req, sealing, &job);
+    job_end(&job);
     keep_last_page(sealing, err != 0);
     recent_pages_forget(&sealing->content->recent, sealing->first, sealing->last);
     if (!err)

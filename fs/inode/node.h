@@ -116,8 +116,8 @@ void node_remove_name(struct request *req, struct node *node, struct node *paren
  */
 void node_mark_deleted(struct node_table *table, struct node *node, bool sheds_fd);
 
-typedef void node_visitor(struct request *req, struct node *node);
-int node_each_open(struct request *req, node_visitor *visit);
+typedef void node_visitor(struct request *req, void *context, struct node *node);
+int node_each_open(struct request *req, node_visitor *visit, void *context);
 
 /* Whether `attr` describes this node's inode. Needs the table's lock. */
 bool node_matches(struct node *node, const struct backing_stat *attr);

@@ -1,7 +1,5 @@
 #include "fs/inode/node.h"
 
-#include "fs/format/rehearsal.h"
-
 #include <errno.h>
 
 /* Needs node->lock, and node->file set. */
@@ -59,6 +57,7 @@ void node_close(struct request *req, struct node *node)
     was_last = --node->opens == 0;
     if (was_last) {
         node->is_unsettled = file_is_converting(node->file);
+        file_remember_format(req, node->file);
         file_close(req, node->file);
         node->file = NULL;
     }
@@ -104,14 +103,27 @@ static int inspect(struct request *req, struct node *node, int fd, struct backin
     return 0;
 }
 
+/* Returns -EAGAIN if the header has to be read. */
+static int translate_cached(const struct store *store, struct backing_stat *attr)
+{
+    const struct format *format = format_cache_find(&store->formats, &store->source.id, attr);
+
+    if (format)
+        attr->st.st_size = (off_t)format->content_size(format, (uint64_t)attr->st.st_size);
+    return format ? 0 : -EAGAIN;
+}
+
+/* The cache cannot know of a header that has decayed, so it serves only for the size. */
 static int translate_file(struct request *req, struct node *node, struct backing_stat *attr,
-                          const struct format **format)
+                          const struct format **format, bool needs_format)
 {
     int err, fd;
 
     pthread_mutex_lock(&node->lock);
     err = translate_known(req, node, attr, format);
     pthread_mutex_unlock(&node->lock);
+    if (err == -EAGAIN && !needs_format)
+        err = translate_cached(req->nodes->store, attr);
     if (err != -EAGAIN)
         return err;
 
@@ -126,38 +138,12 @@ static int translate_file(struct request *req, struct node *node, struct backing
     return err;
 }
 
-/* With a key in the source, the header would have been read once for each change of the file. */
-static void rehearse_translation(struct request *req, struct node *node,
-                                 const struct backing_stat *attr)
-{
-    const struct format_memo memo = {&plain_format, timespec_ns(attr->st.st_ctim),
-                                     attr->st.st_size};
-    bool is_news;
-    int fd;
-
-    pthread_mutex_lock(&node->lock);
-    is_news =
-        !req->nodes->store->source.keyed && !node->file && node->memo.ctime_ns != memo.ctime_ns;
-    if (is_news)
-        node->memo = memo;
-    pthread_mutex_unlock(&node->lock);
-    if (!is_news)
-        return;
-    fd = node_acquire(req, node);
-    if (fd < 0)
-        return;
-    rehearse_inspection(req, fd);
-    node_release(req, node);
-}
-
 int node_translate(struct request *req, struct node *node, struct backing_stat *attr,
                    const struct format **format)
 {
     const struct format *found = &plain_format;
-    int err = S_ISREG(node->type) ? translate_file(req, node, attr, &found) : 0;
+    int err = S_ISREG(node->type) ? translate_file(req, node, attr, &found, format) : 0;
 
-    if (!err && req->rehearsal && S_ISREG(node->type))
-        rehearse_translation(req, node, attr);
     if (format)
         *format = found;
     /* Another user's file that we may not read can still be listed, renamed and deleted. */

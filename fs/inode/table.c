@@ -364,7 +364,7 @@ void node_mark_deleted(struct node_table *table, struct node *node, bool sheds_f
     pthread_mutex_unlock(&table->lock);
 }
 
-int node_each_open(struct request *req, node_visitor *visit)
+int node_each_open(struct request *req, node_visitor *visit, void *context)
 {
     struct node_table *table = req->nodes;
     struct node **open;
@@ -384,7 +384,7 @@ int node_each_open(struct request *req, node_visitor *visit)
     if (!open)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++) {
-        visit(req, open[i]);
+        visit(req, context, open[i]);
         node_unref(req, open[i], 1);
     }
     free(open);

@@ -1,66 +1,80 @@
 /*
- * Gets requests from the kernel to threads with few wake-ups, which cost more than a small request.
- *
- * A thread that finds no request polls briefly, and less often the less that pays. Otherwise the
- * kernel wakes one sleeper for a request. While a lone caller sends small requests one after the
- * other, it wakes nobody: the polling thread serves them all, and a sleeper only looks in each
- * millisecond, in case that thread is held up.
+ * An intake is a way in which requests come from the kernel and replies go back. It has one or more
+ * queues, and each thread that serves a queue has a channel to it. Failures are negative errnos.
  */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "fs/protocol/message.h"
+#include "fs/protocol/reply.h"
+#include "fs/request/request.h"
 
-struct intake {
+struct queue {
+    const struct intake *intake;
     int fuse_fd;
-    int epoll_fd;
-    int tick_fd;
-    int ended_fd; /* an eventfd that is never read, so it wakes every thread */
-    unsigned cores;
-    uint64_t poll_ns;
+    int ended_fd;            /* an eventfd that becomes readable when the threads are to end */
+    struct waiters *waiters; /* for device.c */
 
-    atomic_uint threads;
-    atomic_uint sleepers;
-    atomic_uint serving;
-    atomic_bool is_armed; /* the next request wakes a sleeper */
-    atomic_bool has_poller;
-    atomic_uint misses; /* of polls, in a row; these two belong to the poller */
-    atomic_uint skips;
-
-    /* Hints, which racing threads may get wrong at the price of a wake-up or a tick. */
-    atomic_uint caller;
-    _Atomic uint64_t written_node; /* by the latest request, or 0 */
-    atomic_uint streak;            /* requests in a row that suit a lone caller */
-    atomic_uint streak_at_tick;
-
-    pthread_mutex_t lock; /* keeps the next in step with the ticks */
-    atomic_bool is_solo;
+    /* For uring.c. */
+    uint16_t core;
+    _Atomic uint64_t latest_node; /* of any request */
+    _Atomic uint64_t latest_file; /* of a read or write */
 };
 
+/* A channel's buffer has a page for headers, and then room for the data of any request or reply. */
+#define CHANNEL_BYTES (IO_ALIGNMENT + SCRATCH_BYTES)
+
+struct channel {
+    struct queue *queue;
+    bool is_first; /* of its queue */
+    uint8_t *buffer;
+    struct ring_entry *entry; /* for uring.c */
+};
+
+/* A write's data lies here, on a page as O_DIRECT needs. A read's is sent from here with no copy.
+ */
+static inline uint8_t *channel_data(const struct channel *channel)
+{
+    return channel->buffer + IO_ALIGNMENT;
+}
+
 struct receipt {
-    size_t size;
-    uint64_t started; /* when the successful read began */
+    uint64_t started; /* when the thread began to fetch the request, as far as it can tell */
     bool has_slept;
 };
 
-/* Returns 0 or a negative errno; either way, call intake_destroy(). */
-int intake_init(struct intake *intake, int fuse_fd, unsigned poll_us, unsigned cores);
-void intake_destroy(struct intake *intake);
+/* A channel's own thread calls these. */
+struct intake {
+    const char *name;
+    bool times_copies; /* the kernel copies in calls that do not also wait, so they can be timed */
+    bool lets_threads_leave; /* while the queue is in use */
 
-/* A thread joins before it receives, and leaves if it is going to stay away. */
-void intake_join(struct intake *intake);
-void intake_leave(struct intake *intake);
+    int (*open)(struct channel *channel);
+    void (*close)(struct channel *channel); /* also if opening has failed */
+
+    /* Waits for a request. -EAGAIN once `ended_fd` is readable and none is there. */
+    int (*receive)(struct channel *channel, struct message *message, struct receipt *receipt);
+
+    /* Call for each request, before its reply. `may_be_queued` for an awaited read or write. */
+    void (*served)(struct channel *channel, bool may_be_queued);
+
+    /* This can fail only if the connection is gone, which the next receive() reports. */
+    void (*send)(struct channel *channel, uint64_t unique, const struct reply *reply);
+};
 
 /*
- * Waits for a request, and returns 0; call intake_served() after it. -EAGAIN once intake_end() was
- * called and none is waiting, or else the connection's error.
+ * device.c: reading and writing /dev/fuse. Every mount has this one queue, since some requests come
+ * in no other way. Its waiters poll for up to `poll_us`. NULL with errno if they cannot be made.
  */
-int intake_receive(struct intake *intake, void *buffer, size_t room, struct receipt *receipt);
+extern const struct intake device_intake;
+struct waiters *waiters_new(const struct queue *queue, unsigned poll_us, unsigned cores);
+void waiters_free(struct waiters *waiters);
 
-/* Call before replying. `may_be_queued` for an awaited read or write, of which AIO sends many. */
-void intake_served(struct intake *intake, bool may_be_queued);
+/* One request and its reply on a blocking descriptor, before any thread serves it. */
+int device_receive_first(int fuse_fd, struct message *message);
+int device_send(int fuse_fd, uint64_t unique, const struct reply *reply);
 
-void intake_end(struct intake *intake);
+/* uring.c: FUSE over io_uring, with a queue for each core that the machine can have. */
+extern const struct intake uring_intake;
+
+/* Whether this process may make the rings that it needs: 0 or an errno. */
+int uring_intake_probe(void);

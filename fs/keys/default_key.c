@@ -3,38 +3,19 @@
 #include "base/text.h"
 #include "crypto/bytes.h"
 #include "fs/backing/tree.h"
+#include "fs/keys/user_dirs.h"
 
 #include <errno.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define KEY_NAME_BYTES (HEX_SIZE(ID_BYTES) + sizeof(".key"))
 
-static bool is_absolute(const char *path)
-{
-    return path && path[0] == '/';
-}
-
 void default_key_locate(char directory[PATH_MAX])
 {
-    const int room = PATH_MAX - KEY_NAME_BYTES;
-    const char *data_home = getenv("XDG_DATA_HOME");
-    const char *home = getenv("HOME");
-    int length = room;
-
-    /* A mount from fstab has no HOME. */
-    if (!is_absolute(home)) {
-        const struct passwd *user = getpwuid(geteuid());
-
-        home = user ? user->pw_dir : NULL;
-    }
-    if (is_absolute(data_home))
-        length = snprintf(directory, PATH_MAX, "%s/measfs/keys", data_home);
-    else if (is_absolute(home))
-        length = snprintf(directory, PATH_MAX, "%s/.local/share/measfs/keys", home);
-    if (length >= room)
+    user_dir_locate(directory, "XDG_DATA_HOME", ".local/share", "measfs/keys");
+    if (strlen(directory) >= PATH_MAX - KEY_NAME_BYTES)
         directory[0] = '\0';
 }
 
@@ -69,41 +50,11 @@ void default_key_path(char path[PATH_MAX], const char *directory, const struct i
     snprintf(path, PATH_MAX, "%s/%s", directory, name);
 }
 
-/* Like mkdir -p, and durable. This is the user's own path, so its symlinks are followed. */
-static int open_made_directory(struct request *req, const char *directory)
-{
-    char path[PATH_MAX];
-    char *rest = path;
-    const char *name;
-    int fd = open("/", O_PATH | O_CLOEXEC);
-
-    snprintf(path, sizeof(path), "%s", directory);
-    if (fd < 0)
-        return -errno;
-    while (fd >= 0 && (name = strsep(&rest, "/"))) {
-        int parent = fd;
-
-        if (!*name)
-            continue;
-        fd = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (fd < 0 && errno == ENOENT) {
-            int readable = backing_reopen(req, parent, O_RDONLY);
-
-            fd = readable < 0 ? readable : tree_open_private_dir(req, readable, name, true);
-            backing_close(req, readable);
-        } else if (fd < 0) {
-            fd = -errno;
-        }
-        close(parent);
-    }
-    return fd;
-}
-
 static int save_key(struct request *req, const char *directory, const struct id *source,
                     const struct credential *key)
 {
     char name[KEY_NAME_BYTES];
-    int path_fd = open_made_directory(req, directory);
+    int path_fd = user_dir_make(req, directory);
     int dir_fd = path_fd < 0 ? path_fd : backing_reopen(req, path_fd, O_RDONLY);
     int err;
 

@@ -4,14 +4,17 @@
  * Whoever asks for that waits, beyond the reach of any signal, until the daemon has served the
  * writes. A thread of a killed daemon would wait for ever, and keep the connection open meanwhile,
  * so that every caller hung too. The notifier outlives the daemon, and fails those writes.
+ * It cannot get at those that came over io_uring, so there it aborts the connection.
  */
 #pragma once
+
+#include "fs/mount/handshake.h"
 
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-/* With this as its only argument, the daemon's program is to call notifier_main(). */
+/* With this as its first argument, the daemon's program is to call notifier_main(). */
 #define NOTIFIER_FLAG "--notifier"
 
 /* All but the lock starts as zeros. The process is started when it is first needed. */
@@ -22,9 +25,14 @@ struct notifier {
 };
 
 /* Returns when the node's pages from `offset` on are gone. Thread-safe. */
-void notifier_drop_pages(struct notifier *notifier, int fuse_fd, uint64_t node, off_t offset);
+void notifier_drop_pages(struct notifier *notifier, const struct connection *connection,
+                         uint64_t node, off_t offset);
+
+/* Makes the kernel ask for the node's attributes again. That waits for nothing. */
+void notify_stale_attributes(const struct connection *connection, uint64_t node);
 
 /* Call before the connection is closed, once nobody can give an order any more. */
 void notifier_stop(struct notifier *notifier);
 
-_Noreturn void notifier_main(void);
+/* `aborts` says whether the program has got a second argument. */
+_Noreturn void notifier_main(bool aborts);

@@ -3,54 +3,74 @@
 #include "fs/backing/identity.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
-static struct identity caller_identity(const struct request *req)
+#define GROUPS_KEY "Groups:"
+
+static struct identity caller_identity(const struct operation *op)
 {
-    const struct caller *caller = &req->caller;
+    const struct caller *caller = &op->in.caller;
 
-    if (req->mount->uid != 0 || (caller->uid == 0 && caller->gid == req->mount->gid))
+    if (op->mount->uid != 0 || (caller->uid == 0 && caller->gid == op->mount->gid))
         return OWN_IDENTITY;
     return (struct identity){true, caller->uid, caller->gid};
 }
 
-int caller_become(struct request *req)
+int caller_become(struct operation *op)
 {
-    const struct identity wanted = caller_identity(req);
+    const struct identity wanted = caller_identity(op);
 
-    identity_assume(req, wanted);
-    return req->identity.is_callers == wanted.is_callers ? 0 : -EPERM;
+    identity_assume(op->req, wanted);
+    return op->req->identity.is_callers == wanted.is_callers ? 0 : -EPERM;
 }
 
-struct identity caller_identity_if_local(const struct request *req)
+struct identity caller_identity_if_local(const struct operation *op)
 {
-    return req->backing->local_device ? caller_identity(req) : OWN_IDENTITY;
+    return op->req->backing->local_device ? caller_identity(op) : OWN_IDENTITY;
 }
 
-void caller_become_if_local(struct request *req)
+void caller_become_if_local(struct operation *op)
 {
-    identity_assume(req, caller_identity_if_local(req));
+    identity_assume(op->req, caller_identity_if_local(op));
 }
 
-bool caller_is(struct request *req, uid_t owner_or_root)
+bool caller_is(struct operation *op, uid_t owner_or_root)
 {
-    return req->caller.uid == owner_or_root || req->caller.uid == 0;
+    return op->in.caller.uid == owner_or_root || op->in.caller.uid == 0;
 }
 
-bool caller_may_keep_set_gid(struct request *req, gid_t group)
+/* A request does not carry its caller's supplementary groups. */
+static bool thread_is_in_group(uint32_t thread, gid_t group)
 {
-    bool found = req->caller.uid == 0 || req->caller.gid == group;
-    gid_t *groups = found ? NULL : calloc(NGROUPS_MAX, sizeof(*groups));
-    int count = groups ? fuse_req_getgroups(req->fuse, NGROUPS_MAX, groups) : 0;
+    char path[64], word[16], *line = NULL;
+    bool found = false;
+    size_t room = 0;
+    FILE *status;
 
-    for (int i = 0; i < MIN(count, NGROUPS_MAX) && !found; i++)
-        found = groups[i] == group;
-    free(groups);
+    snprintf(path, sizeof(path), "/proc/%u/task/%u/status", thread, thread);
+    snprintf(word, sizeof(word), " %u ", group);
+    status = fopen(path, "re");
+    while (status && getline(&line, &room, status) > 0) {
+        if (strncmp(line, GROUPS_KEY "\t", sizeof(GROUPS_KEY)) != 0)
+            continue;
+        line[strlen(GROUPS_KEY)] = line[strlen(line) - 1] = ' ';
+        found = strstr(line, word);
+    }
+    free(line);
+    if (status)
+        fclose(status);
     return found;
 }
 
-bool caller_is_stood_in_for(struct request *req)
+bool caller_may_keep_set_gid(struct operation *op, gid_t group)
 {
-    return req->mount->uid != 0 && req->caller.uid != req->mount->uid;
+    const struct caller *caller = &op->in.caller;
+
+    return caller->uid == 0 || caller->gid == group || thread_is_in_group(caller->thread, group);
+}
+
+bool caller_is_stood_in_for(struct operation *op)
+{
+    return op->mount->uid != 0 && op->in.caller.uid != op->mount->uid;
 }

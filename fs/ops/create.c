@@ -10,183 +10,144 @@
 
 #define DEFAULT_ACL_XATTR "system.posix_acl_default"
 
-struct creation {
-    const char *name; /* NULL for a regular file that is to have none */
-    mode_t mode;      /* with the type */
-    dev_t device;
-    const char *target; /* of a symlink */
-    struct file *file;  /* the result, for a regular file */
-};
-
 /* The daemon's own umask is 0. A default ACL takes the place of the caller's. */
-static int apply_umask(struct request *req, int dir_fd, mode_t *mode)
+static int apply_umask(struct operation *op, int dir_fd, mode_t *mode)
 {
-    mode_t masked = *mode & ~req->caller.umask;
-    ssize_t acl = masked == *mode ? 0 : backing_getxattr(req, dir_fd, DEFAULT_ACL_XATTR, NULL, 0);
+    mode_t masked = *mode & ~op->in.caller.umask;
+    ssize_t acl =
+        masked == *mode ? 0 : backing_getxattr(op->req, dir_fd, DEFAULT_ACL_XATTR, NULL, 0);
 
     if (acl < 0 && acl != -ENODATA && acl != -EOPNOTSUPP)
         return (int)acl;
     if (acl <= 0)
         *mode = masked;
-    if (caller_is_stood_in_for(req))
+    if (caller_is_stood_in_for(op))
         *mode &= ~(mode_t)(S_ISUID | S_ISGID);
     return 0;
 }
 
-static int make_file(struct request *req, int dir_fd, struct creation *new)
+static int make_file(struct operation *op, int dir_fd, mode_t mode, struct file **file)
 {
-    const mode_t permissions = ALLPERMS & new->mode;
-    const int encrypts = policy_encrypts(req, dir_fd);
-    int err = encrypts > 0 ? source_require_key(req, &req->mount->store.source) : encrypts;
+    const int encrypts = policy_encrypts(op, dir_fd);
+    int err = encrypts > 0 ? source_require_key(op->req, &op->mount->store.source) : encrypts;
 
     if (!err)
-        err = caller_become(req);
+        err = caller_become(op);
     if (!err)
-        err = file_create(req, &req->mount->store, dir_fd, new->name, permissions,
-                          policy_format(req, encrypts), &new->file);
-    identity_assume(req, OWN_IDENTITY);
+        err = file_create(op->req, &op->mount->store, dir_fd, op->in.name, mode & ALLPERMS,
+                          policy_format(op, encrypts), file);
+    if (!err && !encrypts && op->rehearsal)
+        rehearse_create(op->rehearsal, dir_fd);
+    identity_assume(op->req, OWN_IDENTITY);
     return err;
 }
 
-static int make_other(struct request *req, int dir_fd, const struct creation *new)
+static int make_other(struct operation *op, int dir_fd, mode_t mode)
 {
-    const mode_t permissions = ALLPERMS & new->mode;
-    const struct source *source = &req->mount->store.source;
-    int policy = S_ISDIR(new->mode) ? policy_read(req, source, dir_fd) : POLICY_UNSET;
-    int err = policy < 0 ? policy : caller_become(req);
+    const struct source *source = &op->mount->store.source;
+    const char *name = op->in.name;
+    int policy = S_ISDIR(mode) ? policy_read(op->req, source, dir_fd) : POLICY_UNSET;
+    int err = policy < 0 ? policy : caller_become(op);
 
     if (err)
         return err;
-    if (S_ISDIR(new->mode))
-        err = directory_create(req, source, dir_fd, new->name, permissions, (enum policy)policy);
-    else if (S_ISLNK(new->mode))
-        err = backing_symlink(req, new->target, dir_fd, new->name);
+    if (S_ISDIR(mode))
+        err = directory_create(op->req, source, dir_fd, name, mode & ALLPERMS, (enum policy)policy);
+    else if (S_ISLNK(mode))
+        err = backing_symlink(op->req, op->in.text, dir_fd, name);
     else
-        err = backing_mknod(req, dir_fd, new->name, new->mode, new->device);
-    identity_assume(req, OWN_IDENTITY);
+        err = backing_mknod(op->req, dir_fd, name, mode, op->in.device);
+    identity_assume(op->req, OWN_IDENTITY);
     return err;
 }
 
-/* Yields an entry whose node has the file open, in new->file. On failure the file is closed. */
-static int enter_file(struct request *req, struct node *parent, struct creation *new,
-                      struct fuse_entry_param *entry)
+/* Yields an entry whose node has `*file` open. On failure the file is closed. */
+static int enter_file(struct operation *op, struct node *parent, struct file **file,
+                      struct entry *entry)
 {
     struct backing_stat attr;
     struct node *node;
-    int err = file_stat(req, new->file, &attr);
+    int err = file_stat(op->req, *file, &attr);
 
     if (!err)
-        err = node_intern(req, parent, new->name, &attr, &node);
+        err = node_intern(op->req, parent, op->in.name, &attr, &node);
+    if (!err)
+        err = present_entry(op, node, &attr, entry);
     if (err) {
-        file_close(req, new->file);
+        file_close(op->req, *file);
         return err;
     }
-    err = node_adopt(req, node, new->file, &new->file);
-    if (!err) {
-        err = make_entry(req, parent, new->name, &attr, entry);
-        if (err)
-            node_close(req, node);
-    }
-    node_unref(req, node, 1);
+    err = node_adopt(op->req, node, *file, file);
+    if (err)
+        node_unref(op->req, node, 1);
     return err;
 }
 
 /* After a failure the inode stays in the source, and the caller has nothing to let go of. */
-static int sync_entry(struct request *req, const struct held *directory, const struct creation *new,
-                      const struct fuse_entry_param *entry)
+static int sync_entry(struct operation *op, const struct held *directory, struct file *file,
+                      const struct entry *entry)
 {
-    const int err = durability_after_creating(req, directory, new->file);
+    const int err = durability_after_creating(op, directory, file);
 
-    if (err && S_ISREG(new->mode))
-        node_close(req, node_of(req, entry->ino));
+    if (err && file)
+        node_close(op->req, node_of(op->req, entry->node));
     if (err)
-        forget_node(req, entry->ino, 1);
+        forget_node(op->req, entry->node, 1);
     return err;
 }
 
-static int make(struct request *req, fuse_ino_t parent, struct creation *new,
-                struct fuse_entry_param *entry)
+/* Appends the entry to the reply. `*file` is set for a regular file, which is then open. */
+static int make(struct operation *op, struct entry *entry, struct file **file)
 {
+    mode_t mode = op->in.mode;
     struct held directory;
-    int err = hold(req, parent, &directory);
+    int err = hold(op->req, op->in.node, &directory);
 
-    if (!err && !S_ISLNK(new->mode))
-        err = apply_umask(req, directory.fd, &new->mode);
-    if (!err && S_ISREG(new->mode)) {
-        err = make_file(req, directory.fd, new);
+    *file = NULL;
+    if (!err && !S_ISLNK(mode))
+        err = apply_umask(op, directory.fd, &mode);
+    if (!err && S_ISREG(mode)) {
+        err = make_file(op, directory.fd, mode, file);
         if (!err)
-            err = enter_file(req, directory.node, new, entry);
+            err = enter_file(op, directory.node, file, entry);
     } else if (!err) {
-        err = make_other(req, directory.fd, new);
+        err = make_other(op, directory.fd, mode);
         if (!err)
-            err = look_up(req, &directory, new->name, entry);
+            err = look_up(op, &directory, op->in.name, entry);
     }
-    if (!err && new->name)
-        err = sync_entry(req, &directory, new, entry);
-    release(req, &directory);
+    if (!err && !op->in.is_tmpfile)
+        err = sync_entry(op, &directory, *file, entry);
+    release(op->req, &directory);
+    if (!err)
+        reply_entry(&op->out, entry);
     return err;
 }
 
-static void make_and_reply(struct request *req, fuse_ino_t parent, struct creation *new)
+int op_make(struct operation *op)
 {
-    struct fuse_entry_param entry;
-    int err = make(req, parent, new, &entry);
+    struct entry entry;
+    struct file *file;
+    const int err = make(op, &entry, &file);
 
-    if (!err && S_ISREG(new->mode))
-        node_close(req, node_of(req, entry.ino));
-    reply_entry(req, err, &entry);
+    if (!err && file)
+        node_close(op->req, node_of(op->req, entry.node));
+    return err;
 }
 
-static void op_mknod(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode,
-                     dev_t device)
+int op_create(struct operation *op)
 {
-    make_and_reply(request_of(fuse), parent,
-                   &(struct creation){.name = name, .mode = mode, .device = device});
-}
+    struct entry entry;
+    struct file *file;
+    int err = make(op, &entry, &file);
 
-static void op_mkdir(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode)
-{
-    make_and_reply(request_of(fuse), parent,
-                   &(struct creation){.name = name, .mode = S_IFDIR | mode});
-}
-
-static void op_symlink(fuse_req_t fuse, const char *target, fuse_ino_t parent, const char *name)
-{
-    make_and_reply(request_of(fuse), parent,
-                   &(struct creation){.name = name, .mode = S_IFLNK, .target = target});
-}
-
-static void op_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode,
-                      struct fuse_file_info *info)
-{
-    struct request *req = request_of(fuse);
-    struct creation new = {.name = strcmp(name, NAMELESS) == 0 ? NULL : name,
-                           .mode = S_IFREG | mode};
-    struct fuse_entry_param entry;
-    int err = make(req, parent, &new, &entry);
-
-    if (err) {
-        /* The name appeared below us. The kernel has to look again, and check access to it. */
-        reply_status(req, err == -EEXIST && !(info->flags & O_EXCL) ? -ESTALE : err);
-        return;
-    }
+    /* If the name appeared below us, the kernel has to look again, and check access to it. */
+    if (err)
+        return err == -EEXIST && !(op->in.flags & O_EXCL) ? -ESTALE : err;
     /* Its directory has had its say, and without a name it would go by the root's policy. */
-    if (!new.name)
-        node_of(req, entry.ino)->is_kept_plain = true;
-    err = open_handle(req, node_of(req, entry.ino), new.file, info);
-    if (err) {
-        forget_node(req, entry.ino, 1);
-        reply_status(req, err);
-    } else if (REPLY(req, fuse_reply_create, &entry, info) != 0) {
-        close_handle(req, node_of(req, entry.ino), info);
-        forget_node(req, entry.ino, 1);
-    }
-}
-
-void create_register(struct fuse_lowlevel_ops *ops)
-{
-    ops->mknod = op_mknod;
-    ops->mkdir = op_mkdir;
-    ops->symlink = op_symlink;
-    ops->create = op_create;
+    if (op->in.is_tmpfile)
+        node_of(op->req, entry.node)->is_kept_plain = true;
+    err = open_handle(op, node_of(op->req, entry.node), file, &entry.attr);
+    if (err)
+        forget_node(op->req, entry.node, 1);
+    return err;
 }

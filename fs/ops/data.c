@@ -19,66 +19,51 @@ struct handle {
     struct file *file;
     int open_flags;
     struct identity opener; /* stands in for the caller in write-back, which has none */
+    atomic_int reader;      /* for rehearse_write() */
     LIST_ENTRY(handle) link;
 };
 
-static struct handle *handle_of(const struct fuse_file_info *info)
+static struct handle *handle_of(const struct message *message)
 {
-    return address_of(info->fh);
+    return address_of(message->handle);
 }
 
-static struct file *file_of(const struct fuse_file_info *info)
+static bool is_writable(int open_flags)
 {
-    return handle_of(info)->file;
-}
-
-static bool is_writable(const struct fuse_file_info *info)
-{
-    return (info->flags & O_ACCMODE) != O_RDONLY;
+    return (open_flags & O_ACCMODE) != O_RDONLY;
 }
 
 /* close() has news only of writes that were held back: by the kernel, or by a remote source. */
-static bool needs_flush(struct request *req, const struct node *node,
-                        const struct fuse_file_info *info)
+static bool needs_flush(struct operation *op, const struct node *node, int open_flags)
 {
-    return page_cache_can_hold_writes(req, info) ||
-           (is_writable(info) && !backing_is_local(req->backing, node->dev));
+    return page_cache_can_hold_writes(op, open_flags) ||
+           (is_writable(open_flags) && !backing_is_local(op->req->backing, node->dev));
 }
 
-int open_handle(struct request *req, struct node *node, struct file *file,
-                struct fuse_file_info *info)
+int open_handle(struct operation *op, struct node *node, struct file *file, const struct stat *attr)
 {
+    const int flags = op->in.flags;
     struct handle *handle = malloc(sizeof(*handle));
+    struct open_answer answer = {.handle = (uintptr_t)handle};
 
     if (!handle) {
-        node_close(req, node);
+        node_close(op->req, node);
         return -ENOMEM;
     }
     *handle = (struct handle){
-        .file = file, .open_flags = info->flags, .opener = caller_identity_if_local(req)};
-    pthread_mutex_lock(&req->mount->handles_lock);
-    LIST_INSERT_HEAD(&req->mount->handles, handle, link);
-    pthread_mutex_unlock(&req->mount->handles_lock);
-    info->fh = (uintptr_t)handle;
-    info->noflush = !needs_flush(req, node, info);
-    node->writers += is_writable(info);
+        .file = file, .open_flags = flags, .opener = caller_identity_if_local(op), .reader = -1};
+    pthread_mutex_lock(&op->mount->handles_lock);
+    LIST_INSERT_HEAD(&op->mount->handles, handle, link);
+    pthread_mutex_unlock(&op->mount->handles_lock);
+    node->writers += is_writable(flags);
     node->is_vetted = false;
-    page_cache_open(req, node, file, info);
-    if (passthrough_open(req, node, file, info))
-        info->keep_cache = false;
+    answer.flags = page_cache_open(op, node, file, attr);
+    answer.backing_id = passthrough_open(op, node, file);
+    if (answer.backing_id)
+        answer.flags = OPEN_PASSTHROUGH;
+    answer.flags |= needs_flush(op, node, flags) ? 0 : OPEN_NO_FLUSH;
+    reply_append(&op->out, &answer, sizeof(answer));
     return 0;
-}
-
-void close_handle(struct request *req, struct node *node, const struct fuse_file_info *info)
-{
-    node->writers -= is_writable(info);
-    page_cache_release(req, node, file_of(info), info);
-    passthrough_release(req, node, file_of(info));
-    node_close(req, node);
-    pthread_mutex_lock(&req->mount->handles_lock);
-    LIST_REMOVE(handle_of(info), link);
-    pthread_mutex_unlock(&req->mount->handles_lock);
-    free(handle_of(info));
 }
 
 void free_unreleased_handles(struct mount *mount)
@@ -94,91 +79,90 @@ void free_unreleased_handles(struct mount *mount)
  * With no flush to come, only now can our own change be told from one that is made below. That is
  * allowed only to a bare file.
  */
-static void note_change(struct request *req, struct node *node, off_t end,
-                        const struct fuse_file_info *info)
+static void note_change(struct operation *op, struct node *node, uint64_t end,
+                        const struct handle *handle)
 {
     page_cache_note_change(node, end);
-    /* Only a write says how its handle was opened, and others are too rare for that to matter. */
-    if (req->mount->options.cache == CACHE_AUTO && !info->writepage &&
-        !needs_flush(req, node, info) && file_format(file_of(info))->is_bare)
-        page_cache_settle(req, node, file_of(info));
+    if (op->mount->options.cache == CACHE_AUTO && !op->in.is_write_back &&
+        !needs_flush(op, node, handle->open_flags) && file_format(handle->file)->is_bare)
+        page_cache_settle(op->req, node, handle->file);
 }
 
-static void op_open(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
+int op_open(struct operation *op)
 {
-    struct request *req = request_of(fuse);
-    struct node *node = node_of(req, ino);
+    struct node *node = node_of(op->req, op->in.node);
     struct file *file;
     int err;
 
-    if (!node) {
-        control_open(req, ino, info);
-        return;
-    }
-    err = node_open(req, node, is_writable(info), &file);
-    if (!err)
-        err = open_handle(req, node, file, info);
-    if (err)
-        reply_status(req, err);
-    else if (REPLY(req, fuse_reply_open, info) != 0)
-        close_handle(req, node, info);
+    if (!node)
+        return control_open(op);
+    err = node_open(op->req, node, is_writable(op->in.flags), &file);
+    if (!err && op->rehearsal && node->opens == 1 && file_format(file)->is_bare)
+        rehearse_open(op->rehearsal);
+    return err ? err : open_handle(op, node, file, NULL);
 }
 
-static void op_release(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
+int op_release(struct operation *op)
 {
-    struct request *req = request_of(fuse);
+    struct node *node = node_of(op->req, op->in.node);
+    struct handle *handle = handle_of(&op->in);
 
-    if (is_control(ino))
-        control_release(req, info);
-    else
-        close_handle(req, node_of(req, ino), info);
-    reply_status(req, 0);
+    if (!node)
+        return control_release(op);
+    node->writers -= is_writable(handle->open_flags);
+    page_cache_release(op, node, handle->file, handle->open_flags);
+    passthrough_release(op, node, handle->file);
+    backing_close(op->req, handle->reader);
+    node_close(op->req, node);
+    pthread_mutex_lock(&op->mount->handles_lock);
+    LIST_REMOVE(handle, link);
+    pthread_mutex_unlock(&op->mount->handles_lock);
+    free(handle);
+    return 0;
 }
 
-static void op_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
-                    struct fuse_file_info *info)
+int op_read(struct operation *op)
 {
-    struct request *req = request_of(fuse);
-    uint8_t *buffer = scratch(req, SCRATCH_CONTENT);
-    ssize_t got = buffer ? -EINVAL : -ENOMEM;
+    const struct message *in = &op->in;
+    struct file *file;
+    ssize_t got;
 
-    if (is_control(ino)) {
-        control_read(req, size, offset, info);
-        return;
-    }
+    if (in->size > MAX_IO_BYTES)
+        return -EINVAL;
+    if (is_control(in->node))
+        return control_read(op);
+    file = handle_of(in)->file;
     /* Through a handle that cannot read, it is the kernel that fills a page for a write. */
-    file_expect_reads(req, file_of(info),
-                      !(info->flags & O_NOATIME) && (info->flags & O_ACCMODE) != O_WRONLY);
-    if (buffer && size <= MAX_IO_BYTES)
-        got = req->rehearsal
-                  ? file_read_rehearsing(req, file_of(info), buffer, size, (uint64_t)offset)
-                  : file_read(req, file_of(info), buffer, size, (uint64_t)offset);
-    req->span.bytes = (uint64_t)MAX(got, 0);
-    reply_data(req, buffer, got);
+    file_expect_reads(op->req, file,
+                      !(in->flags & O_NOATIME) && (in->flags & O_ACCMODE) != O_WRONLY);
+    got = op->rehearsal ? rehearse_read(op->rehearsal, file, op->buffer, in->size, in->offset)
+                        : file_read(op->req, file, op->buffer, in->size, in->offset);
+    op->req->span.bytes = (uint64_t)MAX(got, 0);
+    return reply_data(&op->out, op->buffer, got);
 }
 
 /*
  * The kernel appends at the size that it has cached. If a plain file has grown below us since,
  * that would overwrite the new bytes.
  */
-static int64_t write_offset(struct request *req, const struct node *node, off_t offset,
-                            const struct fuse_file_info *info)
+static int64_t write_offset(struct operation *op, const struct node *node, struct file *file)
 {
+    const int64_t offset = (int64_t)op->in.offset;
     struct backing_stat attr;
     int err;
 
-    if (!(info->flags & O_APPEND) || info->writepage ||
-        req->mount->options.cache == CACHE_WRITEBACK || (uint64_t)offset != node->reported_size ||
-        !file_format(file_of(info))->is_bare)
+    if (!(op->in.flags & O_APPEND) || op->in.is_write_back ||
+        op->mount->options.cache == CACHE_WRITEBACK || op->in.offset != node->reported_size ||
+        !file_format(file)->is_bare)
         return offset;
-    err = file_stat(req, file_of(info), &attr);
+    err = file_stat(op->req, file, &attr);
     return err ? err : MAX(offset, attr.st.st_size);
 }
 
 /* The kernel ignores a short write of dirty pages, and turns a direct one into EIO. */
-static bool may_stop_short(const struct fuse_file_info *info)
+static bool may_stop_short(const struct message *write)
 {
-    return !info->writepage && !(info->flags & O_DIRECT);
+    return !write->is_write_back && !(write->flags & O_DIRECT);
 }
 
 /* After a short write, this yields the true error. */
@@ -195,177 +179,157 @@ static ssize_t write_rest(struct request *req, struct file *file, const char *da
     return (ssize_t)size;
 }
 
-static ssize_t write_data(struct request *req, fuse_ino_t ino, const char *data, size_t size,
-                          off_t offset, const struct fuse_file_info *info)
+static ssize_t write_data(struct operation *op, struct handle *handle)
 {
-    struct node *node = node_of(req, ino);
-    int64_t at = write_offset(req, node, offset, info);
-    int err = at < 0 ? (int)at : policy_vet_file(req, node, file_of(info));
+    const struct message *in = &op->in;
+    struct node *node = node_of(op->req, in->node);
+    const int64_t at = write_offset(op, node, handle->file);
+    int err = at < 0 ? (int)at : policy_vet_file(op, node, handle->file);
     ssize_t written;
 
-    if (!err && node->has_set_id && req->caller.drops_set_id)
-        err = set_id_drop(req, ino);
+    if (!err && node->has_set_id && in->caller.drops_set_id)
+        err = set_id_drop(op, in->node);
+    if (err)
+        return err;
     page_cache_note_change(node, 0);
-    written = err ? err
-                  : (req->rehearsal ? file_write_rehearsing : file_write)(req, file_of(info), data,
-                                                                          size, (uint64_t)at);
-    if (written >= 0 && !may_stop_short(info))
-        written = write_rest(req, file_of(info), data, size, (uint64_t)at, (size_t)written);
+    written = op->rehearsal ? rehearse_write(op->rehearsal, handle->file, &handle->reader, in->data,
+                                             in->size, (uint64_t)at)
+                            : file_write(op->req, handle->file, in->data, in->size, (uint64_t)at);
+    if (written >= 0 && !may_stop_short(in))
+        written =
+            write_rest(op->req, handle->file, in->data, in->size, (uint64_t)at, (size_t)written);
     if (written < 0)
         return written;
-    note_change(req, node, offset + written, info);
-    err = durability_after_write(req, file_of(info), info);
+    note_change(op, node, in->offset + (uint64_t)written, handle);
+    err = durability_after_write(op, handle->file);
     return err ? err : written;
 }
 
-static void reply_written(struct request *req, ssize_t written)
+static int reply_written(struct operation *op, ssize_t written)
 {
-    req->span.bytes = (uint64_t)MAX(written, 0);
     if (written < 0)
-        reply_status(req, (int)written);
-    else
-        REPLY(req, fuse_reply_write, (size_t)written);
+        return (int)written;
+    op->req->span.bytes = (uint64_t)written;
+    reply_append(&op->out, &(struct fuse_write_out){.size = (uint32_t)written},
+                 sizeof(struct fuse_write_out));
+    return 0;
 }
 
-static void op_write(fuse_req_t fuse, fuse_ino_t ino, const char *data, size_t size, off_t offset,
-                     struct fuse_file_info *info)
+int op_write(struct operation *op)
 {
-    struct request *req = request_keeping_identity(fuse);
+    const struct message *in = &op->in;
 
-    identity_assume(req, is_control(ino)   ? OWN_IDENTITY
-                         : info->writepage ? handle_of(info)->opener
-                                           : caller_identity_if_local(req));
-    reply_written(req, is_control(ino) ? control_write(req, data, size, info)
-                                       : write_data(req, ino, data, size, offset, info));
+    identity_assume(op->req, is_control(in->node) ? OWN_IDENTITY
+                             : in->is_write_back  ? handle_of(in)->opener
+                                                  : caller_identity_if_local(op));
+    return reply_written(op,
+                         is_control(in->node) ? control_write(op) : write_data(op, handle_of(in)));
 }
 
-static void op_flush(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
+int op_flush(struct operation *op)
 {
-    struct request *req = request_of(fuse);
-    struct node *node = node_of(req, ino);
+    struct node *node = node_of(op->req, op->in.node);
 
-    if (node)
-        page_cache_settle(req, node, file_of(info));
-    reply_status(req, node ? file_flush(req, file_of(info)) : 0);
+    if (!node)
+        return 0;
+    page_cache_settle(op->req, node, handle_of(&op->in)->file);
+    return file_flush(op->req, handle_of(&op->in)->file);
 }
 
-static void op_fsync(fuse_req_t fuse, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
+int op_fsync(struct operation *op)
 {
-    struct request *req = request_of(fuse);
-
-    reply_status(req, is_control(ino) ? 0 : file_sync(req, file_of(info), data_only));
+    return is_control(op->in.node)
+               ? 0
+               : file_sync(op->req, handle_of(&op->in)->file, op->in.is_data_only);
 }
 
 /*
  * Under cache=writeback the kernel keeps its own idea of the size, whatever it is told. So the room
  * is taken first, lest the source run out of it with the file half grown.
  */
-static int allocate(struct request *req, struct file *file, int mode, uint64_t offset,
+static int allocate(struct operation *op, struct file *file, int mode, uint64_t offset,
                     uint64_t length)
 {
     const bool reserves_first =
-        req->mount->options.cache == CACHE_WRITEBACK && !(mode & FALLOC_FL_KEEP_SIZE);
+        op->mount->options.cache == CACHE_WRITEBACK && !(mode & FALLOC_FL_KEEP_SIZE);
     const int err =
-        reserves_first ? file_allocate(req, file, FALLOC_FL_KEEP_SIZE, offset, length) : 0;
+        reserves_first ? file_allocate(op->req, file, FALLOC_FL_KEEP_SIZE, offset, length) : 0;
 
-    return err && err != -EOPNOTSUPP ? err : file_allocate(req, file, mode, offset, length);
+    return err && err != -EOPNOTSUPP ? err : file_allocate(op->req, file, mode, offset, length);
 }
 
-static void op_fallocate(fuse_req_t fuse, fuse_ino_t ino, int mode, off_t offset, off_t length,
-                         struct fuse_file_info *info)
+int op_fallocate(struct operation *op)
 {
-    struct request *req = request_of(fuse);
-    struct node *node = node_of(req, ino);
+    const struct message *in = &op->in;
+    const struct handle *handle = handle_of(in);
+    struct node *node = node_of(op->req, in->node);
     int err;
 
-    caller_become_if_local(req);
-    err = node ? policy_vet_file(req, node, file_of(info)) : -EOPNOTSUPP;
+    caller_become_if_local(op);
+    err = node ? policy_vet_file(op, node, handle->file) : -EOPNOTSUPP;
     if (!err)
-        err = allocate(req, file_of(info), mode, (uint64_t)offset, (uint64_t)length);
+        err = allocate(op, handle->file, in->flags, in->offset, in->size);
     if (!err) {
-        note_change(req, node, mode & FALLOC_FL_KEEP_SIZE ? 0 : offset + length, info);
-        err = durability_after_change(req, file_of(info), handle_of(info)->open_flags);
+        note_change(op, node, in->flags & FALLOC_FL_KEEP_SIZE ? 0 : in->offset + in->size, handle);
+        err = durability_after_change(op, handle->file, handle->open_flags);
     }
     /* The kernel takes a call that failed to have changed nothing. */
-    if (err && err != -EOPNOTSUPP && (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)))
-        page_cache_expire(req, node, offset);
+    if (err && err != -EOPNOTSUPP && (in->flags & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)))
+        page_cache_expire(op, node, (off_t)in->offset);
     else if (err)
-        page_cache_expire_attributes(req, ino);
-    reply_status(req, err);
+        page_cache_expire_attributes(op, in->node);
+    return err;
 }
 
 /* The kernel asks without writing back first, so a hole may have data, and cp would copy zeros. */
-static int64_t seek(struct request *req, fuse_ino_t ino, struct file *file, off_t offset,
-                    int whence)
+static int64_t seek(struct operation *op, struct file *file, off_t offset, int whence)
 {
-    int64_t found = file_seek(req, file, (uint64_t)offset, whence);
+    int64_t found = file_seek(op->req, file, (uint64_t)offset, whence);
     off_t hole = whence == SEEK_HOLE ? MAX(found, offset) : offset;
     int wrote_back;
 
     if (whence == SEEK_DATA && found == offset)
         return found;
-    wrote_back = page_cache_write_back(req, node_of(req, ino), hole);
+    wrote_back = page_cache_write_back(op, node_of(op->req, op->in.node), hole);
     if (wrote_back < 0)
         return wrote_back;
-    return wrote_back ? file_seek(req, file, (uint64_t)offset, whence) : found;
+    return wrote_back ? file_seek(op->req, file, (uint64_t)offset, whence) : found;
 }
 
-static void op_lseek(fuse_req_t fuse, fuse_ino_t ino, off_t offset, int whence,
-                     struct fuse_file_info *info)
+int op_lseek(struct operation *op)
 {
-    struct request *req = request_of(fuse);
-    int64_t found =
-        is_control(ino) || offset < 0 ? -ENXIO : seek(req, ino, file_of(info), offset, whence);
+    const off_t offset = (off_t)op->in.offset;
+    const int64_t found = is_control(op->in.node) || offset < 0
+                              ? -ENXIO
+                              : seek(op, handle_of(&op->in)->file, offset, op->in.flags);
 
-    if (found < 0)
-        reply_status(req, (int)found);
-    else
-        REPLY(req, fuse_reply_lseek, found);
+    reply_append(&op->out, &(struct fuse_lseek_out){(uint64_t)found},
+                 sizeof(struct fuse_lseek_out));
+    return (int)MIN(found, 0);
 }
 
-static ssize_t copy_data(struct request *req, struct file *from, off_t from_offset,
-                         struct node *node, const struct fuse_file_info *to, off_t to_offset,
-                         size_t length)
+int op_copy_file_range(struct operation *op)
 {
-    ssize_t copied = policy_vet_file(req, node, file_of(to));
+    const struct message *in = &op->in;
+    const struct handle *to = address_of(in->other.handle);
+    struct node *node = node_of(op->req, in->other.node);
     bool has_failed = false;
+    ssize_t copied;
     int err;
 
+    if (is_control(in->node) || !node)
+        return -EOPNOTSUPP;
+    caller_become_if_local(op);
+    copied = policy_vet_file(op, node, to->file);
     if (copied == 0)
-        copied = file_copy(req, from, (uint64_t)from_offset, file_of(to), (uint64_t)to_offset,
-                           length, &has_failed);
+        copied = file_copy(op->req, handle_of(in)->file, in->offset, to->file, in->other.offset,
+                           in->size, &has_failed);
     err = (int)MIN(copied, 0);
     if (copied > 0) {
-        note_change(req, node, to_offset + copied, to);
-        err = durability_after_change(req, file_of(to), handle_of(to)->open_flags);
+        note_change(op, node, in->other.offset + (uint64_t)copied, to);
+        err = durability_after_change(op, to->file, to->open_flags);
     }
     if (err || has_failed)
-        page_cache_expire(req, node, to_offset);
-    return err ? err : copied;
-}
-
-static void op_copy_file_range(fuse_req_t fuse, fuse_ino_t from_ino, off_t from_offset,
-                               struct fuse_file_info *from, fuse_ino_t to_ino, off_t to_offset,
-                               struct fuse_file_info *to, size_t length, int flags)
-{
-    struct request *req = request_of(fuse);
-
-    caller_become_if_local(req);
-    reply_written(req, is_control(from_ino) || is_control(to_ino)
-                           ? -EOPNOTSUPP
-                           : copy_data(req, file_of(from), from_offset, node_of(req, to_ino), to,
-                                       to_offset, length));
-}
-
-void data_register(struct fuse_lowlevel_ops *ops)
-{
-    ops->open = op_open;
-    ops->read = op_read;
-    ops->write = op_write;
-    ops->flush = op_flush;
-    ops->release = op_release;
-    ops->fsync = op_fsync;
-    ops->fallocate = op_fallocate;
-    ops->lseek = op_lseek;
-    ops->copy_file_range = op_copy_file_range;
+        page_cache_expire(op, node, (off_t)in->other.offset);
+    return reply_written(op, err ? err : copied);
 }

@@ -18,97 +18,73 @@
 #define WAIT_CHECK_PERIOD 4
 
 /* The kernel sends one request at a time for an open directory. */
-static struct listing *listing_of(const struct fuse_file_info *info)
+static struct listing *listing_of(const struct message *message)
 {
-    return address_of(info->fh);
-}
-
-static void close_listing(struct request *req, fuse_ino_t ino, struct listing *listing)
-{
-    if (!listing)
-        return;
-    backing_close(req, listing->fd);
-    free(listing);
-    node_release(req, node_of(req, ino));
+    return address_of(message->handle);
 }
 
 /* Keeps the node held, so that an open directory stays usable wherever it is moved below us. */
-static int open_listing(struct request *req, fuse_ino_t ino, struct listing **out)
+static int open_listing(struct operation *op, uint64_t ino, struct listing **out)
 {
-    const int flags = O_RDONLY | O_DIRECTORY | (req->mount->store.noatime ? O_NOATIME : 0);
+    const int flags = O_RDONLY | O_DIRECTORY | (op->mount->store.noatime ? O_NOATIME : 0);
     struct held directory;
-    int fd = hold(req, ino, &directory);
+    int fd = hold(op->req, ino, &directory);
 
     if (fd == 0)
-        fd = backing_reopen(req, directory.fd, flags);
+        fd = backing_reopen(op->req, directory.fd, flags);
     *out = fd < 0 ? NULL : calloc(1, sizeof(**out));
     if (*out) {
         (*out)->fd = fd;
         directory.node->was_searched = false;
         return 0;
     }
-    backing_close(req, fd);
-    release(req, &directory);
+    backing_close(op->req, fd);
+    release(op->req, &directory);
     return fd < 0 ? fd : -ENOMEM;
 }
 
-static void op_opendir(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
+int op_opendir(struct operation *op)
 {
-    struct request *req = request_of(fuse);
     struct listing *listing = NULL;
-    int err = is_control(ino) ? 0 : open_listing(req, ino, &listing);
+    const int err = is_control(op->in.node) ? 0 : open_listing(op, op->in.node, &listing);
 
-    info->fh = (uintptr_t)listing;
-    if (err)
-        reply_status(req, err);
-    else if (REPLY(req, fuse_reply_open, info) != 0)
-        close_listing(req, ino, listing);
+    reply_append(&op->out, &(struct open_answer){.handle = (uintptr_t)listing},
+                 sizeof(struct open_answer));
+    return err;
 }
 
 /* One reply in the making. */
 struct page {
-    struct request *req;
     bool with_attrs; /* in its form; an entry can still go without */
     bool looks_up;
-    char *buffer;
+    uint8_t *buffer;
     size_t size;
     size_t used;
 };
 
 static bool has_room(const struct page *page, const char *name)
 {
-    size_t needed = page->with_attrs
-                        ? fuse_add_direntry_plus(page->req->fuse, NULL, 0, name, NULL, 0)
-                        : fuse_add_direntry(page->req->fuse, NULL, 0, name, NULL, 0);
-
-    return needed <= page->size - page->used;
+    return dirent_size(name, page->with_attrs) <= page->size - page->used;
 }
 
-static void append(struct page *page, const char *name, const struct fuse_entry_param *entry,
-                   off_t next)
+static void append(struct page *page, const char *name, const struct entry *entry, off_t next)
 {
-    char *end = page->buffer + page->used;
-    size_t room = page->size - page->used;
-
-    if (page->with_attrs)
-        page->used += fuse_add_direntry_plus(page->req->fuse, end, room, name, entry, next);
-    else
-        page->used += fuse_add_direntry(page->req->fuse, end, room, name, &entry->attr, next);
+    dirent_encode(page->buffer + page->used, name, page->with_attrs, entry, (uint64_t)next);
+    page->used += dirent_size(name, page->with_attrs);
 }
 
 /* A name that cannot be looked up is listed without attributes; stat() will then say why. */
-static int append_found(struct page *page, const struct held *directory,
+static int append_found(struct operation *op, struct page *page, const struct held *directory,
                         const struct dirent64 *found)
 {
-    struct request *req = page->req;
-    struct fuse_entry_param entry;
+    struct entry entry;
     int err = 0;
 
     if (!page->looks_up || is_dot_or_dotdot(found->d_name) ||
-        look_up(req, directory, found->d_name, &entry) != 0) {
-        entry = (struct fuse_entry_param){
+        look_up(op, directory, found->d_name, &entry) != 0) {
+        entry = (struct entry){
             .attr = {.st_ino = found->d_ino, .st_mode = (mode_t)DTTOIF(found->d_type)}};
-        err = inode_number_map(&req->mount->numbers, directory->node->dev, &entry.attr.st_ino);
+        err = inode_number_map(&op->mount->numbers, directory->node->dev, &entry.attr.st_ino);
     }
     if (!err)
         append(page, found->d_name, &entry, found->d_off);
@@ -130,93 +106,72 @@ static void prefetch_headers(struct request *req, struct listing *listing)
     account_leave(&req->span, scope);
 }
 
-static int fill_from_source(struct page *page, struct node *node, struct listing *listing,
-                            off_t offset)
+static int fill_from_source(struct operation *op, struct page *page, struct node *node,
+                            struct listing *listing, off_t offset)
 {
-    struct request *req = page->req;
     const struct held directory = {node, listing->fd};
-    const fuse_ino_t ino = node == req->nodes->root ? FUSE_ROOT_ID : (uintptr_t)node;
-    const bool reads_headers = page->looks_up && req->mount->store.source.keyed;
+    const bool reads_headers = page->looks_up && op->mount->store.source.keyed;
     const long waits = reads_headers ? backing_waits() : 0;
     const struct dirent64 *found;
     unsigned files = 0;
-    int err = offset == listing->position ? 0 : listing_seek(req, listing, offset);
+    int err = offset == listing->position ? 0 : listing_seek(op->req, listing, offset);
 
-    while (!err && (err = listing_peek(req, listing, &found)) == 0 && found &&
+    while (!err && (err = listing_peek(op->req, listing, &found)) == 0 && found &&
            has_room(page, found->d_name)) {
-        if (!names_control(req, ino, found->d_name) &&
-            !is_half_made_name(&req->mount->store.source, found->d_name))
-            err = append_found(page, &directory, found);
+        if (!names_control(op->req, op->in.node, found->d_name) &&
+            !is_half_made_name(&op->mount->store.source, found->d_name))
+            err = append_found(op, page, &directory, found);
         if (!err)
             listing_advance(listing);
         if (!err && reads_headers && found->d_type == DT_REG && files++ % WAIT_CHECK_PERIOD == 0 &&
             backing_waits() != waits)
-            prefetch_headers(req, listing);
+            prefetch_headers(op->req, listing);
     }
     return err;
 }
 
-static void fill_from_control(struct page *page, off_t offset)
+static void fill_from_control(struct operation *op, struct page *page, off_t offset)
 {
-    struct fuse_entry_param entry = {0};
+    struct entry entry = {0};
     const char *name;
 
-    while ((name = control_list(page->req, offset, &entry.attr)) && has_room(page, name))
+    while ((name = control_list(op, offset, &entry.attr)) && has_room(page, name))
         append(page, name, &entry, ++offset);
 }
 
-static void read_directory(struct request *req, fuse_ino_t ino, size_t size, off_t offset,
-                           struct listing *listing, bool with_attrs)
+int op_readdir(struct operation *op)
 {
-    struct node *node = node_of(req, ino);
-    struct page page = {.req = req,
-                        .with_attrs = with_attrs,
+    struct node *node = node_of(op->req, op->in.node);
+    struct listing *listing = listing_of(&op->in);
+    const bool with_attrs = op->in.opcode == FUSE_READDIRPLUS;
+    struct page page = {.with_attrs = with_attrs,
                         .looks_up = with_attrs && node &&
                                     (listing->consumed < EAGER_ENTRIES || node->was_searched),
-                        .buffer = (char *)scratch(req, SCRATCH_CONTENT),
-                        .size = MIN(size, MAX_IO_BYTES)};
-    int err = page.buffer ? 0 : -ENOMEM;
+                        .buffer = op->buffer,
+                        .size = MIN(op->in.size, MAX_IO_BYTES)};
+    const int err = node ? fill_from_source(op, &page, node, listing, (off_t)op->in.offset) : 0;
 
-    if (!err && !node)
-        fill_from_control(&page, offset);
-    else if (!err)
-        err = fill_from_source(&page, node, listing, offset);
+    if (!node)
+        fill_from_control(op, &page, (off_t)op->in.offset);
     /* Entries hold references, so they go out; the next request meets the error again. */
-    reply_data(req, page.buffer, err && page.used == 0 ? err : (ssize_t)page.used);
+    return reply_data(&op->out, page.buffer, err && page.used == 0 ? err : (ssize_t)page.used);
 }
 
-static void op_readdir(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
-                       struct fuse_file_info *info)
+int op_releasedir(struct operation *op)
 {
-    read_directory(request_of(fuse), ino, size, offset, listing_of(info), false);
+    struct listing *listing = listing_of(&op->in);
+
+    if (!listing)
+        return 0;
+    backing_close(op->req, listing->fd);
+    free(listing);
+    node_release(op->req, node_of(op->req, op->in.node));
+    return 0;
 }
 
-static void op_readdirplus(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
-                           struct fuse_file_info *info)
+int op_fsyncdir(struct operation *op)
 {
-    read_directory(request_of(fuse), ino, size, offset, listing_of(info), true);
-}
-
-static void op_releasedir(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *info)
-{
-    struct request *req = request_of(fuse);
-
-    close_listing(req, ino, listing_of(info));
-    reply_status(req, 0);
-}
-
-static void op_fsyncdir(fuse_req_t fuse, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
-{
-    struct request *req = request_of(fuse);
-
-    reply_status(req, is_control(ino) ? 0 : backing_sync(req, listing_of(info)->fd, data_only));
-}
-
-void dirs_register(struct fuse_lowlevel_ops *ops)
-{
-    ops->opendir = op_opendir;
-    ops->readdir = op_readdir;
-    ops->readdirplus = op_readdirplus;
-    ops->releasedir = op_releasedir;
-    ops->fsyncdir = op_fsyncdir;
+    return is_control(op->in.node)
+               ? 0
+               : backing_sync(op->req, listing_of(&op->in)->fd, op->in.is_data_only);
 }

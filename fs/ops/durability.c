@@ -10,42 +10,41 @@ static int sync_as_flagged(struct request *req, struct file *file, int flags)
  * The kernel follows a write through its cache with a request to sync. It never does so under
  * cache=none, nor after a direct write by AIO or io_uring, which looks like any other direct one.
  */
-int durability_after_write(struct request *req, struct file *file,
-                           const struct fuse_file_info *info)
+int durability_after_write(struct operation *op, struct file *file)
 {
-    const bool is_direct = req->mount->options.cache == CACHE_NONE || (info->flags & O_DIRECT);
+    const bool is_direct = op->mount->options.cache == CACHE_NONE || (op->in.flags & O_DIRECT);
 
-    return is_direct && !info->writepage ? sync_as_flagged(req, file, info->flags) : 0;
+    return is_direct && !op->in.is_write_back ? sync_as_flagged(op->req, file, op->in.flags) : 0;
 }
 
-int durability_after_change(struct request *req, struct file *file, int open_flags)
+int durability_after_change(struct operation *op, struct file *file, int open_flags)
 {
-    return sync_as_flagged(req, file, open_flags | (req->mount->options.sync ? O_DSYNC : 0));
+    return sync_as_flagged(op->req, file, open_flags | (op->mount->options.sync ? O_DSYNC : 0));
 }
 
-static bool syncs_names(const struct request *req)
+static bool syncs_names(const struct operation *op)
 {
-    return req->mount->options.sync || req->mount->options.dirsync;
+    return op->mount->options.sync || op->mount->options.dirsync;
 }
 
-int durability_after_naming(struct request *req, const struct held *directory)
+int durability_after_naming(struct operation *op, const struct held *directory)
 {
-    return syncs_names(req) ? backing_sync_inode(req, directory->fd) : 0;
+    return syncs_names(op) ? backing_sync_inode(op->req, directory->fd) : 0;
 }
 
-int durability_after_creating(struct request *req, const struct held *directory, struct file *file)
+int durability_after_creating(struct operation *op, const struct held *directory, struct file *file)
 {
-    const int err = file && syncs_names(req) ? file_sync(req, file, false) : 0;
+    const int err = file && syncs_names(op) ? file_sync(op->req, file, false) : 0;
 
-    return err ? err : durability_after_naming(req, directory);
+    return err ? err : durability_after_naming(op, directory);
 }
 
 /* Other kinds of inode cannot be opened for that without side effects. */
-int durability_after_setting(struct request *req, const struct held *target)
+int durability_after_setting(struct operation *op, const struct held *target)
 {
     const mode_t type = target->node->type;
 
-    return req->mount->options.sync && (S_ISREG(type) || S_ISDIR(type))
-               ? backing_sync_inode(req, target->fd)
+    return op->mount->options.sync && (S_ISREG(type) || S_ISDIR(type))
+               ? backing_sync_inode(op->req, target->fd)
                : 0;
 }

@@ -5,20 +5,20 @@
  */
 #pragma once
 
-#include "fs/ops/handler.h"
+#include "fs/ops/operation.h"
 
-/* After a write. `info` has the flags of that call, with those of RWF_DSYNC and RWF_SYNC. */
-int durability_after_write(struct request *req, struct file *file,
-                           const struct fuse_file_info *info);
+/* After a write, whose message has the flags of that call, with those of RWF_DSYNC and RWF_SYNC. */
+int durability_after_write(struct operation *op, struct file *file);
 
 /* After fallocate() or copy_file_range() on a file that was opened with `open_flags`. */
-int durability_after_change(struct request *req, struct file *file, int open_flags);
+int durability_after_change(struct operation *op, struct file *file, int open_flags);
 
 /* After a name came or went, for the mount options sync and dirsync. */
-int durability_after_naming(struct request *req, const struct held *directory);
+int durability_after_naming(struct operation *op, const struct held *directory);
 
 /* The same for a new inode. `file` is NULL unless it is a regular file, which may have a header. */
-int durability_after_creating(struct request *req, const struct held *directory, struct file *file);
+int durability_after_creating(struct operation *op, const struct held *directory,
+                              struct file *file);
 
 /* After a change of size, attributes or extended attributes, for the mount option sync. */
-int durability_after_setting(struct request *req, const struct held *target);
+int durability_after_setting(struct operation *op, const struct held *target);

@@ -19,7 +19,7 @@ struct place {
 };
 
 /* Always pair with leave_place(). */
-static int find_place(struct request *req, fuse_ino_t parent, const char *name, struct place *place)
+static int find_place(struct request *req, uint64_t parent, const char *name, struct place *place)
 {
     struct node *node;
     int err;
@@ -80,142 +80,123 @@ static void note_move(struct request *req, const struct place *from, const struc
 }
 
 /* A directory that looks empty may hold a half-made one. True if the caller should try again. */
-static bool clears_the_way(struct request *req, int err, const struct place *place)
+static bool clears_the_way(struct operation *op, int err, const struct place *place)
 {
     return err == -ENOTEMPTY && place->occupant.node &&
-           directory_drop_half_made(req, &req->mount->store.source, place->occupant.fd);
+           directory_drop_half_made(op->req, &op->mount->store.source, place->occupant.fd);
 }
 
-static int remove_name(struct request *req, fuse_ino_t parent, const char *name, int flags)
+int op_remove(struct operation *op)
 {
+    const int flags = op->in.opcode == FUSE_RMDIR ? AT_REMOVEDIR : 0;
+    const char *name = op->in.name;
     struct place place;
-    int err = find_place(req, parent, name, &place);
+    int err = find_place(op->req, op->in.node, name, &place);
 
     if (!err)
-        err = backing_unlink(req, place.directory.fd, name, flags);
-    if (clears_the_way(req, err, &place))
-        err = backing_unlink(req, place.directory.fd, name, flags);
+        err = backing_unlink(op->req, place.directory.fd, name, flags);
+    if (clears_the_way(op, err, &place))
+        err = backing_unlink(op->req, place.directory.fd, name, flags);
     if (!err) {
-        note_removal(req, &place);
-        err = durability_after_naming(req, &place.directory);
+        note_removal(op->req, &place);
+        err = durability_after_naming(op, &place.directory);
     }
-    leave_place(req, &place);
+    leave_place(op->req, &place);
     return err;
 }
 
-static void op_unlink(fuse_req_t fuse, fuse_ino_t parent, const char *name)
+static int check_move(struct operation *op, const struct place *from, const struct place *to)
 {
-    struct request *req = request_of(fuse);
-
-    reply_status(req, remove_name(req, parent, name, 0));
-}
-
-static void op_rmdir(fuse_req_t fuse, fuse_ino_t parent, const char *name)
-{
-    struct request *req = request_of(fuse);
-
-    reply_status(req, remove_name(req, parent, name, AT_REMOVEDIR));
-}
-
-static int check_move(struct request *req, const struct place *from, const struct place *to)
-{
-    int guarded = policy_guards_move(req, &from->directory, &to->directory);
+    int guarded = policy_guards_move(op, &from->directory, &to->directory);
 
     if (guarded <= 0)
         return guarded;
-    return from->occupant.node ? policy_admit(req, from->occupant.fd) : -ESTALE;
+    return from->occupant.node ? policy_admit(op, from->occupant.fd) : -ESTALE;
 }
 
-static int move(struct request *req, const struct place *from, const struct place *to,
+static int move(struct operation *op, const struct place *from, const struct place *to,
                 unsigned flags)
 {
-    int err = check_move(req, from, to);
+    int err = check_move(op, from, to);
 
     if (!err && (flags & RENAME_EXCHANGE))
-        err = check_move(req, to, from);
+        err = check_move(op, to, from);
     if (!err)
-        err =
-            backing_rename(req, from->directory.fd, from->name, to->directory.fd, to->name, flags);
+        err = backing_rename(op->req, from->directory.fd, from->name, to->directory.fd, to->name,
+                             flags);
     /* Renaming one link of a file onto another changes nothing. */
     if (err || from->occupant.node == to->occupant.node)
         return err;
     if (flags & RENAME_EXCHANGE)
-        note_move(req, to, from);
+        note_move(op->req, to, from);
     else
-        note_removal(req, to);
-    note_move(req, from, to);
+        note_removal(op->req, to);
+    note_move(op->req, from, to);
     return 0;
 }
 
-static void op_rename(fuse_req_t fuse, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
-                      const char *new_name, unsigned flags)
+int op_rename(struct operation *op)
 {
-    struct request *req = request_of(fuse);
+    const unsigned flags = (unsigned)op->in.flags;
     struct place from, to = {0};
-    int err = find_place(req, parent, name, &from);
+    int err = find_place(op->req, op->in.node, op->in.name, &from);
 
     if (!err)
-        err = find_place(req, new_parent, new_name, &to);
-    caller_become_if_local(req);
+        err = find_place(op->req, op->in.other.node, op->in.other.name, &to);
+    caller_become_if_local(op);
     if (!err)
-        err = move(req, &from, &to, flags);
-    if (clears_the_way(req, err, &to))
-        err = move(req, &from, &to, flags);
+        err = move(op, &from, &to, flags);
+    if (clears_the_way(op, err, &to))
+        err = move(op, &from, &to, flags);
     if (!err)
-        err = durability_after_naming(req, &to.directory);
-    if (!err && parent != new_parent)
-        err = durability_after_naming(req, &from.directory);
-    leave_place(req, &to);
-    leave_place(req, &from);
-    reply_status(req, err);
+        err = durability_after_naming(op, &to.directory);
+    if (!err && from.directory.node != to.directory.node)
+        err = durability_after_naming(op, &from.directory);
+    leave_place(op->req, &to);
+    leave_place(op->req, &from);
+    return err;
 }
 
 /* The request does not say which name is being linked, so the one last seen stands for it. */
-static int check_link(struct request *req, const struct held *file, const struct held *directory)
+static int check_link(struct operation *op, const struct held *file, const struct held *directory)
 {
-    struct node *parent = node_parent(req->nodes, file->node);
+    struct node *parent = node_parent(op->req->nodes, file->node);
     struct held origin;
     int guarded;
 
-    hold_node(req, parent, &origin);
-    guarded = policy_guards_move(req, &origin, directory);
-    release(req, &origin);
+    hold_node(op->req, parent, &origin);
+    guarded = policy_guards_move(op, &origin, directory);
+    release(op->req, &origin);
     if (parent)
-        node_unref(req, parent, 1);
-    return guarded <= 0 ? guarded : policy_admit(req, file->fd);
+        node_unref(op->req, parent, 1);
+    return guarded <= 0 ? guarded : policy_admit(op, file->fd);
 }
 
-static void op_link(fuse_req_t fuse, fuse_ino_t ino, fuse_ino_t parent, const char *name)
+int op_link(struct operation *op)
 {
-    struct request *req = request_of(fuse);
+    const char *name = op->in.name;
     struct held file, directory = {0};
-    struct fuse_entry_param entry;
+    struct entry entry;
     struct backing_stat attr;
-    int err = hold(req, ino, &file);
+    int err = hold(op->req, op->in.other.node, &file);
 
     if (!err)
-        err = hold(req, parent, &directory);
+        err = hold(op->req, op->in.node, &directory);
     if (!err)
-        err = check_link(req, &file, &directory);
-    caller_become_if_local(req);
+        err = check_link(op, &file, &directory);
+    caller_become_if_local(op);
     if (!err)
-        err = backing_link(req, file.fd, directory.fd, name);
+        err = backing_link(op->req, file.fd, directory.fd, name);
     /* From its first name on, a file of O_TMPFILE follows its directory's policy. */
-    if (!err && backing_stat(req, file.fd, "", &attr) == 0 && attr.st.st_nlink == 1)
+    if (!err && backing_stat(op->req, file.fd, "", &attr) == 0 && attr.st.st_nlink == 1)
         file.node->is_kept_plain = false;
     if (!err)
-        err = durability_after_naming(req, &directory);
+        err = durability_after_naming(op, &directory);
     if (!err)
-        err = look_up(req, &directory, name, &entry);
-    release(req, &directory);
-    release(req, &file);
-    reply_entry(req, err, &entry);
-}
-
-void names_register(struct fuse_lowlevel_ops *ops)
-{
-    ops->link = op_link;
-    ops->unlink = op_unlink;
-    ops->rmdir = op_rmdir;
-    ops->rename = op_rename;
+        err = look_up(op, &directory, name, &entry);
+    release(op->req, &directory);
+    release(op->req, &file);
+    if (!err)
+        reply_entry(&op->out, &entry);
+    return err;
 }

@@ -1,54 +1,55 @@
 #include "fs/ops/page_cache.h"
 
-#include "fs/handshake/handshake.h"
-
 #include <errno.h>
 
 #define RECHECK_NS 1000000
 
 /* In the other modes only a shared mapping can dirty a page, and that takes O_RDWR. */
-bool page_cache_can_hold_writes(struct request *req, const struct fuse_file_info *info)
+bool page_cache_can_hold_writes(struct operation *op, int open_flags)
 {
-    if (req->mount->options.cache == CACHE_WRITEBACK)
-        return (info->flags & O_ACCMODE) != O_RDONLY;
-    return (req->mount->options.cache == CACHE_AUTO || HAS_NEWER_LIBFUSE) &&
-           (info->flags & O_ACCMODE) == O_RDWR;
+    if (op->mount->options.cache == CACHE_WRITEBACK)
+        return (open_flags & O_ACCMODE) != O_RDONLY;
+    return (op->mount->options.cache == CACHE_AUTO ||
+            (op->mount->connection.flags & INIT_DIRECT_IO_ALLOW_MMAP)) &&
+           (open_flags & O_ACCMODE) == O_RDWR;
 }
 
-/* Returns whether the modification time is as last seen. */
+/* Both return whether the modification time is as last seen. */
+static bool note_mtime(struct node *node, const struct stat *attr)
+{
+    return atomic_exchange(&node->cached_mtime_ns, timespec_ns(attr->st_mtim)) ==
+           timespec_ns(attr->st_mtim);
+}
+
 static bool refresh_mtime(struct request *req, struct node *node, struct file *file)
 {
     struct backing_stat attr;
 
-    return file_stat(req, file, &attr) == 0 &&
-           atomic_exchange(&node->cached_mtime_ns, timespec_ns(attr.st.st_mtim)) ==
-               timespec_ns(attr.st.st_mtim);
+    return file_stat(req, file, &attr) == 0 && note_mtime(node, &attr.st);
 }
 
-void page_cache_open(struct request *req, struct node *node, struct file *file,
-                     struct fuse_file_info *info)
+uint32_t page_cache_open(struct operation *op, struct node *node, struct file *file,
+                         const struct stat *attr)
 {
-    node->dirtiers += page_cache_can_hold_writes(req, info);
-    info->direct_io = req->mount->options.cache == CACHE_NONE;
-#if HAS_NEWER_LIBFUSE
-    info->parallel_direct_writes = info->direct_io;
-#endif
-    if (!info->direct_io)
-        info->keep_cache = refresh_mtime(req, node, file) || node->was_changed;
+    node->dirtiers += page_cache_can_hold_writes(op, op->in.flags);
+    if (op->mount->options.cache == CACHE_NONE)
+        return FOPEN_DIRECT_IO | OPEN_PARALLEL_DIRECT_WRITES;
+    return (attr ? note_mtime(node, attr) : refresh_mtime(op->req, node, file)) || node->was_changed
+               ? FOPEN_KEEP_CACHE
+               : 0;
 }
 
-void page_cache_release(struct request *req, struct node *node, struct file *file,
-                        const struct fuse_file_info *info)
+void page_cache_release(struct operation *op, struct node *node, struct file *file, int open_flags)
 {
-    page_cache_settle(req, node, file);
-    node->dirtiers -= page_cache_can_hold_writes(req, info);
+    page_cache_settle(op->req, node, file);
+    node->dirtiers -= page_cache_can_hold_writes(op, open_flags);
 }
 
-void page_cache_note_change(struct node *node, off_t end)
+void page_cache_note_change(struct node *node, uint64_t end)
 {
     node->was_changed = true;
-    if ((uint64_t)end > node->reported_size)
-        node->reported_size = (uint64_t)end;
+    if (end > node->reported_size)
+        node->reported_size = end;
 }
 
 void page_cache_settle(struct request *req, struct node *node, struct file *file)
@@ -57,48 +58,47 @@ void page_cache_settle(struct request *req, struct node *node, struct file *file
         refresh_mtime(req, node, file);
 }
 
-static void await_kernel(struct request *req, struct node *node, off_t offset)
+static void await_kernel(struct request *req, struct mount *mount, struct node *node, off_t offset)
 {
     request_stall(req, true);
-    notifier_drop_pages(&req->mount->notifier, fuse_session_fd(req->mount->session),
-                        (uintptr_t)node, offset);
+    notifier_drop_pages(&mount->notifier, &mount->connection, (uintptr_t)node, offset);
     request_stall(req, false);
 }
 
-bool page_cache_expire(struct request *req, struct node *node, off_t offset)
+bool page_cache_expire(struct operation *op, struct node *node, off_t offset)
 {
     bool is_too_late;
 
-    /* In this order, either we see the flag or page_cache_write_back_all(req) sees the count. */
-    req->mount->write_backs++;
-    is_too_late = req->mount->is_stopping;
+    /* In this order, either we see the flag or page_cache_write_back_all() sees the count. */
+    op->mount->write_backs++;
+    is_too_late = op->mount->is_stopping;
     if (!is_too_late)
-        await_kernel(req, node, offset);
-    req->mount->write_backs--;
+        await_kernel(op->req, op->mount, node, offset);
+    op->mount->write_backs--;
     return !is_too_late;
 }
 
-void page_cache_expire_attributes(struct request *req, fuse_ino_t ino)
+void page_cache_expire_attributes(struct operation *op, uint64_t ino)
 {
-    fuse_lowlevel_notify_inval_inode(req->mount->session, ino, -1, 0);
+    notify_stale_attributes(&op->mount->connection, ino);
 }
 
-int page_cache_write_back(struct request *req, struct node *node, off_t offset)
+int page_cache_write_back(struct operation *op, struct node *node, off_t offset)
 {
     if (!node->dirtiers)
         return 0;
-    return page_cache_expire(req, node, offset) ? 1 : -ENOTCONN;
+    return page_cache_expire(op, node, offset) ? 1 : -ENOTCONN;
 }
 
-static void write_back_file(struct request *req, struct node *node)
+static void write_back_file(struct request *req, void *mount, struct node *node)
 {
     if (node->dirtiers)
-        await_kernel(req, node, 0);
+        await_kernel(req, mount, node, 0);
 }
 
-int page_cache_write_back_all(struct request *req)
+int page_cache_write_back_all(struct request *req, struct mount *mount)
 {
-    while (req->mount->write_backs)
+    while (mount->write_backs)
         sleep_for(RECHECK_NS);
-    return node_each_open(req, write_back_file);
+    return node_each_open(req, write_back_file, mount);
 }

@@ -1,78 +1,72 @@
 #include "fs/ops/passthrough.h"
 
-#include "fs/handshake/handshake.h"
 #include "fs/ops/caller.h"
 #include "fs/ops/policy.h"
 
-#if HAS_NEWER_LIBFUSE
-
 #include <sys/ioctl.h>
+#include <sys/param.h>
 
-/* fuse_passthrough_close() needs a request, and a handle can outlive its failed reply. */
-#define CLOSE_BACKING_FILE _IOW(229, 2, uint32_t)
+/* struct fuse_backing_map, and the calls that go with it. */
+struct backing_map {
+    int32_t fd;
+    uint32_t unused[3];
+};
+
+#define OPEN_BACKING_FILE  _IOW(FUSE_DEV_IOC_MAGIC, 1, struct backing_map)
+#define CLOSE_BACKING_FILE _IOW(FUSE_DEV_IOC_MAGIC, 2, uint32_t)
 
 /* Needs node->lock. A file that the kernel refuses, as from overlayfs, is served as usual. */
-static void hand_over(struct request *req, struct node *node, struct file *file)
+static void hand_over(struct operation *op, struct node *node, struct file *file)
 {
-    const bool is_on_source = node->dev == req->nodes->root->dev;
-    int fd = is_on_source && req->mount->was_refused_passthrough ? -1 : file_lend(req, file);
+    const bool is_on_source = node->dev == op->req->nodes->root->dev;
+    int fd = is_on_source && op->mount->was_refused_passthrough
+                 ? -1
+                 : file_begin_passthrough(op->req, file);
+    int id;
 
     if (fd < 0)
         return;
     /* The kernel will write with the credentials that this thread has now. */
-    caller_become_if_local(req);
-    node->backing_id = fuse_passthrough_open(req->fuse, fd);
-    backing_close(req, fd);
+    caller_become_if_local(op);
+    id = ioctl(op->mount->connection.fd, OPEN_BACKING_FILE, &(struct backing_map){.fd = fd});
+    node->backing_id = MAX(id, 0);
+    backing_close(op->req, fd);
     if (node->backing_id)
         return;
     if (is_on_source)
-        req->mount->was_refused_passthrough = true;
-    file_take_back(req, file);
+        op->mount->was_refused_passthrough = true;
+    file_end_passthrough(op->req, file);
 }
 
-bool passthrough_open(struct request *req, struct node *node, struct file *file,
-                      struct fuse_file_info *info)
+int passthrough_open(struct operation *op, struct node *node, struct file *file)
 {
     bool is_allowed;
+    int id;
 
-    if (!req->mount->can_pass_through)
-        return false;
+    if (!op->mount->options.passthrough)
+        return 0;
     /* The kernel would not sync what it writes by itself. */
-    is_allowed = !req->mount->options.sync && file_format(file)->is_bare &&
-                 policy_allows_passthrough(req, node, file);
+    is_allowed = !op->mount->options.sync && file_format(file)->is_bare &&
+                 policy_allows_passthrough(op, node, file);
     pthread_mutex_lock(&node->lock);
     if (node->handles++ == 0 && is_allowed)
-        hand_over(req, node, file);
-    info->backing_id = node->backing_id;
+        hand_over(op, node, file);
+    id = node->backing_id;
     pthread_mutex_unlock(&node->lock);
-    if (info->backing_id)
-        account_passed_through(&req->span);
-    return info->backing_id != 0;
+    if (id)
+        account_passed_through(&op->req->span);
+    return id;
 }
 
-void passthrough_release(struct request *req, struct node *node, struct file *file)
+void passthrough_release(struct operation *op, struct node *node, struct file *file)
 {
-    if (!req->mount->can_pass_through)
+    if (!op->mount->options.passthrough)
         return;
     pthread_mutex_lock(&node->lock);
     if (--node->handles == 0 && node->backing_id) {
-        ioctl(fuse_session_fd(req->mount->session), CLOSE_BACKING_FILE, &node->backing_id);
+        ioctl(op->mount->connection.fd, CLOSE_BACKING_FILE, &node->backing_id);
         node->backing_id = 0;
-        file_take_back(req, file);
+        file_end_passthrough(op->req, file);
     }
     pthread_mutex_unlock(&node->lock);
 }
-
-#else
-
-bool passthrough_open(struct request *req, struct node *node, struct file *file,
-                      struct fuse_file_info *info)
-{
-    return false;
-}
-
-void passthrough_release(struct request *req, struct node *node, struct file *file)
-{
-}
-
-#endif

@@ -4,9 +4,11 @@
  */
 #pragma once
 
-#include "fs/ops/handler.h"
+#include "fs/ops/operation.h"
 
-/* For each handle, as it is opened and released. The first says whether the kernel has the file. */
-bool passthrough_open(struct request *req, struct node *node, struct file *file,
-                      struct fuse_file_info *info);
-void passthrough_release(struct request *req, struct node *node, struct file *file);
+/*
+ * For each handle, as it is opened and released. The first returns the number by which the kernel
+ * has the file, or 0.
+ */
+int passthrough_open(struct operation *op, struct node *node, struct file *file);
+void passthrough_release(struct operation *op, struct node *node, struct file *file);

@@ -5,40 +5,41 @@
 
 #include <errno.h>
 
-int policy_encrypts(struct request *req, int dir_fd)
+int policy_encrypts(struct operation *op, int dir_fd)
 {
-    return directory_encrypts(req, &req->mount->store.source, dir_fd, req->mount->options.encrypt);
+    return directory_encrypts(op->req, &op->mount->store.source, dir_fd,
+                              op->mount->options.encrypt);
 }
 
 /* Goes by the directory in which the node was last seen, and without one by the root. */
-static int parent_encrypts(struct request *req, struct node *node)
+static int parent_encrypts(struct operation *op, struct node *node)
 {
-    struct node *parent = node_parent(req->nodes, node);
+    struct node *parent = node_parent(op->req->nodes, node);
     struct held directory;
-    int result = hold_node(req, parent ? parent : req->nodes->root, &directory);
+    int result = hold_node(op->req, parent ? parent : op->req->nodes->root, &directory);
 
     if (result == 0)
-        result = policy_encrypts(req, directory.fd);
-    release(req, &directory);
+        result = policy_encrypts(op, directory.fd);
+    release(op->req, &directory);
     if (parent)
-        node_unref(req, parent, 1);
-    return result == -ESTALE ? policy_encrypts(req, req->nodes->root->fd) : result;
+        node_unref(op->req, parent, 1);
+    return result == -ESTALE ? policy_encrypts(op, op->req->nodes->root->fd) : result;
 }
 
 /* Whether the file's directory encrypts, and its owner has not exempted it: 1 or 0. */
-static int is_due_for_encryption(struct request *req, struct node *node, struct file *file)
+static int is_due_for_encryption(struct operation *op, struct node *node, struct file *file)
 {
-    const struct source *source = &req->mount->store.source;
-    int result = parent_encrypts(req, node);
+    const struct source *source = &op->mount->store.source;
+    int result = parent_encrypts(op, node);
     int fd;
 
     if (result <= 0 || source_requires_encryption(source))
         return result;
     if (node->is_kept_plain)
         return 0;
-    fd = file_path_fd(req, file);
-    result = fd < 0 ? fd : policy_read(req, source, fd);
-    backing_close(req, fd);
+    fd = file_path_fd(op->req, file);
+    result = fd < 0 ? fd : policy_read(op->req, source, fd);
+    backing_close(op->req, fd);
     return result < 0 ? result : result != POLICY_PLAIN;
 }
 
@@ -50,75 +51,77 @@ static int is_blank(struct request *req, struct file *file)
     return found < 0 ? found : found == SUSPECT_BLANK || found == SUSPECT_HEADERLESS;
 }
 
-int policy_vet_file(struct request *req, struct node *node, struct file *file)
+int policy_vet_file(struct operation *op, struct node *node, struct file *file)
 {
     int result;
 
     if (node->is_vetted)
         return 0;
-    result = file_format(file)->is_plaintext ? is_due_for_encryption(req, node, file) : 0;
-    if (result > 0 && !source_requires_encryption(&req->mount->store.source))
-        result = is_blank(req, file);
+    result = file_format(file)->is_plaintext ? is_due_for_encryption(op, node, file) : 0;
+    if (result > 0 && !source_requires_encryption(&op->mount->store.source))
+        result = is_blank(op->req, file);
     if (result > 0)
-        result = file_convert(req, file, policy_format(req, true), NULL);
+        result = file_convert(op->req, file, policy_format(op, true), NULL);
     node->is_vetted = result == 0;
     return result;
 }
 
-bool policy_allows_passthrough(struct request *req, struct node *node, struct file *file)
+bool policy_allows_passthrough(struct operation *op, struct node *node, struct file *file)
 {
-    return is_due_for_encryption(req, node, file) == 0;
+    return is_due_for_encryption(op, node, file) == 0;
 }
 
 /* Where the source has no attributes, the choice lasts only as long as the node. */
-int policy_note_choice(struct request *req, const struct held *file, bool keeps_plain)
+int policy_note_choice(struct operation *op, const struct held *file, bool keeps_plain)
 {
-    int result = keeps_plain ? parent_encrypts(req, file->node) : 0;
+    int result = keeps_plain ? parent_encrypts(op, file->node) : 0;
 
     if (result < 0)
         return result;
     file->node->is_kept_plain = result;
-    result = policy_write(req, &req->mount->store.source, file->fd,
+    result = policy_write(op->req, &op->mount->store.source, file->fd,
                           result ? POLICY_PLAIN : POLICY_UNSET);
     return result == -EOPNOTSUPP ? 0 : result;
 }
 
-int policy_guards_move(struct request *req, const struct held *from, const struct held *to)
+int policy_guards_move(struct operation *op, const struct held *from, const struct held *to)
 {
-    int encrypts = from->node == to->node ? 0 : policy_encrypts(req, to->fd);
+    int encrypts = from->node == to->node ? 0 : policy_encrypts(op, to->fd);
 
     if (encrypts <= 0)
         return encrypts;
-    encrypts = from->node ? policy_encrypts(req, from->fd) : 0;
+    encrypts = from->node ? policy_encrypts(op, from->fd) : 0;
     return encrypts < 0 ? encrypts : !encrypts;
 }
 
-static bool holds_ciphertext(struct request *req, int fd)
+static bool holds_ciphertext(struct operation *op, int fd)
 {
     struct head head;
 
-    return head_look(req, &head, &req->mount->store.source, fd) == 0 &&
+    return head_look(op->req, &head, &op->mount->store.source, fd) == 0 &&
            !head_format(&head)->is_plaintext && head.header.kind != HEADER_CONVERTING;
 }
 
 /* What cannot be examined is refused too: the copy that follows will name the cause. */
 static int admit_entry(struct request *req, void *context, const struct walk_entry *entry)
 {
+    struct operation *op = context;
+
     if (entry->error)
         return -EXDEV;
     if (S_ISREG(entry->st.st_mode))
-        return holds_ciphertext(req, entry->fd) ? 0 : -EXDEV;
+        return holds_ciphertext(op, entry->fd) ? 0 : -EXDEV;
     if (S_ISDIR(entry->st.st_mode))
-        return policy_encrypts(req, entry->fd) > 0 ? 0 : -EXDEV;
+        return policy_encrypts(op, entry->fd) > 0 ? 0 : -EXDEV;
     return 0;
 }
 
-int policy_admit(struct request *req, int fd)
+int policy_admit(struct operation *op, int fd)
 {
     int err;
 
-    request_stall(req, true);
-    err = tree_walk(req, fd, "", admit_entry, NULL);
-    request_stall(req, false);
+    request_stall(op->req, true);
+    err = tree_walk(op->req, fd, "", admit_entry, op);
+    request_stall(op->req, false);
     return err;
 }

@@ -6,11 +6,11 @@
 #include <errno.h>
 
 /* Without the group's right to execute, set-group-id stays for the members of the group. */
-mode_t set_id_droppable(struct request *req, const struct stat *attr)
+mode_t set_id_droppable(struct operation *op, const struct stat *attr)
 {
     const mode_t mode = S_ISDIR(attr->st_mode) ? 0 : attr->st_mode;
     const bool loses_group =
-        (mode & S_ISGID) && ((mode & S_IXGRP) || !caller_may_keep_set_gid(req, attr->st_gid));
+        (mode & S_ISGID) && ((mode & S_IXGRP) || !caller_may_keep_set_gid(op, attr->st_gid));
 
     return (mode & S_ISUID) | (loses_group ? S_ISGID : 0);
 }
@@ -23,37 +23,37 @@ int set_id_clear(struct request *req, int fd, mode_t mode, mode_t bits)
     return err == -EPERM ? 0 : err;
 }
 
-int set_id_after_acl(struct request *req, int fd)
+int set_id_after_acl(struct operation *op, int fd)
 {
     struct backing_stat attr;
-    const int err = backing_stat(req, fd, "", &attr);
+    const int err = backing_stat(op->req, fd, "", &attr);
 
-    if (err || !(attr.st.st_mode & S_ISGID) || caller_may_keep_set_gid(req, attr.st.st_gid))
+    if (err || !(attr.st.st_mode & S_ISGID) || caller_may_keep_set_gid(op, attr.st.st_gid))
         return err;
-    return backing_chmod(req, fd, attr.st.st_mode & ~(mode_t)S_ISGID);
+    return backing_chmod(op->req, fd, attr.st.st_mode & ~(mode_t)S_ISGID);
 }
 
-static int drop_from(struct request *req, int fd)
+static int drop_from(struct operation *op, int fd)
 {
     struct backing_stat attr;
-    const int err = backing_stat(req, fd, "", &attr);
+    const int err = backing_stat(op->req, fd, "", &attr);
 
-    return err ? err : set_id_clear(req, fd, attr.st.st_mode, set_id_droppable(req, &attr.st));
+    return err ? err : set_id_clear(op->req, fd, attr.st.st_mode, set_id_droppable(op, &attr.st));
 }
 
-int set_id_drop(struct request *req, fuse_ino_t ino)
+int set_id_drop(struct operation *op, uint64_t ino)
 {
     struct node_change change;
     struct held target;
-    int err = hold(req, ino, &target);
+    int err = hold(op->req, ino, &target);
 
     if (!err)
-        err = node_begin_change(req, target.node, &change);
+        err = node_begin_change(op->req, target.node, &change);
     if (!err) {
-        err = drop_from(req, target.fd);
-        node_end_change(req, target.node, &change);
-        page_cache_expire_attributes(req, ino);
+        err = drop_from(op, target.fd);
+        node_end_change(op->req, target.node, &change);
+        page_cache_expire_attributes(op, ino);
     }
-    release(req, &target);
+    release(op->req, &target);
     return err;
 }

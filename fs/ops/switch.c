@@ -4,28 +4,23 @@
 
 #include <errno.h>
 
-int switch_read(struct request *req, const struct held *target, const struct format **format)
+int switch_read(struct operation *op, const struct held *target, const struct format **format)
 {
     struct backing_stat attr;
     int encrypts;
 
     if (S_ISREG(target->node->type))
-        return node_stat(req, target->node, &attr, format);
-    encrypts = S_ISDIR(target->node->type) ? policy_encrypts(req, target->fd) : -ENODATA;
-    *format = policy_format(req, encrypts > 0);
+        return node_stat(op->req, target->node, &attr, format);
+    encrypts = S_ISDIR(target->node->type) ? policy_encrypts(op, target->fd) : -ENODATA;
+    *format = policy_format(op, encrypts > 0);
     return encrypts < 0 ? encrypts : 0;
 }
 
-static int set_directory(struct request *req, int fd, enum policy policy)
+static int set_directory(struct operation *op, int fd, enum policy policy)
 {
-    const int err = policy_write(req, &req->mount->store.source, fd, policy);
+    const int err = policy_write(op->req, &op->mount->store.source, fd, policy);
 
-    return err ? err : backing_sync_inode(req, fd);
-}
-
-static bool is_abandoned(struct request *req)
-{
-    return req->mount->is_stopping || fuse_req_interrupted(req->fuse);
+    return err ? err : backing_sync_inode(op->req, fd);
 }
 
 /* With no `format`, this upgrades the file. */
@@ -36,45 +31,45 @@ static int convert_file(struct request *req, struct node *node, const struct for
 
     if (err)
         return err;
-    err = format ? file_convert(req, file, format, is_abandoned)
-                 : file_upgrade(req, file, UINT64_MAX, is_abandoned);
+    err = format ? file_convert(req, file, format, request_is_abandoned)
+                 : file_upgrade(req, file, UINT64_MAX, request_is_abandoned);
     node_close(req, node);
     return err;
 }
 
-int switch_set(struct request *req, const struct held *target, enum policy policy)
+int switch_set(struct operation *op, const struct held *target, enum policy policy)
 {
     const bool encrypt = policy == POLICY_ENCRYPT;
     struct backing_stat attr;
     const struct format *format;
-    int err = node_stat(req, target->node, &attr, &format);
+    int err = node_stat(op->req, target->node, &attr, &format);
 
     if (err)
         return err;
-    if (!caller_is(req, attr.st.st_uid))
+    if (!caller_is(op, attr.st.st_uid))
         return -EPERM;
-    if (policy == POLICY_PLAIN && source_requires_encryption(&req->mount->store.source))
+    if (policy == POLICY_PLAIN && source_requires_encryption(&op->mount->store.source))
         return -EPERM;
     if (S_ISDIR(attr.st.st_mode))
-        return set_directory(req, target->fd, policy);
+        return set_directory(op, target->fd, policy);
     /* A file has no default to return to, and removing an attribute must never decrypt. */
     if (!S_ISREG(attr.st.st_mode) || policy == POLICY_UNSET)
         return -EINVAL;
     /* Without the key, nothing could be in progress on an encrypted file. */
-    if (encrypt && format_is_encrypted(format) && !req->mount->store.source.master)
+    if (encrypt && format_is_encrypted(format) && !op->mount->store.source.master)
         return 0;
-    err = policy_note_choice(req, target, !encrypt);
-    return err ? err : convert_file(req, target->node, policy_format(req, encrypt));
+    err = policy_note_choice(op, target, !encrypt);
+    return err ? err : convert_file(op->req, target->node, policy_format(op, encrypt));
 }
 
-int switch_upgrade(struct request *req, const struct held *target)
+int switch_upgrade(struct operation *op, const struct held *target)
 {
     struct backing_stat attr;
-    int err = node_stat(req, target->node, &attr, NULL);
+    int err = node_stat(op->req, target->node, &attr, NULL);
 
     if (err)
         return err;
-    if (!caller_is(req, attr.st.st_uid))
+    if (!caller_is(op, attr.st.st_uid))
         return -EPERM;
-    return S_ISREG(attr.st.st_mode) ? convert_file(req, target->node, NULL) : -EINVAL;
+    return S_ISREG(attr.st.st_mode) ? convert_file(op->req, target->node, NULL) : -EINVAL;
 }

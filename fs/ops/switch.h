@@ -4,10 +4,10 @@
 #include "fs/ops/policy.h"
 
 /* Yields the format that a file has, or that a directory gives to new files. */
-int switch_read(struct request *req, const struct held *target, const struct format **format);
+int switch_read(struct operation *op, const struct held *target, const struct format **format);
 
 /* Converts a file or sets a directory's policy, durably. For the owner and root only. */
-int switch_set(struct request *req, const struct held *target, enum policy policy);
+int switch_set(struct operation *op, const struct held *target, enum policy policy);
 
 /* Converts a file to the newest version of its format, in the same way. */
-int switch_upgrade(struct request *req, const struct held *target);
+int switch_upgrade(struct operation *op, const struct held *target);

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "fs/interface.h"
 #include "fs/keys/unlock.h"
+#include "fs/ops/batch.h"
 #include "fs/ops/caller.h"
 #include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
@@ -29,35 +30,37 @@ static bool is_own(const char *name, const char *short_name)
 }
 
 /* These are never listed, so that no copying program carries them along. */
-static bool is_reserved(struct request *req, const char *name)
+static bool is_reserved(struct operation *op, const char *name)
 {
     return is_own(name, SWITCH_XATTR) || is_own(name, CIPHER_XATTR) || is_own(name, KEY_XATTR) ||
-           is_own(name, VERSION_XATTR) || strcmp(name, req->mount->store.source.policy_xattr) == 0;
+           is_own(name, VERSION_XATTR) || strcmp(name, SYSTEM_XATTR BATCH_XATTR) == 0 ||
+           strcmp(name, op->mount->store.source.policy_xattr) == 0;
 }
 
 /* A request of size 0 asks how much there is. */
-static void reply_value(struct request *req, const void *value, ssize_t length, size_t size)
+static int reply_value(struct operation *op, const void *value, ssize_t length)
 {
-    if (length >= 0 && size == 0)
-        REPLY(req, fuse_reply_xattr, (size_t)length);
-    else
-        reply_data(req, value, length > (ssize_t)size ? -ERANGE : length);
+    if (length < 0 || op->in.size)
+        return reply_data(&op->out, value, length > (ssize_t)op->in.size ? -ERANGE : length);
+    reply_append(&op->out, &(struct fuse_getxattr_out){.size = (uint32_t)length},
+                 sizeof(struct fuse_getxattr_out));
+    return 0;
 }
 
-static ssize_t get_reserved(struct request *req, const struct held *target, const char *name,
+static ssize_t get_reserved(struct operation *op, const struct held *target, const char *name,
                             char value[KEY_NOTE_BYTES])
 {
     const struct format *format;
     const char *text;
     int err;
 
-    if (is_own(name, KEY_XATTR) && caller_is(req, req->mount->uid)) {
-        source_describe_key(&req->mount->store.source, value);
+    if (is_own(name, KEY_XATTR) && caller_is(op, op->mount->uid)) {
+        source_describe_key(&op->mount->store.source, value);
         return (ssize_t)strlen(value);
     }
     if (!is_own(name, SWITCH_XATTR) && !is_own(name, CIPHER_XATTR) && !is_own(name, VERSION_XATTR))
         return -ENODATA;
-    err = switch_read(req, target, &format);
+    err = switch_read(op, target, &format);
     if (err)
         return err;
     if (is_own(name, VERSION_XATTR))
@@ -77,56 +80,57 @@ static int explain_missing_label(struct request *req)
                : -ENODATA;
 }
 
-static ssize_t get_xattr(struct request *req, fuse_ino_t ino, const char *name, char *value,
+static ssize_t get_xattr(struct operation *op, uint64_t ino, const char *name, char *value,
                          size_t size)
 {
     struct held target;
-    ssize_t length = hold(req, ino, &target);
+    ssize_t length = hold(op->req, ino, &target);
 
-    if (length == 0 && is_reserved(req, name))
-        length = get_reserved(req, &target, name, value);
+    if (length == 0 && is_reserved(op, name))
+        length = get_reserved(op, &target, name, value);
     else if (length == 0)
-        length = backing_getxattr(req, target.fd, name, value, MIN(size, (size_t)XATTR_SIZE_MAX));
-    release(req, &target);
+        length =
+            backing_getxattr(op->req, target.fd, name, value, MIN(size, (size_t)XATTR_SIZE_MAX));
+    release(op->req, &target);
     if (length == -ENODATA && strcmp(name, LABEL_XATTR) == 0)
-        return explain_missing_label(req);
+        return explain_missing_label(op->req);
     /* The kernel would deny all access where it cannot learn whether there is an ACL. */
     return length == -EOPNOTSUPP && has_prefix(name, ACL_XATTR_PREFIX) ? -ENODATA : length;
 }
 
-static void op_getxattr(fuse_req_t fuse, fuse_ino_t ino, const char *name, size_t size)
+int op_getxattr(struct operation *op)
 {
-    struct request *req = request_of(fuse);
-    char *value = (char *)scratch(req, SCRATCH_CONTENT);
+    const struct message *in = &op->in;
+    char *value = (char *)scratch(op->req, SCRATCH_CONTENT);
     ssize_t length = value ? -ENODATA : -ENOMEM;
 
     /* Part of the root's permission check, as in op_getattr(). */
-    if (ino == FUSE_ROOT_ID && strcmp(name, ACCESS_ACL_XATTR) == 0)
-        prof_discard(&req->span);
-    if (value && !is_control(ino))
-        length = get_xattr(req, ino, name, value, size);
-    reply_value(req, value, length, size);
+    if (in->node == FUSE_ROOT_ID && strcmp(in->text, ACCESS_ACL_XATTR) == 0)
+        prof_discard(&op->req->span);
+    if (value && !is_control(in->node))
+        length = get_xattr(op, in->node, in->text, value, in->size);
+    return reply_value(op, value, length);
 }
 
-static bool is_listed(struct request *req, const char *name)
+static bool is_listed(struct operation *op, const char *name)
 {
     if (has_prefix(name, "trusted."))
-        return caller_is(req, 0);
-    return !is_reserved(req, name);
+        return caller_is(op, 0);
+    return !is_reserved(op, name);
 }
 
-static ssize_t list_xattrs(struct request *req, fuse_ino_t ino, char *names)
+static ssize_t list_xattrs(struct operation *op, uint64_t ino, char *names)
 {
     struct held target;
-    ssize_t length = hold(req, ino, &target), kept = 0;
+    ssize_t length = hold(op->req, ino, &target), kept = 0;
 
     if (length == 0)
-        length = backing_listxattr(req, target.fd, names, XATTR_LIST_MAX);
-    release(req, &target);
+        length = backing_listxattr(op->req, target.fd, names, XATTR_LIST_MAX);
+    release(op->req, &target);
     for (ssize_t at = 0; at < length;) {
         size_t size = strlen(names + at) + 1;
 
-        if (is_listed(req, names + at)) {
+        if (is_listed(op, names + at)) {
             memmove(names + kept, names + at, size);
             kept += (ssize_t)size;
         }
@@ -135,95 +139,62 @@ static ssize_t list_xattrs(struct request *req, fuse_ino_t ino, char *names)
     return length < 0 ? length : kept;
 }
 
-static void op_listxattr(fuse_req_t fuse, fuse_ino_t ino, size_t size)
+int op_listxattr(struct operation *op)
 {
-    struct request *req = request_of(fuse);
-    char *names = (char *)scratch(req, SCRATCH_CONTENT);
-    ssize_t length = names ? 0 : -ENOMEM;
+    char *names = (char *)op->buffer;
 
-    if (names && !is_control(ino))
-        length = list_xattrs(req, ino, names);
-    reply_value(req, names, length, size);
+    return reply_value(op, names,
+                       is_control(op->in.node) ? 0 : list_xattrs(op, op->in.node, names));
 }
 
-/* A NULL `value` removes the attribute. */
-struct xattr_change {
-    const char *name;
-    const char *value;
-    size_t size;
-    int flags;
-};
-
-static int change_stored(struct request *req, const struct held *target,
-                         const struct xattr_change *xattr)
+/* Here and below, a request without data removes the attribute. */
+static int change_stored(struct operation *op, const struct held *target)
 {
+    const struct message *in = &op->in;
     struct node_change change;
-    int err = node_begin_change(req, target->node, &change);
+    int err = node_begin_change(op->req, target->node, &change);
 
     if (err)
         return err;
-    if (xattr->value)
-        err =
-            backing_setxattr(req, target->fd, xattr->name, xattr->value, xattr->size, xattr->flags);
+    if (in->data)
+        err = backing_setxattr(op->req, target->fd, in->text, in->data, in->size, in->flags);
     else
-        err = backing_removexattr(req, target->fd, xattr->name);
-    if (!err && xattr->value && strcmp(xattr->name, ACCESS_ACL_XATTR) == 0)
-        err = set_id_after_acl(req, target->fd);
-    node_end_change(req, target->node, &change);
-    return err ? err : durability_after_setting(req, target);
+        err = backing_removexattr(op->req, target->fd, in->text);
+    if (!err && in->data && strcmp(in->text, ACCESS_ACL_XATTR) == 0)
+        err = set_id_after_acl(op, target->fd);
+    node_end_change(op->req, target->node, &change);
+    return err ? err : durability_after_setting(op, target);
 }
 
-static int change_reserved(struct request *req, const struct held *target,
-                           const struct xattr_change *xattr)
+static int change_reserved(struct operation *op, const struct held *target)
 {
-    const struct text value = {xattr->value, xattr->size};
+    const struct message *in = &op->in;
+    const struct text value = {in->data, in->size};
     bool on;
 
-    if (is_own(xattr->name, VERSION_XATTR) && xattr->value)
-        return text_is_word(text_trimmed(value), NEWEST_VERSION) ? switch_upgrade(req, target)
+    if (is_own(in->text, VERSION_XATTR) && in->data)
+        return text_is_word(text_trimmed(value), NEWEST_VERSION) ? switch_upgrade(op, target)
                                                                  : -EINVAL;
-    if (!is_own(xattr->name, SWITCH_XATTR))
+    if (is_own(in->text, BATCH_XATTR) && in->data)
+        return batch_convert(op, target);
+    if (!is_own(in->text, SWITCH_XATTR))
         return -EPERM;
-    if (!xattr->value)
-        return switch_set(req, target, POLICY_UNSET);
+    if (!in->data)
+        return switch_set(op, target, POLICY_UNSET);
     if (!text_to_switch(value, &on))
         return -EINVAL;
-    return switch_set(req, target, on ? POLICY_ENCRYPT : POLICY_PLAIN);
+    return switch_set(op, target, on ? POLICY_ENCRYPT : POLICY_PLAIN);
 }
 
-static int change_xattr(struct request *req, fuse_ino_t ino, const struct xattr_change *xattr)
+int op_change_xattr(struct operation *op)
 {
     struct held target;
-    int err = hold(req, ino, &target);
+    int err = hold(op->req, op->in.node, &target);
 
-    caller_become_if_local(req);
-    if (!err && is_reserved(req, xattr->name))
-        err = change_reserved(req, &target, xattr);
-    else if (!err)
-        err = change_stored(req, &target, xattr);
-    release(req, &target);
+    caller_become_if_local(op);
+    if (!err)
+        err = is_reserved(op, op->in.text) ? change_reserved(op, &target)
+                                           : change_stored(op, &target);
+    release(op->req, &target);
     return err;
-}
-
-static void op_setxattr(fuse_req_t fuse, fuse_ino_t ino, const char *name, const char *value,
-                        size_t size, int flags)
-{
-    struct request *req = request_of(fuse);
-
-    reply_status(req, change_xattr(req, ino, &(struct xattr_change){name, value, size, flags}));
-}
-
-static void op_removexattr(fuse_req_t fuse, fuse_ino_t ino, const char *name)
-{
-    struct request *req = request_of(fuse);
-
-    reply_status(req, change_xattr(req, ino, &(struct xattr_change){.name = name}));
-}
-
-void xattr_register(struct fuse_lowlevel_ops *ops)
-{
-    ops->getxattr = op_getxattr;
-    ops->listxattr = op_listxattr;
-    ops->setxattr = op_setxattr;
-    ops->removexattr = op_removexattr;
 }

@@ -144,6 +144,7 @@ static int pass_to_fuse(struct option option, struct error *error)
     if (index_in("sync|async", option.name) >= 0)
         option.into->sync = strcmp(option.name, "sync") == 0;
     option.into->dirsync |= strcmp(option.name, "dirsync") == 0;
+    option.into->allow_root |= strcmp(option.name, "allow_root") == 0;
 
     if (asprintf(&text, "%s%s%s%s%s", option.name, option.value ? "=" : "", quote,
                  option.value ? option.value : "", quote) < 0)
@@ -182,13 +183,15 @@ static const struct option_row rows[] = {
      "sample the time spent in FUSE in the kernel, or estimate it"},
     {"clock", "auto|monotonic", set_choice, MEMBER(clock),
      "auto reads the CPU's time stamp counter if that is reliable"},
+    {"intake", "auto|device|uring", set_choice, MEMBER(intake),
+     "take the kernel's requests from /dev/fuse, or over io_uring"},
     {"threads", "N", set_number, MEMBER(threads),
      "serve up to N requests at once" DEFAULT(DEFAULT_THREADS), 1, MAX_THREADS},
     {"poll", "MICROSECONDS", set_number, MEMBER(poll_us),
      "look for the next request this long before sleeping" DEFAULT(DEFAULT_POLL_US), 0,
      MAX_POLL_US},
     {"passthrough", NULL, set_flag, MEMBER(passthrough),
-     "let the kernel serve plain files unmeasured; needs root and libfuse 3.17"},
+     "let the kernel serve plain files unmeasured; needs root and Linux 6.9"},
     {"control", "NAME", set_text, MEMBER(store.control_name),
      "use NAME in place of .measfs, in the mount and in the source"},
     {"stats_public", NULL, set_flag, MEMBER(stats_public), "let other users read the statistics"},
@@ -198,11 +201,12 @@ static const struct option_row rows[] = {
     {"atime|noatime", NULL, set_by_name, MEMBER(store.noatime)},
     {"fsname", "NAME", .set = pass_to_fuse},
     {"nofail|x-*", .meaning = "these mean what they do for other FUSE mounts"},
-    {"allow_root|auto_unmount|debug|suid|nosuid|dev|nodev|exec|noexec|async|sync|dirsync",
+    {"allow_root|auto_unmount|suid|nosuid|dev|nodev|exec|noexec|async|sync|dirsync",
      .set = pass_to_fuse, .is_unlisted = true},
     {"context|fscontext|defcontext|rootcontext", "LABEL", pass_to_fuse, .is_unlisted = true},
     {"symfollow|nosymfollow", NULL, set_by_name, MEMBER(nosymfollow), .is_unlisted = true},
     {"format", NEWEST_VERSION, check_choice, .is_unlisted = true},
+    {"debug", NULL, set_flag, MEMBER(debug), .is_unlisted = true},
     {"remount", NULL, set_flag, MEMBER(is_remount), .is_unlisted = true},
     /* Meant for mount(8) or systemd, always in effect, or decided by the source's own mount. */
     {"defaults|auto|noauto|_netdev|user|nouser|users|owner|group|comment|default_permissions|"

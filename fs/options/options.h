@@ -25,6 +25,12 @@ enum transport_mode {
     TRANSPORT_CALIBRATED,
 };
 
+enum intake_choice {
+    INTAKE_AUTO,
+    INTAKE_DEVICE,
+    INTAKE_URING,
+};
+
 struct options {
     struct store_config store;
     bool encrypt;
@@ -33,6 +39,7 @@ struct options {
     enum cache_mode cache;
     enum io_engine io;
     enum transport_mode transport;
+    enum intake_choice intake;
     const char *device; /* a name or a path; NULL for none */
     enum {
         PROFILE_ON,
@@ -44,6 +51,8 @@ struct options {
     } clock;
     bool sync;
     bool dirsync;
+    bool allow_root;
+    bool debug;
     bool is_remount;
     bool nosymfollow;
     bool stats_public;

@@ -26,6 +26,11 @@ uint8_t *scratch(struct request *req, enum scratch_use use)
 
 void request_stall(struct request *req, bool is_stalled)
 {
-    if (req->on_stall)
-        req->on_stall(req, is_stalled);
+    if (req->overseer)
+        req->overseer->on_stall(req->overseer->context, is_stalled);
+}
+
+bool request_is_abandoned(struct request *req)
+{
+    return req->overseer && req->overseer->has_given_up(req->overseer->context);
 }

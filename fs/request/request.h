@@ -27,14 +27,6 @@ enum scratch_use {
     SCRATCH_USES,
 };
 
-/* The process that made a request. */
-struct caller {
-    uid_t uid;
-    gid_t gid;
-    mode_t umask;
-    bool drops_set_id; /* by writing or truncating, for want of the privilege to keep them */
-};
-
 /* Whom a thread acts for in the source; see identity.h. All zero is the process itself. */
 struct identity {
     bool is_callers;
@@ -42,21 +34,24 @@ struct identity {
     gid_t gid;
 };
 
+/* Whoever has set the work going, for the work that may last minutes. */
+struct overseer {
+    void (*on_stall)(void *context, bool is_stalled);
+    bool (*has_given_up)(void *context);
+    void *context;
+};
+
 /* To make one, set `backing` and zero the rest. End it with request_release(). */
 struct request {
     struct backing *backing;
 
-    /* The mount that it belongs to, and the parts of it that storage code knows. NULL offline. */
-    struct mount *mount;
+    /* These are NULL in an offline command. */
     struct node_table *nodes;
-    struct crew *crew;
-    void (*on_stall)(struct request *req, bool is_stalled);
+    struct helper_pool *pool;
+    const struct overseer *overseer;
 
-    struct fuse_req *fuse; /* libfuse's handle, for the reply */
-    struct caller caller;
     struct identity identity;
     struct prof_span span;
-    struct rehearsal *rehearsal; /* NULL unless a trial wants one of this request */
 
     /* Made when they are first needed and then kept, so that serving allocates nothing. */
     bool feeds_device; /* its buffers are used with O_DIRECT */
@@ -78,3 +73,6 @@ uint8_t *scratch(struct request *req, enum scratch_use use);
  * for one. The request loop lets another thread serve meanwhile. Stalls must not nest.
  */
 void request_stall(struct request *req, bool is_stalled);
+
+/* Whether nobody waits for the result any more. */
+bool request_is_abandoned(struct request *req);

@@ -34,14 +34,12 @@ struct file {
 
     /* These two exclude each other, and are raised under attr_lock. */
     atomic_uint conversions; /* running or waiting */
-    atomic_bool is_lent;
+    atomic_bool is_passed_through;
 
     _Atomic enum atime_mode atime_mode; /* changed under attr_lock */
     _Atomic uint64_t changes;           /* that have ended, counted from 1 */
     _Atomic uint64_t synced_changes;    /* how many file_sync_change() last found, or 0 */
     atomic_bool damage_logged;
-    int rehearsal_fd; /* negative until file_rehearse.c needs it; changed under attr_lock */
-    struct recent_pages rehearsed_pages;
 };
 
 /* file_open.c */
@@ -64,9 +62,13 @@ int file_widen_access(struct request *req, struct file *file, bool writable);
 
 void file_close(struct request *req, struct file *file);
 
+/* Puts a file that may have changed into the store's format cache. Nobody may be using it. */
+void file_remember_format(struct request *req, struct file *file);
+
 /*
  * Learns the format of a file that is not open, and fills `attr` with the stored size replaced by
- * the content's. Needs no key. `settled` is cleared if the stored size does not lead to it.
+ * the content's. `attr` comes with what the source had before. Needs no key. `settled` is cleared
+ * if the stored size does not lead to it.
  */
 int file_inspect(struct request *req, struct store *store, int fd, struct backing_stat *attr,
                  const struct format **format, bool *settled);
@@ -110,7 +112,7 @@ typedef bool abandon_test(struct request *req);
 /*
  * Encrypts into `format`, or decrypts if that is bare; returns when that is durable. A file that is
  * already on that side stays as it is. Readers go on meanwhile. The file must be writable. -EBUSY
- * if it is lent, and -EDEADLK if it holds the source's secret. A long conversion asks
+ * under passthrough, and -EDEADLK if it holds the source's secret. A long conversion asks
  * `is_abandoned`, unless NULL, now and then, and gives -EINTR.
  */
 int file_convert(struct request *req, struct file *file, const struct format *format,
@@ -122,6 +124,15 @@ int file_convert(struct request *req, struct file *file, const struct format *fo
  */
 int file_upgrade(struct request *req, struct file *file, uint64_t max_size,
                  abandon_test *is_abandoned);
+
+/*
+ * batch.c: as file_convert() on each file, or as file_upgrade() if `format` is NULL, but with a few
+ * syncs of the whole filesystem for all of them. It passes over any file that gives trouble, so it
+ * only speeds up those calls, which should follow. The files are on the source's own, local
+ * filesystem. It sorts them.
+ */
+void files_convert_together(struct request *req, struct file **files, size_t count,
+                            const struct format *format);
 
 /* Puts a header before a bare file, after which its content may be anything. */
 int file_wrap(struct request *req, struct file *file);
@@ -139,10 +150,11 @@ void file_end_change(struct file *file, struct range *gate);
 /*
  * Returns a new descriptor through which the file may be read and written without our locks, or
  * -EBUSY if it is not bare or may not stay so. Calls for one file must not overlap, and must
- * alternate with file_take_back(), which does the file_wrap() that the loan may have called for.
+ * alternate with file_end_passthrough(), which does the file_wrap() that those writes may have
+ * called for.
  */
-int file_lend(struct request *req, struct file *file);
-void file_take_back(struct request *req, struct file *file);
+int file_begin_passthrough(struct request *req, struct file *file);
+void file_end_passthrough(struct request *req, struct file *file);
 
 /* file_write.c. Each change first upgrades a file in an outdated format, and fails if that does. */
 
@@ -167,10 +179,3 @@ int file_sync_change(struct request *req, struct file *file, bool data_only);
 
 /* Reports what the source keeps for close(). */
 int file_flush(struct request *req, struct file *file);
-
-/* file_rehearse.c: file_read() and file_write() with req->rehearsal. `into` is a scratch buffer. */
-
-ssize_t file_read_rehearsing(struct request *req, struct file *file, uint8_t *into, size_t length,
-                             uint64_t offset);
-ssize_t file_write_rehearsing(struct request *req, struct file *file, const void *from,
-                              size_t length, uint64_t offset);

@@ -1,5 +1,6 @@
-/* Changing the format of an open file while readers go on, and the loans that rule that out. */
-#include "fs/store/file.h"
+/* Changing the format of an open file while readers go on, and the passthrough that rules that out.
+ */
+#include "fs/store/convert.h"
 
 #include "fs/backing/identity.h"
 #include "fs/keys/unlock.h"
@@ -12,7 +13,7 @@
 /* Shorter conversions run to their end: a stray signal should not fail a setxattr(). */
 #define CANCELLABLE_AFTER_BYTES (64 * MAX_IO_BYTES)
 
-#define MAX_LOAN_WAIT_MS 100
+#define MAX_RELEASE_WAIT_MS 100
 
 /* Serves the file from `content` from now on: from its image if `staged`, else from the target. */
 static void switch_content(struct request *req, struct file *file, const struct content *content,
@@ -32,32 +33,31 @@ static void switch_content(struct request *req, struct file *file, const struct 
     range_unlock(&file->bytes, &all);
 }
 
+void file_enter_image(struct request *req, struct file *file, const struct image *image)
+{
+    switch_content(req, file, &image->content, image->staged);
+}
+
+int file_leave_image(struct request *req, struct file *file)
+{
+    struct staged *staged = file->staged;
+
+    switch_content(req, file, NULL, NULL);
+    return staging_close(req, staged, true);
+}
+
 /* Needs the gate to itself. After a failure the file is still served from its image. */
 static int complete(struct request *req, struct file *file)
 {
-    struct staged *staged = file->staged;
-    int err = staged ? staging_install(req, staged, &file->target) : 0;
+    const int err = file->staged ? staging_install(req, file->staged, &file->target) : 0;
 
-    if (err) {
+    if (err)
         backing_log(req, LOG_ERR, file->target.fd,
                     "its conversion cannot be completed (%s); it can be read, and the next change "
                     "tries again",
                     strerror(-err));
-    } else if (staged) {
-        switch_content(req, file, NULL, NULL);
-        err = staging_close(req, staged, true);
-    }
-    return err;
+    return err || !file->staged ? err : file_leave_image(req, file);
 }
-
-/* What is wanted of a file. With all zero, that is only to complete an earlier conversion. */
-struct order {
-    const struct format *format;
-    bool upgrades;
-    uint64_t max_size; /* of an upgrade: the content past it is left behind */
-    abandon_test *is_abandoned;
-    struct identity payer; /* whose limits on space hold for the image; set by convert() */
-};
 
 struct copy {
     struct file *from;
@@ -104,42 +104,6 @@ static int copy_content(struct request *req, struct copy *copy, uint64_t max_siz
     return err ? err : copy->to->format->resize(req, copy->to, (uint64_t)size);
 }
 
-/* Needs the gate to itself. A failure before the image is committed leaves the file untouched. */
-static int rebuild(struct request *req, struct file *file, const struct format *format,
-                   struct order order)
-{
-    const struct source *source = &file->store->source;
-    struct content image = {0};
-    struct copy copy = {.from = file, .to = &image, .is_abandoned = order.is_abandoned};
-    struct staged *staged;
-    int err = staging_begin(req, source, file->target.fd, &staged);
-
-    if (!err)
-        err = content_create(req, &image, source, &staged->image, format);
-    identity_assume(req, order.payer);
-    if (!err)
-        err = copy_content(req, &copy, order.upgrades ? order.max_size : UINT64_MAX);
-    identity_assume(req, OWN_IDENTITY);
-    if (!err)
-        err = staging_commit(req, staged, file->target.fd);
-    if (err) {
-        content_release(&image);
-        staging_close(req, staged, true);
-        return err;
-    }
-    switch_content(req, file, &image, staged);
-    return complete(req, file);
-}
-
-static int decrypt(struct request *req, struct file *file, struct order order)
-{
-    const int claimed = file_head_is_claimed(req, file);
-
-    if (claimed < 0)
-        return claimed;
-    return rebuild(req, file, claimed ? &verbatim_format : &plain_format, order);
-}
-
 /* It would take the key to read the key. */
 static int refuse_secret_file(struct request *req, struct file *file)
 {
@@ -151,24 +115,79 @@ static int refuse_secret_file(struct request *req, struct file *file)
                                                                                         : err;
 }
 
-/* Needs the gate to itself. */
-static int carry_out(struct request *req, struct file *file, struct order order)
+/* Leaves `*format` NULL if the file is to stay as it is. */
+static int choose_format(struct request *req, struct file *file, struct order order,
+                         const struct format **format)
 {
     const struct format *current = file->content.format, *wanted = order.format;
-    int err;
+    int result = 0;
 
-    if (order.upgrades && format_is_outdated(current))
-        return rebuild(req, file, format_of_cipher(current->name), order);
-    if (!wanted)
-        return 0;
-    if (format_is_encrypted(current))
-        return wanted->is_bare ? decrypt(req, file, order) : 0;
-    if (!format_is_encrypted(wanted))
-        return current->is_bare && !wanted->is_bare ? rebuild(req, file, wanted, order) : 0;
-    err = refuse_secret_file(req, file);
+    if (order.upgrades) {
+        *format = format_is_outdated(current) ? format_of_cipher(current->name) : NULL;
+    } else if (wanted && format_is_encrypted(current)) {
+        result = wanted->is_bare ? file_head_is_claimed(req, file) : 0;
+        *format = !wanted->is_bare ? NULL : result ? &verbatim_format : wanted;
+    } else if (wanted && format_is_encrypted(wanted)) {
+        result = refuse_secret_file(req, file);
+        if (!result)
+            result = source_require_key(req, &file->store->source);
+        *format = wanted;
+    } else {
+        *format = wanted && current->is_bare && !wanted->is_bare ? wanted : NULL;
+    }
+    return MIN(result, 0);
+}
+
+void discard_unused_image(struct request *req, struct image *image)
+{
+    content_release(&image->content);
+    staging_close(req, image->staged, true);
+    image->staged = NULL;
+}
+
+int file_make_image(struct request *req, struct file *file, struct order order, struct image *image,
+                    uint64_t *growth)
+{
+    const struct source *source = &file->store->source;
+    struct copy copy = {.from = file, .to = &image->content, .is_abandoned = order.is_abandoned};
+    const struct format *format;
+    int err = choose_format(req, file, order, &format);
+
+    *image = (struct image){0};
+    if (err || !format)
+        return err;
+    err = staging_begin(req, source, file->target.fd, order.is_in_batch, &image->staged);
     if (!err)
-        err = source_require_key(req, &file->store->source);
-    return err ? err : rebuild(req, file, wanted, order);
+        err = content_create(req, &image->content, source, &image->staged->image, format);
+    identity_assume(req, order.payer);
+    if (!err)
+        err = copy_content(req, &copy, order.upgrades ? order.max_size : UINT64_MAX);
+    identity_assume(req, OWN_IDENTITY);
+    if (!err)
+        err = staging_finish(req, image->staged, file->target.fd, growth);
+    if (err)
+        discard_unused_image(req, image);
+    return err;
+}
+
+/* Needs the gate to itself. A failure before the image is committed leaves the file untouched. */
+static int carry_out(struct request *req, struct file *file, struct order order)
+{
+    struct image image;
+    uint64_t growth = 0;
+    int err = file_make_image(req, file, order, &image, &growth);
+
+    if (!image.staged)
+        return err;
+    err = staging_check_room(req, file->target.fd, growth);
+    if (!err)
+        err = staging_commit(req, image.staged);
+    if (err) {
+        discard_unused_image(req, &image);
+        return err;
+    }
+    file_enter_image(req, file, &image);
+    return complete(req, file);
 }
 
 void file_lock_gate(struct request *req, struct file *file, struct range *gate, bool exclusive)
@@ -201,15 +220,15 @@ static int convert(struct request *req, struct file *file, struct order order)
     return err;
 }
 
-static bool count_conversion(struct request *req, struct file *file)
+bool conversion_may_begin(struct request *req, struct file *file)
 {
     bool is_free;
 
     pthread_mutex_lock(&file->attr_lock);
-    /* A borrower's mapping outlasts the loan, and only the source knows of it. */
-    is_free =
-        !file->is_lent && (!file->store->lends_files || !file->content.format->is_bare ||
-                           file->conversions || backing_check_unshared(req, file->target.fd) == 0);
+    /* A mapping outlasts the passthrough, and only the source knows of it. */
+    is_free = !file->is_passed_through &&
+              (!file->store->passes_through || !file->content.format->is_bare ||
+               file->conversions || backing_check_unshared(req, file->target.fd) == 0);
     file->conversions += is_free;
     pthread_mutex_unlock(&file->attr_lock);
     return is_free;
@@ -220,9 +239,9 @@ int file_convert(struct request *req, struct file *file, const struct format *fo
 {
     int err;
 
-    /* The news that a borrower has closed the file can be overtaken by its next request. */
-    for (unsigned waited_ms = 0; !count_conversion(req, file); waited_ms++) {
-        if (format->is_bare || waited_ms == MAX_LOAN_WAIT_MS)
+    /* The news that a program has closed the file can be overtaken by its next request. */
+    for (unsigned waited_ms = 0; !conversion_may_begin(req, file); waited_ms++) {
+        if (format->is_bare || waited_ms == MAX_RELEASE_WAIT_MS)
             return format->is_bare ? 0 : -EBUSY;
         request_stall(req, true);
         sleep_for(NS_PER_MS);
@@ -233,7 +252,7 @@ int file_convert(struct request *req, struct file *file, const struct format *fo
     return err;
 }
 
-/* This need not be counted among the conversions, since only a bare file is ever lent. */
+/* This need not be counted among the conversions, since only a bare file is ever passed through. */
 int file_upgrade(struct request *req, struct file *file, uint64_t max_size,
                  abandon_test *is_abandoned)
 {
@@ -268,23 +287,23 @@ void file_end_change(struct file *file, struct range *gate)
     range_unlock(&file->gate, gate);
 }
 
-int file_lend(struct request *req, struct file *file)
+int file_begin_passthrough(struct request *req, struct file *file)
 {
     int fd = -EBUSY;
 
     pthread_mutex_lock(&file->attr_lock);
     if (file->content.format->is_bare && !file->staged && !file->conversions)
         fd = backing_reopen(req, file->target.fd, file->access);
-    file->is_lent = fd >= 0;
+    file->is_passed_through = fd >= 0;
     pthread_mutex_unlock(&file->attr_lock);
     return fd;
 }
 
-void file_take_back(struct request *req, struct file *file)
+void file_end_passthrough(struct request *req, struct file *file)
 {
     int result;
 
-    file->is_lent = false;
+    file->is_passed_through = false;
     result =
         file->store->source.keyed && file->access == O_RDWR ? file_head_is_claimed(req, file) : 0;
     if (result > 0)

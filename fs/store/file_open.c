@@ -1,8 +1,6 @@
 /* The life of a struct file, and the questions about a file that need none of its data. */
 #include "fs/store/file.h"
 
-#include "fs/format/rehearsal.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +13,6 @@ static struct file *file_new(struct store *store)
     if (file) {
         file->store = store;
         file->target = NO_BACKING_FILE;
-        file->rehearsal_fd = -1;
         file->changes = 1;
         range_lock_init(&file->gate);
         range_lock_init(&file->descriptors);
@@ -32,13 +29,31 @@ void file_close(struct request *req, struct file *file)
     content_release(&file->content);
     staging_close(req, file->staged, false);
     backing_file_close(req, &file->target);
-    backing_close(req, file->rehearsal_fd);
-    recent_pages_release(&file->rehearsed_pages);
     pthread_mutex_destroy(&file->attr_lock);
     range_lock_destroy(&file->bytes);
     range_lock_destroy(&file->descriptors);
     range_lock_destroy(&file->gate);
     free(file);
+}
+
+/* The header is read again, since the file may also have been replaced below us. */
+void file_remember_format(struct request *req, struct file *file)
+{
+    const struct store *store = file->store;
+    struct account_scope scope;
+    struct backing_stat attr;
+    struct head head;
+
+    if (!store->formats.is_open || !store->source.keyed || file->access != O_RDWR ||
+        !req->backing->has_exact_ctime)
+        return;
+    scope = account_enter(&req->span, FOR_HEADER);
+    file_expect_reads(req, file, false);
+    if (backing_stat(req, file->target.fd, "", &attr) == 0 && attr.st.st_nlink &&
+        backing_ctime_is_past(req->backing, &attr) &&
+        head_read(req, &head, &store->source, file->target.fd) == 0)
+        format_cache_keep(&store->formats, &store->source.id, &attr, head_format(&head));
+    account_leave(&req->span, scope);
 }
 
 static int hand_over(struct request *req, struct file *file, int err, struct file **out)
@@ -180,8 +195,6 @@ int file_open(struct request *req, struct store *store, int fd, bool writable, s
     if (!err)
         err = attach(req, file);
     account_leave(&req->span, scope);
-    if (!err && req->rehearsal && file->content.format->is_bare)
-        rehearse_open(req);
     return hand_over(req, file, err, out);
 }
 
@@ -296,8 +309,6 @@ int file_create(struct request *req, struct store *store, int dir_fd, const char
     err = fill_new_file(req, file, fd, mode, format);
     if (err && fd >= 0)
         backing_unlink(req, dir_fd, name, 0);
-    if (!err && req->rehearsal && format->is_bare)
-        rehearse_create(req, dir_fd);
     return hand_over(req, file, err, out);
 }
 
@@ -325,10 +336,13 @@ int file_inspect(struct request *req, struct store *store, int fd, struct backin
                  const struct format **format, bool *settled)
 {
     const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
+    const bool can_be_kept = backing_ctime_is_past(req->backing, attr);
     struct staged *staged = NULL;
     struct head head;
     int err = head_look(req, &head, &store->source, fd);
 
+    if (!err && can_be_kept)
+        format_cache_keep(&store->formats, &store->source.id, attr, head_format(&head));
     if (!err)
         err = follow_marker(req, &store->source, &head, &staged);
     /* Mending can change the size, so it must come before anyone is told the size. */

@@ -43,9 +43,9 @@ static int sync_target(struct request *req, struct file *file, bool data_only)
 
 int file_sync(struct request *req, struct file *file, bool data_only)
 {
-    /* We do not see what is written to a file that we have lent. */
+    /* We do not see what is written to a file under passthrough. */
     const bool is_repeated = atomic_exchange(&file->synced_changes, 0) == file->changes &&
-                             data_only && !file->store->lends_files;
+                             data_only && !file->store->passes_through;
 
     return is_repeated ? 0 : sync_target(req, file, data_only);
 }
@@ -103,7 +103,7 @@ static int check_head(struct request *req, const struct file *file, const struct
     size_t size = 0, start, length;
 
     if (change->offset >= HEADER_BYTES || !file->content.format->is_bare || !source->keyed ||
-        file->is_lent)
+        file->is_passed_through)
         return 0;
     start = change->offset;
     length = MIN(change->length, HEADER_BYTES - start);

@@ -57,7 +57,7 @@ int note_take(struct request *req, struct note *note, int target_fd)
 }
 
 int note_write(struct request *req, const struct note *note, const struct source *source,
-               int dir_fd, const char *name, int target_fd)
+               const struct backing_file *into, int target_fd)
 {
     struct stored_note stored = {0};
     struct stored_addition addition = {0};
@@ -80,7 +80,7 @@ int note_write(struct request *req, const struct note *note, const struct source
     backing_path(req, target_fd, path);
     end = stpcpy(stored.path, path_is_within(path, root) ? path + strlen(root) : "") + 1;
     end = mempcpy(end, &addition, sizeof(addition));
-    return tree_replace_file(req, dir_fd, name, &stored, (size_t)(end - (char *)&stored));
+    return backing_write(req, into, &stored, (size_t)(end - (char *)&stored), 0, NULL);
 }
 
 int note_read(struct request *req, struct note *note, int dir_fd, const char *name,

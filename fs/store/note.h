@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "fs/backing/data.h"
 #include "fs/keys/source.h"
 
 #define MAX_CAPABILITY_BYTES 32
@@ -24,9 +25,9 @@ struct note {
 /* Notes the present attributes of a file. */
 int note_take(struct request *req, struct note *note, int target_fd);
 
-/* Stores the note as `name`, durably, with the file's present path. */
+/* Writes the note into an empty file, with the target's present path. */
 int note_write(struct request *req, const struct note *note, const struct source *source,
-               int dir_fd, const char *name, int target_fd);
+               const struct backing_file *into, int target_fd);
 
 /* Yields the path from the source's root too. -ENOENT for a note that is missing or unusable. */
 int note_read(struct request *req, struct note *note, int dir_fd, const char *name,

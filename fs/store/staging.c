@@ -40,6 +40,11 @@ static int staged_new(struct request *req, const struct source *source, bool cre
     return MIN(staged->dir_fd, 0);
 }
 
+static int sync_unless_in_batch(struct request *req, const struct staged *staged, int open_fd)
+{
+    return staged->is_in_batch ? 0 : backing_sync(req, open_fd, false);
+}
+
 static int discard_image(struct request *req, const struct staged *staged)
 {
     const int err = backing_unlink(req, staged->dir_fd, name_of(&staged->id, ".image").text, 0);
@@ -49,7 +54,7 @@ static int discard_image(struct request *req, const struct staged *staged)
     if (!err || err == -ENOENT)
         backing_unlink(req, staged->dir_fd, name_of(&staged->id, ".note").text, 0);
     /* An image that a power cut brought back could be taken for work that is still to do. */
-    return backing_sync(req, staged->dir_fd, false);
+    return sync_unless_in_batch(req, staged, staged->dir_fd);
 }
 
 int staging_close(struct request *req, struct staged *staged, bool discard)
@@ -74,14 +79,16 @@ static int close_on_error(struct request *req, int err, struct staged **staged)
     return err;
 }
 
-int staging_begin(struct request *req, const struct source *source, int target_fd,
+int staging_begin(struct request *req, const struct source *source, int target_fd, bool is_in_batch,
                   struct staged **out)
 {
-    int err = staged_new(req, source, true, out);
+    int err = staged_new(req, source, !is_in_batch, out);
     struct staged *staged = *out;
 
-    if (!err)
+    if (!err) {
+        staged->is_in_batch = is_in_batch;
         err = note_take(req, &staged->note, target_fd);
+    }
     if (!err)
         err = random_bytes(&staged->id, ID_BYTES);
     if (!err) {
@@ -119,37 +126,53 @@ static int read_note(struct request *req, struct staged *staged, char path[PATH_
     return err;
 }
 
-static int check_room(struct request *req, int target_fd, const struct stat *target,
-                      const struct stat *image)
+int staging_check_room(struct request *req, int fd, uint64_t growth)
 {
-    uint64_t growth = (uint64_t)MAX(image->st_blocks - target->st_blocks, 0) * S_BLKSIZE;
     struct statvfs filesystem;
-    int err = backing_statvfs(req, target_fd, &filesystem);
+    int err = backing_statvfs(req, fd, &filesystem);
 
     /* A filesystem that reports no size at all does not keep count. */
     if (err || filesystem.f_blocks == 0)
         return err;
-    return filesystem.f_bavail * filesystem.f_frsize >= growth + SPARE_BYTES ? 0 : -ENOSPC;
+    return filesystem.f_bavail * filesystem.f_frsize >= growth ? 0 : -ENOSPC;
 }
 
-int staging_commit(struct request *req, struct staged *staged, int target_fd)
+/* Nothing reads the note before the image is committed, so it need not appear in one step. */
+static int write_note(struct request *req, const struct staged *staged, int target_fd)
+{
+    struct backing_file file =
+        buffered_file(backing_open(req, staged->dir_fd, name_of(&staged->id, ".note").text,
+                                   O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR));
+    int err =
+        file.fd < 0 ? file.fd : note_write(req, &staged->note, staged->source, &file, target_fd);
+
+    if (!err)
+        err = sync_unless_in_batch(req, staged, file.fd);
+    backing_file_close(req, &file);
+    return err ? err : sync_unless_in_batch(req, staged, staged->dir_fd);
+}
+
+int staging_finish(struct request *req, struct staged *staged, int target_fd, uint64_t *growth)
 {
     struct backing_stat target, image;
-    int err = backing_sync(req, staged->image.fd, false);
+    int err = sync_unless_in_batch(req, staged, staged->image.fd);
 
     if (!err)
         err = backing_stat(req, target_fd, "", &target);
     if (!err)
         err = backing_stat(req, staged->image.fd, "", &image);
-    if (!err)
-        err = note_write(req, &staged->note, staged->source, staged->dir_fd,
-                         name_of(&staged->id, ".note").text, target_fd);
-    if (!err)
-        err = check_room(req, target_fd, &target.st, &image.st);
-    if (!err)
-        err = backing_rename(req, staged->dir_fd, name_of(&staged->id, ".partial").text,
-                             staged->dir_fd, name_of(&staged->id, ".image").text, 0);
-    return err ? err : backing_sync(req, staged->dir_fd, false);
+    if (err)
+        return err;
+    *growth += (uint64_t)MAX(image.st.st_blocks - target.st.st_blocks, 0) * S_BLKSIZE + SPARE_BYTES;
+    return write_note(req, staged, target_fd);
+}
+
+int staging_commit(struct request *req, const struct staged *staged)
+{
+    const int err = backing_rename(req, staged->dir_fd, name_of(&staged->id, ".partial").text,
+                                   staged->dir_fd, name_of(&staged->id, ".image").text, 0);
+
+    return err ? err : sync_unless_in_batch(req, staged, staged->dir_fd);
 }
 
 /* Yields a `staged` to be closed even on failure. */
@@ -227,27 +250,6 @@ static int build_marker(const struct staged *staged, uint8_t *marker)
     return header_build(marker, &header, &staged->source->id, NULL, &no_key);
 }
 
-/*
- * One atomic step has to remove the marker and leave the final bytes. Usually that is the write of
- * the head. A file too short to overwrite the marker's first copy still has the second, so there
- * the last step is the truncation.
- */
-static int remove_marker(struct request *req, const struct staged *staged,
-                         const struct backing_file *target, uint64_t size)
-{
-    bool tiny = size < HEADER_COPY_BYTES;
-    uint64_t head = MIN(size, (uint64_t)HEADER_BYTES);
-    int err =
-        tiny ? copy_range(req, staged, target, 0, head) : backing_truncate(req, target->fd, size);
-
-    if (!err)
-        err = backing_sync(req, target->fd, true);
-    if (err)
-        return err;
-    return tiny ? backing_truncate(req, target->fd, size)
-                : copy_range(req, staged, target, 0, head);
-}
-
 /* Root's writes leave set-id bits standing, and those must never pass to someone else's content. */
 static int drop_unearned_bits(struct request *req, const struct staged *staged, int target_fd)
 {
@@ -259,38 +261,64 @@ static int drop_unearned_bits(struct request *req, const struct staged *staged, 
     return backing_chmod(req, target_fd, note_mode(&staged->note, &attr.st));
 }
 
+static int put_marker(struct request *req, const struct staged *staged,
+                      const struct backing_file *target)
+{
+    uint8_t marker[HEADER_BYTES];
+    int err = build_marker(staged, marker);
+
+    if (!err)
+        err = drop_unearned_bits(req, staged, target->fd);
+    return err ? err : backing_write(req, target, marker, sizeof(marker), 0, NULL);
+}
+
+/* Whatever frees space comes before what takes it. */
+static int copy_body(struct request *req, const struct staged *staged,
+                     const struct backing_file *target, uint64_t size)
+{
+    int err = backing_truncate(req, target->fd, MAX(size, (uint64_t)HEADER_BYTES));
+
+    if (!err)
+        err = copy_extents(req, staged, target, size, true);
+    return err ? err : copy_extents(req, staged, target, size, false);
+}
+
+/*
+ * One atomic step has to remove the marker and leave the final bytes. Usually that is the write of
+ * the head. A file too short to overwrite the marker's first copy still has the second, so there
+ * the last step is the truncation.
+ */
+int staging_install_step(struct request *req, const struct staged *staged,
+                         const struct backing_file *target, unsigned step)
+{
+    const bool is_last = step == INSTALL_STEPS - 1;
+    const int64_t size = backing_seek(req, staged->image.fd, 0, SEEK_END);
+    int err;
+
+    if (size < 0)
+        return (int)size;
+    if (step == 0)
+        return put_marker(req, staged, target);
+    if (step == 1)
+        return copy_body(req, staged, target, (uint64_t)size);
+    if (is_last == (size < HEADER_COPY_BYTES))
+        err = backing_truncate(req, target->fd, (uint64_t)size);
+    else
+        err = copy_range(req, staged, target, 0, (uint64_t)MIN(size, HEADER_BYTES));
+    return err || !is_last ? err : note_restore(req, &staged->note, target->fd);
+}
+
 int staging_install(struct request *req, const struct staged *staged,
                     const struct backing_file *target)
 {
-    uint8_t marker[HEADER_BYTES];
-    struct backing_stat image;
-    uint64_t size;
-    int err = backing_stat(req, staged->image.fd, "", &image);
+    int err = 0;
 
-    if (err)
-        return err;
-    size = (uint64_t)image.st.st_size;
-    err = build_marker(staged, marker);
-    if (!err)
-        err = drop_unearned_bits(req, staged, target->fd);
-    if (!err)
-        err = backing_write(req, target, marker, sizeof(marker), 0, NULL);
-    if (!err)
-        err = backing_sync(req, target->fd, true);
-    /* Whatever frees space comes before what takes it. */
-    if (!err)
-        err = backing_truncate(req, target->fd, MAX(size, (uint64_t)HEADER_BYTES));
-    if (!err)
-        err = copy_extents(req, staged, target, size, true);
-    if (!err)
-        err = copy_extents(req, staged, target, size, false);
-    if (!err)
-        err = backing_sync(req, target->fd, true);
-    if (!err)
-        err = remove_marker(req, staged, target, size);
-    if (!err)
-        err = note_restore(req, &staged->note, target->fd);
-    return err ? err : backing_sync(req, target->fd, false);
+    for (unsigned step = 0; !err && step < INSTALL_STEPS; step++) {
+        err = staging_install_step(req, staged, target, step);
+        if (!err)
+            err = backing_sync(req, target->fd, step < INSTALL_STEPS - 1);
+    }
+    return err;
 }
 
 /* The file at `path`, open for writing, if it is still the inode that the note is about. */

@@ -18,14 +18,22 @@ struct staged {
     struct id id;
     struct backing_file image;
     struct note note;
+    bool is_in_batch; /* nothing is synced for it; the batch syncs the filesystem between the steps
+                       */
 };
 
 /* Starts an empty image for the file at `target_fd`. Yields NULL on failure. */
-int staging_begin(struct request *req, const struct source *source, int target_fd,
+int staging_begin(struct request *req, const struct source *source, int target_fd, bool is_in_batch,
                   struct staged **out);
 
-/* Makes the image durable, and checks that the target has room to grow to its size. */
-int staging_commit(struct request *req, struct staged *staged, int target_fd);
+/* Makes the image and its note durable. Adds to `*growth` how many bytes the target will gain. */
+int staging_finish(struct request *req, struct staged *staged, int target_fd, uint64_t *growth);
+
+/* -ENOSPC unless the filesystem of `fd` has room for that growth. */
+int staging_check_room(struct request *req, int fd, uint64_t growth);
+
+/* Declares a finished image complete, durably. */
+int staging_commit(struct request *req, const struct staged *staged);
 
 /* Opens the image that a marker names. -EBADMSG if it is missing. */
 int staging_load(struct request *req, const struct source *source, const struct id *id,
@@ -34,6 +42,11 @@ int staging_load(struct request *req, const struct source *source, const struct 
 /* Copies a committed image over its file. After a failure, only repeating this is safe. */
 int staging_install(struct request *req, const struct staged *staged,
                     const struct backing_file *target);
+
+/* The same in steps, from 0, of which each must be durable before the next begins. */
+#define INSTALL_STEPS 4
+int staging_install_step(struct request *req, const struct staged *staged,
+                         const struct backing_file *target, unsigned step);
 
 /* Frees `staged`; with `discard`, also deletes the image, durably. Ignores NULL. */
 int staging_close(struct request *req, struct staged *staged, bool discard);

@@ -13,6 +13,7 @@ int store_open(struct request *req, struct store *store, const struct store_conf
     int err = source_open(req, source, config->path, config->control_name, error);
 
     redo_init(&store->redo, source);
+    store->formats = (struct format_cache){0};
     if (err)
         return err;
     store->direct = config->direct;
@@ -43,6 +44,7 @@ void store_recover(struct request *req, struct store *store)
 
 void store_close(struct request *req, struct store *store)
 {
+    format_cache_close(&store->formats);
     redo_destroy(req, &store->redo);
     source_close(req, &store->source);
 }

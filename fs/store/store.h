@@ -2,14 +2,16 @@
 #pragma once
 
 #include "fs/format/redo.h"
+#include "fs/store/format_cache.h"
 
 struct store {
     struct source source;
     struct redo redo;
+    struct format_cache formats; /* which only a mount opens */
     bool read_only;
     bool direct; /* bypass the page cache below */
     bool noatime;
-    bool lends_files;                         /* see file_lend() */
+    bool passes_through;                      /* see file_begin_passthrough() */
     _Atomic uint64_t authentication_failures; /* opens, reads and writes that met damage */
 };
 

@@ -9,10 +9,10 @@
 #include <string.h>
 
 /* Enough that a server's busy files seldom push each other out, which takes the shared lock. */
-#define TAB_BITS 8
-#define TABS     (1U << TAB_BITS)
+#define ENTRY_BITS 8
+#define ENTRIES    (1U << ENTRY_BITS)
 
-static_assert(sizeof(struct tab_key) ==
+static_assert(sizeof(struct usage_key) ==
                   2 * sizeof(uint64_t) + sizeof(uint32_t) + PROCESS_NAME_BYTES,
               "a key has no padding");
 
@@ -28,22 +28,23 @@ struct window {
     struct ranking rankings[SUBJECTS];
 };
 
-struct tab {
-    struct tab_key key; /* written only by the desk's thread, which may read it without the lock */
+struct cache_entry {
+    struct usage_key
+        key;            /* written only by the cache's thread, which may read it without the lock */
     struct usage usage; /* not yet in the rankings */
-    struct tab_path path;
+    struct usage_path path;
 };
 
-struct desk {
+struct usage_cache {
     struct attribution *attribution;
-    struct desk *next;
-    pthread_mutex_t lock; /* guards the tabs; take it before the attribution's */
-    struct tab tabs[TABS];
+    struct usage_cache *next;
+    pthread_mutex_t lock; /* guards the entries; take it before the attribution's */
+    struct cache_entry entries[ENTRIES];
 };
 
 struct attribution {
-    _Atomic(struct desk *) desks; /* changed under the lock */
-    pthread_mutex_t lock;         /* guards the rest */
+    _Atomic(struct usage_cache *) caches; /* changed under the lock */
+    pthread_mutex_t lock;                 /* guards the rest */
     struct window *windows[MAX_WINDOWS];
     struct window since_reset;
 };
@@ -61,28 +62,28 @@ void attribution_free(struct attribution *attribution)
 {
     if (!attribution)
         return;
-    for (struct desk *desk = attribution->desks, *next; desk; desk = next) {
-        next = desk->next;
-        pthread_mutex_destroy(&desk->lock);
-        free(desk);
+    for (struct usage_cache *cache = attribution->caches, *next; cache; cache = next) {
+        next = cache->next;
+        pthread_mutex_destroy(&cache->lock);
+        free(cache);
     }
     pthread_mutex_destroy(&attribution->lock);
     free(attribution);
 }
 
-struct desk *desk_new(struct attribution *attribution)
+struct usage_cache *usage_cache_new(struct attribution *attribution)
 {
-    struct desk *desk = calloc(1, sizeof(*desk));
+    struct usage_cache *cache = calloc(1, sizeof(*cache));
 
-    if (!desk)
+    if (!cache)
         return NULL;
-    desk->attribution = attribution;
-    pthread_mutex_init(&desk->lock, NULL);
+    cache->attribution = attribution;
+    pthread_mutex_init(&cache->lock, NULL);
     pthread_mutex_lock(&attribution->lock);
-    desk->next = attribution->desks;
-    attribution->desks = desk;
+    cache->next = attribution->caches;
+    attribution->caches = cache;
     pthread_mutex_unlock(&attribution->lock);
-    return desk;
+    return cache;
 }
 
 static void add_to_window(struct window *window, const char *const names[SUBJECTS],
@@ -92,71 +93,71 @@ static void add_to_window(struct window *window, const char *const names[SUBJECT
         ranking_add(&window->rankings[subject], names[subject], usage);
 }
 
-/* Moves a tab's sums into the rankings. Needs its desk's lock. */
-static void settle(struct attribution *attribution, struct tab *tab)
+/* Moves an entry's sums into the rankings. Needs its cache's lock. */
+static void flush_entry(struct attribution *attribution, struct cache_entry *entry)
 {
-    const char *file = tab->path.text, *slash = strrchr(file, '/');
+    const char *file = entry->path.text, *slash = strrchr(file, '/');
     char parent[RANKED_NAME_BYTES], user[16] = "(kernel)";
     const char *const names[SUBJECTS] = {file,
-                                         tab->path.is_directory ? file
-                                         : slash                ? parent
-                                                                : ".",
-                                         tab->key.process, user};
+                                         entry->path.is_directory ? file
+                                         : slash                  ? parent
+                                                                  : ".",
+                                         entry->key.process, user};
 
-    if (tab->usage.count == 0)
+    if (entry->usage.count == 0)
         return;
     if (slash)
         *(char *)mempcpy(parent, file, (size_t)(slash - file)) = '\0';
-    if (tab->key.user != NO_USER)
-        snprintf(user, sizeof(user), "%u", tab->key.user);
+    if (entry->key.user != NO_USER)
+        snprintf(user, sizeof(user), "%u", entry->key.user);
     pthread_mutex_lock(&attribution->lock);
-    add_to_window(&attribution->since_reset, names, &tab->usage);
+    add_to_window(&attribution->since_reset, names, &entry->usage);
     for (size_t i = 0; i < MAX_WINDOWS; i++)
-        add_to_window(attribution->windows[i], names, &tab->usage);
+        add_to_window(attribution->windows[i], names, &entry->usage);
     pthread_mutex_unlock(&attribution->lock);
-    tab->usage = (struct usage){0};
+    entry->usage = (struct usage){0};
 }
 
-static void settle_all(struct attribution *attribution)
+static void flush_all(struct attribution *attribution)
 {
-    for (struct desk *desk = attribution->desks; desk; desk = desk->next) {
-        pthread_mutex_lock(&desk->lock);
-        for (size_t i = 0; i < TABS; i++)
-            settle(attribution, &desk->tabs[i]);
-        pthread_mutex_unlock(&desk->lock);
+    for (struct usage_cache *cache = attribution->caches; cache; cache = cache->next) {
+        pthread_mutex_lock(&cache->lock);
+        for (size_t i = 0; i < ENTRIES; i++)
+            flush_entry(attribution, &cache->entries[i]);
+        pthread_mutex_unlock(&cache->lock);
     }
 }
 
 /* Fibonacci hashing, since a file's number may be an address, whose low bits are all alike. */
-static size_t tab_index(const struct tab_key *key)
+static size_t entry_index(const struct usage_key *key)
 {
     return (key->file + (unsigned char)key->process[0]) * UINT64_C(0x9e3779b97f4a7c15) >>
-           (64 - TAB_BITS);
+           (64 - ENTRY_BITS);
 }
 
-bool desk_has_tab(const struct desk *desk, const struct tab_key *key)
+bool usage_cache_has(const struct usage_cache *cache, const struct usage_key *key)
 {
-    return key->file && memcmp(&desk->tabs[tab_index(key)].key, key, sizeof(*key)) == 0;
+    return key->file && memcmp(&cache->entries[entry_index(key)].key, key, sizeof(*key)) == 0;
 }
 
-void desk_add(struct desk *desk, const struct tab_key *key, const struct tab_path *path,
-              const struct usage *usage)
+void usage_cache_add(struct usage_cache *cache, const struct usage_key *key,
+                     const struct usage_path *path, const struct usage *usage)
 {
-    struct tab *tab = &desk->tabs[tab_index(key)];
+    struct cache_entry *entry = &cache->entries[entry_index(key)];
 
-    pthread_mutex_lock(&desk->lock);
-    if (!desk_has_tab(desk, key)) {
-        settle(desk->attribution, tab);
-        tab->key = *key;
-        tab->path = *path;
+    pthread_mutex_lock(&cache->lock);
+    if (!usage_cache_has(cache, key)) {
+        flush_entry(cache->attribution, entry);
+        entry->key = *key;
+        entry->path = *path;
     }
-    usage_add(&tab->usage, usage);
-    pthread_mutex_unlock(&desk->lock);
+    usage_add(&entry->usage, usage);
+    pthread_mutex_unlock(&cache->lock);
 }
 
 void attribution_reset(struct attribution *attribution)
 {
-    settle_all(attribution);
+    flush_all(attribution);
     pthread_mutex_lock(&attribution->lock);
     for (enum subject subject = 0; subject < SUBJECTS; subject++)
         ranking_clear(&attribution->since_reset.rankings[subject]);
@@ -170,7 +171,7 @@ json_t *attribution_json(struct attribution *attribution, const struct window *w
     struct ranking *copy = malloc(sizeof(*copy));
     json_t *root = copy ? json_pack("{si}", "schema", 1) : NULL;
 
-    settle_all(attribution);
+    flush_all(attribution);
     for (enum subject subject = 0; root && subject < SUBJECTS; subject++) {
         pthread_mutex_lock(&attribution->lock);
         *copy = (window ? window : &attribution->since_reset)->rankings[subject];
@@ -202,7 +203,7 @@ int window_open(struct attribution *attribution, struct window **out)
 
     if (!window)
         return -ENOMEM;
-    settle_all(attribution);
+    flush_all(attribution);
     if (!replace_window(attribution, NULL, window)) {
         free(window);
         return -EBUSY;

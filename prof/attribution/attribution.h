@@ -1,7 +1,7 @@
 /*
  * Credits requests to files, directories, processes and users. Each thread first adds its requests
- * up on a few tabs of its own, so the shared rankings are locked only when a tab is given to
- * another file or caller, or when they are read. All but the use of one desk is thread-safe.
+ * up on a few entries of its own, so the shared rankings are locked only when an entry is given to
+ * another file or caller, or when they are read. All but the use of one cache is thread-safe.
  */
 #pragma once
 
@@ -15,8 +15,8 @@
 /* A window is a set of rankings that begins later than the last reset. */
 #define MAX_WINDOWS 16
 
-/* What tells a request's tab from the others. It has no padding, and is compared as bytes. */
-struct tab_key {
+/* What tells a request's entry from the others. It has no padding, and is compared as bytes. */
+struct usage_key {
     uint64_t file;   /* any number that stands for one path; 0 if there is no such number */
     uint64_t naming; /* changes whenever that number may have come to stand for another */
     uint32_t user;
@@ -24,27 +24,27 @@ struct tab_key {
 };
 
 /* A path from the mount's root, with no leading slash. The root is ".". */
-struct tab_path {
+struct usage_path {
     bool is_directory; /* so it counts as its own directory, and not as part of its parent */
     char text[RANKED_NAME_BYTES];
 };
 
 struct attribution;
-struct desk;
+struct usage_cache;
 struct window;
 
 /* NULL without memory. Close the windows before freeing it. */
 struct attribution *attribution_new(void);
 void attribution_free(struct attribution *attribution);
 
-/* A desk holds one thread's tabs, and lives as long as the attribution. NULL without memory. */
-struct desk *desk_new(struct attribution *attribution);
+/* A cache holds one thread's entries, and lives as long as the attribution. NULL without memory. */
+struct usage_cache *usage_cache_new(struct attribution *attribution);
 
-/* If it has, desk_add() needs no path. */
-bool desk_has_tab(const struct desk *desk, const struct tab_key *key);
+/* If it has, usage_cache_add() needs no path. */
+bool usage_cache_has(const struct usage_cache *cache, const struct usage_key *key);
 
-void desk_add(struct desk *desk, const struct tab_key *key, const struct tab_path *path,
-              const struct usage *usage);
+void usage_cache_add(struct usage_cache *cache, const struct usage_key *key,
+                     const struct usage_path *path, const struct usage *usage);
 
 /* Windows go on counting. */
 void attribution_reset(struct attribution *attribution);

@@ -1,5 +1,7 @@
 #include "prof/kernel/program.h"
 
+#include "prof/kernel/filesystem.h"
+
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +11,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -24,19 +25,11 @@ struct program {
     size_t state_size;
 };
 
-/* Where tracefs is not mounted, a mount that is attached nowhere serves and leaves no trace. */
 static int open_tracefs(void)
 {
-    int fd = open("/sys/kernel/tracing/events/..", O_PATH | O_CLOEXEC);
-    int context = fd < 0 ? fsopen("tracefs", FSOPEN_CLOEXEC) : -1;
+    const int fd = open("/sys/kernel/tracing/events/..", O_PATH | O_CLOEXEC);
 
-    if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-        fd = fsmount(context, FSMOUNT_CLOEXEC, 0);
-    if (fd < 0)
-        fd = -errno;
-    if (context >= 0)
-        close(context);
-    return fd;
+    return fd >= 0 ? fd : open_unattached("tracefs");
 }
 
 /* Returns the event's number, or -ENOENT unless its records have these fields. */

@@ -144,8 +144,8 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
     verdict_of_run(&evidence, &verdict);
     /* clang-format off */
     return json_pack(
-        "{si sf sI sb s{ss sI ss?} ss ss ss ss ss? ss ss? sb sb si ss so so sf s{ss ss} sI ss"
-        " so so so so}",
+        "{si sf sI sb s{ss sI ss?} ss ss ss ss ss? ss ss? ss ss? sb sb si ss so so sf s{ss ss}"
+        " sI ss so so so so}",
         "schema", SCHEMA,
         "elapsed_s", snapshot->elapsed_s,
         "epoch", (json_int_t)snapshot->epoch,
@@ -161,6 +161,8 @@ static json_t *all_but_ops_json(const struct prof_snapshot *snapshot)
         "gcm_library", setup->gcm_library,
         "io", setup->io,
         "io_note", setup->io_note,
+        "intake", setup->intake,
+        "intake_note", setup->intake_note,
         "backing_direct", setup->backing_direct,
         "passthrough", setup->passthrough,
         "poll_us", (int)setup->poll_us,

@@ -81,6 +81,8 @@ static int read_setup(const json_t *root, const struct evidence *evidence, struc
         .io = word_at(root, "io"),
         .gcm_library = string_at(root, "gcm_library"),
         .io_note = string_at(root, "io_note"),
+        .intake = string_at(root, "intake") ? string_at(root, "intake") : "device",
+        .intake_note = string_at(root, "intake_note"),
         .transport_note = string_at(json_object_get(root, "transport_detail"), "note"),
         .backing_direct = evidence->direct > 0,
         .passthrough = flag_at(root, "passthrough"),

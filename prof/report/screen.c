@@ -125,15 +125,12 @@ static void print_op(const char *name, const struct prof_op_stats *op, double sh
     fputc('\n', out);
 }
 
-/* Returns how many of the `count` ranked operations it has shown. */
-static unsigned print_ops(const struct prof_snapshot *snapshot, const unsigned *ranked,
-                          unsigned count, const struct prof_op_stats *all, struct screen *screen)
+static void print_ops(const struct prof_snapshot *snapshot, const unsigned *ranked, unsigned count,
+                      const struct prof_op_stats *all, struct screen *screen)
 {
-    unsigned shown = 0;
-
     fprintf(screen->out, "\n%-11s %4s %9s %8s %7s %7s fuse crypto backing daemon\n", "operation",
             "time", "requests", "bytes", "median", "p99");
-    for (; shown < MIN(count, (unsigned)MOST_OPS); shown++) {
+    for (unsigned shown = 0; shown < MIN(count, (unsigned)MOST_OPS); shown++) {
         const struct prof_op_stats *op = &snapshot->ops[ranked[shown]];
         const double share =
             (double)op->layers[PROF_TOTAL].sum_ns / fmax((double)all->layers[PROF_TOTAL].sum_ns, 1);
@@ -142,31 +139,30 @@ static unsigned print_ops(const struct prof_snapshot *snapshot, const unsigned *
             break;
         print_op(prof_op_name(ranked[shown]), op, share, screen->out);
     }
-    return shown;
 }
 
 static void draw(const struct prof_snapshot *snapshot, struct screen *screen)
 {
-    unsigned ranked[PROF_OPS], left_out = prof_rank_ops(snapshot, ranked);
+    unsigned ranked[PROF_OPS], count = prof_rank_ops(snapshot, ranked);
     FILE *out = screen->out;
     struct prof_op_stats all;
 
     prof_sum_flow(snapshot, PROF_FLOWS, &all);
     print_answer(snapshot, out);
     print_alerts(snapshot, out);
-    if (left_out)
+    if (count)
         print_layers(snapshot, &all, out);
     else
         fputs("\nNo requests recorded.\n", out);
     print_stack(&snapshot->below.stack, out);
-    if (left_out) {
-        left_out -= print_ops(snapshot, ranked, left_out, &all, screen);
+    if (count) {
+        print_ops(snapshot, ranked, count, &all, screen);
         fputc('\n', out);
         print_brief_histograms(prof_op_name(ranked[0]), &snapshot->ops[ranked[0]],
                                MAX(lines_left(screen), 2U), out);
     }
-    fprintf(out, "\nFor the set-up%s, read stats.full or give --full.\n",
-            left_out ? " and the other operations" : " and all detail");
+    fprintf(out, "\nFor the set-up (intake=%.6s) and the rest, read stats.full or give --full.\n",
+            snapshot->setup.intake);
 }
 
 int prof_write_screen(const struct prof_snapshot *snapshot, FILE *out)

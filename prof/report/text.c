@@ -131,14 +131,16 @@ static void print_setup(const struct prof_snapshot *snapshot, FILE *out)
     print_model(setup, out);
     PRINT_FIELD(out, "profiled", "%.1f s since mount or reset%s", snapshot->elapsed_s,
                 snapshot->enabled ? "" : "; profiling is OFF");
-    PRINT_FIELD(out, "options", "cache=%s, cipher=%s, io=%s, poll=%u%s%s", setup->cache,
-                setup->cipher, setup->io, setup->poll_us,
+    PRINT_FIELD(out, "options", "cache=%s, cipher=%s, io=%s, intake=%s, poll=%u%s%s", setup->cache,
+                setup->cipher, setup->io, setup->intake, setup->poll_us,
                 setup->backing_direct ? ", backing_direct" : "",
                 setup->passthrough ? ", passthrough" : "");
     if (setup->gcm_library)
         PRINT_FIELD(out, "", "GCM is run by %s, and XTS by libcrypto", setup->gcm_library);
     if (setup->io_note)
         PRINT_FIELD(out, "", "%s", setup->io_note);
+    if (setup->intake_note)
+        PRINT_FIELD(out, "", "%s", setup->intake_note);
     print_unseen(setup, &all, out);
     if (snapshot->clock.uses_tsc)
         PRINT_FIELD(out, "clock", "tsc, %.3f GHz", (double)snapshot->clock.hz / 1e9);

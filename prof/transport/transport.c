@@ -54,10 +54,12 @@ static uint64_t sampled_ns(const struct sampler_state *kernel, const struct prof
 static uint64_t calibrated_ns(const struct round_trip *trip, const struct prof_request *request,
                               struct pace pace, uint64_t timed_ns)
 {
-    const uint64_t ceiling = trip->cold_ns + (uint64_t)(trip->ns_per_byte * request->size);
+    const uint64_t copy_ns = (uint64_t)(trip->ns_per_byte * request->size);
+    const uint64_t ceiling = trip->cold_ns + copy_ns;
 
     if (!request->is_awaited)
-        return timed_ns + (request->woke_us ? trip->warm_ns / 2 : 0);
+        return timed_ns + (request->woke_us ? trip->warm_ns / 2 : 0) +
+               (request->is_copied_unseen ? copy_ns : 0);
     if (pace.gap_ns == 0)
         return timed_ns + ceiling;
     /* The gap includes the previous reply, which for a repeat stands in for this one. */

@@ -56,7 +56,7 @@ def plain_peer(name: str, command: str) -> Contender:
     return Contender(name, Kind.PLAIN_PEER, [*command.split(), "-f", "SOURCE", "MOUNT"])
 
 
-def all_contenders(build: Path, newer: Path | None, earlier: Path | None) -> list[Contender]:
+def all_contenders(build: Path, earlier: Path | None) -> list[Contender]:
     """Tuned peers get what their manuals offer for speed, short of holding writes back in the
     kernel, which measfs does not do by default either. "mergerfs-writeback" does that too."""
     mergerfs = "mergerfs -o minfreespace=1M"
@@ -73,10 +73,13 @@ def all_contenders(build: Path, newer: Path | None, earlier: Path | None) -> lis
         measfs("gcm-nopoll", build, "encrypt,poll=0"),
         measfs("gcm-libcrypto", build, "encrypt,crypto=libcrypto"),
         measfs("gcm-uring", build, "encrypt,io=uring"),
-        *([measfs("gcm-newer", newer, "encrypt"),
-           measfs("passthrough", newer, "passthrough")] if newer else []),
+        measfs("gcm-noprofile", build, "encrypt,profile=off"),
+        measfs("intake-device", build, "encrypt,intake=device"),
+        measfs("intake-uring", build, "encrypt,intake=uring"),
+        measfs("passthrough", build, "passthrough"),
         *([measfs("gcm-earlier", earlier, "encrypt"),
            measfs("plain-earlier", earlier, "defaults")] if earlier else []),
+        Contender("null", Kind.PLAIN_PEER, [str(build / "tests/null_daemon"), "MOUNT"]),
         gocryptfs("gocryptfs"),
         gocryptfs("gocryptfs-tuned", "-plaintextnames", "-noprealloc -kernel_cache"),
         securefs("securefs"),
@@ -133,7 +136,8 @@ def served(contender: Contender, place: Path, scratch: Path) -> Iterator[Served]
     with log.open("w") as output, subprocess.Popen(
             filled_in(contender.serve, source, path), stdout=output, stderr=output,
             start_new_session=True,
-            env={**os.environ, "XDG_DATA_HOME": str(scratch / "home")}) as daemon:
+            env={**os.environ, "XDG_DATA_HOME": str(scratch / "home"),
+                 "XDG_CACHE_HOME": str(place / "cache")}) as daemon:
         try:
             deadline = time.monotonic() + MOUNT_PATIENCE_S
             while not path.is_mount() or (contender.kind == Kind.MEASFS

@@ -13,6 +13,7 @@ GIB = 1 << 30
 TREE = Path("/usr/include/linux")
 PROJECT = Path(__file__).resolve().parents[2]
 ALONE_BYTES = 256 * MIB
+LARGE_MIB = 512
 
 # The programs are run once afterwards, so that no side pays for loading them from the disk again.
 FORGET_PAGES = "sync && echo 1 > /proc/sys/vm/drop_caches"
@@ -42,6 +43,15 @@ def transfer_alone(pattern: str) -> Callable[[Path], float]:
     return transfer
 
 
+def large_read_load(has_device: bool) -> Load:
+    """One pass over a file far larger than the CPU's cache, which only the source has cached."""
+    forget = FORGET_PAGES if has_device else "dd if=large iflag=nocache count=0 status=none"
+    return Load("large read", ["--prepare", f"dd if=/dev/zero of=large bs=1M count={LARGE_MIB} "
+                               "conv=fsync status=none", "--before", forget, "--",
+                               "dd", "if=large", "of=/dev/null", "bs=1M", "status=none"],
+                "MB/s", LARGE_MIB * MIB / 1e6)
+
+
 def data_loads(has_device: bool) -> list[Load]:
     """With a device, the page cache below the filesystems is emptied before each turn."""
     def load(name: str, workload: str, pattern: str) -> Load:
@@ -52,6 +62,7 @@ def data_loads(has_device: bool) -> list[Load]:
                     "us each" if is_random else "s/GiB", transfer_alone(pattern), [FORGET_PAGES])
 
     return [load("write", "dd-fsync", "write"), load("read", "seq-read", "read"),
+            large_read_load(has_device),
             load("random read", "rand-read", "randread"),
             load("random write", "rand-write", "randwrite")]
 

@@ -130,7 +130,6 @@ def run_suite(rig: Rig, field: Field, suite: str, has_device: bool,
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev peers", description=__doc__)
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--newer", type=Path, help="a build against libfuse 3.17 or later")
     parser.add_argument("--earlier", type=Path, help="a build of another commit, to compare with")
     parser.add_argument("--suite", action="append", choices=SUITES,
                         help="default: data, tree and builds")
@@ -145,8 +144,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tree", type=Path, default=TREE, help="what to untar (%(default)s)")
     arguments = parser.parse_args()
     known = {contender.name: contender for contender in all_contenders(
-        *(build and build.resolve()
-          for build in (arguments.build, arguments.newer, arguments.earlier)))}
+        *(build and build.resolve() for build in (arguments.build, arguments.earlier)))}
     wanted = list(dict.fromkeys(arguments.only.split(",")))
     if set(wanted) - set(known) or not 2 <= len(wanted) <= MAX_CONTENDERS:
         parser.error(f"--only takes 2 to {MAX_CONTENDERS} of {','.join(known)}")

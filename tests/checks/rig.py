@@ -43,7 +43,7 @@ def print_table(head: list[str], rows: Iterable[list[object]]) -> None:
 @contextlib.contextmanager
 def ext4_image(scratch: Path) -> Iterator[Path]:
     image = scratch / "image"
-    run("truncate", "-s", "3G", image)
+    run("truncate", "-s", "12G", image)
     try:
         run("mkfs.ext4", "-q", "-O", "encrypt", "-E", "lazy_itable_init=0,lazy_journal_init=0",
             image)

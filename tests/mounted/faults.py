@@ -1,4 +1,5 @@
 """Steers tests/faults.c."""
+import contextlib
 import itertools
 import mmap
 import struct
@@ -6,7 +7,7 @@ import struct
 import harness
 
 (ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, DELAY, TEAR,
- DIRECTORY_SYNC_AS_SYNCFS) = range(8)
+ DIRECTORY_SYNC_AS_SYNCFS, HOLD) = range(9)
 PLAN = struct.Struct("iii32sl")
 
 
@@ -37,6 +38,18 @@ class Faults:
         delayed_ns = PLAN.unpack(self.plan)[4]
         self.plan[:] = bytes(PLAN.size)
         return delayed_ns
+
+    @contextlib.contextmanager
+    def holding(self, call):
+        """No call of that name returns before the block ends."""
+        self.plan[:] = PLAN.pack(0, HOLD, 0, call.encode(), 0)
+        try:
+            yield
+        finally:
+            self.plan[:] = bytes(PLAN.size)
+
+    def is_holding(self):
+        return PLAN.unpack(self.plan)[4] > 0
 
 
 def crashes(faults, fault, prepare, action):

@@ -338,3 +338,22 @@ def test_what_is_not_supported_gives_the_errors_that_the_manual_names(lab):
                 attempt()
         with fails_with(errno.ENOTTY, errno.EOPNOTSUPP):
             fcntl.ioctl(fd, get_flags, bytes(8))
+
+
+@pytest.mark.parametrize("kind", ["defaults", "encrypt", "encrypt,cipher=aes-256-xts"])
+def test_uncached_writers_share_the_blocks_of_one_file(lab, kind):
+    def write_every_fourth(first):
+        for at in range(1000 * first, len(content), 4000):
+            os.pwrite(fd, content[at:at + 1000], at)
+
+    mount, content = lab.mount(f"cache=none,{kind}"), data(400_000)
+    (mount / "f").write_bytes(bytes(len(content)))
+    with opened(mount / "f") as fd, ThreadPoolExecutor(4) as pool:
+        list(pool.map(write_every_fourth, range(4)))
+    assert (mount / "f").read_bytes() == content
+
+
+def test_asking_for_a_birth_time_gets_an_answer(lab):
+    mount = lab.mount()
+    (mount / "f").write_bytes(b"four")
+    assert run("stat", "-c", "%s %W", mount / "f").stdout == "4 0\n"

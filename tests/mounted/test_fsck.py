@@ -3,6 +3,7 @@ import json
 import os
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -175,3 +176,19 @@ def test_an_empty_plain_file_is_named_only_where_it_should_have_a_header(lab):
 def test_a_wrong_path_to_accept_is_refused(lab, flags, status, cause):
     result = measfs("fsck", "source", *flags, check=False)
     assert result.returncode == status and cause in result.stderr
+
+
+def bytes_read_by_children():
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+@pytest.mark.parametrize("options", [GCM, XTS])
+def test_holes_are_not_read(lab, options):
+    mount = lab.mount(options)
+    with opened(mount / "sparse", os.O_RDWR | os.O_CREAT) as fd:
+        for number in range(200):
+            os.pwrite(fd, b"x", number << 24)
+    mount.unmount()
+    stored_bytes, before = (lab.source / "sparse").stat().st_blocks * 512, bytes_read_by_children()
+    assert fsck() == (0, {})
+    assert bytes_read_by_children() - before < 20 * stored_bytes

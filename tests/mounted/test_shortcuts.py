@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from faults import SHORT_THEN_ERROR, Faults
-from harness import (GCM, NOBODY, SANITIZED, XTS, as_user, data, fails_with, opened, read_uncached,
-                     run, set_switch, wait_until)
+from harness import (GCM, INTAKE, NOBODY, SANITIZED, XTS, as_user, data, fails_with, opened,
+                     read_uncached, run, set_switch, wait_until)
 from power.model import harm_in
 
 CREATE = os.O_WRONLY | os.O_CREAT
@@ -98,6 +98,10 @@ def test_a_lone_caller_that_is_held_up_keeps_nobody_waiting(lab):
     assert set(reads) == {b"x"}
 
 
+threads_can_end = pytest.mark.skipif(INTAKE == "uring", reason="the kernel keeps each ring's entry")
+
+
+@threads_can_end
 def test_the_limit_on_threads_holds_again_after_conversions(lab):
     """The model takes 20 ms for each read, and would serve all twelve at once."""
     profile = {"name": "slow", "read_mb_s": 1e5, "write_mb_s": 1e5, "read_latency_us": 20_000,
@@ -114,6 +118,7 @@ def test_the_limit_on_threads_holds_again_after_conversions(lab):
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizers have threads and memory of their own")
+@threads_can_end
 def test_threads_that_wait_for_conversions_are_bounded_and_their_memory_comes_back(lab):
     """Each conversion is slowed down, so that callers and the kernel's writes pile up behind it."""
     def convert(number):

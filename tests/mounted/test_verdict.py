@@ -26,7 +26,7 @@ def slow_run(lab):
 
 
 @pytest.mark.parametrize("transport", ["calibrated", pytest.param("auto", marks=pytest.mark.heavy)])
-@pytest.mark.parametrize("layer, call", zip(LAYERS, ["fuse_reply_buf", "gcm",
+@pytest.mark.parametrize("layer, call", zip(LAYERS, ["reply", "gcm",
                                                      "pread64", "range_unlock"]))
 def test_an_injected_delay_appears_in_its_layer_alone(lab, transport, layer, call):
     faults = Faults(lab, f"{GCM},cache=none,transport={transport}")

@@ -109,7 +109,8 @@ class History:
                 assert LIBC.syncfs(fd) == 0
             began = self.now()
             weights = {self.change: 50, self.sync: 10, self.write_back: 25, self.commit_journal: 8,
-                       self.convert: 1.5, self.upgrade: 0.5, self.change_keys: 0.5,
+                       self.convert: 1, self.convert_together: 1, self.upgrade: 0.5,
+                       self.change_keys: 0.5,
                        self.add_row: 4, self.write_durably: 12, self.change_names: 4,
                        self.overwrite_large: 0.5, self.pretend_to_sync: 2}
             for step in (self.overwrite_large, self.pretend_to_sync,
@@ -201,6 +202,18 @@ class History:
         versions.add(2 - versions.latest, self.now())
         set_switch(self.fds[name], versions.latest == 2)
         versions.mark_synced(self.now())
+
+    def convert_together(self):
+        """One batch, as measfs encrypt -r makes them. That, too, goes on to ask for each file."""
+        names, version = names_of("converted"), self.rng.choice([0, 2])
+        for name in names:
+            self.formats[name].add(version, self.now())
+        os.setxattr(self.mount.path, "system.measfs.batch",
+                    "".join(["e" if version else "d", *(f"{name}\0" for name in names)]).encode())
+        for name in names:
+            assert format_of(self.mount / name) == version
+            self.formats[name].mark_synced(self.now())
+            set_switch(self.fds[name], version == 2)
 
     def upgrade(self):
         name = self.rng.choice(names_of("upgraded"))

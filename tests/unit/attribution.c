@@ -11,16 +11,16 @@
 
 #define FILES 2000
 
-static void add(struct desk *desk, uint64_t file, const char *process, uint64_t ns)
+static void add(struct usage_cache *cache, uint64_t file, const char *process, uint64_t ns)
 {
     const struct usage usage = {.count = 1, .layer_ns = {ns}};
-    struct tab_key key = {.file = file + 1, .user = 7};
-    struct tab_path path = {0};
+    struct usage_key key = {.file = file + 1, .user = 7};
+    struct usage_path path = {0};
 
     snprintf(key.process, sizeof(key.process), "%s", process);
-    if (!desk_has_tab(desk, &key))
+    if (!usage_cache_has(cache, &key))
         snprintf(path.text, sizeof(path.text), "d/%ju", (uintmax_t)file);
-    desk_add(desk, &key, &path, &usage);
+    usage_cache_add(cache, &key, &path, &usage);
 }
 
 static const json_t *entry_of(const json_t *root, const char *subject, size_t index)
@@ -32,7 +32,7 @@ static const json_t *entry_of(const json_t *root, const char *subject, size_t in
 static void every_count_is_within_its_stated_error(void **state)
 {
     struct attribution *attribution = attribution_new();
-    struct desk *desks[] = {desk_new(attribution), desk_new(attribution)};
+    struct usage_cache *caches[] = {usage_cache_new(attribution), usage_cache_new(attribution)};
     uint64_t exact[FILES] = {0}, random = 1, all_ns = 0, limit_ns;
     const json_t *entry;
     json_t *root;
@@ -42,7 +42,7 @@ static void every_count_is_within_its_stated_error(void **state)
         const uint64_t file = i > 50000 && i % 4 == 0 ? FILES - 1 : random_next(&random) % among;
         const uint64_t ns = 1 + random_next(&random) % 1000;
 
-        add(desks[i % 2], file, "a", ns);
+        add(caches[i % 2], file, "a", ns);
         exact[file] += ns;
         all_ns += ns;
     }
@@ -70,14 +70,14 @@ static void every_count_is_within_its_stated_error(void **state)
 static void two_processes_keep_their_shares_among_a_million_files(void **state)
 {
     struct attribution *attribution = attribution_new();
-    struct desk *desk = desk_new(attribution);
+    struct usage_cache *cache = usage_cache_new(attribution);
     json_t *root;
 
     for (uint64_t file = 2; file < 1000002; file++) {
-        add(desk, file, "find", 1000);
+        add(cache, file, "find", 1000);
         if (file % 100 == 0) {
-            add(desk, 0, "heavy", 90000);
-            add(desk, 1, "light", 10000);
+            add(cache, 0, "heavy", 90000);
+            add(cache, 1, "light", 10000);
         }
     }
     root = attribution_json(attribution, NULL);
@@ -94,16 +94,16 @@ static void two_processes_keep_their_shares_among_a_million_files(void **state)
 static void a_window_has_only_its_own_time_and_outlasts_a_reset(void **state)
 {
     struct attribution *attribution = attribution_new();
-    struct desk *desk = desk_new(attribution);
+    struct usage_cache *cache = usage_cache_new(attribution);
     struct window *windows[MAX_WINDOWS + 1] = {0};
     json_t *in_window, *since_reset;
 
-    add(desk, 1, "a", 100);
+    add(cache, 1, "a", 100);
     for (size_t i = 0; i <= MAX_WINDOWS; i++)
         assert_int_equal(window_open(attribution, &windows[i]), i < MAX_WINDOWS ? 0 : -EBUSY);
-    add(desk, 1, "a", 20);
+    add(cache, 1, "a", 20);
     attribution_reset(attribution);
-    add(desk, 1, "a", 3);
+    add(cache, 1, "a", 3);
     in_window = attribution_json(attribution, windows[0]);
     since_reset = attribution_json(attribution, NULL);
     assert_int_equal(count_at(entry_of(in_window, "user", 0), "total_ns"), 23);

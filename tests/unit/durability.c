@@ -13,10 +13,8 @@
 /* Steps 1 and 2 of a conversion in docs/format.md, once the image is written. */
 #define COMMIT_IMAGE                                                                               \
     "fsync " STAGING "/ID.partial\n"                                                               \
-    "unlink " STAGING "/ID.note.partial\n"                                                         \
-    "pwrite " STAGING "/ID.note.partial@0\n"                                                       \
-    "fsync " STAGING "/ID.note.partial\n"                                                          \
-    "rename " STAGING "/ID.note.partial to ID.note\n"                                              \
+    "pwrite " STAGING "/ID.note@0\n"                                                               \
+    "fsync " STAGING "/ID.note\n"                                                                  \
     "fsync " STAGING "\n"                                                                          \
     "rename " STAGING "/ID.partial to ID.image\n"                                                  \
     "fsync " STAGING "\n"

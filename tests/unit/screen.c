@@ -16,6 +16,7 @@ static int clear(void **state)
 {
     memset(&snapshot, 0, sizeof(snapshot));
     snapshot.enabled = true;
+    snapshot.setup.intake = "device";
     return 0;
 }
 

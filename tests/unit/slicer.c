@@ -1,7 +1,7 @@
 /* How a trial's requests are cut into slices. */
 #include "tests/unit/unit.h"
 
-#include "fs/mount/slicer.h"
+#include "fs/trial/slicer.h"
 
 #define SLICE_NS 10000
 

@@ -1,7 +1,7 @@
 /* Open files in every format, with no mount: their content, their locks and what they report. */
 #include "crypto/secret.h"
 #include "fs/keys/unlock.h"
-#include "fs/request/crew.h"
+#include "fs/request/helpers.h"
 #include "tests/scratch_store.h"
 
 #include <errno.h>
@@ -381,8 +381,8 @@ static void a_plain_file_has_no_crypto_and_nothing_extra(void **state)
 
 static atomic_bool was_helped;
 
-/* The owner's slice lasts until a helper has done one, so the test does not depend on timing. */
-static int await_help(const void *owners_ciphers, struct cipher_state *ciphers, size_t slice)
+/* The owner's chunk lasts until a helper has done one, so the test does not depend on timing. */
+static int await_help(const void *owners_ciphers, struct cipher_state *ciphers, size_t chunk)
 {
     if (ciphers != owners_ciphers)
         was_helped = true;
@@ -393,17 +393,17 @@ static int await_help(const void *owners_ciphers, struct cipher_state *ciphers, 
 
 static void a_helper_reports_to_the_owners_account(void **state)
 {
-    struct crew_job job = {.req = req,
-                           .crew = crew_hire(2),
-                           .work = await_help,
-                           .context = &req->ciphers,
-                           .slices = 4};
+    struct parallel_job job = {.req = req,
+                               .pool = helper_pool_new(2),
+                               .work = await_help,
+                               .context = &req->ciphers,
+                               .chunks = 4};
 
     open_span(req);
-    crew_begin(&job);
-    assert_int_equal(crew_await(&job, 4), 4);
-    crew_end(&job);
-    crew_dismiss(job.crew);
+    job_begin(&job);
+    assert_int_equal(job_await(&job, 4), 4);
+    job_end(&job);
+    helper_pool_free(job.pool);
     assert_true(req->span.helped_ticks > 0);
 }
 

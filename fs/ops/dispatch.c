@@ -1,0 +1,99 @@
+#include "fs/backing/identity.h"
+#include "fs/ops/caller.h"
+#include "fs/ops/ops.h"
+
+#include <errno.h>
+
+static int op_syncfs(struct operation *op)
+{
+    int err;
+
+    request_stall(op->req, true);
+    err = backing_syncfs(op->req, op->mount->store.source.root_fd);
+    request_stall(op->req, false);
+    return err;
+}
+
+static int op_interrupt(struct operation *op)
+{
+    op->mount->interrupted[op->in.interrupted % INTERRUPT_PLACES] = op->in.interrupted;
+    return 0;
+}
+
+bool operation_is_abandoned(const struct operation *op)
+{
+    return op->mount->is_stopping ||
+           op->mount->interrupted[op->in.unique % INTERRUPT_PLACES] == op->in.unique;
+}
+
+/* Without a handler for them, the kernel keeps file locks and checks access by itself. */
+static const struct route {
+    handler *handle;
+    bool
+        is_follow_up; /* it is about what the kernel has got already, so anyone may be its caller */
+} routes[] = {
+    [FUSE_BATCH_FORGET] = {op_batch_forget, true},
+    [FUSE_COPY_FILE_RANGE] = {op_copy_file_range, true},
+    [FUSE_CREATE] = {op_create, false},
+    [FUSE_FALLOCATE] = {op_fallocate, true},
+    [FUSE_FLUSH] = {op_flush, true},
+    [FUSE_FORGET] = {op_forget, true},
+    [FUSE_FSYNC] = {op_fsync, true},
+    [FUSE_FSYNCDIR] = {op_fsyncdir, true},
+    [FUSE_GETATTR] = {op_getattr, false},
+    [FUSE_GETXATTR] = {op_getxattr, false},
+    [FUSE_INTERRUPT] = {op_interrupt, true},
+    [FUSE_LINK] = {op_link, false},
+    [FUSE_LISTXATTR] = {op_listxattr, false},
+    [FUSE_LOOKUP] = {op_lookup, false},
+    [FUSE_LSEEK] = {op_lseek, true},
+    [FUSE_MKDIR] = {op_make, false},
+    [FUSE_MKNOD] = {op_make, false},
+    [FUSE_OPEN] = {op_open, false},
+    [FUSE_OPENDIR] = {op_opendir, false},
+    [FUSE_READ] = {op_read, true},
+    [FUSE_READDIR] = {op_readdir, true},
+    [FUSE_READDIRPLUS] = {op_readdir, true},
+    [FUSE_READLINK] = {op_readlink, false},
+    [FUSE_RELEASE] = {op_release, true},
+    [FUSE_RELEASEDIR] = {op_releasedir, true},
+    [FUSE_REMOVEXATTR] = {op_change_xattr, false},
+    [FUSE_RENAME] = {op_rename, false},
+    [FUSE_RENAME2] = {op_rename, false},
+    [FUSE_RMDIR] = {op_remove, false},
+    [FUSE_SETATTR] = {op_setattr, false},
+    [FUSE_SETXATTR] = {op_change_xattr, false},
+    [FUSE_STATFS] = {op_statfs, false},
+    [FUSE_SYMLINK] = {op_make, false},
+    [FUSE_SYNCFS] = {op_syncfs, false},
+    [FUSE_UNLINK] = {op_remove, false},
+    [FUSE_WRITE] = {op_write, true},
+};
+
+/* Under allow_root the kernel lets everyone in, and leaves it to us to keep the others out. */
+static int follow(const struct route *route, struct operation *op)
+{
+    int err;
+
+    if (op->mount->options.allow_root && !route->is_follow_up && !caller_is(op, op->mount->uid))
+        return -EACCES;
+    /* A write sets the identity itself, so that a run of them switches once. */
+    if (op->in.opcode != FUSE_WRITE)
+        identity_assume(op->req, OWN_IDENTITY);
+    err = route->handle(op);
+    /* Programs know damage as EIO, and ENOSYS would make the kernel stop asking for good. */
+    return err == -EBADMSG ? -EIO : err == -ENOSYS ? -EOPNOTSUPP : err;
+}
+
+void dispatch(struct operation *op)
+{
+    const uint32_t opcode = op->in.opcode;
+
+    reply_clear(&op->out);
+    op->out.error =
+        opcode < COUNT_OF(routes) && routes[opcode].handle ? follow(&routes[opcode], op) : -ENOSYS;
+    op->req->span.failed |= op->out.error != 0;
+    if (op->mount->options.debug)
+        log_line(LOG_DEBUG, "request %ju: opcode %u from thread %u, error %d",
+                 (uintmax_t)op->in.unique, opcode, op->in.caller.thread, -op->out.error);
+}
