@@ -69,7 +69,8 @@ static void print_side(char letter, const struct side *side)
                setup->is_modelled ? setup->device.name : "");
     if (requests_per_s(side) > 0)
         printf("   throughput while at work: %.0f requests/s\n", requests_per_s(side));
-    printf("   against plain files in measfs, %s\n", cost_phrase(&side->verdict.mount).text);
+    print_on_screen(stdout, "   ", "against plain files in measfs, %s",
+                    cost_phrase(&side->verdict.mount).text);
 }
 
 static void print_row(const struct side sides[2], const struct shift *shift)

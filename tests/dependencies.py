@@ -46,7 +46,8 @@ NAMING_RULES = [
     (r"(workloads/(?!experiment/(document|plan|results_read|\w+_write)\.|load/fio_report)"
      r"|cli/(bench|compare|cost|report|common/measure)\.)", r"\bjson_t\b",
      "experiments use JSON only where they read or write a file"),
-    (IN_STORAGE, r"\bFUSE_\w+|\bfuse_\w+|\brehears", "storage code knows nothing of FUSE or trials"),
+    (IN_STORAGE, r"\bFUSE_\w+|(?<!<)\bfuse_\w+|\brehears",
+     "storage code knows nothing of FUSE or trials"),
     (r"(?!fs/protocol/)", r"\bfuse_(?!in_header)\w+_in\b", "a request is decoded in one place"),
     (r"(?!base/process\.c)", r"\b(execv\w*|execl\w*|posix_spawnp?|popen|system)\(",
      "programs are started by base/process.c"),

@@ -16,7 +16,9 @@ class Faults:
         path = lab.file("faults", bytes(PLAN.size))
         with open(path, "r+b") as file:
             self.plan = mmap.mmap(file.fileno(), 0)
-        self.mount = lab.mount(f"{options},io=sync", env={"MEASFS_FAULTS": str(path)},
+        # With a format cache, a close makes calls after it has returned, and they would be hit.
+        env = {"MEASFS_FAULTS": str(path), "XDG_CACHE_HOME": "/dev/null"}
+        self.mount = lab.mount(f"{options},io=sync", env=env,
                                command=[*prefix, harness.programs / "mount.faulty"])
 
     def during(self, action, nth, fault, error=0):

@@ -122,7 +122,8 @@ def test_io_uring_that_is_refused_or_cannot_read_and_write(lab, env):
     assert refusal.returncode == 32 and "refuses io_uring" in refusal.stderr
     mount = lab.mount("backing_direct", command=without_io_uring(), env=env)
     (mount / "f").write_text("text")
-    assert mount.stats()["io"] == "sync" and "fell back" in (mount / ".measfs/stats").read_text()
+    assert mount.stats()["io"] == "sync"
+    assert "fell back" in (mount / ".measfs/stats.full").read_text()
 
 
 @pytest.mark.root

@@ -60,7 +60,8 @@ def test_cost_compares_six_workloads_with_both_baselines(lab):
 
 def test_the_table_names_its_baselines(lab):
     text = measfs("cost", "source", "--workload", "rand-read,dd", *BRIEF).stdout
-    assert text.startswith("On this disk, aes-256-gcm")
+    assert re.match(r"On this disk, the cost of aes-256-gcm .*\) of the throughput of plain files "
+                    "in measfs, for ", " ".join(text.split()))
     assert "against plain" in text and "against native" in text and "FUSE" in text
     assert re.findall(r"^([\w-]+) +(?:ops|MB)/s", text, re.MULTILINE) == [
         "rand-read", "dd", "dd-fsync"]

@@ -214,6 +214,8 @@ class History:
             assert format_of(self.mount / name) == version
             self.formats[name].mark_synced(self.now())
             set_switch(self.fds[name], version == 2)
+        # A batch syncs the whole filesystem, and so the control too.
+        self.pretend_to_sync()
 
     def upgrade(self):
         name = self.rng.choice(names_of("upgraded"))

@@ -29,8 +29,8 @@ static void print_headline(const struct experiment *experiment, FILE *out)
         return;
     }
     put_paragraph(out, "",
-                  words_of("%s%s, the cost of %s %s: it takes %s%s%s of the throughput of plain "
-                           "files in measfs%s.",
+                  words_of("%s%s, the cost of %s %s: it takes %s%s of the throughput of plain "
+                           "files in measfs%s%s.",
                            target->is_modelled ? "On the modelled " : "On this disk",
                            target->is_modelled ? target->name : "", worst->side->cipher,
                            exposure_words(exposure_of(worst)), up_to(experiment, worst),
