@@ -48,7 +48,8 @@ struct file *scratch_file_create(struct scratch_store *scratch, const char *name
 
     if (!format->is_bare)
         assert_ok(source_require_key(req, &scratch->store.source));
-    assert_ok(file_create(req, &scratch->store, scratch->root_fd, name, 0600, format, &file));
+    assert_ok(file_create(req, &scratch->store, scratch->root_fd, name, 0600, format, &file,
+                          &(struct backing_stat){0}));
     assert_int_equal(file_write(req, file, memset(content, 'x', size), size, 0), size);
     return file;
 }

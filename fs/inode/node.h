@@ -40,9 +40,10 @@ struct node {
 
     /* Regular files only. Never take this lock while holding the table's. */
     pthread_mutex_t lock;
-    atomic_uint opens; /* changed under `lock` */
-    bool is_unsettled; /* a crash or a failure left work to do on the closed file */
-    struct file *file; /* while there are opens */
+    atomic_uint opens;  /* changed under `lock` */
+    bool is_unsettled;  /* a crash or a failure left work to do on the closed file */
+    atomic_bool is_new; /* open since it was created, and given no extended attribute since */
+    struct file *file;  /* while there are opens */
     struct format_memo memo;
     unsigned handles; /* of the kernel; counted only under passthrough */
     int backing_id;   /* by which the kernel has the file itself, or 0 */
@@ -142,6 +143,9 @@ void node_close(struct request *req, struct node *node);
 
 /* As node_open(), for a file that was just created. Consumes `created`. */
 int node_adopt(struct request *req, struct node *node, struct file *created, struct file **out);
+
+/* Spares an open file a second descriptor. Returns its own, good until node_close(), or -1. */
+int node_borrow_fd(struct request *req, struct node *node);
 
 /* The attributes as users see them, and the format unless `format` is NULL. */
 int node_stat(struct request *req, struct node *node, struct backing_stat *attr,

@@ -42,11 +42,27 @@ int node_adopt(struct request *req, struct node *node, struct file *created, str
         err = file_widen_access(req, node->file, true);
     } else {
         node->file = created;
+        node->is_new = true;
     }
     if (!err)
         count_open(req, node, out);
     pthread_mutex_unlock(&node->lock);
     return err;
+}
+
+int node_borrow_fd(struct request *req, struct node *node)
+{
+    struct file *file;
+    int fd;
+
+    if (!node->opens)
+        return -1;
+    pthread_mutex_lock(&node->lock);
+    fd = node->file ? file_lasting_fd(node->file) : -1;
+    if (fd >= 0)
+        count_open(req, node, &file);
+    pthread_mutex_unlock(&node->lock);
+    return fd;
 }
 
 void node_close(struct request *req, struct node *node)
@@ -60,6 +76,7 @@ void node_close(struct request *req, struct node *node)
         file_remember_format(req, node->file);
         file_close(req, node->file);
         node->file = NULL;
+        node->is_new = false;
     }
     pthread_mutex_unlock(&node->lock);
     if (was_last)

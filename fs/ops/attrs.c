@@ -179,7 +179,7 @@ static int set_attr(struct operation *op, uint64_t ino)
 {
     const unsigned fields = op->in.change.fields;
     struct held target;
-    int err = hold(op->req, ino, &target);
+    int err = hold_briefly(op->req, ino, &target);
 
     caller_become_if_local(op);
     if (!err && (fields & FATTR_SIZE) && op->in.caller.drops_set_id)

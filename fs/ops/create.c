@@ -26,7 +26,8 @@ static int apply_umask(struct operation *op, int dir_fd, mode_t *mode)
     return 0;
 }
 
-static int make_file(struct operation *op, int dir_fd, mode_t mode, struct file **file)
+static int make_file(struct operation *op, int dir_fd, mode_t mode, struct file **file,
+                     struct backing_stat *attr)
 {
     const int encrypts = policy_encrypts(op, dir_fd);
     int err = encrypts > 0 ? source_require_key(op->req, &op->mount->store.source) : encrypts;
@@ -35,7 +36,7 @@ static int make_file(struct operation *op, int dir_fd, mode_t mode, struct file 
         err = caller_become(op);
     if (!err)
         err = file_create(op->req, &op->mount->store, dir_fd, op->in.name, mode & ALLPERMS,
-                          policy_format(op, encrypts), file);
+                          policy_format(op, encrypts), file, attr);
     if (!err && !encrypts && op->rehearsal)
         rehearse_create(op->rehearsal, dir_fd);
     identity_assume(op->req, OWN_IDENTITY);
@@ -63,16 +64,13 @@ static int make_other(struct operation *op, int dir_fd, mode_t mode)
 
 /* Yields an entry whose node has `*file` open. On failure the file is closed. */
 static int enter_file(struct operation *op, struct node *parent, struct file **file,
-                      struct entry *entry)
+                      const struct backing_stat *attr, struct entry *entry)
 {
-    struct backing_stat attr;
     struct node *node;
-    int err = file_stat(op->req, *file, &attr);
+    int err = node_intern(op->req, parent, op->in.name, attr, &node);
 
     if (!err)
-        err = node_intern(op->req, parent, op->in.name, &attr, &node);
-    if (!err)
-        err = present_entry(op, node, &attr, entry);
+        err = present_entry(op, node, attr, entry);
     if (err) {
         file_close(op->req, *file);
         return err;
@@ -107,9 +105,11 @@ static int make(struct operation *op, struct entry *entry, struct file **file)
     if (!err && !S_ISLNK(mode))
         err = apply_umask(op, directory.fd, &mode);
     if (!err && S_ISREG(mode)) {
-        err = make_file(op, directory.fd, mode, file);
+        struct backing_stat attr;
+
+        err = make_file(op, directory.fd, mode, file, &attr);
         if (!err)
-            err = enter_file(op, directory.node, file, entry);
+            err = enter_file(op, directory.node, file, &attr, entry);
     } else if (!err) {
         err = make_other(op, directory.fd, mode);
         if (!err)

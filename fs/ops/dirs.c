@@ -109,7 +109,7 @@ static void prefetch_headers(struct request *req, struct listing *listing)
 static int fill_from_source(struct operation *op, struct page *page, struct node *node,
                             struct listing *listing, off_t offset)
 {
-    const struct held directory = {node, listing->fd};
+    const struct held directory = {.node = node, .fd = listing->fd};
     const bool reads_headers = page->looks_up && op->mount->store.source.keyed;
     const long waits = reads_headers ? backing_waits() : 0;
     const struct dirent64 *found;

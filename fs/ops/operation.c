@@ -6,6 +6,7 @@ int hold_node(struct request *req, struct node *node, struct held *held)
 {
     held->fd = node ? node_acquire(req, node) : -EPERM;
     held->node = held->fd < 0 ? NULL : node;
+    held->is_borrowed = false;
     return held->fd < 0 ? held->fd : 0;
 }
 
@@ -14,9 +15,19 @@ int hold(struct request *req, uint64_t ino, struct held *held)
     return hold_node(req, node_of(req, ino), held);
 }
 
+int hold_briefly(struct request *req, uint64_t ino, struct held *held)
+{
+    struct node *node = node_of(req, ino);
+
+    *held = (struct held){node, node ? node_borrow_fd(req, node) : -1, .is_borrowed = true};
+    return held->fd >= 0 ? 0 : hold_node(req, node, held);
+}
+
 void release(struct request *req, struct held *held)
 {
-    if (held->node)
+    if (held->node && held->is_borrowed)
+        node_close(req, held->node);
+    else if (held->node)
         node_release(req, held->node);
     held->node = NULL;
 }

@@ -19,11 +19,15 @@ struct operation {
 struct held {
     struct node *node; /* NULL unless held */
     int fd;
+    bool is_borrowed; /* `fd` is that of the node's open file */
 };
 
 /* Returns -EPERM for the control directory and its files. Always pair with release(). */
 int hold(struct request *req, uint64_t ino, struct held *held);
 int hold_node(struct request *req, struct node *node, struct held *held);
+
+/* As hold(), for a request that neither changes the node's names nor converts it. */
+int hold_briefly(struct request *req, uint64_t ino, struct held *held);
 void release(struct request *req, struct held *held);
 
 /* Turns the result of node_stat() into what the kernel is about to be told. */

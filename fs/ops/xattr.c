@@ -98,6 +98,12 @@ static ssize_t get_xattr(struct operation *op, uint64_t ino, const char *name, c
     return length == -EOPNOTSUPP && has_prefix(name, ACL_XATTR_PREFIX) ? -ENODATA : length;
 }
 
+/* The kernel asks this before a file's first write, and before each change of its owner. */
+static bool is_known_to_lack(const struct node *node, const char *name)
+{
+    return node->is_new && strcmp(name, CAPABILITY_XATTR) == 0;
+}
+
 int op_getxattr(struct operation *op)
 {
     const struct message *in = &op->in;
@@ -107,7 +113,7 @@ int op_getxattr(struct operation *op)
     /* Part of the root's permission check, as in op_getattr(). */
     if (in->node == FUSE_ROOT_ID && strcmp(in->text, ACCESS_ACL_XATTR) == 0)
         prof_discard(&op->req->span);
-    if (value && !is_control(in->node))
+    if (value && !is_control(in->node) && !is_known_to_lack(node_of(op->req, in->node), in->text))
         length = get_xattr(op, in->node, in->text, value, in->size);
     return reply_value(op, value, length);
 }
@@ -156,6 +162,7 @@ static int change_stored(struct operation *op, const struct held *target)
 
     if (err)
         return err;
+    target->node->is_new = false;
     if (in->data)
         err = backing_setxattr(op->req, target->fd, in->text, in->data, in->size, in->flags);
     else

@@ -53,9 +53,12 @@ int file_open_salvaged(struct request *req, struct store *store, int fd, struct 
 /* Writes the authentic copy of a damaged header over the other. The file must not be open. */
 int file_repair_header(struct request *req, struct store *store, int fd);
 
-/* Creates a file, which never appears without its header. -EEXIST if the name is taken. */
+/*
+ * Creates a file, which never appears without its header, and fills `attr` as file_stat() does.
+ * -EEXIST if the name is taken.
+ */
 int file_create(struct request *req, struct store *store, int dir_fd, const char *name, mode_t mode,
-                const struct format *format, struct file **out);
+                const struct format *format, struct file **out, struct backing_stat *attr);
 
 /* Lets an open file serve another opener. Calls for one file must not overlap. */
 int file_widen_access(struct request *req, struct file *file, bool writable);
@@ -82,6 +85,9 @@ bool file_is_converting(struct file *file);
 
 /* A new O_PATH descriptor, which works even if the file has no name left. */
 int file_path_fd(struct request *req, struct file *file);
+
+/* The file's own descriptor, or -1 if file_widen_access() could still replace that. */
+int file_lasting_fd(struct file *file);
 
 /* file_read.c. The first two, and the first three of file_write.c, are as in format.h. */
 

@@ -262,27 +262,31 @@ static int fill_new_file(struct request *req, struct file *file, int fd, mode_t 
     return err ? err : add_direct_fd(req, file->store, &file->target, O_RDWR);
 }
 
-/* The kernel never has a path for a file that was opened without one. Notes and logs want it. */
+/*
+ * The kernel never has a path for a file that was opened without one. Notes, logs and programs that
+ * watch the source want it. `made` has the file's attributes.
+ */
 static void reopen_by_name(struct request *req, struct file *file, int dir_fd, const char *name,
-                           int flags)
+                           const struct stat *made)
 {
-    struct backing_stat made, found;
-    int fd = backing_open(req, dir_fd, name, flags | O_NONBLOCK | O_NOCTTY, 0);
+    const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
+    const int fd = backing_open(req, dir_fd, name, O_RDWR | O_NOATIME | O_NOCTTY, 0);
+    struct backing_stat found;
 
-    if (fd >= 0 && backing_stat(req, fd, "", &found) == 0 &&
-        backing_stat(req, file->target.fd, "", &made) == 0 && found.st.st_ino == made.st.st_ino &&
-        found.st.st_dev == made.st.st_dev && backing_set_flags(req, fd, flags) == 0) {
+    if (fd >= 0 && backing_stat(req, fd, "", &found) == 0 && found.st.st_ino == made->st_ino &&
+        found.st.st_dev == made->st_dev) {
         backing_close(req, file->target.fd);
         file->target.fd = fd;
+        file->atime_mode = ATIME_STAYS;
     } else {
         backing_close(req, fd);
     }
+    account_leave(&req->span, scope);
 }
 
 int file_create(struct request *req, struct store *store, int dir_fd, const char *name, mode_t mode,
-                const struct format *format, struct file **out)
+                const struct format *format, struct file **out, struct backing_stat *attr)
 {
-    const int flags = O_RDWR;
     struct file *file = file_new(store);
     int fd = -EOPNOTSUPP;
     int err;
@@ -291,7 +295,7 @@ int file_create(struct request *req, struct store *store, int dir_fd, const char
         return -ENOMEM;
     /* Named too early, a file could be left empty by a crash, and then be taken for a plain one. */
     if (!format->is_bare || !name)
-        fd = backing_open(req, dir_fd, ".", flags | O_TMPFILE, mode);
+        fd = backing_open(req, dir_fd, ".", O_RDWR | O_TMPFILE, mode);
     if (fd != -EOPNOTSUPP || !name) {
         const struct account_scope scope =
             account_enter(&req->span, format->is_bare ? FOR_CONTENT : FOR_HEADER);
@@ -299,17 +303,19 @@ int file_create(struct request *req, struct store *store, int dir_fd, const char
         err = fill_new_file(req, file, fd, mode, format);
         if (!err && name)
             err = backing_link(req, fd, dir_fd, name);
-        if (!err && name)
-            reopen_by_name(req, file, dir_fd, name, flags);
         account_leave(&req->span, scope);
+        if (!err)
+            err = file_stat(req, file, attr);
+        if (!err && name)
+            reopen_by_name(req, file, dir_fd, name, &attr->st);
         return hand_over(req, file, err, out);
     }
 
-    fd = backing_open(req, dir_fd, name, flags | O_CREAT | O_EXCL, mode);
+    fd = backing_open(req, dir_fd, name, O_RDWR | O_CREAT | O_EXCL, mode);
     err = fill_new_file(req, file, fd, mode, format);
     if (err && fd >= 0)
         backing_unlink(req, dir_fd, name, 0);
-    return hand_over(req, file, err, out);
+    return hand_over(req, file, err ? err : file_stat(req, file, attr), out);
 }
 
 /* A file under conversion shows its image's size and the attributes that it will get back. */
@@ -406,6 +412,16 @@ int file_path_fd(struct request *req, struct file *file)
 
     pthread_mutex_lock(&file->attr_lock);
     fd = backing_reopen(req, file->target.fd, O_PATH);
+    pthread_mutex_unlock(&file->attr_lock);
+    return fd;
+}
+
+int file_lasting_fd(struct file *file)
+{
+    int fd;
+
+    pthread_mutex_lock(&file->attr_lock);
+    fd = file->access == O_RDWR ? file->target.fd : -1;
     pthread_mutex_unlock(&file->attr_lock);
     return fd;
 }

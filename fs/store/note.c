@@ -8,8 +8,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#define CAPABILITY_XATTR "security.capability"
-#define SET_ID_BITS      ((mode_t)(S_ISUID | S_ISGID))
+#define SET_ID_BITS ((mode_t)(S_ISUID | S_ISGID))
 
 /* Follows the NUL of the path, if it is there at all. */
 struct stored_addition {

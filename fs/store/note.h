@@ -7,6 +7,7 @@
 #include "fs/backing/data.h"
 #include "fs/keys/source.h"
 
+#define CAPABILITY_XATTR     "security.capability"
 #define MAX_CAPABILITY_BYTES 32
 
 struct note {
