@@ -1,12 +1,11 @@
 #include "crypto/kdf.h"
 
-#include "crypto/secret.h"
-
 #include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -41,7 +40,10 @@ static bool hmac(EVP_MAC_CTX *context, struct byte_span key, const struct byte_s
     return is_good && EVP_MAC_final(context, out, &size, SHA256_DIGEST_LENGTH) == 1;
 }
 
-/* libcrypto's own HKDF looks up its algorithms by name in every call, which takes most of its time.
+/*
+ * libcrypto's own HKDF looks up its algorithms by name in every call, which takes most of its time.
+ * The context is not in the locked heap, which would double the rest. Like the stack, it holds a
+ * secret only during this call, and libcrypto wipes it.
  */
 int kdf_hkdf(uint8_t *out, size_t size, struct byte_span secret, struct byte_span salt,
              struct byte_span info)
@@ -56,7 +58,6 @@ int kdf_hkdf(uint8_t *out, size_t size, struct byte_span secret, struct byte_spa
         return -ENOSYS;
     if (size > UINT8_MAX * sizeof(block))
         return -EINVAL;
-    secret_scope_begin();
     context = EVP_MAC_CTX_dup(hmac_sha256);
     is_good = context && hmac(context, salt, &secret, 1, block);
     for (size_t done = 0; is_good && done < size; done += sizeof(block), number++) {
@@ -67,7 +68,6 @@ int kdf_hkdf(uint8_t *out, size_t size, struct byte_span secret, struct byte_spa
         memcpy(out + done, block, MIN(size - done, sizeof(block)));
     }
     EVP_MAC_CTX_free(context);
-    secret_scope_end();
     OPENSSL_cleanse(block, sizeof(block));
     return is_good ? 0 : -ENOMEM;
 }

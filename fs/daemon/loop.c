@@ -306,8 +306,10 @@ int loop_start(struct mount *mount, struct loop **out)
     loop->helpers = helper_pool_new(MIN(cores, mount->options.threads));
     loop->ended_fd = eventfd(0, EFD_CLOEXEC);
     device = &loop->groups->queue;
-    *device = (struct queue){
-        .intake = &device_intake, .fuse_fd = mount->connection.fd, .ended_fd = loop->ended_fd};
+    *device = (struct queue){.intake = &device_intake,
+                             .fuse_fd = mount->connection.fd,
+                             .ended_fd = loop->ended_fd,
+                             .caches_reads = mount->options.cache != CACHE_NONE};
     if (loop->ended_fd >= 0)
         device->waiters = waiters_new(device, core_queues ? 0 : mount->options.poll_us, cores);
     err = device->waiters ? start_group(loop, loop->groups) : -errno;

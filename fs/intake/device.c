@@ -4,11 +4,13 @@
  * A thread that finds no request polls briefly, and less often the less that pays. Otherwise the
  * kernel wakes one sleeper for a request. While a lone caller sends small requests one after the
  * other, it wakes nobody: the polling thread serves them all, and a sleeper only looks in each
- * millisecond, in case that thread is held up.
+ * millisecond, in case that thread is held up. On two cores that also goes for read-ahead that the
+ * source has cached, since a second thread would take the core on which the caller uses the data.
  */
 #include "fs/intake/intake.h"
 
 #include "base/files.h"
+#include "fs/backing/calls.h"
 #include "prof/clock.h"
 
 #include <errno.h>
@@ -54,6 +56,7 @@ struct waiters {
     _Atomic uint64_t written_node; /* by the latest request, or 0 */
     atomic_uint streak;            /* requests in a row that suit a lone caller */
     atomic_uint streak_at_tick;
+    atomic_bool do_reads_wait; /* the latest large one slept in the source */
 
     pthread_mutex_t lock; /* keeps the next in step with the ticks */
     atomic_bool is_solo;
@@ -200,8 +203,9 @@ static int poll_briefly(const struct channel *channel, struct message *message,
     return err;
 }
 
-static void begin_serving(struct waiters *waiters, const struct message *message)
+static void begin_serving(struct channel *channel, const struct message *message)
 {
+    struct waiters *waiters = channel->queue->waiters;
     const uint64_t written_node = message->opcode == FUSE_WRITE ? message->node : 0;
     const uint32_t caller = message->caller.thread;
     const bool is_small = !message_is_transfer(message) || message->size <= MAX_SOLO_BYTES;
@@ -211,10 +215,15 @@ static void begin_serving(struct waiters *waiters, const struct message *message
     const bool is_same_file =
         atomic_exchange(&waiters->written_node, written_node) == written_node && written_node;
     const bool is_alone = waiters->serving++ == 0;
+    const bool needs_callers_core = !is_small &&
+                                    message_is_read_ahead(message, channel->queue->caches_reads) &&
+                                    waiters->cores <= 2;
 
-    if (!waiters->poll_ns || !(is_same_caller || is_same_file) || !is_alone || !is_small)
+    channel->waits_before = needs_callers_core ? backing_waits() : -1;
+    if (!waiters->poll_ns || !(is_same_caller || is_same_file) || !is_alone ||
+        !(is_small || (needs_callers_core && !waiters->do_reads_wait)))
         set_solo(waiters, false);
-    else if (++waiters->streak >= SOLO_FROM_STREAK)
+    else if (++waiters->streak >= SOLO_FROM_STREAK || needs_callers_core)
         set_solo(waiters, true);
     leave_watch(waiters);
 }
@@ -228,6 +237,8 @@ static void served(struct channel *channel, bool may_be_queued)
 {
     struct waiters *waiters = channel->queue->waiters;
 
+    if (channel->waits_before >= 0)
+        waiters->do_reads_wait = backing_waits() != channel->waits_before;
     /* A request that does not wait gives away a caller with a queue of its own, as with AIO. */
     if (may_be_queued && waiters->streak % SOLO_FROM_STREAK == SOLO_FROM_STREAK - 1 &&
         has_request(waiters)) {
@@ -283,7 +294,7 @@ static int receive(struct channel *channel, struct message *message, struct rece
         err = try_receive(channel, message, receipt);
     }
     if (!err)
-        begin_serving(waiters, message);
+        begin_serving(channel, message);
     return err;
 }
 

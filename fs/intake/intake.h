@@ -11,8 +11,11 @@
 struct queue {
     const struct intake *intake;
     int fuse_fd;
-    int ended_fd;            /* an eventfd that becomes readable when the threads are to end */
-    struct waiters *waiters; /* for device.c */
+    int ended_fd; /* an eventfd that becomes readable when the threads are to end */
+
+    /* For device.c. */
+    struct waiters *waiters;
+    bool caches_reads; /* the kernel does */
 
     /* For uring.c. */
     uint16_t core;
@@ -27,6 +30,7 @@ struct channel {
     struct queue *queue;
     bool is_first; /* of its queue */
     uint8_t *buffer;
+    long waits_before;        /* for device.c: backing_waits() at a large read's start, or -1 */
     struct ring_entry *entry; /* for uring.c */
 };
 

@@ -16,11 +16,10 @@ int observer_init(struct observer *observer)
     return observer->shard && observer->credit.cache ? 0 : -ENOMEM;
 }
 
-/* Through the cache, only a read of a page or two is sure not to be read-ahead. */
 static bool is_awaited(const struct message *message, bool caches_reads)
 {
     if (message->opcode == FUSE_READ)
-        return !caches_reads || (message->flags & O_DIRECT) || message->size <= 2 * BLOCK_BYTES;
+        return !message_is_read_ahead(message, caches_reads);
     return !message->is_write_back && message->opcode != FUSE_RELEASE &&
            message->opcode != FUSE_RELEASEDIR;
 }

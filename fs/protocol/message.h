@@ -3,6 +3,7 @@
 
 #include "fs/protocol/wire.h"
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <sys/types.h>
 #include <time.h>
@@ -81,4 +82,11 @@ bool message_needs_reply(const struct message *message);
 static inline bool message_is_transfer(const struct message *message)
 {
     return message->opcode == FUSE_READ || message->opcode == FUSE_WRITE;
+}
+
+/* Through the kernel's cache, only a read of a page or two is sure not to be read-ahead. */
+static inline bool message_is_read_ahead(const struct message *message, bool caches_reads)
+{
+    return message->opcode == FUSE_READ && caches_reads && !(message->flags & O_DIRECT) &&
+           message->size > 2 * 4096;
 }

@@ -19,7 +19,7 @@
 #define HELPED_BYTES 524288
 
 /* Deriving a file's key takes as long as GCM takes for so many pages. */
-#define PAGES_PER_KEY 35
+#define PAGES_PER_KEY 10
 
 /* The calls that a header adds to making a file, in units of one metadata request's own calls. */
 #define CALLS_PER_CREATE 3

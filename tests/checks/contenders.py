@@ -20,6 +20,7 @@ class Kind(enum.Enum):
     MEASFS = enum.auto()
     ENCRYPTING_PEER = enum.auto()
     PLAIN_PEER = enum.auto()
+    NULL = enum.auto()  # does no work, and keeps no content
 
 
 @dataclass
@@ -79,7 +80,7 @@ def all_contenders(build: Path, earlier: Path | None) -> list[Contender]:
         measfs("passthrough", build, "passthrough"),
         *([measfs("gcm-earlier", earlier, "encrypt"),
            measfs("plain-earlier", earlier, "defaults")] if earlier else []),
-        Contender("null", Kind.PLAIN_PEER, [str(build / "tests/null_daemon"), "MOUNT"]),
+        Contender("null", Kind.NULL, [str(build / "tests/null_daemon"), "MOUNT"]),
         gocryptfs("gocryptfs"),
         gocryptfs("gocryptfs-tuned", "-plaintextnames", "-noprealloc -kernel_cache"),
         securefs("securefs"),

@@ -1,7 +1,7 @@
 """The loads of the peer benchmark, as measfs compare runs them and as they run alone."""
 import subprocess
 import tarfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Callable
 
@@ -29,6 +29,7 @@ class Load:
     cpu_unit: str = ""
     alone: Callable[[Path], float] | None = None  # returns what to divide its CPU seconds by
     before_alone: list[str] = field(default_factory=list)  # shell commands
+    needs_content: bool = False  # it checks what it reads, or runs it
 
 
 def transfer_alone(pattern: str) -> Callable[[Path], float]:
@@ -59,7 +60,8 @@ def data_loads(has_device: bool) -> list[Load]:
         return Load(name, ["--workload", workload, "--size", "64m",
                            *(["--before", FORGET_PAGES] if has_device else [])],
                     "k/s" if is_random else "MB/s", 1e-3 if is_random else 1,
-                    "us each" if is_random else "s/GiB", transfer_alone(pattern), [FORGET_PAGES])
+                    "us each" if is_random else "s/GiB", transfer_alone(pattern), [FORGET_PAGES],
+                    needs_content="read" in pattern)
 
     return [load("write", "dd-fsync", "write"), load("read", "seq-read", "read"),
             large_read_load(has_device),
@@ -93,10 +95,11 @@ def tree_loads(scratch: Path, tree: Path) -> list[Load]:
 
 def build_loads(scratch: Path) -> list[Load]:
     """The compiler looks for each system header in the mount first, as it does in most builds."""
-    return [command_load("git clone", 0, "true", "rm -rf clone",
-                         f"git clone -q --no-hardlinks {prepare_inputs(scratch)}/tree clone"),
-            command_load("compile", 0, f"cp -r {PROJECT}/base {PROJECT}/crypto .", "rm -f ./*.o",
-                         "gcc -D_GNU_SOURCE -I. -c base/*.c")]
+    loads = [command_load("git clone", 0, "true", "rm -rf clone",
+                          f"git clone -q --no-hardlinks {prepare_inputs(scratch)}/tree clone"),
+             command_load("compile", 0, f"cp -r {PROJECT}/base {PROJECT}/crypto .", "rm -f ./*.o",
+                          "gcc -D_GNU_SOURCE -I. -c base/*.c")]
+    return [replace(load, needs_content=True) for load in loads]
 
 
 def thread_loads(scratch: Path) -> list[Load]:
@@ -112,7 +115,7 @@ def thread_loads(scratch: Path) -> list[Load]:
     def on_many_files(workload: str, threads: int) -> Load:
         return Load(f"{workload}, {threads} threads",
                     ["--workload", workload, "--threads", str(threads), "--size", "64m"],
-                    "k/s", 1e-3)
+                    "k/s", 1e-3, needs_content="read" in workload)
 
     return [*map(on_one_file, (1, 64)),
             *(on_many_files(workload, threads)

@@ -18,7 +18,7 @@ from loads import MIB, TREE, Load, build_loads, data_loads, thread_loads, tree_l
 from rig import Json, Rig, ext4_image, mounted_image, print_table
 
 SUITES = ["data", "tree", "builds", "threads", "trickle", "idle"]
-DEFAULT_CONTENDERS = "gcm,gocryptfs,gocryptfs-tuned,securefs,securefs-tuned,mergerfs-tuned,kernel"
+DEFAULT_CONTENDERS = "gcm,gocryptfs,gocryptfs-tuned,securefs,securefs-tuned,null,kernel"
 MAX_CONTENDERS = 8  # measfs compare takes no more
 IDLE_S = 10
 
@@ -37,6 +37,8 @@ def race(rig: Rig, field: Field, load: Load, seconds: float) -> dict[str, Standi
         point, low, high = (1 / (1 - cost) for cost in (answer["cost"], *answer["ci95"]))
         return point, low, high
 
+    field = {name: mount for name, mount in field.items()
+             if not (load.needs_content and mount.contender.kind == Kind.NULL)}
     answers = rig.measfs("compare", *(f"--side={name}={field[name].path}" for name in field),
                          "--seconds", seconds, "--json", *load.flags)["comparisons"]
     standings = {answers[0]["baseline"]: Standing(answers[0]["baseline_throughput"], (1, 1, 1)),
@@ -50,6 +52,8 @@ def race(rig: Rig, field: Field, load: Load, seconds: float) -> dict[str, Standi
 def print_races(rig: Rig, field: Field, loads: list[Load], seconds: float) -> None:
     def against(rivals: list[str], standings: dict[str, Standing]) -> str:
         """The lower bound is the lowest against any of them, so it holds whichever is the best."""
+        if not standings.keys() >= set(rivals):
+            return "-"
         point, _, high = min(standings[name].lead for name in rivals)
         low = min(standings[name].lead[1] for name in rivals)
         return f"{point:.2f} ({low:.2f}-{high:.2f})"
@@ -60,7 +64,7 @@ def print_races(rig: Rig, field: Field, loads: list[Load], seconds: float) -> No
     groups = {**({"the best encrypting peer": peers} if peers else {}),
               **{name: [name] for name in others if name not in peers}}
     print_table(["speed", *(f"{load.name}, {load.unit}" for load in loads)],
-                ([name, *(f"{load.scale * standings[name].rate:,.1f}"
+                ([name, *(f"{load.scale * standings[name].rate:,.1f}" if name in standings else "-"
                           for load, standings in zip(loads, results))] for name in field))
     print_table([f"{first} over (95% interval)", *(load.name for load in loads)],
                 ([title, *(against(groups[title], standings) for standings in results)]
@@ -93,7 +97,8 @@ def print_appetites(field: Field, loads: list[Load]) -> None:
 
     print_table(["CPU: daemon / with the load",
                  *(f"{load.name}, {load.cpu_unit}" for load in loads if load.alone), "peak MiB"],
-                (row(mount) for mount in field.values() if mount.pid))
+                (row(mount) for mount in field.values()
+                 if mount.pid and mount.contender.kind != Kind.NULL))
 
 
 def print_idle(field: Field) -> None:
