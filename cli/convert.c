@@ -102,9 +102,9 @@ static void convert_batch(struct request *req, struct conversion *conversion)
 {
     struct batch *batch = &conversion->batch;
 
-    batch->value[0] = conversion->upgrades  ? BATCH_UPGRADE
-                      : conversion->encrypt ? BATCH_ENCRYPT
-                                            : BATCH_DECRYPT;
+    batch->value[0] = (char)(conversion->upgrades  ? BATCH_UPGRADE
+                             : conversion->encrypt ? BATCH_ENCRYPT
+                                                   : BATCH_DECRYPT);
     if (batch->count >= LEAST_BATCH)
         backing_setxattr(req, batch->top_fd, SYSTEM_XATTR BATCH_XATTR, batch->value,
                          1 + batch->size, 0);

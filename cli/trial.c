@@ -142,7 +142,7 @@ static int publish(const struct watch *watch, const struct live_result *result, 
 
 static int run(const struct arguments *arguments)
 {
-    struct live_result result;
+    struct live_result result = {0};
     struct watch watch;
     struct error error;
     const char *cipher;
