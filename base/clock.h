@@ -1,4 +1,4 @@
-/* Durations, in nanoseconds on CLOCK_MONOTONIC. */
+/* Durations, in nanoseconds on CLOCK_MONOTONIC unless a function says otherwise. */
 #pragma once
 
 #include <stdint.h>
@@ -17,6 +17,15 @@ static inline uint64_t monotonic_ns(void)
     struct timespec now;
 
     clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)timespec_ns(now);
+}
+
+/* This clock also runs while the machine is suspended. */
+static inline uint64_t boot_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_BOOTTIME, &now);
     return (uint64_t)timespec_ns(now);
 }
 

@@ -1,5 +1,6 @@
 #include "base/units.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,4 +63,29 @@ bool parse_bytes(const char *text, double *bytes)
         rest += rest[1] == 'i' || rest[1] == 'I' ? 2 : 1;
     }
     return !*rest || strcasecmp(rest, "b") == 0;
+}
+
+bool parse_duration(const char *text, unsigned most, unsigned *seconds)
+{
+    static const struct {
+        const char *name;
+        unsigned seconds;
+    } units[] = {{"min", 60}, {"m", 60}, {"h", 3600}, {"d", 86400}, {"s", 1}, {"", 1}};
+    uint64_t sum = 0;
+
+    do {
+        char *end;
+        const uint64_t number =
+            isdigit((unsigned char)*text) ? strtoull(text, &end, 10) : UINT64_MAX;
+        size_t i = 0;
+
+        if (number > most)
+            return false;
+        while (strncasecmp(end, units[i].name, strlen(units[i].name)) != 0)
+            i++;
+        sum += number * units[i].seconds;
+        text = end + strlen(units[i].name);
+    } while (*text && sum <= most);
+    *seconds = (unsigned)sum;
+    return sum <= most;
 }

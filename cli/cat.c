@@ -40,7 +40,7 @@ static int write_piece(void *context, const struct piece *piece)
 static int find_file(struct request *req, const struct source *source, const char *name,
                      struct error *error)
 {
-    const int fd = offline_find(req, source, name, error);
+    const int fd = offline_find(req, source, name, true, error);
     struct backing_stat attr;
 
     if (fd < 0)
@@ -49,6 +49,15 @@ static int find_file(struct request *req, const struct source *source, const cha
         return fd;
     backing_close(req, fd);
     return fail(error, -EINVAL, "%s is not a regular file", name);
+}
+
+/* In the source such a file is plain. Anywhere else, printing it would pass for decrypting it. */
+static bool is_outsider(struct request *req, const struct source *source, int fd, struct file *file)
+{
+    char path[PATH_MAX];
+
+    backing_path(req, fd, path);
+    return file_format(file)->is_bare && !path_is_within(path, source->path);
 }
 
 static void warn(const char *line)
@@ -78,10 +87,15 @@ static int copy_out(struct request *req, struct store *store, struct rescue *res
         foreign_count(&foreign, &other_source);
         foreign_explain(&foreign, &store->source, warn);
     }
+    if (!err && is_outsider(req, &store->source, fd, file))
+        err = -EXDEV;
     if (!err)
         err = file_scan(req, file, false, write_piece, rescue);
     file_close(req, file);
     backing_close(req, fd);
+    if (err == -EXDEV)
+        return fail(error, err, "%s is not in %s, and was not stored with its keys", rescue->name,
+                    store->source.path);
     if (err == -EBADMSG)
         return fail(error, err, "%s: %s", rescue->name,
                     rescue->salvages ? "neither copy of the header is usable"
@@ -106,7 +120,8 @@ const struct command cat_command = {
     .name = "cat",
     .operands = "SOURCE FILE",
     .summary = "print a file of a source, with no mount",
-    .details = "Decrypts FILE, a path in SOURCE, to standard output, and changes nothing. It\n"
+    .details = "Decrypts FILE to standard output, and changes nothing. FILE is a path in SOURCE,\n"
+               "which may be a backup, or a stored file of that source that lies anywhere. It\n"
                "stops at the first damaged block. The exit status is 1 if it met damage, also\n"
                "with --salvage.",
     .example = "measfs cat /data dir/notes.txt > notes.txt",

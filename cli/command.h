@@ -27,6 +27,7 @@ enum flag {
     FLAG_SALVAGE,
     FLAG_SELECTIVE,
     FLAG_REQUIRE_ENCRYPTED,
+    FLAG_HIDE_NAMES,
     FLAG_WITH,
     FLAG_SIDE,
     FLAG_COMMAND,
@@ -107,7 +108,8 @@ extern const struct command init_command, key_add_command, key_remove_command, k
     encrypt_command, decrypt_command, status_command, fsck_command, cat_command, whatif_command,
     calibrate_command, bench_command, report_command, record_command, replay_command, run_command,
     stats_command, top_command, diff_command, doctor_command, upgrade_command, require_command,
-    retire_command, cost_command, compare_command, trial_command;
+    retire_command, cost_command, compare_command, trial_command, key_rotate_command, lock_command,
+    unlock_command;
 
 const char *flag_name(enum flag flag);
 

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cli/common/output.h"
 #include "cli/common/progress.h"
+#include "fs/client/keys.h"
 #include "fs/client/mounted.h"
 #include "fs/interface.h"
 
@@ -33,6 +34,7 @@ struct conversion {
     json_int_t unchanged;
     json_int_t directories;
     json_int_t failed;
+    json_int_t dropped_keys;
 };
 
 static bool needs_converting(const struct conversion *conversion, const struct mounted_entry *entry)
@@ -40,7 +42,7 @@ static bool needs_converting(const struct conversion *conversion, const struct m
     if (!S_ISREG(entry->st.st_mode))
         return false;
     if (conversion->upgrades)
-        return is_cipher(entry->cipher) && entry->version < FORMAT_VERSION;
+        return is_cipher(entry->cipher) && (entry->version < FORMAT_VERSION || entry->has_old_key);
     return strcmp(entry->cipher, "damaged") == 0 || is_cipher(entry->cipher) != conversion->encrypt;
 }
 
@@ -55,6 +57,8 @@ static int ask_mount(struct request *req, const struct conversion *conversion, i
 
 static const char *explain_refusal(const struct conversion *conversion, int err)
 {
+    if (err == -EBUSY && conversion->upgrades)
+        return "another program is in the middle of listing it; run this again";
     if (err != -EPERM)
         return explain(err);
     return conversion->encrypt || conversion->upgrades
@@ -77,9 +81,11 @@ static void convert_entry(struct request *req, struct conversion *conversion,
                           const struct mounted_entry *entry)
 {
     const bool is_work = !entry->error && needs_converting(conversion, entry);
+    const bool sets_directory = !entry->error && S_ISDIR(entry->st.st_mode) &&
+                                (!conversion->upgrades || entry->has_old_key);
     int err = entry->error;
 
-    if (is_work || (!err && S_ISDIR(entry->st.st_mode) && !conversion->upgrades))
+    if (is_work || sets_directory)
         err = ask_mount(req, conversion, entry->fd);
     if (err) {
         progress_clear(&conversion->progress);
@@ -89,7 +95,7 @@ static void convert_entry(struct request *req, struct conversion *conversion,
         conversion->converted++;
         conversion->bytes += entry->st.st_size;
     } else if (S_ISDIR(entry->st.st_mode)) {
-        conversion->directories += !conversion->upgrades;
+        conversion->directories += sets_directory;
     } else {
         conversion->unchanged++;
     }
@@ -159,19 +165,46 @@ static void visit_entry(struct request *req, void *context, const struct mounted
         convert_entry(req, conversion, entry);
 }
 
+/* A key has to stay while other parts of its source need it, which is no failure of this run. */
+static void drop_old_keys(const struct arguments *arguments, struct conversion *conversion)
+{
+    char last_root[PATH_MAX] = "";
+
+    for (char *const *path = arguments->operands; *path; path++) {
+        struct key_link link;
+        struct error error;
+
+        if (key_link_open(&link, *path, arguments->flags[FLAG_CONTROL], &error) == 0 &&
+            strcmp(link.root, last_root) != 0) {
+            const int err = key_link_ask(&link, KEYS_DROP_OLD, &error);
+
+            memcpy(last_root, link.root, sizeof(last_root));
+            if (err)
+                log_line(err == -EBUSY ? LOG_WARNING : LOG_ERR, "the old key stays: %s",
+                         error.text);
+            conversion->failed += err && err != -EBUSY;
+            conversion->dropped_keys += !err && link.order->has_old_keys;
+        }
+        key_link_close(&link);
+    }
+}
+
 static int report(const struct conversion *conversion, bool as_json)
 {
     if (as_json)
-        return print_json(json_pack("{si sI sI sI sI sI}", "schema", 1, "converted",
-                                    conversion->converted, "bytes", conversion->bytes, "unchanged",
-                                    conversion->unchanged, "directories", conversion->directories,
-                                    "failed", conversion->failed));
+        return print_json(
+            json_pack("{si sI sI sI sI sI so*}", "schema", 1, "converted", conversion->converted,
+                      "bytes", conversion->bytes, "unchanged", conversion->unchanged, "directories",
+                      conversion->directories, "failed", conversion->failed, "dropped_old_key",
+                      conversion->upgrades ? json_boolean(conversion->dropped_keys) : NULL));
     print_line("files %s: %lld (%s); already so: %lld; directories set: %lld; failed: %lld",
                conversion->upgrades  ? "upgraded"
                : conversion->encrypt ? "encrypted"
                                      : "decrypted",
                conversion->converted, format_bytes((uint64_t)conversion->bytes).text,
                conversion->unchanged, conversion->directories, conversion->failed);
+    if (conversion->dropped_keys)
+        print_line("dropped the old key. A backup from before now needs its own " KEYSTORE_NAME);
     return STATUS_OK;
 }
 
@@ -193,6 +226,8 @@ static int run(const struct arguments *arguments)
     convert_batch(arguments->req, &conversion);
     backing_close(arguments->req, conversion.batch.top_fd);
     progress_clear(&conversion.progress);
+    if (conversion.upgrades)
+        drop_old_keys(arguments, &conversion);
     status = report(&conversion, arguments->flags[FLAG_JSON]);
     return conversion.failed ? STATUS_FAILED : status;
 }
@@ -225,11 +260,12 @@ const struct command decrypt_command = {
 const struct command upgrade_command = {
     .name = "upgrade",
     .operands = "PATH...",
-    .summary = "convert encrypted files to the newest format",
-    .details = "Converts encrypted files in a mount from format version 1 to version 2, so that\n"
-               "their first change need not wait for that. Each keeps its cipher, and plain files\n"
-               "stay as they are. It is safe to interrupt and run again.",
+    .summary = "move encrypted files to the newest format and key",
+    .details = "Converts encrypted files in a mount from format version 1 to version 2, and\n"
+               "after measfs key rotate moves them and any hidden names to the new key. It drops\n"
+               "the old key once nothing in the source needs it, so first mount every filesystem\n"
+               "that belongs under the source. It is safe to interrupt and run again.",
     .example = "measfs upgrade -r /mnt",
-    .flags = CONVERT_FLAGS,
+    .flags = CONVERT_FLAGS | TAKES(FLAG_CONTROL),
     .run = run,
 };

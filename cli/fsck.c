@@ -6,12 +6,20 @@
 #include "fs/store/directory.h"
 
 #include <errno.h>
+#include <string.h>
 
 struct walk {
     struct check check;
     size_t accepted_count;
     struct stat accepted[MAX_GIVEN_FLAGS];
     struct check_place parents[WALK_MAX_DEPTH + 2]; /* of the entries at each depth */
+
+    /* Where names are hidden: the path as users know it, and each of its directories. */
+    char path[(WALK_MAX_DEPTH + 2) * (NAME_MAX + 1)];
+    struct level {
+        size_t path_length; /* with a slash at its end */
+        struct directory_id id;
+    } levels[WALK_MAX_DEPTH + 2];
 };
 
 static int find_accepted(const struct arguments *arguments, struct walk *walk, struct error *error)
@@ -24,7 +32,8 @@ static int find_accepted(const struct arguments *arguments, struct walk *walk, s
         if (given->flag != FLAG_ACCEPT)
             continue;
         fd = given->value[0]
-                 ? offline_find(arguments->req, &walk->check.store.source, given->value, error)
+                 ? offline_find(arguments->req, &walk->check.store.source, given->value, false,
+                                error)
                  : fail(error, -EINVAL, "--accept needs a path; . stands for the whole source");
         if (fd < 0)
             return fd;
@@ -75,6 +84,24 @@ static void report_failure(struct check *check, int err)
     check_report(check, !is_limit, NULL, is_limit ? message : explain(err));
 }
 
+static int check_hidden(struct request *req, struct walk *walk, const struct walk_entry *entry)
+{
+    struct check *check = &walk->check;
+    struct level *level = &walk->levels[entry->depth];
+    int result = 0;
+
+    if (entry->depth) {
+        if (level->path_length)
+            walk->path[level->path_length - 1] = '/';
+        check->path = walk->path;
+        result = check_name(req, check,
+                            &(struct directory){&check->store.source, entry->dir_fd, &level->id},
+                            entry->name, walk->path + level->path_length);
+    }
+    level[1] = (struct level){.path_length = entry->depth ? strlen(walk->path) + 1 : 0};
+    return result || entry->error ? result : check_hidden_texts(req, check, entry);
+}
+
 static int check_entry(struct request *req, void *context, const struct walk_entry *entry)
 {
     struct walk *walk = context;
@@ -89,6 +116,13 @@ static int check_entry(struct request *req, void *context, const struct walk_ent
     check->is_damaged = false;
     check->place = walk->parents[entry->depth];
     check->place.is_accepted |= is_named_as_accepted(walk, &entry->st);
+    if (source_hides_names(&check->store.source)) {
+        const int result = check_hidden(req, walk, entry);
+
+        if (result == WALK_SKIP)
+            return WALK_SKIP;
+        err = err ? err : result;
+    }
     if (!err && S_ISREG(entry->st.st_mode)) {
         err = check_file(req, check, entry->fd);
         check->progress.bytes = bytes_before;
@@ -132,6 +166,28 @@ static int sweep_leftovers(struct request *req, struct check *check)
     return images < 0 ? images : 0;
 }
 
+static int mention_refuge(struct request *req, void *context, int dir_fd, const char *name)
+{
+    struct check *check = context;
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/" STRAYS_DIR "/%s", check->store.source.control_name, name);
+    check->path = path;
+    check_report(check, false, NULL,
+                 "holds the stray files of a directory that was removed; delete it when you like");
+    check->path = NULL;
+    return 0;
+}
+
+static int mention_refuges(struct request *req, struct check *check)
+{
+    const int fd = tree_open_private_dir(req, check->store.source.state_fd, STRAYS_DIR, false);
+    const int err = fd < 0 ? fd : tree_each_name(req, fd, mention_refuge, check);
+
+    backing_close(req, fd);
+    return fd == -ENOENT ? 0 : err;
+}
+
 static int check_source(struct request *req, struct walk *walk, struct error *error)
 {
     struct check *check = &walk->check;
@@ -146,6 +202,8 @@ static int check_source(struct request *req, struct walk *walk, struct error *er
         err = tree_walk(req, source->root_fd, "", check_entry, walk);
     if (!err && source->keyed)
         err = sweep_leftovers(req, check);
+    if (!err && source_hides_names(source))
+        err = mention_refuges(req, check);
     progress_clear(&check->progress);
     return err ? fail_errno(error, err, "cannot check %s", source->path) : 0;
 }
@@ -161,7 +219,7 @@ static int summarize(const struct check *check)
 
     /* clang-format off */
     if (check->findings)
-        return print_json(json_pack("{si sb sI sI sI sI sI sI so* sI so sO}",
+        return print_json(json_pack("{si sb sI sI sI sI sI sI sI so* sI so sO}",
             "schema", 1,
             "has_keys", (bool)source->keyed,
             "authenticated", check->authenticated,
@@ -169,6 +227,7 @@ static int summarize(const struct check *check)
             "plain", check->plain,
             "damaged", check->damaged,
             "unchecked", check->unchecked,
+            "strays", check->strays,
             "version_1", check->outdated,
             "unencrypted", check->requires_encryption ? json_integer(check->unencrypted) : NULL,
             "foreign", (json_int_t)check->foreign.count,
@@ -180,6 +239,10 @@ static int summarize(const struct check *check)
     foreign_explain(&check->foreign, source, print_remark);
     if (check->unchecked)
         print_line("files and trees that were not checked: %lld", check->unchecked);
+    if (check->strays)
+        print_line("stray files that other programs have put here: %lld", check->strays);
+    if (source_has_old_keys(source))
+        print_line("an old key is kept until measfs upgrade -r has moved everything off it");
     if (check->outdated)
         print_line("files of format version 1: %lld. Each is upgraded before its first change, or "
                    "by measfs upgrade",

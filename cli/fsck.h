@@ -1,9 +1,10 @@
-/* What the two halves of measfs fsck share: fsck.c walks a source, and fsck_file.c checks a file.
- */
+/* What the parts of measfs fsck share. fsck.c walks a source, and the others check an entry. */
 #pragma once
 
 #include "cli/common/progress.h"
+#include "fs/backing/tree.h"
 #include "fs/client/foreign.h"
+#include "fs/names/names.h"
 #include "fs/store/file.h"
 
 /* What holds for the entry at hand. */
@@ -32,6 +33,7 @@ struct check {
     json_int_t unfinished;  /* conversions */
     json_int_t outdated;    /* files of format version 1 */
     json_int_t unencrypted; /* files and directories that are against requires_encryption */
+    json_int_t strays;      /* entries that other programs have put among hidden names */
     struct foreign_files foreign;
     bool saw_every_header;
 };
@@ -41,3 +43,11 @@ void check_report(struct check *check, bool is_damage, const struct piece *range
 
 /* Checks the regular file behind `fd`. Returns 0, or the negative errno that kept it from that. */
 int check_file(struct request *req, struct check *check, int fd);
+
+/*
+ * For a source that hides names. The first writes the entry's name into `shown`, where check->path
+ * must end, and returns WALK_SKIP for an entry that is not one of the users'.
+ */
+int check_name(struct request *req, struct check *check, const struct directory *directory,
+               const char *stored, char *shown);
+int check_hidden_texts(struct request *req, struct check *check, const struct walk_entry *entry);

@@ -1,8 +1,9 @@
-/* measfs key add, remove and list. They touch only the key store, so the source may be mounted. */
+/* The measfs key commands. They touch only the key store, so the source may be mounted. */
 #include "base/text.h"
 #include "cli/common/output.h"
 #include "crypto/bytes.h"
 #include "crypto/secret.h"
+#include "fs/client/keys.h"
 #include "fs/client/offline.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
@@ -75,20 +76,27 @@ static int gather(struct source *source, const struct arguments *arguments, stru
     return fail(error, -EINVAL, "give --new-passfile, --new-keyfile or --new-passcmd");
 }
 
-static int add_slot(struct source *source, const struct credential *new, struct error *error)
+/* A twin would keep the secret working after its slot is removed. */
+static int refuse_known(const struct source *source, const struct credential *new,
+                        struct error *error)
 {
     struct master_key *unused = secret_alloc(sizeof(*unused));
-    int slot = unused ? keystore_unlock(&source->keystore, new->kind, credential_bytes(new), unused)
-                      : -ENOMEM;
+    const int slot =
+        unused ? keystore_unlock(&source->keystore, new->kind, credential_bytes(new), unused)
+               : -ENOMEM;
 
     secret_free(unused);
-    /* A twin would keep the secret working after its slot is removed. */
     if (slot >= 0)
         return fail(error, -EEXIST, "that %s already opens slot %d",
                     new->kind == SLOT_PASSPHRASE ? "passphrase" : "key file", slot);
-    if (slot == -EKEYREJECTED)
-        slot =
-            keystore_add_slot(&source->keystore, new->kind, credential_bytes(new), source->master);
+    return slot == -EKEYREJECTED ? 0 : fail_errno(error, slot, "cannot make a key slot");
+}
+
+static int add_slot(struct source *source, const struct credential *new,
+                    const struct master_key *master, struct error *error)
+{
+    const int slot = keystore_add_slot(&source->keystore, new->kind, credential_bytes(new), master);
+
     if (slot == -ENOSPC)
         return fail(error, slot, "all %d key slots are in use", KEYSTORE_MAX_SLOTS);
     return slot < 0 ? fail_errno(error, slot, "cannot make a key slot") : slot;
@@ -103,7 +111,9 @@ static int add(struct source *source, const struct arguments *arguments, struct 
 
     if (!err)
         err = gather(source, arguments, &new, error);
-    slot = new ? add_slot(source, new, error) : err;
+    if (new)
+        err = refuse_known(source, new, error);
+    slot = new && !err ? add_slot(source, new, source->keyring->masters, error) : err;
     credential_free(new);
     if (slot < 0)
         return slot;
@@ -111,14 +121,85 @@ static int add(struct source *source, const struct arguments *arguments, struct 
         replaced = kind_of(&source->keystore, source->unlocked_slot);
         keystore_remove_slot(&source->keystore, source->unlocked_slot);
     }
-    err = source_save_keystore(arguments->req, source, error);
+    err = source_save_keystore(arguments->req, source, &source->keystore, error);
     if (err)
         return err;
     print_line("added slot %d (%s)", slot,
                slot_kind_name(kind_of(&source->keystore, (unsigned)slot)));
-    if (arguments->flags[FLAG_REPLACE])
+    if (arguments->flags[FLAG_REPLACE]) {
         report_removal(source, source->unlocked_slot, replaced);
+        print_line("The master key is the same, so the old secret with an older " KEYSTORE_NAME
+                   " still opens every file. If it has leaked, run measfs key rotate");
+    }
     return 0;
+}
+
+static int is_writer(struct key_link *link, void *context, struct error *error)
+{
+    return !link->order->is_read_only;
+}
+
+static int hand_new_key(struct key_link *link, void *source, struct error *error)
+{
+    const int err = link->order->is_locked ? 0 : key_link_unlock(link, source, error);
+
+    return fail_in(error, err, "%s uses the old key until measfs unlock", link->root);
+}
+
+/* Puts the new key into `source`, which is unlocked. Returns the id of its only slot. */
+static int replace_master(struct source *source, const struct credential *new, struct error *error)
+{
+    struct keyring *before = source->keyring;
+    struct master_key *master = secret_alloc(sizeof(*master));
+    int err = master ? keystore_rotate(&source->keystore, before->masters, before->count, master)
+                     : -ENOMEM;
+    const int slot = err ? err : add_slot(source, new, master, error);
+
+    if (slot >= 0)
+        err = keyring_open(&source->keystore, master, &source->keyring);
+    secret_free(master);
+    if (source->keyring != before)
+        keyring_free(before);
+    source->unlocked_by = new->kind;
+    if (err == -ENOSPC)
+        return fail(error, err, "%s keeps %d old keys already; measfs upgrade -r frees them",
+                    source->path, MAX_OLD_KEYS);
+    return err ? fail_errno(error, err, "cannot make a key") : slot;
+}
+
+/* A writer that cannot be told would go on to make files under the old key. */
+static int rotate(struct source *source, const struct arguments *arguments, struct error *error)
+{
+    const struct credential_spec spec = credential_from_flags(arguments, FLAG_NEW_KEYFILE);
+    struct credential *new = NULL;
+    struct keystore before;
+    int slot, err = key_links_of(source, is_writer, NULL, error)
+                        ? 0
+                        : source_claim(arguments->req, source, true, error);
+
+    if (!err)
+        err = source_edit_keystore(arguments->req, source, error);
+    if (!err)
+        err = gather(source, arguments, &new, error);
+    if (new)
+        err = refuse_known(source, new, error);
+    before = source->keystore;
+    slot = new && !err ? replace_master(source, new, error) : err;
+    credential_free(new);
+    err = slot < 0 ? slot : source_save_keystore(arguments->req, source, &source->keystore, error);
+    if (err)
+        return err;
+    print_line("made a new master key, with slot %d (%s)", slot,
+               slot_kind_name(source->unlocked_by));
+    for (size_t i = 0; i < before.slot_count; i++)
+        report_removal(source, before.slots[i].id, before.slots[i].kind);
+    print_line("Back up %s/" KEYSTORE_NAME
+               " again. Files that are already there stay under the old "
+               "key until measfs upgrade -r MOUNT",
+               source->control_name);
+    source_note_secret_file(
+        source, credential_is_given(spec) ? spec : credential_from_flags(arguments, FLAG_KEYFILE));
+    return key_links_of(source, hand_new_key, source, error);
 }
 
 static bool parse_slot(const struct arguments *arguments, uint64_t *id)
@@ -148,7 +229,7 @@ static int remove_slot(struct source *source, const struct arguments *arguments,
     if (err)
         return fail(error, err, "%s has no slot %u; see measfs key list", source->path,
                     (unsigned)id);
-    err = source_save_keystore(arguments->req, source, error);
+    err = source_save_keystore(arguments->req, source, &source->keystore, error);
     if (!err)
         report_removal(source, (unsigned)id, kind);
     return err;
@@ -174,8 +255,11 @@ static int list(struct source *source, const struct arguments *arguments, struct
             print_line("slot %u: %s%s%s", slot->id, slot_kind_name(slot->kind), has_path ? " " : "",
                        has_path ? path : "");
     }
-    if (as_json && print_json(json_pack("{si ss so}", "schema", 1, "source_id", id, "slots",
-                                        slots)) != STATUS_OK)
+    if (!as_json && source->keystore.old_key_count)
+        print_line("old keys, kept until measfs upgrade -r: %zu", source->keystore.old_key_count);
+    if (as_json && print_json(json_pack("{si ss so si sb}", "schema", 1, "source_id", id, "slots",
+                                        slots, "old_keys", (int)source->keystore.old_key_count,
+                                        "hide_names", source_hides_names(source))) != STATUS_OK)
         return fail(error, -ENOMEM, "cannot list the key slots");
     return 0;
 }
@@ -183,6 +267,11 @@ static int list(struct source *source, const struct arguments *arguments, struct
 static int run_add(const struct arguments *arguments)
 {
     return with_keys(arguments, add);
+}
+
+static int run_rotate(const struct arguments *arguments)
+{
+    return with_keys(arguments, rotate);
 }
 
 static int run_remove(const struct arguments *arguments)
@@ -207,14 +296,27 @@ const struct command key_add_command = {
     .name = "key add",
     .operands = "SOURCE",
     .summary = "add or change a passphrase or key file",
-    .details = "Adds a slot that opens SOURCE; no file is encrypted anew. The --new options\n"
-               "give what to add, and the others unlock; what is missing is asked for. Where\n"
-               "the default key unlocks, --passfile, --keyfile or --passcmd alone gives what to\n"
-               "add.",
+    .details = "Adds a slot that opens SOURCE. The master key stays, also with --replace; key\n"
+               "rotate changes that. The --new options give what to add, and the others unlock;\n"
+               "what is missing is asked for. Where the default key unlocks, --passfile,\n"
+               "--keyfile or --passcmd alone gives what to add.",
     .example = "measfs key add /data --replace    # from the default key to a passphrase",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_NEW_KEYFILE) | TAKES(FLAG_NEW_PASSFILE) |
              TAKES(FLAG_NEW_PASSCMD) | TAKES(FLAG_REPLACE),
     .run = run_add,
+};
+
+const struct command key_rotate_command = {
+    .name = "key rotate",
+    .operands = "SOURCE",
+    .summary = "replace the master key, as after a leak",
+    .details = "Makes a new master key under a new secret, which is given as for key add, and\n"
+               "removes every other slot. New files get the new key at once, also in a running\n"
+               "mount. measfs upgrade -r then moves the old ones, and drops the old key.",
+    .example = "measfs key rotate /data --passfile ~/leaked --new-passfile ~/passphrase",
+    .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_NEW_KEYFILE) | TAKES(FLAG_NEW_PASSFILE) |
+             TAKES(FLAG_NEW_PASSCMD),
+    .run = run_rotate,
 };
 
 const struct command key_remove_command = {

@@ -36,9 +36,12 @@ static const struct {
     {.command = &status_command},
     {.command = &require_command},
     {.command = &upgrade_command},
+    {.command = &lock_command},
+    {.command = &unlock_command},
     {.command = &key_add_command},
     {.command = &key_remove_command},
     {.command = &key_list_command},
+    {.command = &key_rotate_command},
     {.command = &retire_command},
     {&doctor_command, "Check and recover."},
     {.command = &fsck_command},
@@ -86,7 +89,7 @@ static bool asks_for_help(const char *word)
  */
 static int pass_to_mount_helper(char **argv)
 {
-    const struct path program = daemon_program();
+    const struct path program = own_program(DAEMON_NAME);
     const pid_t child = process_start(&(struct process_setup){
         .argv = (const char *[]){program.text, "-o", argv[4], "--", argv[1], argv[2], NULL},
         .is_users = true});

@@ -14,11 +14,14 @@ static int set(const struct arguments *arguments, bool is_required, struct error
     if (!err && !store.source.keyed)
         err = fail(error, -ENOKEY, "%s has no keys yet; measfs init --require-encrypted makes them",
                    store.source.path);
+    if (!err && !is_required && source_hides_names(&store.source))
+        err =
+            fail(error, -EPERM, "%s hides names, so all in it stays encrypted", store.source.path);
     if (!err)
         err = source_edit_keystore(arguments->req, &store.source, error);
     store.source.keystore.rules.is_required = is_required;
     if (!err)
-        err = source_save_keystore(arguments->req, &store.source, error);
+        err = source_save_keystore(arguments->req, &store.source, &store.source.keystore, error);
     if (!err)
         print_line(is_required
                        ? "%s now encrypts all that is written; measfs fsck lists the plain files "

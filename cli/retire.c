@@ -44,6 +44,9 @@ static int retire(struct request *req, struct search *search, struct error *erro
 
     if (!source->keyed)
         return fail(error, -ENOKEY, "%s has no keys", source->path);
+    if (source_hides_names(source))
+        return fail(error, -EPERM, "%s hides names; copy its files out through a mount",
+                    source->path);
     if (source_requires_encryption(source))
         return fail(error, -EPERM, "%s requires encryption; measfs require SOURCE off ends that",
                     source->path);

@@ -13,7 +13,8 @@ struct survey {
     json_t *keys;    /* a note for each mount met */
     bool requires_encryption;
     uint64_t unencrypted;
-    unsigned version; /* in the last heading that was printed */
+    unsigned version; /* these two are as in the last heading that was printed */
+    bool has_old_key;
     bool failed;
 };
 
@@ -36,12 +37,14 @@ static void note_key(struct request *req, struct survey *survey, int fd)
 /* The version has a line of its own, so that the entries' columns stay as scripts know them. */
 static void print_heading(struct survey *survey, const struct mounted_entry *entry)
 {
-    if (entry->version == 0 || entry->version == survey->version)
+    if (entry->version == 0 ||
+        (entry->version == survey->version && entry->has_old_key == survey->has_old_key))
         return;
-    print_line("format version %u%s:", entry->version,
-               entry->version < FORMAT_VERSION ? ", which is upgraded before its first change"
-                                               : "");
+    print_line(
+        "format version %u%s%s:", entry->version, entry->has_old_key ? " under an old key" : "",
+        entry->version < FORMAT_VERSION ? ", which is upgraded before its first change" : "");
     survey->version = entry->version;
+    survey->has_old_key = entry->has_old_key;
 }
 
 static void print_entry(struct survey *survey, const struct mounted_entry *entry)
@@ -57,11 +60,12 @@ static void print_entry(struct survey *survey, const struct mounted_entry *entry
 
 static json_t *entry_json(const struct mounted_entry *entry)
 {
-    return json_pack("{so ss sb ss sI so*}", "path", json_printable(entry->path), "type",
+    return json_pack("{so ss sb ss sI so* so*}", "path", json_printable(entry->path), "type",
                      S_ISDIR(entry->st.st_mode) ? "directory" : "file", "encrypted",
                      is_cipher(entry->cipher), "cipher", entry->cipher, "size",
                      (json_int_t)entry->st.st_size, "version",
-                     entry->version ? json_integer(entry->version) : NULL);
+                     entry->version ? json_integer(entry->version) : NULL, "old_key",
+                     entry->has_old_key ? json_true() : NULL);
 }
 
 static void survey_entry(struct request *req, void *context, const struct mounted_entry *entry)

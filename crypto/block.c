@@ -33,6 +33,7 @@ void file_key_free(struct file_key *key)
 void cipher_state_release(struct cipher_state *state)
 {
     libcrypto_release(state);
+    siv_release(state);
     secret_free(state->ipsec_mb.memory);
     *state = (struct cipher_state){.library = state->library};
 }

@@ -43,12 +43,15 @@ struct keyed_context {
     uint64_t serial;
 };
 
+#define SIV_CONTEXTS 4
+
 /* What one thread keeps from block to block. It starts as zeros, and must never be copied. */
 struct cipher_state {
     enum gcm_library library;    /* may be changed at any time */
     struct keyed_context gcm[2]; /* libcrypto's, by direction */
     struct keyed_context xts[2];
     struct keyed_context ipsec_mb;
+    struct keyed_context siv[SIV_CONTEXTS];
     struct nonce_batch nonces;
 };
 

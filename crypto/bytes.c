@@ -31,3 +31,37 @@ bool hex_decode(uint8_t *out, size_t size, const char *text)
 
     return OPENSSL_hexstr2buf_ex(out, size, &decoded, text, '\0') && decoded == size;
 }
+
+void base32_encode(char *out, const uint8_t *bytes, size_t size)
+{
+    for (size_t bit = 0; bit < 8 * size; bit += 5) {
+        const size_t at = bit / 8;
+        const unsigned pair = (unsigned)bytes[at] << 8 | (at + 1 < size ? bytes[at + 1] : 0U);
+
+        *out++ = "abcdefghijklmnopqrstuvwxyz234567"[pair >> (11 - bit % 8) & 31];
+    }
+    *out = '\0';
+}
+
+ssize_t base32_decode(uint8_t *out, size_t capacity, const char *text)
+{
+    unsigned pending = 0, bits = 0;
+    size_t size = 0;
+
+    for (; *text; text++) {
+        const bool is_letter = *text >= 'a' && *text <= 'z';
+
+        if (!is_letter && (*text < '2' || *text > '7'))
+            return -1;
+        pending = pending << 5 | (unsigned)(is_letter ? *text - 'a' : *text - '2' + 26);
+        bits += 5;
+        if (bits < 8)
+            continue;
+        if (size == capacity)
+            return -1;
+        bits -= 8;
+        out[size++] = (uint8_t)(pending >> bits);
+        pending &= (1U << bits) - 1;
+    }
+    return bits < 5 && pending == 0 ? (ssize_t)size : -1;
+}

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/types.h>
 
 static inline void put_le(uint8_t *out, uint64_t value, size_t width)
 {
@@ -44,3 +45,13 @@ void hex_encode(char *out, const uint8_t *bytes, size_t size);
 
 /* True if `text` is exactly `size` bytes in hexadecimal. */
 bool hex_decode(uint8_t *out, size_t size, const char *text);
+
+/* How many characters `size` bytes take in base 32, and how many bytes `length` characters hold. */
+#define BASE32_LENGTH(size)  (((size)*8 + 4) / 5)
+#define BASE32_BYTES(length) ((length)*5 / 8)
+
+/* As RFC 4648, in lower case and without padding. Adds a NUL. */
+void base32_encode(char *out, const uint8_t *bytes, size_t size);
+
+/* Returns the size, or -1 unless `text` is exactly what base32_encode() makes of what fits. */
+ssize_t base32_decode(uint8_t *out, size_t capacity, const char *text);

@@ -257,3 +257,19 @@ bool header_salvage(uint8_t *head, const struct id *source, const struct master_
     }
     return false;
 }
+
+bool header_may_have_key(const uint8_t *head, const struct id *source,
+                         const struct master_key *master)
+{
+    for (const uint8_t *copy = head; copy < head + HEADER_BYTES; copy += HEADER_COPY_BYTES) {
+        struct file_key *key = NULL;
+        const int err = starts_with_mark(copy, MARK_BYTES, source)
+                            ? header_unlock(copy, master, &key)
+                            : -EBADMSG;
+
+        file_key_free(key);
+        if (err != -EBADMSG)
+            return true;
+    }
+    return false;
+}

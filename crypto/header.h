@@ -67,3 +67,7 @@ int header_unlock(const uint8_t *head, const struct master_key *master, struct f
 
 /* Mends a damaged header in memory from its other copy. False if neither copy is authentic. */
 bool header_salvage(uint8_t *head, const struct id *source, const struct master_key *master);
+
+/* False only if neither copy is authentic under `master`. */
+bool header_may_have_key(const uint8_t *head, const struct id *source,
+                         const struct master_key *master);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define WRAPPING_KEY_BYTES 32
+#define HIDING_LABEL       "hide names"
 
 /* 64 MiB, twice over: a few tenths of a second, and within the daemon's memory budget. */
 static const struct scrypt_cost default_cost = {.n = 65536, .r = 8, .p = 2};
@@ -27,10 +28,17 @@ int keystore_generate(struct keystore *keys, struct master_key *master)
     return err ? err : random_bytes(master->bytes, MASTER_KEY_BYTES);
 }
 
-/* Binds the slot to the source id, so that a key store with a damaged id opens nothing. */
-static int derive_wrapping_key(uint8_t *key, const struct id *source, const struct key_slot *slot,
-                               struct byte_span secret)
+/*
+ * Binds the slot to the source id, so that a key store with a damaged id opens nothing, and to the
+ * hiding of names, so that nobody without a secret can turn that off.
+ */
+static int derive_wrapping_key(uint8_t *key, const struct keystore *keys,
+                               const struct key_slot *slot, struct byte_span secret)
 {
+    const struct {
+        struct id source;
+        char label[sizeof(HIDING_LABEL)];
+    } info = {keys->source, HIDING_LABEL};
     const struct byte_span salt = {slot->salt, SLOT_SALT_BYTES};
     uint8_t *stretched = key + WRAPPING_KEY_BYTES;
 
@@ -41,8 +49,10 @@ static int derive_wrapping_key(uint8_t *key, const struct id *source, const stru
             return err;
         secret = (struct byte_span){stretched, WRAPPING_KEY_BYTES};
     }
-    return kdf_hkdf(key, WRAPPING_KEY_BYTES, secret, salt,
-                    (struct byte_span){source->bytes, ID_BYTES});
+    return kdf_hkdf(
+        key, WRAPPING_KEY_BYTES, secret, salt,
+        (struct byte_span){(const uint8_t *)&info,
+                           ID_BYTES + (keys->rules.hides_names ? strlen(HIDING_LABEL) : 0)});
 }
 
 /* AES key wrap (RFC 3394) in either direction. `out` needs room for SLOT_WRAPPED_BYTES. */
@@ -65,8 +75,23 @@ static int run_key_wrap(const uint8_t *key, bool wrap, const uint8_t *in, uint8_
     return err;
 }
 
-static int run_slot(const struct id *source, const struct key_slot *slot, struct byte_span secret,
-                    bool wrap, const uint8_t *in, uint8_t *out)
+int derive_from_master(uint8_t *out, size_t size, const struct master_key *master,
+                       const struct id *source, const char *label)
+{
+    return kdf_hkdf(out, size, (struct byte_span){master->bytes, MASTER_KEY_BYTES},
+                    (struct byte_span){source->bytes, ID_BYTES},
+                    (struct byte_span){(const uint8_t *)label, strlen(label)});
+}
+
+/* What wraps a master key: a slot with its secret, or else a newer master key. */
+struct wrapper {
+    const struct key_slot *slot;
+    struct byte_span secret;
+    const struct master_key *master;
+};
+
+static int run_wrapper(const struct keystore *keys, struct wrapper wrapper, bool wrap,
+                       const uint8_t *in, uint8_t *out)
 {
     struct {
         uint8_t keys[2 * WRAPPING_KEY_BYTES];
@@ -76,12 +101,39 @@ static int run_slot(const struct id *source, const struct key_slot *slot, struct
 
     if (!work)
         return -ENOMEM;
-    err = derive_wrapping_key(work->keys, source, slot, secret);
+    err = wrapper.slot ? derive_wrapping_key(work->keys, keys, wrapper.slot, wrapper.secret)
+                       : derive_from_master(work->keys, WRAPPING_KEY_BYTES, wrapper.master,
+                                            &keys->source, "measfs old keys");
     if (!err)
         err = run_key_wrap(work->keys, wrap, in, work->result);
     if (!err)
         memcpy(out, work->result, wrap ? SLOT_WRAPPED_BYTES : MASTER_KEY_BYTES);
     secret_free(work);
+    return err;
+}
+
+int keystore_rotate(struct keystore *keys, const struct master_key *before, size_t count,
+                    struct master_key *master)
+{
+    int err = count > MAX_OLD_KEYS ? -ENOSPC : random_bytes(master->bytes, MASTER_KEY_BYTES);
+
+    for (size_t i = 0; !err && i < count; i++)
+        err = run_wrapper(keys, (struct wrapper){.master = master}, true, before[i].bytes,
+                          keys->old_keys[i]);
+    if (!err) {
+        keys->old_key_count = count;
+        keys->slot_count = 0;
+    }
+    return err;
+}
+
+int keystore_unwrap_old_keys(const struct keystore *keys, struct master_key *masters)
+{
+    int err = 0;
+
+    for (size_t i = 0; !err && i < keys->old_key_count; i++)
+        err = run_wrapper(keys, (struct wrapper){.master = masters}, false, keys->old_keys[i],
+                          masters[1 + i].bytes);
     return err;
 }
 
@@ -95,7 +147,8 @@ int keystore_add_slot(struct keystore *keys, enum slot_kind kind, struct byte_sp
         return -ENOSPC;
     err = random_bytes(slot.salt, SLOT_SALT_BYTES);
     if (!err)
-        err = run_slot(&keys->source, &slot, secret, true, master->bytes, slot.wrapped);
+        err = run_wrapper(keys, (struct wrapper){&slot, secret, NULL}, true, master->bytes,
+                          slot.wrapped);
     if (err)
         return err;
     keys->slots[keys->slot_count++] = slot;
@@ -127,7 +180,8 @@ int keystore_unlock(const struct keystore *keys, enum slot_kind kind, struct byt
 
         if ((slot->kind == SLOT_PASSPHRASE) != (kind == SLOT_PASSPHRASE))
             continue;
-        err = run_slot(&keys->source, slot, secret, false, slot->wrapped, master->bytes);
+        err = run_wrapper(keys, (struct wrapper){slot, secret, NULL}, false, slot->wrapped,
+                          master->bytes);
         if (err != -EKEYREJECTED)
             return err ? err : (int)slot->id;
     }

@@ -1,11 +1,11 @@
 /* The stored form of the key store. See docs/format.md. */
+#include "base/json.h"
 #include "crypto/bytes.h"
 #include "crypto/keystore.h"
 
 #include <errno.h>
-#include <jansson.h>
 
-#define KEYSTORE_VERSION 3
+#define KEYSTORE_VERSION 4
 
 #define SCRYPT_MAX_R 32
 #define SCRYPT_MAX_P 16
@@ -33,29 +33,37 @@ static json_t *slot_json(const struct key_slot *slot)
                      hex_json(slot->wrapped, SLOT_WRAPPED_BYTES));
 }
 
-/* The lowest that has these rules. A reader that does not know one must refuse the key store. */
-static int version_for(struct encryption_rules rules)
+/* The lowest that has all that is in use. A reader that lacks any of it must refuse the store. */
+static int version_for(const struct keystore *keys)
 {
-    return rules.is_default ? 3 : rules.is_required ? 2 : 1;
+    if (keys->rules.hides_names || keys->old_key_count)
+        return 4;
+    return keys->rules.is_default ? 3 : keys->rules.is_required ? 2 : 1;
 }
 
 char *keystore_to_json(const struct keystore *keys)
 {
-    json_t *slots = json_array();
+    json_t *slots = json_array(), *old_keys = json_array();
     json_t *root;
     char *text;
 
-    for (size_t i = 0; i < keys->slot_count; i++) {
-        if (json_array_append_new(slots, slot_json(&keys->slots[i])) != 0) {
-            json_decref(slots);
-            return NULL;
-        }
-    }
-    root = json_pack("{si so* so* so si so}", "version", version_for(keys->rules),
-                     "encrypt_by_default", keys->rules.is_default ? json_true() : NULL,
-                     "require_encryption", keys->rules.is_required ? json_true() : NULL, "source",
-                     hex_json(keys->source.bytes, ID_BYTES), "next_slot", (int)keys->next_slot_id,
-                     "slots", slots);
+    for (size_t i = 0; i < keys->slot_count; i++)
+        slots = json_with_item(slots, slot_json(&keys->slots[i]));
+    for (size_t i = 0; i < keys->old_key_count; i++)
+        old_keys = json_with_item(old_keys, hex_json(keys->old_keys[i], SLOT_WRAPPED_BYTES));
+    /* clang-format off */
+    root = json_pack("{si so* so* so* so si so so}",
+        "version", version_for(keys),
+        "encrypt_by_default", keys->rules.is_default ? json_true() : NULL,
+        "require_encryption", keys->rules.is_required ? json_true() : NULL,
+        "hide_names", keys->rules.hides_names ? json_true() : NULL,
+        "source", hex_json(keys->source.bytes, ID_BYTES),
+        "next_slot", (int)keys->next_slot_id,
+        "slots", slots,
+        "old_keys", old_keys);
+    /* clang-format on */
+    if (!keys->old_key_count)
+        json_object_del(root, "old_keys");
     text = json_dumps(root, JSON_INDENT(2));
     json_decref(root);
     return text;
@@ -107,21 +115,35 @@ static int parse_slot(struct key_slot *slot, json_t *object, json_int_t next_id,
     return 0;
 }
 
+static int parse_old_keys(struct keystore *keys, const json_t *list, struct error *error)
+{
+    keys->old_key_count = json_array_size(list);
+    if ((list && !json_is_array(list)) || keys->old_key_count > MAX_OLD_KEYS)
+        return refuse(error, "\"old_keys\" must list up to 15 keys");
+    for (size_t i = 0; i < keys->old_key_count; i++) {
+        const char *text = json_string_value(json_array_get(list, i));
+
+        if (!text || !hex_decode(keys->old_keys[i], SLOT_WRAPPED_BYTES, text))
+            return refuse(error, "an old key is not 40 bytes in hexadecimal");
+    }
+    return 0;
+}
+
 static int parse_keystore(struct keystore *keys, json_t *root, struct error *error)
 {
     json_int_t version, next_id;
     json_error_t fault;
     const char *source;
     json_t *slots;
-    int is_default = 0, is_required = 0, err = 0;
+    int is_default = 0, is_required = 0, hides_names = 0, err = 0;
 
     if (json_unpack_ex(root, &fault, 0, "{sI}", "version", &version) != 0)
         return refuse(error, fault.text);
     if (version < 1 || version > KEYSTORE_VERSION)
         return refuse(error, "its \"version\" needs a later measfs");
-    if (json_unpack_ex(root, &fault, 0, "{ss sI so s?b s?b}", "source", &source, "next_slot",
+    if (json_unpack_ex(root, &fault, 0, "{ss sI so s?b s?b s?b}", "source", &source, "next_slot",
                        &next_id, "slots", &slots, "encrypt_by_default", &is_default,
-                       "require_encryption", &is_required) != 0)
+                       "require_encryption", &is_required, "hide_names", &hides_names) != 0)
         return refuse(error, fault.text);
     if (!hex_decode(keys->source.bytes, ID_BYTES, source))
         return refuse(error, "\"source\" is not 16 bytes in hexadecimal");
@@ -132,7 +154,8 @@ static int parse_keystore(struct keystore *keys, json_t *root, struct error *err
     if (json_array_size(slots) < 1 || json_array_size(slots) > KEYSTORE_MAX_SLOTS)
         return refuse(error, "\"slots\" must list 1 to 32 slots");
 
-    keys->rules = (struct encryption_rules){is_default, is_required};
+    keys->rules = (struct encryption_rules){is_default || hides_names, is_required || hides_names,
+                                            hides_names};
     keys->next_slot_id = (unsigned)next_id;
     keys->slot_count = json_array_size(slots);
     for (size_t i = 0; !err && i < keys->slot_count; i++) {
@@ -140,7 +163,7 @@ static int parse_keystore(struct keystore *keys, json_t *root, struct error *err
         if (!err && i > 0 && keys->slots[i].id <= keys->slots[i - 1].id)
             err = refuse(error, "the slots' ids do not increase");
     }
-    return err;
+    return err ? err : parse_old_keys(keys, json_object_get(root, "old_keys"), error);
 }
 
 int keystore_from_json(struct keystore *keys, const char *text, size_t size, struct error *error)

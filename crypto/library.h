@@ -37,6 +37,10 @@ int libcrypto_run_xts(struct cipher_state *state, const struct file_key *key,
                       const uint8_t *in, size_t length, uint8_t *out);
 void libcrypto_release(struct cipher_state *state);
 
+/* siv.c */
+
+void siv_release(struct cipher_state *state);
+
 /* ipsec_mb.c, or ipsec_mb_absent.c in a build without that library */
 
 /* Why it cannot be used here, or NULL. Ask before running it. */

@@ -17,6 +17,9 @@
 #define HEAP_SIZE      ((size_t)4 << 20)
 #define HEAP_MIN_CHUNK 32
 
+/* Twice the deepest that a request goes, apart from walks of a tree. */
+#define WIPED_STACK_BYTES 131072
+
 /* What CRYPTO_secure_malloc_init() returns when the heap works but is not fully protected. */
 #define HEAP_UNPROTECTED 2
 
@@ -122,6 +125,24 @@ void secret_scope_begin(void)
 void secret_scope_end(void)
 {
     in_secret_scope = false;
+}
+
+/* The C library copies through other vector registers for each size, and never clears them. */
+__attribute__((noinline)) void secret_wipe_traces(void)
+{
+    void *(*volatile copy)(void *, const void *, size_t) = memmove;
+    uint8_t stack[WIPED_STACK_BYTES];
+
+    explicit_bzero(stack, sizeof(stack));
+    for (size_t size = 1; 4 * size <= sizeof(stack); size *= 2)
+        copy(stack + sizeof(stack) / 2, stack, size + size / 2);
+}
+
+void free_wiped(void *memory, size_t size)
+{
+    if (memory)
+        explicit_bzero(memory, size);
+    free(memory);
 }
 
 int random_bytes(void *out, size_t size)

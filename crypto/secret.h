@@ -25,6 +25,13 @@ void secret_free(void *secret);
 void secret_scope_begin(void);
 void secret_scope_end(void);
 
+/* Wipes what this thread's finished calls have left on its stack, and in the registers of copies.
+ */
+void secret_wipe_traces(void);
+
+/* Wipes memory that may hold plaintext, and frees it. Ignores NULL. */
+void free_wiped(void *memory, size_t size);
+
 /* Fills `out` from libcrypto's generator. Returns 0 or -EIO. */
 int random_bytes(void *out, size_t size);
 

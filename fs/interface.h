@@ -29,6 +29,9 @@
 #define BATCH_FILES      256
 #define BATCH_FILE_BYTES (1 << 20) /* for a larger file, the syncs are a small part of the time */
 
+/* Private too, and read-only: "1" if setting the version would move anything off an old key. */
+#define OLD_KEY_XATTR "old-key"
+
 /* Read-only, for the mount's owner: how the source is unlocked and what needs a backup. */
 #define KEY_XATTR "key"
 

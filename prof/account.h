@@ -50,6 +50,7 @@ enum cipher {
     NO_CIPHER, /* the interval stays the daemon's own */
     AES_GCM,
     AES_XTS,
+    AES_SIV, /* for names, which count as no bytes of content */
 };
 
 /* The interval was spent on a cipher or its keys, and got `bytes` of content through. */

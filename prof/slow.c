@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "prof/report/report.h"
 
+#include <string.h>
+
 void slow_init(struct slow_list *list)
 {
     list->threshold_ns = 0;
@@ -49,6 +51,14 @@ void slow_expire(struct slow_list *list, unsigned age_s)
         if (now - list->requests[i].ended_ns < age_s * NS_PER_S)
             list->requests[kept++] = list->requests[i];
     list->count = kept;
+    unlock(list);
+}
+
+void slow_wipe(struct slow_list *list)
+{
+    pthread_mutex_lock(&list->lock);
+    explicit_bzero(list->requests, sizeof(list->requests));
+    list->count = 0;
     unlock(list);
 }
 

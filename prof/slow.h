@@ -41,6 +41,9 @@ void slow_add(struct slow_list *list, const struct slow_request *request);
 /* Drops the requests that ended more than `age_s` ago. */
 void slow_expire(struct slow_list *list, unsigned age_s);
 
+/* Drops them all, and wipes their paths. */
+void slow_wipe(struct slow_list *list);
+
 void slow_write_text(struct slow_list *list, bool is_modelled, FILE *out);
 
 /* An array; NULL without memory. */

@@ -16,7 +16,7 @@ from typing import Iterator
 PROJECT = Path(__file__).resolve().parent.parent
 
 # Within fs/, a folder may use those before it. The offline commands link none after "client".
-STORAGE = ["device", "engine", "request", "backing", "keys", "format", "store", "inode"]
+STORAGE = ["device", "engine", "request", "backing", "keys", "format", "store", "names", "inode"]
 FS_ORDER = [*STORAGE, "client", "options", "protocol", "intake", "transport", "trial", "observe",
             "mount", "control", "ops", "daemon"]
 

@@ -49,7 +49,7 @@ const char *explain(int err)
 {
     switch (err) {
     case -ENOKEY:
-        return "the mount is locked; mount again with keyfile=, passfile= or passcmd=";
+        return "the mount is locked; measfs unlock unlocks it";
     case -EMEDIUMTYPE:
         return "not in a measfs mount";
     case -EBADFD:

@@ -425,7 +425,7 @@ ssize_t backing_get_own_xattr(struct request *req, int fd, const char *name, voi
     ssize_t result = backing_getxattr(req, fd, name, value, size);
     mode_t original;
 
-    if (result == -EACCES)
+    if (result == -EACCES && size && size <= OWNER_LOOK_BYTES)
         result = backing_look_as_owner(req, fd, name, value, size);
     if (result == -EACCES && begin_grant(req, fd, &original)) {
         result = backing_getxattr(req, fd, name, value, size);

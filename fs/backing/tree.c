@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 static const struct dirent64 *current_entry(const struct listing *listing)
 {
@@ -121,7 +122,7 @@ static int walk_entry(struct request *req, const struct walk_level *parent,
 static int walk_name(struct request *req, void *context, int dir_fd, const char *name)
 {
     struct walk_level *level = context;
-    struct walk_entry entry = {.name = name, .depth = level->depth};
+    struct walk_entry entry = {.name = name, .depth = level->depth, .dir_fd = dir_fd};
     size_t length = strlen(level->path);
     bool needs_slash = length && level->path[length - 1] != '/';
     char *path;
@@ -177,6 +178,41 @@ int tree_open_private_dir(struct request *req, int dir_fd, const char *name, boo
             return err;
     }
     return backing_open(req, dir_fd, name, O_RDONLY | O_DIRECTORY, 0);
+}
+
+int tree_rename_unless_taken(struct request *req, int dir_fd, const char *from, const char *to)
+{
+    struct backing_stat attr;
+    int err = backing_rename(req, dir_fd, from, dir_fd, to, RENAME_NOREPLACE);
+
+    if (err != -EINVAL)
+        return err;
+    /* NFS lacks that flag. At worst this replaces what was just made below. */
+    err = backing_stat(req, dir_fd, to, &attr);
+    if (err == -ENOENT)
+        return backing_rename(req, dir_fd, from, dir_fd, to, 0);
+    return err ? err : -EEXIST;
+}
+
+/* Returns 0 if the mode was left alone. Any other has the bits of its type. */
+mode_t tree_open_up(struct request *req, int fd)
+{
+    struct backing_stat attr;
+    mode_t needed;
+
+    if (geteuid() == 0 || backing_stat(req, fd, "", &attr) != 0)
+        return 0;
+    needed = S_ISDIR(attr.st.st_mode) ? S_IRWXU : S_IRUSR | S_IWUSR;
+    return (attr.st.st_mode & needed) != needed &&
+                   backing_chmod(req, fd, attr.st.st_mode | needed) == 0
+               ? attr.st.st_mode
+               : 0;
+}
+
+void tree_close_up(struct request *req, int fd, mode_t mode)
+{
+    if (mode)
+        backing_chmod(req, fd, mode);
 }
 
 ssize_t tree_read_file(struct request *req, int dir_fd, const char *name, void *into,

@@ -11,8 +11,9 @@
 /* Reads an open directory one entry at a time. Zero it, set `fd`, and it starts at the top. */
 struct listing {
     int fd;
-    int64_t position; /* the d_off of the entry before the next one */
-    size_t consumed;  /* entries so far */
+    int64_t position;  /* the d_off of the entry before the next one */
+    size_t consumed;   /* entries so far */
+    bool is_under_way; /* for its user to set */
     size_t next;
     size_t filled;
     size_t foreseen; /* listing_foresee() has got this far */
@@ -39,8 +40,9 @@ struct walk_entry {
     const char *path;
     const char *name;
     unsigned depth;
-    int fd;    /* O_PATH */
-    int error; /* if not 0, the entry could not be opened or listed, and only `path` is set */
+    int dir_fd; /* that has `name`, below the top */
+    int fd;     /* O_PATH */
+    int error;  /* if not 0, the entry could not be opened or listed, and only `path` is set */
     struct stat st;
 };
 
@@ -57,6 +59,16 @@ int tree_open_path(struct request *req, int dir_fd, const char *path);
 
 /* Opens a subdirectory for reading; with `create`, first makes it, durably and with mode 0700. */
 int tree_open_private_dir(struct request *req, int dir_fd, const char *name, bool create);
+
+/* Renames within a directory. -EEXIST if the new name is taken. */
+int tree_rename_unless_taken(struct request *req, int dir_fd, const char *from, const char *to);
+
+/*
+ * Lets a daemon without root change what is in an inode of its own user, whatever its mode. Give
+ * the result of the first to the second. A kill in between leaves the owner's permissions on.
+ */
+mode_t tree_open_up(struct request *req, int fd);
+void tree_close_up(struct request *req, int fd, mode_t mode);
 
 /* The last two are for measfs's own files. This returns the size, or -EFBIG past `capacity`. */
 ssize_t tree_read_file(struct request *req, int dir_fd, const char *name, void *into,

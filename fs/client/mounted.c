@@ -38,17 +38,23 @@ static int ask_cipher(struct request *req, struct mounted_entry *entry)
 static int read_version(struct request *req, struct mounted_entry *entry)
 {
     char digit = '0';
-    const ssize_t size = backing_getxattr(req, entry->fd, SYSTEM_XATTR VERSION_XATTR, &digit, 1);
+    ssize_t size = backing_getxattr(req, entry->fd, SYSTEM_XATTR VERSION_XATTR, &digit, 1);
 
     entry->version = (unsigned)(digit - '0');
+    if (size >= 0)
+        size = backing_getxattr(req, entry->fd, SYSTEM_XATTR OLD_KEY_XATTR, &digit, 1);
+    entry->has_old_key = digit == '1';
     return size >= 0 ? 0 : (int)size;
 }
 
 static int visit_found(struct request *req, void *context, const struct walk_entry *found)
 {
     const struct walk *walk = context;
-    struct mounted_entry entry = {
-        found->path, found->fd, found->error, found->st, found->depth == 0, "", 0};
+    struct mounted_entry entry = {.path = found->path,
+                                  .fd = found->fd,
+                                  .error = found->error,
+                                  .st = found->st,
+                                  .is_operand = found->depth == 0};
 
     if (!entry.error && !S_ISREG(entry.st.st_mode) && !S_ISDIR(entry.st.st_mode)) {
         if (!entry.is_operand)

@@ -11,6 +11,7 @@ struct mounted_entry {
     bool is_operand;
     char cipher[32];  /* as CIPHER_XATTR gives it */
     unsigned version; /* of an encrypted format; else 0 */
+    bool has_old_key; /* as OLD_KEY_XATTR says */
 };
 
 typedef void mounted_visitor(struct request *req, void *context, const struct mounted_entry *entry);

@@ -1,12 +1,14 @@
 #include "fs/client/offline.h"
 
+#include "fs/names/names.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 int require_unlocked(const struct source *source, struct error *error)
 {
-    if (!source->keyed || source->master)
+    if (!source->keyed || source->keyring)
         return 0;
     return fail(error, -ENOKEY, "%s is locked: give --keyfile, --passfile or --passcmd",
                 source->path);
@@ -26,13 +28,16 @@ int offline_open(struct request *req, struct store *store, struct store_config c
 }
 
 int offline_find(struct request *req, const struct source *source, const char *path,
-                 struct error *error)
+                 bool may_be_outside, struct error *error)
 {
-    int fd = path[0] == '/' ? -ENOENT : tree_open_path(req, source->root_fd, path);
+    const char *inner = path_is_within(path, source->path) ? path + strlen(source->path) : path;
+    int fd = inner == path && path[0] == '/' ? -ENOENT : name_open_path(req, source, inner);
     char resolved[PATH_MAX];
 
+    if (fd == -ENOENT && path[0] != '/' && source_hides_names(source))
+        fd = tree_open_path(req, source->root_fd, path);
     if (fd < 0 && realpath(path, resolved)) {
-        if (!path_is_within(resolved, source->path))
+        if (!may_be_outside && !path_is_within(resolved, source->path))
             return fail(error, -EXDEV, "%s is not in %s", path, source->path);
         fd = backing_open(req, AT_FDCWD, resolved, O_PATH, 0);
     }

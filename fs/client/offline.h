@@ -14,9 +14,12 @@ int offline_open(struct request *req, struct store *store, struct store_config c
 /* Fails with advice if the source has keys and nothing unlocked them. */
 int require_unlocked(const struct source *source, struct error *error);
 
-/* Opens a path with O_PATH. It is relative to the source, or else any path that leads into it. */
+/*
+ * Opens a path with O_PATH. It is one in the source, by the names that users see or by the stored
+ * ones, or else any path that leads into the source or, if that is allowed, anywhere.
+ */
 int offline_find(struct request *req, const struct source *source, const char *path,
-                 struct error *error);
+                 bool may_be_outside, struct error *error);
 
 /* Whether a walk from the source's root has come to the directory with measfs's own files. */
 bool is_state_directory(const struct source *source, const struct walk_entry *entry);

@@ -2,6 +2,7 @@
 
 #include "crypto/secret.h"
 #include "fs/daemon/background.h"
+#include "fs/daemon/idle.h"
 #include "fs/daemon/loop.h"
 #include "fs/daemon/session.h"
 #include "fs/keys/default_key.h"
@@ -77,16 +78,25 @@ static void flush_kernel_cache(struct request *req, struct mount *mount)
 }
 
 /* Keeps the timeline meanwhile. True if a signal ended the wait, with the mount still there. */
-static bool await_end(struct mount *mount, const struct loop *loop, int signal_fd)
+static bool await_end(struct request *req, struct mount *mount, int signal_fd, int idle_fd)
 {
-    struct pollfd events[] = {{.fd = loop_ended_fd(loop), .events = POLLIN},
+    struct pollfd events[] = {{.fd = loop_ended_fd(mount->loop), .events = POLLIN},
                               {.fd = signal_fd, .events = POLLIN},
-                              {.fd = mount->observers.profiler.wake_fd, .events = POLLIN}};
+                              {.fd = mount->observers.profiler.wake_fd, .events = POLLIN},
+                              {.fd = idle_fd, .events = POLLIN}};
+    uint64_t due_ns = monotonic_ns() + TIMELINE_INTERVAL_MS * NS_PER_MS;
     int due_ms = TIMELINE_INTERVAL_MS;
 
     while (TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), due_ms)) >= 0 && !events[0].revents &&
-           !events[1].revents)
-        due_ms = profiler_tick(&mount->observers.profiler);
+           !events[1].revents) {
+        if (events[3].revents) {
+            idle_check(req, mount, idle_fd);
+            due_ms = due_ms < 0 ? -1 : (int)((due_ns - MIN(due_ns, monotonic_ns())) / NS_PER_MS);
+        } else {
+            due_ms = profiler_tick(&mount->observers.profiler);
+            due_ns = monotonic_ns() + (uint64_t)MAX(due_ms, 0) * NS_PER_MS;
+        }
+    }
     return !events[0].revents;
 }
 
@@ -96,7 +106,7 @@ static void announce(struct request *req, struct mount *mount, bool foreground)
     char note[KEY_NOTE_BYTES];
 
     source_describe_key(source, note);
-    if (!foreground && source->keyed && !source->master)
+    if (!foreground && source->keyed && !source->keyring)
         log_line(LOG_WARNING, "%s is %s", source->path, note);
     if (!foreground)
         background_ready();
@@ -107,7 +117,7 @@ static int serve(struct request *req, struct mount *mount, int signal_fd, bool f
                  struct error *error)
 {
     struct loop *loop;
-    int loop_err;
+    int loop_err, idle_fd = -1;
     int err = loop_start(mount, &loop);
 
     if (err)
@@ -116,10 +126,15 @@ static int serve(struct request *req, struct mount *mount, int signal_fd, bool f
     if (mount->options.profile == PROFILE_ON || mount->options.transport == TRANSPORT_KERNEL)
         err = profiler_calibrate(&mount->observers.profiler, &mount->options, mount->mountpoint,
                                  error);
+    if (!err && (err = idle_start(mount, &idle_fd)))
+        fail_errno(error, err, "idle");
     if (!err && !mount->is_stopping)
         announce(req, mount, foreground);
 
-    mount->was_signalled = !err && await_end(mount, loop, signal_fd);
+    /* This thread has unlocked the source, and may have finished conversions. */
+    request_wipe(req);
+    mount->was_signalled = !err && await_end(req, mount, signal_fd, idle_fd);
+    backing_close(req, idle_fd);
     if (mount->was_signalled)
         flush_kernel_cache(req, mount);
     loop_err = loop_finish(loop);
@@ -170,6 +185,7 @@ static int run_on_store(struct request *req, struct mount *mount, int covered_fd
     if (err)
         return fail_errno(error, err, "source %s", mount->store.source.path);
     inode_numbers_init(&mount->numbers, mount->nodes.root->dev);
+    mount->is_locked = mount->store.source.keyed && !mount->store.source.keyring;
     mount->store.passes_through = mount->options.passthrough;
     clock_gettime(CLOCK_REALTIME, &mount->started);
     umask(0);

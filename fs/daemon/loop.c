@@ -9,6 +9,7 @@
 #include <malloc.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/queue.h>
@@ -22,6 +23,9 @@
  * at most as many writes of its own under way, so those alone cannot hold up other callers.
  */
 #define MAX_REPLACEMENTS MAX_BACKGROUND_REQUESTS
+
+/* No request is served meanwhile, so this bounds what a change of keys makes callers wait. */
+#define MAX_PAUSE_S 3
 
 /* The threads of one queue. */
 struct group {
@@ -48,12 +52,17 @@ LIST_HEAD(workers, worker);
 struct loop {
     struct mount *mount;
     struct helper_pool *helpers;
-    int ended_fd; /* an eventfd that is never read, so it wakes every thread */
-    sem_t opened; /* the first thread of a queue has opened its channel, or has failed to */
+    int ended_fd;  /* an eventfd that is never read */
+    int recall_fd; /* one that wakes every thread, until a pause ends. Used under the lock */
+    sem_t opened;  /* the first thread of a queue has opened its channel, or has failed to */
     atomic_int error;
     _Atomic uint64_t drain_until_ns; /* 0 until the loop is to end */
 
-    pthread_mutex_t lock; /* guards the lists */
+    pthread_mutex_t lock;   /* guards the rest */
+    pthread_cond_t changed; /* one of the next two, or the number of threads */
+    atomic_bool is_paused;
+    unsigned parked;
+    unsigned thread_count;
     struct workers running;
     struct workers ended; /* still to be joined. They keep their statistics for the next thread */
 
@@ -127,6 +136,7 @@ static int add_worker(struct loop *loop, struct group *group)
     }
     LIST_INSERT_HEAD(&loop->running, worker, link);
     group->thread_count++;
+    loop->thread_count++;
     return 0;
 }
 
@@ -166,20 +176,81 @@ static void end_loop(struct loop *loop, int error)
     if (error)
         loop->error = error;
     loop->mount->is_stopping = true;
+    pthread_mutex_lock(&loop->lock);
     loop->drain_until_ns = monotonic_ns() + MAX_DRAIN_NS;
+    eventfd_write(loop->recall_fd, 1);
+    pthread_mutex_unlock(&loop->lock);
     eventfd_write(loop->ended_fd, 1);
+}
+
+/* The first `used` bytes of its buffer are a request that is still to be served. */
+static void wipe_worker(struct worker *worker, size_t used)
+{
+    explicit_bzero(worker->channel.buffer + used, CHANNEL_BYTES - used);
+    explicit_bzero(&worker->observer.credit.path, sizeof(worker->observer.credit.path));
+    request_wipe(&worker->req);
+}
+
+static void sit_out_pause(struct worker *worker, size_t used)
+{
+    struct loop *loop = worker->loop;
+
+    wipe_worker(worker, used);
+    pthread_mutex_lock(&loop->lock);
+    loop->parked++;
+    pthread_cond_broadcast(&loop->changed);
+    while (loop->is_paused)
+        pthread_cond_wait(&loop->changed, &loop->lock);
+    loop->parked--;
+    pthread_mutex_unlock(&loop->lock);
+}
+
+static int run_alone(struct loop *loop, struct request *req, lone_action *action, void *context)
+{
+    const unsigned own = req->overseer ? 1 : 0; /* the main thread has none */
+    struct timespec deadline;
+    eventfd_t recalls;
+    int result = 0;
+
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += MAX_PAUSE_S;
+    pthread_mutex_lock(&loop->lock);
+    if (loop->is_paused) {
+        pthread_mutex_unlock(&loop->lock);
+        return -EBUSY;
+    }
+    loop->is_paused = true;
+    eventfd_write(loop->recall_fd, 1);
+    while (!result && loop->parked + own < loop->thread_count)
+        if (pthread_cond_clockwait(&loop->changed, &loop->lock, CLOCK_MONOTONIC, &deadline) != 0)
+            result = -EBUSY;
+    if (!result) {
+        helper_pool_stop(loop->helpers);
+        result = action(req, context);
+    }
+    loop->is_paused = false;
+    if (!loop->drain_until_ns)
+        eventfd_read(loop->recall_fd, &recalls);
+    pthread_cond_broadcast(&loop->changed);
+    pthread_mutex_unlock(&loop->lock);
+    return result;
 }
 
 /* Waits for a request. Returns false when this thread is to end. */
 static bool receive(struct worker *worker, struct receipt *receipt)
 {
     struct loop *loop = worker->loop;
-    const uint64_t deadline = loop->drain_until_ns;
+    uint64_t deadline;
     int err;
 
-    if (deadline && monotonic_ns() > deadline)
-        return false;
-    err = worker->group->queue.intake->receive(&worker->channel, &worker->op.in, receipt);
+    do {
+        deadline = loop->drain_until_ns;
+        if (deadline && monotonic_ns() > deadline)
+            return false;
+        err = worker->group->queue.intake->receive(&worker->channel, &worker->op.in, receipt);
+        if (loop->is_paused)
+            sit_out_pause(worker, err ? 0 : receipt->used);
+    } while (err == -EAGAIN && !deadline);
     if (err && err != -EAGAIN)
         end_loop(loop, err == -ENODEV || err == -ECONNABORTED ? 0 : err);
     return !err;
@@ -222,10 +293,13 @@ static void end_worker(struct worker *worker)
 {
     struct loop *loop = worker->loop;
 
+    wipe_worker(worker, 0);
     request_release(&worker->req);
     free(worker->channel.buffer);
     pthread_mutex_lock(&loop->lock);
     worker->group->thread_count--;
+    loop->thread_count--;
+    pthread_cond_broadcast(&loop->changed);
     if (!loop->drain_until_ns) {
         /* Under the lock, since with a sanitizer's allocator the first call is not thread-safe. */
         malloc_trim(0);
@@ -302,22 +376,26 @@ int loop_start(struct mount *mount, struct loop **out)
         return -ENOMEM;
     loop->mount = mount;
     pthread_mutex_init(&loop->lock, NULL);
+    pthread_cond_init(&loop->changed, NULL);
     sem_init(&loop->opened, 0, 0);
+    mount->loop = loop;
+    mount->run_alone = run_alone;
     loop->helpers = helper_pool_new(MIN(cores, mount->options.threads));
     loop->ended_fd = eventfd(0, EFD_CLOEXEC);
+    loop->recall_fd = eventfd(0, EFD_CLOEXEC);
     device = &loop->groups->queue;
     *device = (struct queue){.intake = &device_intake,
                              .fuse_fd = mount->connection.fd,
-                             .ended_fd = loop->ended_fd,
+                             .recall_fd = loop->recall_fd,
                              .caches_reads = mount->options.cache != CACHE_NONE};
-    if (loop->ended_fd >= 0)
+    if (loop->ended_fd >= 0 && loop->recall_fd >= 0)
         device->waiters = waiters_new(device, core_queues ? 0 : mount->options.poll_us, cores);
     err = device->waiters ? start_group(loop, loop->groups) : -errno;
     for (size_t core = 0; !err && core < core_queues; core++) {
         struct group *group = &loop->groups[1 + core];
 
         group->queue =
-            (struct queue){intake, device->fuse_fd, loop->ended_fd, .core = (uint16_t)core};
+            (struct queue){intake, device->fuse_fd, loop->recall_fd, .core = (uint16_t)core};
         err = start_group(loop, group);
     }
     if (err)
@@ -354,10 +432,11 @@ int loop_finish(struct loop *loop)
         pthread_join(worker->thread, NULL);
         free(worker);
     }
-    err = close_after(loop->ended_fd, loop->error);
+    err = close_after(loop->ended_fd, close_after(loop->recall_fd, loop->error));
     helper_pool_free(loop->helpers);
     waiters_free(loop->groups->queue.waiters);
     sem_destroy(&loop->opened);
+    pthread_cond_destroy(&loop->changed);
     pthread_mutex_destroy(&loop->lock);
     free(loop);
     return err;

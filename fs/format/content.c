@@ -109,15 +109,28 @@ int content_attach(struct request *req, struct content *content, const struct so
     if (content->size == 0 && !is_length_of_empty_file(format, (uint64_t)attr.st.st_size))
         return -EBADMSG;
     memcpy(content->header, head->bytes, HEADER_BYTES);
-    if (!format_is_encrypted(format))
-        return 0;
-    if (!source->master)
-        return -ENOKEY;
+    return content_unlock(req, content, source);
+}
 
+int content_unlock(struct request *req, struct content *content, const struct source *source)
+{
+    int age;
+
+    if (!content_is_locked(content) || !source->keyring)
+        return content_is_locked(content) ? -ENOKEY : 0;
     account_start(&req->span);
-    err = header_unlock(head->bytes, source->master, &content->key);
-    account_cipher(&req->span, format->cipher, 0);
-    return err;
+    age = keyring_unlock_header(source->keyring, content->header, &content->key);
+    account_cipher(&req->span, content->format->cipher, 0);
+    return age < 0 ? age : 0;
+}
+
+bool header_needs_old_key(const uint8_t bytes[HEADER_BYTES], const struct source *source)
+{
+    for (size_t age = 1; source_has_old_keys(source) && age < source->keyring->count; age++) {
+        if (header_may_have_key(bytes, &source->id, &source->keyring->masters[age]))
+            return true;
+    }
+    return false;
 }
 
 int content_create(struct request *req, struct content *content, const struct source *source,
@@ -130,10 +143,13 @@ int content_create(struct request *req, struct content *content, const struct so
     *content = (struct content){.format = format, .file = file};
     if (format->is_bare)
         return 0;
+    if (format_is_encrypted(format) && !source->keyring)
+        return -ENOKEY;
     account_start(&req->span);
     err = random_bytes(&header.file, ID_BYTES);
     if (!err)
-        err = header_build(stored, &header, &source->id, source->master, &content->key);
+        err = header_build(stored, &header, &source->id,
+                           source->keyring ? source->keyring->masters : NULL, &content->key);
     account_cipher(&req->span, format->cipher, 0);
     content->id = header.file;
     content->is_end_clear = true;

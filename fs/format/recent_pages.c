@@ -1,6 +1,7 @@
 #include "fs/format/recent_pages.h"
 
 #include "crypto/block.h"
+#include "crypto/secret.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -21,7 +22,7 @@ static void slots_free(struct page_slots *slots)
 {
     if (slots)
         pthread_mutex_destroy(&slots->lock);
-    free(slots);
+    free_wiped(slots, sizeof(*slots));
 }
 
 bool recent_pages_take(const struct recent_pages *recent, uint64_t page, uint8_t *into)

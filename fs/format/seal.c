@@ -1,6 +1,7 @@
 #include "fs/format/seal.h"
 
 #include "crypto/bytes.h"
+#include "crypto/secret.h"
 #include "fs/backing/pieces.h"
 #include "fs/request/helpers.h"
 
@@ -71,7 +72,7 @@ static int decode_page(struct request *req, const struct content *content, uint6
 
 void forget_last_page(struct content *content)
 {
-    free(content->last_page);
+    free_wiped(content->last_page, BLOCK_BYTES);
     content->last_page = NULL;
 }
 

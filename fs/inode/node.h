@@ -6,11 +6,13 @@
  */
 #pragma once
 
+#include "fs/names/names.h"
 #include "fs/store/file.h"
 
 struct node_name {
     struct node_name *next;
     struct node *parent; /* holds a reference */
+    bool is_hidden;      /* so the shown name follows the stored one, or zeros in its place */
     char text[];
 };
 
@@ -44,9 +46,16 @@ struct node {
     bool is_unsettled;  /* a crash or a failure left work to do on the closed file */
     atomic_bool is_new; /* open since it was created, and given no extended attribute since */
     struct file *file;  /* while there are opens */
-    struct format_memo memo;
-    unsigned handles; /* of the kernel; counted only under passthrough */
-    int backing_id;   /* by which the kernel has the file itself, or 0 */
+    unsigned handles;   /* of the kernel; counted only under passthrough */
+    int backing_id;     /* by which the kernel has the file itself, or 0 */
+
+    union {
+        struct format_memo memo; /* of a regular file, under that lock */
+        struct {
+            struct directory_id directory_id;
+            atomic_uint listings; /* that have begun, and have not reached the end */
+        };
+    };
 
     /* About the kernel's copy. */
     _Atomic uint64_t reported_size;
@@ -55,7 +64,8 @@ struct node {
     atomic_uint dirtiers;            /* those through which it may hold back writes */
     atomic_bool was_changed;         /* through this mount, since cached_mtime_ns */
     atomic_bool has_set_id;
-    atomic_bool was_searched; /* a directory: a name in it was looked up since it was opened */
+    atomic_bool was_searched;  /* a directory: a name in it was looked up since it was opened */
+    atomic_bool may_be_cached; /* the kernel may have pages of it */
 
     /* For policy_vet_file(). */
     atomic_bool is_vetted;     /* since it was last opened or resized */
@@ -87,7 +97,7 @@ void node_table_destroy(struct request *req);
  * Finds or makes the node of an inode that was seen under this name, and yields a reference. `name`
  * is NULL for a file that has none, which can then be reached only while it is open.
  */
-int node_intern(struct request *req, struct node *parent, const char *name,
+int node_intern(struct request *req, struct node *parent, const struct name *name,
                 const struct backing_stat *attr, struct node **out);
 
 /* A reference to the node of an inode, or NULL if the kernel does not know it. */
@@ -107,9 +117,10 @@ void node_ref(struct node_table *table, struct node *node);
 void node_unref(struct request *req, struct node *node, uint64_t count);
 
 /* Whoever changes a name in the source holds the node's descriptor until it has said so here. */
-void node_add_name(struct request *req, struct node *node, struct node *parent, const char *name);
+void node_add_name(struct request *req, struct node *node, struct node *parent,
+                   const struct name *name);
 void node_remove_name(struct request *req, struct node *node, struct node *parent,
-                      const char *name);
+                      const char *stored);
 
 /*
  * The inode's last name is gone. Its descriptor, and so its space, is kept until the kernel forgets
@@ -119,6 +130,19 @@ void node_mark_deleted(struct node_table *table, struct node *node, bool sheds_f
 
 typedef void node_visitor(struct request *req, void *context, struct node *node);
 int node_each_open(struct request *req, node_visitor *visit, void *context);
+int node_each(struct request *req, node_visitor *visit, void *context);
+
+/* Yields the nth of the node's shown names in the root. False if it has no more. */
+bool node_name_in_root(struct node_table *table, const struct node *node, unsigned nth,
+                       char shown[NAME_MAX + 1]);
+
+/* Wipes the hidden names. Paths have the stored ones, until each is seen again. */
+void node_table_wipe_names(struct node_table *table);
+
+static inline struct directory node_directory(const struct request *req, struct node *node, int fd)
+{
+    return (struct directory){&req->nodes->store->source, fd, &node->directory_id};
+}
 
 /* Whether `attr` describes this node's inode. Needs the table's lock. */
 bool node_matches(struct node *node, const struct backing_stat *attr);

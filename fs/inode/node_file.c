@@ -155,12 +155,31 @@ static int translate_file(struct request *req, struct node *node, struct backing
     return err;
 }
 
+/* A target that cannot be read keeps its stored length, and reading it tells why. */
+static void translate_link(struct request *req, struct node *node, struct backing_stat *attr)
+{
+    const struct source *source = &req->nodes->store->source;
+    off_t length = target_length(source, attr->st.st_size);
+    const int fd = length || !source_hides_names(source) ? -1 : node_acquire(req, node);
+
+    if (fd >= 0) {
+        char target[PATH_MAX];
+
+        length = target_read(req, source, fd, target, NULL);
+        node_release(req, node);
+    }
+    if (length > 0)
+        attr->st.st_size = length;
+}
+
 int node_translate(struct request *req, struct node *node, struct backing_stat *attr,
                    const struct format **format)
 {
     const struct format *found = &plain_format;
     int err = S_ISREG(node->type) ? translate_file(req, node, attr, &found, format) : 0;
 
+    if (S_ISLNK(node->type))
+        translate_link(req, node, attr);
     if (format)
         *format = found;
     /* Another user's file that we may not read can still be listed, renamed and deleted. */

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,6 +68,28 @@ static struct node *node_new(struct node_table *table, const struct backing_stat
     return node;
 }
 
+static char *hidden_text(const struct node_name *name)
+{
+    return name->is_hidden ? (char *)name->text + strlen(name->text) + 1 : NULL;
+}
+
+static const char *shown_text(const struct node_name *name)
+{
+    return name->is_hidden && *hidden_text(name) ? hidden_text(name) : name->text;
+}
+
+static void wipe_name(struct node_name *name)
+{
+    if (name->is_hidden)
+        explicit_bzero(hidden_text(name), strlen(hidden_text(name)));
+}
+
+static void free_name(struct node_name *name)
+{
+    wipe_name(name);
+    free(name);
+}
+
 /* Frees nodes that are chained by `next_in_bucket`. Closing can be slow: hold no lock. */
 static void free_chain(struct request *req, struct node *chain)
 {
@@ -78,7 +101,7 @@ static void free_chain(struct request *req, struct node *chain)
             struct node_name *name = node->names;
 
             node->names = name->next;
-            free(name);
+            free_name(name);
         }
         file_close(req, node->file);
         backing_close(req, node->fd);
@@ -241,13 +264,13 @@ void node_path(struct node_table *table, const struct node *node, bool before_la
     for (const struct node_name *name = before_last && node->names ? node->names->next
                                                                    : node->names;
          name; name = node->names) {
-        size_t length = strlen(name->text);
+        size_t length = strlen(shown_text(name));
 
         if ((size_t)(start - path) < length + 1 + strlen(lost))
             break;
         start -= length + 1;
         start[0] = '/';
-        memcpy(start + 1, name->text, length);
+        memcpy(start + 1, shown_text(name), length);
         node = name->parent;
     }
     pthread_mutex_unlock(&table->lock);
@@ -273,7 +296,7 @@ static void unlink_name(struct node_table *table, struct node_name **link, struc
     *link = name->next;
     table->naming++;
     drop_refs(table, name->parent, 1, dead);
-    free(name);
+    free_name(name);
 }
 
 static bool is_ancestor(const struct node *directory, const struct node *of)
@@ -284,23 +307,30 @@ static bool is_ancestor(const struct node *directory, const struct node *of)
 }
 
 static int add_name(struct node_table *table, struct node *node, struct node *parent,
-                    const char *text, struct node **dead)
+                    const struct name *added, struct node **dead)
 {
-    const size_t size = strlen(text) + 1;
+    const bool is_hidden = added->stored != added->shown;
+    const size_t size = strlen(added->stored) + 1;
+    const size_t shown_size = is_hidden ? strlen(added->shown) + 1 : 0;
     struct node_name **link = &node->names;
-    struct node_name *name;
+    struct node_name *name = *find_name(node, parent, added->stored);
 
-    if (*find_name(node, parent, text))
+    if (name && is_hidden && !*hidden_text(name)) {
+        memcpy(hidden_text(name), added->shown, shown_size);
+        table->naming++;
+    }
+    if (name)
         return 0;
     /* A bind mount, or a move below us, can show a directory inside itself. */
     if (node == table->root || (S_ISDIR(node->type) && node->refs > 1 && is_ancestor(node, parent)))
         return -ELOOP;
-    name = malloc(sizeof(*name) + size);
+    name = malloc(offsetof(struct node_name, text) + size + shown_size);
     if (!name)
         return -ENOMEM;
     name->next = node->names;
     name->parent = parent;
-    memcpy(name->text, text, size);
+    name->is_hidden = is_hidden;
+    memcpy(mempcpy(name->text, added->stored, size), added->shown, shown_size);
     node->names = name;
     parent->refs++;
     table->naming++;
@@ -312,7 +342,7 @@ static int add_name(struct node_table *table, struct node *node, struct node *pa
     return 0;
 }
 
-int node_intern(struct request *req, struct node *parent, const char *name,
+int node_intern(struct request *req, struct node *parent, const struct name *name,
                 const struct backing_stat *attr, struct node **out)
 {
     struct node_table *table = req->nodes;
@@ -335,7 +365,8 @@ int node_intern(struct request *req, struct node *parent, const char *name,
 }
 
 /* A node that could not be given the name keeps its descriptor, or is looked up again. */
-void node_add_name(struct request *req, struct node *node, struct node *parent, const char *name)
+void node_add_name(struct request *req, struct node *node, struct node *parent,
+                   const struct name *name)
 {
     struct node *dead = NULL;
 
@@ -344,13 +375,14 @@ void node_add_name(struct request *req, struct node *node, struct node *parent, 
     unlock_and_bury(req, dead);
 }
 
-void node_remove_name(struct request *req, struct node *node, struct node *parent, const char *name)
+void node_remove_name(struct request *req, struct node *node, struct node *parent,
+                      const char *stored)
 {
     struct node *dead = NULL;
     struct node_name **link;
 
     pthread_mutex_lock(&req->nodes->lock);
-    link = find_name(node, parent, name);
+    link = find_name(node, parent, stored);
     if (*link)
         unlink_name(req->nodes, link, &dead);
     unlock_and_bury(req, dead);
@@ -364,29 +396,64 @@ void node_mark_deleted(struct node_table *table, struct node *node, bool sheds_f
     pthread_mutex_unlock(&table->lock);
 }
 
-int node_each_open(struct request *req, node_visitor *visit, void *context)
+static int visit_nodes(struct request *req, bool only_open, node_visitor *visit, void *context)
 {
     struct node_table *table = req->nodes;
-    struct node **open;
+    struct node **chosen;
     size_t count = 0;
 
     pthread_mutex_lock(&table->lock);
-    open = calloc(table->node_count, sizeof(struct node *));
-    for (size_t i = 0; open && i < table->bucket_count; i++) {
+    chosen = calloc(table->node_count, sizeof(struct node *));
+    for (size_t i = 0; chosen && i < table->bucket_count; i++) {
         for (struct node *node = table->buckets[i]; node; node = node->next_in_bucket) {
-            if (node->opens) {
+            if (node->opens || !only_open) {
                 node->refs++;
-                open[count++] = node;
+                chosen[count++] = node;
             }
         }
     }
     pthread_mutex_unlock(&table->lock);
-    if (!open)
+    if (!chosen)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++) {
-        visit(req, context, open[i]);
-        node_unref(req, open[i], 1);
+        visit(req, context, chosen[i]);
+        node_unref(req, chosen[i], 1);
     }
-    free(open);
+    free(chosen);
     return 0;
+}
+
+int node_each_open(struct request *req, node_visitor *visit, void *context)
+{
+    return visit_nodes(req, true, visit, context);
+}
+
+int node_each(struct request *req, node_visitor *visit, void *context)
+{
+    return visit_nodes(req, false, visit, context);
+}
+
+bool node_name_in_root(struct node_table *table, const struct node *node, unsigned nth,
+                       char shown[NAME_MAX + 1])
+{
+    const struct node_name *name;
+
+    pthread_mutex_lock(&table->lock);
+    for (name = node->names; name && (name->parent != table->root || nth-- > 0);)
+        name = name->next;
+    if (name)
+        snprintf(shown, NAME_MAX + 1, "%s", shown_text(name));
+    pthread_mutex_unlock(&table->lock);
+    return name;
+}
+
+void node_table_wipe_names(struct node_table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    for (size_t i = 0; i < table->bucket_count; i++)
+        for (struct node *node = table->buckets[i]; node; node = node->next_in_bucket)
+            for (struct node_name *name = node->names; name; name = name->next)
+                wipe_name(name);
+    table->naming++;
+    pthread_mutex_unlock(&table->lock);
 }

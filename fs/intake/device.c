@@ -39,7 +39,7 @@ struct waiters {
     int fuse_fd;
     int epoll_fd;
     int tick_fd;
-    int ended_fd;
+    int recall_fd;
     unsigned cores;
     uint64_t poll_ns;
 
@@ -80,7 +80,7 @@ struct waiters *waiters_new(const struct queue *queue, unsigned poll_us, unsigne
         (struct waiters){.fuse_fd = queue->fuse_fd,
                          .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
                          .tick_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
-                         .ended_fd = queue->ended_fd,
+                         .recall_fd = queue->recall_fd,
                          .cores = cores,
                          .poll_ns = poll_us * UINT64_C(1000),
                          .is_armed = true,
@@ -89,7 +89,7 @@ struct waiters *waiters_new(const struct queue *queue, unsigned poll_us, unsigne
     if (!err)
         err = watch(waiters, EPOLL_CTL_ADD, waiters->tick_fd, EPOLLIN | EPOLLET);
     if (!err)
-        err = watch(waiters, EPOLL_CTL_ADD, queue->ended_fd, EPOLLIN);
+        err = watch(waiters, EPOLL_CTL_ADD, queue->recall_fd, EPOLLIN);
     if (!err)
         err = watch(waiters, EPOLL_CTL_ADD, queue->fuse_fd, EPOLLIN | EPOLLONESHOT);
     if (!err)
@@ -170,9 +170,15 @@ int device_receive_first(int fuse_fd, struct message *message)
 static int try_receive(const struct channel *channel, struct message *message,
                        struct receipt *receipt)
 {
+    const size_t start = IO_ALIGNMENT - WRITE_HEADER_BYTES;
+    const struct fuse_in_header *header = (const void *)(channel->buffer + start);
+    int err;
+
     receipt->started = prof_ticks();
-    return read_message(channel->queue->fuse_fd, channel_data(channel) - WRITE_HEADER_BYTES,
-                        WRITE_HEADER_BYTES + SCRATCH_BYTES, message);
+    err = read_message(channel->queue->fuse_fd, channel->buffer + start, CHANNEL_BYTES - start,
+                       message);
+    receipt->used = err ? 0 : start + header->len;
+    return err;
 }
 
 /* A poller must not take the core that a caller needs to make its request. */
@@ -261,7 +267,7 @@ static bool heed_tick(struct waiters *waiters)
     return true;
 }
 
-/* Returns false if the threads are to end. */
+/* Returns false if the threads are recalled. */
 static bool sleep_for_request(struct waiters *waiters)
 {
     struct epoll_event event = {.data.fd = -1};
@@ -275,7 +281,7 @@ static bool sleep_for_request(struct waiters *waiters)
     waiters->sleepers--;
     if (event.data.fd == waiters->fuse_fd)
         waiters->is_armed = false;
-    return event.data.fd != waiters->ended_fd;
+    return event.data.fd != waiters->recall_fd;
 }
 
 static int receive(struct channel *channel, struct message *message, struct receipt *receipt)

@@ -11,7 +11,7 @@
 struct queue {
     const struct intake *intake;
     int fuse_fd;
-    int ended_fd; /* an eventfd that becomes readable when the threads are to end */
+    int recall_fd; /* an eventfd that is readable while the threads are to pause or end */
 
     /* For device.c. */
     struct waiters *waiters;
@@ -44,6 +44,8 @@ static inline uint8_t *channel_data(const struct channel *channel)
 struct receipt {
     uint64_t started; /* when the thread began to fetch the request, as far as it can tell */
     bool has_slept;
+    size_t
+        used; /* so many bytes at the start of the channel's buffer are, or precede, the request */
 };
 
 /* A channel's own thread calls these. */
@@ -55,7 +57,7 @@ struct intake {
     int (*open)(struct channel *channel);
     void (*close)(struct channel *channel); /* also if opening has failed */
 
-    /* Waits for a request. -EAGAIN once `ended_fd` is readable and none is there. */
+    /* Waits for a request. -EAGAIN if `recall_fd` is readable and none is there. */
     int (*receive)(struct channel *channel, struct message *message, struct receipt *receipt);
 
     /* Call for each request, before its reply. `may_be_queued` for an awaited read or write. */

@@ -56,14 +56,14 @@ struct command {
 
 enum completion {
     ENTRY_FILLED,
-    LOOP_ENDED,
+    RECALLED,
 };
 
 struct ring_entry {
     struct io_uring ring;
     struct entry_headers headers;
     struct iovec parts[2]; /* the headers and the payload */
-    bool has_ended;
+    bool is_recalled;
 };
 
 int uring_intake_probe(void)
@@ -88,6 +88,15 @@ static void queue_command(const struct channel *channel, uint32_t operation)
     io_uring_sqe_set_data64(sqe, ENTRY_FILLED);
     sqe->cmd_op = operation;
     memcpy((uint8_t *)sqe + offsetof(struct io_uring_sqe, cmd), &command, sizeof(command));
+}
+
+static void queue_poll(const struct channel *channel)
+{
+    struct io_uring_sqe *sqe = io_uring_get_sqe(&channel->entry->ring);
+
+    io_uring_prep_poll_add(sqe, channel->queue->recall_fd, POLLIN);
+    io_uring_sqe_set_data64(sqe, RECALLED);
+    channel->entry->is_recalled = false;
 }
 
 /* The command goes out with the next wait, so that a request takes one system call. */
@@ -133,7 +142,6 @@ static int open_channel(struct channel *channel)
 {
     struct ring_entry *entry = calloc(1, sizeof(*entry));
     struct io_uring_cqe *cqe;
-    struct io_uring_sqe *sqe;
     int err;
 
     move_to_core(channel->queue->core);
@@ -146,9 +154,7 @@ static int open_channel(struct channel *channel)
     entry->parts[0] = (struct iovec){&entry->headers, sizeof(entry->headers)};
     entry->parts[1] = (struct iovec){channel_data(channel), SCRATCH_BYTES};
     queue_command(channel, COMMAND_REGISTER);
-    sqe = io_uring_get_sqe(&entry->ring);
-    io_uring_prep_poll_add(sqe, channel->queue->ended_fd, POLLIN);
-    io_uring_sqe_set_data64(sqe, LOOP_ENDED);
+    queue_poll(channel);
     err = io_uring_submit(&entry->ring);
     if (err < 0)
         return err;
@@ -173,14 +179,14 @@ static void close_channel(struct channel *channel)
 static int await_request(struct ring_entry *entry)
 {
     for (;;) {
-        int result = io_uring_submit_and_wait(&entry->ring, !entry->has_ended);
+        int result = io_uring_submit_and_wait(&entry->ring, !entry->is_recalled);
         struct io_uring_cqe *cqe;
         bool is_filled;
 
         if (result < 0 && result != -EINTR)
             return result;
         if (io_uring_peek_cqe(&entry->ring, &cqe) != 0) {
-            if (entry->has_ended)
+            if (entry->is_recalled)
                 return -EAGAIN;
             continue;
         }
@@ -189,7 +195,7 @@ static int await_request(struct ring_entry *entry)
         io_uring_cqe_seen(&entry->ring, cqe);
         if (is_filled)
             return result == -ENOTCONN || result == -ENOENT ? -ENODEV : result;
-        entry->has_ended = true;
+        entry->is_recalled = true;
     }
 }
 
@@ -201,8 +207,11 @@ static int receive(struct channel *channel, struct message *message, struct rece
     while ((err = await_request(channel->entry)) == 0 && headers->in.opcode == FUSE_NOTIFY_REPLY)
         send_reply(channel, headers->in.unique, &(struct reply){.error = -ENOSYS});
     *receipt = (struct receipt){.started = prof_ticks(), .has_slept = true};
+    if (err == -EAGAIN)
+        queue_poll(channel);
     if (err)
         return err;
+    receipt->used = IO_ALIGNMENT + headers->payload_size;
     message_decode(message, &headers->in, headers->arguments, (char *)channel_data(channel));
     atomic_store_explicit(&channel->queue->latest_node, message->node, memory_order_relaxed);
     if (message_is_transfer(message))

@@ -1,7 +1,6 @@
 #include "fs/keys/source.h"
 
 #include "crypto/bytes.h"
-#include "crypto/secret.h"
 #include "fs/backing/tree.h"
 #include "fs/keys/default_key.h"
 
@@ -25,18 +24,21 @@ bool is_valid_control_name(const char *name)
            !is_dot_or_dotdot(name);
 }
 
-static int parse_keystore(struct source *source, const char *text, ssize_t size,
-                          struct error *error)
+int source_read_keystore(struct request *req, const struct source *source, struct keystore *keys,
+                         struct error *error)
 {
+    char *text = malloc(KEYSTORE_MAX_BYTES);
+    const ssize_t size =
+        text ? tree_read_file(req, source->state_fd, KEYSTORE_NAME, text, KEYSTORE_MAX_BYTES)
+             : -ENOMEM;
+    const int err = size < 0 ? (int)size : keystore_from_json(keys, text, (size_t)size, error);
+
+    free(text);
     if (size < 0)
-        return fail_errno(error, (int)size, "cannot read %s/%s/" KEYSTORE_NAME, source->path,
+        return fail_errno(error, err, "cannot read %s/%s/" KEYSTORE_NAME, source->path,
                           source->control_name);
-    if (keystore_from_json(&source->keystore, text, (size_t)size, error) != 0)
-        return fail_in(error, -EINVAL, "%s/%s/" KEYSTORE_NAME " is unusable", source->path,
-                       source->control_name);
-    source->id = source->keystore.source;
-    source->keyed = true;
-    return 0;
+    return fail_in(error, err, "%s/%s/" KEYSTORE_NAME " is unusable", source->path,
+                   source->control_name);
 }
 
 /* In a mount, the control directory stands where the state directory would. */
@@ -50,9 +52,7 @@ static bool state_is_a_control_directory(struct request *req, const struct sourc
 
 static int load_keystore(struct request *req, struct source *source, struct error *error)
 {
-    char *text;
-    ssize_t size;
-    int err = 0;
+    int err;
 
     if (source->state_fd < 0)
         source->state_fd = tree_open_private_dir(req, source->root_fd, source->control_name, false);
@@ -63,18 +63,19 @@ static int load_keystore(struct request *req, struct source *source, struct erro
                           "cannot open %s/%s, where measfs keeps its state", source->path,
                           source->control_name);
 
-    text = malloc(KEYSTORE_MAX_BYTES);
-    size = text ? tree_read_file(req, source->state_fd, KEYSTORE_NAME, text, KEYSTORE_MAX_BYTES)
-                : -ENOMEM;
-    if (size != -ENOENT || source->keyed)
-        err = parse_keystore(source, text, size, error);
-    else if (state_is_a_control_directory(req, source))
-        err = fail(error, -EINVAL,
-                   "%s is a measfs mount, not a source; to stack on it, choose another name for "
-                   "%s with the control option",
-                   source->path, source->control_name);
-    free(text);
-    return err;
+    err = source_read_keystore(req, source, &source->keystore, error);
+    if (!err) {
+        source->id = source->keystore.source;
+        source->keyed = true;
+    }
+    if (err != -ENOENT || source->keyed)
+        return err;
+    if (state_is_a_control_directory(req, source))
+        return fail(error, -EINVAL,
+                    "%s is a measfs mount, not a source; to stack on it, choose another name for "
+                    "%s with the control option",
+                    source->path, source->control_name);
+    return 0;
 }
 
 int source_open(struct request *req, struct source *source, const char *path,
@@ -101,7 +102,7 @@ int source_open(struct request *req, struct source *source, const char *path,
 
 void source_close(struct request *req, struct source *source)
 {
-    secret_free(source->master);
+    keyring_free(source->keyring);
     credential_free(source->offered);
     backing_close(req, source->state_fd);
     backing_close(req, source->root_fd);
@@ -169,9 +170,10 @@ static void keep_owner(struct request *req, const struct source *source)
     backing_close(req, fd);
 }
 
-int source_save_keystore(struct request *req, struct source *source, struct error *error)
+int source_save_keystore(struct request *req, struct source *source, const struct keystore *keys,
+                         struct error *error)
 {
-    char *text = keystore_to_json(&source->keystore);
+    char *text = keystore_to_json(keys);
     int err = text ? 0 : -ENOMEM;
 
     if (!err && !source->keyed) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "crypto/keyring.h"
 #include "fs/keys/credential.h"
 #include "fs/request/request.h"
 
@@ -27,7 +28,9 @@ struct source {
     atomic_bool keyed;
     int state_fd;
     struct id id;
-    struct master_key *master; /* NULL while locked */
+
+    /* These too, and later they change only while no request is being served. */
+    struct keyring *keyring; /* NULL while locked */
     enum slot_kind unlocked_by;
     unsigned unlocked_slot;
 
@@ -46,6 +49,16 @@ static inline bool source_encrypts_by_default(const struct source *source)
     return source->keyed && source->keystore.rules.is_default;
 }
 
+static inline bool source_hides_names(const struct source *source)
+{
+    return source->keyed && source->keystore.rules.hides_names;
+}
+
+static inline bool source_has_old_keys(const struct source *source)
+{
+    return source->keyed && source->keyring && source->keyring->count > 1;
+}
+
 /* Functions with an `error` return 0 or a negative errno. */
 
 /* Opens a directory and reads its key store, if it has one. Always pair with source_close(). */
@@ -62,8 +75,13 @@ int source_claim(struct request *req, struct source *source, bool exclusive, str
 /* Keeps others from changing the key store until source_close(), and reads it afresh. */
 int source_edit_keystore(struct request *req, struct source *source, struct error *error);
 
-/* Replaces the stored key store with `source->keystore`, atomically and durably. */
-int source_save_keystore(struct request *req, struct source *source, struct error *error);
+/* Reads the key store as it is now, which others may have changed since the source was opened. */
+int source_read_keystore(struct request *req, const struct source *source, struct keystore *keys,
+                         struct error *error);
+
+/* Replaces the stored key store with `keys`, atomically and durably. */
+int source_save_keystore(struct request *req, struct source *source, const struct keystore *keys,
+                         struct error *error);
 
 /*
  * Sets the key store aside as `name` in the state directory, durably, so that the source has no

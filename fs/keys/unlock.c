@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -25,8 +26,10 @@ static void warn_if_swappable(void)
         log_line(LOG_WARNING, "keys may be swapped out: raise ulimit -l to 4096 or more");
 }
 
-static void note_secret_file(struct source *source, const char *path)
+void source_note_secret_file(struct source *source, struct credential_spec spec)
 {
+    const char *path = spec.keyfile ? spec.keyfile : spec.passfile;
+
     if (!path || stat(path, &source->secret_file) != 0)
         source->secret_file = (struct stat){0};
 }
@@ -39,19 +42,23 @@ static int unlock_with(struct source *source, struct credential *credential, con
     int slot = master ? keystore_unlock(&source->keystore, credential->kind,
                                         credential_bytes(credential), master)
                       : -ENOMEM;
+    const int err = slot < 0 ? slot : keyring_open(&source->keystore, master, &source->keyring);
 
     source->unlocked_by = credential->kind;
     credential_free(credential);
-    if (slot >= 0) {
-        source->master = master;
+    secret_free(master);
+    if (!err) {
         source->unlocked_slot = (unsigned)slot;
         warn_if_swappable();
         return 0;
     }
-    secret_free(master);
+    if (slot >= 0 && err == -EKEYREJECTED)
+        return fail(error, -EINVAL,
+                    "an old key in %s/%s/" KEYSTORE_NAME " is damaged; restore that file",
+                    source->path, source->control_name);
     if (slot == -EKEYREJECTED)
         return fail(error, slot, "wrong %s: it opens no key slot of %s", what, source->path);
-    return fail_errno(error, slot, "cannot unlock %s", source->path);
+    return fail_errno(error, err, "cannot unlock %s", source->path);
 }
 
 int source_unlock_by_default(struct source *source, struct error *error)
@@ -66,7 +73,7 @@ int source_unlock_by_default(struct source *source, struct error *error)
     err = credential_load(&(struct credential_spec){.keyfile = path}, &credential, error);
     if (err)
         return err;
-    note_secret_file(source, path);
+    source_note_secret_file(source, (struct credential_spec){.keyfile = path});
     credential->kind = SLOT_DEFAULT;
     snprintf(what, sizeof(what), "default key %s", path);
     return unlock_with(source, credential, what, error);
@@ -77,7 +84,7 @@ int source_unlock(struct source *source, const struct credential_spec *spec, str
     struct credential *credential;
     int err = credential_load(spec, &credential, error);
 
-    note_secret_file(source, spec->keyfile ? spec->keyfile : spec->passfile);
+    source_note_secret_file(source, *spec);
     if (err || !source->keyed) {
         source->offered = credential;
         return err;
@@ -96,7 +103,7 @@ int source_unlock(struct source *source, const struct credential_spec *spec, str
 
 /* The default key is stored before the key store that needs it. */
 static int save_first_key(struct request *req, struct source *source, struct master_key *master,
-                          struct error *error)
+                          struct keyring **keyring, struct error *error)
 {
     struct credential *made = NULL;
     const struct credential *credential = source->offered;
@@ -124,21 +131,25 @@ static int save_first_key(struct request *req, struct source *source, struct mas
     credential_free(made);
     if (err < 0)
         return fail_errno(error, err, "cannot make a key slot");
-    return source_save_keystore(req, source, error);
+    err = keyring_open(&source->keystore, master, keyring);
+    return err ? fail_errno(error, err, "cannot make a key")
+               : source_save_keystore(req, source, &source->keystore, error);
 }
 
 int source_make_first_key(struct request *req, struct source *source, struct error *error)
 {
     struct master_key *master = secret_alloc(sizeof(*master));
+    struct keyring *keyring = NULL;
     int err =
         master ? source_claim(req, source, true, error) : fail(error, -ENOMEM, "out of memory");
 
     if (!err && source->keyed)
         err = fail(error, -ENOKEY, "%s got its keys elsewhere: mount it again", source->path);
     else if (!err)
-        err = save_first_key(req, source, master, error);
+        err = save_first_key(req, source, master, &keyring, error);
+    secret_free(master);
     if (err) {
-        secret_free(master);
+        keyring_free(keyring);
         if (!source->keyed)
             backing_flock(req, source->root_fd, LOCK_UN);
         return err;
@@ -146,7 +157,7 @@ int source_make_first_key(struct request *req, struct source *source, struct err
     credential_free(source->offered);
     source->offered = NULL;
     source->id = source->keystore.source;
-    source->master = master;
+    source->keyring = keyring;
     source->keyed = true;
     return 0;
 }
@@ -177,14 +188,14 @@ int source_require_key(struct request *req, struct source *source)
     }
     if (err)
         return err;
-    return source->master ? 0 : -ENOKEY;
+    return source->keyring ? 0 : -ENOKEY;
 }
 
 const char *source_key_state(const struct source *source)
 {
     if (!source->keyed)
         return "none";
-    return source->master ? "unlocked" : "locked";
+    return source->keyring ? "unlocked" : "locked";
 }
 
 void source_describe_key(const struct source *source, char note[KEY_NOTE_BYTES])
@@ -193,16 +204,16 @@ void source_describe_key(const struct source *source, char note[KEY_NOTE_BYTES])
 
     if (!source->keyed) {
         snprintf(note, KEY_NOTE_BYTES, "none yet: the first encryption makes one");
-    } else if (!source->master && source_has_slot(source, SLOT_DEFAULT)) {
+    } else if (!source->keyring && source_has_slot(source, SLOT_DEFAULT)) {
         default_key_path(path, source->default_key_dir, &source->id);
         snprintf(note, KEY_NOTE_BYTES,
                  "locked: its default key %s is missing, so encrypted files cannot be opened; "
                  "restore that file, or mount with keyfile=, passfile= or passcmd=",
                  path);
-    } else if (!source->master) {
+    } else if (!source->keyring) {
         snprintf(note, KEY_NOTE_BYTES,
-                 "locked: encrypted files cannot be opened; mount with keyfile=, passfile= or "
-                 "passcmd=");
+                 "locked: encrypted files cannot be opened; run measfs unlock, or mount with "
+                 "keyfile=, passfile= or passcmd=");
     } else if (source->unlocked_by == SLOT_DEFAULT) {
         default_key_path(path, source->default_key_dir, &source->id);
         snprintf(note, KEY_NOTE_BYTES,
@@ -215,4 +226,7 @@ void source_describe_key(const struct source *source, char note[KEY_NOTE_BYTES])
                  source->unlocked_by == SLOT_PASSPHRASE ? "passphrase" : "key file",
                  source->control_name);
     }
+    snprintf(note + strlen(note), KEY_NOTE_BYTES - strlen(note), "%s%s",
+             source_hides_names(source) ? "; names are hidden" : "",
+             source_has_old_keys(source) ? "; an old key is kept until measfs upgrade -r" : "");
 }

@@ -12,6 +12,9 @@
  */
 int source_unlock(struct source *source, const struct credential_spec *spec, struct error *error);
 
+/* Remembers which file holds the secret, if any, so that it is not encrypted with itself. */
+void source_note_secret_file(struct source *source, struct credential_spec spec);
+
 bool source_has_slot(const struct source *source, enum slot_kind kind);
 
 /* Returns -ENOENT if there is no default key to try. */

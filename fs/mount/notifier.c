@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -20,20 +21,28 @@
 /* As the kernel reads it. */
 struct order {
     struct fuse_out_header header;
-    struct fuse_notify_inval_inode_out pages;
+    union {
+        struct fuse_notify_inval_inode_out pages;
+        struct {
+            struct fuse_notify_inval_entry_out entry;
+            char name[NAME_MAX + 1];
+        };
+    };
 };
 
 /* A negative `offset` leaves the pages alone. */
 static struct order order_for(uint64_t node, off_t offset)
 {
-    return (struct order){{.len = sizeof(struct order), .error = FUSE_NOTIFY_INVAL_INODE},
-                          {.ino = node, .off = offset}};
+    return (struct order){
+        {.len = sizeof(struct fuse_out_header) + sizeof(struct fuse_notify_inval_inode_out),
+         .error = FUSE_NOTIFY_INVAL_INODE},
+        .pages = {.ino = node, .off = offset}};
 }
 
 /* It fails only for a node that the kernel has forgotten, which has no pages. */
 static bool carry_out(int fuse_fd, const struct order *order)
 {
-    return write(fuse_fd, order, sizeof(*order)) > 0;
+    return write(fuse_fd, order, order->header.len) > 0;
 }
 
 /*
@@ -82,22 +91,41 @@ void notify_stale_attributes(const struct connection *connection, uint64_t node)
     carry_out(connection->fd, &order);
 }
 
-void notifier_drop_pages(struct notifier *notifier, const struct connection *connection,
-                         uint64_t node, off_t offset)
+static void give_order(struct notifier *notifier, const struct connection *connection,
+                       const struct order *order)
 {
-    const struct order order = order_for(node, offset);
     bool is_done;
 
     pthread_mutex_lock(&notifier->lock);
     if (!notifier->process)
         start(notifier, connection);
-    is_done = hand_over(notifier, &order);
+    is_done = hand_over(notifier, order);
     if (!is_done)
         notifier_stop(notifier);
     pthread_mutex_unlock(&notifier->lock);
     /* The caller's data matters more than a hang that takes a kill at this very moment. */
     if (!is_done)
-        carry_out(connection->fd, &order);
+        carry_out(connection->fd, order);
+}
+
+void notifier_drop_pages(struct notifier *notifier, const struct connection *connection,
+                         uint64_t node, off_t offset)
+{
+    const struct order order = order_for(node, offset);
+
+    give_order(notifier, connection, &order);
+}
+
+void notifier_drop_name(struct notifier *notifier, const struct connection *connection,
+                        uint64_t parent, const char *name)
+{
+    const uint32_t length = (uint32_t)strnlen(name, NAME_MAX);
+    struct order order = {{.len = (uint32_t)offsetof(struct order, name) + length + 1,
+                           .error = FUSE_NOTIFY_INVAL_ENTRY},
+                          .entry = {.parent = parent, .namelen = length}};
+
+    memcpy(order.name, name, length);
+    give_order(notifier, connection, &order);
 }
 
 void notifier_stop(struct notifier *notifier)
@@ -158,6 +186,7 @@ void notifier_main(bool aborts)
         is_working = true;
         carry_out(CONNECTION_FD, &order);
         is_working = false;
+        explicit_bzero(&order, sizeof(order));
         send(ORDERS_FD, "", 1, MSG_NOSIGNAL);
     }
     _exit(EXIT_SUCCESS);

@@ -28,6 +28,10 @@ struct notifier {
 void notifier_drop_pages(struct notifier *notifier, const struct connection *connection,
                          uint64_t node, off_t offset);
 
+/* The same for a name in a directory, and for all that is below it and not in use. */
+void notifier_drop_name(struct notifier *notifier, const struct connection *connection,
+                        uint64_t parent, const char *name);
+
 /* Makes the kernel ask for the node's attributes again. That waits for nothing. */
 void notify_stale_attributes(const struct connection *connection, uint64_t node);
 

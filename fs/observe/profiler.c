@@ -228,6 +228,12 @@ void profiler_reset(struct profiler *profiler)
     slow_expire(&profiler->slow, 0);
 }
 
+void profiler_wipe_paths(struct profiler *profiler)
+{
+    attribution_wipe(profiler->attribution);
+    slow_wipe(&profiler->slow);
+}
+
 void profiler_snapshot(struct profiler *profiler, struct prof_snapshot *snapshot)
 {
     struct prof_setup *setup = &snapshot->setup;

@@ -58,6 +58,9 @@ int profiler_tick(struct profiler *profiler);
 void profiler_enable(struct profiler *profiler, bool enabled);
 void profiler_reset(struct profiler *profiler);
 
+/* Empties the rankings and the list of slow requests, and wipes the paths that were in them. */
+void profiler_wipe_paths(struct profiler *profiler);
+
 /* Keeps a struct trial_outcome until the next reset. -EINVAL if it is not a good one. */
 int profiler_keep_trial(struct profiler *profiler, const void *outcome);
 

@@ -94,13 +94,16 @@ static void note_setattr(struct event *event, const char *path)
 }
 
 /* Replaying has to know what to make for a name that is only looked up. */
-static bool is_directory(const struct event *event, const char *name)
+static bool is_directory(const struct event *event, const char *shown)
 {
     struct request *req = event->req;
     struct node *parent = node_of(req, event->message->node);
     const int fd = node_acquire(req, parent);
+    const struct directory directory = node_directory(req, parent, fd);
     struct backing_stat attr;
-    bool found = fd >= 0 && node_stat_child(req, fd, name, &attr) == 0 && S_ISDIR(attr.st.st_mode);
+    struct name name;
+    bool found = fd >= 0 && name_find(req, &directory, shown, &name) == 0 &&
+                 node_stat_child(req, fd, name.stored, &attr) == 0 && S_ISDIR(attr.st.st_mode);
 
     if (fd >= 0)
         node_release(req, parent);

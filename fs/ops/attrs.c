@@ -211,10 +211,12 @@ int op_readlink(struct operation *op)
     struct held link;
     ssize_t length = hold(op->req, op->in.node, &link);
 
-    if (length == 0)
-        length = backing_readlink(op->req, link.fd, (char *)op->buffer, PATH_MAX);
+    if (length == 0) {
+        link.node->may_be_cached = true;
+        length = target_read(op->req, &op->mount->store.source, link.fd, (char *)op->buffer, NULL);
+    }
     release(op->req, &link);
-    return reply_data(&op->out, op->buffer, length == PATH_MAX ? -ENAMETOOLONG : length);
+    return reply_data(&op->out, op->buffer, length);
 }
 
 int op_statfs(struct operation *op)
@@ -226,6 +228,8 @@ int op_statfs(struct operation *op)
     if (!err)
         err = backing_statvfs(op->req, target.fd, &filesystem);
     release(op->req, &target);
+    if (source_hides_names(&op->mount->store.source))
+        filesystem.f_namemax = NAME_MAX;
     if (!err)
         reply_statfs(&op->out, &filesystem);
     return err;

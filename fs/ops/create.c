@@ -26,8 +26,8 @@ static int apply_umask(struct operation *op, int dir_fd, mode_t *mode)
     return 0;
 }
 
-static int make_file(struct operation *op, int dir_fd, mode_t mode, struct file **file,
-                     struct backing_stat *attr)
+static int make_file(struct operation *op, int dir_fd, const char *stored, mode_t mode,
+                     struct file **file, struct backing_stat *attr)
 {
     const int encrypts = policy_encrypts(op, dir_fd);
     int err = encrypts > 0 ? source_require_key(op->req, &op->mount->store.source) : encrypts;
@@ -35,7 +35,7 @@ static int make_file(struct operation *op, int dir_fd, mode_t mode, struct file 
     if (!err)
         err = caller_become(op);
     if (!err)
-        err = file_create(op->req, &op->mount->store, dir_fd, op->in.name, mode & ALLPERMS,
+        err = file_create(op->req, &op->mount->store, dir_fd, stored, mode & ALLPERMS,
                           policy_format(op, encrypts), file, attr);
     if (!err && !encrypts && op->rehearsal)
         rehearse_create(op->rehearsal, dir_fd);
@@ -43,10 +43,9 @@ static int make_file(struct operation *op, int dir_fd, mode_t mode, struct file 
     return err;
 }
 
-static int make_other(struct operation *op, int dir_fd, mode_t mode)
+static int make_other(struct operation *op, int dir_fd, const char *name, mode_t mode)
 {
     const struct source *source = &op->mount->store.source;
-    const char *name = op->in.name;
     int policy = S_ISDIR(mode) ? policy_read(op->req, source, dir_fd) : POLICY_UNSET;
     int err = policy < 0 ? policy : caller_become(op);
 
@@ -55,7 +54,7 @@ static int make_other(struct operation *op, int dir_fd, mode_t mode)
     if (S_ISDIR(mode))
         err = directory_create(op->req, source, dir_fd, name, mode & ALLPERMS, (enum policy)policy);
     else if (S_ISLNK(mode))
-        err = backing_symlink(op->req, op->in.text, dir_fd, name);
+        err = target_link(op->req, source, op->in.text, dir_fd, name);
     else
         err = backing_mknod(op->req, dir_fd, name, mode, op->in.device);
     identity_assume(op->req, OWN_IDENTITY);
@@ -63,11 +62,11 @@ static int make_other(struct operation *op, int dir_fd, mode_t mode)
 }
 
 /* Yields an entry whose node has `*file` open. On failure the file is closed. */
-static int enter_file(struct operation *op, struct node *parent, struct file **file,
-                      const struct backing_stat *attr, struct entry *entry)
+static int enter_file(struct operation *op, struct node *parent, const struct name *name,
+                      struct file **file, const struct backing_stat *attr, struct entry *entry)
 {
     struct node *node;
-    int err = node_intern(op->req, parent, op->in.name, attr, &node);
+    int err = node_intern(op->req, parent, name, attr, &node);
 
     if (!err)
         err = present_entry(op, node, attr, entry);
@@ -94,26 +93,38 @@ static int sync_entry(struct operation *op, const struct held *directory, struct
     return err;
 }
 
+/* `name` is NULL for a file that is to have none. */
+static int make_as(struct operation *op, const struct held *directory, const struct name *name,
+                   struct entry *entry, struct file **file)
+{
+    struct backing_stat attr;
+    mode_t mode = op->in.mode;
+    int err = S_ISLNK(mode) ? 0 : apply_umask(op, directory->fd, &mode);
+
+    if (err)
+        return err;
+    if (name && !S_ISREG(mode)) {
+        err = make_other(op, directory->fd, name->stored, mode);
+        return err ? err : look_up_as(op, directory, name, entry);
+    }
+    err = make_file(op, directory->fd, name ? name->stored : NULL, mode, file, &attr);
+    return err ? err : enter_file(op, directory->node, name, file, &attr, entry);
+}
+
 /* Appends the entry to the reply. `*file` is set for a regular file, which is then open. */
 static int make(struct operation *op, struct entry *entry, struct file **file)
 {
-    mode_t mode = op->in.mode;
     struct held directory;
+    struct name name;
     int err = hold(op->req, op->in.node, &directory);
 
     *file = NULL;
-    if (!err && !S_ISLNK(mode))
-        err = apply_umask(op, directory.fd, &mode);
-    if (!err && S_ISREG(mode)) {
-        struct backing_stat attr;
-
-        err = make_file(op, directory.fd, mode, file, &attr);
-        if (!err)
-            err = enter_file(op, directory.node, file, &attr, entry);
-    } else if (!err) {
-        err = make_other(op, directory.fd, mode);
-        if (!err)
-            err = look_up(op, &directory, op->in.name, entry);
+    if (!err && op->in.name)
+        err = prepare_name(op, &directory, op->in.name, &name);
+    if (!err) {
+        err = make_as(op, &directory, op->in.name ? &name : NULL, entry, file);
+        if (err && op->in.name)
+            tidy_name(op, &directory, &name);
     }
     if (!err && !op->in.is_tmpfile)
         err = sync_entry(op, &directory, *file, entry);

@@ -27,9 +27,12 @@ static struct listing *listing_of(const struct message *message)
 static int open_listing(struct operation *op, uint64_t ino, struct listing **out)
 {
     const int flags = O_RDONLY | O_DIRECTORY | (op->mount->store.noatime ? O_NOATIME : 0);
+    const struct source *source = &op->mount->store.source;
     struct held directory;
     int fd = hold(op->req, ino, &directory);
 
+    if (fd == 0 && source_hides_names(source) && !source->keyring)
+        fd = -ENOKEY;
     if (fd == 0)
         fd = backing_reopen(op->req, directory.fd, flags);
     *out = fd < 0 ? NULL : calloc(1, sizeof(**out));
@@ -75,19 +78,19 @@ static void append(struct page *page, const char *name, const struct entry *entr
 
 /* A name that cannot be looked up is listed without attributes; stat() will then say why. */
 static int append_found(struct operation *op, struct page *page, const struct held *directory,
-                        const struct dirent64 *found)
+                        const struct dirent64 *found, const struct name *name)
 {
     struct entry entry;
     int err = 0;
 
     if (!page->looks_up || is_dot_or_dotdot(found->d_name) ||
-        look_up(op, directory, found->d_name, &entry) != 0) {
+        look_up_as(op, directory, name, &entry) != 0) {
         entry = (struct entry){
             .attr = {.st_ino = found->d_ino, .st_mode = (mode_t)DTTOIF(found->d_type)}};
         err = inode_number_map(&op->mount->numbers, directory->node->dev, &entry.attr.st_ino);
     }
     if (!err)
-        append(page, found->d_name, &entry, found->d_off);
+        append(page, name->shown, &entry, found->d_off);
     return err;
 }
 
@@ -106,6 +109,25 @@ static void prefetch_headers(struct request *req, struct listing *listing)
     account_leave(&req->span, scope);
 }
 
+/* Returns 1 and fills `name`, or 0 for an entry that is left out. */
+static int reveal(struct operation *op, const struct held *held, const char *stored,
+                  struct name *name)
+{
+    const struct directory directory = held_directory(op->req, held);
+    const int kind = name_reveal(op->req, &directory, stored, name);
+    struct name newest;
+    int err;
+
+    if (kind != ENTRY_USERS)
+        return MIN(kind, 0);
+    if (!name->key_age)
+        return !names_control(op->req, op->in.node, stored) &&
+               !is_half_made_name(directory.source, stored);
+    /* A copy from a backup can put a name beside its successor. */
+    err = name_find(op->req, &directory, name->shown, &newest);
+    return err ? err : newest.key_age == name->key_age;
+}
+
 static int fill_from_source(struct operation *op, struct page *page, struct node *node,
                             struct listing *listing, off_t offset)
 {
@@ -116,11 +138,13 @@ static int fill_from_source(struct operation *op, struct page *page, struct node
     unsigned files = 0;
     int err = offset == listing->position ? 0 : listing_seek(op->req, listing, offset);
 
-    while (!err && (err = listing_peek(op->req, listing, &found)) == 0 && found &&
-           has_room(page, found->d_name)) {
-        if (!names_control(op->req, op->in.node, found->d_name) &&
-            !is_half_made_name(&op->mount->store.source, found->d_name))
-            err = append_found(op, page, &directory, found);
+    while (!err && (err = listing_peek(op->req, listing, &found)) == 0 && found) {
+        struct name name;
+        const int is_shown = reveal(op, &directory, found->d_name, &name);
+
+        if (is_shown > 0 && !has_room(page, name.shown))
+            break;
+        err = is_shown > 0 ? append_found(op, page, &directory, found, &name) : is_shown;
         if (!err)
             listing_advance(listing);
         if (!err && reads_headers && found->d_type == DT_REG && files++ % WAIT_CHECK_PERIOD == 0 &&
@@ -139,6 +163,12 @@ static void fill_from_control(struct operation *op, struct page *page, off_t off
         append(page, name, &entry, ++offset);
 }
 
+static void set_under_way(struct node *node, struct listing *listing, bool is_under_way)
+{
+    node->listings += (unsigned)(is_under_way - listing->is_under_way);
+    listing->is_under_way = is_under_way;
+}
+
 int op_readdir(struct operation *op)
 {
     struct node *node = node_of(op->req, op->in.node);
@@ -151,7 +181,9 @@ int op_readdir(struct operation *op)
                         .size = MIN(op->in.size, MAX_IO_BYTES)};
     const int err = node ? fill_from_source(op, &page, node, listing, (off_t)op->in.offset) : 0;
 
-    if (!node)
+    if (node)
+        set_under_way(node, listing, page.used > 0);
+    else
         fill_from_control(op, &page, (off_t)op->in.offset);
     /* Entries hold references, so they go out; the next request meets the error again. */
     return reply_data(&op->out, page.buffer, err && page.used == 0 ? err : (ssize_t)page.used);
@@ -163,6 +195,7 @@ int op_releasedir(struct operation *op)
 
     if (!listing)
         return 0;
+    set_under_way(node_of(op->req, op->in.node), listing, false);
     backing_close(op->req, listing->fd);
     free(listing);
     node_release(op->req, node_of(op->req, op->in.node));

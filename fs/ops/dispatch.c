@@ -43,6 +43,7 @@ static const struct route {
     [FUSE_GETATTR] = {op_getattr, false},
     [FUSE_GETXATTR] = {op_getxattr, false},
     [FUSE_INTERRUPT] = {op_interrupt, true},
+    [FUSE_IOCTL] = {op_ioctl, true},
     [FUSE_LINK] = {op_link, false},
     [FUSE_LISTXATTR] = {op_listxattr, false},
     [FUSE_LOOKUP] = {op_lookup, false},
@@ -85,10 +86,24 @@ static int follow(const struct route *route, struct operation *op)
     return err == -EBADMSG ? -EIO : err == -ENOSYS ? -EOPNOTSUPP : err;
 }
 
+/* Watching the statistics or the free space must not keep a mount unlocked. */
+static bool is_use(const struct operation *op)
+{
+    const struct message *in = &op->in;
+
+    if (is_control(in->node) || !message_needs_reply(in) || in->opcode == FUSE_STATFS)
+        return false;
+    return in->node != FUSE_ROOT_ID ||
+           (in->name ? !names_control(op->req, in->node, in->name)
+                     : in->opcode != FUSE_GETATTR && in->opcode != FUSE_GETXATTR);
+}
+
 void dispatch(struct operation *op)
 {
     const uint32_t opcode = op->in.opcode;
 
+    if (op->mount->options.idle_s && is_use(op))
+        op->mount->last_use_ns = boot_ns();
     reply_clear(&op->out);
     op->out.error =
         opcode < COUNT_OF(routes) && routes[opcode].handle ? follow(&routes[opcode], op) : -ENOSYS;

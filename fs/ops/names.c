@@ -3,6 +3,7 @@
 #include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/policy.h"
+#include "fs/ops/rotation.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,39 +13,48 @@
 
 /* A name that is about to change. Holding its inode keeps that reachable, and its number taken. */
 struct place {
-    const char *name;
+    struct name name;
     struct held directory;
     struct held occupant; /* not held if there is none, or if the kernel does not know it */
     struct backing_stat attr;
 };
 
-/* Always pair with leave_place(). */
-static int find_place(struct request *req, uint64_t parent, const char *name, struct place *place)
+/* Always pair with leave_place(). `is_target` if something is to be given the name. */
+static int find_place(struct operation *op, uint64_t parent, const char *shown, bool is_target,
+                      struct place *place)
 {
+    struct request *req = op->req;
+    struct directory directory;
     struct node *node;
     int err;
 
-    *place = (struct place){.name = name};
-    if (names_control(req, parent, name))
-        return -EPERM;
-    err = hold(req, parent, &place->directory);
-    if (!err)
-        err = node_stat_child(req, place->directory.fd, name, &place->attr);
+    *place = (struct place){0};
+    err = names_control(req, parent, shown) ? -EPERM : hold(req, parent, &place->directory);
+    if (err)
+        return err;
+    directory = held_directory(req, &place->directory);
+    err = is_target ? prepare_name(op, &place->directory, shown, &place->name)
+                    : name_find(req, &directory, shown, &place->name);
+    if (err)
+        return err;
+    err = node_stat_child(req, place->directory.fd, place->name.stored, &place->attr);
     if (err)
         return err == -ENOENT ? 0 : err;
     node = node_find(req->nodes, &place->attr);
     if (!node)
         return 0;
-    node_add_name(req, node, place->directory.node, name);
+    node_add_name(req, node, place->directory.node, &place->name);
     err = hold_node(req, node, &place->occupant);
     node_unref(req, node, 1);
     return err;
 }
 
-static void leave_place(struct request *req, struct place *place)
+static void leave_place(struct operation *op, struct place *place)
 {
-    release(req, &place->occupant);
-    release(req, &place->directory);
+    if (place->directory.node)
+        tidy_name(op, &place->directory, &place->name);
+    release(op->req, &place->occupant);
+    release(op->req, &place->directory);
 }
 
 /* Whether the space of a deleted file is likely to be needed before the kernel forgets it. */
@@ -65,7 +75,7 @@ static void note_removal(struct request *req, const struct place *place)
 
     if (!node)
         return;
-    node_remove_name(req, node, place->directory.node, place->name);
+    node_remove_name(req, node, place->directory.node, place->name.stored);
     if (S_ISDIR(node->type) || place->attr.st.st_nlink == 1 ||
         (backing_stat(req, place->occupant.fd, "", &attr) == 0 && attr.st.st_nlink == 0))
         node_mark_deleted(req->nodes, node, is_space_wanted(req, place));
@@ -75,33 +85,39 @@ static void note_move(struct request *req, const struct place *from, const struc
 {
     if (!from->occupant.node)
         return;
-    node_remove_name(req, from->occupant.node, from->directory.node, from->name);
-    node_add_name(req, from->occupant.node, to->directory.node, to->name);
+    node_remove_name(req, from->occupant.node, from->directory.node, from->name.stored);
+    node_add_name(req, from->occupant.node, to->directory.node, &to->name);
 }
 
-/* A directory that looks empty may hold a half-made one. True if the caller should try again. */
+/* A directory that looks empty may hold what is not shown. True if the caller should try again. */
 static bool clears_the_way(struct operation *op, int err, const struct place *place)
 {
-    return err == -ENOTEMPTY && place->occupant.node &&
-           directory_drop_half_made(op->req, &op->mount->store.source, place->occupant.fd);
+    struct directory directory;
+
+    if ((err != -ENOTEMPTY && err != -EEXIST) || !place->occupant.node ||
+        !S_ISDIR(place->occupant.node->type) || (op->in.flags & RENAME_NOREPLACE))
+        return false;
+    directory = held_directory(op->req, &place->occupant);
+    return source_hides_names(directory.source)
+               ? directory_clear(op->req, &directory) == 0
+               : directory_drop_half_made(op->req, directory.source, directory.fd);
 }
 
 int op_remove(struct operation *op)
 {
     const int flags = op->in.opcode == FUSE_RMDIR ? AT_REMOVEDIR : 0;
-    const char *name = op->in.name;
     struct place place;
-    int err = find_place(op->req, op->in.node, name, &place);
+    int err = find_place(op, op->in.node, op->in.name, false, &place);
 
     if (!err)
-        err = backing_unlink(op->req, place.directory.fd, name, flags);
+        err = backing_unlink(op->req, place.directory.fd, place.name.stored, flags);
     if (clears_the_way(op, err, &place))
-        err = backing_unlink(op->req, place.directory.fd, name, flags);
+        err = backing_unlink(op->req, place.directory.fd, place.name.stored, flags);
     if (!err) {
         note_removal(op->req, &place);
         err = durability_after_naming(op, &place.directory);
     }
-    leave_place(op->req, &place);
+    leave_place(op, &place);
     return err;
 }
 
@@ -121,9 +137,12 @@ static int move(struct operation *op, const struct place *from, const struct pla
 
     if (!err && (flags & RENAME_EXCHANGE))
         err = check_move(op, to, from);
-    if (!err)
-        err = backing_rename(op->req, from->directory.fd, from->name, to->directory.fd, to->name,
-                             flags);
+    if (err)
+        return err;
+    rotation_begin_move(op);
+    err = backing_rename(op->req, from->directory.fd, from->name.stored, to->directory.fd,
+                         to->name.stored, flags);
+    rotation_end_move(op, &from->occupant, flags & RENAME_EXCHANGE ? &to->occupant : NULL);
     /* Renaming one link of a file onto another changes nothing. */
     if (err || from->occupant.node == to->occupant.node)
         return err;
@@ -139,10 +158,10 @@ int op_rename(struct operation *op)
 {
     const unsigned flags = (unsigned)op->in.flags;
     struct place from, to = {0};
-    int err = find_place(op->req, op->in.node, op->in.name, &from);
+    int err = find_place(op, op->in.node, op->in.name, false, &from);
 
     if (!err)
-        err = find_place(op->req, op->in.other.node, op->in.other.name, &to);
+        err = find_place(op, op->in.other.node, op->in.other.name, true, &to);
     caller_become_if_local(op);
     if (!err)
         err = move(op, &from, &to, flags);
@@ -152,8 +171,8 @@ int op_rename(struct operation *op)
         err = durability_after_naming(op, &to.directory);
     if (!err && from.directory.node != to.directory.node)
         err = durability_after_naming(op, &from.directory);
-    leave_place(op->req, &to);
-    leave_place(op->req, &from);
+    leave_place(op, &to);
+    leave_place(op, &from);
     return err;
 }
 
@@ -174,8 +193,8 @@ static int check_link(struct operation *op, const struct held *file, const struc
 
 int op_link(struct operation *op)
 {
-    const char *name = op->in.name;
     struct held file, directory = {0};
+    struct name name;
     struct entry entry;
     struct backing_stat attr;
     int err = hold(op->req, op->in.other.node, &file);
@@ -186,14 +205,20 @@ int op_link(struct operation *op)
         err = check_link(op, &file, &directory);
     caller_become_if_local(op);
     if (!err)
-        err = backing_link(op->req, file.fd, directory.fd, name);
+        err = prepare_name(op, &directory, op->in.name, &name);
+    if (!err) {
+        rotation_begin_move(op);
+        err = backing_link(op->req, file.fd, directory.fd, name.stored);
+        rotation_end_move(op, &file, NULL);
+        tidy_name(op, &directory, &name);
+    }
     /* From its first name on, a file of O_TMPFILE follows its directory's policy. */
     if (!err && backing_stat(op->req, file.fd, "", &attr) == 0 && attr.st.st_nlink == 1)
         file.node->is_kept_plain = false;
     if (!err)
         err = durability_after_naming(op, &directory);
     if (!err)
-        err = look_up(op, &directory, name, &entry);
+        err = look_up_as(op, &directory, &name, &entry);
     release(op->req, &directory);
     release(op->req, &file);
     if (!err)

@@ -1,5 +1,8 @@
 #include "fs/ops/operation.h"
 
+#include "fs/backing/identity.h"
+#include "fs/ops/caller.h"
+
 #include <errno.h>
 
 int hold_node(struct request *req, struct node *node, struct held *held)
@@ -53,11 +56,17 @@ int present_entry(struct operation *op, struct node *node, const struct backing_
     return err;
 }
 
-int look_up(struct operation *op, const struct held *parent, const char *name, struct entry *entry)
+struct directory held_directory(const struct request *req, const struct held *held)
+{
+    return node_directory(req, held->node, held->fd);
+}
+
+int look_up_as(struct operation *op, const struct held *parent, const struct name *name,
+               struct entry *entry)
 {
     struct backing_stat attr;
     struct node *node;
-    int err = node_stat_child(op->req, parent->fd, name, &attr);
+    int err = node_stat_child(op->req, parent->fd, name->stored, &attr);
 
     if (!err)
         err = node_intern(op->req, parent->node, name, &attr, &node);
@@ -67,6 +76,43 @@ int look_up(struct operation *op, const struct held *parent, const char *name, s
     if (err)
         node_unref(op->req, node, 1);
     return err ? err : present_entry(op, node, &attr, entry);
+}
+
+int look_up(struct operation *op, const struct held *parent, const char *shown, struct entry *entry)
+{
+    const struct directory directory = held_directory(op->req, parent);
+    struct name name;
+    int err;
+
+    /* A name can leave an old key between the two steps, but it never goes back. */
+    do {
+        err = name_find(op->req, &directory, shown, &name);
+        if (err)
+            return err;
+        err = look_up_as(op, parent, &name, entry);
+    } while (err == -ENOENT && name.key_age);
+    return err;
+}
+
+int prepare_name(struct operation *op, const struct held *directory, const char *shown,
+                 struct name *name)
+{
+    const struct directory in = held_directory(op->req, directory);
+    const struct identity before = op->req->identity;
+    int err;
+
+    if (source_hides_names(in.source))
+        caller_become_if_local(op);
+    err = name_prepare(op->req, &in, shown, name);
+    identity_assume(op->req, before);
+    return err;
+}
+
+void tidy_name(struct operation *op, const struct held *directory, const struct name *name)
+{
+    const struct directory in = held_directory(op->req, directory);
+
+    name_tidy(op->req, &in, name);
 }
 
 void forget_node(struct request *req, uint64_t ino, uint64_t count)

@@ -30,6 +30,8 @@ int hold_node(struct request *req, struct node *node, struct held *held);
 int hold_briefly(struct request *req, uint64_t ino, struct held *held);
 void release(struct request *req, struct held *held);
 
+struct directory held_directory(const struct request *req, const struct held *held);
+
 /* Turns the result of node_stat() into what the kernel is about to be told. */
 int present_attr(struct operation *op, struct node *node, const struct backing_stat *attr,
                  struct stat *out);
@@ -39,7 +41,15 @@ int present_entry(struct operation *op, struct node *node, const struct backing_
                   struct entry *entry);
 
 /* Fills `entry`, with a reference to its node. */
-int look_up(struct operation *op, const struct held *parent, const char *name, struct entry *entry);
+int look_up(struct operation *op, const struct held *parent, const char *shown,
+            struct entry *entry);
+int look_up_as(struct operation *op, const struct held *parent, const struct name *name,
+               struct entry *entry);
+
+/* As name_prepare() and name_tidy(). What the first stores counts against the caller's space. */
+int prepare_name(struct operation *op, const struct held *directory, const char *shown,
+                 struct name *name);
+void tidy_name(struct operation *op, const struct held *directory, const struct name *name);
 
 /* Drops references that the kernel had, or was to get. */
 void forget_node(struct request *req, uint64_t ino, uint64_t count);

@@ -25,6 +25,9 @@ handler op_open, op_release, op_read, op_write, op_flush, op_fsync, op_fallocate
 /* dirs.c */
 handler op_opendir, op_readdir, op_releasedir, op_fsyncdir;
 
+/* keys.c */
+handler op_ioctl;
+
 /* names.c */
 handler op_link, op_remove, op_rename;
 

@@ -31,6 +31,7 @@ static bool refresh_mtime(struct request *req, struct node *node, struct file *f
 uint32_t page_cache_open(struct operation *op, struct node *node, struct file *file,
                          const struct stat *attr)
 {
+    node->may_be_cached = true;
     node->dirtiers += page_cache_can_hold_writes(op, op->in.flags);
     if (op->mount->options.cache == CACHE_NONE)
         return FOPEN_DIRECT_IO | OPEN_PARALLEL_DIRECT_WRITES;
@@ -101,4 +102,35 @@ int page_cache_write_back_all(struct request *req, struct mount *mount)
     while (mount->write_backs)
         sleep_for(RECHECK_NS);
     return node_each_open(req, write_back_file, mount);
+}
+
+static void drop_pages(struct request *req, void *context, struct node *node)
+{
+    struct mount *mount = context;
+
+    if (node->may_be_cached)
+        notifier_drop_pages(&mount->notifier, &mount->connection, (uintptr_t)node, 0);
+}
+
+static void drop_names(struct request *req, void *context, struct node *node)
+{
+    struct mount *mount = context;
+    char name[NAME_MAX + 1];
+
+    for (unsigned nth = 0; node_name_in_root(req->nodes, node, nth, name); nth++)
+        notifier_drop_name(&mount->notifier, &mount->connection, FUSE_ROOT_ID, name);
+}
+
+int page_cache_drop_all(struct request *req, struct mount *mount, bool with_names)
+{
+    int err;
+
+    mount->write_backs++;
+    request_stall(req, true);
+    err = mount->is_stopping ? 0 : node_each(req, drop_pages, mount);
+    if (!err && with_names && !mount->is_stopping)
+        err = node_each(req, drop_names, mount);
+    request_stall(req, false);
+    mount->write_backs--;
+    return err;
 }

@@ -1,6 +1,7 @@
 #include "fs/ops/switch.h"
 
 #include "fs/ops/caller.h"
+#include "fs/ops/rotation.h"
 
 #include <errno.h>
 
@@ -51,12 +52,13 @@ int switch_set(struct operation *op, const struct held *target, enum policy poli
     if (policy == POLICY_PLAIN && source_requires_encryption(&op->mount->store.source))
         return -EPERM;
     if (S_ISDIR(attr.st.st_mode))
-        return set_directory(op, target->fd, policy);
+        return source_hides_names(&op->mount->store.source) ? 0
+                                                            : set_directory(op, target->fd, policy);
     /* A file has no default to return to, and removing an attribute must never decrypt. */
     if (!S_ISREG(attr.st.st_mode) || policy == POLICY_UNSET)
         return -EINVAL;
     /* Without the key, nothing could be in progress on an encrypted file. */
-    if (encrypt && format_is_encrypted(format) && !op->mount->store.source.master)
+    if (encrypt && format_is_encrypted(format) && !op->mount->store.source.keyring)
         return 0;
     err = policy_note_choice(op, target, !encrypt);
     return err ? err : convert_file(op->req, target->node, policy_format(op, encrypt));
@@ -64,6 +66,7 @@ int switch_set(struct operation *op, const struct held *target, enum policy poli
 
 int switch_upgrade(struct operation *op, const struct held *target)
 {
+    const struct source *source = &op->mount->store.source;
     struct backing_stat attr;
     int err = node_stat(op->req, target->node, &attr, NULL);
 
@@ -71,5 +74,20 @@ int switch_upgrade(struct operation *op, const struct held *target)
         return err;
     if (!caller_is(op, attr.st.st_uid))
         return -EPERM;
-    return S_ISREG(attr.st.st_mode) ? convert_file(op->req, target->node, NULL) : -EINVAL;
+    if (S_ISREG(attr.st.st_mode))
+        err = convert_file(op->req, target->node, NULL);
+    else
+        err = S_ISDIR(attr.st.st_mode) && source_hides_names(source)
+                  ? rotation_move_entries(op, target)
+                  : -EINVAL;
+    if (!err && source_hides_names(source) && source_has_old_keys(source)) {
+        struct node_change change;
+
+        err = node_begin_change(op->req, target->node, &change);
+        if (err)
+            return err;
+        err = attributes_upgrade(op->req, source, target->fd);
+        node_end_change(op->req, target->node, &change);
+    }
+    return err;
 }

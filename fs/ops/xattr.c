@@ -6,6 +6,7 @@
 #include "fs/ops/caller.h"
 #include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
+#include "fs/ops/rotation.h"
 #include "fs/ops/set_id.h"
 #include "fs/ops/switch.h"
 
@@ -34,6 +35,7 @@ static bool is_reserved(struct operation *op, const char *name)
 {
     return is_own(name, SWITCH_XATTR) || is_own(name, CIPHER_XATTR) || is_own(name, KEY_XATTR) ||
            is_own(name, VERSION_XATTR) || strcmp(name, SYSTEM_XATTR BATCH_XATTR) == 0 ||
+           strcmp(name, SYSTEM_XATTR OLD_KEY_XATTR) == 0 ||
            strcmp(name, op->mount->store.source.policy_xattr) == 0;
 }
 
@@ -47,6 +49,15 @@ static int reply_value(struct operation *op, const void *value, ssize_t length)
     return 0;
 }
 
+static ssize_t get_old_key(struct operation *op, const struct held *target, char *value)
+{
+    const int is_due =
+        rotation_is_due(op->req, target->fd, &(struct stat){.st_mode = target->node->type});
+
+    *value = is_due ? '1' : '0';
+    return is_due < 0 ? is_due : 1;
+}
+
 static ssize_t get_reserved(struct operation *op, const struct held *target, const char *name,
                             char value[KEY_NOTE_BYTES])
 {
@@ -58,6 +69,8 @@ static ssize_t get_reserved(struct operation *op, const struct held *target, con
         source_describe_key(&op->mount->store.source, value);
         return (ssize_t)strlen(value);
     }
+    if (is_own(name, OLD_KEY_XATTR))
+        return get_old_key(op, target, value);
     if (!is_own(name, SWITCH_XATTR) && !is_own(name, CIPHER_XATTR) && !is_own(name, VERSION_XATTR))
         return -ENODATA;
     err = switch_read(op, target, &format);
@@ -65,7 +78,9 @@ static ssize_t get_reserved(struct operation *op, const struct held *target, con
         return err;
     if (is_own(name, VERSION_XATTR))
         return snprintf(value, KEY_NOTE_BYTES, "%u", format->version);
-    text = is_own(name, CIPHER_XATTR) ? format->name : format->is_plaintext ? "0" : "1";
+    text = is_own(name, CIPHER_XATTR)                                              ? format->name
+           : format->is_plaintext && !source_hides_names(&op->mount->store.source) ? "0"
+                                                                                   : "1";
     return stpcpy(value, text) - value;
 }
 
@@ -89,8 +104,8 @@ static ssize_t get_xattr(struct operation *op, uint64_t ino, const char *name, c
     if (length == 0 && is_reserved(op, name))
         length = get_reserved(op, &target, name, value);
     else if (length == 0)
-        length =
-            backing_getxattr(op->req, target.fd, name, value, MIN(size, (size_t)XATTR_SIZE_MAX));
+        length = attribute_get(op->req, &op->mount->store.source, target.fd, name, value,
+                               MIN(size, (size_t)XATTR_SIZE_MAX));
     release(op->req, &target);
     if (length == -ENODATA && strcmp(name, LABEL_XATTR) == 0)
         return explain_missing_label(op->req);
@@ -131,7 +146,7 @@ static ssize_t list_xattrs(struct operation *op, uint64_t ino, char *names)
     ssize_t length = hold(op->req, ino, &target), kept = 0;
 
     if (length == 0)
-        length = backing_listxattr(op->req, target.fd, names, XATTR_LIST_MAX);
+        length = attribute_list(op->req, &op->mount->store.source, target.fd, names);
     release(op->req, &target);
     for (ssize_t at = 0; at < length;) {
         size_t size = strlen(names + at) + 1;
@@ -163,10 +178,8 @@ static int change_stored(struct operation *op, const struct held *target)
     if (err)
         return err;
     target->node->is_new = false;
-    if (in->data)
-        err = backing_setxattr(op->req, target->fd, in->text, in->data, in->size, in->flags);
-    else
-        err = backing_removexattr(op->req, target->fd, in->text);
+    err = attribute_change(op->req, &op->mount->store.source, target->fd, in->text,
+                           (struct byte_span){in->data, in->size}, in->flags);
     if (!err && in->data && strcmp(in->text, ACCESS_ACL_XATTR) == 0)
         err = set_id_after_acl(op, target->fd);
     node_end_change(op->req, target->node, &change);

@@ -1,5 +1,6 @@
 #include "fs/options/options.h"
 
+#include "base/units.h"
 #include "fs/format/content.h"
 #include "fs/interface.h"
 
@@ -117,6 +118,15 @@ static int set_number(struct option option, struct error *error)
     return 0;
 }
 
+static int set_duration(struct option option, struct error *error)
+{
+    if (!option.value || !parse_duration(option.value, MAX_IDLE_S, member_of(option)))
+        return fail(error, -EINVAL,
+                    "bad option %s=%s: give up to 365 days, such as 90s, 15m or 1h30m", option.name,
+                    option.value ? option.value : "");
+    return 0;
+}
+
 static int set_text(struct option option, struct error *error)
 {
     if (!option.value || !option.value[0])
@@ -167,6 +177,8 @@ static const struct option_row rows[] = {
     {"passfile", "PATH", set_text, MEMBER(store.credential.passfile)},
     {"passcmd", "COMMAND", set_text, MEMBER(store.credential.passcmd),
      "unlock with this secret, and not with the default key or a prompt"},
+    {"idle", "DURATION", set_duration, MEMBER(idle_s),
+     "lock after this long without use, such as 15m (default: never)"},
     {"cache", "auto|none|writeback", set_choice, MEMBER(cache),
      "let the kernel cache reads (auto), nothing, or reads and writes"},
     {"negative_timeout", "SECONDS", set_number, MEMBER(negative_timeout_s),

@@ -9,6 +9,7 @@
 #define MAX_THREADS       1024
 #define MAX_POLL_US       100000
 #define MAX_TIMEOUT_S     3600
+#define MAX_IDLE_S        (365 * 86400)
 
 /* How long the kernel may trust a name or attributes, and so miss a change in the source. */
 #define CACHE_SECONDS 1
@@ -60,6 +61,7 @@ struct options {
     unsigned threads;
     unsigned poll_us;
     unsigned negative_timeout_s;
+    unsigned idle_s;   /* 0 for never */
     unsigned max_read; /* 0 for no limit */
     char *for_fuse;    /* what libfuse is to handle, in its syntax; may be NULL */
     char *text;        /* holds the strings above */

@@ -19,6 +19,7 @@ union arguments {
     struct fuse_getxattr_in getxattr;
     struct fuse_init_in init;
     struct fuse_interrupt_in interrupt;
+    struct fuse_ioctl_in ioctl;
     struct fuse_link_in link;
     struct fuse_lseek_in lseek;
     struct fuse_mkdir_in mkdir;
@@ -39,6 +40,7 @@ static size_t arguments_size(uint32_t opcode)
         [FUSE_BATCH_FORGET] = sizeof(struct fuse_batch_forget_in),
         [FUSE_CREATE] = sizeof(struct fuse_create_in),
         [FUSE_GETXATTR] = sizeof(struct fuse_getxattr_in),
+        [FUSE_IOCTL] = sizeof(struct fuse_ioctl_in),
         [FUSE_LINK] = sizeof(struct fuse_link_in),
         [FUSE_MKDIR] = sizeof(struct fuse_mkdir_in),
         [FUSE_MKNOD] = sizeof(struct fuse_mknod_in),
@@ -138,6 +140,10 @@ static void decode_on_handle(struct message *message, const union arguments *in,
     case FUSE_FSYNCDIR:
         message->handle = in->fsync.fh;
         message->is_data_only = in->fsync.fsync_flags & FUSE_FSYNC_FDATASYNC;
+        break;
+    case FUSE_IOCTL:
+        set_range(message, in->ioctl.fh, 0, in->ioctl.in_size, in->ioctl.cmd);
+        message->data = payload;
         break;
     case FUSE_FLUSH:
         message->handle = in->flush.fh;

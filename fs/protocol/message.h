@@ -40,7 +40,8 @@ struct message {
     mode_t mode;
     dev_t device;
 
-    /* Those of open() in a request on an open file, and else those of the system call itself. */
+    /* Those of open() in a request on an open file, and else the call's own, or an ioctl's number.
+     */
     int flags;
     bool is_tmpfile;    /* a CREATE of a file that is to have no name */
     bool is_write_back; /* a WRITE of pages that the kernel has held back */

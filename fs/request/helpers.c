@@ -1,5 +1,7 @@
 #include "fs/request/helpers.h"
 
+#include "crypto/secret.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -61,6 +63,7 @@ static void *help(void *argument)
         helper->is_working = false;
     }
     cipher_state_release(&helper->ciphers);
+    secret_wipe_traces();
     return NULL;
 }
 
@@ -79,17 +82,25 @@ struct helper_pool *helper_pool_new(unsigned cores)
     return pool;
 }
 
-void helper_pool_free(struct helper_pool *pool)
+void helper_pool_stop(struct helper_pool *pool)
 {
     for (size_t i = 0; pool && i < MAX_HELPERS; i++) {
         struct helper *helper = &pool->helpers[i];
 
+        if (!helper->is_started)
+            continue;
         helper->is_stopped = true;
         sem_post(&helper->called);
-        if (helper->is_started)
-            pthread_join(helper->thread, NULL);
-        sem_destroy(&helper->called);
+        pthread_join(helper->thread, NULL);
+        helper->is_started = helper->is_stopped = false;
     }
+}
+
+void helper_pool_free(struct helper_pool *pool)
+{
+    helper_pool_stop(pool);
+    for (size_t i = 0; pool && i < MAX_HELPERS; i++)
+        sem_destroy(&pool->helpers[i].called);
     free(pool);
 }
 

@@ -33,7 +33,8 @@ struct parallel_job {
 /* Helpers start on demand. Without memory this gives NULL, and jobs do without them. */
 struct helper_pool *helper_pool_new(unsigned cores);
 
-/* No job may be running. Ignores NULL. */
+/* No job may be running. The first ends the threads, which wipes their keys. Both ignore NULL. */
+void helper_pool_stop(struct helper_pool *pool);
 void helper_pool_free(struct helper_pool *pool);
 
 /* Always pair with job_end(), which abandons the chunks that are not begun. */

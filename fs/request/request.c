@@ -1,14 +1,23 @@
 #include "fs/request/request.h"
 
 #include "base/pages.h"
+#include "crypto/secret.h"
 
 #include <stdlib.h>
 
+void request_wipe(struct request *req)
+{
+    for (size_t use = 0; use < SCRATCH_USES; use++) {
+        free_wiped(req->scratch[use], SCRATCH_BYTES);
+        req->scratch[use] = NULL;
+    }
+    cipher_state_release(&req->ciphers);
+    secret_wipe_traces();
+}
+
 void request_release(struct request *req)
 {
-    for (size_t use = 0; use < SCRATCH_USES; use++)
-        free(req->scratch[use]);
-    cipher_state_release(&req->ciphers);
+    request_wipe(req);
     uring_close(&req->ring);
 }
 

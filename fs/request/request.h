@@ -62,6 +62,9 @@ struct request {
 
 void request_release(struct request *req);
 
+/* Wipes the plaintext and the keys that this thread's work has left. It can be used again. */
+void request_wipe(struct request *req);
+
 /* A buffer for transfers, to be freed; NULL without memory. */
 void *request_alloc(const struct request *req, size_t size);
 

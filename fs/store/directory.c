@@ -1,6 +1,6 @@
 #include "fs/store/directory.h"
 
-#include "fs/backing/calls.h"
+#include "fs/backing/tree.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -65,20 +65,6 @@ static int give_policy(struct request *req, const struct source *source, int dir
     return err;
 }
 
-static int give_name(struct request *req, int dir_fd, const char *from, const char *to)
-{
-    struct backing_stat attr;
-    int err = backing_rename(req, dir_fd, from, dir_fd, to, RENAME_NOREPLACE);
-
-    if (err != -EINVAL)
-        return err;
-    /* NFS lacks that flag. At worst this replaces an empty directory that was just made below. */
-    err = backing_stat(req, dir_fd, to, &attr);
-    if (err == -ENOENT)
-        return backing_rename(req, dir_fd, from, dir_fd, to, 0);
-    return err ? err : -EEXIST;
-}
-
 int directory_create(struct request *req, const struct source *source, int dir_fd, const char *name,
                      mode_t mode, enum policy policy)
 {
@@ -92,7 +78,7 @@ int directory_create(struct request *req, const struct source *source, int dir_f
         return err;
     err = give_policy(req, source, dir_fd, made, policy);
     if (!err && is_named_last)
-        err = give_name(req, dir_fd, made, name);
+        err = tree_rename_unless_taken(req, dir_fd, made, name);
     if (err)
         backing_unlink(req, dir_fd, made, AT_REMOVEDIR);
     return err;

@@ -83,6 +83,16 @@ const struct format *file_format(struct file *file);
 /* Whether the file is served from the image of a conversion, which a change would complete. */
 bool file_is_converting(struct file *file);
 
+/* Whether it is under a key that a rotation has replaced. */
+bool file_has_old_key(struct file *file);
+
+/*
+ * The first wipes the key and the plaintext of a file that nobody is writing to, and then reading
+ * it gives -ENOKEY until the second. No other call on the file may overlap either.
+ */
+void file_lock(struct file *file);
+void file_unlock(struct request *req, struct file *file);
+
 /* A new O_PATH descriptor, which works even if the file has no name left. */
 int file_path_fd(struct request *req, struct file *file);
 
@@ -105,6 +115,12 @@ int64_t file_seek(struct request *req, struct file *file, uint64_t offset, int w
 int file_scan(struct request *req, struct file *file, bool only_checks, piece_visitor *visit,
               void *context);
 
+/*
+ * -EBADMSG unless the file is bare and all zeros. A source that hides names serves no other file of
+ * plaintext. That one is what a power cut can leave of a new file, and it is no news to anyone.
+ */
+int file_check_blank(struct request *req, struct file *file);
+
 /* 1 if the content, stored bare, would pass for a file with a header; else 0 or an errno. */
 int file_head_is_claimed(struct request *req, struct file *file);
 
@@ -125,7 +141,7 @@ int file_convert(struct request *req, struct file *file, const struct format *fo
                  abandon_test *is_abandoned);
 
 /*
- * As file_convert(), from an outdated format to the newest of its cipher. Other files are left. The
+ * As file_convert(), from an outdated format or an old key to the newest. Other files are left. The
  * upgraded file has at most `max_size` bytes, so that a truncation need not copy what it drops.
  */
 int file_upgrade(struct request *req, struct file *file, uint64_t max_size,

@@ -123,7 +123,9 @@ static int choose_format(struct request *req, struct file *file, struct order or
     int result = 0;
 
     if (order.upgrades) {
-        *format = format_is_outdated(current) ? format_of_cipher(current->name) : NULL;
+        *format = format_is_outdated(current) || file_has_old_key(file)
+                      ? format_of_cipher(current->name)
+                      : NULL;
     } else if (wanted && format_is_encrypted(current)) {
         result = wanted->is_bare ? file_head_is_claimed(req, file) : 0;
         *format = !wanted->is_bare ? NULL : result ? &verbatim_format : wanted;

@@ -93,12 +93,24 @@ static int open_target(struct request *req, const struct store *store, int fd, b
     return err;
 }
 
+static bool file_is_locked(struct file *file)
+{
+    bool is_locked;
+
+    pthread_mutex_lock(&file->attr_lock);
+    is_locked = content_is_locked(&file->content);
+    pthread_mutex_unlock(&file->attr_lock);
+    return is_locked;
+}
+
 int file_widen_access(struct request *req, struct file *file, bool writable)
 {
     struct range descriptors = whole_range(true), all = whole_range(true);
     struct backing_file wider, narrower;
     int access, err;
 
+    if (file_is_locked(file))
+        return -ENOKEY;
     if (file->access == O_RDWR || file->access == (writable ? O_WRONLY : O_RDONLY))
         return 0;
     err = open_target(req, file->store, file->target.fd, true, &wider, &access);
@@ -141,7 +153,7 @@ static int follow_marker(struct request *req, const struct source *source, struc
 
 static bool needs_mending(struct store *store, const struct head *head)
 {
-    return head_format(head)->has_redo_records && store->source.master &&
+    return head_format(head)->has_redo_records && store->source.keyring &&
            redo_is_needed(&store->redo, &head->header.file);
 }
 
@@ -174,6 +186,10 @@ static int attach(struct request *req, struct file *file)
         return err;
     err = content_attach(req, &file->content, source,
                          file->staged ? &file->staged->image : &file->target, &head);
+    if (!err && source_hides_names(source) && head_format(&head)->is_plaintext) {
+        err = file_check_blank(req, file);
+        head.header.damage = "it has no header, so it was not written here or was damaged";
+    }
     if (err == -EBADMSG) {
         file->store->authentication_failures++;
         backing_log(req, LOG_ERR, file->target.fd, "%s",
@@ -205,7 +221,7 @@ static int read_salvaged_head(struct request *req, const struct source *source, 
 
     if (err)
         return err;
-    if (!header_salvage(head->bytes, &source->id, source->master))
+    if (!keyring_salvage_header(source->keyring, head->bytes, &source->id))
         return -EBADMSG;
     head->header = header_parse(head->bytes, HEADER_BYTES, &source->id);
     return 0;
@@ -396,6 +412,16 @@ const struct format *file_format(struct file *file)
     return format;
 }
 
+bool file_has_old_key(struct file *file)
+{
+    bool is_old;
+
+    pthread_mutex_lock(&file->attr_lock);
+    is_old = header_needs_old_key(file->content.header, &file->store->source);
+    pthread_mutex_unlock(&file->attr_lock);
+    return is_old;
+}
+
 bool file_is_converting(struct file *file)
 {
     bool converting;
@@ -424,4 +450,14 @@ int file_lasting_fd(struct file *file)
     fd = file->access == O_RDWR ? file->target.fd : -1;
     pthread_mutex_unlock(&file->attr_lock);
     return fd;
+}
+
+void file_lock(struct file *file)
+{
+    content_release(&file->content);
+}
+
+void file_unlock(struct request *req, struct file *file)
+{
+    content_unlock(req, &file->content, &file->store->source);
 }

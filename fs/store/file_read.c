@@ -1,6 +1,8 @@
 /* Reading an open file, which a conversion does not hold up. */
 #include "fs/store/file.h"
 
+#include "crypto/bytes.h"
+
 #include <errno.h>
 #include <sys/param.h>
 
@@ -38,7 +40,13 @@ ssize_t file_read(struct request *req, struct file *file, void *into, size_t len
     ssize_t result;
 
     range_lock(&file->bytes, &range);
-    result = file->content.format->read(req, &file->content, into, length, offset);
+    result = content_is_locked(&file->content)
+                 ? -ENOKEY
+                 : file->content.format->read(req, &file->content, into, length, offset);
+    /* It was blank when it was opened, but it could have been written to in the source since. */
+    if (result > 0 && file->content.format->is_plaintext &&
+        source_hides_names(&file->store->source) && !is_all_zero(into, (size_t)result))
+        result = -EBADMSG;
     file_note_damage(req, file, result, offset);
     range_unlock(&file->bytes, &range);
     return result;
@@ -51,7 +59,9 @@ int64_t file_seek(struct request *req, struct file *file, uint64_t offset, int w
 
     file_expect_reads(req, file, false);
     range_lock(&file->bytes, &all);
-    result = file->content.format->seek(req, &file->content, offset, whence);
+    result = content_is_locked(&file->content)
+                 ? -ENOKEY
+                 : file->content.format->seek(req, &file->content, offset, whence);
     range_unlock(&file->bytes, &all);
     return result;
 }
@@ -68,6 +78,17 @@ int file_scan(struct request *req, struct file *file, bool only_checks, piece_vi
     result = scan ? scan(req, &file->content, visit, context) : 0;
     range_unlock(&file->bytes, &all);
     return result;
+}
+
+static int refuse_data(void *context, const struct piece *piece)
+{
+    return piece->data && !is_all_zero(piece->data, piece->length) ? -EBADMSG : piece->error;
+}
+
+int file_check_blank(struct request *req, struct file *file)
+{
+    return file->content.format->is_bare ? file_scan(req, file, false, refuse_data, NULL)
+                                         : -EBADMSG;
 }
 
 int file_head_is_claimed(struct request *req, struct file *file)

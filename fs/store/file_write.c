@@ -188,7 +188,7 @@ int file_resize(struct request *req, struct file *file, uint64_t size)
     const int err = (int)perform(req, file, &(struct change){CHANGE_RESIZE, size, 0, NULL, 0});
 
     /* Emptying has to work on a full source, so there the upgrade is left to the next change. */
-    if (!err && format_is_outdated(file_format(file)))
+    if (!err && (format_is_outdated(file_format(file)) || (size == 0 && file_has_old_key(file))))
         file_upgrade(req, file, size, NULL);
     return err;
 }

@@ -164,6 +164,24 @@ void attribution_reset(struct attribution *attribution)
     pthread_mutex_unlock(&attribution->lock);
 }
 
+void attribution_wipe(struct attribution *attribution)
+{
+    for (struct usage_cache *cache = attribution->caches; cache; cache = cache->next) {
+        pthread_mutex_lock(&cache->lock);
+        for (size_t i = 0; i < ENTRIES; i++) {
+            cache->entries[i].usage = (struct usage){0};
+            explicit_bzero(&cache->entries[i].path, sizeof(cache->entries[i].path));
+        }
+        pthread_mutex_unlock(&cache->lock);
+    }
+    pthread_mutex_lock(&attribution->lock);
+    explicit_bzero(&attribution->since_reset, sizeof(struct window));
+    for (size_t i = 0; i < MAX_WINDOWS; i++)
+        if (attribution->windows[i])
+            explicit_bzero(attribution->windows[i], sizeof(struct window));
+    pthread_mutex_unlock(&attribution->lock);
+}
+
 /* From a copy, so that no request waits for the JSON to be made. */
 json_t *attribution_json(struct attribution *attribution, const struct window *window)
 {

@@ -49,6 +49,9 @@ void usage_cache_add(struct usage_cache *cache, const struct usage_key *key,
 /* Windows go on counting. */
 void attribution_reset(struct attribution *attribution);
 
+/* Empties the windows too, and wipes every name. No key that is in use may come again. */
+void attribution_wipe(struct attribution *attribution);
+
 /* The rankings of a window or, for NULL, those since the last reset. NULL without memory. */
 json_t *attribution_json(struct attribution *attribution, const struct window *window);
 

@@ -158,7 +158,7 @@ int main(int argc, char **argv)
     struct fuse_args args = FUSE_ARGS_INIT(1, argv);
     struct fuse_session *session = fuse_session_new(&args, &none, sizeof(none), NULL);
     struct queue queue = {
-        .intake = &device_intake, .ended_fd = eventfd(0, 0), .caches_reads = true};
+        .intake = &device_intake, .recall_fd = eventfd(0, 0), .caches_reads = true};
     struct channel channel = {.queue = &queue, .buffer = buffer};
     struct connection connection;
     struct receipt receipt;

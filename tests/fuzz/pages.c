@@ -17,9 +17,9 @@
 #define FILLING       0x5a
 #define GROWTH        9000
 
-static struct master_key master = {{42}};
+static struct keyring keyring = {.count = 1, .masters = {{{42}}}};
 static struct source source = {
-    .keyed = true, .id = {{1, 2, 3, 4, 5, 6, 7, 8, 9}}, .master = &master};
+    .keyed = true, .id = {{1, 2, 3, 4, 5, 6, 7, 8, 9}}, .keyring = &keyring};
 static struct backing backing = BACKING_INITIALIZER;
 static struct request request = {.backing = &backing};
 

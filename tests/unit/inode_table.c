@@ -36,7 +36,8 @@ static struct node *look_up(struct node *parent, const char *name)
     struct node *node;
 
     assert_ok(node_stat_child(req, fd, name, &attr));
-    assert_ok(node_intern(req, parent, name, &attr, &node));
+    assert_ok(
+        node_intern(req, parent, &(struct name){.shown = name, .stored = name}, &attr, &node));
     node_release(req, parent);
     return node;
 }
@@ -133,14 +134,15 @@ static void evict_descriptors(void)
 
 static void a_node_is_found_again_under_its_new_name(void **state)
 {
+    const char *name = "new";
     struct node *directory, *node;
 
     make_directory("old");
     make_file("old/f");
     directory = look_up(table.root, "old");
     node = look_up(directory, "f");
-    assert_ok(renameat(lab.root_fd, "old", lab.root_fd, "new"));
-    node_add_name(req, directory, table.root, "new");
+    assert_ok(renameat(lab.root_fd, "old", lab.root_fd, name));
+    node_add_name(req, directory, table.root, &(struct name){.shown = name, .stored = name});
     evict_descriptors();
     assert_ok(stat_result(node));
     assert_path(node, "/new/f");

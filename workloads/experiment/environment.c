@@ -218,7 +218,7 @@ int environment_note(struct experiment *experiment, struct error *error)
 
     uname(&system);
     add_file("/proc/self/exe", &program);
-    add_file(daemon_program().text, &program);
+    add_file(own_program(DAEMON_NAME).text, &program);
     results_spell_plan(experiment, add_bytes, &inputs);
     for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
         if (workload_named(cell->workload)->read_file && strcmp(cell->argument, last_file) != 0) {

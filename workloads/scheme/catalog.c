@@ -6,8 +6,9 @@
 
 #define ALL_SCHEMES "all"
 
-const struct scheme *const named_schemes[] = {&gcm_scheme,  &xts_scheme,       &fscrypt_scheme,
-                                              &luks_scheme, &gocryptfs_scheme, NULL};
+const struct scheme *const named_schemes[] = {
+    &gcm_scheme,       &xts_scheme, &hide_names_scheme, &fscrypt_scheme, &luks_scheme,
+    &gocryptfs_scheme, NULL};
 
 static bool begins_with(const char *text, const char *name)
 {
@@ -50,10 +51,11 @@ int scheme_check(const char *text, struct error *error)
     if (strcmp(text, scheme ? scheme->name : ALL_SCHEMES) == 0)
         return 0;
     if (!scheme || text[strlen(scheme->name)] != ':' || !*settings_in(text))
-        return fail(error, -EINVAL,
-                    "'%.100s' should be gcm, xts, fscrypt, luks, gocryptfs or all, or a name with "
-                    "settings, such as luks:sector=512",
-                    text);
+        return fail(
+            error, -EINVAL,
+            "'%.100s' should be gcm, xts, hide-names, fscrypt, luks, gocryptfs or all, or a "
+            "name with settings, such as luks:sector=512",
+            text);
     if (!scheme->check_settings)
         return fail(error, -EINVAL, "%s takes no settings", scheme->name);
     if (asks_for_tuning(text))

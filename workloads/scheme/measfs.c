@@ -26,17 +26,22 @@ static int mount_with(struct site *site, const char *options, struct error *erro
 }
 
 /* The files get a mount of their own, so that the one that is measured has nothing cached. */
-static int make(struct site *site, struct error *error)
+static int mount_for_layout(struct site *site, struct error *error)
 {
-    int err = stacked_make(site, error);
-
     /* Without the TSC, the daemon need not wait to learn its rate. */
-    if (!err)
-        err = mount_with(site, "profile=off,clock=monotonic,cache=none", error);
+    const int err = mount_with(site, "profile=off,clock=monotonic,cache=none", error);
+
     /* The first encrypted file makes the master key, which no turn should pay for. */
     if (!err && folder_write(site->top.text, "first", O_CREAT, "", 0) == 0)
         unlink(folder_path(site->top.text, "first").text);
     return err;
+}
+
+static int make(struct site *site, struct error *error)
+{
+    const int err = stacked_make(site, error);
+
+    return err ? err : mount_for_layout(site, error);
 }
 
 static int make_gcm(struct site *site, struct error *error)
@@ -49,6 +54,19 @@ static int make_xts(struct site *site, struct error *error)
 {
     site->cipher = "aes-256-xts";
     return make(site, error);
+}
+
+static int make_hidden(struct site *site, struct error *error)
+{
+    const struct path program = own_program("measfs");
+    const char *const init[] = {program.text, "init", "--hide-names", "--keyfile", KEY_NAME,
+                                SOURCE_NAME,  NULL};
+    int err = stacked_make(site, error);
+
+    site->cipher = "aes-256-gcm";
+    if (!err)
+        err = scratch_run(site->folder.text, "measfs", init, error);
+    return err ? err : mount_for_layout(site, error);
 }
 
 static int reopen(struct site *site, struct error *error)
@@ -168,5 +186,14 @@ const struct scheme xts_scheme = {
     .make = make_xts,
     .name = "xts",
     .summary = "measfs with AES-256-XTS, through FUSE",
+    .stores_plainly = stacked_stores_plainly,
+};
+
+const struct scheme hide_names_scheme = {
+    MEASFS_OPERATIONS,
+    .make = make_hidden,
+    .name = "hide-names",
+    .summary = "measfs with AES-256-GCM and hidden names, through FUSE",
+    .protection = {.hides_names = true, .detects_changes = true},
     .stores_plainly = stacked_stores_plainly,
 };

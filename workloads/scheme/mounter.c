@@ -4,17 +4,17 @@
 #include <string.h>
 #include <sys/mount.h>
 
-#define DAEMON_NAME "mount.measfs"
-
-struct path daemon_program(void)
+struct path own_program(const char *name)
 {
     struct path path = {""};
     char *slash =
         readlink("/proc/self/exe", path.text, PATH_MAX - 1) > 0 ? strrchr(path.text, '/') : NULL;
 
     if (slash)
-        stpcpy(slash + 1, DAEMON_NAME);
-    return slash && access(path.text, X_OK) == 0 ? path : (struct path){DAEMON_NAME};
+        snprintf(slash + 1, (size_t)(path.text + PATH_MAX - slash - 1), "%s", name);
+    if (!slash || access(path.text, X_OK) != 0)
+        snprintf(path.text, PATH_MAX, "%s", name);
+    return path;
 }
 
 /* Returns false if the daemon ends first, and then `last` has its last line. */
@@ -62,7 +62,7 @@ int child_mount_launch(struct child_mount *mount, struct process_setup setup,
 int child_mount_start(struct child_mount *mount, const struct mount_order *order,
                       struct error *error)
 {
-    const struct path program = daemon_program();
+    const struct path program = own_program(DAEMON_NAME);
     const char *const argv[] = {program.text,        "-f", "-o",          order->options,    "-o",
                                 order->more_options, "--", order->source, order->mountpoint, NULL};
 

@@ -22,8 +22,10 @@ struct mount_order {
     const char *more_options;
 };
 
+#define DAEMON_NAME "mount.measfs"
+
 /* Beside this program, if it is there; else just the name. */
-struct path daemon_program(void);
+struct path own_program(const char *name);
 
 /* Mounts measfs. Whatever it returns, call child_mount_stop(). */
 int child_mount_start(struct child_mount *mount, const struct mount_order *order,

@@ -111,4 +111,5 @@ extern const struct scheme directory_scheme, in_place_scheme, measfs_scheme;
 /* A new filesystem on a loop device, unencrypted. */
 extern const struct scheme image_scheme;
 
-extern const struct scheme gcm_scheme, xts_scheme, fscrypt_scheme, luks_scheme, gocryptfs_scheme;
+extern const struct scheme gcm_scheme, xts_scheme, hide_names_scheme, fscrypt_scheme, luks_scheme,
+    gocryptfs_scheme;

@@ -1,0 +1,246 @@
+#include "fs/ops/keys.h"
+
+#include "crypto/secret.h"
+#include "fs/keys_interface.h"
+#include "fs/ops/caller.h"
+#include "fs/ops/ops.h"
+#include "fs/ops/page_cache.h"
+#include "fs/ops/rotation.h"
+
+#include <errno.h>
+#include <sys/file.h>
+
+/* The news that a program has closed a file can be overtaken by its next request. */
+#define MAX_RELEASE_WAIT_MS 100
+
+struct key_change {
+    struct mount *mount;
+    struct keyring *keyring;       /* to put in, and afterwards the one that was taken out */
+    const struct key_order *order; /* what it came from */
+    char writer[PATH_MAX];         /* a file that is in the way of locking; else empty */
+};
+
+/* Its writer may have data in the kernel's cache that we have not seen, or be about to. */
+static void look_for_writer(struct request *req, void *context, struct node *node)
+{
+    struct key_change *change = context;
+
+    pthread_mutex_lock(&node->lock);
+    if (node->writers && node->file &&
+        (!file_format(node->file)->is_plaintext ||
+         source_requires_encryption(&change->mount->store.source)))
+        node_path(req->nodes, node, false, change->writer, sizeof(change->writer));
+    pthread_mutex_unlock(&node->lock);
+}
+
+static int refuse_writers(struct request *req, struct key_change *change)
+{
+    int err;
+
+    change->writer[0] = '\0';
+    err = node_each_open(req, look_for_writer, change);
+    return err ? err : change->writer[0] ? -ETXTBSY : 0;
+}
+
+static void lock_file(struct request *req, void *context, struct node *node)
+{
+    file_lock(node->file);
+}
+
+static void unlock_file(struct request *req, void *context, struct node *node)
+{
+    file_unlock(req, node->file);
+}
+
+/* While no request is being served. */
+static int swap_keys(struct request *req, void *context)
+{
+    struct key_change *change = context;
+    struct source *source = &change->mount->store.source;
+    struct keyring *before = source->keyring;
+    int err = change->keyring ? 0 : refuse_writers(req, change);
+
+    if (!err && !change->keyring)
+        err = node_each_open(req, lock_file, NULL);
+    if (err)
+        return err;
+    source->keyring = change->keyring;
+    change->keyring = before;
+    change->mount->is_locked = !source->keyring;
+    if (!source->keyring)
+        return 0;
+    source->keystore = change->order->keystore;
+    source->unlocked_by = change->order->unlocked_by;
+    source->secret_file = change->order->secret_file;
+    return node_each_open(req, unlock_file, NULL);
+}
+
+/* Consumes change->keyring. */
+static int change_keys(struct request *req, struct key_change *change, struct error *error)
+{
+    int err = 0;
+
+    for (unsigned waited_ms = 0;
+         !change->keyring && (err = refuse_writers(req, change)) && waited_ms < MAX_RELEASE_WAIT_MS;
+         waited_ms++) {
+        request_stall(req, true);
+        sleep_for(NS_PER_MS);
+        request_stall(req, false);
+    }
+    if (!err)
+        err = change->mount->run_alone(change->mount->loop, req, swap_keys, change);
+    keyring_free(change->keyring);
+    if (err == -ETXTBSY)
+        return fail(error, -EBUSY, "%s%s is open for writing; close it first",
+                    change->mount->mountpoint, change->writer);
+    if (err == -EBUSY)
+        return fail(error, err,
+                    "a request is taking long, as a conversion does; try again when it has ended");
+    return err ? fail_errno(error, err, "cannot change the keys") : 0;
+}
+
+int keys_lock(struct request *req, struct mount *mount, struct error *error)
+{
+    const struct source *source = &mount->store.source;
+    int err;
+
+    if (!source->keyed)
+        return fail(error, -ENOKEY, "%s has no keys, so there is nothing to lock", source->path);
+    err = change_keys(req, &(struct key_change){.mount = mount}, error);
+    if (err)
+        return err;
+    err = page_cache_drop_all(req, mount, source_hides_names(source));
+    if (source_hides_names(source)) {
+        node_table_wipe_names(req->nodes);
+        profiler_wipe_paths(&mount->observers.profiler);
+    }
+    request_wipe(req);
+    log_line(LOG_NOTICE, "locked %s", mount->mountpoint);
+    return err ? fail_errno(error, err, "the keys are gone, but the kernel may have plaintext") : 0;
+}
+
+/* Any other key store could be a forgery, or belong to a source that has replaced ours. */
+static int read_own_keystore(struct request *req, const struct source *source,
+                             struct keystore *keys, struct error *error)
+{
+    const int err = source->keyed ? source_read_keystore(req, source, keys, error)
+                                  : fail(error, -ENOKEY, "%s has no keys", source->path);
+
+    if (!err && (memcmp(&keys->source, &source->id, ID_BYTES) != 0 ||
+                 keys->rules.hides_names != source_hides_names(source)))
+        return fail(error, -ESTALE, "%s has got another key store: mount it again", source->path);
+    return err;
+}
+
+static int unlock(struct request *req, struct mount *mount, struct key_order *order)
+{
+    struct key_change change = {.mount = mount, .order = order};
+    struct keystore stored;
+    int err = read_own_keystore(req, &mount->store.source, &stored, &order->error);
+
+    if (err)
+        return err;
+    /* A slot is made anew in each rotation, so this one shows that the master key still holds. */
+    if (memcmp(stored.slots->wrapped, order->keystore.slots->wrapped, SLOT_WRAPPED_BYTES) != 0)
+        return fail(&order->error, -ESTALE, "the keys have changed meanwhile; try again");
+    order->keystore = stored;
+    /* A key file may be a plain file in this very mount. */
+    if (order->secret_file.st_dev == mount->backing.own_device)
+        order->secret_file.st_dev = mount->nodes.root->dev;
+    err = keyring_open(&stored, &order->master, &change.keyring);
+    if (err)
+        return fail_errno(&order->error, err, "cannot unlock %s", mount->mountpoint);
+    mount->last_use_ns = boot_ns();
+    return change_keys(req, &change, &order->error);
+}
+
+/* Needs the key store's lock. Others may have changed its slots, or rotated it once more. */
+static int store_without_old_keys(struct request *req, struct source *source,
+                                  struct key_order *order, struct keyring **keyring)
+{
+    struct keystore *keys = &order->keystore;
+    int err = read_own_keystore(req, source, keys, &order->error);
+
+    if (err)
+        return err;
+    if (keyring_open(keys, source->keyring->masters, keyring) != 0)
+        return fail(&order->error, -ESTALE, "the mount lacks the newest key; run measfs unlock");
+    keyring_free(*keyring);
+    *keyring = NULL;
+    keys->old_key_count = 0;
+    err = keyring_open(keys, source->keyring->masters, keyring);
+    if (!err)
+        err = targets_drop_old(req, source);
+    /* What has moved to the new key must not come back under the old one after a power cut. */
+    if (!err)
+        err = backing_syncfs(req, source->root_fd);
+    return err ? fail_errno(&order->error, err, "cannot drop the old key of %s", source->path)
+               : source_save_keystore(req, source, keys, &order->error);
+}
+
+static int drop_old_keys(struct request *req, struct mount *mount, struct key_order *order)
+{
+    struct source *source = &mount->store.source;
+    struct key_change change = {.mount = mount, .order = order};
+    int err;
+
+    if (!source_has_old_keys(source) || mount->store.read_only)
+        return source_has_old_keys(source) ? fail(&order->error, -EBUSY, "the mount is read-only")
+                                           : 0;
+    request_stall(req, true);
+    err = rotation_check_done(req, mount, &order->error);
+    if (!err && (err = backing_flock(req, source->state_fd, LOCK_EX | LOCK_NB)))
+        fail(&order->error, err, "another command is changing the key store");
+    if (!err) {
+        err = store_without_old_keys(req, source, order, &change.keyring);
+        backing_flock(req, source->state_fd, LOCK_UN);
+    }
+    request_stall(req, false);
+    order->unlocked_by = source->unlocked_by;
+    order->secret_file = source->secret_file;
+    if (err)
+        keyring_free(change.keyring);
+    return err ? err : change_keys(req, &change, &order->error);
+}
+
+static int carry_out(struct request *req, struct mount *mount, struct key_order *order)
+{
+    order->is_locked = !mount->store.source.keyring;
+    order->has_old_keys = source_has_old_keys(&mount->store.source);
+    order->is_read_only = mount->store.read_only;
+    switch (order->action) {
+    case KEYS_LOCK:
+        return keys_lock(req, mount, &order->error);
+    case KEYS_UNLOCK:
+        return unlock(req, mount, order);
+    case KEYS_DROP_OLD:
+        return drop_old_keys(req, mount, order);
+    default:
+        return read_own_keystore(req, &mount->store.source, &order->keystore, &order->error);
+    }
+}
+
+int op_ioctl(struct operation *op)
+{
+    const struct fuse_ioctl_out done = {0};
+    struct key_order *order;
+
+    if (!is_control(op->in.node) || (unsigned)op->in.flags != KEYS_IOCTL ||
+        op->in.size != sizeof(*order))
+        return -ENOTTY;
+    order = secret_alloc(sizeof(*order));
+    if (order)
+        memcpy(order, op->in.data, sizeof(*order));
+    /* Nobody else wipes this thread's buffer. */
+    explicit_bzero(op->buffer, SCRATCH_BYTES);
+    explicit_bzero((void *)op->in.data, sizeof(*order));
+    if (!order || !caller_is(op, op->mount->uid)) {
+        secret_free(order);
+        return order ? -EPERM : -ENOMEM;
+    }
+    order->result = carry_out(op->req, op->mount, order);
+    explicit_bzero(&order->master, sizeof(order->master));
+    memcpy(mempcpy(op->buffer, &done, sizeof(done)), order, sizeof(*order));
+    secret_free(order);
+    return reply_data(&op->out, op->buffer, sizeof(done) + sizeof(*order));
+}

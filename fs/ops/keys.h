@@ -1,0 +1,10 @@
+/* Changing the keys of a running mount. Each returns 0, or a negative errno with `error` filled. */
+#pragma once
+
+#include "fs/mount/mount.h"
+
+/*
+ * Wipes the keys and all plaintext, here and in the kernel's cache. -EBUSY while an encrypted file
+ * is open for writing. Files that are open for reading give ENOKEY until the mount is unlocked.
+ */
+int keys_lock(struct request *req, struct mount *mount, struct error *error);
