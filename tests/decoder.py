@@ -6,6 +6,7 @@ shows that the page and the program agree. It ignores redo records, as the page 
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
 import os
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
@@ -30,6 +31,9 @@ UNIT = 16
 PAGE = 4096
 MARK = b"\xa7MP2"
 GROUP_BLOCKS = 33
+PREFIX = 8
+IV = 16
+TEXT_LABELS = (b"measfs names", b"measfs targets", b"measfs attributes")
 
 
 class Damaged(Exception):
@@ -49,6 +53,40 @@ def hkdf(secret: bytes, salt: bytes, info: bytes, length: int) -> bytes:
 
 def _differing_bits(a: bytes, b: bytes) -> int:
     return sum(bin(x ^ y).count("1") for x, y in zip(a, b))
+
+
+def _to_base32(data: bytes) -> str:
+    return base64.b32encode(data).decode().rstrip("=").lower()
+
+
+def _from_base32(text: str) -> bytes:
+    """Return the bytes that are spelled exactly so, or no bytes if there are none."""
+    try:
+        data = base64.b32decode(text.upper() + "=" * (-len(text) % 8))
+    except ValueError:
+        return b""
+    return data if _to_base32(data) == text else b""
+
+
+def _read_if_there(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _load_sealed(text: str, rest: Path) -> bytes:
+    """Decode a stored name or target. A long one has its ciphertext in the file `rest`."""
+    sealed = _from_base32(text)
+    return sealed + _read_if_there(rest) if len(sealed) == PREFIX + IV else sealed
+
+
+def _unseal(keys: list[bytes], sealed: bytes) -> tuple[int, bytes] | None:
+    """Return the index of the key that opens a sealed text and that text, or else None."""
+    if len(sealed) > PREFIX + IV:
+        for age, key in enumerate(keys):
+            try:
+                return age, AESSIV(key).decrypt(sealed[PREFIX:], [sealed[:PREFIX]])
+            except InvalidTag:
+                continue
+    return None
 
 
 def _read_gcm_1(key: bytes, stored: bytes) -> bytes:
@@ -149,6 +187,8 @@ class Source:
     """A source directory, unlocked by a key file's bytes, a passphrase or else its default key.
 
     Raises ValueError if no slot opens. `master` is empty if the source has no key store.
+    `masters` has the present master key and then the old ones. Paths are those that users see,
+    and symlinks in them are not followed if names are hidden.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, keyfile: bytes | None = None,
@@ -156,21 +196,80 @@ class Source:
         self._root = Path(path)
         self.id = b""
         self.master = b""
+        self.masters: list[bytes] = []
+        self.hides_names = False
         try:
             store = json.loads((self._root / ".measfs/keys.json").read_bytes())
         except FileNotFoundError:
             return
-        if store["version"] not in (1, 2, 3):
+        if store["version"] not in (1, 2, 3, 4):
             raise ValueError("unknown key store version")
         self.id = bytes.fromhex(store["source"])
+        self.hides_names = store.get("hide_names") is True
         if keyfile is None and passphrase is None:
             home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
             default = home / "measfs/keys" / f"{self.id.hex()}.key"
             keyfile = default.read_bytes() if default.exists() else None
         self.master = self._unlock(store["slots"], keyfile, passphrase)
+        wrapping_key = hkdf(self.master, self.id, b"measfs old keys", 32)
+        self.masters = [self.master] + [aes_key_unwrap(wrapping_key, bytes.fromhex(wrapped))
+                                        for wrapped in store.get("old_keys", [])]
+
+    def text_keys(self) -> list[bytes]:
+        """Return the keys for names, targets and attributes, of every master key."""
+        return [key for label in TEXT_LABELS for key in self._keys(label)]
+
+    def stored_path(self, relative_path: str | os.PathLike[str]) -> Path:
+        """Return the backing path, or raise FileNotFoundError if there is none."""
+        path = self._root
+        for name in Path(relative_path).parts:
+            stored: str | None = name
+            if self.hides_names:
+                stored = self._entries(path).get(name) if path.is_dir() else None
+            if stored is None or not os.path.lexists(path / stored):
+                raise FileNotFoundError(f"{os.fspath(relative_path)!r} is not in the source")
+            path /= stored
+        return path
+
+    def listdir(self, relative_path: str | os.PathLike[str]) -> list[str]:
+        """Return the sorted names that a directory shows."""
+        path = self.stored_path(relative_path)
+        if self.hides_names:
+            return sorted(self._entries(path))
+        return sorted(name for name in os.listdir(path) if (path, name) != (self._root, ".measfs"))
+
+    def readlink(self, relative_path: str | os.PathLike[str]) -> str:
+        """Return a symlink's target."""
+        stored = os.readlink(self.stored_path(relative_path))
+        if not self.hides_names:
+            return stored
+        sealed = _load_sealed(stored, self._root / ".measfs/targets" / stored)
+        opened = _unseal(self._keys(b"measfs targets"), sealed)
+        if opened is None:
+            raise Damaged("the target is missing or fails authentication")
+        return os.fsdecode(opened[1])
+
+    def attributes(self, relative_path: str | os.PathLike[str]) -> dict[str, bytes]:
+        """Return the user.* attributes by their whole names, less any that are not authentic."""
+        path = self.stored_path(relative_path)
+        stored = {name: os.getxattr(path, name, follow_symlinks=False)
+                  for name in os.listxattr(path, follow_symlinks=False) if name.startswith("user.")}
+        if not self.hides_names:
+            return stored
+        shown: dict[str, bytes] = {}
+        for key in self._keys(b"measfs attributes"):
+            for stored_name, sealed in stored.items():
+                opened = _unseal([key], sealed)
+                if opened is None:
+                    continue
+                name, _, value = opened[1].partition(b"\0")
+                iv = AESSIV(key).encrypt(name, [bytes(PREFIX)])[:IV]
+                if stored_name == "user." + _to_base32(iv):
+                    shown.setdefault(os.fsdecode(name), value)
+        return shown
 
     def kind(self, relative_path: str | os.PathLike[str]) -> str:
-        """Return "plain", "gcm", "xts", "verbatim" or "converting", from the header alone."""
+        """Return "plain", "gcm", "xts", "verbatim" or "converting", without decrypting."""
         return self._header(relative_path).kind
 
     def version(self, relative_path: str | os.PathLike[str]) -> int:
@@ -179,7 +278,7 @@ class Source:
 
     def read(self, relative_path: str | os.PathLike[str]) -> bytes:
         """Return the file's content; that of a converting file comes from its image."""
-        stored = (self._root / relative_path).read_bytes()
+        stored = self.stored_path(relative_path).read_bytes()
         header = self._classify(stored[:128])
         if header.kind == "converting":
             image = self._root / ".measfs/convert" / f"{header.file_id.hex()}.image"
@@ -188,6 +287,7 @@ class Source:
             except FileNotFoundError:
                 raise Damaged(f"{image.name} is missing") from None
             header = self._classify(stored[:128])
+        self._check_kind(header, stored)
         if header.kind == "plain":
             return stored
         if header.kind in ("gcm", "xts"):
@@ -199,11 +299,43 @@ class Source:
         return stored[BLOCK:]
 
     def _header(self, relative_path: str | os.PathLike[str]) -> _Header:
-        with open(self._root / relative_path, "rb") as file:
-            return self._classify(file.read(128))
+        with open(self.stored_path(relative_path), "rb") as file:
+            start = file.read(128)
+            header = self._classify(start)
+            if self.hides_names and header.kind in ("plain", "verbatim"):
+                self._check_kind(header, start + file.read())
+            return header
+
+    def _check_kind(self, header: _Header, stored: bytes) -> None:
+        # A verbatim file is never all zeros, since it has a header.
+        if self.hides_names and header.kind in ("plain", "verbatim") and any(stored):
+            raise Damaged(f"a source with hidden names has a {header.kind} file")
+
+    def _keys(self, label: bytes) -> list[bytes]:
+        return [hkdf(master, self.id, label, 64) for master in self.masters]
+
+    def _entries(self, directory: Path) -> dict[str, str]:
+        """Map the names that a backing directory shows to their stored names."""
+        keys = self._keys(b"measfs names")
+        twice = _read_if_there(directory / "measfs.id")
+        # A file of zeros, which a power cut can leave, holds no id.
+        whole = len(twice) == 2 * PREFIX and twice[:PREFIX] == twice[PREFIX:] and any(twice)
+        directory_id = twice[:PREFIX] if whole else b""
+        found = []
+        for stored in os.listdir(directory):
+            sealed = _load_sealed(stored, directory / f"{stored}.name")
+            opened = _unseal(keys, sealed)
+            if opened is None:
+                continue
+            directory_id = directory_id or sealed[:PREFIX]
+            if sealed[:PREFIX] == directory_id:
+                found.append((opened[0], os.fsdecode(opened[1].rstrip(b"\0")), stored))
+        # The newest key's entry comes last, so it is the one that stays.
+        return {name: stored for _, name, stored in sorted(found, reverse=True)}
 
     def _unlock(self, slots: list[dict[str, Any]], keyfile: bytes | None,
                 passphrase: bytes | None) -> bytes:
+        info = self.id + (b"hide names" if self.hides_names else b"")
         for slot in slots:
             salt = bytes.fromhex(slot["salt"])
             if slot["kind"] == "passphrase" and passphrase is not None:
@@ -213,7 +345,7 @@ class Source:
                 secret = keyfile
             else:
                 continue
-            wrapping_key = hkdf(secret, salt, self.id, 32)
+            wrapping_key = hkdf(secret, salt, info, 32)
             try:
                 return aes_key_unwrap(wrapping_key, bytes.fromhex(slot["wrapped"]))
             except InvalidUnwrap:
@@ -237,12 +369,13 @@ class Source:
             return None
         kind = KINDS[number]
         if (kind, version) in _READERS:
-            derived = hkdf(self.master, file_id, copy[:40], 88)
+            candidates = [hkdf(master, file_id, copy[:40], 88) for master in self.masters]
         elif version == 1:
-            derived = hashlib.sha256(copy[:40]).digest()[:24]
+            candidates = [hashlib.sha256(copy[:40]).digest()[:24]]
         else:
             return None
-        return _Header(kind, version, file_id, derived[24:]) if derived[:24] == check else None
+        return next((_Header(kind, version, file_id, derived[24:])
+                     for derived in candidates if derived[:24] == check), None)
 
     def _classify(self, start: bytes) -> _Header:
         if not self._claimed(start):
