@@ -1,5 +1,5 @@
 if get_option('fuzzers')
-  foreach name : ['header', 'keystore', 'options', 'pages', 'plan', 'trace']
+  foreach name : ['header', 'keystore', 'names', 'options', 'pages', 'plan', 'trace']
     executable(
       'fuzz_' + name,
       'fuzz' / name + '.c',

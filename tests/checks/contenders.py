@@ -4,7 +4,7 @@ import enum
 import os
 import subprocess
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Iterator
 
@@ -67,6 +67,9 @@ def all_contenders(build: Path, earlier: Path | None) -> list[Contender]:
         Contender("native", Kind.NATIVE),
         Contender("kernel", Kind.KERNEL),
         measfs("gcm", build, "encrypt"),
+        replace(measfs("hide-names", build, f"passcmd=echo {PASSPHRASE}"),
+                prepare=[str(build / "measfs"), "init", "SOURCE", "--hide-names", "--passcmd",
+                         f"echo {PASSPHRASE}"]),
         measfs("plain", build, "defaults"),
         measfs("xts", build, "encrypt,cipher=aes-256-xts"),
         measfs("gcm-nocache", build, "encrypt,cache=none"),

@@ -9,7 +9,7 @@ import harness
 from harness import measfs, mounts_under, run
 
 BRIEF = ["--seconds", "0.05", "--size", "1m"]
-SCHEMES = ["gcm", "xts", "fscrypt", "luks", "gocryptfs"]
+SCHEMES = ["gcm", "xts", "hide-names", "fscrypt", "luks", "gocryptfs"]
 
 
 def has_device_mapper():

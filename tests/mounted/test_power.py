@@ -11,6 +11,7 @@ from harness import GCM, XTS, data, measfs, opened
 from power.disk import Recording, copy_image, make_image, mounted
 from power.history import History, make_files
 from power.model import change_at_random, harm_in
+from power.names import NameHistory, key_file, key_number
 
 STEPS = 250
 MAX_CUTS_OF_A_HISTORY = 40
@@ -23,29 +24,43 @@ SETUPS = [GCM, f"{GCM},backing_direct,io=uring", f"{XTS},cache=none,dirsync",
 
 class Trial:
     """Each history goes on from a cut of the one before, so files meet several cuts in a row."""
+    history = History
 
     def __init__(self, lab, filesystem, seed):
         self.lab, self.filesystem, self.rng = lab, filesystem, random.Random(seed)
-        self.key = f"keyfile={lab.file('key', data(32))}"
         self.image, self.cut = lab.path / "start.img", lab.path / "cut.img"
         self.tally, self.harm = collections.Counter(), []
 
-    def prepare(self, is_new):
+    def key(self):
+        return self.lab.file("key", data(32))
+
+    def furnish(self, is_new):
         if is_new:
-            make_image(self.filesystem, self.image)
-        with mounted(self.image, self.lab.source):
+            measfs("init", "source", "--selective", "--keyfile", self.key())
+        make_files(self.lab, self.key(), is_new)
+
+    def play(self, wanted, seed):
+        each = min(-(-wanted // 2), MAX_CUTS_OF_A_HISTORY)
+        setups = itertools.islice(itertools.cycle(SETUPS), 2 * (seed - 1), None)
+        for number, setup in zip(range(-(-wanted // each)), setups):
+            is_new = number % HISTORIES_OF_AN_IMAGE == 0
             if is_new:
-                measfs("init", "source", "--selective", "--keyfile", "key")
-            make_files(self.lab, self.lab.path / "key", is_new)
+                make_image(self.filesystem, self.image)
+            with mounted(self.image, self.lab.source):
+                self.furnish(is_new)
+            self.run(setup, each)
+            assert self.harm == []
+        print(json.dumps(dict(sorted(self.tally.items()))))
 
     def run(self, setup, cuts):
         recording = Recording(self.lab, self.image)
         with recording.mounted(self.lab.source):
-            mount = self.lab.mount(f"{setup},{self.key}")
-            history = History(self.lab, mount, recording, self.rng)
+            mount = self.lab.mount(f"{setup},keyfile={self.key()}")
+            history = self.history(self.lab, mount, recording, self.rng)
             first, last = history.play(STEPS)
             # The device number of btrfs is no block device's, so there the ring is not used.
-            assert mount.rings() or "io=uring" not in setup or self.filesystem == "btrfs"
+            assert (mount.rings() or "io=uring" not in setup or self.filesystem == "btrfs"
+                    or self.history is NameHistory)
             mount.unmount()
         self.tally.update({f"writes: {way}": count for way, count in history.ways.items()})
         goes_on = self.rng.randrange(cuts)
@@ -67,7 +82,7 @@ class Trial:
         self.tally["cuts that fsck --repair saw first"] += 1
 
     def check(self, history, setup, moment):
-        mount = self.lab.mount(f"{setup},{self.key},profile=off")
+        mount = self.lab.mount(f"{setup},keyfile={self.key()},profile=off")
         for kind, name, was_changing, harm in history.check(mount, moment):
             self.tally[f"{kind}: checked while changing"] += was_changing
             self.tally[f"{kind}: harmed"] += harm is not None
@@ -82,17 +97,38 @@ class Trial:
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("filesystem", ["ext4", "xfs", "btrfs"])
 def test_a_power_cut_harms_nothing_that_was_synced(lab, request, filesystem, seed):
-    wanted = -(-request.config.getoption("cuts") // 6)
-    each = min(-(-wanted // 2), MAX_CUTS_OF_A_HISTORY)
-    trial = Trial(lab, filesystem, f"{filesystem} {seed}")
-    setups = itertools.islice(itertools.cycle(SETUPS), 2 * (seed - 1), None)
-    for number, setup in zip(range(-(-wanted // each)), setups):
-        trial.prepare(is_new=number % HISTORIES_OF_AN_IMAGE == 0)
-        trial.run(setup, each)
-        assert trial.harm == []
-    print(json.dumps(dict(sorted(trial.tally.items()))))
-    assert all(trial.tally[f"{kind}: checked while changing"] for kind in ("plain", "gcm", "xts"))
+        trial = Trial(lab, filesystem, f"{filesystem} {seed}")
+    trial.play(-(-request.config.getoption("cuts") // 6), seed)
+assert all(trial.tally[f"{kind}: checked while changing"] for kind in ("plain", "gcm", "xts"))
     assert trial.tally["control: harmed"]
+
+
+class NameTrial(Trial):
+    history = NameHistory
+
+    def key(self):
+        return key_file(self.lab, key_number(self.lab.source))
+
+    def furnish(self, is_new):
+        if is_new:
+            measfs("init", "source", "--hide-names", "--keyfile", key_file(self.lab, 0))
+
+    def repair(self):
+        """A file that was never synced may have lost its header. Nothing else may be wrong."""
+        report = measfs("fsck", "source", "--keyfile", self.key(), "--repair", "--json", check=False)
+        assert [found for found in json.loads(report.stdout)["findings"]
+                if found["damaged"] and "/new" not in found["path"]] == []
+        self.tally["cuts that fsck --repair saw first"] += 1
+
+
+@pytest.mark.root
+@pytest.mark.heavy
+@pytest.mark.timeout(0)
+@pytest.mark.parametrize("filesystem", ["ext4", "xfs", "btrfs"])
+def test_a_power_cut_harms_no_hidden_name(lab, request, filesystem):
+    trial = NameTrial(lab, filesystem, filesystem)
+    trial.play(-(-request.config.getoption("cuts") // 3), 1)
+    assert trial.tally["hidden names: checked while changing"]
 
 
 def mix(rng, stored):

@@ -2,10 +2,12 @@
 #include "crypto/bytes.h"
 #include "crypto/kdf.h"
 #include "crypto/secret.h"
+#include "crypto/siv.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>
 #include <openssl/crypto.h>
+#include <openssl/evp.h>
 #include <stdlib.h>
 
 static struct cipher_state ciphers;
@@ -63,6 +65,57 @@ static void xts_matches_ieee_1619_vector_10(void **state)
     assert_int_equal(xts_encrypt(&ciphers, key, 0xff, content, sizeof(content), stored), 0);
     assert_hex(stored, "1c3b3a102f770386e4836c99e370cf9bea00803f5e482357a4ae12d414a3e63b");
     file_key_free(key);
+}
+
+static void siv_matches_that_of_libcrypto(void **state)
+{
+    EVP_CIPHER *cipher = EVP_CIPHER_fetch(NULL, "AES-256-SIV", NULL);
+    uint8_t bytes[FILE_KEY_BYTES], text[300], sealed[SEAL_BYTES + 300], expected[SEAL_BYTES + 300];
+    uint8_t opened[300];
+
+    for (size_t size = 1; size <= sizeof(text); size++) {
+        EVP_CIPHER_CTX *evp = EVP_CIPHER_CTX_new();
+        struct file_key *key;
+        int written;
+
+        for (size_t i = 0; i < sizeof(text); i++)
+            bytes[i % sizeof(bytes)] = text[i] = (uint8_t)(i * size + i / 7);
+        key = file_key_new(bytes);
+        put_le(expected, size << 40 | size, SEAL_PREFIX_BYTES);
+        assert_true(EVP_EncryptInit_ex2(evp, cipher, bytes, NULL, NULL) &&
+                    EVP_EncryptUpdate(evp, NULL, &written, expected, SEAL_PREFIX_BYTES) &&
+                    EVP_EncryptUpdate(evp, expected + SEAL_BYTES, &written, text, (int)size) &&
+                    EVP_EncryptFinal_ex(evp, opened, &written) &&
+                    EVP_CIPHER_CTX_ctrl(evp, EVP_CTRL_AEAD_GET_TAG, SEAL_IV_BYTES,
+                                        expected + SEAL_PREFIX_BYTES));
+        assert_int_equal(siv_seal(&ciphers, key, size << 40 | size, text, size, sealed), 0);
+        assert_memory_equal(sealed, expected, SEAL_BYTES + size);
+        assert_int_equal(siv_open(&ciphers, key, sealed, size, opened), 0);
+        assert_memory_equal(opened, text, size);
+        sealed[size * 7 % (SEAL_BYTES + size)] ^= 1;
+        assert_int_equal(siv_open(&ciphers, key, sealed, size, opened), -EBADMSG);
+        assert_true(is_all_zero(opened, size));
+        file_key_free(key);
+        EVP_CIPHER_CTX_free(evp);
+    }
+    EVP_CIPHER_free(cipher);
+}
+
+static void base32_matches_rfc_4648(void **state)
+{
+    static const char *const encoded[] = {"",        "my",       "mzxq",      "mzxw6",
+                                          "mzxw6yq", "mzxw6ytb", "mzxw6ytboi"};
+    static const char *const others[] = {"m", "mz", "MY", "my======", "mzx", "m1", "mzxw6ytboiaaa"};
+    uint8_t bytes[6];
+    char text[11];
+
+    for (size_t size = 0; size <= sizeof(bytes); size++) {
+        base32_encode(text, (const uint8_t *)"foobar", size);
+        assert_string_equal(text, encoded[size]);
+        assert_int_equal(base32_decode(bytes, sizeof(bytes), text), size);
+        assert_memory_equal(bytes, "foobar", size);
+        assert_int_equal(base32_decode(bytes, sizeof(bytes), others[size]), -1);
+    }
 }
 
 static struct file_key *random_key(void)
@@ -199,6 +252,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hkdf_matches_rfc_5869_case_1),
         cmocka_unit_test(scrypt_matches_rfc_7914),
+        cmocka_unit_test(siv_matches_that_of_libcrypto),
+        cmocka_unit_test(base32_matches_rfc_4648),
         cmocka_unit_test(xts_matches_ieee_1619_vector_10),
         cmocka_unit_test(every_length_round_trips),
         cmocka_unit_test(gcm_notices_every_flipped_bit_and_every_move),
