@@ -52,12 +52,14 @@ static int find_file(struct request *req, const struct source *source, const cha
 }
 
 /* In the source such a file is plain. Anywhere else, printing it would pass for decrypting it. */
-static bool is_outsider(struct request *req, const struct source *source, int fd, struct file *file)
+static bool is_outsider(struct request *req, const struct source *source, int fd)
 {
     char path[PATH_MAX];
+    struct head head;
 
     backing_path(req, fd, path);
-    return file_format(file)->is_bare && !path_is_within(path, source->path);
+    return !path_is_within(path, source->path) && head_look(req, &head, source, fd) == 0 &&
+           head_format(&head)->is_bare;
 }
 
 static void warn(const char *line)
@@ -71,12 +73,12 @@ static int copy_out(struct request *req, struct store *store, struct rescue *res
     int fd = find_file(req, &store->source, rescue->name, error);
     struct foreign_files foreign = {0};
     struct id other_source;
-    struct file *file;
+    struct file *file = NULL;
     int err;
 
     if (fd < 0)
         return fd;
-    err = file_open(req, store, fd, false, &file);
+    err = is_outsider(req, &store->source, fd) ? -EXDEV : file_open(req, store, fd, false, &file);
     if (err == -EBADMSG && rescue->salvages) {
         rescue->met_damage = true;
         err = file_open_salvaged(req, store, fd, &file);
@@ -87,8 +89,6 @@ static int copy_out(struct request *req, struct store *store, struct rescue *res
         foreign_count(&foreign, &other_source);
         foreign_explain(&foreign, &store->source, warn);
     }
-    if (!err && is_outsider(req, &store->source, fd, file))
-        err = -EXDEV;
     if (!err)
         err = file_scan(req, file, false, write_piece, rescue);
     file_close(req, file);

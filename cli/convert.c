@@ -57,8 +57,13 @@ static int ask_mount(struct request *req, const struct conversion *conversion, i
 
 static const char *explain_refusal(const struct conversion *conversion, int err)
 {
-    if (err == -EBUSY && conversion->upgrades)
+    if (err == -ETXTBSY && conversion->upgrades)
         return "another program is in the middle of listing it; run this again";
+    if (err == -EBUSY && conversion->upgrades)
+        return "a filesystem is mounted on one of its stored entries; unmount that, and run this "
+               "again";
+    if (err == -EEXIST && conversion->upgrades)
+        return "it has one name under two keys; rename the entry that you see, and run this again";
     if (err != -EPERM)
         return explain(err);
     return conversion->encrypt || conversion->upgrades
@@ -175,7 +180,8 @@ static void drop_old_keys(const struct arguments *arguments, struct conversion *
         struct error error;
 
         if (key_link_open(&link, *path, arguments->flags[FLAG_CONTROL], &error) == 0 &&
-            strcmp(link.root, last_root) != 0) {
+            strcmp(link.root, last_root) != 0 && key_link_ask(&link, KEYS_SHOW, &error) == 0 &&
+            link.order->keystore.old_key_count) {
             const int err = key_link_ask(&link, KEYS_DROP_OLD, &error);
 
             memcpy(last_root, link.root, sizeof(last_root));
@@ -183,7 +189,7 @@ static void drop_old_keys(const struct arguments *arguments, struct conversion *
                 log_line(err == -EBUSY ? LOG_WARNING : LOG_ERR, "the old key stays: %s",
                          error.text);
             conversion->failed += err && err != -EBUSY;
-            conversion->dropped_keys += !err && link.order->has_old_keys;
+            conversion->dropped_keys += !err;
         }
         key_link_close(&link);
     }

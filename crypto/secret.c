@@ -1,6 +1,7 @@
 #include "crypto/secret.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
@@ -19,6 +20,10 @@
 
 /* Twice the deepest that a request goes, apart from walks of a tree. */
 #define WIPED_STACK_BYTES 131072
+
+#define MALLOC_STEP_BYTES 16
+#define MAX_CACHED_BYTES  1024
+#define CACHED_BLOCKS     16 /* of each size */
 
 /* What CRYPTO_secure_malloc_init() returns when the heap works but is not fully protected. */
 #define HEAP_UNPROTECTED 2
@@ -127,12 +132,31 @@ void secret_scope_end(void)
     in_secret_scope = false;
 }
 
+void secret_wipe_what_is_freed(void)
+{
+    mallopt(M_PERTURB, UINT8_MAX);
+}
+
+/* The small blocks that glibc keeps for each thread escape M_PERTURB until they are used again. */
+static void wipe_cached_blocks(void)
+{
+    for (size_t size = MALLOC_STEP_BYTES; size <= MAX_CACHED_BYTES; size += MALLOC_STEP_BYTES) {
+        void *blocks[CACHED_BLOCKS];
+
+        for (size_t i = 0; i < CACHED_BLOCKS; i++)
+            blocks[i] = malloc(size);
+        for (size_t i = 0; i < CACHED_BLOCKS; i++)
+            free_wiped(blocks[i], malloc_usable_size(blocks[i]));
+    }
+}
+
 /* The C library copies through other vector registers for each size, and never clears them. */
 __attribute__((noinline)) void secret_wipe_traces(void)
 {
     void *(*volatile copy)(void *, const void *, size_t) = memmove;
     uint8_t stack[WIPED_STACK_BYTES];
 
+    wipe_cached_blocks();
     explicit_bzero(stack, sizeof(stack));
     for (size_t size = 1; 4 * size <= sizeof(stack); size *= 2)
         copy(stack + sizeof(stack) / 2, stack, size + size / 2);

@@ -25,8 +25,10 @@ void secret_free(void *secret);
 void secret_scope_begin(void);
 void secret_scope_end(void);
 
-/* Wipes what this thread's finished calls have left on its stack, and in the registers of copies.
- */
+/* From now on, free() overwrites. That is for secrets, such as names, that reach ordinary texts. */
+void secret_wipe_what_is_freed(void);
+
+/* Wipes what this thread's finished calls have left on its stack, in its heap and in registers. */
 void secret_wipe_traces(void);
 
 /* Wipes memory that may hold plaintext, and frees it. Ignores NULL. */

@@ -27,9 +27,8 @@ struct key_order {
     enum slot_kind unlocked_by;
     struct stat secret_file;
 
-    /* The answer. The first three are about the time before the action. */
+    /* The answer. The first two are about the time before the action. */
     bool is_locked;
-    bool has_old_keys;
     bool is_read_only;
     int result;
     struct error error;

@@ -256,17 +256,26 @@ class Source:
                   for name in os.listxattr(path, follow_symlinks=False) if name.startswith("user.")}
         if not self.hides_names:
             return stored
-        shown: dict[str, bytes] = {}
-        for key in self._keys(b"measfs attributes"):
-            for stored_name, sealed in stored.items():
-                opened = _unseal([key], sealed)
-                if opened is None:
-                    continue
-                name, _, value = opened[1].partition(b"\0")
-                iv = AESSIV(key).encrypt(name, [bytes(PREFIX)])[:IV]
-                if stored_name == "user." + _to_base32(iv):
-                    shown.setdefault(os.fsdecode(name), value)
-        return shown
+        opened = (_unseal(self._keys(b"measfs attributes"), sealed) for sealed in stored.values())
+        texts = (found[1].partition(b"\0") for found in opened if found)
+        return {os.fsdecode(name): value for name, _, value in texts}
+
+    def file_key(self, relative_path: str | os.PathLike[str]) -> bytes:
+        return self._header(relative_path).key
+
+    def opens_stored(self, path: Path) -> int:
+        """Return how many of a backing entry's name, target, attributes and content open."""
+        sealed = [(b"measfs names", _load_sealed(path.name, Path(f"{path}.name")))]
+        if path.is_symlink():
+            target = os.readlink(path)
+            sealed += [(b"measfs targets",
+                        _load_sealed(target, self._root / ".measfs/targets" / target))]
+        else:
+            sealed += [(b"measfs attributes", os.getxattr(path, name))
+                       for name in os.listxattr(path)]
+        is_file = not path.is_symlink() and path.is_file()
+        return (sum(_unseal(self._keys(label), text) is not None for label, text in sealed)
+                + (is_file and self._parse(path.read_bytes()[:64]) is not None))
 
     def kind(self, relative_path: str | os.PathLike[str]) -> str:
         """Return "plain", "gcm", "xts", "verbatim" or "converting", without decrypting."""

@@ -84,6 +84,9 @@ def prepare_session(path):
         os.mknod(path / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
         os.chmod(path / "fuse", 0o666)
         run("mount", "--bind", path / "fuse", "/dev/fuse")
+        # A daemon without root needs it for that intake.
+        if INTAKE == "uring" and not os.path.ismount("/sys/fs/fuse/connections"):
+            run("mount", "-t", "fusectl", "none", "/sys/fs/fuse/connections")
     path.chmod(0o755)
     programs = path / "bin"
     programs.mkdir()
@@ -122,6 +125,16 @@ def needs_fuse_tracepoints():
 
 def data(size, seed=0):
     return random.Random(seed).randbytes(size)
+
+
+def paths_under(top):
+    """Unlike rglob(), it never looks at what a symlink leads to."""
+    return [Path(folder, name) for folder, folders, files in os.walk(top, onerror=fail_walk)
+            for name in folders + files]
+
+
+def fail_walk(error):
+    raise error
 
 
 def source_holds(lab, text):

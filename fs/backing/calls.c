@@ -86,6 +86,7 @@ static int stat_once(struct request *req, int fd, const char *name, int flags,
         .st_ctim = from_statx_time(x.stx_ctime),
     };
     out->birth_ns = x.stx_mask & STATX_BTIME ? timespec_ns(from_statx_time(x.stx_btime)) : 0;
+    out->is_mountpoint = x.stx_attributes & STATX_ATTR_MOUNT_ROOT;
     return 0;
 }
 

@@ -44,6 +44,7 @@ struct backing {
 struct backing_stat {
     struct stat st;
     int64_t birth_ns; /* tells a reused inode number from its predecessor; 0 if unknown */
+    bool is_mountpoint;
 };
 
 /* Starts to read a file's first page into the page cache. It is only a hint, so it cannot fail. */

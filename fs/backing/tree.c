@@ -104,6 +104,7 @@ static int walk_entry(struct request *req, const struct walk_level *parent,
 
     entry->error = entry->fd < 0 ? entry->fd : backing_stat_reached(req, entry->fd, "", &attr);
     entry->st = attr.st;
+    entry->is_mountpoint = attr.is_mountpoint;
     result = level.visit(req, level.context, entry);
     if (result == 0 && !entry->error && S_ISDIR(attr.st.st_mode)) {
         int dir_fd = entry->fd;
@@ -200,7 +201,7 @@ mode_t tree_open_up(struct request *req, int fd)
     struct backing_stat attr;
     mode_t needed;
 
-    if (geteuid() == 0 || backing_stat(req, fd, "", &attr) != 0)
+    if (geteuid() == 0 || req->backing->is_read_only || backing_stat(req, fd, "", &attr) != 0)
         return 0;
     needed = S_ISDIR(attr.st.st_mode) ? S_IRWXU : S_IRUSR | S_IWUSR;
     return (attr.st.st_mode & needed) != needed &&

@@ -44,6 +44,7 @@ struct walk_entry {
     int fd;     /* O_PATH */
     int error;  /* if not 0, the entry could not be opened or listed, and only `path` is set */
     struct stat st;
+    bool is_mountpoint;
 };
 
 #define WALK_SKIP 1

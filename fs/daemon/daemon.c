@@ -265,6 +265,8 @@ int daemon_run(struct request *req, struct mount *mount, const struct daemon_con
     err = store_open(req, &mount->store, &mount->options.store, error);
     if (default_key_is_within(mount->store.source.default_key_dir, mount->mountpoint))
         mount->store.source.holds_default_key_dir = true;
+    if (source_hides_names(&mount->store.source))
+        secret_wipe_what_is_freed();
     /* Only now: the key may have come through one of them. */
     if (!config->foreground)
         background_shed_descriptors(req);

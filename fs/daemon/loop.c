@@ -212,6 +212,8 @@ static int run_alone(struct loop *loop, struct request *req, lone_action *action
     eventfd_t recalls;
     int result = 0;
 
+    if (own)
+        wipe_worker(req->overseer->context, CHANNEL_BYTES);
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += MAX_PAUSE_S;
     pthread_mutex_lock(&loop->lock);

@@ -9,6 +9,8 @@
 #include "fs/names/names.h"
 #include "fs/store/file.h"
 
+#include <stdio.h>
+
 struct node_name {
     struct node_name *next;
     struct node *parent; /* holds a reference */
@@ -132,12 +134,11 @@ typedef void node_visitor(struct request *req, void *context, struct node *node)
 int node_each_open(struct request *req, node_visitor *visit, void *context);
 int node_each(struct request *req, node_visitor *visit, void *context);
 
-/* Yields the nth of the node's shown names in the root. False if it has no more. */
-bool node_name_in_root(struct node_table *table, const struct node *node, unsigned nth,
-                       char shown[NAME_MAX + 1]);
-
-/* Wipes the hidden names. Paths have the stored ones, until each is seen again. */
-void node_table_wipe_names(struct node_table *table);
+/*
+ * Wipes the hidden names, so that paths have the stored ones until each is seen again. It first
+ * writes those in the root to `in_root`, each with a NUL.
+ */
+void node_table_wipe_names(struct node_table *table, FILE *in_root);
 
 static inline struct directory node_directory(const struct request *req, struct node *node, int fd)
 {

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,18 +77,6 @@ static const char *shown_text(const struct node_name *name)
     return name->is_hidden && *hidden_text(name) ? hidden_text(name) : name->text;
 }
 
-static void wipe_name(struct node_name *name)
-{
-    if (name->is_hidden)
-        explicit_bzero(hidden_text(name), strlen(hidden_text(name)));
-}
-
-static void free_name(struct node_name *name)
-{
-    wipe_name(name);
-    free(name);
-}
-
 /* Frees nodes that are chained by `next_in_bucket`. Closing can be slow: hold no lock. */
 static void free_chain(struct request *req, struct node *chain)
 {
@@ -101,7 +88,7 @@ static void free_chain(struct request *req, struct node *chain)
             struct node_name *name = node->names;
 
             node->names = name->next;
-            free_name(name);
+            free(name);
         }
         file_close(req, node->file);
         backing_close(req, node->fd);
@@ -296,7 +283,7 @@ static void unlink_name(struct node_table *table, struct node_name **link, struc
     *link = name->next;
     table->naming++;
     drop_refs(table, name->parent, 1, dead);
-    free_name(name);
+    free(name);
 }
 
 static bool is_ancestor(const struct node *directory, const struct node *of)
@@ -433,27 +420,21 @@ int node_each(struct request *req, node_visitor *visit, void *context)
     return visit_nodes(req, false, visit, context);
 }
 
-bool node_name_in_root(struct node_table *table, const struct node *node, unsigned nth,
-                       char shown[NAME_MAX + 1])
-{
-    const struct node_name *name;
-
-    pthread_mutex_lock(&table->lock);
-    for (name = node->names; name && (name->parent != table->root || nth-- > 0);)
-        name = name->next;
-    if (name)
-        snprintf(shown, NAME_MAX + 1, "%s", shown_text(name));
-    pthread_mutex_unlock(&table->lock);
-    return name;
-}
-
-void node_table_wipe_names(struct node_table *table)
+void node_table_wipe_names(struct node_table *table, FILE *in_root)
 {
     pthread_mutex_lock(&table->lock);
-    for (size_t i = 0; i < table->bucket_count; i++)
-        for (struct node *node = table->buckets[i]; node; node = node->next_in_bucket)
-            for (struct node_name *name = node->names; name; name = name->next)
-                wipe_name(name);
+    for (size_t i = 0; i < table->bucket_count; i++) {
+        for (struct node *node = table->buckets[i]; node; node = node->next_in_bucket) {
+            for (struct node_name *name = node->names; name; name = name->next) {
+                const size_t length = name->is_hidden ? strlen(hidden_text(name)) : 0;
+
+                if (length && name->parent == table->root)
+                    fwrite(hidden_text(name), length + 1, 1, in_root);
+                if (length)
+                    explicit_bzero(hidden_text(name), length);
+            }
+        }
+    }
     table->naming++;
     pthread_mutex_unlock(&table->lock);
 }

@@ -124,8 +124,7 @@ static int take_id_from_entry(struct request *req, void *context, int dir_fd, co
 
     if (kind == ENTRY_USERS)
         settle_id(context, get_le(name.sealed, SEAL_PREFIX_BYTES));
-    /* A long name cannot be read in a directory that may only be listed. */
-    return kind < 0 && kind != -EACCES ? kind : kind == ENTRY_USERS;
+    return kind < 0 ? kind : kind == ENTRY_USERS;
 }
 
 /* Leaves the id unknown for a directory that has never had an entry. */

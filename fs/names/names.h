@@ -78,8 +78,9 @@ int name_open_path(struct request *req, const struct source *source, const char 
 bool is_usual_stray(const char *stored);
 
 /*
- * Empties a directory that only looks empty, so that it can be removed. What is not measfs's own
- * moves to STRAYS_DIR in the state directory. -ENOTEMPTY if it has an entry of its users.
+ * Empties a directory of hidden names that only looks empty, so that it can be removed. What is not
+ * measfs's own moves to STRAYS_DIR in the state directory. -ENOTEMPTY if it has an entry of its
+ * users.
  */
 int directory_clear(struct request *req, const struct directory *directory);
 

@@ -7,7 +7,7 @@
 #include "fs/backing/tree.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <sys/param.h>
 
 struct clearing {
     const struct directory *directory;
@@ -65,21 +65,21 @@ static int make_refuge(struct request *req, const struct source *source)
 int directory_clear(struct request *req, const struct directory *directory)
 {
     struct clearing clearing = {.directory = directory, .refuge_fd = -1};
-    mode_t mode;
-    int err = source_hides_names(directory->source)
-                  ? tree_each_name(req, directory->fd, survey_entry, &clearing)
-                  : -ENOTEMPTY;
+    const mode_t mode = tree_open_up(req, directory->fd);
+    int err = tree_each_name(req, directory->fd, survey_entry, &clearing);
 
-    if (!err && clearing.has_strays)
+    if (!err && clearing.has_strays) {
         clearing.refuge_fd = make_refuge(req, directory->source);
-    if (err || (clearing.has_strays && clearing.refuge_fd < 0))
-        return err ? err : clearing.refuge_fd;
-    if (clearing.has_strays)
-        backing_log(req, LOG_NOTICE, clearing.refuge_fd,
-                    "takes the stray files of a directory that is being removed");
-    directory->id->is_stored = false;
-    mode = tree_open_up(req, directory->fd);
-    err = tree_each_name(req, directory->fd, clear_entry, &clearing);
+        err = MIN(clearing.refuge_fd, 0);
+    }
+    if (!err) {
+        directory->id->is_stored = false;
+        err = tree_each_name(req, directory->fd, clear_entry, &clearing);
+    }
+    if (clearing.has_strays && err != -ENOTEMPTY)
+        backing_log(req, LOG_NOTICE, directory->fd,
+                    "moving its stray files to %s/" STRAYS_DIR ": %s",
+                    directory->source->control_name, strerror(-err));
     tree_close_up(req, directory->fd, mode);
     backing_close(req, clearing.refuge_fd);
     return err;

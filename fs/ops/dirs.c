@@ -140,8 +140,16 @@ static int fill_from_source(struct operation *op, struct page *page, struct node
 
     while (!err && (err = listing_peek(op->req, listing, &found)) == 0 && found) {
         struct name name;
-        const int is_shown = reveal(op, &directory, found->d_name, &name);
+        int is_shown = reveal(op, &directory, found->d_name, &name);
 
+        /* It takes the right to search a directory to read what a name needs, but not to list it.
+         */
+        if (is_shown == -EACCES) {
+            const mode_t mode = tree_open_up(op->req, listing->fd);
+
+            is_shown = reveal(op, &directory, found->d_name, &name);
+            tree_close_up(op->req, listing->fd, mode);
+        }
         if (is_shown > 0 && !has_room(page, name.shown))
             break;
         err = is_shown > 0 ? append_found(op, page, &directory, found, &name) : is_shown;

@@ -8,15 +8,19 @@
 #include "fs/ops/rotation.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/file.h>
 
 /* The news that a program has closed a file can be overtaken by its next request. */
 #define MAX_RELEASE_WAIT_MS 100
 
+#define LACKS_KEY "the mount lacks the newest key; run measfs unlock, and then this again"
+
 struct key_change {
     struct mount *mount;
     struct keyring *keyring;       /* to put in, and afterwards the one that was taken out */
     const struct key_order *order; /* what it came from */
+    FILE *root_names;              /* for locking: takes the hidden ones that the kernel knows */
     char writer[PATH_MAX];         /* a file that is in the way of locking; else empty */
 };
 
@@ -67,6 +71,10 @@ static int swap_keys(struct request *req, void *context)
     source->keyring = change->keyring;
     change->keyring = before;
     change->mount->is_locked = !source->keyring;
+    if (!source->keyring && source_hides_names(source)) {
+        node_table_wipe_names(req->nodes, change->root_names);
+        profiler_wipe_paths(&change->mount->observers.profiler);
+    }
     if (!source->keyring)
         return 0;
     source->keystore = change->order->keystore;
@@ -101,22 +109,29 @@ static int change_keys(struct request *req, struct key_change *change, struct er
 
 int keys_lock(struct request *req, struct mount *mount, struct error *error)
 {
-    const struct source *source = &mount->store.source;
-    int err;
+    struct key_change change = {.mount = mount};
+    char *names = NULL;
+    size_t size = 0;
+    int err, drop_err;
 
-    if (!source->keyed)
-        return fail(error, -ENOKEY, "%s has no keys, so there is nothing to lock", source->path);
-    err = change_keys(req, &(struct key_change){.mount = mount}, error);
+    if (!mount->store.source.keyed)
+        return fail(error, -ENOKEY, "%s has no keys, so there is nothing to lock",
+                    mount->store.source.path);
+    change.root_names = open_memstream(&names, &size);
+    if (!change.root_names)
+        return fail(error, -ENOMEM, "out of memory");
+    err = change_keys(req, &change, error);
+    drop_err = fclose(change.root_names) == 0 ? 0 : -ENOMEM;
+    if (!err && page_cache_drop_all(req, mount, (struct text){names, drop_err ? 0 : size}) != 0)
+        drop_err = -ENOMEM;
+    free(names);
+    request_wipe(req);
     if (err)
         return err;
-    err = page_cache_drop_all(req, mount, source_hides_names(source));
-    if (source_hides_names(source)) {
-        node_table_wipe_names(req->nodes);
-        profiler_wipe_paths(&mount->observers.profiler);
-    }
-    request_wipe(req);
     log_line(LOG_NOTICE, "locked %s", mount->mountpoint);
-    return err ? fail_errno(error, err, "the keys are gone, but the kernel may have plaintext") : 0;
+    return drop_err
+               ? fail_errno(error, drop_err, "the keys are gone, but the kernel may have plaintext")
+               : 0;
 }
 
 /* Any other key store could be a forgery, or belong to a source that has replaced ours. */
@@ -164,16 +179,16 @@ static int store_without_old_keys(struct request *req, struct source *source,
     if (err)
         return err;
     if (keyring_open(keys, source->keyring->masters, keyring) != 0)
-        return fail(&order->error, -ESTALE, "the mount lacks the newest key; run measfs unlock");
+        return fail(&order->error, -ESTALE, LACKS_KEY);
     keyring_free(*keyring);
     *keyring = NULL;
     keys->old_key_count = 0;
     err = keyring_open(keys, source->keyring->masters, keyring);
-    if (!err)
-        err = targets_drop_old(req, source);
     /* What has moved to the new key must not come back under the old one after a power cut. */
     if (!err)
         err = backing_syncfs(req, source->root_fd);
+    if (!err && source_hides_names(source))
+        err = targets_drop_old(req, source);
     return err ? fail_errno(&order->error, err, "cannot drop the old key of %s", source->path)
                : source_save_keystore(req, source, keys, &order->error);
 }
@@ -184,9 +199,10 @@ static int drop_old_keys(struct request *req, struct mount *mount, struct key_or
     struct key_change change = {.mount = mount, .order = order};
     int err;
 
-    if (!source_has_old_keys(source) || mount->store.read_only)
-        return source_has_old_keys(source) ? fail(&order->error, -EBUSY, "the mount is read-only")
-                                           : 0;
+    if (mount->store.read_only)
+        return fail(&order->error, -EROFS, "the mount is read-only");
+    if (!source_has_old_keys(source))
+        return fail(&order->error, -ENOKEY, LACKS_KEY);
     request_stall(req, true);
     err = rotation_check_done(req, mount, &order->error);
     if (!err && (err = backing_flock(req, source->state_fd, LOCK_EX | LOCK_NB)))
@@ -206,7 +222,6 @@ static int drop_old_keys(struct request *req, struct mount *mount, struct key_or
 static int carry_out(struct request *req, struct mount *mount, struct key_order *order)
 {
     order->is_locked = !mount->store.source.keyring;
-    order->has_old_keys = source_has_old_keys(&mount->store.source);
     order->is_read_only = mount->store.read_only;
     switch (order->action) {
     case KEYS_LOCK:

@@ -112,24 +112,15 @@ static void drop_pages(struct request *req, void *context, struct node *node)
         notifier_drop_pages(&mount->notifier, &mount->connection, (uintptr_t)node, 0);
 }
 
-static void drop_names(struct request *req, void *context, struct node *node)
-{
-    struct mount *mount = context;
-    char name[NAME_MAX + 1];
-
-    for (unsigned nth = 0; node_name_in_root(req->nodes, node, nth, name); nth++)
-        notifier_drop_name(&mount->notifier, &mount->connection, FUSE_ROOT_ID, name);
-}
-
-int page_cache_drop_all(struct request *req, struct mount *mount, bool with_names)
+int page_cache_drop_all(struct request *req, struct mount *mount, struct text names)
 {
     int err;
 
     mount->write_backs++;
     request_stall(req, true);
     err = mount->is_stopping ? 0 : node_each(req, drop_pages, mount);
-    if (!err && with_names && !mount->is_stopping)
-        err = node_each(req, drop_names, mount);
+    for (size_t at = 0; at < names.size && !mount->is_stopping; at += strlen(names.bytes + at) + 1)
+        notifier_drop_name(&mount->notifier, &mount->connection, FUSE_ROOT_ID, names.bytes + at);
     request_stall(req, false);
     mount->write_backs--;
     return err;

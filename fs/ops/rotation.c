@@ -113,9 +113,25 @@ static int move_name(struct request *req, struct node *parent, const struct dire
     return err;
 }
 
+/* Such as a label of SELinux. A symlink has none that is sealed. */
+static int copy_attributes(struct request *req, int from_fd, int to_fd)
+{
+    char *names = (char *)scratch(req, SCRATCH_STAGING),
+         *value = names ? names + XATTR_LIST_MAX : NULL;
+    const ssize_t size = names ? backing_listxattr(req, from_fd, names, XATTR_LIST_MAX) : -ENOMEM;
+    ssize_t result = size == -EOPNOTSUPP ? 0 : size;
+
+    for (ssize_t at = 0; result >= 0 && at < size; at += (ssize_t)strlen(names + at) + 1) {
+        result = backing_getxattr(req, from_fd, names + at, value, XATTR_SIZE_MAX);
+        if (result >= 0)
+            result = backing_setxattr(req, to_fd, names + at, value, (size_t)result, 0);
+    }
+    return (int)MIN(result, 0);
+}
+
 /* A symlink cannot be changed, so another takes its place. That parts it from any hard links. */
 static int replace_link(struct request *req, struct node *parent, int dir_fd, const char *stored,
-                        const struct backing_stat *attr, const char *target)
+                        int old_fd, const struct backing_stat *attr, const char *target)
 {
     struct held occupant = hold_occupant(req, attr);
     int fd, err;
@@ -124,6 +140,8 @@ static int replace_link(struct request *req, struct node *parent, int dir_fd, co
     err = target_link(req, source_of(req), target, dir_fd, NEW_LINK_NAME);
     fd = err ? err : backing_open(req, dir_fd, NEW_LINK_NAME, O_PATH, 0);
     err = fd < 0 ? fd : backing_chown(req, fd, attr->st.st_uid, attr->st.st_gid);
+    if (!err)
+        err = copy_attributes(req, old_fd, fd);
     if (!err)
         err = backing_utimens(req, fd, (struct timespec[]){attr->st.st_atim, attr->st.st_mtim});
     if (!err)
@@ -157,9 +175,9 @@ static int move_entry(struct request *req, void *context, int dir_fd, const char
 
     if (result == ENTRY_USERS) {
         result = open_old_link(req, dir_fd, stored, &fd, &attr, target);
-        backing_close(req, fd);
         if (result > 0)
-            result = replace_link(req, moving->parent, dir_fd, stored, &attr, target);
+            result = replace_link(req, moving->parent, dir_fd, stored, fd, &attr, target);
+        backing_close(req, fd);
         if (result == 0 && old.key_age)
             result = move_name(req, moving->parent, &moving->directory, &old, &new);
     }
@@ -183,7 +201,7 @@ int rotation_move_entries(struct operation *op, const struct held *directory)
     for (unsigned waited_ms = 0; directory->node->listings && waited_ms < MAX_RELEASE_WAIT_MS;
          waited_ms++)
         sleep_for(NS_PER_MS);
-    err = directory->node->listings ? -EBUSY : backing_stat(req, directory->fd, "", &attr);
+    err = directory->node->listings ? -ETXTBSY : backing_stat(req, directory->fd, "", &attr);
     if (!err) {
         mode = tree_open_up(req, directory->fd);
         err = tree_each_name(req, directory->fd, move_entry, &moving);
@@ -196,6 +214,7 @@ int rotation_move_entries(struct operation *op, const struct held *directory)
 
 struct search {
     bool has_seen_covered;
+    bool has_seen_mount; /* of another filesystem, which `error` then names */
     struct error *error; /* may be NULL */
 };
 
@@ -213,6 +232,13 @@ static int refuse_if_due(struct request *req, void *context, const struct walk_e
     }
     if (request_is_abandoned(req))
         result = -EINTR;
+    if (!result && entry->depth && entry->is_mountpoint && search->error) {
+        search->has_seen_mount = true;
+        fail(search->error, -EBUSY,
+             "all is moved, but a filesystem is mounted on %s/%s, and could cover files that need "
+             "it. Unmount that, and run this again",
+             source_of(req)->path, entry->path);
+    }
     if (result && search->error)
         fail(search->error, -EBUSY, "%s/%s %s%s", source_of(req)->path, entry->path,
              result > 0 ? "still needs it" : "cannot be checked: ",
@@ -231,16 +257,16 @@ static void look_at_open_file(struct request *req, void *is_due, struct node *no
 int rotation_check_done(struct request *req, struct mount *mount, struct error *error)
 {
     const unsigned moves = mount->old_key_moves;
+    struct search search = {.error = error};
     bool is_open = false;
     int err;
 
     /* In this order, either the walk sees an entry in its new place, or its mover sees the count.
      */
     mount->old_key_checks++;
-    err = node_each_open(req, look_at_open_file, &is_open);
+    err = tree_walk(req, source_of(req)->root_fd, "", refuse_if_due, &search);
     if (!err)
-        err = tree_walk(req, source_of(req)->root_fd, "", refuse_if_due,
-                        &(struct search){.error = error});
+        err = node_each_open(req, look_at_open_file, &is_open);
     for (unsigned waited_ms = 0; !err && mount->moves; waited_ms++) {
         err = waited_ms < MAX_MOVE_WAIT_MS ? 0 : fail(error, -EBUSY, "files keep being moved");
         sleep_for(NS_PER_MS);
@@ -250,7 +276,9 @@ int rotation_check_done(struct request *req, struct mount *mount, struct error *
         return fail(error, -EBUSY, "a file that was deleted and is still open needs it");
     if (!err && mount->old_key_moves != moves)
         return fail(error, -EBUSY, "something that may need it was moved meanwhile");
-    return err == -ENOMEM ? fail(error, err, "out of memory") : err;
+    return err == -ENOMEM          ? fail(error, err, "out of memory")
+           : search.has_seen_mount ? -EBUSY
+                                   : err;
 }
 
 void rotation_begin_move(struct operation *op)

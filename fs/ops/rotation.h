@@ -10,7 +10,7 @@
 int rotation_is_due(struct request *req, int fd, const struct stat *attr);
 
 /*
- * Moves those names and symlinks. The kernel must keep others from changing the directory. -EBUSY
+ * Moves those names and symlinks. The kernel must keep others from changing the directory. -ETXTBSY
  * while it is being listed, since that could then miss an entry.
  */
 int rotation_move_entries(struct operation *op, const struct held *directory);

@@ -102,14 +102,15 @@ static void print_layers(const struct prof_snapshot *snapshot, const struct prof
     }
 }
 
-static void print_stack(const struct stack *stack, FILE *out)
+static void print_stack(const struct stack *stack, const char *model, FILE *out)
 {
     const struct stack_words words = stack_words(stack);
     const size_t shown = text_fitting(words.text, STACK_BYTES);
 
     if (stack->count)
-        print_on_screen(out, "", "The source is %.*s%s", (int)shown, words.text,
-                        words.text[shown] ? "..." : ".");
+        print_on_screen(out, "", "The source is %.*s%s%s%s.", (int)shown, words.text,
+                        words.text[shown] ? "..." : "", model ? ", slowed to the modelled " : "",
+                        model ? model : "");
 }
 
 static void print_op(const char *name, const struct prof_op_stats *op, double share, FILE *out)
@@ -154,7 +155,8 @@ static void draw(const struct prof_snapshot *snapshot, struct screen *screen)
         print_layers(snapshot, &all, out);
     else
         fputs("\nNo requests recorded.\n", out);
-    print_stack(&snapshot->below.stack, out);
+    print_stack(&snapshot->below.stack,
+                snapshot->setup.is_modelled ? snapshot->setup.device.name : NULL, out);
     if (count) {
         print_ops(snapshot, ranked, count, &all, screen);
         fputc('\n', out);

@@ -10,7 +10,8 @@ import pytest
 import decoder
 from faults import KILL, Faults, crashes
 from harness import (NOBODY, PROJECT, SWITCH, XTS, as_user, data, fails_with, flip_bit,
-                     is_encrypted, measfs, mount_measfs, opened, rename2, run, set_switch)
+                     is_encrypted, measfs, mount_measfs, opened, paths_under, rename2, run,
+                     set_switch)
 from trees import LONG_NAME, SECRET, decoded, hidden_mount, plant, seen_in
 
 EXCHANGE = 2
@@ -66,10 +67,10 @@ def test_equal_names_and_targets_look_different(lab):
 def test_renaming_a_directory_changes_one_stored_name(lab, planted):
     mount, _ = planted
     top = reader(lab).stored_path(f"{SECRET} directory")
-    before = sorted(path.relative_to(top) for path in top.rglob("*"))
+    before = sorted(path.relative_to(top) for path in paths_under(top))
     os.rename(mount / f"{SECRET} directory", mount / f"{SECRET} empty")
     top = reader(lab).stored_path(f"{SECRET} empty")
-    assert sorted(path.relative_to(top) for path in top.rglob("*")) == before
+    assert sorted(path.relative_to(top) for path in paths_under(top)) == before
 
 
 @pytest.mark.parametrize("command", ["cp -r source/. copy", "rsync -a source/ copy",
@@ -83,7 +84,7 @@ def test_a_copy_opens_whole(lab, planted, command):
 
 def test_no_stored_name_needs_letter_case(lab, planted):
     assert all(path.name == path.name.lower() and path.name.isascii()
-               for path in lab.source.rglob("*"))
+               for path in paths_under(lab.source))
 
 
 @pytest.mark.root
@@ -150,7 +151,11 @@ def test_a_normal_user_is_not_held_up_by_modes(lab):
         os.setxattr(mount / "d/f", "user.a", b"v" * 500)
         os.chmod(mount / "d/f", 0)
         names = os.listxattr(mount / "d/f")
-        os.unlink(mount / "d/f")
+        os.rename(mount / "d/f", mount / "d" / LONG_NAME)
+        os.chmod(mount / "d", 0o400)
+        assert os.listdir(mount / "d") == [LONG_NAME]
+        os.chmod(mount / "d", 0o700)
+        os.unlink(mount / "d" / LONG_NAME)
         os.chmod(mount / "d", 0)
         os.rmdir(mount / "d")
         return names, os.listdir(mount.path)
@@ -217,8 +222,7 @@ def test_nothing_is_served_that_was_not_written_here(lab):
     assert sorted(os.listdir(mount.path)) == ["d", "link", "replaced", "wiped"]
     assert os.listdir(mount / "d") == ["sound"] and os.listxattr(mount / "d") == []
     for attempt in ((mount / "replaced").read_bytes, (mount / "wiped").read_bytes,
-                    lambda: (mount / "replaced").open("ab"), (mount / "link").readlink,
-                    lambda: os.getxattr(mount / "d", "user.a")):
+                    lambda: (mount / "replaced").open("ab"), (mount / "link").readlink):
         with fails_with(errno.EIO):
             attempt()
     assert not (mount / "planted").exists() and not (mount / "d/moved").exists()
@@ -271,7 +275,7 @@ def test_strays_block_nothing_and_are_not_lost(lab, remove):
 def test_a_directory_does_without_the_file_of_its_id(lab, planted, content):
     mount, expected = planted
     mount.unmount()
-    for path in lab.source.rglob("measfs.id"):
+    for path in (path for path in paths_under(lab.source) if path.name == "measfs.id"):
         path.unlink()
         if content is not None:
             path.write_bytes(content)

@@ -67,7 +67,8 @@ def test_slow_requests_do_not_hold_up_their_core(lab, on_one_core, slow_ones):
     """All requests are queued while the daemon is stopped. The slow ones end only when told to."""
     def start(action, *arguments):
         thread_ids = []
-        future = pool.submit(lambda: (thread_ids.append(threading.get_native_id()), action(*arguments))[1])
+        future = pool.submit(
+            lambda: (thread_ids.append(threading.get_native_id()), action(*arguments))[1])
         wait_until(lambda: thread_ids and "request_wait" in Path(
             f"/proc/self/task/{thread_ids[0]}/wchan").read_text(), "the request")
         return future

@@ -97,9 +97,9 @@ class Trial:
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("filesystem", ["ext4", "xfs", "btrfs"])
 def test_a_power_cut_harms_nothing_that_was_synced(lab, request, filesystem, seed):
-        trial = Trial(lab, filesystem, f"{filesystem} {seed}")
+    trial = Trial(lab, filesystem, f"{filesystem} {seed}")
     trial.play(-(-request.config.getoption("cuts") // 6), seed)
-assert all(trial.tally[f"{kind}: checked while changing"] for kind in ("plain", "gcm", "xts"))
+    assert all(trial.tally[f"{kind}: checked while changing"] for kind in ("plain", "gcm", "xts"))
     assert trial.tally["control: harmed"]
 
 
@@ -115,7 +115,8 @@ class NameTrial(Trial):
 
     def repair(self):
         """A file that was never synced may have lost its header. Nothing else may be wrong."""
-        report = measfs("fsck", "source", "--keyfile", self.key(), "--repair", "--json", check=False)
+        report = measfs("fsck", "source", "--keyfile", self.key(), "--repair", "--json",
+                        check=False)
         assert [found for found in json.loads(report.stdout)["findings"]
                 if found["damaged"] and "/new" not in found["path"]] == []
         self.tally["cuts that fsck --repair saw first"] += 1

@@ -8,7 +8,7 @@ import pytest
 
 import decoder
 from faults import KILL, Faults
-from harness import GCM, NOBODY, XTS, as_user, data, flip_bit, measfs, opened, run
+from harness import GCM, NOBODY, XTS, as_user, data, flip_bit, measfs, opened, paths_under, run
 from trees import SECRET, decoded, hidden_mount, plant, seen_in
 
 
@@ -30,17 +30,11 @@ def old_keys(lab):
 
 def opened_by(lab, old_store):
     """How many names, targets, attributes and contents the first secret and that store open."""
-    def attempt(read, *arguments):
-        try:
-            return bool(read(*arguments))
-        except (decoder.Damaged, OSError):
-            return False
-
     shutil.rmtree("thief", ignore_errors=True)
     run("cp", "-a", "source", "thief")
     (lab.path / "thief/.measfs/keys.json").write_text(old_store)
     thief = decoder.Source("thief", keyfile=data(32))
-    return sum(attempt(thief.opens_stored, path) for path in (lab.path / "thief").rglob("*"))
+    return sum(map(thief.opens_stored, paths_under(lab.path / "thief")))
 
 
 @pytest.fixture(params=["visible", "hidden"])
@@ -54,7 +48,7 @@ def planted(lab, request):
 
 
 def times_in(top):
-    return {path: (path.lstat().st_mtime_ns, path.lstat().st_mode) for path in top.rglob("*")}
+    return {path: (path.lstat().st_mtime_ns, path.lstat().st_mode) for path in paths_under(top)}
 
 
 @pytest.mark.parametrize("is_mounted", [True, False])
@@ -134,6 +128,32 @@ def test_the_key_stays_while_anything_needs_it(lab, planted):
     upgrade(mount.path)
     mount.remount()
     assert old_keys(lab) == 0 and (mount / "named").read_text() == "text"
+
+
+@pytest.mark.root
+def test_the_key_stays_while_a_mount_in_the_source_could_cover_a_file(lab):
+    mount = lab.mount(f"{GCM},keyfile={lab.file('key', data(32))}")
+    (mount / "d").mkdir(), (mount / "d/f").write_text("covered")
+    mount.unmount()
+    rotate(lab)
+    lab.filesystem("tmpfs", at=lab.source / "d")
+    mount.start()
+    assert "is mounted on" in upgrade(mount.path).stderr
+    mount.unmount(), run("umount", lab.source / "d"), mount.start()
+    assert "dropped" in upgrade(mount.path).stdout and (mount / "d/f").read_text() == "covered"
+
+
+@pytest.mark.root
+def test_large_attributes_and_those_of_symlinks_move_too(lab):
+    lab.filesystem("ext4", mkfs=["-b4096"])
+    mount = hidden_mount(lab)
+    os.symlink("target", mount / "link")
+    os.setxattr(mount / "link", "trusted.a", b"value", follow_symlinks=False)
+    os.setxattr(mount.path, "user.large", data(3500))
+    rotate(lab)
+    assert "dropped" in upgrade(mount.path).stdout
+    assert os.getxattr(mount / "link", "trusted.a", follow_symlinks=False) == b"value"
+    assert os.getxattr(mount.path, "user.large") == data(3500)
 
 
 def test_a_file_cannot_dodge_the_last_check_by_moving(lab):
@@ -219,6 +239,8 @@ def test_a_locked_mount_stays_locked_and_then_takes_only_the_new_secret(lab, pla
     measfs("lock", "mnt")
     rotate(lab)
     assert planted.stats()["key"]["state"] == "locked"
+    refusal = measfs("upgrade", "-r", "mnt", check=False)
+    assert refusal.returncode == 1 and "measfs unlock" in refusal.stderr
     assert measfs("unlock", "mnt", "--keyfile", lab.file("old", data(32)), check=False).returncode
     measfs("unlock", "mnt", "--keyfile", "key")
     assert (planted / SECRET).read_text() == SECRET * 2

@@ -178,7 +178,8 @@ def test_large_writes_are_encrypted_on_spare_cores(lab, threads):
         # With a delay in every block, the work lasts until another core has woken up.
         faults.delaying(lambda: os.pwrite(fd, content, 1234), "gcm")
     assert (mount.stats()["ops"]["write"]["parallel_crypto_ns"] > 0) == (threads > 1)
-    assert ("crypto ran on other cores" in (mount / ".measfs/stats.full").read_text()) == (threads > 1)
+    text = (mount / ".measfs/stats.full").read_text()
+    assert ("crypto ran on other cores" in text) == (threads > 1)
     assert lab.decoder().read("f") == bytes(1234) + content
 
 

@@ -2,7 +2,7 @@
 import os
 import stat
 
-from harness import data, measfs
+from harness import data, measfs, paths_under
 
 SECRET = "classified"
 LONG_NAME = SECRET.ljust(255, "n")
@@ -37,7 +37,7 @@ def plant(top):
 
 def seen_in(top, with_attributes=True):
     found = {}
-    for path in (top, *top.rglob("*")):
+    for path in (top, *paths_under(top)):
         attributes = path.lstat()
         if stat.S_ISLNK(attributes.st_mode):
             what = ["link", os.readlink(path), attributes.st_size]

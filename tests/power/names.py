@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 
-from harness import LIBC, data, measfs, opened
+from harness import LIBC, data, measfs, opened, paths_under
 from power.model import Versions
 
 NAMES = ["a", "b", "c", "l" * 129, "m" * 255]
@@ -31,7 +31,7 @@ def tree_in(top, unread=()):
             return DIRECTORY
         return path.read_bytes(), [os.getxattr(path, name) for name in os.listxattr(path)]
 
-    found = {str(path.relative_to(top)): path for path in top.rglob("*")}
+    found = {str(path.relative_to(top)): path for path in paths_under(top)}
     return {name: UNSYNCED if name in unread else read(path) for name, path in found.items()}
 
 
@@ -43,7 +43,7 @@ class NameHistory:
         self.top, self.ways = mount / "top", collections.Counter()
         self.keys, self.upgrades = Versions(key_number(lab.source)), Versions(0)
         self.top.mkdir(exist_ok=True)
-        for path in self.top.rglob("new*"):
+        for path in (path for path in paths_under(self.top) if path.name.startswith("new")):
             path.unlink()
         self.trees = Versions(tree_in(self.top))
 
