@@ -48,7 +48,7 @@ static int entry_is_due(struct request *req, void *directory, int dir_fd, const 
     int fd = -1;
 
     if (result != ENTRY_USERS && result != ENTRY_MISPLACED)
-        return (int)MIN(result, 0);
+        return result < 0 ? (int)result : strcmp(stored, NEW_LINK_NAME) == 0;
     result = name.key_age ? 1 : open_old_link(req, dir_fd, stored, &fd, &attr, target);
     backing_close(req, fd);
     return (int)MIN(result, 1);
@@ -136,7 +136,6 @@ static int replace_link(struct request *req, struct node *parent, int dir_fd, co
     struct held occupant = hold_occupant(req, attr);
     int fd, err;
 
-    backing_unlink(req, dir_fd, NEW_LINK_NAME, 0);
     err = target_link(req, source_of(req), target, dir_fd, NEW_LINK_NAME);
     fd = err ? err : backing_open(req, dir_fd, NEW_LINK_NAME, O_PATH, 0);
     err = fd < 0 ? fd : backing_chown(req, fd, attr->st.st_uid, attr->st.st_gid);
@@ -204,6 +203,8 @@ int rotation_move_entries(struct operation *op, const struct held *directory)
     err = directory->node->listings ? -ETXTBSY : backing_stat(req, directory->fd, "", &attr);
     if (!err) {
         mode = tree_open_up(req, directory->fd);
+        /* A crash may have left it. */
+        backing_unlink(req, directory->fd, NEW_LINK_NAME, 0);
         err = tree_each_name(req, directory->fd, move_entry, &moving);
         tree_close_up(req, directory->fd, mode);
         backing_utimens(req, directory->fd, (struct timespec[]){attr.st.st_atim, attr.st.st_mtim});
@@ -218,11 +219,22 @@ struct search {
     struct error *error; /* may be NULL */
 };
 
+/* An image counts only through a file that is converting, and such a file keeps the key itself. */
+static bool is_staging_directory(const struct source *source, const struct walk_entry *entry)
+{
+    const size_t length = strlen(source->control_name);
+
+    return strncmp(entry->path, source->control_name, length) == 0 &&
+           strcmp(entry->path + length, "/" STAGING_DIR) == 0;
+}
+
 static int refuse_if_due(struct request *req, void *context, const struct walk_entry *entry)
 {
     struct search *search = context;
     int result = entry->error ? entry->error : rotation_is_due(req, entry->fd, &entry->st);
 
+    if (search->error && is_staging_directory(source_of(req), entry))
+        return WALK_SKIP;
     /* The mount lies in its own source, and shows the directory that it covers there. */
     if (result == -ELOOP && entry->st.st_dev == req->backing->own_device) {
         if (search->has_seen_covered)
@@ -279,6 +291,27 @@ int rotation_check_done(struct request *req, struct mount *mount, struct error *
     return err == -ENOMEM          ? fail(error, err, "out of memory")
            : search.has_seen_mount ? -EBUSY
                                    : err;
+}
+
+static int drop_if_old(struct request *req, void *context, int dir_fd, const char *name)
+{
+    const int fd = backing_open(req, dir_fd, name, O_PATH, 0);
+    struct backing_stat attr;
+    const bool is_old = fd >= 0 && backing_stat(req, fd, "", &attr) == 0 &&
+                        S_ISREG(attr.st.st_mode) && rotation_is_due(req, fd, &attr.st) > 0;
+
+    backing_close(req, fd);
+    return is_old ? backing_unlink(req, dir_fd, name, 0) : 0;
+}
+
+int rotation_drop_leftovers(struct request *req)
+{
+    const struct source *source = source_of(req);
+    const int fd = tree_open_private_dir(req, source->state_fd, STAGING_DIR, false);
+    const int err = fd == -ENOENT ? 0 : fd < 0 ? fd : tree_each_name(req, fd, drop_if_old, NULL);
+
+    backing_close(req, fd);
+    return err || !source_hides_names(source) ? err : targets_drop_old(req, source);
 }
 
 void rotation_begin_move(struct operation *op)

@@ -49,7 +49,7 @@ class Trial:
             with mounted(self.image, self.lab.source):
                 self.furnish(is_new)
             self.run(setup, each)
-            assert self.harm == []
+            assert not self.harm, str(self.harm)
         print(json.dumps(dict(sorted(self.tally.items()))))
 
     def run(self, setup, cuts):

@@ -13,9 +13,13 @@ DIRECTORY = "a directory"
 UNSYNCED = "a file that is not synced yet"
 
 
+def key_store(source):
+    return json.loads((source / ".measfs/keys.json").read_text())
+
+
 def key_number(source):
     """Each rotation leaves one slot, whose id is the seed of its key file."""
-    return json.loads((source / ".measfs/keys.json").read_text())["slots"][0]["id"]
+    return key_store(source)["slots"][0]["id"]
 
 
 def key_file(lab, number):
@@ -147,17 +151,18 @@ class NameHistory:
             self.unlink(max([path, *self.below(path)], key=len))
 
     def rotate(self):
+        if len(key_store(self.lab.source).get("old_keys", [])) > 3:
+            self.upgrade()
         number = self.keys.latest
         self.keys.add(number + 1, self.now())
         measfs("key", "rotate", self.lab.source, "--keyfile", key_file(self.lab, number),
                "--new-keyfile", key_file(self.lab, number + 1))
         self.keys.mark_synced(self.now())
-        if number % 8 == 7:
-            self.upgrade()
 
     def upgrade(self):
         self.upgrades.add(self.upgrades.latest + 1, self.now())
-        assert measfs("upgrade", "-r", self.mount.path).stderr == ""
+        result = measfs("upgrade", "-r", self.mount.path)
+        assert not result.stderr, result.stderr
         self.upgrades.mark_synced(self.now())
 
     def check(self, mount, moment):
@@ -166,9 +171,13 @@ class NameHistory:
         unread = {path for tree in trees for path, what in tree.items() if what == UNSYNCED}
         try:
             found = tree_in(mount / "top", unread)
-            harm = None if any(found == {path: UNSYNCED if path in unread else what
-                                         for path, what in tree.items()} for tree in trees) else (
-                f"it differs in {sorted(set(found) ^ set(trees[-1]))}")
+            shown = [{path: UNSYNCED if path in unread else what for path, what in tree.items()}
+                     for tree in trees]
+            # btrfs can come back with both names of a rename, with or without measfs.
+            is_right = any(tree.items() <= found.items() for tree in shown) and all(
+                any(tree.get(path) == what for tree in shown) for path, what in found.items())
+            harm = None if is_right else (
+                f"it differs in {[sorted(found.keys() ^ tree.keys()) for tree in trees]}")
         except OSError as error:
             harm = str(error)
         yield "hidden names", "top", len(trees) > 1, harm
