@@ -271,6 +271,24 @@ void name_tidy(struct request *req, const struct directory *directory, const str
         backing_unlink(req, directory->fd, long_file_of(name->stored).name, 0);
 }
 
+void name_drop_twins(struct request *req, const struct directory *directory,
+                     const struct name *name)
+{
+    const struct source *source = directory->source;
+    struct name twin = {.shown = name->shown};
+    struct backing_stat own, other;
+
+    if (!source_hides_names(source) || !source_has_old_keys(source) ||
+        backing_stat_reached(req, directory->fd, name->stored, &own) != 0 || own.st.st_nlink < 2)
+        return;
+    for (size_t age = name->key_age + 1; age < source->keyring->count; age++)
+        if (seal_name(req, directory, age, &twin) == 0 &&
+            backing_stat_reached(req, directory->fd, twin.stored, &other) == 0 &&
+            other.st.st_ino == own.st.st_ino && other.st.st_dev == own.st.st_dev &&
+            backing_unlink(req, directory->fd, twin.stored, 0) == 0)
+            name_tidy(req, directory, &twin);
+}
+
 int name_reveal(struct request *req, const struct directory *directory, const char *stored,
                 struct name *name)
 {

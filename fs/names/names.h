@@ -53,6 +53,13 @@ int name_prepare_anew(struct request *req, const struct directory *directory, co
 /* Deletes what the name needed, unless an entry has it. */
 void name_tidy(struct request *req, const struct directory *directory, const struct name *name);
 
+/*
+ * After a power cut in an upgrade, btrfs can have an inode under both the old and the new key. This
+ * removes such older names of one that was found, lest they show once it is gone.
+ */
+void name_drop_twins(struct request *req, const struct directory *directory,
+                     const struct name *name);
+
 /* What a listed entry is. Only the first kind is shown in a mount. */
 enum entry_kind {
     ENTRY_USERS,

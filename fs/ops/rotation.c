@@ -172,7 +172,10 @@ static int move_entry(struct request *req, void *context, int dir_fd, const char
     ssize_t result = name_reveal(req, &moving->directory, stored, &old);
     int fd = -1;
 
-    if (result == ENTRY_USERS) {
+    if (result == ENTRY_USERS)
+        result = name_find(req, &moving->directory, old.shown, &new);
+    if (result == 0) {
+        name_drop_twins(req, &moving->directory, &new);
         result = open_old_link(req, dir_fd, stored, &fd, &attr, target);
         if (result > 0)
             result = replace_link(req, moving->parent, dir_fd, stored, fd, &attr, target);
@@ -180,7 +183,7 @@ static int move_entry(struct request *req, void *context, int dir_fd, const char
         if (result == 0 && old.key_age)
             result = move_name(req, moving->parent, &moving->directory, &old, &new);
     }
-    if (result < 0 && !moving->error)
+    if (result < 0 && result != -ENOENT && !moving->error)
         moving->error = (int)result;
     return 0;
 }

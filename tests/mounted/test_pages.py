@@ -15,7 +15,8 @@ PAGE_SECONDS = 1800 if harness.IN_GUEST else 600
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(PAGE_SECONDS + 60)]
 
-PLACES = ["/data", "/mnt", "/backup", "/srv/old", "/srv/new", "/srv/hdd", "/srv/nvme"]
+PLACES = ["/data", "/mnt", "/backup", "/srv/old", "/srv/new", "/srv/hdd", "/srv/nvme",
+          "/srv/scratch"]
 
 # The commands run as they stand, but briefly, and install nothing.
 SHORTCUTS = """

@@ -99,6 +99,25 @@ def test_names_and_attributes_under_several_keys_behave_as_one(lab):
     assert seen_in(mount.path) == seen_in(native) and old_keys(lab) == 0
 
 
+def test_a_name_that_a_power_cut_left_under_both_keys_counts_once(lab):
+    def stored(generation):
+        reader = decoder.Source(lab.source, keyfile=data(32, generation))
+        return [reader.stored_path(name) for name in ("deleted", "kept")]
+
+    mount = hidden_mount(lab)
+    (mount / "deleted").touch(), (mount / "kept").touch()
+    before = stored(0)
+    rotate(lab)
+    measfs("upgrade", mount.path)
+    for old, new in zip(before, stored(1)):
+        os.link(new, old)
+    mount.remount()
+    assert sorted(os.listdir(mount.path)) == ["deleted", "kept"]
+    (mount / "deleted").unlink()
+    assert "dropped" in upgrade(mount.path).stdout and os.listdir(mount.path) == ["kept"]
+    assert not any(path.exists() for path in before)
+
+
 def test_a_file_that_is_emptied_gets_the_new_key(lab):
     mount = lab.mount(f"{GCM},keyfile={lab.file('key', data(32))}")
     (mount / "f").write_text("old")

@@ -173,7 +173,7 @@ class NameHistory:
             found = tree_in(mount / "top", unread)
             shown = [{path: UNSYNCED if path in unread else what for path, what in tree.items()}
                      for tree in trees]
-            # btrfs can come back with both names of a rename, with or without measfs.
+            # A rename is one call on the source, but btrfs can come back with both names.
             is_right = any(tree.items() <= found.items() for tree in shown) and all(
                 any(tree.get(path) == what for tree in shown) for path, what in found.items())
             harm = None if is_right else (
