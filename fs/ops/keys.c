@@ -138,9 +138,11 @@ int keys_lock(struct request *req, struct mount *mount, struct error *error)
 static int read_own_keystore(struct request *req, const struct source *source,
                              struct keystore *keys, struct error *error)
 {
-    const int err = source->keyed ? source_read_keystore(req, source, keys, error)
-                                  : fail(error, -ENOKEY, "%s has no keys", source->path);
+    int err;
 
+    if (!source->keyed)
+        return fail(error, -ENOKEY, "%s has no keys", source->path);
+    err = source_read_keystore(req, source, keys, error);
     if (!err && (memcmp(&keys->source, &source->id, ID_BYTES) != 0 ||
                  keys->rules.hides_names != source_hides_names(source)))
         return fail(error, -ESTALE, "%s has got another key store: mount it again", source->path);
@@ -150,7 +152,7 @@ static int read_own_keystore(struct request *req, const struct source *source,
 static int unlock(struct request *req, struct mount *mount, struct key_order *order)
 {
     struct key_change change = {.mount = mount, .order = order};
-    struct keystore stored;
+    struct keystore stored = {0};
     int err = read_own_keystore(req, &mount->store.source, &stored, &order->error);
 
     if (err)

@@ -92,7 +92,8 @@ void helper_pool_stop(struct helper_pool *pool)
         helper->is_stopped = true;
         sem_post(&helper->called);
         pthread_join(helper->thread, NULL);
-        helper->is_started = helper->is_stopped = false;
+        helper->is_started = false;
+        helper->is_stopped = false;
     }
 }
 

@@ -107,7 +107,7 @@ def test_every_link_leads_to_a_page_and_its_heading(lab):
 
 @pytest.mark.unmounted
 @pytest.mark.parametrize("line, offers", [
-    ("measfs st", "stats status"), ("measfs key ", "add remove list"),
+    ("measfs st", "stats status"), ("measfs key ", "add remove list rotate"),
     ("measfs key add --new-p", "--new-passfile --new-passcmd"),
     ("measfs run /mnt --o", "--options --out"),
     ("measfs whatif --device s", "sata-ssd"), ("measfs stats ", ""),
