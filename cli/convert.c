@@ -62,8 +62,6 @@ static const char *explain_refusal(const struct conversion *conversion, int err)
     if (err == -EBUSY && conversion->upgrades)
         return "a filesystem is mounted on one of its stored entries; unmount that, and run this "
                "again";
-    if (err == -EEXIST && conversion->upgrades)
-        return "it has one name under two keys; rename the entry that you see, and run this again";
     if (err != -EPERM)
         return explain(err);
     return conversion->encrypt || conversion->upgrades

@@ -174,7 +174,7 @@ static int mention_refuge(struct request *req, void *context, int dir_fd, const 
     snprintf(path, sizeof(path), "%s/" STRAYS_DIR "/%s", check->store.source.control_name, name);
     check->path = path;
     check_report(check, false, NULL,
-                 "holds the stray files of a directory that was removed; delete it when you like");
+                 "holds what was not shown and was in the way; delete it when you like");
     check->path = NULL;
     return 0;
 }

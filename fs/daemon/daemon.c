@@ -100,26 +100,27 @@ static bool await_end(struct request *req, struct mount *mount, int signal_fd, i
     return !events[0].revents;
 }
 
-static void announce(struct request *req, struct mount *mount, bool foreground)
+static void announce(const struct mount *mount, const char *key_note, bool foreground)
 {
     const struct source *source = &mount->store.source;
-    char note[KEY_NOTE_BYTES];
 
-    source_describe_key(source, note);
-    if (!foreground && source->keyed && !source->keyring)
-        log_line(LOG_WARNING, "%s is %s", source->path, note);
+    if (!foreground && mount->is_locked)
+        log_line(LOG_WARNING, "%s is %s", source->path, key_note);
     if (!foreground)
         background_ready();
-    log_line(LOG_INFO, "mounted %s on %s; key: %s", source->path, mount->mountpoint, note);
+    log_line(LOG_INFO, "mounted %s on %s; key: %s", source->path, mount->mountpoint, key_note);
 }
 
 static int serve(struct request *req, struct mount *mount, int signal_fd, bool foreground,
                  struct error *error)
 {
     struct loop *loop;
-    int loop_err, idle_fd = -1;
-    int err = loop_start(mount, &loop);
+    char key_note[KEY_NOTE_BYTES];
+    int err, loop_err, idle_fd = -1;
 
+    /* Once requests are served, the keys can change under this thread. */
+    source_describe_key(&mount->store.source, key_note);
+    err = loop_start(mount, &loop);
     if (err)
         return fail_errno(error, err, "cannot serve %s", mount->mountpoint);
     /* transport=kernel has to fail now if it is going to. */
@@ -129,7 +130,7 @@ static int serve(struct request *req, struct mount *mount, int signal_fd, bool f
     if (!err && (err = idle_start(mount, &idle_fd)))
         fail_errno(error, err, "idle");
     if (!err && !mount->is_stopping)
-        announce(req, mount, foreground);
+        announce(mount, key_note, foreground);
 
     /* This thread has unlocked the source, and may have finished conversions. */
     request_wipe(req);

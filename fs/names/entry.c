@@ -196,28 +196,36 @@ static void pass_through(struct name *name, const char *text)
     name->key_age = name->long_size = 0;
 }
 
-int name_find(struct request *req, const struct directory *directory, const char *shown,
-              struct name *name)
+/* -ENOENT unless an entry has the name under a key of that age or an older one. */
+static int find_from(struct request *req, const struct directory *directory, size_t age,
+                     struct name *name)
 {
     const struct source *source = directory->source;
-    int err;
+    int err = -ENOENT;
 
-    pass_through(name, shown);
-    if (!source_hides_names(source))
-        return 0;
-    err = learn_id(req, directory);
-    for (size_t age = 0; !err && source_has_old_keys(source) && age < source->keyring->count;
-         age++) {
+    for (; err == -ENOENT && source_has_old_keys(source) && age < source->keyring->count; age++) {
         struct backing_stat attr;
 
         err = seal_name(req, directory, age, name);
         if (!err)
             err = backing_stat_reached(req, directory->fd, name->stored, &attr);
-        if (err != -ENOENT)
-            return err == -ELOOP ? 0 : err;
-        err = 0;
     }
-    return err ? err : seal_name(req, directory, 0, name);
+    return err == -ELOOP ? 0 : err;
+}
+
+int name_find(struct request *req, const struct directory *directory, const char *shown,
+              struct name *name)
+{
+    int err;
+
+    pass_through(name, shown);
+    if (!source_hides_names(directory->source))
+        return 0;
+    err = learn_id(req, directory);
+    if (err)
+        return err;
+    err = find_from(req, directory, 0, name);
+    return err == -ENOENT ? seal_name(req, directory, 0, name) : err;
 }
 
 /* An entry may have this name already, so a file that is right must stay where it is. */
@@ -271,22 +279,13 @@ void name_tidy(struct request *req, const struct directory *directory, const str
         backing_unlink(req, directory->fd, long_file_of(name->stored).name, 0);
 }
 
-void name_drop_twins(struct request *req, const struct directory *directory,
-                     const struct name *name)
+int name_find_twin(struct request *req, const struct directory *directory, const struct name *name,
+                   struct name *twin)
 {
-    const struct source *source = directory->source;
-    struct name twin = {.shown = name->shown};
-    struct backing_stat own, other;
-
-    if (!source_hides_names(source) || !source_has_old_keys(source) ||
-        backing_stat_reached(req, directory->fd, name->stored, &own) != 0 || own.st.st_nlink < 2)
-        return;
-    for (size_t age = name->key_age + 1; age < source->keyring->count; age++)
-        if (seal_name(req, directory, age, &twin) == 0 &&
-            backing_stat_reached(req, directory->fd, twin.stored, &other) == 0 &&
-            other.st.st_ino == own.st.st_ino && other.st.st_dev == own.st.st_dev &&
-            backing_unlink(req, directory->fd, twin.stored, 0) == 0)
-            name_tidy(req, directory, &twin);
+    pass_through(twin, name->shown);
+    return source_hides_names(directory->source)
+               ? find_from(req, directory, name->key_age + 1, twin)
+               : -ENOENT;
 }
 
 int name_reveal(struct request *req, const struct directory *directory, const char *stored,

@@ -53,12 +53,9 @@ int name_prepare_anew(struct request *req, const struct directory *directory, co
 /* Deletes what the name needed, unless an entry has it. */
 void name_tidy(struct request *req, const struct directory *directory, const struct name *name);
 
-/*
- * After a power cut in an upgrade, btrfs can have an inode under both the old and the new key. This
- * removes such older names of one that was found, lest they show once it is gone.
- */
-void name_drop_twins(struct request *req, const struct directory *directory,
-                     const struct name *name);
+/* Finds the next entry that has the same name under an older key. -ENOENT if there is none. */
+int name_find_twin(struct request *req, const struct directory *directory, const struct name *name,
+                   struct name *twin);
 
 /* What a listed entry is. Only the first kind is shown in a mount. */
 enum entry_kind {
@@ -90,6 +87,14 @@ bool is_usual_stray(const char *stored);
  * users.
  */
 int directory_clear(struct request *req, const struct directory *directory);
+
+/*
+ * A copy from a backup, or a power cut on btrfs, can leave a name under an older key too, which
+ * would show once the newer is gone. This moves those to STRAYS_DIR, unless they are the same
+ * inode.
+ */
+int name_drop_twins(struct request *req, const struct directory *directory,
+                    const struct name *name);
 
 /* target.c */
 

@@ -84,3 +84,37 @@ int directory_clear(struct request *req, const struct directory *directory)
     backing_close(req, clearing.refuge_fd);
     return err;
 }
+
+static int set_aside(struct request *req, const struct directory *directory, const char *stored)
+{
+    const int refuge_fd = make_refuge(req, directory->source);
+    const int err = refuge_fd < 0
+                        ? refuge_fd
+                        : backing_rename(req, directory->fd, stored, refuge_fd, stored, 0);
+
+    if (!err)
+        backing_log(req, LOG_NOTICE, refuge_fd, "has taken an entry whose name a newer one has");
+    backing_close(req, refuge_fd);
+    return err;
+}
+
+int name_drop_twins(struct request *req, const struct directory *directory, const struct name *name)
+{
+    struct backing_stat own, other;
+    struct name twin;
+    int err;
+
+    while ((err = name_find_twin(req, directory, name, &twin)) == 0) {
+        err = backing_stat_reached(req, directory->fd, name->stored, &own);
+        if (!err)
+            err = backing_stat_reached(req, directory->fd, twin.stored, &other);
+        if (!err)
+            err = own.st.st_ino == other.st.st_ino && own.st.st_dev == other.st.st_dev
+                      ? backing_unlink(req, directory->fd, twin.stored, 0)
+                      : set_aside(req, directory, twin.stored);
+        if (err)
+            return err;
+        name_tidy(req, directory, &twin);
+    }
+    return err == -ENOENT ? 0 : err;
+}

@@ -77,7 +77,9 @@ static int swap_keys(struct request *req, void *context)
     }
     if (!source->keyring)
         return 0;
-    source->keystore = change->order->keystore;
+    /* Of the key store, a mount needs only the rules, which stay, and the kinds of its slots. */
+    memcpy(source->keystore.slots, change->order->keystore.slots, sizeof(source->keystore.slots));
+    source->keystore.slot_count = change->order->keystore.slot_count;
     source->unlocked_by = change->order->unlocked_by;
     source->secret_file = change->order->secret_file;
     return node_each_open(req, unlock_file, NULL);

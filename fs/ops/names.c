@@ -35,9 +35,10 @@ static int find_place(struct operation *op, uint64_t parent, const char *shown, 
     directory = held_directory(req, &place->directory);
     err = is_target ? prepare_name(op, &place->directory, shown, &place->name)
                     : name_find(req, &directory, shown, &place->name);
+    if (!err)
+        err = name_drop_twins(req, &directory, &place->name);
     if (err)
         return err;
-    name_drop_twins(req, &directory, &place->name);
     err = node_stat_child(req, place->directory.fd, place->name.stored, &place->attr);
     if (err)
         return err == -ENOENT ? 0 : err;

@@ -174,8 +174,9 @@ static int move_entry(struct request *req, void *context, int dir_fd, const char
 
     if (result == ENTRY_USERS)
         result = name_find(req, &moving->directory, old.shown, &new);
+    if (result == 0)
+        result = name_drop_twins(req, &moving->directory, &new);
     if (result == 0) {
-        name_drop_twins(req, &moving->directory, &new);
         result = open_old_link(req, dir_fd, stored, &fd, &attr, target);
         if (result > 0)
             result = replace_link(req, moving->parent, dir_fd, stored, fd, &attr, target);

@@ -102,20 +102,24 @@ def test_names_and_attributes_under_several_keys_behave_as_one(lab):
 def test_a_name_that_a_power_cut_left_under_both_keys_counts_once(lab):
     def stored(generation):
         reader = decoder.Source(lab.source, keyfile=data(32, generation))
-        return [reader.stored_path(name) for name in ("deleted", "kept")]
+        return [reader.stored_path(name) for name in ("deleted", "kept", "other")]
 
     mount = hidden_mount(lab)
-    (mount / "deleted").touch(), (mount / "kept").touch()
+    for name in ("deleted", "kept", "other"):
+        (mount / name).write_text(name)
     before = stored(0)
     rotate(lab)
     measfs("upgrade", mount.path)
     for old, new in zip(before, stored(1)):
-        os.link(new, old)
+        (shutil.copy if old == before[2] else os.link)(new, old)
     mount.remount()
-    assert sorted(os.listdir(mount.path)) == ["deleted", "kept"]
+    assert sorted(os.listdir(mount.path)) == ["deleted", "kept", "other"]
     (mount / "deleted").unlink()
-    assert "dropped" in upgrade(mount.path).stdout and os.listdir(mount.path) == ["kept"]
-    assert not any(path.exists() for path in before)
+    assert ".measfs/strays" in upgrade(mount.path).stderr
+    assert sorted(os.listdir(mount.path)) == ["kept", "other"]
+    assert [path.name for path in lab.source.glob(".measfs/strays/*/*")] == [before[2].name]
+    shutil.rmtree(lab.source / ".measfs/strays")
+    assert "dropped" in upgrade(mount.path).stdout
 
 
 def test_a_file_that_is_emptied_gets_the_new_key(lab):

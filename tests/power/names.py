@@ -3,6 +3,7 @@ import collections
 import contextlib
 import json
 import os
+import shutil
 
 from harness import LIBC, data, measfs, opened, paths_under
 from power.model import Versions
@@ -162,6 +163,11 @@ class NameHistory:
     def upgrade(self):
         self.upgrades.add(self.upgrades.latest + 1, self.now())
         result = measfs("upgrade", "-r", self.mount.path)
+        # A name that an earlier cut left under two keys has been set aside, for its user to delete.
+        if ".measfs/strays" in result.stderr:
+            self.ways["twins set aside"] += 1
+            shutil.rmtree(self.lab.source / ".measfs/strays")
+            result = measfs("upgrade", "-r", self.mount.path)
         assert not result.stderr, result.stderr
         self.upgrades.mark_synced(self.now())
 
