@@ -2,13 +2,13 @@
 #include "prof/verdict/load.h"
 
 #include <math.h>
+#include <string.h>
 
 /* By rule of thumb, less work than this says more about chance than about the workload. */
 #define MIN_REQUESTS 32
 #define MIN_ACTIVE_S 0.02
 
-/* This only keeps a cost of 100% from dividing by 0. */
-#define LEAST_PLAIN_SHARE 1e-3
+#define LEAST_PLAIN_SHARE 1e-3 /* this only keeps a cost of 100% from dividing by 0 */
 
 /* So many pauses are a caller's rhythm, as in a build. Fewer are more likely a person's. */
 #define RECURRING_PAUSES 8
@@ -66,8 +66,7 @@ static void classify(struct finding *finding, const struct band bands[REGIMES], 
     if (crypto_s <= 0) {
         finding->crypto = CRYPTO_UNUSED;
         finding->cost = finding->low = finding->high = 0;
-        for (size_t part = 0; part < COST_PARTS; part++)
-            finding->shares[part] = 0;
+        memset(finding->shares, 0, sizeof(finding->shares));
     } else if (finding->requests < MIN_REQUESTS || measured_s < MIN_ACTIVE_S) {
         finding->crypto = CRYPTO_INCONCLUSIVE;
         finding->low = 0;
@@ -107,7 +106,7 @@ static double added_s(const struct finding *finding, double cost)
 }
 
 /* Leaves added times, not shares of time, in the mount's three costs. */
-static void add_flows(const struct evidence *evidence, struct verdict *verdict)
+static void add_flows(const struct evidence *evidence, double flows_s, struct verdict *verdict)
 {
     struct finding *mount = &verdict->mount;
     double longest = -1;
@@ -134,7 +133,9 @@ static void add_flows(const struct evidence *evidence, struct verdict *verdict)
             mount->shares[part] += finding->shares[part] * added_s(finding, finding->cost);
         mount->cost += added_s(finding, finding->cost);
         mount->low += added_s(finding, finding->low);
-        mount->high += added_s(finding, finding->high);
+        /* A short flow, however unsure, can cost the mount no more than its share of the time. */
+        mount->high += fmin(added_s(finding, finding->high),
+                            finding->seconds / fmax(1 - finding->seconds / flows_s, INSTANT_S));
         mount->requests += finding->requests = measured->requests;
         mount->bytes += finding->bytes = measured->bytes;
     }
@@ -147,13 +148,13 @@ void verdict_conclude(const struct evidence *evidence, const struct band bands[R
     struct finding *mount = &verdict->mount;
     double crypto_s = 0, measured_s = 0, flows_s = 0, total_s = 0, plain_s;
 
-    add_flows(evidence, verdict);
     for (enum prof_flow flow = 0; flow < PROF_FLOWS; flow++) {
         crypto_s += evidence->flows[flow].crypto_s;
         measured_s += evidence->flows[flow].active_s;
         flows_s += verdict->flows[flow].seconds;
         total_s = fmax(total_s, verdict->flows[flow].seconds);
     }
+    add_flows(evidence, fmax(flows_s, INSTANT_S), verdict);
     /* The flows overlap as much as they did in the run. */
     mount->seconds = fmax(total_s, measured_s > 0 ? flows_s * evidence->active_s / measured_s : 0);
     total_s = fmax(mount->seconds, INSTANT_S);

@@ -167,6 +167,29 @@ static void phases_count_by_their_duration(void **state)
     assert_near(verdict.flows[FLOW_WRITE].cost, 0.1);
 }
 
+/* One open waited for its header, which the reads may or may not have needed anyway. */
+static void a_short_and_unsure_flow_leaves_the_range_narrow(void **state)
+{
+    double alone;
+
+    judge(CRYPTO_EXPOSED, 0.2);
+    alone = verdict.mount.high;
+    evidence.flows[FLOW_OTHER] = (struct flow){.requests = 2,
+                                               .active_s = 0.004,
+                                               .callers_s = 0.004,
+                                               .inside_s = 0.004,
+                                               .backing_s = 0.0039,
+                                               .wait_s = 0.0039,
+                                               .opens = 1,
+                                               .extra_reads = 1,
+                                               .extra_s = 0.0039,
+                                               .extra_wait_s = 0.0039,
+                                               .crypto_s = 2e-5};
+    evidence.active_s += 0.004;
+    verdict_of_run(&evidence, &verdict);
+    assert_true(verdict.mount.high < alone + 0.01);
+}
+
 static void a_callers_own_time_dilutes_the_cost_where_it_is_known(void **state)
 {
     evidence.paused_s = 19;
@@ -238,6 +261,7 @@ int main(void)
         cmocka_unit_test_setup(a_neighbours_stalls_are_not_blamed_on_encryption, set_up),
         cmocka_unit_test_setup(callers_beyond_the_cores_add_no_parallelism, set_up),
         cmocka_unit_test_setup(phases_count_by_their_duration, set_up),
+        cmocka_unit_test_setup(a_short_and_unsure_flow_leaves_the_range_narrow, set_up),
         cmocka_unit_test_setup(a_callers_own_time_dilutes_the_cost_where_it_is_known, set_up),
         cmocka_unit_test_setup(little_data_and_no_crypto_are_said_so, set_up),
         cmocka_unit_test_setup(predictions_move_the_bottleneck, set_up),
