@@ -36,7 +36,7 @@ static const struct {
     {.command = &status_command},
     {.command = &require_command},
     {.command = &upgrade_command},
-    {.command = &lock_command},
+    {&lock_command, "Manage the keys."},
     {.command = &unlock_command},
     {.command = &key_add_command},
     {.command = &key_remove_command},

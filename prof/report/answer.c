@@ -76,12 +76,13 @@ static void print_trial(const struct trial_outcome *trial, const char *model, FI
     if (trial->modelled_cost >= 0.001)
         snprintf(modelled, sizeof(modelled), " %.1f points of that are modelled.",
                  100 * trial->modelled_cost);
-    print_on_screen(out, "",
-                    "Encryption's cost %s%s%s: a trial at %s measured that %s would take %s of the "
-                    "throughput of the work that ran then.%s",
-                    exposure_words(exposure_between(trial->low, trial->high)),
-                    model ? " on the modelled " : "", model ? model : "", when, trial->cipher,
-                    measured_phrase(trial->cost, trial->low, trial->high).text, modelled);
+    print_on_screen(
+        out, "",
+        "Encryption's cost %s%s%s: a trial at %s added the work of %s to requests on plain "
+        "files, and measured that it takes %s of their throughput.%s",
+        exposure_words(exposure_between(trial->low, trial->high)), model ? " on the modelled " : "",
+        model ? model : "", when, trial->cipher,
+        measured_phrase(trial->cost, trial->low, trial->high).text, modelled);
 }
 
 static bool is_encrypted_below(const struct prof_snapshot *snapshot)
@@ -163,8 +164,8 @@ static const char *next_step(const struct prof_snapshot *snapshot, const struct 
     if (crypto == CRYPTO_HIDDEN)
         return "Encrypting this work here needs no tuning. To measure what measfs itself costs "
                "against the bare disk: measfs cost DIRECTORY";
-    return "To look for a scheme that costs less on this disk: measfs cost DIRECTORY --with all -- "
-           "COMMAND";
+    return "To look for encryption that costs your program less on your disk: measfs cost "
+           "DIRECTORY --with all -- COMMAND";
 }
 
 void print_answer(const struct prof_snapshot *snapshot, FILE *out)

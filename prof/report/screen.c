@@ -88,7 +88,7 @@ static void print_layers(const struct prof_snapshot *snapshot, const struct prof
                                                       : "on the way to measfs and back (estimated)",
         [PROF_CRYPTO] = "in measfs's cipher",
         [PROF_BACKING] = snapshot->setup.is_modelled ? "in the source and its modelled device"
-                                                     : "in the source (any parts are estimated)",
+                                                     : "in the source (its split is estimated)",
         [PROF_DAEMON] = "in the rest of measfs",
     };
 

@@ -52,7 +52,8 @@ def test_a_user_gets_fscrypt_on_the_disk_itself_and_is_told_what_luks_needs(lab)
 def test_all_is_whatever_this_user_can_have(lab):
     os.chown(lab.source, NOBODY, NOBODY)
     found = cost_with("source", "all", *READS, **as_uid(NOBODY))
-    assert [row["side"] for row in found["comparisons"]] == ["gcm", "xts", "gocryptfs"]
+    assert [row["side"] for row in found["comparisons"]] == ["gcm", "xts", "hide-names",
+                                                             "gocryptfs"]
     reasons = {each["side"]: each["why"] for each in found["skipped"]}
     assert list(reasons) == ["fscrypt", "luks"] and "tune2fs -O encrypt" in reasons["fscrypt"]
     assert os.listdir(lab.source) == left_in_kernel(lab, lab.source) == []

@@ -68,8 +68,8 @@ def test_a_trial_leads_until_a_reset_and_says_when_it_was_made(lab):
         assert kept[key] == pytest.approx(measured[key])
     assert kept["crypto"] == measured["crypto"] and began <= kept["ended_at"] <= time.time()
     when = time.strftime("%F %T UTC", time.gmtime(kept["ended_at"]))
-    (figure,) = re.findall(rf"^Encryption's cost [a-z ]+: a trial at {when} measured that "
-                           r"aes-256-gcm would take (\S+)%", answer_of(mount))
+    (figure,) = re.findall(rf"^Encryption's cost [a-z ]+: a trial at {when} added the work of "
+                           r"aes-256-gcm .*? measured that it takes (\S+)%", answer_of(mount))
     assert float(figure) == pytest.approx(100 * measured["cost"], abs=0.5)
     # A later command is other work than the trial measured.
     assert "a trial at" not in measfs("run", "mnt", "true").stdout
