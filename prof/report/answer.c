@@ -164,7 +164,7 @@ static const char *next_step(const struct prof_snapshot *snapshot, const struct 
     if (crypto == CRYPTO_HIDDEN)
         return "Encrypting this work here needs no tuning. To measure what measfs itself costs "
                "against the bare disk: measfs cost DIRECTORY";
-    return "To look for encryption that costs your program less on your disk: measfs cost "
+    return "To look for encryption that would cost your program less on your disk: measfs cost "
            "DIRECTORY --with all -- COMMAND";
 }
 

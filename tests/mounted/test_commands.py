@@ -8,7 +8,8 @@ from harness import data, is_encrypted, measfs, mount_measfs
 
 COMMANDS = ["init", "key", "key add", "key remove", "key list", "encrypt", "decrypt", "status",
             "fsck", "cat", "whatif", "calibrate", "bench", "report", "record", "replay", "run",
-            "stats", "top", "diff", "doctor", "upgrade", "require", "retire"]
+            "stats", "top", "diff", "doctor", "upgrade", "require", "retire", "lock", "unlock",
+            "key rotate"]
 
 
 def report(*arguments):
