@@ -47,7 +47,9 @@ def test_the_job_finds_the_stated_cache_state_and_leaves_its_files(lab, cache, i
                  f"invalidate=1\nunlink=1\npre_read={int(not is_cached)}\ndirectory=/nowhere\n"
                  f"exec_postrun=(fincore -nbo RES f >>{lab.path}/resident)", "--cache", cache)
     resident = [int(size) for size in (lab.path / "resident").read_text().split()]
-    assert len(resident) >= 2 and {size == 8 << 20 for size in resident[1::2]} == {is_cached}
+    shares = [size / (8 << 20) for size in resident[1::2]]
+    # The kernel may reclaim some clean pages at any time, and may read a few ahead.
+    assert shares and all(share > 0.9 if is_cached else share < 0.1 for share in shares)
 
 
 @pytest.mark.parametrize("jobs", ["[reader]\ncreate_on_open=1",
