@@ -39,6 +39,7 @@ storage = declare_dependency(
       'keys/user_dirs.c',
       'names/attribute.c',
       'names/entry.c',
+      'names/key_fit.c',
       'names/seal.c',
       'names/strays.c',
       'names/target.c',

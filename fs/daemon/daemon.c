@@ -7,9 +7,9 @@
 #include "fs/daemon/session.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
+#include "fs/names/key_fit.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
-#include "fs/store/suspect.h"
 #include "fs/transport/visitor.h"
 
 #include <errno.h>
@@ -224,22 +224,13 @@ static int prepare_process(const struct options *options, struct error *error)
 }
 
 /* A secret for a source without keys is either for its first key, or for keys that a copy lacks. */
-static int refuse_lost_keys(struct request *req, struct mount *mount, struct error *error)
+static int check_key_store(struct request *req, const struct mount *mount, struct error *error)
 {
     const struct source *source = &mount->store.source;
-    char path[PATH_MAX];
-    const int found = !source->keyed && credential_is_given(mount->options.store.credential)
-                          ? suspect_lost_keys(req, source, path)
-                          : 0;
 
-    if (found <= 0)
-        return found ? fail_errno(error, found, "source %s", source->path) : 0;
-    return fail(error, -ENOKEY,
-                "this source has encrypted files and no keys. If it is a copy, restore "
-                "%s/" KEYSTORE_NAME " from the original; a pattern such as SOURCE/* leaves it out. "
-                "If the files are meant to stay as they are, tell measfs fsck --accept. The first "
-                "is %s/%s",
-                source->control_name, source->path, path);
+    if (!source->keyed && credential_is_given(mount->options.store.credential))
+        return key_fit_refuse_lost_store(req, source, error);
+    return source->keyed && source->keyring ? key_fit_refuse_wrong_store(req, source, error) : 0;
 }
 
 static int choose_engine(struct request *req, struct mount *mount, struct error *error)
@@ -272,7 +263,7 @@ int daemon_run(struct request *req, struct mount *mount, const struct daemon_con
     if (!config->foreground)
         background_shed_descriptors(req);
     if (!err)
-        err = refuse_lost_keys(req, mount, error);
+        err = check_key_store(req, mount, error);
     if (!err)
         err = choose_engine(req, mount, error);
     if (!err) {

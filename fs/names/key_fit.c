@@ -1,0 +1,53 @@
+#include "fs/names/key_fit.h"
+
+#include "fs/backing/tree.h"
+#include "fs/names/names.h"
+#include "fs/store/suspect.h"
+
+#include <errno.h>
+
+int key_fit_refuse_lost_store(struct request *req, const struct source *source, struct error *error)
+{
+    char path[PATH_MAX];
+    const int found = suspect_lost_keys(req, source, path);
+
+    if (found <= 0)
+        return found ? fail_errno(error, found, "source %s", source->path) : 0;
+    return fail(error, -ENOKEY,
+                "this source has encrypted files and no keys. If it is a copy, restore "
+                "%s/" KEYSTORE_NAME " from the original; a pattern such as SOURCE/* leaves it out. "
+                "If the files are meant to stay as they are, tell measfs fsck --accept. The first "
+                "is %s/%s",
+                source->control_name, source->path, path);
+}
+
+struct root_names {
+    struct directory root;
+    bool has_unreadable;
+};
+
+/* Ends the search with 1 at a name that the keys open. */
+static int try_name(struct request *req, void *context, int dir_fd, const char *stored)
+{
+    struct root_names *names = context;
+    struct name name;
+    const int kind = name_reveal(req, &names->root, stored, &name);
+
+    names->has_unreadable |= kind == ENTRY_DAMAGED;
+    return kind < 0 ? kind : kind == ENTRY_USERS || kind == ENTRY_MISPLACED;
+}
+
+int key_fit_refuse_wrong_store(struct request *req, const struct source *source,
+                               struct error *error)
+{
+    struct root_names names = {.root = {source, source->root_fd, &(struct directory_id){0}}};
+    const int found =
+        source_hides_names(source) ? tree_each_name(req, source->root_fd, try_name, &names) : 1;
+
+    if (found < 0)
+        return fail_errno(error, found, "source %s", source->path);
+    if (found || !names.has_unreadable)
+        return 0;
+    return fail(error, -EKEYEXPIRED, "%s/%s/" KEYSTORE_NAME " opens none of the hidden names",
+                source->path, source->control_name);
+}
