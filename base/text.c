@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unictype.h>
+#include <uninorm.h>
 #include <unistd.h>
 #include <unistr.h>
 
@@ -128,6 +129,17 @@ struct character text_character(const char *text)
 bool text_is_utf8(const char *text)
 {
     return !u8_check((const uint8_t *)text, strlen(text));
+}
+
+struct text text_normalized(struct text text, bool is_composed, char *room)
+{
+    const uint8_t *bytes = (const uint8_t *)text.bytes;
+    size_t size = NORMAL_FORM_GROWTH * text.size;
+
+    if (u8_check(bytes, text.size) || !u8_normalize(is_composed ? UNINORM_NFC : UNINORM_NFD, bytes,
+                                                    text.size, (uint8_t *)room, &size))
+        return text;
+    return (struct text){room, size};
 }
 
 size_t text_fitting(const char *text, size_t room)

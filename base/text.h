@@ -61,6 +61,14 @@ struct character text_character(const char *text);
 /* JSON can hold no other text. */
 bool text_is_utf8(const char *text);
 
+/*
+ * `text` in Unicode's composed or decomposed form (NFC or NFD), written to `room`, which has
+ * NORMAL_FORM_GROWTH times its size. Bytes that are not UTF-8 have no such form, and come back as
+ * they are.
+ */
+#define NORMAL_FORM_GROWTH 3
+struct text text_normalized(struct text text, bool is_composed, char *room);
+
 /* How many bytes of `text` fit in `room` without cutting a character. */
 size_t text_fitting(const char *text, size_t room);
 

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/xattr.h>
 
 /* A batch syncs the whole filesystem, which is not worth it for a few files. */
 #define LEAST_BATCH 4
@@ -34,7 +35,7 @@ struct conversion {
     json_int_t unchanged;
     json_int_t directories;
     json_int_t failed;
-    json_int_t dropped_keys;
+    json_int_t retired_keys;
 };
 
 static bool needs_converting(const struct conversion *conversion, const struct mounted_entry *entry)
@@ -168,26 +169,65 @@ static void visit_entry(struct request *req, void *context, const struct mounted
         convert_entry(req, conversion, entry);
 }
 
-/* A key has to stay while other parts of its source need it, which is no failure of this run. */
-static void drop_old_keys(const struct arguments *arguments, struct conversion *conversion)
+static bool is_root_of(const struct key_link *link, const char *path)
+{
+    char resolved[PATH_MAX];
+
+    return realpath(path, resolved) && strcmp(resolved, link->root) == 0;
+}
+
+/* Whether the command was to upgrade all of this mount. */
+static bool covers_mount(const struct arguments *arguments, const struct key_link *link)
+{
+    for (char *const *path = arguments->operands; *path; path++)
+        if (is_root_of(link, *path))
+            return arguments->flags[FLAG_RECURSIVE];
+    return false;
+}
+
+/* After an upgrade of a part, it is no failure that the other parts still need the key. */
+static void retire_in_mount(const struct arguments *arguments, struct key_link *link,
+                            struct conversion *conversion)
+{
+    struct error error;
+    int err = key_link_ask(link, KEYS_SHOW, &error);
+
+    if (!err && !link->order->keystore.old_key_count)
+        return;
+    if (!err)
+        err = key_link_ask(link, KEYS_RETIRE_OLD, &error);
+    if (!err) {
+        conversion->retired_keys++;
+        return;
+    }
+    log_line(LOG_WARNING, "the old key stays in use: %s", error.text);
+    conversion->failed += err != -EBUSY || covers_mount(arguments, link);
+}
+
+static bool mount_has_old_key(const char *path)
+{
+    char answer;
+
+    return getxattr(path, SYSTEM_XATTR OLD_KEY_XATTR, &answer, 1) == 1 && answer != '-';
+}
+
+static void retire_old_keys(const struct arguments *arguments, struct conversion *conversion)
 {
     char last_root[PATH_MAX] = "";
 
     for (char *const *path = arguments->operands; *path; path++) {
         struct key_link link;
         struct error error;
+        const int err = key_link_open(&link, *path, arguments->flags[FLAG_CONTROL], &error);
 
-        if (key_link_open(&link, *path, arguments->flags[FLAG_CONTROL], &error) == 0 &&
-            strcmp(link.root, last_root) != 0 && key_link_ask(&link, KEYS_SHOW, &error) == 0 &&
-            link.order->keystore.old_key_count) {
-            const int err = key_link_ask(&link, KEYS_DROP_OLD, &error);
-
+        if (!err && strcmp(link.root, last_root) != 0) {
             memcpy(last_root, link.root, sizeof(last_root));
-            if (err)
-                log_line(err == -EBUSY ? LOG_WARNING : LOG_ERR, "the old key stays: %s",
-                         error.text);
-            conversion->failed += err && err != -EBUSY;
-            conversion->dropped_keys += !err;
+            retire_in_mount(arguments, &link, conversion);
+        }
+        /* Another user may upgrade files of their own, and has no say in the keys. */
+        if (err == -ENOENT && mount_has_old_key(*path)) {
+            log_line(LOG_ERR, "the old key stays in use: %s", error.text);
+            conversion->failed++;
         }
         key_link_close(&link);
     }
@@ -200,15 +240,16 @@ static int report(const struct conversion *conversion, bool as_json)
             json_pack("{si sI sI sI sI sI so*}", "schema", 1, "converted", conversion->converted,
                       "bytes", conversion->bytes, "unchanged", conversion->unchanged, "directories",
                       conversion->directories, "failed", conversion->failed, "dropped_old_key",
-                      conversion->upgrades ? json_boolean(conversion->dropped_keys) : NULL));
+                      conversion->upgrades ? json_boolean(conversion->retired_keys) : NULL));
     print_line("files %s: %lld (%s); already so: %lld; directories set: %lld; failed: %lld",
                conversion->upgrades  ? "upgraded"
                : conversion->encrypt ? "encrypted"
                                      : "decrypted",
                conversion->converted, format_bytes((uint64_t)conversion->bytes).text,
                conversion->unchanged, conversion->directories, conversion->failed);
-    if (conversion->dropped_keys)
-        print_line("dropped the old key. A backup from before now needs its own " KEYSTORE_NAME);
+    if (conversion->retired_keys)
+        print_line("dropped the old key from use. It is kept as a retired key, with which measfs "
+                   "cat and fsck read older copies");
     return STATUS_OK;
 }
 
@@ -231,7 +272,7 @@ static int run(const struct arguments *arguments)
     backing_close(arguments->req, conversion.batch.top_fd);
     progress_clear(&conversion.progress);
     if (conversion.upgrades)
-        drop_old_keys(arguments, &conversion);
+        retire_old_keys(arguments, &conversion);
     status = report(&conversion, arguments->flags[FLAG_JSON]);
     return conversion.failed ? STATUS_FAILED : status;
 }
@@ -255,7 +296,8 @@ const struct command decrypt_command = {
     .operands = "PATH...",
     .summary = "decrypt files in a mount",
     .details = "Decrypts files in a mount, and makes directories leave new files plain. It is\n"
-               "safe to interrupt and run again.",
+               "safe to interrupt and run again. Each file's modification time moves on by a\n"
+               "second, so that backups copy it.",
     .example = "measfs decrypt -r /mnt/projects",
     .flags = CONVERT_FLAGS,
     .run = run,
@@ -266,9 +308,11 @@ const struct command upgrade_command = {
     .operands = "PATH...",
     .summary = "move encrypted files to the newest format and key",
     .details = "Converts encrypted files in a mount from format version 1 to version 2, and\n"
-               "after measfs key rotate moves them and any hidden names to the new key. It drops\n"
-               "the old key once nothing in the source needs it, so first mount every filesystem\n"
-               "that belongs under the source. It is safe to interrupt and run again.",
+               "after measfs key rotate moves them and any hidden names to the new key. Each\n"
+               "such file's modification time moves on by a second, so that backups copy it.\n"
+               "The old key is retired once nothing in the source needs it, so first mount every\n"
+               "filesystem that belongs under the source. An upgrade of a whole mount fails if\n"
+               "the key has to stay in use. It is safe to interrupt and run again.",
     .example = "measfs upgrade -r /mnt",
     .flags = CONVERT_FLAGS | TAKES(FLAG_CONTROL),
     .run = run,

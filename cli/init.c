@@ -3,6 +3,7 @@
 #include "cli/common/output.h"
 #include "fs/backing/tree.h"
 #include "fs/keys/unlock.h"
+#include "fs/names/key_fit.h"
 
 #include <errno.h>
 #include <string.h>
@@ -37,7 +38,9 @@ static int make_keys(struct source *source, const struct arguments *arguments, s
     if (source->keyed)
         return fail(error, -EEXIST, "%s already has keys; measfs key add gives it another",
                     source->path);
-    err = hides_names ? require_empty(arguments->req, source, error) : 0;
+    err = key_fit_refuse_lost_store(arguments->req, source, error);
+    if (!err && hides_names)
+        err = require_empty(arguments->req, source, error);
     if (err)
         return err;
     source->keystore.rules = (struct encryption_rules){

@@ -5,10 +5,14 @@
 #include "crypto/secret.h"
 #include "fs/client/keys.h"
 #include "fs/client/offline.h"
+#include "fs/interface.h"
 #include "fs/keys/default_key.h"
+#include "fs/keys/marks.h"
 #include "fs/keys/unlock.h"
+#include "fs/names/key_fit.h"
 
 #include <errno.h>
+#include <sys/xattr.h>
 
 typedef int key_action(struct source *source, const struct arguments *arguments,
                        struct error *error);
@@ -28,11 +32,29 @@ static int with_keys(const struct arguments *arguments, key_action *act)
     return conclude(err, &error);
 }
 
+/* A mount gives its key to nobody, so it is of use only for as long as it stays unlocked. */
+static int urge_to_copy_out(struct key_link *link, void *context, struct error *error)
+{
+    const struct error cause = *error;
+
+    if (link->order->is_locked)
+        return 0;
+    fail(error, 0,
+         "%s. The mount on %s is still unlocked: if the secret is lost, copy the files out of it "
+         "now, before it is locked or unmounted",
+         cause.text, link->root);
+    return 1;
+}
+
 static int unlock(struct source *source, struct credential_spec spec, struct error *error)
 {
     int err = source_unlock(source, &spec, error);
 
-    return err ? err : require_unlocked(source, error);
+    if (!err)
+        err = require_unlocked(source, error);
+    if (err)
+        key_links_of(source, urge_to_copy_out, NULL, error);
+    return err;
 }
 
 static enum slot_kind kind_of(const struct keystore *keys, unsigned id)
@@ -55,6 +77,29 @@ static void report_removal(const struct source *source, unsigned id, enum slot_k
     print_line("delete %s once no older copy of the source needs it", path);
 }
 
+static int refuse_secret_inside(struct key_link *link, void *path, struct error *error)
+{
+    struct stat secret, root;
+    char is_encrypted;
+
+    if (stat(path, &secret) != 0 || stat(link->root, &root) != 0 || secret.st_dev != root.st_dev)
+        return 0;
+    if (getxattr(path, SYSTEM_XATTR SWITCH_XATTR, &is_encrypted, 1) != 1 || is_encrypted != '1')
+        return 0;
+    return fail(error, -EDEADLK,
+                "%s is encrypted with the very key that it is to unlock; keep it outside %s",
+                (const char *)path, link->root);
+}
+
+static int load_new_secret(const struct source *source, struct credential_spec spec,
+                           struct credential **new, struct error *error)
+{
+    const char *path = spec.keyfile ? spec.keyfile : spec.passfile;
+    const int err = path ? key_links_of(source, refuse_secret_inside, (void *)path, error) : 0;
+
+    return err ? err : credential_load(&spec, new, error);
+}
+
 /* Unlocks the source, and yields what the new slot is to be opened with. */
 static int gather(struct source *source, const struct arguments *arguments, struct credential **new,
                   struct error *error)
@@ -70,7 +115,7 @@ static int gather(struct source *source, const struct arguments *arguments, stru
     if (err)
         return err;
     if (credential_is_given(added))
-        return credential_load(&added, new, error);
+        return load_new_secret(source, added, new, error);
     if (credential_can_prompt())
         return credential_prompt("New passphrase: ", true, new, error);
     return fail(error, -EINVAL, "give --new-passfile, --new-keyfile or --new-passcmd");
@@ -81,9 +126,7 @@ static int refuse_known(const struct source *source, const struct credential *ne
                         struct error *error)
 {
     struct master_key *unused = secret_alloc(sizeof(*unused));
-    const int slot =
-        unused ? keystore_unlock(&source->keystore, new->kind, credential_bytes(new), unused)
-               : -ENOMEM;
+    const int slot = unused ? credential_open_slot(new, &source->keystore, unused) : -ENOMEM;
 
     secret_free(unused);
     if (slot >= 0)
@@ -95,7 +138,7 @@ static int refuse_known(const struct source *source, const struct credential *ne
 static int add_slot(struct source *source, const struct credential *new,
                     const struct master_key *master, struct error *error)
 {
-    const int slot = keystore_add_slot(&source->keystore, new->kind, credential_bytes(new), master);
+    const int slot = credential_add_slot(new, &source->keystore, master);
 
     if (slot == -ENOSPC)
         return fail(error, slot, "all %d key slots are in use", KEYSTORE_MAX_SLOTS);
@@ -146,25 +189,40 @@ static int hand_new_key(struct key_link *link, void *source, struct error *error
     return fail_in(error, err, "%s uses the old key until measfs unlock", link->root);
 }
 
+static int draw_master(struct source *source, struct master_key *master, struct error *error)
+{
+    const int err =
+        master ? keystore_rotate(&source->keystore, source->keyring->masters, master) : -ENOMEM;
+
+    if (err == -ENOSPC)
+        return fail(error, err, "%s keeps %d old keys already; measfs upgrade -r retires them",
+                    source->path, MAX_OLD_KEYS);
+    if (err == -EDQUOT)
+        return fail(error, err,
+                    "%s has had %d rotations, which is the limit; copy its files to a new source",
+                    source->path, MAX_EARLIER_KEYS);
+    return err ? fail_errno(error, err, "cannot make a key") : 0;
+}
+
 /* Puts the new key into `source`, which is unlocked. Returns the id of its only slot. */
 static int replace_master(struct source *source, const struct credential *new, struct error *error)
 {
-    struct keyring *before = source->keyring;
     struct master_key *master = secret_alloc(sizeof(*master));
-    int err = master ? keystore_rotate(&source->keystore, before->masters, before->count, master)
-                     : -ENOMEM;
+    struct keyring *keyring = NULL;
+    int err = draw_master(source, master, error);
     const int slot = err ? err : add_slot(source, new, master, error);
 
     if (slot >= 0)
-        err = keyring_open(&source->keystore, master, &source->keyring);
+        err = keyring_open(&source->keystore, master, &keyring);
     secret_free(master);
-    if (source->keyring != before)
-        keyring_free(before);
+    if (slot < 0)
+        return slot;
+    if (err)
+        return fail_errno(error, err, "cannot make a key");
+    keyring_free(source->keyring);
+    source->keyring = keyring;
     source->unlocked_by = new->kind;
-    if (err == -ENOSPC)
-        return fail(error, err, "%s keeps %d old keys already; measfs upgrade -r frees them",
-                    source->path, MAX_OLD_KEYS);
-    return err ? fail_errno(error, err, "cannot make a key") : slot;
+    return slot;
 }
 
 /* A writer that cannot be told would go on to make files under the old key. */
@@ -183,12 +241,20 @@ static int rotate(struct source *source, const struct arguments *arguments, stru
         err = gather(source, arguments, &new, error);
     if (new)
         err = refuse_known(source, new, error);
+    if (!err)
+        err = key_fit_refuse_wrong_store(arguments->req, source, error);
     before = source->keystore;
     slot = new && !err ? replace_master(source, new, error) : err;
     credential_free(new);
     err = slot < 0 ? slot : source_save_keystore(arguments->req, source, &source->keystore, error);
     if (err)
         return err;
+    /* After the key store: a mark without its key would keep the source from being mounted. */
+    err = marks_add(arguments->req, source);
+    if (err)
+        log_line(LOG_WARNING,
+                 "cannot mark the new key, so an older " KEYSTORE_NAME " would not be noticed: %s",
+                 strerror(-err));
     print_line("made a new master key, with slot %d (%s)", slot,
                slot_kind_name(source->unlocked_by));
     for (size_t i = 0; i < before.slot_count; i++)
@@ -257,9 +323,13 @@ static int list(struct source *source, const struct arguments *arguments, struct
     }
     if (!as_json && source->keystore.old_key_count)
         print_line("old keys, kept until measfs upgrade -r: %zu", source->keystore.old_key_count);
-    if (as_json && print_json(json_pack("{si ss so si sb}", "schema", 1, "source_id", id, "slots",
-                                        slots, "old_keys", (int)source->keystore.old_key_count,
-                                        "hide_names", source_hides_names(source))) != STATUS_OK)
+    if (!as_json && source->keystore.retired_key_count)
+        print_line("retired keys, kept for older copies: %zu", source->keystore.retired_key_count);
+    if (as_json &&
+        print_json(json_pack("{si ss so si si sb}", "schema", 1, "source_id", id, "slots", slots,
+                             "old_keys", (int)source->keystore.old_key_count, "retired_keys",
+                             (int)source->keystore.retired_key_count, "hide_names",
+                             source_hides_names(source))) != STATUS_OK)
         return fail(error, -ENOMEM, "cannot list the key slots");
     return 0;
 }
@@ -312,7 +382,7 @@ const struct command key_rotate_command = {
     .summary = "replace the master key, as after a leak",
     .details = "Makes a new master key under a new secret, which is given as for key add, and\n"
                "removes every other slot. New files get the new key at once, also in a running\n"
-               "mount. measfs upgrade -r then moves the old ones, and drops the old key.",
+               "mount. measfs upgrade -r then moves the old ones, and retires the old key.",
     .example = "measfs key rotate /data --passfile ~/leaked --new-passfile ~/passphrase",
     .flags = TAKES_SOURCE_FLAGS | TAKES(FLAG_NEW_KEYFILE) | TAKES(FLAG_NEW_PASSFILE) |
              TAKES(FLAG_NEW_PASSCMD),

@@ -22,6 +22,23 @@ static int derive_text_keys(struct file_key **text_keys, const struct id *source
     return err;
 }
 
+/* Fills the keyring up to `count` keys. It has its master key. */
+static int extend(struct keyring *keyring, const struct keystore *keys, size_t count)
+{
+    int err = 0;
+
+    while (!err && keyring->count < count) {
+        const size_t age = keyring->count++;
+
+        if (age)
+            err = keystore_unwrap_earlier_key(keys, keyring->masters, age - 1,
+                                              &keyring->masters[age]);
+        if (!err && keys->rules.hides_names)
+            err = derive_text_keys(keyring->text_keys[age], &keys->source, &keyring->masters[age]);
+    }
+    return err;
+}
+
 int keyring_open(const struct keystore *keys, const struct master_key *master, struct keyring **out)
 {
     struct keyring *keyring = secret_alloc(sizeof(*keyring));
@@ -29,16 +46,19 @@ int keyring_open(const struct keystore *keys, const struct master_key *master, s
 
     if (!keyring)
         return -ENOMEM;
-    keyring->count = 1 + keys->old_key_count;
     keyring->masters[0] = *master;
-    err = keystore_unwrap_old_keys(keys, keyring->masters);
-    for (size_t age = 0; !err && keys->rules.hides_names && age < keyring->count; age++)
-        err = derive_text_keys(keyring->text_keys[age], &keys->source, &keyring->masters[age]);
+    keyring->trusted_count = 1 + keys->old_key_count;
+    err = extend(keyring, keys, keyring->trusted_count);
     if (err)
         keyring_free(keyring);
     else
         *out = keyring;
     return err;
+}
+
+int keyring_add_retired(struct keyring *keyring, const struct keystore *keys)
+{
+    return extend(keyring, keys, keyring->trusted_count + keys->retired_key_count);
 }
 
 void keyring_free(struct keyring *keyring)

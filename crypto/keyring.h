@@ -14,13 +14,17 @@ enum text_kind {
 /* It lies in secret memory. A key's *age* is its index: 0 for the present one, 1 for the last. */
 struct keyring {
     size_t count;
-    struct master_key masters[1 + MAX_OLD_KEYS];
-    struct file_key *text_keys[1 + MAX_OLD_KEYS][TEXT_KINDS]; /* NULL unless names are hidden */
+    size_t trusted_count; /* the present key and the old ones. Any others are retired */
+    struct master_key masters[1 + MAX_EARLIER_KEYS];
+    struct file_key *text_keys[1 + MAX_EARLIER_KEYS][TEXT_KINDS]; /* NULL unless names are hidden */
 };
 
 /* -EKEYREJECTED if the key store's old keys do not belong to `master`. */
 int keyring_open(const struct keystore *keys, const struct master_key *master,
                  struct keyring **out);
+
+/* Adds the retired keys, with which a copy can be read. A mount never does that. */
+int keyring_add_retired(struct keyring *keyring, const struct keystore *keys);
 
 /* Wipes it. Ignores NULL. */
 void keyring_free(struct keyring *keyring);

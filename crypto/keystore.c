@@ -8,6 +8,8 @@
 
 #define WRAPPING_KEY_BYTES 32
 #define HIDING_LABEL       "hide names"
+#define OLD_LABEL          "measfs old keys"
+#define RETIRED_LABEL      "measfs retired keys"
 
 /* 64 MiB, twice over: a few tenths of a second, and within the daemon's memory budget. */
 static const struct scrypt_cost default_cost = {.n = 65536, .r = 8, .p = 2};
@@ -83,11 +85,18 @@ int derive_from_master(uint8_t *out, size_t size, const struct master_key *maste
                     (struct byte_span){(const uint8_t *)label, strlen(label)});
 }
 
-/* What wraps a master key: a slot with its secret, or else a newer master key. */
+int master_fingerprint(uint8_t out[KEY_FINGERPRINT_BYTES], const struct master_key *master,
+                       const struct id *source)
+{
+    return derive_from_master(out, KEY_FINGERPRINT_BYTES, master, source, "measfs fingerprint");
+}
+
+/* What wraps a master key: a slot with its secret, or else a newer master key with a label. */
 struct wrapper {
     const struct key_slot *slot;
     struct byte_span secret;
     const struct master_key *master;
+    const char *label;
 };
 
 static int run_wrapper(const struct keystore *keys, struct wrapper wrapper, bool wrap,
@@ -103,7 +112,7 @@ static int run_wrapper(const struct keystore *keys, struct wrapper wrapper, bool
         return -ENOMEM;
     err = wrapper.slot ? derive_wrapping_key(work->keys, keys, wrapper.slot, wrapper.secret)
                        : derive_from_master(work->keys, WRAPPING_KEY_BYTES, wrapper.master,
-                                            &keys->source, "measfs old keys");
+                                            &keys->source, wrapper.label);
     if (!err)
         err = run_key_wrap(work->keys, wrap, in, work->result);
     if (!err)
@@ -112,29 +121,102 @@ static int run_wrapper(const struct keystore *keys, struct wrapper wrapper, bool
     return err;
 }
 
-int keystore_rotate(struct keystore *keys, const struct master_key *before, size_t count,
-                    struct master_key *master)
+static struct wrapper old_wrapper(const struct master_key *master)
 {
-    int err = count > MAX_OLD_KEYS ? -ENOSPC : random_bytes(master->bytes, MASTER_KEY_BYTES);
+    return (struct wrapper){.master = master, .label = OLD_LABEL};
+}
 
-    for (size_t i = 0; !err && i < count; i++)
-        err = run_wrapper(keys, (struct wrapper){.master = master}, true, before[i].bytes,
-                          keys->old_keys[i]);
-    if (!err) {
-        keys->old_key_count = count;
-        keys->slot_count = 0;
-    }
+static struct wrapper retired_wrapper(const struct master_key *master)
+{
+    return (struct wrapper){.master = master, .label = RETIRED_LABEL};
+}
+
+static struct wrapper wrapper_at(const struct keystore *keys, size_t index,
+                                 const struct master_key *master)
+{
+    return index < keys->old_key_count ? old_wrapper(master) : retired_wrapper(master);
+}
+
+int keystore_unwrap_earlier_key(const struct keystore *keys, const struct master_key *master,
+                                size_t index, struct master_key *out)
+{
+    return run_wrapper(keys, wrapper_at(keys, index, master), false, keys->earlier_keys[index],
+                       out->bytes);
+}
+
+static int rewrap(struct keystore *keys, const struct master_key *master, size_t index,
+                  struct wrapper anew)
+{
+    struct master_key *earlier = secret_alloc(sizeof(*earlier));
+    int err = earlier ? keystore_unwrap_earlier_key(keys, master, index, earlier) : -ENOMEM;
+
+    if (!err)
+        err = run_wrapper(keys, anew, true, earlier->bytes, keys->earlier_keys[index]);
+    secret_free(earlier);
     return err;
 }
 
-int keystore_unwrap_old_keys(const struct keystore *keys, struct master_key *masters)
+/* Moves a key to a lower index, and those in between one place up. */
+static void move_key(struct keystore *keys, size_t from, size_t to)
 {
-    int err = 0;
+    uint8_t moved[SLOT_WRAPPED_BYTES];
 
-    for (size_t i = 0; !err && i < keys->old_key_count; i++)
-        err = run_wrapper(keys, (struct wrapper){.master = masters}, false, keys->old_keys[i],
-                          masters[1 + i].bytes);
-    return err;
+    memcpy(moved, keys->earlier_keys + from, sizeof(moved));
+    memmove(keys->earlier_keys + to + 1, keys->earlier_keys + to, (from - to) * sizeof(moved));
+    memcpy(keys->earlier_keys + to, moved, sizeof(moved));
+}
+
+int keystore_rotate(struct keystore *keys, const struct master_key *master,
+                    struct master_key *new_master)
+{
+    const size_t count = keys->old_key_count + keys->retired_key_count;
+    int err;
+
+    if (keys->old_key_count == MAX_OLD_KEYS)
+        return -ENOSPC;
+    if (count == MAX_EARLIER_KEYS)
+        return -EDQUOT;
+    err = random_bytes(new_master->bytes, MASTER_KEY_BYTES);
+    for (size_t i = 0; !err && i < count; i++)
+        err = rewrap(keys, master, i, wrapper_at(keys, i, new_master));
+    if (!err)
+        err = run_wrapper(keys, old_wrapper(new_master), true, master->bytes,
+                          keys->earlier_keys[count]);
+    if (err)
+        return err;
+    move_key(keys, count, 0);
+    keys->old_key_count++;
+    keys->slot_count = 0;
+    return 0;
+}
+
+int keystore_retire_old_keys(struct keystore *keys, const struct master_key *master)
+{
+    while (keys->old_key_count) {
+        const int err = rewrap(keys, master, keys->old_key_count - 1, retired_wrapper(master));
+
+        if (err)
+            return err;
+        keys->old_key_count--;
+        keys->retired_key_count++;
+    }
+    return 0;
+}
+
+int keystore_recall_key(struct keystore *keys, const struct master_key *master, size_t index)
+{
+    int err;
+
+    if (keys->old_key_count == MAX_OLD_KEYS)
+        return -ENOSPC;
+    err = rewrap(keys, master, index, old_wrapper(master));
+    if (err)
+        return err;
+    /* It becomes the last of the old keys, so that its names never outrank theirs. */
+    move_key(keys, index, keys->old_key_count);
+    keys->old_key_count++;
+    keys->retired_key_count--;
+    return 0;
 }
 
 int keystore_add_slot(struct keystore *keys, enum slot_kind kind, struct byte_span secret,
@@ -147,8 +229,8 @@ int keystore_add_slot(struct keystore *keys, enum slot_kind kind, struct byte_sp
         return -ENOSPC;
     err = random_bytes(slot.salt, SLOT_SALT_BYTES);
     if (!err)
-        err = run_wrapper(keys, (struct wrapper){&slot, secret, NULL}, true, master->bytes,
-                          slot.wrapped);
+        err = run_wrapper(keys, (struct wrapper){.slot = &slot, .secret = secret}, true,
+                          master->bytes, slot.wrapped);
     if (err)
         return err;
     keys->slots[keys->slot_count++] = slot;
@@ -180,8 +262,8 @@ int keystore_unlock(const struct keystore *keys, enum slot_kind kind, struct byt
 
         if ((slot->kind == SLOT_PASSPHRASE) != (kind == SLOT_PASSPHRASE))
             continue;
-        err = run_wrapper(keys, (struct wrapper){slot, secret, NULL}, false, slot->wrapped,
-                          master->bytes);
+        err = run_wrapper(keys, (struct wrapper){.slot = slot, .secret = secret}, false,
+                          slot->wrapped, master->bytes);
         if (err != -EKEYREJECTED)
             return err ? err : (int)slot->id;
     }

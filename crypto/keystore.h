@@ -5,12 +5,14 @@
 #include "crypto/header.h"
 #include "crypto/kdf.h"
 
-#define KEYSTORE_MAX_SLOTS   32
-#define KEYSTORE_MAX_BYTES   65536
-#define KEYSTORE_MAX_SLOT_ID 1000000
-#define MAX_OLD_KEYS         15
-#define SLOT_SALT_BYTES      32
-#define SLOT_WRAPPED_BYTES   (MASTER_KEY_BYTES + 8)
+#define KEYSTORE_MAX_SLOTS    32
+#define KEYSTORE_MAX_BYTES    65536
+#define KEYSTORE_MAX_SLOT_ID  1000000
+#define MAX_OLD_KEYS          15
+#define MAX_EARLIER_KEYS      128 /* old and retired ones together */
+#define KEY_FINGERPRINT_BYTES 8
+#define SLOT_SALT_BYTES       32
+#define SLOT_WRAPPED_BYTES    (MASTER_KEY_BYTES + 8)
 
 enum slot_kind {
     SLOT_PASSPHRASE,
@@ -40,8 +42,14 @@ struct keystore {
     struct encryption_rules rules;
     size_t slot_count;
     struct key_slot slots[KEYSTORE_MAX_SLOTS];
+    /*
+     * The master keys that rotations have replaced, each wrapped by the present one. The first are
+     * *old*: files may still need them. The rest are *retired*, and are kept only for copies of the
+     * source. The two kinds are wrapped differently, so no edit can make a retired key an old one.
+     */
     size_t old_key_count;
-    uint8_t old_keys[MAX_OLD_KEYS][SLOT_WRAPPED_BYTES]; /* by the master key, the latest first */
+    size_t retired_key_count;
+    uint8_t earlier_keys[MAX_EARLIER_KEYS][SLOT_WRAPPED_BYTES];
 };
 
 const char *slot_kind_name(enum slot_kind kind);
@@ -67,15 +75,30 @@ int keystore_unlock(const struct keystore *keys, enum slot_kind kind, struct byt
 int derive_from_master(uint8_t *out, size_t size, const struct master_key *master,
                        const struct id *source, const char *label);
 
-/*
- * Makes a new master key, keeps the `count` keys before it as the old ones, and removes every slot.
- * -ENOSPC if they are too many.
- */
-int keystore_rotate(struct keystore *keys, const struct master_key *before, size_t count,
-                    struct master_key *master);
+/* Tells one master key from another, and gives nothing away. */
+int master_fingerprint(uint8_t out[KEY_FINGERPRINT_BYTES], const struct master_key *master,
+                       const struct id *source);
 
-/* Puts the old keys after the master key in masters[0]. -EKEYREJECTED if that is the wrong one. */
-int keystore_unwrap_old_keys(const struct keystore *keys, struct master_key *masters);
+/*
+ * In the next four, -EKEYREJECTED means that an earlier key is damaged, or is not wrapped by
+ * `master`. The three that change `keys` leave it unusable if they fail.
+ *
+ * This one gives an earlier key, by its index in `earlier_keys`.
+ */
+int keystore_unwrap_earlier_key(const struct keystore *keys, const struct master_key *master,
+                                size_t index, struct master_key *out);
+
+/*
+ * Makes a new master key, keeps `master` as an old one, and removes every slot. -ENOSPC if there
+ * would be too many old keys, and -EDQUOT if there would be too many in all.
+ */
+int keystore_rotate(struct keystore *keys, const struct master_key *master,
+                    struct master_key *new_master);
+
+int keystore_retire_old_keys(struct keystore *keys, const struct master_key *master);
+
+/* Makes a retired key an old one again. Higher indexes keep their keys. -ENOSPC as above. */
+int keystore_recall_key(struct keystore *keys, const struct master_key *master, size_t index);
 
 /* The key store as JSON text, to be freed; NULL without memory. */
 char *keystore_to_json(const struct keystore *keys);

@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-#define KEYSTORE_VERSION 4
+#define KEYSTORE_VERSION 5
 
 #define SCRYPT_MAX_R 32
 #define SCRYPT_MAX_P 16
@@ -36,23 +36,32 @@ static json_t *slot_json(const struct key_slot *slot)
 /* The lowest that has all that is in use. A reader that lacks any of it must refuse the store. */
 static int version_for(const struct keystore *keys)
 {
+    if (keys->retired_key_count)
+        return 5;
     if (keys->rules.hides_names || keys->old_key_count)
         return 4;
     return keys->rules.is_default ? 3 : keys->rules.is_required ? 2 : 1;
 }
 
+static json_t *earlier_keys_json(const struct keystore *keys, size_t first, size_t count)
+{
+    json_t *list = json_array();
+
+    for (size_t i = first; i < first + count; i++)
+        list = json_with_item(list, hex_json(keys->earlier_keys[i], SLOT_WRAPPED_BYTES));
+    return list;
+}
+
 char *keystore_to_json(const struct keystore *keys)
 {
-    json_t *slots = json_array(), *old_keys = json_array();
+    json_t *slots = json_array();
     json_t *root;
     char *text;
 
     for (size_t i = 0; i < keys->slot_count; i++)
         slots = json_with_item(slots, slot_json(&keys->slots[i]));
-    for (size_t i = 0; i < keys->old_key_count; i++)
-        old_keys = json_with_item(old_keys, hex_json(keys->old_keys[i], SLOT_WRAPPED_BYTES));
     /* clang-format off */
-    root = json_pack("{si so* so* so* so si so so}",
+    root = json_pack("{si so* so* so* so si so so so}",
         "version", version_for(keys),
         "encrypt_by_default", keys->rules.is_default ? json_true() : NULL,
         "require_encryption", keys->rules.is_required ? json_true() : NULL,
@@ -60,10 +69,13 @@ char *keystore_to_json(const struct keystore *keys)
         "source", hex_json(keys->source.bytes, ID_BYTES),
         "next_slot", (int)keys->next_slot_id,
         "slots", slots,
-        "old_keys", old_keys);
+        "old_keys", earlier_keys_json(keys, 0, keys->old_key_count),
+        "retired_keys", earlier_keys_json(keys, keys->old_key_count, keys->retired_key_count));
     /* clang-format on */
     if (!keys->old_key_count)
         json_object_del(root, "old_keys");
+    if (!keys->retired_key_count)
+        json_object_del(root, "retired_keys");
     text = json_dumps(root, JSON_INDENT(2));
     json_decref(root);
     return text;
@@ -115,16 +127,23 @@ static int parse_slot(struct key_slot *slot, json_t *object, json_int_t next_id,
     return 0;
 }
 
-static int parse_old_keys(struct keystore *keys, const json_t *list, struct error *error)
+static int parse_earlier_keys(struct keystore *keys, const json_t *old, const json_t *retired,
+                              struct error *error)
 {
-    keys->old_key_count = json_array_size(list);
-    if ((list && !json_is_array(list)) || keys->old_key_count > MAX_OLD_KEYS)
+    keys->old_key_count = json_array_size(old);
+    keys->retired_key_count = json_array_size(retired);
+    if ((old && !json_is_array(old)) || keys->old_key_count > MAX_OLD_KEYS)
         return refuse(error, "\"old_keys\" must list up to 15 keys");
-    for (size_t i = 0; i < keys->old_key_count; i++) {
-        const char *text = json_string_value(json_array_get(list, i));
+    if ((retired && !json_is_array(retired)) ||
+        keys->old_key_count + keys->retired_key_count > MAX_EARLIER_KEYS)
+        return refuse(error, "\"retired_keys\" must list up to 128 keys, less the old ones");
+    for (size_t i = 0; i < keys->old_key_count + keys->retired_key_count; i++) {
+        const char *text = json_string_value(
+            i < keys->old_key_count ? json_array_get(old, i)
+                                    : json_array_get(retired, i - keys->old_key_count));
 
-        if (!text || !hex_decode(keys->old_keys[i], SLOT_WRAPPED_BYTES, text))
-            return refuse(error, "an old key is not 40 bytes in hexadecimal");
+        if (!text || !hex_decode(keys->earlier_keys[i], SLOT_WRAPPED_BYTES, text))
+            return refuse(error, "an old or retired key is not 40 bytes in hexadecimal");
     }
     return 0;
 }
@@ -163,7 +182,9 @@ static int parse_keystore(struct keystore *keys, json_t *root, struct error *err
         if (!err && i > 0 && keys->slots[i].id <= keys->slots[i - 1].id)
             err = refuse(error, "the slots' ids do not increase");
     }
-    return err ? err : parse_old_keys(keys, json_object_get(root, "old_keys"), error);
+    return err ? err
+               : parse_earlier_keys(keys, json_object_get(root, "old_keys"),
+                                    json_object_get(root, "retired_keys"), error);
 }
 
 int keystore_from_json(struct keystore *keys, const char *text, size_t size, struct error *error)

@@ -29,7 +29,11 @@
 #define BATCH_FILES      256
 #define BATCH_FILE_BYTES (1 << 20) /* for a larger file, the syncs are a small part of the time */
 
-/* Private too, and read-only: "1" if setting the version would move anything off an old key. */
+/*
+ * Private too, and read-only: "1" if setting the version would move anything off an old key, "0" if
+ * not, and "-" if the mount has no old key. A large directory moves a part of its names at a time,
+ * and setting its version fails with EAGAIN until all have moved.
+ */
 #define OLD_KEY_XATTR "old-key"
 
 /* Read-only, for the mount's owner: how the source is unlocked and what needs a backup. */

@@ -13,8 +13,8 @@
 enum key_action {
     KEYS_SHOW,
     KEYS_LOCK,
-    KEYS_UNLOCK,   /* also replaces the keys of a mount that has some */
-    KEYS_DROP_OLD, /* -EBUSY while anything needs an old key */
+    KEYS_UNLOCK,     /* also replaces the keys of a mount that has some */
+    KEYS_RETIRE_OLD, /* -EBUSY while anything needs an old key */
 };
 
 /* It lies in secret memory on both sides. The daemon never sees a passphrase or a key file. */
@@ -30,6 +30,9 @@ struct key_order {
     /* The answer. The first two are about the time before the action. */
     bool is_locked;
     bool is_read_only;
+    dev_t
+        source_device; /* with the inode, it tells the source from a copy, which has the same id */
+    ino_t source_inode;
     int result;
     struct error error;
 };

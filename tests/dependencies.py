@@ -22,7 +22,7 @@ FS_ORDER = [*STORAGE, "client", "options", "protocol", "intake", "transport", "t
 
 LIBRARIES = {"openssl/": "libcrypto", "fuse_": "libfuse", "liburing": "liburing",
              "jansson": "jansson", "bpf/": "libbpf", "curses": "ncurses",
-             "unistr": "libunistring", "unictype": "libunistring",
+             "unistr": "libunistring", "unictype": "libunistring", "uninorm": "libunistring",
              "intel-ipsec-mb": "libipsec-mb", "pcre2": "libpcre2"}
 ALLOWED = {
     "base": {"jansson", "libunistring"},

@@ -233,8 +233,18 @@ ssize_t tree_read_file(struct request *req, int dir_fd, const char *name, void *
     return size;
 }
 
+static int date_no_earlier(struct request *req, int fd, time_t earliest)
+{
+    struct backing_stat attr;
+    const int err = backing_stat(req, fd, "", &attr);
+
+    if (err || attr.st.st_mtime >= earliest)
+        return err;
+    return backing_utimens(req, fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {earliest, 0}});
+}
+
 int tree_replace_file(struct request *req, int dir_fd, const char *name, const void *data,
-                      size_t size)
+                      size_t size, time_t earliest)
 {
     char partial[NAME_MAX + 1];
     struct account_scope scope;
@@ -250,6 +260,8 @@ int tree_replace_file(struct request *req, int dir_fd, const char *name, const v
     scope = account_enter(&req->span, FOR_STATE);
     err = backing_write(req, &file, data, size, 0, NULL);
     account_leave(&req->span, scope);
+    if (!err && earliest)
+        err = date_no_earlier(req, file.fd, earliest);
     if (!err)
         err = backing_sync(req, file.fd, false);
     backing_file_close(req, &file);

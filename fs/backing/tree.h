@@ -77,7 +77,8 @@ ssize_t tree_read_file(struct request *req, int dir_fd, const char *name, void *
 
 /*
  * Puts a file of mode 0600 in place, atomically and durably, by way of "NAME.partial". The caller
- * keeps other writers of that name away. `dir_fd` is open for reading.
+ * keeps other writers of that name away. `dir_fd` is open for reading. The file's modification time
+ * is the present, or `earliest` if that is later.
  */
 int tree_replace_file(struct request *req, int dir_fd, const char *name, const void *data,
-                      size_t size);
+                      size_t size, time_t earliest);

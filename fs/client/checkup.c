@@ -4,7 +4,7 @@
 #include "crypto/secret.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
-#include "fs/store/suspect.h"
+#include "fs/names/key_fit.h"
 #include "prof/below/block.h"
 #include "prof/clock.h"
 #include "prof/transport/sampler.h"
@@ -231,11 +231,14 @@ static struct diagnosis check_block_tracepoints(const struct stack *stack)
     "No encrypted file can be read. Restore " KEYSTORE_NAME                                        \
     " from a backup, into the directory of the source that --control names, or .measfs."
 
-static struct diagnosis diagnose_keys(struct source *source, struct error *error)
+static struct diagnosis diagnose_keys(struct request *req, struct source *source,
+                                      struct error *error)
 {
     const int err = source_unlock_by_default(source, error);
     char path[PATH_MAX];
 
+    if (!err && key_fit_refuse_wrong_store(req, source, error) != 0)
+        return diagnose("keys", HEALTH_BROKEN, "A mount is refused until then.", "%s", error->text);
     if (!source_has_slot(source, SLOT_DEFAULT))
         return diagnose("keys", HEALTH_OK, NULL, "a passphrase or key file opens them");
     default_key_path(path, source->default_key_dir, &source->id);
@@ -248,14 +251,11 @@ static struct diagnosis diagnose_keys(struct source *source, struct error *error
                     err == -ENOENT ? path : error->text);
 }
 
-/* A source that has measfs's own directory once had keys, or was about to. */
-static struct diagnosis diagnose_no_keys(struct request *req, const struct source *source)
+static struct diagnosis diagnose_no_keys(struct request *req, const struct source *source,
+                                         struct error *error)
 {
-    char path[PATH_MAX];
-
-    if (source->state_fd >= 0 && suspect_lost_keys(req, source, path) > 0)
-        return diagnose("keys", HEALTH_BROKEN, RESTORE_KEYSTORE,
-                        KEYSTORE_NAME " is missing, but %s is encrypted", path);
+    if (key_fit_refuse_lost_store(req, source, error) == -ENOKEY)
+        return diagnose("keys", HEALTH_BROKEN, RESTORE_KEYSTORE, "%s", error->text);
     return diagnose("keys", HEALTH_OK, NULL, "none yet");
 }
 
@@ -266,7 +266,8 @@ static struct diagnosis check_keys(struct request *req, const char *path, const 
     struct error error;
 
     if (source_open(req, &source, path, control_name, &error) == 0)
-        diagnosis = source.keyed ? diagnose_keys(&source, &error) : diagnose_no_keys(req, &source);
+        diagnosis = source.keyed ? diagnose_keys(req, &source, &error)
+                                 : diagnose_no_keys(req, &source, &error);
     else if (source.state_fd >= 0 && faccessat(source.state_fd, KEYSTORE_NAME, R_OK, 0) == 0)
         diagnosis = diagnose("keys", HEALTH_BROKEN, RESTORE_KEYSTORE, "%s", error.text);
     else

@@ -54,22 +54,34 @@ int key_link_unlock(struct key_link *link, const struct source *source, struct e
     return key_link_ask(link, KEYS_UNLOCK, error);
 }
 
+static bool serves(struct key_link *link, const struct stat *source_root)
+{
+    struct error ignored;
+
+    return key_link_ask(link, KEYS_SHOW, &ignored) == 0 &&
+           link->order->source_device == source_root->st_dev &&
+           link->order->source_inode == source_root->st_ino;
+}
+
 int key_links_of(const struct source *source, key_link_visitor *visit, void *context,
                  struct error *error)
 {
-    FILE *table = setmntent("/proc/self/mounts", "re");
     const struct mntent *entry;
+    struct stat root;
     int result = 0;
+    FILE *table;
 
+    if (fstat(source->root_fd, &root) != 0)
+        return fail_errno(error, -errno, "source %s", source->path);
+    table = setmntent("/proc/self/mounts", "re");
     while (table && !result && (entry = getmntent(table))) {
+        struct error not_ours;
         struct key_link link;
 
-        if (strcmp(entry->mnt_type, "fuse.measfs") != 0 ||
-            strcmp(entry->mnt_fsname, source->path) != 0)
+        if (strcmp(entry->mnt_type, "fuse.measfs") != 0)
             continue;
-        if (key_link_open(&link, entry->mnt_dir, source->control_name, error) == 0 &&
-            key_link_ask(&link, KEYS_SHOW, error) == 0 &&
-            memcmp(&link.order->keystore.source, &source->id, ID_BYTES) == 0)
+        if (key_link_open(&link, entry->mnt_dir, source->control_name, &not_ours) == 0 &&
+            serves(&link, &root))
             result = visit(&link, context, error);
         key_link_close(&link);
     }

@@ -23,6 +23,6 @@ int key_link_unlock(struct key_link *link, const struct source *source, struct e
 /* Is given each mount of the source in turn, after KEYS_SHOW. Other than 0 ends the visits. */
 typedef int key_link_visitor(struct key_link *link, void *context, struct error *error);
 
-/* It finds those in this mount namespace that go by the source's path. */
+/* It finds those in this mount namespace, whatever the option fsname calls them. */
 int key_links_of(const struct source *source, key_link_visitor *visit, void *context,
                  struct error *error);

@@ -197,3 +197,60 @@ bool credential_is_given(struct credential_spec spec)
 {
     return spec.keyfile || spec.passfile || spec.passcmd;
 }
+
+/* The ways to write one secret, without repeats. The first is the one for a new slot. */
+struct spellings {
+    struct byte_span each[3];
+    size_t count;
+    char composed[NORMAL_FORM_GROWTH * PASSPHRASE_MAX_BYTES];
+    char decomposed[NORMAL_FORM_GROWTH * PASSPHRASE_MAX_BYTES];
+};
+
+static void add_spelling(struct spellings *spellings, struct text text)
+{
+    for (size_t i = 0; i < spellings->count; i++)
+        if (spellings->each[i].size == text.size &&
+            memcmp(spellings->each[i].data, text.bytes, text.size) == 0)
+            return;
+    spellings->each[spellings->count++] =
+        (struct byte_span){(const uint8_t *)text.bytes, text.size};
+}
+
+/* They lie in secret memory. A slot of an earlier measfs has its passphrase as it was typed. */
+static struct spellings *spellings_of(const struct credential *credential)
+{
+    const struct text given = {(const char *)credential->bytes, credential->size};
+    struct spellings *spellings = secret_alloc(sizeof(*spellings));
+
+    if (!spellings)
+        return NULL;
+    if (credential->kind == SLOT_PASSPHRASE) {
+        add_spelling(spellings, text_normalized(given, true, spellings->composed));
+        add_spelling(spellings, text_normalized(given, false, spellings->decomposed));
+    }
+    add_spelling(spellings, given);
+    return spellings;
+}
+
+int credential_add_slot(const struct credential *credential, struct keystore *keys,
+                        const struct master_key *master)
+{
+    struct spellings *spellings = spellings_of(credential);
+    const int slot =
+        spellings ? keystore_add_slot(keys, credential->kind, spellings->each[0], master) : -ENOMEM;
+
+    secret_free(spellings);
+    return slot;
+}
+
+int credential_open_slot(const struct credential *credential, const struct keystore *keys,
+                         struct master_key *master)
+{
+    struct spellings *spellings = spellings_of(credential);
+    int slot = spellings ? -EKEYREJECTED : -ENOMEM;
+
+    for (size_t i = 0; slot == -EKEYREJECTED && i < spellings->count; i++)
+        slot = keystore_unlock(keys, credential->kind, spellings->each[i], master);
+    secret_free(spellings);
+    return slot;
+}

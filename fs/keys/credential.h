@@ -23,11 +23,6 @@ struct credential {
     uint8_t bytes[];
 };
 
-static inline struct byte_span credential_bytes(const struct credential *credential)
-{
-    return (struct byte_span){credential->bytes, credential->size};
-}
-
 /* These return 0 or a negative errno, and yield a credential to be freed. */
 
 /* Yields NULL if `spec` names nothing. */
@@ -40,6 +35,15 @@ int credential_prompt(const char *question, bool confirm, struct credential **ou
 
 /* A random key file's contents. */
 int credential_generate(struct credential **out);
+
+/*
+ * As keystore_add_slot() and keystore_unlock(). An accented letter is one character on some
+ * systems, and a letter and an accent on others. Either way of writing a passphrase opens its slot.
+ */
+int credential_add_slot(const struct credential *credential, struct keystore *keys,
+                        const struct master_key *master);
+int credential_open_slot(const struct credential *credential, const struct keystore *keys,
+                         struct master_key *master);
 
 bool credential_can_prompt(void);
 void credential_free(struct credential *credential);

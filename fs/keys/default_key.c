@@ -59,7 +59,7 @@ static int save_key(struct request *req, const char *directory, const struct id 
     int err;
 
     key_name(name, source);
-    err = dir_fd < 0 ? dir_fd : tree_replace_file(req, dir_fd, name, key->bytes, key->size);
+    err = dir_fd < 0 ? dir_fd : tree_replace_file(req, dir_fd, name, key->bytes, key->size, 0);
     backing_close(req, dir_fd);
     backing_close(req, path_fd);
     return err;

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* umount returns before the daemon has exited, so a remount finds the lock taken for a moment. */
@@ -170,6 +171,28 @@ static void keep_owner(struct request *req, const struct source *source)
     backing_close(req, fd);
 }
 
+/* Raises `*latest` to the modification time of the present key store, or of one set aside. */
+static int note_store_time(struct request *req, void *latest, int dir_fd, const char *name)
+{
+    const char *suffix = strrchr(name, '.');
+    struct backing_stat attr;
+
+    if (suffix && strcmp(suffix, ".json") == 0 && backing_stat(req, dir_fd, name, &attr) == 0)
+        *(time_t *)latest = MAX(*(time_t *)latest, attr.st.st_mtime);
+    return 0;
+}
+
+/* Two key stores often have one size, and rsync would not copy one of the same second. */
+static int write_keystore(struct request *req, const struct source *source, const char *text)
+{
+    time_t latest = 0;
+    const int err = tree_each_name(req, source->state_fd, note_store_time, &latest);
+
+    if (err)
+        return err;
+    return tree_replace_file(req, source->state_fd, KEYSTORE_NAME, text, strlen(text), latest + 1);
+}
+
 int source_save_keystore(struct request *req, struct source *source, const struct keystore *keys,
                          struct error *error)
 {
@@ -182,7 +205,7 @@ int source_save_keystore(struct request *req, struct source *source, const struc
         err = source->state_fd < 0 ? source->state_fd : 0;
     }
     if (!err)
-        err = tree_replace_file(req, source->state_fd, KEYSTORE_NAME, text, strlen(text));
+        err = write_keystore(req, source, text);
     free(text);
     if (err)
         return fail_errno(error, err, "cannot write %s/%s/" KEYSTORE_NAME, source->path,
@@ -199,7 +222,12 @@ int source_retire_keystore(struct request *req, struct source *source, char name
 
     hex_encode(id, source->id.bytes, ID_BYTES);
     snprintf(name, NAME_MAX, "retired-%s.json", id);
-    err = backing_rename(req, source->state_fd, KEYSTORE_NAME, source->state_fd, name, 0);
+    err = tree_rename_unless_taken(req, source->state_fd, KEYSTORE_NAME, name);
+    /* The store of that name may have keys that this one, put back from a backup, lacks. */
+    for (unsigned number = 2; err == -EEXIST; number++) {
+        snprintf(name, NAME_MAX, "retired-%s-%u.json", id, number);
+        err = tree_rename_unless_taken(req, source->state_fd, KEYSTORE_NAME, name);
+    }
     if (!err)
         err = backing_sync(req, source->state_fd, false);
     return err ? fail_errno(error, err, "cannot retire the keys of %s", source->path) : 0;

@@ -56,7 +56,7 @@ static inline bool source_hides_names(const struct source *source)
 
 static inline bool source_has_old_keys(const struct source *source)
 {
-    return source->keyed && source->keyring && source->keyring->count > 1;
+    return source->keyed && source->keyring && source->keyring->trusted_count > 1;
 }
 
 /* Functions with an `error` return 0 or a negative errno. */

@@ -34,14 +34,21 @@ void source_note_secret_file(struct source *source, struct credential_spec spec)
         source->secret_file = (struct stat){0};
 }
 
+int source_fail_keys(const struct source *source, int err, struct error *error)
+{
+    if (err == -EKEYREJECTED)
+        return fail(error, -EINVAL,
+                    "an old key in %s/%s/" KEYSTORE_NAME " is damaged; restore that file",
+                    source->path, source->control_name);
+    return fail_errno(error, err, "cannot unlock %s", source->path);
+}
+
 /* Consumes `credential`. `what` names it in an error. */
 static int unlock_with(struct source *source, struct credential *credential, const char *what,
                        struct error *error)
 {
     struct master_key *master = secret_alloc(sizeof(*master));
-    int slot = master ? keystore_unlock(&source->keystore, credential->kind,
-                                        credential_bytes(credential), master)
-                      : -ENOMEM;
+    int slot = master ? credential_open_slot(credential, &source->keystore, master) : -ENOMEM;
     const int err = slot < 0 ? slot : keyring_open(&source->keystore, master, &source->keyring);
 
     source->unlocked_by = credential->kind;
@@ -52,13 +59,9 @@ static int unlock_with(struct source *source, struct credential *credential, con
         warn_if_swappable();
         return 0;
     }
-    if (slot >= 0 && err == -EKEYREJECTED)
-        return fail(error, -EINVAL,
-                    "an old key in %s/%s/" KEYSTORE_NAME " is damaged; restore that file",
-                    source->path, source->control_name);
     if (slot == -EKEYREJECTED)
         return fail(error, slot, "wrong %s: it opens no key slot of %s", what, source->path);
-    return fail_errno(error, err, "cannot unlock %s", source->path);
+    return source_fail_keys(source, err, error);
 }
 
 int source_unlock_by_default(struct source *source, struct error *error)
@@ -126,8 +129,7 @@ static int save_first_key(struct request *req, struct source *source, struct mas
         credential = made;
     }
     source->unlocked_by = credential->kind;
-    err = keystore_add_slot(&source->keystore, credential->kind, credential_bytes(credential),
-                            master);
+    err = credential_add_slot(credential, &source->keystore, master);
     credential_free(made);
     if (err < 0)
         return fail_errno(error, err, "cannot make a key slot");

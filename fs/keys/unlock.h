@@ -12,6 +12,9 @@
  */
 int source_unlock(struct source *source, const struct credential_spec *spec, struct error *error);
 
+/* Explains a failure to get at the keys behind a slot that has opened. Returns a negative errno. */
+int source_fail_keys(const struct source *source, int err, struct error *error);
+
 /* Remembers which file holds the secret, if any, so that it is not encrypted with itself. */
 void source_note_secret_file(struct source *source, struct credential_spec spec);
 

@@ -1,6 +1,8 @@
 #include "fs/names/key_fit.h"
 
 #include "fs/backing/tree.h"
+#include "fs/keys/marks.h"
+#include "fs/keys/unlock.h"
 #include "fs/names/names.h"
 #include "fs/store/suspect.h"
 
@@ -37,17 +39,41 @@ static int try_name(struct request *req, void *context, int dir_fd, const char *
     return kind < 0 ? kind : kind == ENTRY_USERS || kind == ENTRY_MISPLACED;
 }
 
-int key_fit_refuse_wrong_store(struct request *req, const struct source *source,
-                               struct error *error)
+/* This also finds the key store of another source, and rotations that left no mark. */
+static int refuse_unreadable_root(struct request *req, const struct source *source,
+                                  struct error *error)
 {
     struct root_names names = {.root = {source, source->root_fd, &(struct directory_id){0}}};
-    const int found =
-        source_hides_names(source) ? tree_each_name(req, source->root_fd, try_name, &names) : 1;
+    const int found = tree_each_name(req, source->root_fd, try_name, &names);
 
     if (found < 0)
         return fail_errno(error, found, "source %s", source->path);
     if (found || !names.has_unreadable)
         return 0;
-    return fail(error, -EKEYEXPIRED, "%s/%s/" KEYSTORE_NAME " opens none of the hidden names",
-                source->path, source->control_name);
+    return fail(error, -EKEYEXPIRED,
+                "the keys in %s/%s/" KEYSTORE_NAME " open none of its hidden names. If that file "
+                "is from before a key rotation or from another source, restore the right one%s",
+                source->path, source->control_name,
+                source->keystore.retired_key_count
+                    ? ". If the names are from an old backup, they are under a retired key: see "
+                      "measfs fsck"
+                    : "");
+}
+
+int key_fit_refuse_wrong_store(struct request *req, const struct source *source,
+                               struct error *error)
+{
+    char mark[NAME_MAX + 1];
+    const int found = marks_find_unknown(req, source, mark);
+
+    if (found < 0)
+        return source_fail_keys(source, found, error);
+    if (found)
+        return fail(error, -EKEYEXPIRED,
+                    "%s/%s/" KEYSTORE_NAME " is from before a key rotation, or from another copy, "
+                    "and lacks the newer key. Restore the newer " KEYSTORE_NAME
+                    ". If that is lost, "
+                    "delete %s/%s to go on without the files that need it",
+                    source->path, source->control_name, source->control_name, mark);
+    return source_hides_names(source) ? refuse_unreadable_root(req, source, error) : 0;
 }

@@ -21,7 +21,7 @@ static int store_long_target(struct request *req, const struct source *source,
     const struct identity callers = identity_assume(req, OWN_IDENTITY);
     const int dir_fd = tree_open_private_dir(req, source->state_fd, TARGETS_DIR, true);
     const int err =
-        dir_fd < 0 ? dir_fd : tree_replace_file(req, dir_fd, reference, ciphertext, size);
+        dir_fd < 0 ? dir_fd : tree_replace_file(req, dir_fd, reference, ciphertext, size, 0);
 
     backing_close(req, dir_fd);
     identity_assume(req, callers);

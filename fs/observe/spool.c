@@ -2,6 +2,7 @@
 
 #include "prof/clock.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +27,7 @@ int spool_open(struct spool *spool, const char *heading)
 
     pthread_mutex_lock(&spool->lock);
     if (!spool->is_open) {
+        spool->heading = heading;
         spool->bytes = malloc(BUFFER_BYTES);
         spool->size = spool->taken = spool->dropped = 0;
         spool->opened_ticks = prof_ticks();
@@ -65,10 +67,20 @@ void spool_report_drops(struct spool *spool)
     pthread_mutex_unlock(&spool->lock);
 }
 
+/* Needs the lock. */
+static size_t size_to_take(const struct spool *spool, size_t room)
+{
+    const size_t size = MIN(room, spool->size - spool->taken);
+    const char *start = spool->bytes + spool->taken;
+    const char *line_end = *spool->heading ? memrchr(start, '\n', size) : NULL;
+
+    return line_end ? (size_t)(line_end + 1 - start) : size;
+}
+
 size_t spool_take(struct spool *spool, void *into, size_t size)
 {
     pthread_mutex_lock(&spool->lock);
-    size = MIN(size, spool->size - spool->taken);
+    size = size_to_take(spool, size);
     memcpy(into, spool->bytes + spool->taken, size);
     spool->taken += size;
     if (spool->taken > spool->size / 2) {
@@ -78,6 +90,53 @@ size_t spool_take(struct spool *spool, void *into, size_t size)
     }
     pthread_mutex_unlock(&spool->lock);
     return size;
+}
+
+/* Needs the lock. */
+static void wipe_outside_unread(struct spool *spool)
+{
+    explicit_bzero(spool->bytes, spool->taken);
+    explicit_bzero(spool->bytes + spool->size, BUFFER_BYTES - spool->size);
+}
+
+/* Needs the lock. The line of an event begins with its time. */
+static void drop_unread_lines(struct spool *spool)
+{
+    const size_t heading_size = strlen(spool->heading);
+    const bool begins_with_heading =
+        spool->size >= heading_size && memcmp(spool->bytes, spool->heading, heading_size) == 0;
+    const size_t kept = MAX(spool->taken, begins_with_heading ? heading_size : 0);
+
+    for (size_t at = kept; at < spool->size; at++)
+        spool->dropped += (at == kept || spool->bytes[at - 1] == '\n') &&
+                          isdigit((unsigned char)spool->bytes[at]);
+    spool->size = kept;
+}
+
+void spool_drop_lines(struct spool *spool)
+{
+    pthread_mutex_lock(&spool->lock);
+    if (spool->is_open) {
+        drop_unread_lines(spool);
+        wipe_outside_unread(spool);
+    }
+    pthread_mutex_unlock(&spool->lock);
+}
+
+void spool_blank_field(struct spool *spool, size_t item_size, size_t offset, size_t size)
+{
+    pthread_mutex_lock(&spool->lock);
+    if (spool->is_open) {
+        /* The first item may have been read in part, so an item's place is counted from the end. */
+        for (size_t at = spool->taken; at < spool->size; at++) {
+            const size_t in_item = item_size - 1 - (spool->size - 1 - at) % item_size;
+
+            if (in_item >= offset && in_item < offset + size)
+                spool->bytes[at] = '\0';
+        }
+        wipe_outside_unread(spool);
+    }
+    pthread_mutex_unlock(&spool->lock);
 }
 
 uint64_t spool_ns_at(const struct spool *spool, uint64_t ticks)

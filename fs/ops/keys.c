@@ -2,10 +2,13 @@
 
 #include "crypto/secret.h"
 #include "fs/keys_interface.h"
+#include "fs/mount/submounts.h"
+#include "fs/names/key_fit.h"
 #include "fs/ops/caller.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
 #include "fs/ops/rotation.h"
+#include "prof/report/trace_events.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -74,6 +77,9 @@ static int swap_keys(struct request *req, void *context)
     if (!source->keyring && source_hides_names(source)) {
         node_table_wipe_names(req->nodes, change->root_names);
         profiler_wipe_paths(&change->mount->observers.profiler);
+        spool_drop_lines(&change->mount->observers.trace);
+        spool_blank_field(&change->mount->observers.times, sizeof(struct timed_request),
+                          offsetof(struct timed_request, path), RANKED_NAME_BYTES);
     }
     if (!source->keyring)
         return 0;
@@ -83,6 +89,12 @@ static int swap_keys(struct request *req, void *context)
     source->unlocked_by = change->order->unlocked_by;
     source->secret_file = change->order->secret_file;
     return node_each_open(req, unlock_file, NULL);
+}
+
+static int fail_for_writer(const struct key_change *change, struct error *error)
+{
+    return fail(error, -EBUSY, "%s%s is open for writing; close it first",
+                change->mount->mountpoint, change->writer);
 }
 
 /* Consumes change->keyring. */
@@ -101,12 +113,34 @@ static int change_keys(struct request *req, struct key_change *change, struct er
         err = change->mount->run_alone(change->mount->loop, req, swap_keys, change);
     keyring_free(change->keyring);
     if (err == -ETXTBSY)
-        return fail(error, -EBUSY, "%s%s is open for writing; close it first",
-                    change->mount->mountpoint, change->writer);
+        return fail_for_writer(change, error);
     if (err == -EBUSY)
         return fail(error, err,
                     "a request is taking long, as a conversion does; try again when it has ended");
     return err ? fail_errno(error, err, "cannot change the keys") : 0;
+}
+
+/* Once a hidden name cannot be looked up, the kernel detaches whatever is mounted on or below it.
+ */
+static int refuse_submounts(const struct mount *mount, struct error *error)
+{
+    char path[PATH_MAX];
+
+    if (!source_hides_names(&mount->store.source) ||
+        !submount_find(mount->backing.own_device, path))
+        return 0;
+    return fail(error, -EBUSY,
+                "a filesystem is mounted on %s, and locking would detach it; unmount it first",
+                path);
+}
+
+int keys_check_lockable(struct request *req, struct mount *mount, struct error *error)
+{
+    struct key_change change = {.mount = mount};
+
+    if (refuse_writers(req, &change) == -ETXTBSY)
+        return fail_for_writer(&change, error);
+    return refuse_submounts(mount, error);
 }
 
 int keys_lock(struct request *req, struct mount *mount, struct error *error)
@@ -119,6 +153,9 @@ int keys_lock(struct request *req, struct mount *mount, struct error *error)
     if (!mount->store.source.keyed)
         return fail(error, -ENOKEY, "%s has no keys, so there is nothing to lock",
                     mount->store.source.path);
+    err = refuse_submounts(mount, error);
+    if (err)
+        return err;
     change.root_names = open_memstream(&names, &size);
     if (!change.root_names)
         return fail(error, -ENOMEM, "out of memory");
@@ -151,6 +188,23 @@ static int read_own_keystore(struct request *req, const struct source *source,
     return err;
 }
 
+/* Looks at the source as it would be with these keys. */
+static int refuse_wrong_store(struct request *req, const struct source *source,
+                              const struct keystore *keys, struct keyring *keyring,
+                              struct error *error)
+{
+    struct source unlocked = {.control_name = source->control_name,
+                              .root_fd = source->root_fd,
+                              .keyed = true,
+                              .state_fd = source->state_fd,
+                              .id = source->id,
+                              .keyring = keyring,
+                              .keystore = *keys};
+
+    memcpy(unlocked.path, source->path, sizeof(unlocked.path));
+    return key_fit_refuse_wrong_store(req, &unlocked, error);
+}
+
 static int unlock(struct request *req, struct mount *mount, struct key_order *order)
 {
     struct key_change change = {.mount = mount, .order = order};
@@ -169,6 +223,11 @@ static int unlock(struct request *req, struct mount *mount, struct key_order *or
     err = keyring_open(&stored, &order->master, &change.keyring);
     if (err)
         return fail_errno(&order->error, err, "cannot unlock %s", mount->mountpoint);
+    err = refuse_wrong_store(req, &mount->store.source, &stored, change.keyring, &order->error);
+    if (err) {
+        keyring_free(change.keyring);
+        return err;
+    }
     mount->last_use_ns = boot_ns();
     return change_keys(req, &change, &order->error);
 }
@@ -186,18 +245,19 @@ static int store_without_old_keys(struct request *req, struct source *source,
         return fail(&order->error, -ESTALE, LACKS_KEY);
     keyring_free(*keyring);
     *keyring = NULL;
-    keys->old_key_count = 0;
-    err = keyring_open(keys, source->keyring->masters, keyring);
+    err = keystore_retire_old_keys(keys, source->keyring->masters);
+    if (!err)
+        err = keyring_open(keys, source->keyring->masters, keyring);
     /* What has moved to the new key must not come back under the old one after a power cut. */
     if (!err)
         err = backing_syncfs(req, source->root_fd);
     if (!err)
         err = rotation_drop_leftovers(req);
-    return err ? fail_errno(&order->error, err, "cannot drop the old key of %s", source->path)
+    return err ? fail_errno(&order->error, err, "cannot retire the old key of %s", source->path)
                : source_save_keystore(req, source, keys, &order->error);
 }
 
-static int drop_old_keys(struct request *req, struct mount *mount, struct key_order *order)
+static int retire_old_keys(struct request *req, struct mount *mount, struct key_order *order)
 {
     struct source *source = &mount->store.source;
     struct key_change change = {.mount = mount, .order = order};
@@ -227,13 +287,15 @@ static int carry_out(struct request *req, struct mount *mount, struct key_order 
 {
     order->is_locked = !mount->store.source.keyring;
     order->is_read_only = mount->store.read_only;
+    order->source_device = mount->nodes.root->dev;
+    order->source_inode = mount->nodes.root->ino;
     switch (order->action) {
     case KEYS_LOCK:
         return keys_lock(req, mount, &order->error);
     case KEYS_UNLOCK:
         return unlock(req, mount, order);
-    case KEYS_DROP_OLD:
-        return drop_old_keys(req, mount, order);
+    case KEYS_RETIRE_OLD:
+        return retire_old_keys(req, mount, order);
     default:
         return read_own_keystore(req, &mount->store.source, &order->keystore, &order->error);
     }
