@@ -83,6 +83,10 @@ static int copy_out(struct request *req, struct store *store, struct rescue *res
         rescue->met_damage = true;
         err = file_open_salvaged(req, store, fd, &file);
     }
+    if (!err && retired_age_of_file(req, &store->source, fd))
+        log_line(LOG_WARNING,
+                 "%s is under a retired key, so anyone who had that key could have written it",
+                 rescue->name);
     /* What cannot be read is for the scan to report. */
     if (!err && file_format(file)->is_bare &&
         suspect_file(req, file, &other_source) == SUSPECT_FOREIGN) {
@@ -108,7 +112,8 @@ static int run(const struct arguments *arguments)
     struct rescue rescue = {arguments->operands[1], arguments->flags[FLAG_SALVAGE], false};
     struct store store;
     struct error error;
-    int err = offline_open(arguments->req, &store, source_from_flags(arguments, true), &error);
+    int err = offline_open_with_retired(arguments->req, &store, source_from_flags(arguments, true),
+                                        &error);
 
     if (!err)
         err = copy_out(arguments->req, &store, &rescue, &error);

@@ -17,12 +17,8 @@
 
 /* Small files that wait to be converted together. Each has a descriptor and a path of its own. */
 struct batch {
-    int top_fd;        /* of the operand that they are under; negative while there is none */
-    size_t top_length; /* of its path */
     struct mounted_entry entries[BATCH_FILES];
     size_t count;
-    char value[XATTR_SIZE_MAX]; /* for BATCH_XATTR */
-    size_t size;
 };
 
 struct conversion {
@@ -47,13 +43,25 @@ static bool needs_converting(const struct conversion *conversion, const struct m
     return strcmp(entry->cipher, "damaged") == 0 || is_cipher(entry->cipher) != conversion->encrypt;
 }
 
-static int ask_mount(struct request *req, const struct conversion *conversion, int fd)
+/* A large directory takes many requests, so that other programs can use it in between. */
+static int ask_for_upgrade(struct request *req, const struct mounted_entry *entry)
+{
+    int err;
+
+    do
+        err = backing_setxattr(req, entry->fd, SYSTEM_XATTR VERSION_XATTR, NEWEST_VERSION,
+                               strlen(NEWEST_VERSION), 0);
+    while (err == -EAGAIN && S_ISDIR(entry->st.st_mode));
+    return err;
+}
+
+static int ask_mount(struct request *req, const struct conversion *conversion,
+                     const struct mounted_entry *entry)
 {
     if (conversion->upgrades)
-        return backing_setxattr(req, fd, SYSTEM_XATTR VERSION_XATTR, NEWEST_VERSION,
-                                strlen(NEWEST_VERSION), 0);
-    return backing_setxattr(req, fd, SYSTEM_XATTR SWITCH_XATTR, conversion->encrypt ? "1" : "0", 1,
-                            0);
+        return ask_for_upgrade(req, entry);
+    return backing_setxattr(req, entry->fd, SYSTEM_XATTR SWITCH_XATTR,
+                            conversion->encrypt ? "1" : "0", 1, 0);
 }
 
 static const char *explain_refusal(const struct conversion *conversion, int err)
@@ -62,6 +70,9 @@ static const char *explain_refusal(const struct conversion *conversion, int err)
         return "another program is in the middle of listing it; run this again";
     if (err == -EBUSY && conversion->upgrades)
         return "a filesystem is mounted on one of its stored entries; unmount that, and run this "
+               "again";
+    if (err == -ENAMETOOLONG && conversion->upgrades)
+        return "a conflict copy in it has a name of over 255 bytes; rename that, and run this "
                "again";
     if (err != -EPERM)
         return explain(err);
@@ -90,7 +101,7 @@ static void convert_entry(struct request *req, struct conversion *conversion,
     int err = entry->error;
 
     if (is_work || sets_directory)
-        err = ask_mount(req, conversion, entry->fd);
+        err = ask_mount(req, conversion, entry);
     if (err) {
         progress_clear(&conversion->progress);
         log_line(LOG_ERR, "%s: %s", entry->path, explain_refusal(conversion, err));
@@ -107,23 +118,33 @@ static void convert_entry(struct request *req, struct conversion *conversion,
         progress_advance(&conversion->progress, 1, (uint64_t)entry->st.st_size);
 }
 
+static void ask_for_batch(struct request *req, const struct conversion *conversion)
+{
+    const struct batch *batch = &conversion->batch;
+    char value[1 + BATCH_FILES * sizeof(uint64_t)], *end = value + 1;
+
+    value[0] = (char)(conversion->upgrades  ? BATCH_UPGRADE
+                      : conversion->encrypt ? BATCH_ENCRYPT
+                                            : BATCH_DECRYPT);
+    for (size_t i = 0; i < batch->count; i++)
+        end = mempcpy(end, &(uint64_t){batch->entries[i].st.st_ino}, sizeof(uint64_t));
+    backing_setxattr(req, batch->entries->fd, SYSTEM_XATTR BATCH_XATTR, value,
+                     (size_t)(end - value), 0);
+}
+
 /* Asking for a file that the batch has converted takes no sync, and any other tells its error. */
 static void convert_batch(struct request *req, struct conversion *conversion)
 {
     struct batch *batch = &conversion->batch;
 
-    batch->value[0] = (char)(conversion->upgrades  ? BATCH_UPGRADE
-                             : conversion->encrypt ? BATCH_ENCRYPT
-                                                   : BATCH_DECRYPT);
     if (batch->count >= LEAST_BATCH)
-        backing_setxattr(req, batch->top_fd, SYSTEM_XATTR BATCH_XATTR, batch->value,
-                         1 + batch->size, 0);
+        ask_for_batch(req, conversion);
     for (size_t i = 0; i < batch->count; i++) {
         convert_entry(req, conversion, &batch->entries[i]);
         backing_close(req, batch->entries[i].fd);
         free((char *)batch->entries[i].path);
     }
-    batch->count = batch->size = 0;
+    batch->count = 0;
 }
 
 /* Returns false if the file is to be converted by itself. */
@@ -131,13 +152,13 @@ static bool add_to_batch(struct request *req, struct conversion *conversion,
                          const struct mounted_entry *entry)
 {
     struct batch *batch = &conversion->batch;
-    const char *path = entry->path + batch->top_length + (entry->path[batch->top_length] == '/');
-    const size_t size = strlen(path) + 1;
     struct mounted_entry kept = *entry;
 
-    if (entry->st.st_size > BATCH_FILE_BYTES || size > PATH_MAX)
+    if (entry->st.st_size > BATCH_FILE_BYTES)
         return false;
-    if (batch->count == BATCH_FILES || 1 + batch->size + size > sizeof(batch->value))
+    /* In another mount, its number would stand for another file. */
+    if (batch->count == BATCH_FILES ||
+        (batch->count && batch->entries->st.st_dev != entry->st.st_dev))
         convert_batch(req, conversion);
     kept.fd = fcntl(entry->fd, F_DUPFD_CLOEXEC, 0);
     kept.path = kept.fd < 0 ? NULL : strdup(entry->path);
@@ -147,8 +168,6 @@ static bool add_to_batch(struct request *req, struct conversion *conversion,
         return false;
     }
     batch->entries[batch->count++] = kept;
-    memcpy(batch->value + 1 + batch->size, path, size);
-    batch->size += size;
     return true;
 }
 
@@ -156,14 +175,9 @@ static bool add_to_batch(struct request *req, struct conversion *conversion,
 static void visit_entry(struct request *req, void *context, const struct mounted_entry *entry)
 {
     struct conversion *conversion = context;
-    struct batch *batch = &conversion->batch;
 
-    if (entry->is_operand && !entry->error) {
+    if (entry->is_operand)
         convert_batch(req, conversion);
-        backing_close(req, batch->top_fd);
-        batch->top_fd = fcntl(entry->fd, F_DUPFD_CLOEXEC, 0);
-        batch->top_length = strlen(entry->path);
-    }
     if (entry->error || entry->is_operand || !needs_converting(conversion, entry) ||
         !add_to_batch(req, conversion, entry))
         convert_entry(req, conversion, entry);
@@ -256,8 +270,7 @@ static int report(const struct conversion *conversion, bool as_json)
 static int run(const struct arguments *arguments)
 {
     struct conversion conversion = {.encrypt = arguments->command == &encrypt_command,
-                                    .upgrades = arguments->command == &upgrade_command,
-                                    .batch.top_fd = -1};
+                                    .upgrades = arguments->command == &upgrade_command};
     int status;
 
     progress_init(&conversion.progress, arguments->flags[FLAG_PROGRESS]);
@@ -269,7 +282,6 @@ static int run(const struct arguments *arguments)
     mounted_walk(arguments->req, arguments->operands, arguments->flags[FLAG_RECURSIVE], visit_entry,
                  &conversion);
     convert_batch(arguments->req, &conversion);
-    backing_close(arguments->req, conversion.batch.top_fd);
     progress_clear(&conversion.progress);
     if (conversion.upgrades)
         retire_old_keys(arguments, &conversion);

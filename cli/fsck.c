@@ -15,10 +15,10 @@ struct walk {
     struct check_place parents[WALK_MAX_DEPTH + 2]; /* of the entries at each depth */
 
     /* Where names are hidden: the path as users know it, and each of its directories. */
-    char path[(WALK_MAX_DEPTH + 2) * (NAME_MAX + 1)];
+    char path[(WALK_MAX_DEPTH + 2) * SHOWN_NAME_BYTES];
     struct level {
         size_t path_length; /* with a slash at its end */
-        struct directory_id id;
+        struct directory_state state;
     } levels[WALK_MAX_DEPTH + 2];
 };
 
@@ -95,10 +95,11 @@ static int check_hidden(struct request *req, struct walk *walk, const struct wal
             walk->path[level->path_length - 1] = '/';
         check->path = walk->path;
         result = check_name(req, check,
-                            &(struct directory){&check->store.source, entry->dir_fd, &level->id},
+                            &(struct directory){&check->store.source, entry->dir_fd, &level->state},
                             entry->name, walk->path + level->path_length);
     }
-    level[1] = (struct level){.path_length = entry->depth ? strlen(walk->path) + 1 : 0};
+    directory_state_release(&level[1].state);
+    level[1].path_length = entry->depth ? strlen(walk->path) + 1 : 0;
     return result || entry->error ? result : check_hidden_texts(req, check, entry);
 }
 
@@ -124,6 +125,7 @@ static int check_entry(struct request *req, void *context, const struct walk_ent
         err = err ? err : result;
     }
     if (!err && S_ISREG(entry->st.st_mode)) {
+        check_key_age(check, retired_age_of_file(req, &check->store.source, entry->fd));
         err = check_file(req, check, entry->fd);
         check->progress.bytes = bytes_before;
         progress_advance(&check->progress, 1, (uint64_t)entry->st.st_size);
@@ -148,46 +150,6 @@ static int count_entry(struct request *req, void *context, const struct walk_ent
     return is_state_directory(&check->store.source, entry) ? WALK_SKIP : 0;
 }
 
-/* Only a walk that saw every file can tell that what a crash left belongs to none. */
-static int sweep_leftovers(struct request *req, struct check *check)
-{
-    int images;
-
-    if (!check->saw_every_header || check->unfinished || check->store.read_only)
-        return 0;
-    redo_drop_leftovers(req, &check->store.redo);
-    images = staging_sweep(req, &check->store.source, check->repairs);
-    check->path = check->store.source.control_name;
-    if (images > 0)
-        check_report(check, false, NULL,
-                     check->repairs
-                         ? "deleted conversion images that no file needs"
-                         : "holds conversion images that no file needs; --repair deletes them");
-    return images < 0 ? images : 0;
-}
-
-static int mention_refuge(struct request *req, void *context, int dir_fd, const char *name)
-{
-    struct check *check = context;
-    char path[PATH_MAX];
-
-    snprintf(path, sizeof(path), "%s/" STRAYS_DIR "/%s", check->store.source.control_name, name);
-    check->path = path;
-    check_report(check, false, NULL,
-                 "holds what was not shown and was in the way; delete it when you like");
-    check->path = NULL;
-    return 0;
-}
-
-static int mention_refuges(struct request *req, struct check *check)
-{
-    const int fd = tree_open_private_dir(req, check->store.source.state_fd, STRAYS_DIR, false);
-    const int err = fd < 0 ? fd : tree_each_name(req, fd, mention_refuge, check);
-
-    backing_close(req, fd);
-    return fd == -ENOENT ? 0 : err;
-}
-
 static int check_source(struct request *req, struct walk *walk, struct error *error)
 {
     struct check *check = &walk->check;
@@ -196,16 +158,17 @@ static int check_source(struct request *req, struct walk *walk, struct error *er
 
     check->requires_encryption |= source_requires_encryption(source);
     store_recover(req, &check->store);
+    check_key_store(req, check);
     if (check->progress.is_shown)
         err = tree_walk(req, source->root_fd, "", count_entry, check);
     if (!err)
         err = tree_walk(req, source->root_fd, "", check_entry, walk);
-    if (!err && source->keyed)
-        err = sweep_leftovers(req, check);
-    if (!err && source_hides_names(source))
-        err = mention_refuges(req, check);
+    if (err)
+        fail_errno(error, err, "cannot check %s", source->path);
+    else if (source->keyed)
+        err = check_state_directory(req, check, error);
     progress_clear(&check->progress);
-    return err ? fail_errno(error, err, "cannot check %s", source->path) : 0;
+    return err;
 }
 
 static void print_remark(const char *line)
@@ -219,7 +182,7 @@ static int summarize(const struct check *check)
 
     /* clang-format off */
     if (check->findings)
-        return print_json(json_pack("{si sb sI sI sI sI sI sI sI so* sI so sO}",
+        return print_json(json_pack("{si sb sI sI sI sI sI sI sI sI so* sI so sO}",
             "schema", 1,
             "has_keys", (bool)source->keyed,
             "authenticated", check->authenticated,
@@ -228,6 +191,7 @@ static int summarize(const struct check *check)
             "damaged", check->damaged,
             "unchecked", check->unchecked,
             "strays", check->strays,
+            "retired", check->retired,
             "version_1", check->outdated,
             "unencrypted", check->requires_encryption ? json_integer(check->unencrypted) : NULL,
             "foreign", (json_int_t)check->foreign.count,
@@ -241,6 +205,10 @@ static int summarize(const struct check *check)
         print_line("files and trees that were not checked: %lld", check->unchecked);
     if (check->strays)
         print_line("stray files that other programs have put here: %lld", check->strays);
+    if (check->retired)
+        print_line("files and directories under a retired key: %lld. measfs cat reads them. If you "
+                   "trust them, --accept takes that key back into use",
+                   check->retired);
     if (source_has_old_keys(source))
         print_line("an old key is kept until measfs upgrade -r has moved everything off it");
     if (check->outdated)
@@ -267,8 +235,9 @@ static int run(const struct arguments *arguments)
                           flag_name(check->repairs ? FLAG_REPAIR : FLAG_ACCEPT));
     check->findings = arguments->flags[FLAG_JSON] ? json_array() : NULL;
     progress_init(&check->progress, arguments->flags[FLAG_PROGRESS]);
-    err = offline_open(arguments->req, &check->store,
-                       source_from_flags(arguments, arguments->flags[FLAG_CHECK_ONLY]), &error);
+    err = offline_open_with_retired(arguments->req, &check->store,
+                                    source_from_flags(arguments, arguments->flags[FLAG_CHECK_ONLY]),
+                                    &error);
     if (!err)
         err = find_accepted(arguments, &walk, &error);
     if (!err)
@@ -276,6 +245,9 @@ static int run(const struct arguments *arguments)
     status = err ? conclude(err, &error) : summarize(check);
     store_close(arguments->req, &check->store);
     json_decref(check->findings);
+    check_hidden_end(check);
+    for (size_t depth = 0; depth < COUNT_OF(walk.levels); depth++)
+        directory_state_release(&walk.levels[depth].state);
     return check->damaged || check->unchecked || check->unencrypted ? STATUS_FAILED : status;
 }
 

@@ -11,6 +11,7 @@
 struct check_place {
     bool encrypts;    /* its directory does, or for a directory, it does itself */
     bool is_accepted; /* --accept names it, or a directory above it */
+    bool is_retired; /* it was found under a retired key, or the name of a directory above it was */
 };
 
 struct check {
@@ -34,8 +35,14 @@ struct check {
     json_int_t outdated;    /* files of format version 1 */
     json_int_t unencrypted; /* files and directories that are against requires_encryption */
     json_int_t strays;      /* entries that other programs have put among hidden names */
+    json_int_t retired;     /* entries that a mount does not serve, for a retired key */
     struct foreign_files foreign;
     bool saw_every_header;
+    bool has_refuges; /* something was set aside in the state directory */
+
+    bool is_key_accepted[1 + MAX_EARLIER_KEYS]; /* by age: --accept has named something under it */
+    void *directory_ids; /* for tsearch(): those of all directories, once they were needed */
+    void *long_targets;  /* likewise: the stored targets that name a file */
 };
 
 /* `range` may be NULL. `is_damage` is false for what loses nothing, or has been put right. */
@@ -51,3 +58,20 @@ int check_file(struct request *req, struct check *check, int fd);
 int check_name(struct request *req, struct check *check, const struct directory *directory,
                const char *stored, char *shown);
 int check_hidden_texts(struct request *req, struct check *check, const struct walk_entry *entry);
+
+/* Frees what those two have kept. */
+void check_hidden_end(struct check *check);
+
+/* The rest is for measfs's own files, before and after the walk. */
+
+/* Reports a key store that lacks keys which the source has been written with. */
+void check_key_store(struct request *req, struct check *check);
+
+/* Takes note of the key that the entry at hand, its name or an attribute is under. */
+void check_key_age(struct check *check, size_t key_age);
+
+/* Takes note of a stored target that names a file, which is then no leftover. */
+int check_keep_target(struct check *check, const char *reference);
+
+/* Reports leftovers, deletes them if it may, and takes accepted keys back into use. */
+int check_state_directory(struct request *req, struct check *check, struct error *error);

@@ -37,6 +37,25 @@ static int check_piece(void *context, const struct piece *piece)
     return 0;
 }
 
+/* Its content is as it was, but a backup must see that its stored bytes are not. */
+static void date_a_second_later(struct request *req, int fd, struct stat before)
+{
+    before.st_mtim.tv_sec++;
+    backing_utimens(req, fd, (struct timespec[]){before.st_atim, before.st_mtim});
+}
+
+static int repair_header(struct request *req, struct check *check, int fd)
+{
+    struct backing_stat attr;
+    int err = backing_stat(req, fd, "", &attr);
+
+    if (!err)
+        err = file_repair_header(req, &check->store, fd);
+    if (!err)
+        date_a_second_later(req, fd, attr.st);
+    return err;
+}
+
 /* Yields the file all the same if one copy of its header is good. */
 static int open_despite_header(struct request *req, struct check *check, int fd, struct file **file)
 {
@@ -50,7 +69,7 @@ static int open_despite_header(struct request *req, struct check *check, int fd,
         return 0;
     }
     if (!err && check->repairs)
-        err = file_repair_header(req, &check->store, fd);
+        err = repair_header(req, check, fd);
     if (!err)
         check_report(check, !check->repairs, NULL,
                      check->repairs
@@ -78,7 +97,7 @@ static int finish_conversion(struct request *req, struct check *check, struct fi
     return err;
 }
 
-/* Resizing a file to its own size clears what lies past its end. It has not been modified. */
+/* Resizing a file to its own size clears what lies past its end. */
 static int settle_end(struct request *req, struct file *file, int fd)
 {
     struct backing_stat attr;
@@ -89,7 +108,7 @@ static int settle_end(struct request *req, struct file *file, int fd)
     if (!err)
         err = file_resize(req, file, (uint64_t)attr.st.st_size);
     if (!err)
-        backing_utimens(req, fd, (struct timespec[]){attr.st.st_atim, attr.st.st_mtim});
+        date_a_second_later(req, fd, attr.st);
     return err ? err : file_sync(req, file, false);
 }
 

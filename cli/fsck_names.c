@@ -1,27 +1,103 @@
 /* Checks the hidden names, targets and attributes of an entry, for measfs fsck. */
 #include "cli/fsck.h"
 #include "fs/backing/tree.h"
+#include "fs/client/offline.h"
 
 #include <errno.h>
+#include <search.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
-/* It is what a copy from a backup of a directory that was since made anew looks like. */
-static int adopt(struct request *req, struct check *check, const struct directory *directory,
-                 const struct name *found)
+static int compare_ids(const void *left, const void *right)
 {
-    struct name name;
-    int err = name_prepare(req, directory, found->shown, &name);
+    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
 
-    if (err)
-        return err;
-    err = tree_rename_unless_taken(req, directory->fd, found->stored, name.stored);
-    name_tidy(req, directory, err ? &name : found);
-    if (!err || err == -EEXIST)
-        check_report(check, err, NULL,
-                     err ? "its name was made for another directory, and is taken in this one"
-                         : "gave it its name in this directory");
-    return err == -EEXIST ? 0 : err;
+    return (a > b) - (a < b);
+}
+
+static int collect_id(struct request *req, void *context, const struct walk_entry *entry)
+{
+    struct check *check = context;
+    struct directory_state state = {0};
+    const struct directory directory = {&check->store.source, entry->fd, &state};
+    uint64_t *id, **kept;
+
+    if (is_state_directory(directory.source, entry))
+        return WALK_SKIP;
+    if (entry->error || !S_ISDIR(entry->st.st_mode) || directory_learn_id(req, &directory) != 0)
+        return 0;
+    id = malloc(sizeof(*id));
+    if (!id)
+        return -ENOMEM;
+    *id = state.id;
+    kept = tsearch(id, &check->directory_ids, compare_ids);
+    if (!kept || *kept != id)
+        free(id);
+    return kept ? 0 : -ENOMEM;
+}
+
+/*
+ * Whether a name was made for another directory of this source: 1 or 0. If no directory has its id,
+ * it was made for this one in another copy.
+ */
+static int was_moved(struct request *req, struct check *check, const struct name *name)
+{
+    const uint64_t id = name_directory_id(name);
+    const int err = check->directory_ids
+                        ? 0
+                        : tree_walk(req, check->store.source.root_fd, "", collect_id, check);
+
+    return err ? err : tfind(&id, &check->directory_ids, compare_ids) != NULL;
+}
+
+static int check_moved(struct request *req, struct check *check, const struct directory *directory,
+                       const struct name *found)
+{
+    struct name resealed;
+    int err;
+
+    if (strlen(found->shown) > NAME_MAX) {
+        check_report(check, true, NULL,
+                     "another program has moved it here from another directory; rename it in a "
+                     "mount to keep it here");
+        return 0;
+    }
+    if (!check->repairs) {
+        check_report(check, true, NULL,
+                     "another program has moved it here from another directory; --repair keeps it "
+                     "here");
+        return 0;
+    }
+    err = name_reseal(req, directory, found, &resealed);
+    if (!err)
+        check_report(check, false, NULL, "gave it its name in this directory");
+    return err;
+}
+
+static void report_copy(struct check *check, const struct name *name)
+{
+    char what[SHOWN_NAME_BYTES + 64];
+
+    snprintf(what, sizeof(what), "it is a conflicting copy of %.*s; keep the one that you want",
+             (int)name->sealed_length, name->shown);
+    check_report(check, false, NULL, what);
+}
+
+/* Sealing a retired name anew would make a mount trust it. */
+static int check_authentic(struct request *req, struct check *check,
+                           const struct directory *directory, const struct name *name)
+{
+    int is_moved;
+
+    check_key_age(check, name->key_age);
+    if (is_retired_age(directory->source, name->key_age))
+        return 0;
+    if (name->shown[name->sealed_length])
+        report_copy(check, name);
+    is_moved = name_directory_id(name) == directory->state->id ? 0 : was_moved(req, check, name);
+    return is_moved > 0 ? check_moved(req, check, directory, name) : is_moved;
 }
 
 int check_name(struct request *req, struct check *check, const struct directory *directory,
@@ -29,43 +105,64 @@ int check_name(struct request *req, struct check *check, const struct directory 
 {
     struct name name;
     const int kind = name_reveal(req, directory, stored, &name);
-    const bool is_authentic = kind == ENTRY_USERS || kind == ENTRY_MISPLACED;
 
-    snprintf(shown, NAME_MAX + 1, "%s", is_authentic ? name.shown : stored);
+    snprintf(shown, SHOWN_NAME_BYTES, "%s", kind == ENTRY_USERS ? name.shown : stored);
+    if (kind == ENTRY_USERS)
+        return check_authentic(req, check, directory, &name);
     check->strays += kind == ENTRY_STRAY;
     if (kind == ENTRY_STRAY)
         check_report(check, !is_usual_stray(stored), NULL,
-                     "another program has put it here, so it is not encrypted and is not shown");
+                     "another program has put it here, so it is not shown; measfs cat can read it "
+                     "by this stored name if it is a copy of an encrypted file");
     if (kind == ENTRY_DAMAGED)
         check_report(check, true, NULL,
                      "its name is not authentic, so it is not shown; measfs cat can still read a "
                      "file by this stored name");
-    if (kind == ENTRY_MISPLACED && check->repairs)
-        return adopt(req, check, directory, &name);
-    if (kind == ENTRY_MISPLACED)
-        check_report(check, true, NULL,
-                     "its name was made for another directory, so it is not shown; --repair shows "
-                     "it in this one");
     /* What it holds may be the last copy of something, and a conversion of it needs its image. */
-    check->saw_every_header &= is_authentic || kind == ENTRY_OWN || is_usual_stray(stored);
-    return is_authentic ? 0 : kind < 0 ? kind : WALK_SKIP;
+    check->saw_every_header &= kind == ENTRY_ALIAS || kind == ENTRY_OWN || is_usual_stray(stored);
+    return kind < 0 ? kind : WALK_SKIP;
+}
+
+static int check_target(struct request *req, struct check *check, int link_fd)
+{
+    const struct source *source = &check->store.source;
+    char stored[PATH_MAX], target[PATH_MAX];
+    const ssize_t stored_length = backing_readlink(req, link_fd, stored, sizeof(stored) - 1);
+    ssize_t length;
+    size_t key_age;
+
+    if (stored_length < 0)
+        return (int)stored_length;
+    stored[stored_length] = '\0';
+    if (target_length(source, stored_length) == 0 && check_keep_target(check, stored) != 0)
+        return -ENOMEM;
+    length = target_reveal(req, source, stored, target, &key_age);
+    if (length == -EBADMSG)
+        check_report(check, true, NULL, "the target of this symlink is not authentic");
+    else if (length >= 0)
+        check_key_age(check, key_age);
+    return length == -EBADMSG ? 0 : (int)MIN(length, 0);
 }
 
 int check_hidden_texts(struct request *req, struct check *check, const struct walk_entry *entry)
 {
     const struct source *source = &check->store.source;
     struct attribute_counts attributes;
-    char target[PATH_MAX];
     int err;
 
-    if (S_ISLNK(entry->st.st_mode)) {
-        err = (int)MIN(target_read(req, source, entry->fd, target, NULL), 0);
-        if (err == -EBADMSG)
-            check_report(check, true, NULL, "the target of this symlink is not authentic");
-        return err == -EBADMSG ? 0 : err;
-    }
+    if (S_ISLNK(entry->st.st_mode))
+        return check_target(req, check, entry->fd);
     err = attributes_count(req, source, entry->fd, &attributes);
-    if (!err && attributes.damaged)
+    if (err)
+        return err;
+    if (attributes.damaged)
         check_report(check, true, NULL, "it has an extended attribute that is not authentic");
-    return err;
+    check_key_age(check, attributes.oldest_key_age);
+    return 0;
+}
+
+void check_hidden_end(struct check *check)
+{
+    tdestroy(check->directory_ids, free);
+    tdestroy(check->long_targets, free);
 }

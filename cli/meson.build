@@ -15,6 +15,7 @@ cli_sources = files(
   'fsck.c',
   'fsck_file.c',
   'fsck_names.c',
+  'fsck_state.c',
   'init.c',
   'key.c',
   'lock.c',

@@ -18,9 +18,11 @@
 #define NEWEST_VERSION "2"
 
 /*
- * Private, and only under SYSTEM_XATTR. Setting it on a directory converts many small files below
- * it at once, as far as that can be done. The value is one of the three letters, and then their
- * relative paths, each with a NUL. It reports nothing: the caller goes on to ask for each file.
+ * Private, and only under SYSTEM_XATTR. Setting it converts many small files at once, as far as
+ * that can be done. The value is one of the three letters, and then their inode numbers, each a
+ * uint64_t. The caller has them open, and sets it on one of them: on a directory, the kernel would
+ * hold up every lookup there meanwhile. It reports nothing: the caller goes on to ask for each
+ * file.
  */
 #define BATCH_XATTR      "batch"
 #define BATCH_ENCRYPT    'e'

@@ -202,7 +202,7 @@ class Source:
             store = json.loads((self._root / ".measfs/keys.json").read_bytes())
         except FileNotFoundError:
             return
-        if store["version"] not in (1, 2, 3, 4):
+        if store["version"] not in (1, 2, 3, 4, 5):
             raise ValueError("unknown key store version")
         self.id = bytes.fromhex(store["source"])
         self.hides_names = store.get("hide_names") is True

@@ -63,7 +63,8 @@ bool is_dot_or_dotdot(const char *name)
     return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
-int tree_each_name(struct request *req, int dir_fd, name_visitor *visit, void *context)
+int tree_each_name_from(struct request *req, int dir_fd, int64_t *position, name_visitor *visit,
+                        void *context)
 {
     struct listing *listing = calloc(1, sizeof(*listing));
     const struct dirent64 *entry;
@@ -73,13 +74,34 @@ int tree_each_name(struct request *req, int dir_fd, name_visitor *visit, void *c
         return -ENOMEM;
     listing->fd = backing_reopen(req, dir_fd, O_RDONLY | O_DIRECTORY | O_NOATIME);
     result = listing->fd < 0 ? listing->fd : 0;
+    if (result == 0 && *position)
+        result = listing_seek(req, listing, *position);
     while (result == 0 && (result = listing_peek(req, listing, &entry)) == 0 && entry) {
         if (!is_dot_or_dotdot(entry->d_name))
             result = visit(req, context, listing->fd, entry->d_name);
         listing_advance(listing);
     }
+    *position = listing->position;
     backing_close(req, listing->fd);
     free(listing);
+    return result;
+}
+
+int tree_each_name(struct request *req, int dir_fd, name_visitor *visit, void *context)
+{
+    return tree_each_name_from(req, dir_fd, &(int64_t){0}, visit, context);
+}
+
+int tree_each_private_name(struct request *req, int dir_fd, const char *name, name_visitor *visit,
+                           void *context)
+{
+    const int fd = tree_open_private_dir(req, dir_fd, name, false);
+    int result;
+
+    if (fd < 0)
+        return fd == -ENOENT ? 0 : fd;
+    result = tree_each_name(req, fd, visit, context);
+    backing_close(req, fd);
     return result;
 }
 

@@ -36,6 +36,14 @@ typedef int name_visitor(struct request *req, void *context, int dir_fd, const c
 /* Visits every name in a directory but "." and "..". */
 int tree_each_name(struct request *req, int dir_fd, name_visitor *visit, void *context);
 
+/* The same from `*position` on, which is 0 at first. It is left after the last name visited. */
+int tree_each_name_from(struct request *req, int dir_fd, int64_t *position, name_visitor *visit,
+                        void *context);
+
+/* As tree_each_name() in the subdirectory `name`, which counts as empty if it is missing. */
+int tree_each_private_name(struct request *req, int dir_fd, const char *name, name_visitor *visit,
+                           void *context);
+
 struct walk_entry {
     const char *path;
     const char *name;

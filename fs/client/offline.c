@@ -1,5 +1,7 @@
 #include "fs/client/offline.h"
 
+#include "fs/format/content.h"
+#include "fs/keys/unlock.h"
 #include "fs/names/names.h"
 
 #include <errno.h>
@@ -25,6 +27,37 @@ int offline_open(struct request *req, struct store *store, struct store_config c
                     "this is a copy, restore that file; a pattern such as SOURCE/* leaves it out",
                     store->source.path, config.control_name);
     return err ? err : require_unlocked(&store->source, error);
+}
+
+int offline_open_with_retired(struct request *req, struct store *store, struct store_config config,
+                              struct error *error)
+{
+    struct source *source = &store->source;
+    int err = offline_open(req, store, config, error);
+
+    if (err || !source->keyed)
+        return err;
+    err = keyring_add_retired(source->keyring, &source->keystore);
+    return err ? source_fail_keys(source, err, error) : 0;
+}
+
+bool is_retired_age(const struct source *source, size_t key_age)
+{
+    return source->keyed && key_age >= source->keyring->trusted_count;
+}
+
+size_t retired_age_of_file(struct request *req, const struct source *source, int fd)
+{
+    struct file_key *key = NULL;
+    struct head head;
+    int age;
+
+    if (!source->keystore.retired_key_count || head_look(req, &head, source, fd) != 0 ||
+        !format_is_encrypted(head_format(&head)))
+        return 0;
+    age = keyring_unlock_header(source->keyring, head.bytes, &key);
+    file_key_free(key);
+    return age > 0 && is_retired_age(source, (size_t)age) ? (size_t)age : 0;
 }
 
 int offline_find(struct request *req, const struct source *source, const char *path,

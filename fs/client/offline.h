@@ -11,6 +11,15 @@
 int offline_open(struct request *req, struct store *store, struct store_config config,
                  struct error *error);
 
+/* The same for a command that also reads what is under a retired key, as no mount does. */
+int offline_open_with_retired(struct request *req, struct store *store, struct store_config config,
+                              struct error *error);
+
+bool is_retired_age(const struct source *source, size_t key_age);
+
+/* The age of the key that the file at `fd` is under if that is a retired one, and else 0. */
+size_t retired_age_of_file(struct request *req, const struct source *source, int fd);
+
 /* Fails with advice if the source has keys and nothing unlocked them. */
 int require_unlocked(const struct source *source, struct error *error);
 

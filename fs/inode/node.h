@@ -25,6 +25,19 @@ struct format_memo {
     off_t stored_size;
 };
 
+/* What only the node of a directory has. */
+struct node_directory {
+    struct directory_state names;
+    atomic_uint listings; /* that have begun, and have not reached the end */
+
+    /* How far its names have moved off an old key. The kernel's lock on the directory guards it. */
+    struct upgrade_pass {
+        int64_t position;
+        bool has_moved;
+        int error; /* the first. It does not keep the other entries from moving */
+    } upgrade;
+};
+
 struct node {
     dev_t dev;
     ino_t ino;
@@ -51,13 +64,7 @@ struct node {
     unsigned handles;   /* of the kernel; counted only under passthrough */
     int backing_id;     /* by which the kernel has the file itself, or 0 */
 
-    union {
-        struct format_memo memo; /* of a regular file, under that lock */
-        struct {
-            struct directory_id directory_id;
-            atomic_uint listings; /* that have begun, and have not reached the end */
-        };
-    };
+    struct format_memo memo;
 
     /* About the kernel's copy. */
     _Atomic uint64_t reported_size;
@@ -72,6 +79,12 @@ struct node {
     /* For policy_vet_file(). */
     atomic_bool is_vetted;     /* since it was last opened or resized */
     atomic_bool is_kept_plain; /* by its owner's choice */
+
+    /* The seconds by which conversions have put the source's modification time ahead of the
+     * kernel's. */
+    _Atomic uint16_t mtime_lead_s;
+
+    struct node_directory directory[]; /* one for a directory, and else none */
 };
 
 struct node_table {
@@ -104,6 +117,9 @@ int node_intern(struct request *req, struct node *parent, const struct name *nam
 
 /* A reference to the node of an inode, or NULL if the kernel does not know it. */
 struct node *node_find(struct node_table *table, const struct backing_stat *attr);
+
+/* The same for a regular file of which only the number is known. */
+struct node *node_find_file(struct node_table *table, dev_t dev, ino_t ino);
 
 /* A reference to the directory in which the node was last seen, or NULL. */
 struct node *node_parent(struct node_table *table, struct node *node);
@@ -142,7 +158,7 @@ void node_table_wipe_names(struct node_table *table, FILE *in_root);
 
 static inline struct directory node_directory(const struct request *req, struct node *node, int fd)
 {
-    return (struct directory){&req->nodes->store->source, fd, &node->directory_id};
+    return (struct directory){&req->nodes->store->source, fd, &node->directory->names};
 }
 
 /* Whether `attr` describes this node's inode. Needs the table's lock. */
@@ -179,6 +195,9 @@ int node_stat(struct request *req, struct node *node, struct backing_stat *attr,
 /* The same, where `attr` already holds the stored attributes. */
 int node_translate(struct request *req, struct node *node, struct backing_stat *attr,
                    const struct format **format);
+
+/* Whether it is a file that is stored encrypted. `attr` has its stored attributes. */
+bool node_is_encrypted(struct request *req, struct node *node, const struct backing_stat *attr);
 
 /* Brackets a change of mode, owner, times or attributes, which a conversion must not overlap. */
 struct node_change {

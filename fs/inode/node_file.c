@@ -121,13 +121,16 @@ static int inspect(struct request *req, struct node *node, int fd, struct backin
 }
 
 /* Returns -EAGAIN if the header has to be read. */
-static int translate_cached(const struct store *store, struct backing_stat *attr)
+static int translate_cached(const struct store *store, struct backing_stat *attr,
+                            const struct format **format)
 {
-    const struct format *format = format_cache_find(&store->formats, &store->source.id, attr);
+    const struct format *found = format_cache_find(&store->formats, &store->source.id, attr);
 
-    if (format)
-        attr->st.st_size = (off_t)format->content_size(format, (uint64_t)attr->st.st_size);
-    return format ? 0 : -EAGAIN;
+    if (!found)
+        return -EAGAIN;
+    *format = found;
+    attr->st.st_size = (off_t)found->content_size(found, (uint64_t)attr->st.st_size);
+    return 0;
 }
 
 /* The cache cannot know of a header that has decayed, so it serves only for the size. */
@@ -140,7 +143,7 @@ static int translate_file(struct request *req, struct node *node, struct backing
     err = translate_known(req, node, attr, format);
     pthread_mutex_unlock(&node->lock);
     if (err == -EAGAIN && !needs_format)
-        err = translate_cached(req->nodes->store, attr);
+        err = translate_cached(req->nodes->store, attr, format);
     if (err != -EAGAIN)
         return err;
 
@@ -153,6 +156,16 @@ static int translate_file(struct request *req, struct node *node, struct backing
     pthread_mutex_unlock(&node->lock);
     node_release(req, node);
     return err;
+}
+
+/* A header that has decayed was one of an encrypted file, so the cache will do. */
+bool node_is_encrypted(struct request *req, struct node *node, const struct backing_stat *attr)
+{
+    const struct format *format = &plain_format;
+    struct backing_stat shown = *attr;
+
+    return S_ISREG(node->type) && translate_file(req, node, &shown, &format, false) == 0 &&
+           !format->is_plaintext;
 }
 
 /* A target that cannot be read keeps its stored length, and reading it tells why. */

@@ -51,7 +51,8 @@ static void grow(struct node_table *table)
 
 static struct node *node_new(struct node_table *table, const struct backing_stat *attr)
 {
-    struct node *node = calloc(1, sizeof(*node));
+    struct node *node =
+        calloc(1, sizeof(*node) + (S_ISDIR(attr->st.st_mode) ? sizeof(*node->directory) : 0));
 
     if (!node)
         return NULL;
@@ -90,6 +91,8 @@ static void free_chain(struct request *req, struct node *chain)
             node->names = name->next;
             free(name);
         }
+        if (S_ISDIR(node->type))
+            directory_state_release(&node->directory->names);
         file_close(req, node->file);
         backing_close(req, node->fd);
         pthread_mutex_destroy(&node->lock);
@@ -222,6 +225,21 @@ struct node *node_find(struct node_table *table, const struct backing_stat *attr
 
     pthread_mutex_lock(&table->lock);
     node = find(table, attr);
+    if (node)
+        node->refs++;
+    pthread_mutex_unlock(&table->lock);
+    return node;
+}
+
+struct node *node_find_file(struct node_table *table, dev_t dev, ino_t ino)
+{
+    struct node *node;
+
+    pthread_mutex_lock(&table->lock);
+    node = *bucket_of(table, dev, ino);
+    while (node &&
+           (node->dev != dev || node->ino != ino || !S_ISREG(node->type) || node->is_deleted))
+        node = node->next_in_bucket;
     if (node)
         node->refs++;
     pthread_mutex_unlock(&table->lock);

@@ -5,6 +5,7 @@
 #include "fs/inode/numbers.h"
 #include "fs/mount/handshake.h"
 #include "fs/mount/notifier.h"
+#include "fs/mount/vacancies.h"
 #include "fs/observe/observer.h"
 
 #include <sys/queue.h>
@@ -39,6 +40,7 @@ struct mount {
     struct store store;
     struct node_table nodes;
     struct inode_numbers numbers;
+    struct vacancies vacancies;
     pthread_mutex_t handles_lock;
     LIST_HEAD(, handle) handles;
     LIST_HEAD(, control_handle) control_handles;

@@ -217,7 +217,7 @@ static int count_one(struct request *req, const struct visit *visit,
 {
     struct attribute_counts *counts = visit->context;
 
-    counts->old += attribute->key_age > 0;
+    counts->oldest_key_age = MAX(counts->oldest_key_age, attribute->key_age);
     counts->damaged += !attribute->name;
     return 0;
 }

@@ -1,307 +1,339 @@
 /*
- * A name is sealed with its directory's id as the prefix. So every entry carries that id, and the
- * file that holds it only settles which entries belong. That file is never synced, and is made with
- * the first entry: where it is missing or damaged, the entries say what it was.
+ * Which entry of a directory a shown name stands for.
+ *
+ * Usually one stored name can be it. But a name can also be stored under an old key, or in one of
+ * the directory's variants, and merged copies of a source can bring several such entries together.
+ * They are the name's *holders*. The first has the name. Each of the others is shown with a tag, as
+ * in "notes.txt (conflict 3f09a2c4)", so that nothing is hidden and nothing has to be written.
  */
-#include "fs/names/seal.h"
-
-#include "crypto/secret.h"
+#include "base/hash.h"
+#include "crypto/bytes.h"
 #include "fs/backing/tree.h"
+#include "fs/names/directory_id.h"
+#include "fs/names/seal.h"
+#include "fs/names/variants.h"
 
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
-#define LONG_SUFFIX ".name"
+#define TAG_START  " (conflict "
+#define TAG_LENGTH (sizeof(TAG_START "12345678)") - 1)
 
-/* Names are padded to a multiple of this, which hides their exact length. */
-#define NAME_UNIT       ((size_t)16)
-#define MAX_PADDED      (NAME_MAX + 1)
-#define MAX_SHORT_BYTES 128
+static_assert(NAME_MAX + (NAME_MAX - REFERENCE_LENGTH) + TAG_LENGTH < (size_t)SHOWN_NAME_BYTES,
+              "a name fits with any suffix and a tag");
 
-static_assert(BASE32_LENGTH(SEAL_BYTES + MAX_SHORT_BYTES) <= NAME_MAX, "a short name fits");
-static_assert(SEAL_BYTES + MAX_PADDED <= sizeof((struct name){0}.sealed), "any name fits");
-
-struct long_file {
-    char name[REFERENCE_LENGTH + sizeof(LONG_SUFFIX)];
+struct tag {
+    char text[TAG_LENGTH + 1];
 };
 
-static struct long_file long_file_of(const char *stored)
+/* The inode counts too: a sync tool may bring an entry again that has got a name with its tag. */
+static struct tag tag_of(const char *stored, const struct stat *attr)
 {
-    struct long_file file;
+    const uint64_t hash = hash_bytes(hash_bytes(EMPTY_HASH, stored, strlen(stored)),
+                                     (const char *)&attr->st_ino, sizeof(attr->st_ino));
+    struct tag tag;
 
-    snprintf(file.name, sizeof(file.name), "%.*s" LONG_SUFFIX, REFERENCE_LENGTH, stored);
-    return file;
+    snprintf(tag.text, sizeof(tag.text), TAG_START "%08x)", (uint32_t)(hash ^ hash >> 32));
+    return tag;
 }
 
-/* What is in the way may be anything, such as a link to someone's file, so it is never opened. */
-static int write_own_file(struct request *req, int dir_fd, const char *name, struct byte_span bytes,
-                          bool syncs)
+static bool is_same_inode(const struct stat *a, const struct stat *b)
 {
-    const struct account_scope extra = account_enter(&req->span, FOR_HEADER),
-                               state = account_enter(&req->span, FOR_STATE);
-    const int flags = O_WRONLY | O_CREAT | O_EXCL;
-    const mode_t mode = S_IRUSR | S_IRGRP | S_IROTH;
-    struct backing_file file = buffered_file(backing_open(req, dir_fd, name, flags, mode));
-    int err;
-
-    if (file.fd == -EEXIST && backing_unlink(req, dir_fd, name, 0) == 0)
-        file.fd = backing_open(req, dir_fd, name, flags, mode);
-    err = file.fd < 0 ? file.fd : backing_write(req, &file, bytes.data, bytes.size, 0, NULL);
-    if (!err && syncs)
-        err = backing_sync(req, file.fd, false);
-    backing_file_close(req, &file);
-    account_leave(&req->span, state);
-    account_leave(&req->span, extra);
-    return err;
-}
-
-/* Returns its size, and 0 for a file that is missing or cannot be ours. */
-static ssize_t read_own_file(struct request *req, int dir_fd, const char *name, void *into,
-                             size_t capacity)
-{
-    const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
-    const ssize_t size = tree_read_file(req, dir_fd, name, into, capacity);
-
-    account_leave(&req->span, scope);
-    return size == -ENOENT || size == -EFBIG || size == -ELOOP || size == -EISDIR ||
-                   size == -ESPIPE || size == -ENXIO
-               ? 0
-               : size;
-}
-
-/* Returns ENTRY_USERS for any authentic name, whichever directory it was made for. */
-static int open_name(struct request *req, const struct directory *directory, const char *stored,
-                     struct name *name)
-{
-    ssize_t size = base32_decode(name->sealed, sizeof(name->sealed), stored);
-    int age;
-
-    if (size < SEAL_BYTES)
-        return strcmp(stored, DIRECTORY_ID_NAME) == 0 ||
-                       strcmp(stored, long_file_of(stored).name) == 0
-                   ? ENTRY_OWN
-                   : ENTRY_STRAY;
-    name->long_size = 0;
-    if (size == SEAL_BYTES) {
-        size = read_own_file(req, directory->fd, long_file_of(stored).name,
-                             name->sealed + SEAL_BYTES, MAX_PADDED);
-        if (size <= MAX_SHORT_BYTES)
-            return size < 0 ? (int)size : ENTRY_DAMAGED;
-        size += SEAL_BYTES;
-        name->long_size = (size_t)size;
-    } else if (size > SEAL_BYTES + MAX_SHORT_BYTES) {
-        return ENTRY_DAMAGED;
-    }
-    memset(name->text, 0, sizeof(name->text));
-    age = unseal_text(req, directory->source, TEXT_NAME,
-                      (struct byte_span){name->sealed, (size_t)size}, name->text);
-    if (age < 0 && age != -EBADMSG)
-        return age;
-    name->shown = name->text;
-    name->stored = stored;
-    name->key_age = (size_t)age;
-    return age < 0 || !name->text[0] || name->text[NAME_MAX] || strchr(name->text, '/') ||
-                   is_dot_or_dotdot(name->text)
-               ? ENTRY_DAMAGED
-               : ENTRY_USERS;
-}
-
-/* Whoever comes first decides. */
-static void settle_id(const struct directory *directory, uint64_t value)
-{
-    uint64_t unknown = 0;
-
-    atomic_compare_exchange_strong(&directory->id->value, &unknown, value);
-}
-
-static int take_id_from_entry(struct request *req, void *context, int dir_fd, const char *stored)
-{
-    struct name name;
-    const int kind = open_name(req, context, stored, &name);
-
-    if (kind == ENTRY_USERS)
-        settle_id(context, get_le(name.sealed, SEAL_PREFIX_BYTES));
-    return kind < 0 ? kind : kind == ENTRY_USERS;
-}
-
-/* Leaves the id unknown for a directory that has never had an entry. */
-static int learn_id(struct request *req, const struct directory *directory)
-{
-    uint8_t copies[2][SEAL_PREFIX_BYTES];
-    ssize_t size;
-
-    if (!directory->source->keyring || directory->id->value)
-        return directory->source->keyring ? 0 : -ENOKEY;
-    size = read_own_file(req, directory->fd, DIRECTORY_ID_NAME, copies, sizeof(copies));
-    if (size == sizeof(copies) && memcmp(copies[0], copies[1], SEAL_PREFIX_BYTES) == 0 &&
-        !is_all_zero(copies[0], SEAL_PREFIX_BYTES)) {
-        settle_id(directory, get_le(copies[0], SEAL_PREFIX_BYTES));
-        directory->id->is_stored = true;
-        return 0;
-    }
-    if (size >= 0 || size == -EACCES)
-        size = tree_each_name(req, directory->fd, take_id_from_entry, (void *)directory);
-    return (int)MIN(size, 0);
-}
-
-static int store_id(struct request *req, const struct directory *directory)
-{
-    uint8_t copies[2][SEAL_PREFIX_BYTES];
-    int err = learn_id(req, directory);
-
-    while (!err && !directory->id->value) {
-        uint64_t drawn;
-
-        err = random_bytes(&drawn, sizeof(drawn));
-        settle_id(directory, err ? 0 : drawn);
-    }
-    if (err || directory->id->is_stored)
-        return err;
-    put_le(copies[0], directory->id->value, SEAL_PREFIX_BYTES);
-    put_le(copies[1], directory->id->value, SEAL_PREFIX_BYTES);
-    /* The entry that follows will meet any failure too, or else stand in for this file. */
-    directory->id->is_stored =
-        write_own_file(req, directory->fd, DIRECTORY_ID_NAME,
-                       (struct byte_span){(const uint8_t *)copies, sizeof(copies)}, false) == 0;
-    return 0;
-}
-
-static int seal_name(struct request *req, const struct directory *directory, size_t age,
-                     struct name *name)
-{
-    const size_t length = strlen(name->shown), size = roundup(length, NAME_UNIT);
-    uint8_t padded[MAX_PADDED] = {0};
-    int err;
-
-    if (length > NAME_MAX)
-        return -ENAMETOOLONG;
-    memcpy(padded, name->shown, length);
-    err = seal_text(req, directory->source, TEXT_NAME, age, directory->id->value,
-                    (struct byte_span){padded, size}, name->sealed);
-    if (err)
-        return err;
-    name->key_age = age;
-    name->long_size = size > MAX_SHORT_BYTES ? SEAL_BYTES + size : 0;
-    name->stored = name->text;
-    base32_encode(name->text, name->sealed, SEAL_BYTES + (name->long_size ? 0 : size));
-    return 0;
+    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
 }
 
 static void pass_through(struct name *name, const char *text)
 {
     name->shown = name->stored = text;
     name->key_age = name->long_size = 0;
+    name->is_tagged = false;
 }
 
-/* -ENOENT unless an entry has the name under a key of that age or an older one. */
-static int find_from(struct request *req, const struct directory *directory, size_t age,
-                     struct name *name)
+/* As a new entry would get it. */
+static int seal_anew(struct request *req, const struct directory *directory, struct name *name)
 {
-    const struct source *source = directory->source;
-    int err = -ENOENT;
+    const struct spelling own = own_spelling(directory);
 
-    for (; err == -ENOENT && source_has_old_keys(source) && age < source->keyring->count; age++) {
-        struct backing_stat attr;
+    return stored_name_make(req, directory, &own, 0, name);
+}
 
-        err = seal_name(req, directory, age, name);
+/* The mount itself is there as any other directory is, where it lies in its own source. */
+static int stat_entry(struct request *req, const struct directory *directory, const char *stored,
+                      struct stat *attr)
+{
+    struct backing_stat found = {0};
+    const int err = backing_stat_reached(req, directory->fd, stored, &found);
+
+    *attr = found.st;
+    return err == -ELOOP ? 0 : err == -ENAMETOOLONG ? -ENOENT : err;
+}
+
+/* Goes through the holders of one name in order. Begin with holders_of(). */
+struct holders {
+    const struct directory *directory;
+    struct spelling spelling;
+    const struct variant *next_variant;
+    size_t next_age;
+    struct stat attr; /* of the one that was found last */
+};
+
+static struct holders holders_of(const struct directory *directory)
+{
+    return (struct holders){.directory = directory,
+                            .spelling = own_spelling(directory),
+                            .next_variant = directory->state->variants};
+}
+
+static bool ends_in(const char *text, const char *suffix)
+{
+    const size_t length = strlen(text), suffix_length = strlen(suffix);
+
+    return length > suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+/* Fills `name`, which comes with its shown name. -ENOENT after the last one. */
+static int next_holder(struct request *req, struct holders *holders, struct name *name)
+{
+    const struct directory *directory = holders->directory;
+
+    for (;;) {
+        int err;
+
+        if (holders->next_age == directory->source->keyring->count ||
+            !ends_in(name->shown, holders->spelling.suffix)) {
+            if (!holders->next_variant)
+                return -ENOENT;
+            holders->spelling = holders->next_variant->spelling;
+            holders->next_variant = holders->next_variant->next;
+            holders->next_age = 0;
+            continue;
+        }
+        err = stored_name_make(req, directory, &holders->spelling, holders->next_age++, name);
         if (!err)
-            err = backing_stat_reached(req, directory->fd, name->stored, &attr);
+            err = stat_entry(req, directory, name->stored, &holders->attr);
+        if (err != -ENOENT && err != -ENAMETOOLONG)
+            return err;
     }
-    return err == -ELOOP ? 0 : err;
+}
+
+static bool can_have_several_holders(const struct directory *directory)
+{
+    return directory->source->keyring->count > 1 || directory->state->variants;
+}
+
+/* -ENOENT unless name->shown is the tagged name of a holder. */
+static int find_tagged(struct request *req, const struct directory *directory, struct name *name)
+{
+    const char *shown = name->shown, *tag;
+    struct holders holders = holders_of(directory);
+    char untagged[SHOWN_NAME_BYTES];
+    int err;
+
+    if (strlen(shown) <= TAG_LENGTH || strlen(shown) >= sizeof(untagged))
+        return -ENOENT;
+    tag = shown + strlen(shown) - TAG_LENGTH;
+    if (strncmp(tag, TAG_START, strlen(TAG_START)) != 0)
+        return -ENOENT;
+    *(char *)mempcpy(untagged, shown, (size_t)(tag - shown)) = '\0';
+    name->shown = untagged;
+    do
+        err = next_holder(req, &holders, name);
+    while (!err && strcmp(tag_of(name->stored, &holders.attr).text, tag) != 0);
+    name->shown = shown;
+    return err;
 }
 
 int name_find(struct request *req, const struct directory *directory, const char *shown,
               struct name *name)
 {
+    struct holders holders;
     int err;
 
     pass_through(name, shown);
     if (!source_hides_names(directory->source))
         return 0;
-    err = learn_id(req, directory);
+    err = directory_learn_id(req, directory);
     if (err)
         return err;
-    err = find_from(req, directory, 0, name);
-    return err == -ENOENT ? seal_name(req, directory, 0, name) : err;
-}
-
-/* An entry may have this name already, so a file that is right must stay where it is. */
-static int store_long_name(struct request *req, int dir_fd, const struct name *name)
-{
-    const struct byte_span rest = {name->sealed + SEAL_BYTES, name->long_size - SEAL_BYTES};
-    const struct long_file file = long_file_of(name->stored);
-    uint8_t found[MAX_PADDED];
-    const ssize_t size = read_own_file(req, dir_fd, file.name, found, sizeof(found));
-    int fd, err;
-
-    if (size != (ssize_t)rest.size || memcmp(found, rest.data, rest.size) != 0)
-        return size < 0 ? (int)size : write_own_file(req, dir_fd, file.name, rest, true);
-    fd = backing_open(req, dir_fd, file.name, O_PATH, 0);
-    err = fd < 0 ? fd : backing_sync_inode(req, fd);
-    backing_close(req, fd);
-    return err;
-}
-
-static int prepare(struct request *req, const struct directory *directory, const char *shown,
-                   bool is_anew, struct name *name)
-{
-    int err;
-
-    pass_through(name, shown);
-    if (!source_hides_names(directory->source))
-        return 0;
-    err = store_id(req, directory);
-    if (!err)
-        err = is_anew ? seal_name(req, directory, 0, name) : name_find(req, directory, shown, name);
-    return err || !name->long_size ? err : store_long_name(req, directory->fd, name);
+    if (!can_have_several_holders(directory))
+        return seal_anew(req, directory, name);
+    holders = holders_of(directory);
+    err = next_holder(req, &holders, name);
+    if (err == -ENOENT)
+        err = find_tagged(req, directory, name);
+    return err == -ENOENT ? seal_anew(req, directory, name) : err;
 }
 
 int name_prepare(struct request *req, const struct directory *directory, const char *shown,
                  struct name *name)
 {
-    return prepare(req, directory, shown, false, name);
+    int err;
+
+    pass_through(name, shown);
+    if (!source_hides_names(directory->source))
+        return 0;
+    err = directory_store_id(req, directory);
+    if (!err)
+        err = name_find(req, directory, shown, name);
+    return err || !name->long_size ? err : long_name_store(req, directory->fd, name);
 }
 
-int name_prepare_anew(struct request *req, const struct directory *directory, const char *shown,
-                      struct name *name)
+static bool has_entry(struct request *req, const struct directory *directory,
+                      const struct name *long_name, const char *suffix)
 {
-    return prepare(req, directory, shown, true, name);
+    char stored[REFERENCE_LENGTH + NAME_MAX + 1];
+    struct stat attr;
+
+    snprintf(stored, sizeof(stored), "%.*s%s", REFERENCE_LENGTH, long_name->stored, suffix);
+    return stat_entry(req, directory, stored, &attr) != -ENOENT;
 }
 
+/* A sync tool's copy of an entry needs the same file as the entry does. */
 void name_tidy(struct request *req, const struct directory *directory, const struct name *name)
 {
-    struct backing_stat attr;
-
-    if (name->long_size && backing_stat_reached(req, directory->fd, name->stored, &attr) == -ENOENT)
-        backing_unlink(req, directory->fd, long_file_of(name->stored).name, 0);
+    if (!name->long_size || has_entry(req, directory, name, ""))
+        return;
+    directory_survey(req, directory);
+    for (const struct variant *variant = directory->state->variants; variant;
+         variant = variant->next)
+        if (has_entry(req, directory, name, variant->suffix))
+            return;
+    long_name_drop(req, directory->fd, name);
 }
 
-int name_find_twin(struct request *req, const struct directory *directory, const struct name *name,
-                   struct name *twin)
+int name_reseal(struct request *req, const struct directory *directory, const struct name *found,
+                struct name *name)
 {
-    pass_through(twin, name->shown);
-    return source_hides_names(directory->source)
-               ? find_from(req, directory, name->key_age + 1, twin)
-               : -ENOENT;
+    int err = directory_store_id(req, directory);
+
+    pass_through(name, found->shown);
+    if (!err)
+        err = seal_anew(req, directory, name);
+    if (!err && name->long_size)
+        err = long_name_store(req, directory->fd, name);
+    if (!err)
+        err = tree_rename_unless_taken(req, directory->fd, found->stored, name->stored);
+    name_tidy(req, directory, err ? name : found);
+    return err;
+}
+
+static int keep_tagged_name(struct request *req, const struct directory *directory,
+                            struct name *twin, const struct stat *attr)
+{
+    const char *shown = twin->shown;
+    char tagged[SHOWN_NAME_BYTES];
+    struct name resealed;
+    int err;
+
+    snprintf(tagged, sizeof(tagged), "%s%s", shown, tag_of(twin->stored, attr).text);
+    /* No new entry could have so long a name, so this one will come to have the untagged one. */
+    if (strlen(tagged) > NAME_MAX)
+        return 0;
+    twin->shown = tagged;
+    err = name_reseal(req, directory, twin, &resealed);
+    twin->shown = shown;
+    return err;
+}
+
+static int remove_alias(struct request *req, const struct directory *directory,
+                        const struct name *alias)
+{
+    const int err = backing_unlink(req, directory->fd, alias->stored, 0);
+
+    name_tidy(req, directory, alias);
+    return err;
+}
+
+int name_settle_twins(struct request *req, const struct directory *directory,
+                      const struct name *name)
+{
+    struct holders holders;
+    struct stat first;
+    struct name twin;
+    int err;
+
+    if (!source_hides_names(directory->source) || !can_have_several_holders(directory))
+        return 0;
+    holders = holders_of(directory);
+    pass_through(&twin, name->shown);
+    err = next_holder(req, &holders, &twin);
+    first = holders.attr;
+    while (!err && (err = next_holder(req, &holders, &twin)) == 0)
+        err = is_same_inode(&holders.attr, &first)
+                  ? remove_alias(req, directory, &twin)
+                  : keep_tagged_name(req, directory, &twin, &holders.attr);
+    return err == -ENOENT ? 0 : err;
+}
+
+/* For an entry that may not be the first holder of its name. Returns its kind, and may tag it. */
+static int rank_among_holders(struct request *req, const struct directory *directory,
+                              struct name *name)
+{
+    struct holders holders = holders_of(directory);
+    struct name first;
+    struct stat attr;
+    int err;
+
+    pass_through(&first, name->shown);
+    err = next_holder(req, &holders, &first);
+    if (!err && strcmp(first.stored, name->stored) == 0)
+        return ENTRY_USERS;
+    if (!err)
+        err = stat_entry(req, directory, name->stored, &attr);
+    /* It has gone since it was listed, as any entry may have. */
+    if (err)
+        return err == -ENOENT ? ENTRY_USERS : err;
+    /* A power cut on btrfs can keep both names of a rename. */
+    if (is_same_inode(&attr, &holders.attr))
+        return ENTRY_ALIAS;
+    memcpy(name->text + strlen(name->text), tag_of(name->stored, &attr).text, TAG_LENGTH + 1);
+    name->is_tagged = true;
+    return ENTRY_USERS;
 }
 
 int name_reveal(struct request *req, const struct directory *directory, const char *stored,
                 struct name *name)
 {
-    int kind;
+    struct spelling spelling;
+    int err, kind, is_variant;
 
     pass_through(name, stored);
     if (!source_hides_names(directory->source) || is_dot_or_dotdot(stored))
         return ENTRY_USERS;
-    kind = learn_id(req, directory);
-    if (kind == 0)
-        kind = open_name(req, directory, stored, name);
-    return kind == ENTRY_USERS && get_le(name->sealed, SEAL_PREFIX_BYTES) != directory->id->value
-               ? ENTRY_MISPLACED
-               : kind;
+    err = directory_learn_id(req, directory);
+    if (err)
+        return err;
+    kind = stored_name_open(req, directory, stored, name, &spelling);
+    if (kind != ENTRY_USERS)
+        return kind;
+    is_variant = variant_remember(directory, &spelling);
+    if (is_variant < 0)
+        return is_variant;
+    /* The first holder may be in a variant that no listing has come to yet. */
+    if (is_variant)
+        directory_survey(req, directory);
+    return is_variant || name->key_age ? rank_among_holders(req, directory, name) : ENTRY_USERS;
+}
+
+static int open_child(struct request *req, const struct source *source, int dir_fd,
+                      const char *shown)
+{
+    struct directory_state state = {0};
+    const struct directory directory = {source, dir_fd, &state};
+    struct name name;
+    int err;
+
+    if (strcmp(shown, "..") == 0)
+        return -EXDEV;
+    directory_survey(req, &directory);
+    err = name_find(req, &directory, shown, &name);
+    directory_state_release(&state);
+    return err ? err : backing_open(req, dir_fd, name.stored, O_PATH, 0);
 }
 
 int name_open_path(struct request *req, const struct source *source, const char *path)
@@ -311,15 +343,12 @@ int name_open_path(struct request *req, const struct source *source, const char 
     const char *shown;
 
     while (fd >= 0 && (shown = strsep(&rest, "/"))) {
-        const struct directory parent = {source, fd, &(struct directory_id){0}};
-        struct name name;
-        int err;
+        const int parent_fd = fd;
 
         if (!*shown || strcmp(shown, ".") == 0)
             continue;
-        err = strcmp(shown, "..") == 0 ? -EXDEV : name_find(req, &parent, shown, &name);
-        fd = err ? err : backing_open(req, parent.fd, name.stored, O_PATH, 0);
-        backing_close(req, parent.fd);
+        fd = open_child(req, source, parent_fd, shown);
+        backing_close(req, parent_fd);
     }
     free(copy);
     return fd;

@@ -36,16 +36,18 @@ static int try_name(struct request *req, void *context, int dir_fd, const char *
     const int kind = name_reveal(req, &names->root, stored, &name);
 
     names->has_unreadable |= kind == ENTRY_DAMAGED;
-    return kind < 0 ? kind : kind == ENTRY_USERS || kind == ENTRY_MISPLACED;
+    return kind < 0 ? kind : kind == ENTRY_USERS;
 }
 
 /* This also finds the key store of another source, and rotations that left no mark. */
 static int refuse_unreadable_root(struct request *req, const struct source *source,
                                   struct error *error)
 {
-    struct root_names names = {.root = {source, source->root_fd, &(struct directory_id){0}}};
+    struct directory_state state = {0};
+    struct root_names names = {.root = {source, source->root_fd, &state}};
     const int found = tree_each_name(req, source->root_fd, try_name, &names);
 
+    directory_state_release(&state);
     if (found < 0)
         return fail_errno(error, found, "source %s", source->path);
     if (found || !names.has_unreadable)

@@ -10,17 +10,28 @@
 
 #include "fs/keys/source.h"
 
-/* What is known of a directory's id. It starts as zeros, and any number of threads may share it. */
-struct directory_id {
-    _Atomic uint64_t value; /* 0 until it is known */
-    atomic_bool is_stored;  /* in the directory's file for it */
+struct variant;
+
+/*
+ * What is known of a directory of hidden names. It starts as zeros, any number of threads may share
+ * it, and directory_state_release() ends it.
+ */
+struct directory_state {
+    _Atomic uint64_t id;      /* 0 until it is known */
+    atomic_bool is_id_stored; /* in the directory's file for it */
+    _Atomic uint8_t name_max; /* the longest name that the source takes here; 0 until it is known */
+    _Atomic(struct variant *) variants; /* see variants.h */
+    _Atomic uint64_t next_survey_ns;
 };
 
 struct directory {
     const struct source *source;
     int fd;
-    struct directory_id *id;
+    struct directory_state *state;
 };
+
+/* Room for a shown name, with what a sync tool has added to it and the tag of a conflict. */
+#define SHOWN_NAME_BYTES (2 * (NAME_MAX + 1))
 
 /* Both forms of one name. It points into itself, so it must not be copied. */
 struct name {
@@ -29,12 +40,35 @@ struct name {
     size_t key_age;
     size_t long_size; /* of `sealed` if the name is too long to be stored whole; else 0 */
     uint8_t sealed[NAME_MAX + 32];
-    char text[NAME_MAX + 1];
+    char text[SHOWN_NAME_BYTES];
+
+    /* Only name_reveal() sets these. */
+    size_t sealed_length; /* how much of `shown` was sealed. Any more is a suffix or a tag */
+    bool is_tagged;       /* another entry has its name, so `shown` ends in a tag */
 };
 
-/* entry.c */
+/* directory_id.c */
 
 #define DIRECTORY_ID_NAME "measfs.id"
+
+/* Fills in the directory's id, unless it has never had an entry. */
+int directory_learn_id(struct request *req, const struct directory *directory);
+
+/* The id of the directory that a hidden name was made in. */
+uint64_t name_directory_id(const struct name *name);
+
+/* variants.c */
+
+/*
+ * Looks for entries that sync tools have brought, which name_find() otherwise knows only from
+ * listings. Due after a name was not found. Returns whether there are any. It does nothing if it
+ * has looked lately.
+ */
+bool directory_survey(struct request *req, const struct directory *directory);
+
+void directory_state_release(struct directory_state *state);
+
+/* entry.c */
 
 /* How `shown` is stored in the directory if it is there, and else how it would be. */
 int name_find(struct request *req, const struct directory *directory, const char *shown,
@@ -42,33 +76,37 @@ int name_find(struct request *req, const struct directory *directory, const char
 
 /*
  * The same before an entry is given that name, which then survives a crash if the entry does.
- * Follow with name_tidy(), whatever comes of it. The second is for a name that is to leave an old
- * key.
+ * Follow with name_tidy(), whatever comes of it.
  */
 int name_prepare(struct request *req, const struct directory *directory, const char *shown,
                  struct name *name);
-int name_prepare_anew(struct request *req, const struct directory *directory, const char *shown,
-                      struct name *name);
 
 /* Deletes what the name needed, unless an entry has it. */
 void name_tidy(struct request *req, const struct directory *directory, const struct name *name);
 
-/* Finds the next entry that has the same name under an older key. -ENOENT if there is none. */
-int name_find_twin(struct request *req, const struct directory *directory, const struct name *name,
-                   struct name *twin);
-
 /* What a listed entry is. Only the first kind is shown in a mount. */
 enum entry_kind {
     ENTRY_USERS,
-    ENTRY_OWN,       /* a directory's id, or the rest of a long name */
-    ENTRY_STRAY,     /* it does not look like a sealed name */
-    ENTRY_DAMAGED,   /* it does, but it is not authentic */
-    ENTRY_MISPLACED, /* it is authentic, but was made for another directory */
+    ENTRY_ALIAS,   /* it has the name and the inode of one that is shown */
+    ENTRY_OWN,     /* a directory's id, or the rest of a long name */
+    ENTRY_STRAY,   /* it does not look like a sealed name */
+    ENTRY_DAMAGED, /* it does, but it is not authentic */
 };
 
-/* Returns an enum entry_kind. `name` is filled for the first and the last kind. */
+/* Returns an enum entry_kind. `name` is filled for the first two kinds. */
 int name_reveal(struct request *req, const struct directory *directory, const char *stored,
                 struct name *name);
+
+/* Gives an entry that name_reveal() has found the stored name that a new entry would get. */
+int name_reseal(struct request *req, const struct directory *directory, const struct name *found,
+                struct name *name);
+
+/*
+ * Due before an entry loses its name or is replaced, so that no other takes its place unnoticed.
+ * Each entry that has the same name keeps its tagged name for good, and each alias is removed.
+ */
+int name_settle_twins(struct request *req, const struct directory *directory,
+                      const struct name *name);
 
 /* Opens a relative path of shown names with O_PATH, following no symlink and refusing "..". */
 int name_open_path(struct request *req, const struct source *source, const char *path);
@@ -88,19 +126,16 @@ bool is_usual_stray(const char *stored);
  */
 int directory_clear(struct request *req, const struct directory *directory);
 
-/*
- * A copy from a backup, or a power cut on btrfs, can leave a name under an older key too, which
- * would show once the newer is gone. This moves those to STRAYS_DIR, unless they are the same
- * inode.
- */
-int name_drop_twins(struct request *req, const struct directory *directory,
-                    const struct name *name);
-
 /* target.c */
+
+#define TARGETS_DIR "targets"
 
 /* As symlinkat(). */
 int target_link(struct request *req, const struct source *source, const char *target, int dir_fd,
                 const char *stored_name);
+
+/* Due once a symlink has lost its last name, which was in this directory. Frees a long target. */
+void target_release(struct request *req, const struct directory *directory, int link_fd);
 
 /* Returns the length, and adds a NUL. `key_age` may be NULL. */
 ssize_t target_read(struct request *req, const struct source *source, int link_fd,
@@ -126,7 +161,7 @@ int attribute_change(struct request *req, const struct source *source, int fd, c
                      struct byte_span value, int flags);
 
 struct attribute_counts {
-    unsigned old;     /* under an old key */
+    size_t oldest_key_age;
     unsigned damaged; /* they look sealed, and are not authentic */
 };
 

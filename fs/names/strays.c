@@ -23,6 +23,11 @@ bool is_usual_stray(const char *stored)
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcmp(stored, names[i]) == 0)
             return true;
+    /* A sync tool's copy of one of our own small files, as in "measfs (conflicted copy).id". */
+    if (strncmp(stored, "measfs", strlen("measfs")) == 0 && strstr(stored, ".id"))
+        return true;
+    if (strlen(stored) > REFERENCE_LENGTH && strstr(stored + REFERENCE_LENGTH, ".name"))
+        return true;
     return stored[0] == '.';
 }
 
@@ -73,7 +78,7 @@ int directory_clear(struct request *req, const struct directory *directory)
         err = MIN(clearing.refuge_fd, 0);
     }
     if (!err) {
-        directory->id->is_stored = false;
+        directory->state->is_id_stored = false;
         err = tree_each_name(req, directory->fd, clear_entry, &clearing);
     }
     if (clearing.has_strays && err != -ENOTEMPTY)
@@ -83,38 +88,4 @@ int directory_clear(struct request *req, const struct directory *directory)
     tree_close_up(req, directory->fd, mode);
     backing_close(req, clearing.refuge_fd);
     return err;
-}
-
-static int set_aside(struct request *req, const struct directory *directory, const char *stored)
-{
-    const int refuge_fd = make_refuge(req, directory->source);
-    const int err = refuge_fd < 0
-                        ? refuge_fd
-                        : backing_rename(req, directory->fd, stored, refuge_fd, stored, 0);
-
-    if (!err)
-        backing_log(req, LOG_NOTICE, refuge_fd, "has taken an entry whose name a newer one has");
-    backing_close(req, refuge_fd);
-    return err;
-}
-
-int name_drop_twins(struct request *req, const struct directory *directory, const struct name *name)
-{
-    struct backing_stat own, other;
-    struct name twin;
-    int err;
-
-    while ((err = name_find_twin(req, directory, name, &twin)) == 0) {
-        err = backing_stat_reached(req, directory->fd, name->stored, &own);
-        if (!err)
-            err = backing_stat_reached(req, directory->fd, twin.stored, &other);
-        if (!err)
-            err = own.st.st_ino == other.st.st_ino && own.st.st_dev == other.st.st_dev
-                      ? backing_unlink(req, directory->fd, twin.stored, 0)
-                      : set_aside(req, directory, twin.stored);
-        if (err)
-            return err;
-        name_tidy(req, directory, &twin);
-    }
-    return err == -ENOENT ? 0 : err;
 }

@@ -1,6 +1,7 @@
 /* Finding inodes, and reading and changing their attributes. */
 #include "fs/ops/caller.h"
 #include "fs/ops/control.h"
+#include "fs/ops/conversion.h"
 #include "fs/ops/durability.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
@@ -149,7 +150,7 @@ static int change_metadata(struct operation *op, const struct held *target)
         err = change_owner(op, target);
     if (!err && (fields & FATTR_MODE))
         err = backing_chmod(op->req, target->fd, op->in.mode);
-    if (!err && (fields & TIME_FIELDS))
+    if (!err && (fields & TIME_FIELDS) && !conversion_is_undone_by(op, target))
         err = backing_utimens(op->req, target->fd, op->in.change.times);
     return err;
 }

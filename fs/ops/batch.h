@@ -4,4 +4,4 @@
 #include "fs/ops/operation.h"
 
 /* Returns 0, -EINVAL for a bad value, or -EOPNOTSUPP where a batch is not possible. */
-int batch_convert(struct operation *op, const struct held *directory);
+int batch_convert(struct operation *op);

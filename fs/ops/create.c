@@ -29,7 +29,9 @@ static int apply_umask(struct operation *op, int dir_fd, mode_t *mode)
 static int make_file(struct operation *op, int dir_fd, const char *stored, mode_t mode,
                      struct file **file, struct backing_stat *attr)
 {
-    const int encrypts = policy_encrypts(op, dir_fd);
+    const bool is_successor =
+        op->in.name && policy_was_encrypted(op, node_of(op->req, op->in.node), op->in.name);
+    const int encrypts = is_successor ? 1 : policy_encrypts(op, dir_fd);
     int err = encrypts > 0 ? source_require_key(op->req, &op->mount->store.source) : encrypts;
 
     if (!err)

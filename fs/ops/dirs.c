@@ -115,17 +115,11 @@ static int reveal(struct operation *op, const struct held *held, const char *sto
 {
     const struct directory directory = held_directory(op->req, held);
     const int kind = name_reveal(op->req, &directory, stored, name);
-    struct name newest;
-    int err;
 
     if (kind != ENTRY_USERS)
         return MIN(kind, 0);
-    if (!name->key_age)
-        return !names_control(op->req, op->in.node, stored) &&
-               !is_half_made_name(directory.source, stored);
-    /* A copy from a backup can put a name beside its successor. */
-    err = name_find(op->req, &directory, name->shown, &newest);
-    return err ? err : newest.key_age == name->key_age;
+    return !names_control(op->req, op->in.node, name->shown) &&
+           !is_half_made_name(directory.source, name->shown);
 }
 
 static int fill_from_source(struct operation *op, struct page *page, struct node *node,
@@ -173,7 +167,7 @@ static void fill_from_control(struct operation *op, struct page *page, off_t off
 
 static void set_under_way(struct node *node, struct listing *listing, bool is_under_way)
 {
-    node->listings += (unsigned)(is_under_way - listing->is_under_way);
+    node->directory->listings += (unsigned)(is_under_way - listing->is_under_way);
     listing->is_under_way = is_under_way;
 }
 

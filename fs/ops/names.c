@@ -36,7 +36,7 @@ static int find_place(struct operation *op, uint64_t parent, const char *shown, 
     err = is_target ? prepare_name(op, &place->directory, shown, &place->name)
                     : name_find(req, &directory, shown, &place->name);
     if (!err)
-        err = name_drop_twins(req, &directory, &place->name);
+        err = name_settle_twins(req, &directory, &place->name);
     if (err)
         return err;
     err = node_stat_child(req, place->directory.fd, place->name.stored, &place->attr);
@@ -59,6 +59,13 @@ static void leave_place(struct operation *op, struct place *place)
     release(op->req, &place->directory);
 }
 
+/* Due before the occupant loses the name, after which its format may be out of reach. */
+static void note_vacancy(struct operation *op, const struct place *place)
+{
+    policy_note_vacancy(op, place->directory.node, place->name.shown, place->occupant.node,
+                        &place->attr);
+}
+
 /* Whether the space of a deleted file is likely to be needed before the kernel forgets it. */
 static bool is_space_wanted(struct request *req, const struct place *place)
 {
@@ -78,9 +85,15 @@ static void note_removal(struct request *req, const struct place *place)
     if (!node)
         return;
     node_remove_name(req, node, place->directory.node, place->name.stored);
-    if (S_ISDIR(node->type) || place->attr.st.st_nlink == 1 ||
-        (backing_stat(req, place->occupant.fd, "", &attr) == 0 && attr.st.st_nlink == 0))
-        node_mark_deleted(req->nodes, node, is_space_wanted(req, place));
+    if (!S_ISDIR(node->type) && place->attr.st.st_nlink > 1 &&
+        (backing_stat(req, place->occupant.fd, "", &attr) != 0 || attr.st.st_nlink > 0))
+        return;
+    if (S_ISLNK(node->type)) {
+        const struct directory directory = held_directory(req, &place->directory);
+
+        target_release(req, &directory, place->occupant.fd);
+    }
+    node_mark_deleted(req->nodes, node, is_space_wanted(req, place));
 }
 
 static void note_move(struct request *req, const struct place *from, const struct place *to)
@@ -111,8 +124,10 @@ int op_remove(struct operation *op)
     struct place place;
     int err = find_place(op, op->in.node, op->in.name, false, &place);
 
-    if (!err)
+    if (!err) {
+        note_vacancy(op, &place);
         err = backing_unlink(op->req, place.directory.fd, place.name.stored, flags);
+    }
     if (clears_the_way(op, err, &place))
         err = backing_unlink(op->req, place.directory.fd, place.name.stored, flags);
     if (!err) {
@@ -132,6 +147,14 @@ static int check_move(struct operation *op, const struct place *from, const stru
     return from->occupant.node ? policy_admit(op, from->occupant.fd) : -ESTALE;
 }
 
+/* What replaces an encrypted file is encrypted first. */
+static int prepare_successor(struct operation *op, const struct place *from, const struct place *to)
+{
+    if (!policy_was_encrypted(op, to->directory.node, to->name.shown))
+        return 0;
+    return from->occupant.node ? policy_encrypt_successor(op, from->occupant.node) : -ESTALE;
+}
+
 static int move(struct operation *op, const struct place *from, const struct place *to,
                 unsigned flags)
 {
@@ -139,6 +162,13 @@ static int move(struct operation *op, const struct place *from, const struct pla
 
     if (!err && (flags & RENAME_EXCHANGE))
         err = check_move(op, to, from);
+    if (err)
+        return err;
+    note_vacancy(op, from);
+    note_vacancy(op, to);
+    err = prepare_successor(op, from, to);
+    if (!err && (flags & RENAME_EXCHANGE))
+        err = prepare_successor(op, to, from);
     if (err)
         return err;
     rotation_begin_move(op);
@@ -206,6 +236,8 @@ int op_link(struct operation *op)
     if (!err)
         err = check_link(op, &file, &directory);
     caller_become_if_local(op);
+    if (!err && policy_was_encrypted(op, directory.node, op->in.name))
+        err = policy_encrypt_successor(op, file.node);
     if (!err)
         err = prepare_name(op, &directory, op->in.name, &name);
     if (!err) {

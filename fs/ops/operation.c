@@ -78,7 +78,8 @@ int look_up_as(struct operation *op, const struct held *parent, const struct nam
     return err ? err : present_entry(op, node, &attr, entry);
 }
 
-int look_up(struct operation *op, const struct held *parent, const char *shown, struct entry *entry)
+static int find_and_look_up(struct operation *op, const struct held *parent, const char *shown,
+                            struct entry *entry)
 {
     const struct directory directory = held_directory(op->req, parent);
     struct name name;
@@ -91,6 +92,16 @@ int look_up(struct operation *op, const struct held *parent, const char *shown, 
             return err;
         err = look_up_as(op, parent, &name, entry);
     } while (err == -ENOENT && name.key_age);
+    return err;
+}
+
+int look_up(struct operation *op, const struct held *parent, const char *shown, struct entry *entry)
+{
+    const struct directory directory = held_directory(op->req, parent);
+    const int err = find_and_look_up(op, parent, shown, entry);
+
+    if ((err == -ENOENT || err == -ENAMETOOLONG) && directory_survey(op->req, &directory))
+        return find_and_look_up(op, parent, shown, entry);
     return err;
 }
 

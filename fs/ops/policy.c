@@ -1,6 +1,7 @@
 #include "fs/ops/policy.h"
 
 #include "fs/backing/tree.h"
+#include "fs/ops/conversion.h"
 #include "fs/store/suspect.h"
 
 #include <errno.h>
@@ -124,4 +125,34 @@ int policy_admit(struct operation *op, int fd)
     err = tree_walk(op->req, fd, "", admit_entry, op);
     request_stall(op->req, false);
     return err;
+}
+
+static bool can_have_both_kinds(const struct source *source)
+{
+    return source->keyed && !source_hides_names(source);
+}
+
+void policy_note_vacancy(struct operation *op, const struct node *directory, const char *name,
+                         struct node *occupant, const struct backing_stat *attr)
+{
+    if (occupant && can_have_both_kinds(&op->mount->store.source))
+        vacancies_note(&op->mount->vacancies, directory, name,
+                       node_is_encrypted(op->req, occupant, attr));
+}
+
+bool policy_was_encrypted(struct operation *op, const struct node *directory, const char *name)
+{
+    return can_have_both_kinds(&op->mount->store.source) &&
+           vacancies_have(&op->mount->vacancies, directory, name);
+}
+
+int policy_encrypt_successor(struct operation *op, struct node *node)
+{
+    const struct format *format;
+    struct backing_stat attr;
+    int err = node_stat(op->req, node, &attr, &format);
+
+    if (err || !S_ISREG(node->type) || !format->is_plaintext)
+        return err;
+    return convert_node(op, node, policy_format(op, true));
 }

@@ -30,3 +30,17 @@ bool policy_allows_passthrough(struct operation *op, struct node *node, struct f
 
 /* Records whether the owner wants a file plain, which exempts it from policy_vet_file(). */
 int policy_note_choice(struct operation *op, const struct held *file, bool keeps_plain);
+
+/*
+ * An editor saves by putting a new file in the place of the old one: it renames a temporary file
+ * over it, or first renames or deletes the old one. So a file that gets the name of an encrypted
+ * file is encrypted, whatever its directory says.
+ *
+ * The first is due when an inode, which may be NULL, is about to lose a name. `attr` has its stored
+ * attributes. The second says whether an encrypted file has lost this name just now. The third
+ * encrypts the file that is to get such a name, and leaves any other kind of inode alone.
+ */
+void policy_note_vacancy(struct operation *op, const struct node *directory, const char *name,
+                         struct node *occupant, const struct backing_stat *attr);
+bool policy_was_encrypted(struct operation *op, const struct node *directory, const char *name);
+int policy_encrypt_successor(struct operation *op, struct node *node);

@@ -1,10 +1,12 @@
 #include "fs/ops/rotation.h"
 
+#include "fs/backing/identity.h"
 #include "fs/backing/tree.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define NEW_LINK_NAME ".measfs.link"
 
@@ -12,6 +14,9 @@
 #define MAX_RELEASE_WAIT_MS 100
 
 #define MAX_MOVE_WAIT_MS 5000
+
+/* The kernel holds up every lookup in a directory while its names move. */
+#define SLICE_NS (50 * NS_PER_MS)
 
 static const struct source *source_of(const struct request *req)
 {
@@ -47,11 +52,21 @@ static int entry_is_due(struct request *req, void *directory, int dir_fd, const 
     ssize_t result = name_reveal(req, directory, stored, &name);
     int fd = -1;
 
-    if (result != ENTRY_USERS && result != ENTRY_MISPLACED)
+    if (result != ENTRY_USERS && result != ENTRY_ALIAS)
         return result < 0 ? (int)result : strcmp(stored, NEW_LINK_NAME) == 0;
     result = name.key_age ? 1 : open_old_link(req, dir_fd, stored, &fd, &attr, target);
     backing_close(req, fd);
     return (int)MIN(result, 1);
+}
+
+static int entries_are_due(struct request *req, int dir_fd)
+{
+    struct directory_state state = {0};
+    const int result = tree_each_name(req, dir_fd, entry_is_due,
+                                      &(struct directory){source_of(req), dir_fd, &state});
+
+    directory_state_release(&state);
+    return result;
 }
 
 int rotation_is_due(struct request *req, int fd, const struct stat *attr)
@@ -67,11 +82,10 @@ int rotation_is_due(struct request *req, int fd, const struct stat *attr)
     if (S_ISLNK(attr->st_mode))
         return (int)MIN(read_old_target(req, fd, target), 1);
     err = attributes_count(req, source, fd, &attributes);
-    if (err || attributes.old)
+    if (err || attributes.oldest_key_age)
         return err ? err : 1;
     if (S_ISDIR(attr->st_mode) && source_hides_names(source))
-        return tree_each_name(req, fd, entry_is_due,
-                              &(struct directory){source, fd, &(struct directory_id){0}});
+        return entries_are_due(req, fd);
     if (!S_ISREG(attr->st_mode))
         return 0;
     err = head_look(req, &head, source, fd);
@@ -92,24 +106,22 @@ static struct held hold_occupant(struct request *req, const struct backing_stat 
 }
 
 static int move_name(struct request *req, struct node *parent, const struct directory *directory,
-                     const struct name *old, struct name *new)
+                     const struct name *old)
 {
     struct backing_stat attr;
     struct held occupant;
+    struct name new;
     int err = node_stat_child(req, directory->fd, old->stored, &attr);
 
-    if (!err)
-        err = name_prepare_anew(req, directory, old->shown, new);
     if (err)
         return err;
     occupant = hold_occupant(req, &attr);
-    err = tree_rename_unless_taken(req, directory->fd, old->stored, new->stored);
+    err = name_reseal(req, directory, old, &new);
     if (!err && occupant.node) {
-        node_add_name(req, occupant.node, parent, new);
+        node_add_name(req, occupant.node, parent, &new);
         node_remove_name(req, occupant.node, parent, old->stored);
     }
     release(req, &occupant);
-    name_tidy(req, directory, err ? new : old);
     return err;
 }
 
@@ -134,9 +146,15 @@ static int replace_link(struct request *req, struct node *parent, int dir_fd, co
                         int old_fd, const struct backing_stat *attr, const char *target)
 {
     struct held occupant = hold_occupant(req, attr);
+    const struct identity owner = {true, attr->st.st_uid, attr->st.st_gid};
+    const struct identity before = req->identity;
     int fd, err;
 
+    /* A long target is a file, which is to belong to the link's owner. */
+    if (geteuid() == 0 && req->backing->local_device)
+        identity_assume(req, owner);
     err = target_link(req, source_of(req), target, dir_fd, NEW_LINK_NAME);
+    identity_assume(req, before);
     fd = err ? err : backing_open(req, dir_fd, NEW_LINK_NAME, O_PATH, 0);
     err = fd < 0 ? fd : backing_chown(req, fd, attr->st.st_uid, attr->st.st_gid);
     if (!err)
@@ -157,64 +175,106 @@ static int replace_link(struct request *req, struct node *parent, int dir_fd, co
     return err;
 }
 
-struct moving {
+struct slice {
     struct node *parent;
     struct directory directory;
-    int error; /* the first. It does not keep the other entries from moving */
+    uint64_t ends_ns;
 };
 
-static int move_entry(struct request *req, void *context, int dir_fd, const char *stored)
+/* Returns 1 if the entry was a symlink with an old target, and else 0. */
+static int move_target(struct request *req, const struct slice *slice, const char *stored)
 {
-    struct moving *moving = context;
+    const int dir_fd = slice->directory.fd;
     char target[PATH_MAX];
     struct backing_stat attr;
-    struct name old, new;
-    ssize_t result = name_reveal(req, &moving->directory, stored, &old);
-    int fd = -1;
+    int fd;
+    const ssize_t length = open_old_link(req, dir_fd, stored, &fd, &attr, target);
+    const int err = length > 0 ? replace_link(req, slice->parent, dir_fd, stored, fd, &attr, target)
+                               : (int)length;
 
-    if (result == ENTRY_USERS)
-        result = name_find(req, &moving->directory, old.shown, &new);
-    if (result == 0)
-        result = name_drop_twins(req, &moving->directory, &new);
-    if (result == 0) {
-        result = open_old_link(req, dir_fd, stored, &fd, &attr, target);
-        if (result > 0)
-            result = replace_link(req, moving->parent, dir_fd, stored, fd, &attr, target);
-        backing_close(req, fd);
-        if (result == 0 && old.key_age)
-            result = move_name(req, moving->parent, &moving->directory, &old, &new);
+    backing_close(req, fd);
+    return err ? err : length > 0;
+}
+
+/* Returns whether anything has moved: 1 or 0. */
+static int move_entry(struct request *req, const struct slice *slice, const char *stored)
+{
+    struct name name;
+    const int kind = name_reveal(req, &slice->directory, stored, &name);
+    int has_moved_target, err;
+
+    if (kind != ENTRY_USERS && kind != ENTRY_ALIAS)
+        return MIN(kind, 0);
+    if (kind == ENTRY_ALIAS) {
+        err = name_settle_twins(req, &slice->directory, &name);
+        return err ? err : 1;
     }
-    if (result < 0 && result != -ENOENT && !moving->error)
-        moving->error = (int)result;
-    return 0;
+    has_moved_target = move_target(req, slice, stored);
+    if (has_moved_target < 0 || !name.key_age)
+        return has_moved_target;
+    err = move_name(req, slice->parent, &slice->directory, &name);
+    return err ? err : 1;
+}
+
+/* Ends the slice with 1 when its time is up. */
+static int visit_in_slice(struct request *req, void *context, int dir_fd, const char *stored)
+{
+    const struct slice *slice = context;
+    struct upgrade_pass *pass = &slice->parent->directory->upgrade;
+    const int moved = move_entry(req, slice, stored);
+
+    pass->has_moved |= moved > 0;
+    if (moved < 0 && moved != -ENOENT && !pass->error)
+        pass->error = moved;
+    return monotonic_ns() >= slice->ends_ns;
+}
+
+/*
+ * Entries can be renamed between two slices, and so slip past. A pass that took several is
+ * therefore repeated until one finds nothing to move.
+ */
+static int move_slice(struct request *req, const struct held *directory)
+{
+    struct slice slice = {directory->node, held_directory(req, directory),
+                          monotonic_ns() + SLICE_NS};
+    struct upgrade_pass *pass = &directory->node->directory->upgrade;
+    const bool is_first = pass->position == 0;
+    const int result =
+        tree_each_name_from(req, directory->fd, &pass->position, visit_in_slice, &slice);
+    const struct upgrade_pass ended = *pass;
+
+    if (result > 0)
+        return -EAGAIN;
+    *pass = (struct upgrade_pass){0};
+    if (result < 0)
+        return result;
+    return ended.has_moved && !is_first ? -EAGAIN : ended.error;
 }
 
 int rotation_move_entries(struct operation *op, const struct held *directory)
 {
     struct request *req = op->req;
-    struct moving moving = {directory->node, node_directory(req, directory->node, directory->fd),
-                            0};
+    const atomic_uint *listings = &directory->node->directory->listings;
     struct backing_stat attr;
-    mode_t mode;
     int err;
 
     if (!source_hides_names(source_of(req)) || !source_has_old_keys(source_of(req)))
         return 0;
     request_stall(req, true);
-    for (unsigned waited_ms = 0; directory->node->listings && waited_ms < MAX_RELEASE_WAIT_MS;
-         waited_ms++)
+    for (unsigned waited_ms = 0; *listings && waited_ms < MAX_RELEASE_WAIT_MS; waited_ms++)
         sleep_for(NS_PER_MS);
-    err = directory->node->listings ? -ETXTBSY : backing_stat(req, directory->fd, "", &attr);
+    err = *listings ? -ETXTBSY : backing_stat(req, directory->fd, "", &attr);
     if (!err) {
-        mode = tree_open_up(req, directory->fd);
+        const mode_t mode = tree_open_up(req, directory->fd);
+
         /* A crash may have left it. */
         backing_unlink(req, directory->fd, NEW_LINK_NAME, 0);
-        err = tree_each_name(req, directory->fd, move_entry, &moving);
+        err = move_slice(req, directory);
         tree_close_up(req, directory->fd, mode);
         backing_utimens(req, directory->fd, (struct timespec[]){attr.st.st_atim, attr.st.st_mtim});
     }
     request_stall(req, false);
-    return err ? err : moving.error;
+    return err;
 }
 
 struct search {
@@ -223,13 +283,31 @@ struct search {
     struct error *error; /* may be NULL */
 };
 
-/* An image counts only through a file that is converting, and such a file keeps the key itself. */
-static bool is_staging_directory(const struct source *source, const struct walk_entry *entry)
+/* Whether the entry is this directory of measfs's own, or lies in it. */
+static bool is_in_own_directory(const struct source *source, const struct walk_entry *entry,
+                                const char *name)
 {
-    const size_t length = strlen(source->control_name);
+    char path[2 * (NAME_MAX + 1)];
 
-    return strncmp(entry->path, source->control_name, length) == 0 &&
-           strcmp(entry->path + length, "/" STAGING_DIR) == 0;
+    snprintf(path, sizeof(path), "%s/%s", source->control_name, name);
+    return path_is_within(entry->path, path);
+}
+
+static void explain_obstacle(const struct source *source, const struct walk_entry *entry,
+                             int is_due, struct error *error)
+{
+    if (is_due < 0)
+        fail_errno(error, is_due, "%s/%s cannot be checked", source->path, entry->path);
+    else if (is_in_own_directory(source, entry, STRAYS_DIR))
+        fail(error, -EBUSY,
+             "%s/%s was set aside, and still needs it. Save what you want of it with measfs cat, "
+             "delete it, and run this again",
+             source->path, entry->path);
+    else
+        fail(error, -EBUSY,
+             "%s/%s still needs it. Run measfs upgrade -r on the whole mount; if that does not "
+             "move it, measfs fsck says what is wrong with it",
+             source->path, entry->path);
 }
 
 static int refuse_if_due(struct request *req, void *context, const struct walk_entry *entry)
@@ -237,7 +315,8 @@ static int refuse_if_due(struct request *req, void *context, const struct walk_e
     struct search *search = context;
     int result = entry->error ? entry->error : rotation_is_due(req, entry->fd, &entry->st);
 
-    if (search->error && is_staging_directory(source_of(req), entry))
+    /* An image counts only through a file that is converting, which keeps the key itself. */
+    if (search->error && is_in_own_directory(source_of(req), entry, STAGING_DIR))
         return WALK_SKIP;
     /* The mount lies in its own source, and shows the directory that it covers there. */
     if (result == -ELOOP && entry->st.st_dev == req->backing->own_device) {
@@ -256,9 +335,7 @@ static int refuse_if_due(struct request *req, void *context, const struct walk_e
              source_of(req)->path, entry->path);
     }
     if (result && search->error)
-        fail(search->error, -EBUSY, "%s/%s %s%s", source_of(req)->path, entry->path,
-             result > 0 ? "still needs it" : "cannot be checked: ",
-             result > 0 ? "" : strerror(-result));
+        explain_obstacle(source_of(req), entry, result, search->error);
     return result ? -EBUSY : 0;
 }
 
@@ -284,14 +361,19 @@ int rotation_check_done(struct request *req, struct mount *mount, struct error *
     if (!err)
         err = node_each_open(req, look_at_open_file, &is_open);
     for (unsigned waited_ms = 0; !err && mount->moves; waited_ms++) {
-        err = waited_ms < MAX_MOVE_WAIT_MS ? 0 : fail(error, -EBUSY, "files keep being moved");
+        err = waited_ms < MAX_MOVE_WAIT_MS
+                  ? 0
+                  : fail(error, -EBUSY, "files keep being moved; run this again");
         sleep_for(NS_PER_MS);
     }
     mount->old_key_checks--;
     if (!err && is_open)
-        return fail(error, -EBUSY, "a file that was deleted and is still open needs it");
+        return fail(
+            error, -EBUSY,
+            "a file that was deleted and is still open needs it; close it, and run this again");
     if (!err && mount->old_key_moves != moves)
-        return fail(error, -EBUSY, "something that may need it was moved meanwhile");
+        return fail(error, -EBUSY,
+                    "something that may need it was moved meanwhile; run this again");
     return err == -ENOMEM          ? fail(error, err, "out of memory")
            : search.has_seen_mount ? -EBUSY
                                    : err;
@@ -311,10 +393,8 @@ static int drop_if_old(struct request *req, void *context, int dir_fd, const cha
 int rotation_drop_leftovers(struct request *req)
 {
     const struct source *source = source_of(req);
-    const int fd = tree_open_private_dir(req, source->state_fd, STAGING_DIR, false);
-    const int err = fd == -ENOENT ? 0 : fd < 0 ? fd : tree_each_name(req, fd, drop_if_old, NULL);
+    const int err = tree_each_private_name(req, source->state_fd, STAGING_DIR, drop_if_old, NULL);
 
-    backing_close(req, fd);
     return err || !source_hides_names(source) ? err : targets_drop_old(req, source);
 }
 

@@ -1,6 +1,7 @@
 #include "fs/ops/switch.h"
 
 #include "fs/ops/caller.h"
+#include "fs/ops/conversion.h"
 #include "fs/ops/rotation.h"
 
 #include <errno.h>
@@ -22,20 +23,6 @@ static int set_directory(struct operation *op, int fd, enum policy policy)
     const int err = policy_write(op->req, &op->mount->store.source, fd, policy);
 
     return err ? err : backing_sync_inode(op->req, fd);
-}
-
-/* With no `format`, this upgrades the file. */
-static int convert_file(struct request *req, struct node *node, const struct format *format)
-{
-    struct file *file;
-    int err = node_open(req, node, true, &file);
-
-    if (err)
-        return err;
-    err = format ? file_convert(req, file, format, request_is_abandoned)
-                 : file_upgrade(req, file, UINT64_MAX, request_is_abandoned);
-    node_close(req, node);
-    return err;
 }
 
 int switch_set(struct operation *op, const struct held *target, enum policy policy)
@@ -61,7 +48,7 @@ int switch_set(struct operation *op, const struct held *target, enum policy poli
     if (encrypt && format_is_encrypted(format) && !op->mount->store.source.keyring)
         return 0;
     err = policy_note_choice(op, target, !encrypt);
-    return err ? err : convert_file(op->req, target->node, policy_format(op, encrypt));
+    return err ? err : convert_node(op, target->node, policy_format(op, encrypt));
 }
 
 int switch_upgrade(struct operation *op, const struct held *target)
@@ -75,7 +62,7 @@ int switch_upgrade(struct operation *op, const struct held *target)
     if (!caller_is(op, attr.st.st_uid))
         return -EPERM;
     if (S_ISREG(attr.st.st_mode))
-        err = convert_file(op->req, target->node, NULL);
+        err = convert_node(op, target->node, NULL);
     else
         err = S_ISDIR(attr.st.st_mode) && source_hides_names(source)
                   ? rotation_move_entries(op, target)

@@ -196,7 +196,7 @@ static int change_reserved(struct operation *op, const struct held *target)
         return text_is_word(text_trimmed(value), NEWEST_VERSION) ? switch_upgrade(op, target)
                                                                  : -EINVAL;
     if (is_own(in->text, BATCH_XATTR) && in->data)
-        return batch_convert(op, target);
+        return batch_convert(op);
     if (!is_own(in->text, SWITCH_XATTR))
         return -EPERM;
     if (!in->data)

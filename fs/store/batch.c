@@ -93,10 +93,12 @@ static void install(struct request *req, const struct batch *batch)
         err = sync_all(req, batch);
     }
     for (struct member *member = batch->members; member < end; member++) {
-        if (!err && member->is_installing)
+        if (!err && member->is_installing) {
             file_leave_image(req, member->file);
-        else if (member->file->staged)
+        } else if (member->file->staged) {
             member->file->staged->is_in_batch = false;
+            member->file->staged->was_interrupted = true;
+        }
     }
 }
 

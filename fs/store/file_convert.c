@@ -147,6 +147,16 @@ void discard_unused_image(struct request *req, struct image *image)
     image->staged = NULL;
 }
 
+/*
+ * Backups go by length and modification time, in whole seconds. A bare file always grows, so it can
+ * keep its time. Any other may come to have its old length with new bytes: at once in an upgrade,
+ * or when it is encrypted again after being decrypted.
+ */
+static bool needs_new_mtime(const struct file *file)
+{
+    return !file->content.format->is_bare;
+}
+
 int file_make_image(struct request *req, struct file *file, struct order order, struct image *image,
                     uint64_t *growth)
 {
@@ -159,6 +169,8 @@ int file_make_image(struct request *req, struct file *file, struct order order, 
     if (err || !format)
         return err;
     err = staging_begin(req, source, file->target.fd, order.is_in_batch, &image->staged);
+    if (!err && needs_new_mtime(file))
+        image->staged->note.times[1].tv_sec++;
     if (!err)
         err = content_create(req, &image->content, source, &image->staged->image, format);
     identity_assume(req, order.payer);

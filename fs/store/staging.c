@@ -87,7 +87,7 @@ int staging_begin(struct request *req, const struct source *source, int target_f
 
     if (!err) {
         staged->is_in_batch = is_in_batch;
-        err = note_take(req, &staged->note, target_fd);
+        err = note_take(req, &staged->note, staged->dir_fd, target_fd);
     }
     if (!err)
         err = random_bytes(&staged->id, ID_BYTES);
@@ -109,8 +109,7 @@ static bool is_private_to(struct request *req, int fd, const char *name, uid_t u
            (attr.st.st_uid == 0 || attr.st.st_uid == user);
 }
 
-/* Recovery needs no key, so ownership is all that vouches for a note and its image. */
-static bool is_written_by(struct request *req, const struct staged *staged, uid_t user)
+bool staging_is_written_by(struct request *req, const struct staged *staged, uid_t user)
 {
     return is_private_to(req, staged->dir_fd, "", user) &&
            is_private_to(req, staged->image.fd, "", user) &&
@@ -122,7 +121,7 @@ static int read_note(struct request *req, struct staged *staged, char path[PATH_
     const int err =
         note_read(req, &staged->note, staged->dir_fd, name_of(&staged->id, ".note").text, path);
 
-    staged->note.is_trusted = !err && is_written_by(req, staged, geteuid());
+    staged->note.is_trusted = !err && staging_is_written_by(req, staged, geteuid());
     return err;
 }
 
@@ -189,16 +188,25 @@ static int open_image(struct request *req, const struct source *source, const st
     return MIN((*out)->image.fd, 0);
 }
 
-int staging_load(struct request *req, const struct source *source, const struct id *id,
-                 struct staged **out)
+int staging_load_with_path(struct request *req, const struct source *source, const struct id *id,
+                           char path[PATH_MAX], struct staged **out)
 {
-    char path[PATH_MAX];
     int err = open_image(req, source, id, out);
 
     if (err)
         return close_on_error(req, err == -ENOENT ? -EBADMSG : err, out);
+    (*out)->was_interrupted = true;
+    path[0] = '\0';
     err = read_note(req, *out, path);
     return close_on_error(req, err == -ENOENT ? 0 : err, out);
+}
+
+int staging_load(struct request *req, const struct source *source, const struct id *id,
+                 struct staged **out)
+{
+    char path[PATH_MAX];
+
+    return staging_load_with_path(req, source, id, path, out);
 }
 
 static int copy_range(struct request *req, const struct staged *staged,
@@ -242,7 +250,7 @@ static int copy_extents(struct request *req, const struct staged *staged,
     return err;
 }
 
-static int build_marker(const struct staged *staged, uint8_t *marker)
+int staging_build_marker(const struct staged *staged, uint8_t *marker)
 {
     struct header header = {.kind = HEADER_CONVERTING, .file = staged->id};
     struct file_key *no_key;
@@ -265,7 +273,7 @@ static int put_marker(struct request *req, const struct staged *staged,
                       const struct backing_file *target)
 {
     uint8_t marker[HEADER_BYTES];
-    int err = build_marker(staged, marker);
+    int err = staging_build_marker(staged, marker);
 
     if (!err)
         err = drop_unearned_bits(req, staged, target->fd);
@@ -308,200 +316,28 @@ int staging_install_step(struct request *req, const struct staged *staged,
     return err || !is_last ? err : note_restore(req, &staged->note, target->fd);
 }
 
-int staging_install(struct request *req, const struct staged *staged,
-                    const struct backing_file *target)
+void staging_outdate_interruption(struct request *req, struct staged *staged, int target_fd)
+{
+    time_t *wanted = &staged->note.times[1].tv_sec;
+    struct backing_stat image, target;
+
+    if (backing_stat(req, staged->image.fd, "", &image) == 0 &&
+        backing_stat(req, target_fd, "", &target) == 0 && *wanted >= image.st.st_mtime &&
+        *wanted <= target.st.st_mtime)
+        *wanted = target.st.st_mtime + 1;
+}
+
+int staging_install(struct request *req, struct staged *staged, const struct backing_file *target)
 {
     int err = 0;
 
+    if (staged->was_interrupted)
+        staging_outdate_interruption(req, staged, target->fd);
+    staged->was_interrupted = true;
     for (unsigned step = 0; !err && step < INSTALL_STEPS; step++) {
         err = staging_install_step(req, staged, target, step);
         if (!err)
             err = backing_sync(req, target->fd, step < INSTALL_STEPS - 1);
     }
     return err;
-}
-
-/* The file at `path`, open for writing, if it is still the inode that the note is about. */
-static int open_noted_target(struct request *req, const struct staged *staged, const char *path,
-                             struct stat *found)
-{
-    struct backing_stat attr = {0};
-    int path_fd = tree_open_path(req, staged->source->root_fd, path);
-    int fd = path_fd < 0 ? path_fd : backing_stat(req, path_fd, "", &attr);
-
-    if (fd == 0 && (!S_ISREG(attr.st.st_mode) || attr.st.st_ino != staged->note.inode))
-        fd = -ENOENT;
-    /* Nobody's note may lead us to a file that they could not have changed themselves. */
-    if (fd == 0 && !staged->note.is_trusted && !is_written_by(req, staged, attr.st.st_uid))
-        fd = -EPERM;
-    if (fd == 0)
-        fd = backing_reopen(req, path_fd, O_RDWR);
-    backing_close(req, path_fd);
-    *found = attr.st;
-    return fd;
-}
-
-/* Where the next data is from `offset` on, or else the end. */
-static int64_t next_data(struct request *req, int open_fd, int64_t offset)
-{
-    const int64_t data = backing_seek(req, open_fd, offset, SEEK_DATA);
-
-    return data == -ENXIO ? backing_seek(req, open_fd, 0, SEEK_END) : data;
-}
-
-/* 1 if the file has just the bytes of the image, 0 if not, or an errno. */
-static int equals_image(struct request *req, const struct staged *staged,
-                        const struct backing_file *target)
-{
-    uint8_t *found = scratch(req, SCRATCH_STORED), *wanted = scratch(req, SCRATCH_STAGING);
-
-    for (int64_t at = 0; found && wanted;) {
-        const ssize_t got = backing_read(req, target, found, MAX_IO_BYTES, (uint64_t)at);
-        const ssize_t size = backing_read(req, &staged->image, wanted, MAX_IO_BYTES, (uint64_t)at);
-        int64_t in_image;
-
-        if (got < 0 || size < 0)
-            return (int)MIN(got, size);
-        if (got != size || memcmp(found, wanted, (size_t)size) != 0)
-            return 0;
-        if (size < (ssize_t)MAX_IO_BYTES)
-            return 1;
-        in_image = next_data(req, staged->image.fd, at + size);
-        at = next_data(req, target->fd, at + size);
-        at = MIN(at, in_image);
-        if (at < 0)
-            return (int)at;
-    }
-    return -ENOMEM;
-}
-
-/*
- * For a file without a marker. Its attributes are still to be put back only if the last thing that
- * happened to it was the conversion's own write. A note that outlived that must undo nothing.
- */
-static int restore_if_untouched(struct request *req, const struct staged *staged,
-                                const struct backing_file *target, const struct stat *attr)
-{
-    const int is_untouched = timespec_ns(attr->st_mtim) == timespec_ns(attr->st_ctim)
-                                 ? equals_image(req, staged, target)
-                                 : 0;
-
-    return is_untouched > 0 ? note_restore(req, &staged->note, target->fd) : is_untouched;
-}
-
-/*
- * A file that is shorter than the marker, before or after, changes its length along with its first
- * bytes. Whether `found` is what a power cut leaves if it keeps just one of the two changes.
- */
-static bool is_half_marked(struct request *req, const struct staged *staged, const uint8_t *found,
-                           size_t size, const uint8_t *marker)
-{
-    const int64_t new_length = backing_seek(req, staged->image.fd, 0, SEEK_END);
-    const uint64_t shorter = MIN(staged->note.length, (uint64_t)new_length);
-
-    if (size == HEADER_BYTES && shorter < size && is_all_zero(found + shorter, size - shorter))
-        return true;
-    return size > 0 && size <= HEADER_BYTES && memcmp(found, marker, size) == 0;
-}
-
-/* Brings the file to one side or the other, after which the image is no longer needed. */
-static int settle(struct request *req, const struct staged *staged,
-                  const struct backing_file *target, const struct stat *attr)
-{
-    uint8_t found[HEADER_BYTES + 1], marker[HEADER_BYTES];
-    const ssize_t size = backing_read(req, target, found, sizeof(found), 0);
-    int err = size < 0 ? (int)size : build_marker(staged, marker);
-    struct header header;
-
-    if (err)
-        return err;
-    header = header_parse(found, (size_t)MIN(size, HEADER_BYTES), &staged->source->id);
-    if ((header.kind == HEADER_CONVERTING && memcmp(&header.file, &staged->id, ID_BYTES) == 0) ||
-        is_half_marked(req, staged, found, (size_t)size, marker))
-        return staging_install(req, staged, target);
-    /* A header too damaged to tell may be the marker, and the image the only copy. */
-    if (header.kind == HEADER_DAMAGED)
-        return -EBADMSG;
-    err = restore_if_untouched(req, staged, target, attr);
-    /* After a kill, the marker may be gone from the page cache only, and still need its image. */
-    return err ? err : backing_sync(req, target->fd, false);
-}
-
-static void recover_image(struct request *req, const struct source *source, const struct id *id)
-{
-    struct backing_file target = NO_BACKING_FILE;
-    char path[PATH_MAX];
-    struct staged *staged;
-    struct stat attr = {0};
-    int err = open_image(req, source, id, &staged);
-
-    if (err == -ENOENT) {
-        staging_close(req, staged, true);
-        return;
-    }
-    if (!err)
-        err = read_note(req, staged, path);
-    if (!err)
-        target = buffered_file(open_noted_target(req, staged, path, &attr));
-    if (target.fd >= 0) {
-        err = settle(req, staged, &target, &attr);
-        if (err)
-            log_line(LOG_WARNING, "cannot finish converting %s%s: %s", source->path, path,
-                     strerror(-err));
-    }
-    staging_close(req, staged, target.fd >= 0 && !err);
-    backing_file_close(req, &target);
-}
-
-static int recover_name(struct request *req, void *context, int dir_fd, const char *name)
-{
-    const char *suffix = strrchr(name, '.');
-    char hex[HEX_SIZE(ID_BYTES)];
-    struct id id;
-
-    snprintf(hex, sizeof(hex), "%s", name);
-    if (!suffix || !hex_decode(id.bytes, ID_BYTES, hex))
-        return 0;
-    if (strcmp(suffix, ".partial") == 0)
-        backing_unlink(req, dir_fd, name, 0);
-    else if (strcmp(suffix, ".note") == 0)
-        recover_image(req, context, &id);
-    return 0;
-}
-
-static int each_staged_name(struct request *req, const struct source *source, name_visitor *visit,
-                            void *context)
-{
-    int dir_fd = tree_open_private_dir(req, source->state_fd, STAGING_DIR, false);
-    int err = dir_fd < 0 ? dir_fd : tree_each_name(req, dir_fd, visit, context);
-
-    backing_close(req, dir_fd);
-    return err == -ENOENT ? 0 : err;
-}
-
-int staging_recover(struct request *req, const struct source *source)
-{
-    return each_staged_name(req, source, recover_name, (void *)source);
-}
-
-struct sweep {
-    bool discard;
-    int images;
-};
-
-static int sweep_name(struct request *req, void *context, int dir_fd, const char *name)
-{
-    struct sweep *sweep = context;
-    const char *suffix = strrchr(name, '.');
-
-    sweep->images += suffix && strcmp(suffix, ".image") == 0;
-    return sweep->discard ? backing_unlink(req, dir_fd, name, 0) : 0;
-}
-
-int staging_sweep(struct request *req, const struct source *source, bool discard)
-{
-    struct sweep sweep = {.discard = discard};
-    int err = each_staged_name(req, source, sweep_name, &sweep);
-
-    return err ? err : sweep.images;
 }

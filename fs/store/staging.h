@@ -18,6 +18,7 @@ struct staged {
     struct id id;
     struct backing_file image;
     struct note note;
+    bool was_interrupted; /* so its file may be half written */
     bool is_in_batch; /* nothing is synced for it; the batch syncs the filesystem between the steps
                        */
 };
@@ -40,8 +41,7 @@ int staging_load(struct request *req, const struct source *source, const struct 
                  struct staged **out);
 
 /* Copies a committed image over its file. After a failure, only repeating this is safe. */
-int staging_install(struct request *req, const struct staged *staged,
-                    const struct backing_file *target);
+int staging_install(struct request *req, struct staged *staged, const struct backing_file *target);
 
 /* The same in steps, from 0, of which each must be durable before the next begins. */
 #define INSTALL_STEPS 4
@@ -51,8 +51,20 @@ int staging_install_step(struct request *req, const struct staged *staged,
 /* Frees `staged`; with `discard`, also deletes the image, durably. Ignores NULL. */
 int staging_close(struct request *req, struct staged *staged, bool discard);
 
-/* After a crash: deletes unfinished images, and installs those whose file is where it was. */
-int staging_recover(struct request *req, const struct source *source);
+/* The rest is for recovery.c. */
 
-/* Returns how many images there are; with `discard`, deletes them. No conversion may be running. */
-int staging_sweep(struct request *req, const struct source *source, bool discard);
+/* As staging_load(), and yields the file's path from the note, or else an empty one. */
+int staging_load_with_path(struct request *req, const struct source *source, const struct id *id,
+                           char path[PATH_MAX], struct staged **out);
+
+/* Recovery needs no key, so ownership is all that vouches for a note and its image. */
+bool staging_is_written_by(struct request *req, const struct staged *staged, uid_t user);
+
+/* Writes HEADER_BYTES. */
+int staging_build_marker(const struct staged *staged, uint8_t *marker);
+
+/*
+ * A backup may have copied the file while it was half written, with a modification time between the
+ * image's and the one that it has now. This keeps the finished file from getting such a time.
+ */
+void staging_outdate_interruption(struct request *req, struct staged *staged, int target_fd);

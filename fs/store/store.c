@@ -1,7 +1,7 @@
 #include "fs/store/store.h"
 
 #include "fs/keys/unlock.h"
-#include "fs/store/staging.h"
+#include "fs/store/recovery.h"
 
 #include <string.h>
 
@@ -37,7 +37,7 @@ void store_recover(struct request *req, struct store *store)
     err = redo_load(req, &store->redo);
     if (err)
         log_line(LOG_WARNING, "cannot read the records of interrupted writes: %s", strerror(-err));
-    err = staging_recover(req, &store->source);
+    err = recovery_run(req, &store->source);
     if (err)
         log_line(LOG_WARNING, "cannot list interrupted conversions: %s", strerror(-err));
 }

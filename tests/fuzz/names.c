@@ -1,7 +1,7 @@
 /* Any name or target comes back from its stored form, and no other stored form gives anything. */
-#include "fs/names/names.h"
 #include "crypto/bytes.h"
 #include "fs/backing/calls.h"
+#include "fs/names/stored_name.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <errno.h>
@@ -12,8 +12,8 @@
 static struct source source = {.keyed = true, .state_fd = -1, .keystore.rules.hides_names = true};
 static struct backing backing = BACKING_INITIALIZER;
 static struct request request = {.backing = &backing};
-static struct directory_id id = {.value = 42, .is_stored = true};
-static const struct directory directory = {&source, -1, &id};
+static struct directory_state state = {.id = 42, .is_id_stored = true};
+static const struct directory directory = {&source, -1, &state};
 
 static void check_base32(const char *text)
 {
@@ -27,6 +27,23 @@ static void check_base32(const char *text)
     require(strcmp(again, text) == 0);
 }
 
+/* What a sync tool adds to a stored name comes back after the shown one. */
+static void check_suffix(const char *stored, const char *shown)
+{
+    char copy[2 * NAME_MAX];
+    struct spelling spelling;
+    struct name found, again;
+
+    snprintf(copy, sizeof(copy), "%s %s", stored, shown);
+    if (strlen(copy) > NAME_MAX)
+        return;
+    require(stored_name_open(&request, &directory, copy, &found, &spelling) == ENTRY_USERS);
+    require(found.sealed_length == strlen(shown) && strcmp(spelling.suffix + 1, shown) == 0);
+    again.shown = found.shown;
+    require(stored_name_make(&request, &directory, &spelling, 0, &again) == 0);
+    require(strcmp(again.stored, copy) == 0);
+}
+
 static void check_round_trip(const char *shown, uint8_t place)
 {
     const bool is_name = !strchr(shown, '/') && strcmp(shown, ".") != 0 && strcmp(shown, "..") != 0;
@@ -37,6 +54,8 @@ static void check_round_trip(const char *shown, uint8_t place)
     snprintf(stored, sizeof(stored), "%s", name.stored);
     require((name_reveal(&request, &directory, stored, &found) == ENTRY_USERS) == is_name);
     require(!is_name || strcmp(found.shown, shown) == 0);
+    if (is_name)
+        check_suffix(stored, shown);
     place = (uint8_t)(place % strlen(stored));
     stored[place] = stored[place] == 'a' ? 'b' : 'a';
     require(name_reveal(&request, &directory, stored, &found) > ENTRY_OWN);

@@ -3,6 +3,7 @@ import errno
 import itertools
 import json
 import os
+import struct
 
 import pytest
 
@@ -13,8 +14,9 @@ from harness import (GCM, NOBODY, as_user, data, fails_with, is_encrypted, measf
 BATCH = "system.measfs.batch"
 
 
-def convert_together(directory, letter, paths):
-    os.setxattr(directory, BATCH, letter + b"".join(os.fsencode(path) + b"\0" for path in paths))
+def convert_together(directory, letter, names):
+    numbers = [(directory / name).lstat().st_ino for name in names]
+    os.setxattr(directory, BATCH, letter + struct.pack(f"{len(numbers)}Q", *numbers))
 
 
 def syncs(mount):
@@ -38,7 +40,8 @@ def test_a_tree_takes_a_few_syncs_for_each_batch_and_keeps_its_attributes(lab):
         assert syncs(mount) < 100
         decoder = lab.decoder()
         for number, name in enumerate(names):
-            assert (top / name).stat().st_mtime == number and decoder.kind(f"top/{name}") == kind
+            assert (top / name).stat().st_mtime == number + (verb == "decrypt")
+            assert decoder.kind(f"top/{name}") == kind
             assert decoder.read(f"top/{name}") == data(number * 13, number)
         assert decoder.kind("top/large") == kind and (top / "link").stat().st_nlink == 2
         assert not any(lab.source.glob(".measfs/convert/*"))
@@ -67,21 +70,19 @@ def test_each_file_is_whole_after_a_fault_in_any_call_of_a_batch(lab, fault, let
 
 
 @pytest.mark.root
-def test_a_batch_stays_in_its_directory_and_is_for_the_mounts_owner(lab):
+def test_a_batch_takes_only_files_of_the_mount_and_is_for_its_owner(lab):
     mount = lab.mount(f"{GCM},allow_other")
     (mount / "d").mkdir()
     for name in ("outside", "d/inside"):
         (mount / name).write_bytes(b"secret")
         os.chown(mount / name, NOBODY, NOBODY)
-    (mount / "d/up").symlink_to("..")
     (mount / "d/link").symlink_to("../outside")
-    convert_together(mount / "d", b"d", ["../outside", "up/outside", "link", "/outside", "", "x",
-                                         "y" * 5000, "inside/x"])
+    convert_together(mount / "d", b"d", ["..", "link", "../.measfs/stats", "/dev/null"])
     keys = (lab.source / ".measfs/keys.json").read_bytes()
-    convert_together(mount.path, b"e", [".measfs/keys.json"])
+    convert_together(mount.path, b"e", [lab.source / ".measfs/keys.json"])
     with fails_with(errno.EOPNOTSUPP):
         as_user(NOBODY, lambda: convert_together(mount / "d", b"d", ["inside"]))
-    for value in (b"", b"dinside", b"xinside\0"):
+    for value in (b"", b"d1234567", b"x12345678"):
         with fails_with(errno.EINVAL):
             os.setxattr(mount / "d", BATCH, value)
     assert is_encrypted(mount / "outside") and is_encrypted(mount / "d/inside")
