@@ -1,6 +1,9 @@
 /*
  * Makes one of the daemon's system calls go wrong. The linker sends them here, and the test says
  * which and how in a file that both map, named by MEASFS_FAULTS. See mounted/faults.py.
+ *
+ * With MEASFS_NAME_MAX, the source also seems to take only names of up to that length, as eCryptfs
+ * does at 143.
  */
 #include "base/range_lock.h"
 #include "crypto/block.h"
@@ -46,13 +49,19 @@ struct plan {
     _Atomic long delayed_ns; /* as it turned out */
 };
 
-static struct plan *plan;
+static struct plan *plan = &(struct plan){0};
+static size_t name_max; /* 0 for the source's own limit */
 
-__attribute__((constructor)) static void map_plan(void)
+__attribute__((constructor)) static void read_environment(void)
 {
-    const char *path = getenv("MEASFS_FAULTS");
-    int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    const char *limit = getenv("MEASFS_NAME_MAX"), *path = getenv("MEASFS_FAULTS");
+    int fd;
 
+    if (limit)
+        name_max = strtoul(limit, NULL, 10);
+    if (!path)
+        return;
+    fd = open(path, O_RDWR | O_CLOEXEC);
     plan = mmap(NULL, sizeof(*plan), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (plan == MAP_FAILED)
         abort();
@@ -103,14 +112,31 @@ static bool fails(const char *call)
     type __real_##name parameters;                                                                 \
     type __wrap_##name parameters
 
-#define WRAP(type, name, parameters, arguments)                                                    \
+#define WRAP_UNLESS(is_refused, type, name, parameters, arguments)                                 \
     DECLARE(type, name, parameters);                                                               \
     type __wrap_##name parameters                                                                  \
     {                                                                                              \
-        return fails(#name) ? -1 : __real_##name arguments;                                        \
+        return fails(#name) || (is_refused) ? -1 : __real_##name arguments;                        \
     }
 
+#define WRAP(...) WRAP_UNLESS(false, __VA_ARGS__)
+
 typedef const char *text;
+
+/* Whether any step of the path is longer than MEASFS_NAME_MAX. If so, it sets errno. */
+static bool is_long(text path)
+{
+    while (name_max && *path) {
+        const size_t length = strcspn(path, "/");
+
+        if (length > name_max) {
+            errno = ENAMETOOLONG;
+            return true;
+        }
+        path += length + (path[length] == '/');
+    }
+    return false;
+}
 
 /* Lets a source take names of any length, by storing only their ends. */
 static text shortened(text name)
@@ -127,27 +153,30 @@ WRAP(ssize_t, copy_file_range, (int a, off_t *b, int c, off_t *d, size_t e, unsi
 WRAP(int, fallocate64, (int a, int b, off_t c, off_t d), (a, b, c, d))
 WRAP(int, fchownat, (int a, text b, uid_t c, gid_t d, int e), (a, b, c, d, e))
 WRAP(int, fdatasync, (int a), (a))
-WRAP(int, fstatvfs64, (int a, struct statvfs *b), (a, b))
 WRAP(int, fsync, (int a), (a))
 WRAP(int, ftruncate64, (int a, off_t b), (a, b))
 WRAP(ssize_t, getdents64, (int a, void *b, size_t c), (a, b, c))
 WRAP(ssize_t, getxattr, (text a, text b, void *c, size_t d), (a, b, c, d))
-WRAP(int, linkat, (int a, text b, int c, text d, int e), (a, b, c, d, e))
+WRAP_UNLESS(is_long(b) || is_long(d), int, linkat, (int a, text b, int c, text d, int e),
+            (a, b, c, d, e))
 WRAP(ssize_t, listxattr, (text a, char *b, size_t c), (a, b, c))
 WRAP(off_t, lseek64, (int a, off_t b, int c), (a, b, c))
-WRAP(int, mkdirat, (int a, text b, mode_t c), (a, shortened(b), c))
-WRAP(int, mknodat, (int a, text b, mode_t c, dev_t d), (a, b, c, d))
-WRAP(int, openat64, (int a, text b, int c, mode_t d), (a, shortened(b), c, d))
+WRAP_UNLESS(is_long(b), int, mkdirat, (int a, text b, mode_t c), (a, shortened(b), c))
+WRAP_UNLESS(is_long(b), int, mknodat, (int a, text b, mode_t c, dev_t d), (a, b, c, d))
+WRAP_UNLESS(is_long(b), int, openat64, (int a, text b, int c, mode_t d), (a, shortened(b), c, d))
 WRAP(ssize_t, readlinkat, (int a, text b, char *c, size_t d), (a, b, c, d))
 WRAP(int, removexattr, (text a, text b), (a, b))
-WRAP(int, renameat2, (int a, text b, int c, text d, unsigned e), (a, b, c, d, e))
+WRAP_UNLESS(is_long(b) || is_long(d), int, renameat2, (int a, text b, int c, text d, unsigned e),
+            (a, b, c, d, e))
 WRAP(int, setxattr, (text a, text b, const void *c, size_t d, int e), (a, b, c, d, e))
-WRAP(int, statx, (int a, text b, int c, unsigned d, struct statx *e), (a, shortened(b), c, d, e))
-WRAP(int, symlinkat, (text a, int b, text c), (a, b, c))
-WRAP(int, unlinkat, (int a, text b, int c), (a, b, c))
+WRAP_UNLESS(is_long(b), int, statx, (int a, text b, int c, unsigned d, struct statx *e),
+            (a, shortened(b), c, d, e))
+WRAP_UNLESS(is_long(c), int, symlinkat, (text a, int b, text c), (a, b, c))
+WRAP_UNLESS(is_long(b), int, unlinkat, (int a, text b, int c), (a, b, c))
 WRAP(int, utimensat, (int a, text b, const struct timespec *c, int d), (a, b, c, d))
 /* clang-format on */
 
+DECLARE(int, fstatvfs64, (int fd, struct statvfs *filesystem));
 DECLARE(ssize_t, pread64, (int fd, void *into, size_t size, off_t offset));
 DECLARE(ssize_t, pwrite64, (int fd, const void *from, size_t size, off_t offset));
 
@@ -194,6 +223,15 @@ ssize_t __wrap_writev(int fd, const struct iovec *parts, int count)
     if (count == 2 && parts[1].iov_len >= PAGE)
         delay("reply");
     return __real_writev(fd, parts, count);
+}
+
+int __wrap_fstatvfs64(int fd, struct statvfs *filesystem)
+{
+    if (fails("fstatvfs64") || __real_fstatvfs64(fd, filesystem) != 0)
+        return -1;
+    if (name_max)
+        filesystem->f_namemax = name_max;
+    return 0;
 }
 
 ssize_t __wrap_pread64(int fd, void *into, size_t size, off_t offset)
