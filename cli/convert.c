@@ -51,7 +51,7 @@ static int ask_for_upgrade(struct request *req, const struct mounted_entry *entr
     do
         err = backing_setxattr(req, entry->fd, SYSTEM_XATTR VERSION_XATTR, NEWEST_VERSION,
                                strlen(NEWEST_VERSION), 0);
-    while (err == -EAGAIN && S_ISDIR(entry->st.st_mode));
+    while (err == -EINPROGRESS && S_ISDIR(entry->st.st_mode));
     return err;
 }
 

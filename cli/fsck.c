@@ -116,6 +116,7 @@ static int check_entry(struct request *req, void *context, const struct walk_ent
     check->path = entry->depth ? entry->path : ".";
     check->is_damaged = false;
     check->place = walk->parents[entry->depth];
+    check->is_retired = check->place.has_retired_name;
     check->place.is_accepted |= is_named_as_accepted(walk, &entry->st);
     if (source_hides_names(&check->store.source)) {
         const int result = check_hidden(req, walk, entry);

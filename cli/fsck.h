@@ -9,9 +9,9 @@
 
 /* What holds for the entry at hand. */
 struct check_place {
-    bool encrypts;    /* its directory does, or for a directory, it does itself */
-    bool is_accepted; /* --accept names it, or a directory above it */
-    bool is_retired; /* it was found under a retired key, or the name of a directory above it was */
+    bool encrypts;         /* its directory does, or for a directory, it does itself */
+    bool is_accepted;      /* --accept names it, or a directory above it */
+    bool has_retired_name; /* it has, or a directory above it */
 };
 
 struct check {
@@ -24,7 +24,8 @@ struct check {
     const char *path; /* of the entry at hand */
     struct check_place place;
     bool is_damaged;
-    int end_error; /* of its piece without length, or 0 */
+    bool is_retired; /* and has been counted as that */
+    int end_error;   /* of its piece without length, or 0 */
 
     json_int_t authenticated;
     json_int_t unauthenticated;

@@ -92,8 +92,10 @@ static int check_authentic(struct request *req, struct check *check,
     int is_moved;
 
     check_key_age(check, name->key_age);
-    if (is_retired_age(directory->source, name->key_age))
+    if (is_retired_age(directory->source, name->key_age)) {
+        check->place.has_retired_name = true;
         return 0;
+    }
     if (name->shown[name->sealed_length])
         report_copy(check, name);
     is_moved = name_directory_id(name) == directory->state->id ? 0 : was_moved(req, check, name);

@@ -38,9 +38,9 @@ void check_key_age(struct check *check, size_t key_age)
     if (!is_retired_age(&check->store.source, key_age))
         return;
     check->is_key_accepted[key_age] |= check->place.is_accepted;
-    if (check->place.is_retired)
+    if (check->is_retired)
         return;
-    check->place.is_retired = true;
+    check->is_retired = true;
     check->retired++;
     check_report(check, false, NULL, "it is under a retired key, so a mount does not serve it");
 }

@@ -34,7 +34,7 @@
 /*
  * Private too, and read-only: "1" if setting the version would move anything off an old key, "0" if
  * not, and "-" if the mount has no old key. A large directory moves a part of its names at a time,
- * and setting its version fails with EAGAIN until all have moved.
+ * and setting its version fails with EINPROGRESS until all have moved.
  */
 #define OLD_KEY_XATTR "old-key"
 

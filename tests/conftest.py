@@ -11,6 +11,7 @@ import harness
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=12, help="kill -9s in each random crash test")
+    parser.addoption("--histories", type=int, default=3, help="seeds in the test of mirrors")
     parser.addoption("--cuts", type=int, default=60, help="simulated power cuts, in all")
 
 

@@ -188,11 +188,12 @@ class Source:
 
     Raises ValueError if no slot opens. `master` is empty if the source has no key store.
     `masters` has the present master key and then the old ones. Paths are those that users see,
-    and symlinks in them are not followed if names are hidden.
+    and symlinks in them are not followed if names are hidden. With `with_retired`, `masters` ends
+    with the retired keys.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, keyfile: bytes | None = None,
-                 passphrase: bytes | None = None) -> None:
+                 passphrase: bytes | None = None, with_retired: bool = False) -> None:
         self._root = Path(path)
         self.id = b""
         self.master = b""
@@ -211,9 +212,16 @@ class Source:
             default = home / "measfs/keys" / f"{self.id.hex()}.key"
             keyfile = default.read_bytes() if default.exists() else None
         self.master = self._unlock(store["slots"], keyfile, passphrase)
-        wrapping_key = hkdf(self.master, self.id, b"measfs old keys", 32)
-        self.masters = [self.master] + [aes_key_unwrap(wrapping_key, bytes.fromhex(wrapped))
-                                        for wrapped in store.get("old_keys", [])]
+        self.masters = [self.master]
+        for kind in ("old", "retired") if with_retired else ("old",):
+            wrapping_key = hkdf(self.master, self.id, f"measfs {kind} keys".encode(), 32)
+            self.masters += [aes_key_unwrap(wrapping_key, bytes.fromhex(wrapped))
+                             for wrapped in store.get(f"{kind}_keys", [])]
+
+    def mark(self) -> str:
+        """Return the name of the present key's mark."""
+        fingerprint = hkdf(self.master, self.id, b"measfs fingerprint", 8)
+        return f"key-{self.id.hex()}-{fingerprint.hex()}"
 
     def text_keys(self) -> list[bytes]:
         """Return the keys for names, targets and attributes, of every master key."""
@@ -324,7 +332,7 @@ class Source:
         return [hkdf(master, self.id, label, 64) for master in self.masters]
 
     def _entries(self, directory: Path) -> dict[str, str]:
-        """Map the names that a backing directory shows to their stored names."""
+        """Map each name in a backing directory to the stored name of its first holder."""
         keys = self._keys(b"measfs names")
         twice = _read_if_there(directory / "measfs.id")
         # A file of zeros, which a power cut can leave, holds no id.
@@ -332,14 +340,17 @@ class Source:
         directory_id = twice[:PREFIX] if whole else b""
         found = []
         for stored in os.listdir(directory):
-            sealed = _load_sealed(stored, directory / f"{stored}.name")
+            suffix = stored.lstrip("abcdefghijklmnopqrstuvwxyz234567")
+            code = stored.removesuffix(suffix)
+            sealed = _load_sealed(code, directory / f"{code}.name")
             opened = _unseal(keys, sealed)
-            if opened is None:
+            if opened is None or (len(code) == 39 and ".name" in suffix):
                 continue
             directory_id = directory_id or sealed[:PREFIX]
-            if sealed[:PREFIX] == directory_id:
-                found.append((opened[0], os.fsdecode(opened[1].rstrip(b"\0")), stored))
-        # The newest key's entry comes last, so it is the one that stays.
+            rank = (sealed[:PREFIX] != directory_id or bool(suffix),
+                    int.from_bytes(sealed[:PREFIX], "little"), os.fsencode(suffix), opened[0])
+            found.append((rank, os.fsdecode(opened[1].rstrip(b"\0")) + suffix, stored))
+        # The first holder comes last, so it is the one that stays.
         return {name: stored for _, name, stored in sorted(found, reverse=True)}
 
     def _unlock(self, slots: list[dict[str, Any]], keyfile: bytes | None,

@@ -47,6 +47,12 @@ static bool is_same_inode(const struct stat *a, const struct stat *b)
     return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
 }
 
+/* A source that ignores letter case can also show one entry under two stored names. */
+static bool has_several_names(const struct stat *attr)
+{
+    return !S_ISDIR(attr->st_mode) && attr->st_nlink > 1;
+}
+
 static void pass_through(struct name *name, const char *text)
 {
     name->shown = name->stored = text;
@@ -257,16 +263,21 @@ int name_settle_twins(struct request *req, const struct directory *directory,
     struct name twin;
     int err;
 
-    if (!source_hides_names(directory->source) || !can_have_several_holders(directory))
+    if (!source_hides_names(directory->source))
+        return 0;
+    directory_survey(req, directory);
+    if (!can_have_several_holders(directory))
         return 0;
     holders = holders_of(directory);
     pass_through(&twin, name->shown);
     err = next_holder(req, &holders, &twin);
     first = holders.attr;
-    while (!err && (err = next_holder(req, &holders, &twin)) == 0)
-        err = is_same_inode(&holders.attr, &first)
-                  ? remove_alias(req, directory, &twin)
-                  : keep_tagged_name(req, directory, &twin, &holders.attr);
+    while (!err && (err = next_holder(req, &holders, &twin)) == 0) {
+        if (!is_same_inode(&holders.attr, &first))
+            err = keep_tagged_name(req, directory, &twin, &holders.attr);
+        else if (has_several_names(&holders.attr))
+            err = remove_alias(req, directory, &twin);
+    }
     return err == -ENOENT ? 0 : err;
 }
 
@@ -290,7 +301,7 @@ static int rank_among_holders(struct request *req, const struct directory *direc
         return err == -ENOENT ? ENTRY_USERS : err;
     /* A power cut on btrfs can keep both names of a rename. */
     if (is_same_inode(&attr, &holders.attr))
-        return ENTRY_ALIAS;
+        return has_several_names(&attr) ? ENTRY_ALIAS : ENTRY_USERS;
     memcpy(name->text + strlen(name->text), tag_of(name->stored, &attr).text, TAG_LENGTH + 1);
     name->is_tagged = true;
     return ENTRY_USERS;

@@ -66,6 +66,9 @@ uint64_t name_directory_id(const struct name *name);
  */
 bool directory_survey(struct request *req, const struct directory *directory);
 
+/* A listing that has revealed every entry is as good as a survey. */
+void directory_note_listed(const struct directory *directory);
+
 void directory_state_release(struct directory_state *state);
 
 /* entry.c */

@@ -103,6 +103,8 @@ int stored_name_make(struct request *req, const struct directory *directory,
 
     if (length > NAME_MAX)
         return -ENAMETOOLONG;
+    if (spelling->is_long && needs_long_form(req, directory, size))
+        return -ENOENT;
     memcpy(padded, name->shown, length);
     err = seal_text(req, directory->source, TEXT_NAME, age, spelling->id,
                     (struct byte_span){padded, size}, name->sealed);

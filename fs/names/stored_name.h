@@ -9,11 +9,14 @@
 /* What decides a stored name, beside the name and the key. */
 struct spelling {
     uint64_t id;        /* of the directory that it was made in */
-    bool is_long;       /* it is stored in the long form even if the short one would fit */
+    bool is_long;       /* it is stored in the long form, though the short one would fit here */
     const char *suffix; /* what a sync tool has added to it; else empty */
 };
 
-/* Seals name->shown, which ends in the suffix, with the key of that age. */
+/*
+ * Seals name->shown, which ends in the suffix, with the key of that age. No two spellings give one
+ * stored name: -ENOENT if this name cannot have that spelling.
+ */
 int stored_name_make(struct request *req, const struct directory *directory,
                      const struct spelling *spelling, size_t age, struct name *name);
 

@@ -97,6 +97,13 @@ bool directory_survey(struct request *req, const struct directory *directory)
     return directory->state->variants != NULL;
 }
 
+void directory_note_listed(const struct directory *directory)
+{
+    if (source_hides_names(directory->source))
+        directory->state->next_survey_ns =
+            MAX(directory->state->next_survey_ns, monotonic_ns() + MIN_SURVEY_GAP_NS);
+}
+
 void directory_state_release(struct directory_state *state)
 {
     for (struct variant *variant = state->variants, *next; variant; variant = next) {

@@ -43,6 +43,15 @@ static bool open_member(struct operation *op, uint64_t number, struct member *me
     return is_open;
 }
 
+/* A file comes once for each of its hard links. */
+static bool is_member(const struct member *members, size_t count, uint64_t number)
+{
+    for (size_t i = 0; i < count; i++)
+        if (members[i].node->ino == number)
+            return true;
+    return false;
+}
+
 int batch_convert(struct operation *op)
 {
     const char *value = op->in.data;
@@ -61,7 +70,7 @@ int batch_convert(struct operation *op)
         uint64_t number;
 
         memcpy(&number, value + at, sizeof(number));
-        if (open_member(op, number, &members[count])) {
+        if (!is_member(members, count, number) && open_member(op, number, &members[count])) {
             files[count] = members[count].file;
             count++;
         }

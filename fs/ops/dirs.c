@@ -128,7 +128,8 @@ static int fill_from_source(struct operation *op, struct page *page, struct node
     const struct held directory = {.node = node, .fd = listing->fd};
     const bool reads_headers = page->looks_up && op->mount->store.source.keyed;
     const long waits = reads_headers ? backing_waits() : 0;
-    const struct dirent64 *found;
+    const struct directory names = held_directory(op->req, &directory);
+    const struct dirent64 *found = NULL;
     unsigned files = 0;
     int err = offset == listing->position ? 0 : listing_seek(op->req, listing, offset);
 
@@ -153,6 +154,8 @@ static int fill_from_source(struct operation *op, struct page *page, struct node
             backing_waits() != waits)
             prefetch_headers(op->req, listing);
     }
+    if (!err && !found)
+        directory_note_listed(&names);
     return err;
 }
 

@@ -244,11 +244,11 @@ static int move_slice(struct request *req, const struct held *directory)
     const struct upgrade_pass ended = *pass;
 
     if (result > 0)
-        return -EAGAIN;
+        return -EINPROGRESS;
     *pass = (struct upgrade_pass){0};
     if (result < 0)
         return result;
-    return ended.has_moved && !is_first ? -EAGAIN : ended.error;
+    return ended.has_moved && !is_first ? -EINPROGRESS : ended.error;
 }
 
 int rotation_move_entries(struct operation *op, const struct held *directory)

@@ -12,7 +12,7 @@ int rotation_is_due(struct request *req, int fd, const struct stat *attr);
 /*
  * Moves those names and symlinks. The kernel must keep others from changing the directory. -ETXTBSY
  * while it is being listed, since that could then miss an entry. It stops after a short time, and
- * gives -EAGAIN if the next call has more to do.
+ * gives -EINPROGRESS if the next call has more to do.
  */
 int rotation_move_entries(struct operation *op, const struct held *directory);
 

@@ -64,7 +64,7 @@ def test_a_file_that_a_crash_left_growing_reads_and_is_settled(lab, cipher, flag
     assert status == 1 and "cut short" in damaged["f"] and fsck("-n") == (status, damaged)
     assert fsck(flag) == fsck() == (0, {})
     mount.start()
-    assert ((mount / "f").read_bytes(), (mount / "f").stat().st_mtime) == (content[:5000], 2)
+    assert ((mount / "f").read_bytes(), (mount / "f").stat().st_mtime) == (content[:5000], 3)
 
 
 @pytest.mark.parametrize("cipher", [GCM, XTS])

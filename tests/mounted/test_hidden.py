@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 import decoder
+import harness
 from faults import KILL, Faults, crashes
 from harness import (NOBODY, PROJECT, SWITCH, XTS, as_user, data, fails_with, flip_bit,
                      is_encrypted, measfs, mount_measfs, opened, paths_under, rename2, run,
@@ -220,17 +221,18 @@ def test_nothing_is_served_that_was_not_written_here(lab):
 
     mount.start()
     assert sorted(os.listdir(mount.path)) == ["d", "link", "replaced", "wiped"]
-    assert os.listdir(mount / "d") == ["sound"] and os.listxattr(mount / "d") == []
+    assert sorted(os.listdir(mount / "d")) == ["moved", "sound"] and os.listxattr(mount / "d") == []
     for attempt in ((mount / "replaced").read_bytes, (mount / "wiped").read_bytes,
                     lambda: (mount / "replaced").open("ab"), (mount / "link").readlink):
         with fails_with(errno.EIO):
             attempt()
-    assert not (mount / "planted").exists() and not (mount / "d/moved").exists()
+    assert not (mount / "planted").exists()
     mount.unmount()
     assert fsck() == (1, 1, dict.fromkeys(["replaced", "wiped", forged, "d/moved", "link", "d",
                                            stored[LONG_NAME].name, "planted"], True))
     assert measfs("cat", "source", forged, "--keyfile", "key", text=False).stdout == data(100)
-    assert fsck("--repair")[2]["d/moved"] is False and reader(lab).read("d/moved") == data(100)
+    assert fsck("--repair")[2]["d/moved"] is False and "d/moved" not in fsck()[2]
+    assert reader(lab).read("d/moved") == data(100)
 
 
 def test_a_file_that_a_power_cut_left_blank_takes_data_and_shows_none_from_below(lab):
@@ -258,14 +260,14 @@ def test_strays_block_nothing_and_are_not_lost(lab, remove):
     (stored.parent / ".DS_Store").write_text("desktop"), (stored.parent / ".stfolder").mkdir()
     mount.unmount()
     assert fsck() == (0, 2, {"d/.DS_Store": False, "d/.stfolder": False})
-    shutil.copy(stored, f"{stored} (conflicted copy)")
+    shutil.copy(stored, stored.parent / f"Copy of {stored.name}")
     mount.start()
     assert os.listdir(mount / "d") == ["f"]
     with fails_with(errno.ENOTEMPTY):
         remove(mount / "d")
     (mount / "d/f").unlink()
     remove(mount / "d")
-    (copy,) = lab.source.glob(".measfs/strays/*/*copy)")
+    (copy,) = lab.source.glob(".measfs/strays/*/Copy of *")
     assert measfs("cat", "source", copy, "--keyfile", "key").stdout == "text"
     mount.unmount()
     assert fsck() == (0, 0, {str(copy.parent.relative_to(lab.source)): False})
@@ -321,7 +323,67 @@ def test_a_killed_change_of_a_name_is_done_or_not_done(lab, change):
         assert seen_in(tops[-1]) in (before, seen_in(native))
     assert len(tops) > 2 and seen_in(tops[-1]) == seen_in(native)
     mount.unmount()
-    assert fsck() == (0, 0, {})
+    assert fsck("--repair")[2] in ({}, {".measfs/targets": False}) and fsck() == (0, 0, {})
+    assert seen_in(lab.mount("keyfile=key") / tops[-1].name) == seen_in(native)
+
+
+@pytest.mark.parametrize("is_short", [True, False])
+def test_every_length_of_name_works_where_the_source_takes_only_short_ones(lab, is_short):
+    """The second mount is of a copy that has been brought to a usual filesystem, or stays."""
+    def mount_with_short_names():
+        return lab.mount("keyfile=key", command=[harness.programs / "mount.faulty"],
+                         env={"MEASFS_NAME_MAX": "143"})
+
+    hidden_mount(lab).unmount()
+    mount = mount_with_short_names()
+    names = ["n" * length for length in range(1, os.statvfs(mount.path).f_namemax + 1)]
+    for name in names:
+        (mount / name).write_text(name)
+    mount.unmount()
+    assert max(map(len, os.listdir(lab.source))) <= 143 and reader(lab).listdir(".") == names
+    mount = mount_with_short_names() if is_short else lab.mount("keyfile=key")
+    assert [(mount / name).read_text() for name in names] == names == sorted(os.listdir(mount.path))
+    for name in names:
+        (mount / name).unlink()
+    assert sorted(os.listdir(lab.source)) == [".measfs", "measfs.id"]
+
+
+def long_targets(source):
+    return list(source.glob(".measfs/targets/*"))
+
+
+@pytest.mark.root
+def test_a_long_target_belongs_to_its_caller_and_goes_with_its_link(lab):
+    def churn():
+        for name in "abc":
+            os.symlink("t" * 4000, mount / name)
+        os.link(mount / "a", mount / "twin", follow_symlinks=False)
+        os.unlink(mount / "a"), os.unlink(mount / "b")
+        os.symlink("short", mount / "d"), os.rename(mount / "d", mount / "c")
+
+    mount = hidden_mount(lab, "allow_other")
+    os.chmod(mount.path, 0o777)
+    as_user(NOBODY, churn)
+    assert [path.stat().st_uid for path in long_targets(lab.source)] == [NOBODY]
+    assert os.readlink(mount / "twin") == "t" * 4000
+    os.unlink(mount / "twin")
+    assert not long_targets(lab.source)
+
+
+def test_a_long_target_stays_while_a_copy_may_have_given_it_two_links(lab):
+    mount = hidden_mount(lab)
+    os.symlink("t" * 4000, mount / "a")
+    os.link(mount / "a", mount / "b", follow_symlinks=False)
+    mount.unmount()
+    run("sh", "-c", "rsync -aX source/ copy/ && rm -r source && mv copy source")
+    mount.start()
+    os.unlink(mount / "a")
+    mount.remount()
+    assert os.readlink(mount / "b") == "t" * 4000
+    mount.unmount()
+    assert fsck("--repair") == (0, 0, {}) and long_targets(lab.source)
+    mount.start(), os.unlink(mount / "b"), mount.unmount()
+    assert fsck("--repair") == (0, 0, {".measfs/targets": False}) and not long_targets(lab.source)
 
 
 def test_tools_show_real_names_and_count_them_as_crypto(lab):

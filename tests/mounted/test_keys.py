@@ -1,5 +1,6 @@
 """Key slots, the ways to unlock, and locked mounts."""
 import errno
+import hashlib
 import json
 import os
 import pty
@@ -8,6 +9,7 @@ import termios
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.keywrap import aes_key_wrap
 
 import decoder
 import harness
@@ -200,3 +202,58 @@ def test_the_key_file_is_not_encrypted_with_itself(lab):
     mount = lab.mount("keyfile=source/key")
     assert "lose the key" in measfs("encrypt", "-r", mount.path, check=False).stderr
     assert (lab.source / "key").read_bytes() == data(32)
+
+
+COMPOSED, DECOMPOSED, MIXED = "caf\u00e9 \u00fc", "cafe\u0301 u\u0308", "caf\u00e9 u\u0308"
+
+
+def opens(lab, passphrase):
+    return measfs("fsck", "source", "--passfile", lab.file("pass", passphrase),
+                  check=False).returncode == 0
+
+
+@pytest.mark.unmounted
+def test_a_passphrase_opens_however_its_accents_are_written(lab):
+    measfs("init", "source", "--passfile", lab.file("pass", MIXED.encode()))
+    assert decoder.Source(lab.source, passphrase=COMPOSED.encode()).master
+    assert all(opens(lab, text.encode()) for text in (COMPOSED, DECOMPOSED, MIXED))
+    assert not opens(lab, b"cafe u") and not opens(lab, COMPOSED.encode("latin-1"))
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("stored, given", [
+    (DECOMPOSED.encode(), COMPOSED.encode()), (MIXED.encode(), MIXED.encode()),
+    (b"caf\xe9", b"caf\xe9")], ids=["decomposed", "mixed", "latin-1"])
+def test_a_slot_whose_passphrase_was_stored_as_typed_still_opens(lab, stored, given):
+    measfs("init", "source")
+    reader, path, salt = lab.decoder(), lab.source / ".measfs/keys.json", data(32)
+    secret = hashlib.scrypt(stored, salt=salt, n=16, r=8, p=1, dklen=32)
+    wrapped = aes_key_wrap(decoder.hkdf(secret, salt, reader.id, 32), reader.master)
+    slot = {"id": 0, "kind": "passphrase", "scrypt": {"n": 16, "r": 8, "p": 1}, "salt": salt.hex(),
+            "wrapped": wrapped.hex()}
+    path.write_text(json.dumps({**json.loads(path.read_text()), "slots": [slot]}))
+    assert opens(lab, given) and not opens(lab, b"cafe")
+
+
+@pytest.mark.parametrize("command", [["add"], ["rotate"], ["add", "--passcmd", "echo wrong"]])
+def test_whoever_has_lost_the_passphrase_is_told_to_save_the_files(lab, command):
+    def refusal():
+        return measfs("key", *command, "source", "--new-keyfile", "key", check=False).stderr
+
+    measfs("init", "source", "--passfile", lab.file("pass", b"forgotten"))
+    lab.file("key", data(32))
+    mount = lab.mount("passfile=pass")
+    assert f"{mount.path} is still unlocked" in refusal() and "copy the files out" in refusal()
+    measfs("lock", mount.path)
+    assert "copy" not in refusal()
+
+
+@pytest.mark.parametrize("command", [["rotate"], ["add", "--replace"]])
+def test_a_new_secret_may_not_be_locked_away_with_itself(lab, command):
+    measfs("init", "source", "--keyfile", lab.file("key", data(32)))
+    mount = lab.mount("keyfile=key")
+    (mount / "key").write_bytes(data(32, 1))
+    result = measfs("key", *command, "source", "--keyfile", "key", "--new-keyfile", mount / "key",
+                    check=False)
+    assert result.returncode == 1 and "keep it outside" in result.stderr
+    assert decoder.Source(lab.source, keyfile=data(32)).read("key") == data(32, 1)

@@ -2,6 +2,7 @@
 import errno
 import mmap
 import os
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -128,6 +129,39 @@ def test_after_locking_the_daemon_holds_no_key_and_no_plaintext(lab, options):
             assert found() == set()
             measfs("unlock", mount.path, "--keyfile", "key")
             use("b"), seen_in(mount.path)
+
+
+@pytest.mark.root
+@pytest.mark.heavy
+@pytest.mark.parametrize("recording", ["trace", "times"])
+def test_locking_wipes_the_names_in_a_recording(lab, recording):
+    mount = hidden_mount(lab)
+    with opened(mount / ".measfs" / recording, os.O_RDONLY) as fd:
+        (mount / f"{SECRET} read").mkdir()
+        first = os.read(fd, 1 << 20)
+        (mount / f"{SECRET} unread").mkdir()
+        measfs("lock", mount.path)
+        assert not any(SECRET.encode() in piece for piece in writable_memory(mount.process.pid))
+        rest = os.read(fd, 1 << 20)
+    assert SECRET.encode() in first and rest and SECRET.encode() not in rest
+    assert recording == "times" or rest.startswith(b"# dropped ")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("namespace", [[], ["unshare", "--mount"]], ids=["ours", "another"])
+def test_a_filesystem_that_is_mounted_inside_keeps_the_mount_unlocked(lab, namespace):
+    mount = hidden_mount(lab, "idle=1s")
+    (mount / "d/inner").mkdir(parents=True)
+    script = ("mount -t tmpfs none mnt/d/inner; echo kept >mnt/d/inner/f; echo ready; read _; "
+              "cat mnt/d/inner/f; umount mnt/d/inner")
+    with subprocess.Popen([*namespace, "sh", "-c", script], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, text=True) as user:
+        assert user.stdout.readline() == "ready\n"
+        refusal = measfs("lock", mount.path, check=False)
+        assert refusal.returncode == 1 and "mnt/d/inner" in refusal.stderr
+        wait_until(lambda: "cannot be locked yet" in mount.messages(), "the refusal")
+        assert user.communicate("\n")[0] == "kept\n"
+    wait_until(lambda: is_locked(mount), "the lock")
 
 
 def test_busy_callers_get_right_data_or_an_error_while_the_keys_come_and_go(lab):

@@ -191,16 +191,16 @@ def encrypted_tree_and_its_copy(lab, *init_flags):
     mount.unmount()
     run("rsync", "-a", "source/", "copy/")
     copy = lab.mount(source=lab.path / "copy")
-    run("sed", "-i", "s/dawn/dusk/", copy / "d/f")
+    (copy / "d/new").write_bytes(SECRET)
     return copy
 
 
 def test_plain_files_and_directories_that_would_make_them_are_listed(lab):
     encrypted_tree_and_its_copy(lab, "--selective")
-    assert objections("status", "-r", "mnt") == {"mnt", "mnt/d", "mnt/d/f"}
-    assert objections("fsck", "-n", "copy") == {".", "d", "d/f"}
+    assert objections("status", "-r", "mnt") == {"mnt", "mnt/d", "mnt/d/new"}
+    assert objections("fsck", "-n", "copy") == {".", "d", "d/new"}
     text = measfs("status", "-r", "--require-encrypted", "mnt", check=False).stdout
-    assert "plain       -            mnt/d/f\n" in text and "mnt/g" not in text
+    assert "plain       -            mnt/d/new\n" in text and "mnt/g" not in text
     measfs("encrypt", "-r", "mnt")
     assert objections("status", "-r", "mnt") == objections("fsck", "-n", "copy") == set()
 
@@ -208,7 +208,7 @@ def test_plain_files_and_directories_that_would_make_them_are_listed(lab):
 def test_a_source_that_requires_encryption_still_does_after_such_a_copy(lab):
     copy = encrypted_tree_and_its_copy(lab, "--require-encrypted")
     assert objections("status", "-r", "mnt") == objections("fsck", "-n", "copy") == set()
-    assert lab.decoder(copy.source).kind("d/f") == "gcm"
+    assert lab.decoder(copy.source).kind("d/new") == "gcm"
     for path in (copy / "g", copy / "d"):
         with fails_with(errno.EPERM):
             set_switch(path, False)

@@ -8,7 +8,8 @@ import struct
 import pytest
 
 from faults import ERROR, KILL, Faults, crashes
-from harness import GCM, NOBODY, as_user, data, is_encrypted, measfs, opened, run, set_switch
+from harness import (GCM, NOBODY, as_user, data, is_encrypted, measfs, opened, run, set_switch,
+                     source_holds)
 
 CONTENT = data(10_000)
 CAPABILITY = struct.pack("<5I", 0x02000001, 1 << 21, 0, 0, 0)
@@ -18,12 +19,12 @@ def mode_of(path):
     return stat.S_IMODE(os.stat(path).st_mode)
 
 
-def is_marked(lab):
-    return (lab.source / "f").read_bytes()[22:24] == b"\4\0"
+def is_marked(lab, name="f"):
+    return (lab.source / name).read_bytes()[22:24] == b"\4\0"
 
 
-def interrupted(lab, content=CONTENT, mode=0o755, options="rw", is_there=is_marked):
-    """Returns a mount that was killed while it converted "f"."""
+def interrupted(lab, content=CONTENT, mode=0o755, options="rw", name="f"):
+    """Returns a mount that was killed while it converted that file."""
     def prepare():
         path.unlink(missing_ok=True)
         path.write_bytes(content)
@@ -32,9 +33,9 @@ def interrupted(lab, content=CONTENT, mode=0o755, options="rw", is_there=is_mark
 
     measfs("init", "source", "--selective")
     faults = Faults(lab, f"{options},cache=none")
-    path = faults.mount / "f"
+    path = faults.mount / name
     for _ in crashes(faults, KILL, prepare, lambda: set_switch(path, not is_encrypted(path))):
-        if is_there(lab):
+        if is_marked(lab, name):
             return faults.mount
         faults.mount.start()
     pytest.fail("no kill left that state")
@@ -91,7 +92,7 @@ def test_a_note_that_survives_undoes_no_later_change(lab, options, change):
     mount = interrupted(lab, data(1 << 20), 0o4755, options)
     run("cp", "-a", lab.source / ".measfs/convert", "kept")
     mount.start()
-    assert (mode_of(mount / "f"), os.stat(mount / "f").st_mtime) == (0o4755, 2)
+    assert (mode_of(mount / "f"), os.stat(mount / "f").st_mtime) == (0o4755, 2 + (options == GCM))
     change(mount / "f")
     mount.unmount()
     before = os.stat(lab.source / "f")
@@ -106,9 +107,9 @@ def test_a_change_to_a_half_converted_file_is_not_undone(lab):
     measfs("init", "source", "--selective")
     faults = Faults(lab, "cache=none")
     path, half_converted = faults.mount / "f", 0
-    for nth in range(1, 60):
-        path.unlink(missing_ok=True)
+    for nth in range(1, 70):
         path.write_bytes(CONTENT)
+        set_switch(path, False)
         os.chmod(path, 0o4755)
         with opened(path, os.O_PATH) as fd:
             faults.during(lambda: set_switch(path, True), nth, ERROR, errno.EIO)
@@ -156,3 +157,65 @@ def test_what_is_read_only_changes_nothing_in_the_source(lab):
     assert as_user(NOBODY, list_and_read) == (3, CONTENT)
     assert state() == before
     assert result.returncode == 1 and "closed: not checked: Permission denied" in result.stdout
+
+
+def check_encrypted(*flags):
+    return measfs("fsck", "source", "--require-encrypted", *flags, check=False)
+
+
+def test_no_plaintext_stays_behind_when_a_folder_has_moved_in_a_killed_decryption(lab):
+    def prepare():
+        for name in names:
+            (mount / "top" / name).write_bytes(b"secret " * 99)
+
+    measfs("init", "source")
+    faults, names, most_left = Faults(lab, "cache=none"), [f"f{i}" for i in range(5)], 0
+    mount = faults.mount
+    (mount / "top").mkdir()
+    for nth in range(100, 500, 23):
+        prepare()
+        if not faults.during(lambda: measfs("decrypt", "-r", "mnt/top", check=False), nth, KILL)[0]:
+            break
+        mount.kill()
+        os.rename(lab.source / "top", lab.source / "moved")
+        left = len(list(lab.source.glob(".measfs/convert/*.[ip]*")))
+        most_left = max(most_left, left)
+        assert ("left plaintext" in check_encrypted("-n").stdout) == bool(left)
+        mount.start()
+        assert not list(lab.source.glob(".measfs/convert/*"))
+        os.rename(mount / "moved", mount / "top")
+        assert all((mount / "top" / name).read_bytes() == b"secret " * 99 for name in names)
+        measfs("encrypt", "-r", "mnt")
+        assert not source_holds(lab, b"secret")
+    assert most_left == len(names)
+
+
+def test_the_image_of_a_deleted_file_fails_the_check_until_the_next_mount(lab):
+    mount = interrupted(lab, options=GCM)
+    (lab.source / "f").unlink()
+    os.setxattr(lab.source, "user.measfs.policy", b"1")
+    assert check_encrypted("-n").returncode == 1
+    mount.start()
+    assert not source_holds(lab, CONTENT) and check_encrypted("-n").returncode == 0
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("is_covered", [True, False])
+def test_an_image_stays_while_its_file_could_be_out_of_sight(lab, is_covered):
+    """Either a mount covers the file, or the filesystem that has it is not mounted."""
+    place, elsewhere = lab.source / "d", lab.directory("elsewhere")
+    place.mkdir()
+    if not is_covered:
+        lab.filesystem("tmpfs", at=place)
+    mount = interrupted(lab, options=GCM, name="d/f")
+    if is_covered:
+        lab.filesystem("tmpfs", at=place)
+    else:
+        run("mount", "--move", place, elsewhere)
+    mount.start()
+    assert "keeps the image" in mount.messages()
+    mount.unmount()
+    run(*(["umount", place] if is_covered else ["mount", "--move", elsewhere, place]))
+    mount.start()
+    assert (mount / "d/f").read_bytes() == CONTENT
+    assert not list(lab.source.glob(".measfs/convert/*"))

@@ -2,26 +2,27 @@
 import json
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import decoder
 from faults import KILL, Faults
-from harness import GCM, NOBODY, XTS, as_user, data, flip_bit, measfs, opened, paths_under, run
-from trees import SECRET, decoded, hidden_mount, plant, seen_in
-
-
-def rotate(lab, generation=1, **options):
-    """The key file stays at one path. The first has the seed 0."""
-    result = measfs("key", "rotate", "source", "--keyfile", "key", "--new-keyfile",
-                    lab.file("new", data(32, generation)), **options)
-    lab.file("key", data(32, generation))
-    return result
+from harness import (GCM, NOBODY, XTS, as_user, data, flip_bit, measfs, opened, paths_under, run,
+                     wait_until)
+from trees import SECRET, decoded, hidden_mount, plant, rotate, seen_in
 
 
 def upgrade(*paths):
     return measfs("upgrade", "-r", *paths)
+
+
+def refused_upgrade(*arguments):
+    """Returns what it says."""
+    result = measfs("upgrade", "-r", *arguments, check=False)
+    assert result.returncode == 1 and "the old key stays" in result.stderr
+    return result.stderr
 
 
 def old_keys(lab):
@@ -47,8 +48,13 @@ def planted(lab, request):
     return mount
 
 
-def times_in(top):
-    return {path: (path.lstat().st_mtime_ns, path.lstat().st_mode) for path in paths_under(top)}
+def times_in(top, upgraded=None):
+    """As they were before the upgrade of the files for which `upgraded` is true."""
+    def time_of(path):
+        has_moved = upgraded and not path.is_symlink() and path.is_file() and upgraded(path)
+        return path.lstat().st_mtime_ns - bool(has_moved) * 10**9
+
+    return {path: (time_of(path), path.lstat().st_mode) for path in paths_under(top)}
 
 
 @pytest.mark.parametrize("is_mounted", [True, False])
@@ -71,7 +77,8 @@ def test_the_old_secret_opens_nothing_new_and_after_an_upgrade_nothing(lab, plan
     assert opened_by(lab, old_store) == old_keys(lab) == 0 and seen_in(mount.path) == expected
     assert "old key" not in measfs("status", "-r", mount.path).stdout + upgrade(mount.path).stdout
     mount.remount()
-    assert (seen_in(mount.path), times_in(mount.path)) == (expected, times)
+    assert seen_in(mount.path) == expected
+    assert times_in(mount.path, lambda path: "later" not in path.parts) == times
     mount.unmount()
     measfs("fsck", "source", "--keyfile", "key")
 
@@ -111,15 +118,67 @@ def test_a_name_that_a_power_cut_left_under_both_keys_counts_once(lab):
     rotate(lab)
     measfs("upgrade", mount.path)
     for old, new in zip(before, stored(1)):
-        (shutil.copy if old == before[2] else os.link)(new, old)
+        os.link(new, old)
     mount.remount()
     assert sorted(os.listdir(mount.path)) == ["deleted", "kept", "other"]
     (mount / "deleted").unlink()
-    assert ".measfs/strays" in upgrade(mount.path).stderr
-    assert sorted(os.listdir(mount.path)) == ["kept", "other"]
-    assert [path.name for path in lab.source.glob(".measfs/strays/*/*")] == [before[2].name]
-    shutil.rmtree(lab.source / ".measfs/strays")
     assert "dropped" in upgrade(mount.path).stdout
+    assert sorted(os.listdir(mount.path)) == ["kept", "other"]
+    assert not any(path.exists() for path in before)
+
+
+def test_an_upgrade_fails_while_what_was_set_aside_needs_the_key(lab):
+    mount = hidden_mount(lab)
+    (mount / "d").mkdir(), (mount / "d/f").write_text("text")
+    stored = decoder.Source(lab.source, keyfile=data(32)).stored_path("d/f")
+    shutil.copy(stored, stored.parent / "A stray")
+    shutil.rmtree(mount / "d")
+    rotate(lab)
+    (stray,) = lab.source.glob(".measfs/strays/*/A stray")
+    assert f"{stray} was set aside" in refused_upgrade(mount.path)
+    assert measfs("cat", "source", stray, "--keyfile", "key").stdout == "text"
+    stray.unlink()
+    assert "dropped" in upgrade(mount.path).stdout
+
+
+def test_an_upgrade_fails_if_it_cannot_reach_the_keys(lab):
+    mount = lab.mount(f"{GCM},control=own,keyfile={lab.file('key', data(32))}")
+    (mount / "f").write_text("text")
+    upgrade(mount.path)
+    measfs("key", "rotate", "source", "--control", "own", "--keyfile", "key", "--new-keyfile",
+           lab.file("new", data(32, 1)))
+    assert "--control" in refused_upgrade(mount.path)
+    assert "dropped" in upgrade(mount.path, "--control", "own").stdout
+
+
+def test_a_large_directory_is_upgraded_in_slices_and_can_be_used_in_between(lab):
+    mount = hidden_mount(lab)
+    names = {str(number) for number in range(40)}
+    for name in names:
+        os.mkfifo(mount / name)
+    mount.unmount()
+    rotate(lab)
+    faults, slices = Faults(lab, "keyfile=key"), []
+
+    def move_a_slice():
+        try:
+            os.setxattr(faults.mount.path, "system.measfs.version", b"2")
+        except BlockingIOError:
+            slices.append(f"renamed {len(slices)}")
+            os.rename(faults.mount / names.pop(), faults.mount / slices[-1])
+            return True
+
+    # With one rename held up for longer than a slice, the first cannot finish the directory.
+    with ThreadPoolExecutor(1) as pool:
+        with faults.holding("renameat2"):
+            first = pool.submit(move_a_slice)
+            wait_until(faults.is_holding, "the first rename")
+            time.sleep(0.1)
+        assert first.result()
+    while move_a_slice():
+        pass
+    assert sorted(os.listdir(faults.mount.path)) == sorted([*names, *slices])
+    assert os.getxattr(faults.mount.path, "system.measfs.old-key") == b"0"
 
 
 def test_a_file_that_is_emptied_gets_the_new_key(lab):
@@ -132,21 +191,18 @@ def test_a_file_that_is_emptied_gets_the_new_key(lab):
 
 
 def test_the_key_stays_while_anything_needs_it(lab, planted):
-    def stays(*paths):
-        return "the old key stays" in upgrade(*paths).stderr and old_keys(lab) == 1
-
     mount = planted
     (mount / "damaged").write_text("text")
     damaged = decoder.Source(lab.source, keyfile=data(32)).stored_path("damaged")
     with opened(mount.path, os.O_TMPFILE | os.O_WRONLY) as nameless:
         os.write(nameless, b"text")
         rotate(lab)
-        assert stays(mount / f"{SECRET} directory")
+        assert "the old key stays" in upgrade(mount / f"{SECRET} directory").stderr
         aside = shutil.copy(damaged, lab.source / ".measfs/aside")
         flip_bit(aside, 30)
-        assert stays(mount.path)
+        assert "aside still needs it" in refused_upgrade(mount.path)
         os.unlink(aside)
-        assert stays(mount.path)
+        assert "still open" in refused_upgrade(mount.path) and old_keys(lab) == 1
         run("ln", "-L", f"/proc/{os.getpid()}/fd/{nameless}", mount / "named")
     upgrade(mount.path)
     mount.remount()
@@ -161,7 +217,7 @@ def test_the_key_stays_while_a_mount_in_the_source_could_cover_a_file(lab):
     rotate(lab)
     lab.filesystem("tmpfs", at=lab.source / "d")
     mount.start()
-    assert "is mounted on" in upgrade(mount.path).stderr
+    assert "is mounted on" in refused_upgrade(mount.path)
     mount.unmount(), run("umount", lab.source / "d"), mount.start()
     assert "dropped" in upgrade(mount.path).stdout and (mount / "d/f").read_text() == "covered"
 
@@ -241,21 +297,36 @@ def test_a_normal_user_upgrades_what_is_read_only(lab):
     rotate(lab, **how)
     assert "dropped" in measfs("upgrade", "-r", mount.path, **how).stdout
     mount.remount()
-    assert as_user(NOBODY, lambda: (seen_in(mount.path), times_in(mount.path))) == before
+    assert as_user(NOBODY, lambda: (seen_in(mount.path), times_in(mount.path, bool))) == before
 
 
 def test_a_rotation_needs_a_new_secret_and_a_mount_that_it_can_reach(lab):
-    mount = lab.mount(f"{GCM},fsname=other,keyfile={lab.file('key', data(32))}")
+    mount = lab.mount(f"{GCM},keyfile={lab.file('key', data(32))}")
     (mount / "f").touch()
-    before = (lab.source / ".measfs/keys.json").read_text()
+    before, in_use = (lab.source / ".measfs/keys.json").read_text(), os.open(mount.path, os.O_PATH)
+    run("fusermount3", "-u", "-z", mount.path)
     assert "is in use" in rotate(lab, check=False).stderr
-    mount.unmount()
+    os.close(in_use)
+    mount.reap(0)
     lab.file("key", data(32))
     assert "already opens" in rotate(lab, 0, check=False).stderr
     assert (lab.source / ".measfs/keys.json").read_text() == before
     for generation in range(1, 16):
         rotate(lab, generation)
     assert "15 old keys" in rotate(lab, 16, check=False).stderr
+
+
+def test_a_rotation_finds_its_mount_by_any_name_and_leaves_that_of_a_copy_alone(lab):
+    mount = lab.mount(f"{GCM},fsname=other,keyfile={lab.file('key', data(32))}")
+    (mount / "f").write_text("text")
+    run("cp", "-a", "source", "copy")
+    copy = lab.mount(f"{GCM},fsname={lab.source},keyfile=key", source=lab.path / "copy",
+                     at=lab.directory("other"))
+    rotate(lab)
+    for top in (mount, copy):
+        (top / "new").write_text("text")
+    assert "dropped" in upgrade(mount.path).stdout
+    assert decoder.Source(copy.source, keyfile=data(32)).read("new") == b"text"
 
 
 def test_a_locked_mount_stays_locked_and_then_takes_only_the_new_secret(lab, planted):

@@ -60,3 +60,19 @@ def decoded(reader, path="."):
     for name in reader.listdir(path):
         found |= decoded(reader, os.path.normpath(f"{path}/{name}"))
     return found
+
+
+def rotate(lab, generation=1, **options):
+    """The key file stays at one path. The first has the seed 0."""
+    result = measfs("key", "rotate", "source", "--keyfile", "key", "--new-keyfile",
+                    lab.file("new", data(32, generation)), **options)
+    lab.file("key", data(32, generation))
+    return result
+
+
+def mount_of_kind(lab, names, options=""):
+    """A mount that encrypts with the key file "key". `names` is "visible" or "hidden"."""
+    if names == "hidden":
+        return hidden_mount(lab, options)
+    measfs("init", lab.source, "--keyfile", lab.file("key", data(32)))
+    return lab.mount(f"keyfile={lab.path / 'key'},{options}")
