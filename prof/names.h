@@ -1,7 +1,10 @@
 /* What is measured: operations, numbered as the FUSE protocol numbers them, and layers. */
 #pragma once
 
-#define PROF_OPS 54
+/* The last one that has a name. Debian 12's headers lack it, so tests/wire.c checks the number. */
+#define OPCODE_COPY_FILE_RANGE_64 53
+
+#define PROF_OPS (OPCODE_COPY_FILE_RANGE_64 + 1)
 
 enum prof_layer {
     PROF_TOTAL,

@@ -3,11 +3,12 @@
  * which and how in a file that both map, named by MEASFS_FAULTS. See mounted/faults.py.
  *
  * With MEASFS_NAME_MAX, the source also seems to take only names of up to that length, as eCryptfs
- * does at 143.
+ * does at 143. With MEASFS_OFFER_ALL, the kernel seems to offer every flag at the start, and those
+ * that the daemon asks for are printed.
  */
 #include "base/range_lock.h"
 #include "crypto/block.h"
-#include "fs/protocol/message.h"
+#include "fs/intake/intake.h"
 #include "prof/clock.h"
 
 #include <dirent.h>
@@ -34,11 +35,10 @@ enum fault {
     FAULT_SHORT,            /* a transfer stops halfway */
     FAULT_SHORT_THEN_ERROR, /* and the next one fails, as when a disk fills up */
     FAULT_KILL,
-    FAULT_SHORT_THEN_DEAD,          /* and every later write fails */
-    FAULT_DELAY,                    /* every call named `victim` takes DELAY_NS longer */
-    FAULT_TEAR,                     /* the daemon is killed in a write, between two pages */
-    FAULT_DIRECTORY_SYNC_AS_SYNCFS, /* the kernel's request is changed; both have the same reply */
-    FAULT_HOLD,                     /* every call named `victim` waits until the plan changes */
+    FAULT_SHORT_THEN_DEAD, /* and every later write fails */
+    FAULT_DELAY,           /* every call named `victim` takes DELAY_NS longer */
+    FAULT_TEAR,            /* the daemon is killed in a write, between two pages */
+    FAULT_HOLD,            /* every call named `victim` waits until the plan changes */
 };
 
 struct plan {
@@ -184,17 +184,26 @@ DECLARE(void, range_unlock, (struct range_lock * lock, struct range *range));
 block_cipher __real_gcm_decrypt, __real_gcm_encrypt, __wrap_gcm_decrypt, __wrap_gcm_encrypt;
 DECLARE(ssize_t, writev, (int fd, const struct iovec *parts, int count));
 
-DECLARE(void, message_decode,
-        (struct message * message, const struct fuse_in_header *header, const void *arguments,
-         text payload));
+DECLARE(int, device_receive_first, (int fd, struct message *message));
+DECLARE(int, device_send, (int fd, uint64_t unique, const struct reply *reply));
 
-void __wrap_message_decode(struct message *message, const struct fuse_in_header *header,
-                           const void *arguments, text payload)
+int __wrap_device_receive_first(int fd, struct message *message)
 {
-    __real_message_decode(message, header, arguments, payload);
-    if (plan->fault == FAULT_DIRECTORY_SYNC_AS_SYNCFS && message->opcode == FUSE_FSYNCDIR &&
-        is_due("syncfs"))
-        message->opcode = FUSE_SYNCFS;
+    const int err = __real_device_receive_first(fd, message);
+
+    if (getenv("MEASFS_OFFER_ALL"))
+        message->init.flags = UINT64_MAX;
+    return err;
+}
+
+/* Only the handshake's call comes here, since the others are within one file. */
+int __wrap_device_send(int fd, uint64_t unique, const struct reply *reply)
+{
+    const struct init_answer *terms = reply->body;
+
+    if (getenv("MEASFS_OFFER_ALL"))
+        fprintf(stderr, "asked for %08x%08x\n", terms->high_flags, terms->flags);
+    return __real_device_send(fd, unique, reply);
 }
 
 void __wrap_range_unlock(struct range_lock *lock, struct range *range)

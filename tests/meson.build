@@ -49,7 +49,7 @@ wrapped = [
   'ftruncate64', 'getdents64', 'getxattr', 'linkat', 'listxattr', 'lseek64', 'mkdirat', 'mknodat',
   'openat64', 'pread64', 'pwrite64', 'readlinkat', 'removexattr', 'renameat2', 'setxattr', 'statx',
   'symlinkat', 'unlinkat', 'utimensat', 'range_unlock', 'gcm_decrypt', 'gcm_encrypt', 'writev',
-  'message_decode',
+  'device_receive_first', 'device_send',
 ]
 executable(
   'mount.faulty',

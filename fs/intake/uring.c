@@ -19,40 +19,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#define COMMAND_REGISTER         1
-#define COMMAND_COMMIT_AND_FETCH 2
+#define RING_SIZE 2
 
-#define RING_SIZE  2
-#define RING_FLAGS (IORING_SETUP_SQE128 | SINGLE_ISSUER | DEFER_TASK_WORK)
-
-/* Newer than the headers of liburing 2.3. The kernel then copies only while the thread waits. */
-#define SINGLE_ISSUER   (1U << 12)
-#define DEFER_TASK_WORK (1U << 13)
+/* With the last two flags, the kernel copies a request only while the thread waits. */
+#define RING_FLAGS (IORING_SETUP_SQE128 | IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN)
 
 /* The kernel numbers its own requests from 2 up, in steps of 2. */
 #define FIRST_NUDGE (UINT64_C(1) << 63)
-
-/* struct fuse_uring_req_header */
-struct entry_headers {
-    union {
-        struct fuse_in_header in;
-        struct fuse_out_header out;
-        uint8_t room[128];
-    };
-    _Alignas(uint64_t) uint8_t arguments[128];
-    uint64_t flags;
-    uint64_t commit_id;
-    uint32_t payload_size;
-    uint32_t unused[3];
-};
-
-/* struct fuse_uring_cmd_req */
-struct command {
-    uint64_t flags;
-    uint64_t commit_id;
-    uint16_t core;
-    uint8_t unused[6];
-};
 
 enum completion {
     ENTRY_FILLED,
@@ -61,7 +34,7 @@ enum completion {
 
 struct ring_entry {
     struct io_uring ring;
-    struct entry_headers headers;
+    struct ring_headers headers;
     struct iovec parts[2]; /* the headers and the payload */
     bool is_recalled;
 };
@@ -80,8 +53,8 @@ int uring_intake_probe(void)
 static void queue_command(const struct channel *channel, uint32_t operation)
 {
     struct ring_entry *entry = channel->entry;
-    const struct command command = {.commit_id = entry->headers.commit_id,
-                                    .core = channel->queue->core};
+    const struct ring_command command = {.commit_id = entry->headers.commit_id,
+                                         .core = channel->queue->core};
     struct io_uring_sqe *sqe = io_uring_get_sqe(&entry->ring);
 
     io_uring_prep_rw(IORING_OP_URING_CMD, sqe, channel->queue->fuse_fd, entry->parts, 2, 0);
@@ -102,13 +75,13 @@ static void queue_poll(const struct channel *channel)
 /* The command goes out with the next wait, so that a request takes one system call. */
 static void send_reply(struct channel *channel, uint64_t unique, const struct reply *reply)
 {
-    struct entry_headers *headers = &channel->entry->headers;
+    struct ring_headers *headers = &channel->entry->headers;
 
     headers->payload_size = reply->error ? 0 : (uint32_t)reply->size;
     headers->out = (struct fuse_out_header){headers->payload_size, reply->error, unique};
     if (headers->payload_size && reply->body != channel_data(channel))
         memcpy(channel_data(channel), reply->body, reply->size);
-    queue_command(channel, COMMAND_COMMIT_AND_FETCH);
+    queue_command(channel, RING_COMMIT_AND_FETCH);
 }
 
 /*
@@ -153,7 +126,7 @@ static int open_channel(struct channel *channel)
     channel->entry = entry;
     entry->parts[0] = (struct iovec){&entry->headers, sizeof(entry->headers)};
     entry->parts[1] = (struct iovec){channel_data(channel), SCRATCH_BYTES};
-    queue_command(channel, COMMAND_REGISTER);
+    queue_command(channel, RING_REGISTER);
     queue_poll(channel);
     err = io_uring_submit(&entry->ring);
     if (err < 0)
@@ -201,7 +174,7 @@ static int await_request(struct ring_entry *entry)
 
 static int receive(struct channel *channel, struct message *message, struct receipt *receipt)
 {
-    const struct entry_headers *headers = &channel->entry->headers;
+    const struct ring_headers *headers = &channel->entry->headers;
     int err;
 
     while ((err = await_request(channel->entry)) == 0 && headers->in.opcode == FUSE_NOTIFY_REPLY)

@@ -14,7 +14,7 @@
 /*
  * Under KILLPRIV_V2 the kernel says when set-id bits are to go, and stops asking for
  * security.capability before every write. Without PARALLEL_DIROPS it lets one lookup at a time into
- * a directory. Without INIT_SYNCFS it keeps syncfs() to itself. These are left out on purpose:
+ * a directory. These are left out on purpose:
  *
  * - HANDLE_KILLPRIV and ATOMIC_O_TRUNC would take its say in set-id bits, and only it knows a
  *   caller's privileges.
@@ -25,7 +25,7 @@
 #define ALWAYS_WANTED                                                                              \
     (FUSE_ASYNC_READ | FUSE_ASYNC_DIO | FUSE_BIG_WRITES | FUSE_MAX_PAGES | FUSE_DO_READDIRPLUS |   \
      FUSE_PARALLEL_DIROPS | FUSE_POSIX_ACL | FUSE_DONT_MASK | FUSE_CACHE_SYMLINKS |                \
-     FUSE_HANDLE_KILLPRIV_V2 | FUSE_INIT_EXT | INIT_SYNCFS)
+     FUSE_HANDLE_KILLPRIV_V2 | FUSE_INIT_EXT)
 
 #define NOT_OFFERED "the kernel does not offer FUSE over io_uring; see measfs doctor"
 

@@ -4,16 +4,6 @@
 
 #include <errno.h>
 
-static int op_syncfs(struct operation *op)
-{
-    int err;
-
-    request_stall(op->req, true);
-    err = backing_syncfs(op->req, op->mount->store.source.root_fd);
-    request_stall(op->req, false);
-    return err;
-}
-
 static int op_interrupt(struct operation *op)
 {
     op->mount->interrupted[op->in.interrupted % INTERRUPT_PLACES] = op->in.interrupted;
@@ -66,7 +56,6 @@ static const struct route {
     [FUSE_SETXATTR] = {op_change_xattr, false},
     [FUSE_STATFS] = {op_statfs, false},
     [FUSE_SYMLINK] = {op_make, false},
-    [FUSE_SYNCFS] = {op_syncfs, false},
     [FUSE_UNLINK] = {op_remove, false},
     [FUSE_WRITE] = {op_write, true},
 };

@@ -6,15 +6,6 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
-/* struct fuse_backing_map, and the calls that go with it. */
-struct backing_map {
-    int32_t fd;
-    uint32_t unused[3];
-};
-
-#define OPEN_BACKING_FILE  _IOW(FUSE_DEV_IOC_MAGIC, 1, struct backing_map)
-#define CLOSE_BACKING_FILE _IOW(FUSE_DEV_IOC_MAGIC, 2, uint32_t)
-
 /* Needs node->lock. A file that the kernel refuses, as from overlayfs, is served as usual. */
 static void hand_over(struct operation *op, struct node *node, struct file *file)
 {

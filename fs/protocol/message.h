@@ -8,6 +8,9 @@
 #include <sys/types.h>
 #include <time.h>
 
+/* What comes before a write's data on /dev/fuse. */
+#define WRITE_HEADER_BYTES (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
+
 struct caller {
     uid_t uid;
     gid_t gid;

@@ -6,8 +6,7 @@ import struct
 
 import harness
 
-(ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, DELAY, TEAR,
- DIRECTORY_SYNC_AS_SYNCFS, HOLD) = range(9)
+ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, DELAY, TEAR, HOLD = range(8)
 PLAN = struct.Struct("iii32sl")
 
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from faults import DIRECTORY_SYNC_AS_SYNCFS, ERROR, Faults
+from faults import ERROR, Faults
 from harness import CACHES, GCM, data, opened, run, set_switch
 from power.disk import copy_image, make_image, mounted
 from power.durable import WAYS, by_copy, ways_for, write_durably
@@ -102,14 +102,16 @@ def test_the_option_sync_covers_sizes_and_attributes(lab):
         assert os.listxattr(source / "f") == ["user.x"]
 
 
-def test_a_syncfs_that_the_kernel_passes_on_syncs_the_source(lab):
-    """The kernels at hand keep that request to themselves, so another one is turned into it."""
-    faults = Faults(lab, GCM)
-    lay_out(lab, faults.mount, ["f"])
-    with opened(faults.mount / "f") as fd, opened(faults.mount.path, os.O_RDONLY) as top:
+@pytest.mark.parametrize("cache", CACHES)
+def test_syncing_the_mount_and_then_its_source_is_durable(lab, cache):
+    """That is the manual's advice, since the kernel does not pass syncfs() on."""
+    mount = lab.mount(f"{GCM},{cache}")
+    lay_out(lab, mount, ["f"])
+    with opened(mount / "f") as fd:
         os.pwrite(fd, NEW, OFFSET)
-        assert faults.during(lambda: os.fsync(top), 1, DIRECTORY_SYNC_AS_SYNCFS) == ("syncfs", 0)
-    assert lost_among(lab, faults.mount, {"f": changed(NEW)}) == []
+    run("sync", "-f", mount.path)
+    run("sync", "-f", lab.source)
+    assert lost_among(lab, mount, {"f": changed(NEW)}) == []
 
 
 @pytest.mark.parametrize("way", ["direct aio O_DSYNC", "direct write O_DSYNC",
