@@ -39,6 +39,8 @@ enum fault {
     FAULT_DELAY,           /* every call named `victim` takes DELAY_NS longer */
     FAULT_TEAR,            /* the daemon is killed in a write, between two pages */
     FAULT_HOLD,            /* every call named `victim` waits until the plan changes */
+    FAULT_REPLY_HEADER,    /* a reply with data states a wrong length */
+    FAULT_REPLY_BODY,      /* a reply with data is longer than the kernel asked for */
 };
 
 struct plan {
@@ -226,12 +228,19 @@ int __wrap_gcm_encrypt(struct cipher_state *state, const struct file_key *key, u
     return __real_gcm_encrypt(state, key, block, in, length, out);
 }
 
-/* Only a reply with data is delayed. */
+/* Only a reply with data is delayed or spoiled. */
 ssize_t __wrap_writev(int fd, const struct iovec *parts, int count)
 {
-    if (count == 2 && parts[1].iov_len >= PAGE)
-        delay("reply");
-    return __real_writev(fd, parts, count);
+    struct fuse_out_header *header = parts[0].iov_base;
+
+    if (count != 2 || parts[1].iov_len < PAGE)
+        return __real_writev(fd, parts, count);
+    delay("reply");
+    if ((plan->fault != FAULT_REPLY_HEADER && plan->fault != FAULT_REPLY_BODY) || !is_due("reply"))
+        return __real_writev(fd, parts, count);
+    header->len++;
+    return __real_writev(fd, (struct iovec[]){parts[0], parts[1], {header, 1}},
+                         plan->fault == FAULT_REPLY_BODY ? 3 : 2);
 }
 
 int __wrap_fstatvfs64(int fd, struct statvfs *filesystem)

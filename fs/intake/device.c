@@ -10,6 +10,7 @@
 #include "fs/intake/intake.h"
 
 #include "base/files.h"
+#include "base/log.h"
 #include "fs/backing/calls.h"
 #include "prof/clock.h"
 
@@ -20,6 +21,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/timerfd.h>
@@ -313,9 +315,21 @@ int device_send(int fuse_fd, uint64_t unique, const struct reply *reply)
     return errno_unless(writev(fuse_fd, parts, 2) > 0);
 }
 
+/*
+ * After some rejected replies the kernel fails the request by itself. After others it goes on
+ * waiting, and the caller cannot even be killed. A bare error ends the second kind, and does no
+ * harm after the first.
+ */
 static void send_reply(struct channel *channel, uint64_t unique, const struct reply *reply)
 {
-    device_send(channel->queue->fuse_fd, unique, reply);
+    const int err = device_send(channel->queue->fuse_fd, unique, reply);
+
+    /* ENOENT: the connection has ended, and the request with it. */
+    if (!err || err == -ENOENT)
+        return;
+    log_line(LOG_ERR, "the kernel has rejected a reply (%s); its caller gets an I/O error",
+             strerror(-err));
+    device_send(channel->queue->fuse_fd, unique, &(struct reply){.error = -EIO});
 }
 
 const struct intake device_intake = {

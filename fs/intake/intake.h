@@ -63,7 +63,11 @@ struct intake {
     /* Call for each request, before its reply. `may_be_queued` for an awaited read or write. */
     void (*served)(struct channel *channel, bool may_be_queued);
 
-    /* This can fail only if the connection is gone, which the next receive() reports. */
+    /*
+     * The caller stops waiting, with an error if the kernel rejects the reply. Over io_uring the
+     * kernel sees to that itself, and does not tell us. The next receive() reports a lost
+     * connection.
+     */
     void (*send)(struct channel *channel, uint64_t unique, const struct reply *reply);
 };
 

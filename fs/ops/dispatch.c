@@ -4,6 +4,10 @@
 
 #include <errno.h>
 
+/* Linux keeps the errnos from here on for itself, but NFS and others let some of them out. */
+#define FIRST_INTERNAL_ERRNO 512
+#define INTERNAL_ENOTSUPP    524
+
 static int op_interrupt(struct operation *op)
 {
     op->mount->interrupted[op->in.interrupted % INTERRUPT_PLACES] = op->in.interrupted;
@@ -60,19 +64,35 @@ static const struct route {
     [FUSE_WRITE] = {op_write, true},
 };
 
+/* What the caller is told, if a handler returns `err`. */
+static int error_for_caller(int err)
+{
+    /* Programs know damage as EIO. */
+    if (err == -EBADMSG)
+        return -EIO;
+    /* ENOSYS would make the kernel stop asking for good. */
+    if (err == -ENOSYS || err == -INTERNAL_ENOTSUPP)
+        return -EOPNOTSUPP;
+    /* The kernel would reject the reply, and over io_uring it would not even tell us. */
+    if (err <= -FIRST_INTERNAL_ERRNO || err > 0) {
+        log_line(LOG_ERR,
+                 "a request failed with errno %d, which FUSE cannot pass on; its caller "
+                 "gets an I/O error",
+                 -err);
+        return -EIO;
+    }
+    return err;
+}
+
 /* Under allow_root the kernel lets everyone in, and leaves it to us to keep the others out. */
 static int follow(const struct route *route, struct operation *op)
 {
-    int err;
-
     if (op->mount->options.allow_root && !route->is_follow_up && !caller_is(op, op->mount->uid))
         return -EACCES;
     /* A write sets the identity itself, so that a run of them switches once. */
     if (op->in.opcode != FUSE_WRITE)
         identity_assume(op->req, OWN_IDENTITY);
-    err = route->handle(op);
-    /* Programs know damage as EIO, and ENOSYS would make the kernel stop asking for good. */
-    return err == -EBADMSG ? -EIO : err == -ENOSYS ? -EOPNOTSUPP : err;
+    return error_for_caller(route->handle(op));
 }
 
 /* Watching the statistics or the free space must not keep a mount unlocked. */

@@ -6,7 +6,8 @@ import struct
 
 import harness
 
-ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, DELAY, TEAR, HOLD = range(8)
+(ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, DELAY, TEAR, HOLD, REPLY_HEADER,
+ REPLY_BODY) = range(10)
 PLAN = struct.Struct("iii32sl")
 
 
