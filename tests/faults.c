@@ -39,8 +39,11 @@ enum fault {
     FAULT_DELAY,           /* every call named `victim` takes DELAY_NS longer */
     FAULT_TEAR,            /* the daemon is killed in a write, between two pages */
     FAULT_HOLD,            /* every call named `victim` waits until the plan changes */
-    FAULT_REPLY_HEADER,    /* a reply with data states a wrong length */
-    FAULT_REPLY_BODY,      /* a reply with data is longer than the kernel asked for */
+
+    /* From here on, they hit the protocol and not the source. */
+    FAULT_REPLY_HEADER, /* a reply with data states a wrong length */
+    FAULT_REPLY_BODY,   /* a reply with data is longer than the kernel asked for */
+    FAULT_CUT_REQUEST,  /* a request with the opcode `error` loses its last byte */
 };
 
 struct plan {
@@ -186,8 +189,39 @@ DECLARE(void, range_unlock, (struct range_lock * lock, struct range *range));
 block_cipher __real_gcm_decrypt, __real_gcm_encrypt, __wrap_gcm_decrypt, __wrap_gcm_encrypt;
 DECLARE(ssize_t, writev, (int fd, const struct iovec *parts, int count));
 
+DECLARE(void, message_decode, (struct message * message, const void *bytes, size_t size));
+DECLARE(void, message_decode_ring,
+        (struct message * message, const struct ring_headers *headers, const void *payload,
+         size_t room));
 DECLARE(int, device_receive_first, (int fd, struct message *message));
 DECLARE(int, device_send, (int fd, uint64_t unique, const struct reply *reply));
+
+static bool cuts(const struct fuse_in_header *header)
+{
+    return plan->fault == FAULT_CUT_REQUEST && header->opcode == (uint32_t)plan->error &&
+           is_due("request");
+}
+
+void __wrap_message_decode(struct message *message, const void *bytes, size_t size)
+{
+    struct fuse_in_header *header = (void *)bytes;
+
+    if (cuts(header))
+        size = --header->len;
+    __real_message_decode(message, bytes, size);
+}
+
+void __wrap_message_decode_ring(struct message *message, const struct ring_headers *headers,
+                                const void *payload, size_t room)
+{
+    struct ring_headers changed = *headers;
+
+    if (cuts(&changed.in)) {
+        changed.in.len--;
+        changed.payload_size -= changed.payload_size > 0;
+    }
+    __real_message_decode_ring(message, &changed, payload, room);
+}
 
 int __wrap_device_receive_first(int fd, struct message *message)
 {
@@ -277,7 +311,7 @@ ssize_t __wrap_pwrite64(int fd, const void *from, size_t size, off_t offset)
                 kill(getpid(), SIGKILL);
             }
         }
-    } else if (size > 1 && is_due("pwrite64")) {
+    } else if (plan->fault < FAULT_REPLY_HEADER && size > 1 && is_due("pwrite64")) {
         size /= 2;
         if (plan->fault == FAULT_SHORT_THEN_DEAD)
             plan->countdown = -1;

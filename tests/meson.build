@@ -1,5 +1,5 @@
 if get_option('fuzzers')
-  foreach name : ['header', 'keystore', 'names', 'options', 'pages', 'plan', 'trace']
+  foreach name : ['header', 'keystore', 'message', 'names', 'options', 'pages', 'plan', 'trace']
     executable(
       'fuzz_' + name,
       'fuzz' / name + '.c',
@@ -49,7 +49,7 @@ wrapped = [
   'ftruncate64', 'getdents64', 'getxattr', 'linkat', 'listxattr', 'lseek64', 'mkdirat', 'mknodat',
   'openat64', 'pread64', 'pwrite64', 'readlinkat', 'removexattr', 'renameat2', 'setxattr', 'statx',
   'symlinkat', 'unlinkat', 'utimensat', 'range_unlock', 'gcm_decrypt', 'gcm_encrypt', 'writev',
-  'device_receive_first', 'device_send',
+  'device_receive_first', 'device_send', 'message_decode', 'message_decode_ring',
 ]
 executable(
   'mount.faulty',

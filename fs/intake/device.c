@@ -149,38 +149,39 @@ static void close_channel(struct channel *channel)
     leave_watch(waiters);
 }
 
-/* Returns -EAGAIN if there is no request. */
-static int read_message(int fuse_fd, void *buffer, size_t room, struct message *message)
+/* Returns the request's size, or -EAGAIN if there is none. */
+static ssize_t read_message(int fuse_fd, void *buffer, size_t room, struct message *message)
 {
-    const struct fuse_in_header *header = buffer;
     const ssize_t size = read(fuse_fd, buffer, room);
 
     /* ENOENT: the request was withdrawn. */
     if (size <= 0)
         return size == 0 ? -ENODEV : errno == EINTR || errno == ENOENT ? -EAGAIN : -errno;
-    message_decode(message, header, &header[1], NULL);
-    return 0;
+    message_decode(message, buffer, (size_t)size);
+    return size;
 }
 
 int device_receive_first(int fuse_fd, struct message *message)
 {
     _Alignas(struct fuse_in_header) uint8_t buffer[FUSE_MIN_READ_BUFFER];
+    const ssize_t size = read_message(fuse_fd, buffer, sizeof(buffer), message);
 
-    return read_message(fuse_fd, buffer, sizeof(buffer), message);
+    return size < 0 ? (int)size : 0;
 }
 
 static int try_receive(const struct channel *channel, struct message *message,
                        struct receipt *receipt)
 {
     const size_t start = IO_ALIGNMENT - WRITE_HEADER_BYTES;
-    const struct fuse_in_header *header = (const void *)(channel->buffer + start);
-    int err;
+    ssize_t size;
 
     receipt->started = prof_ticks();
-    err = read_message(channel->queue->fuse_fd, channel->buffer + start, CHANNEL_BYTES - start,
-                       message);
-    receipt->used = err ? 0 : start + header->len;
-    return err;
+    size = read_message(channel->queue->fuse_fd, channel->buffer + start, CHANNEL_BYTES - start,
+                        message);
+    if (size < 0)
+        return (int)size;
+    receipt->used = start + (size_t)size;
+    return 0;
 }
 
 /* A poller must not take the core that a caller needs to make its request. */

@@ -17,6 +17,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define RING_SIZE 2
@@ -184,8 +185,8 @@ static int receive(struct channel *channel, struct message *message, struct rece
         queue_poll(channel);
     if (err)
         return err;
-    receipt->used = IO_ALIGNMENT + headers->payload_size;
-    message_decode(message, &headers->in, headers->arguments, (char *)channel_data(channel));
+    receipt->used = IO_ALIGNMENT + MIN(headers->payload_size, SCRATCH_BYTES);
+    message_decode_ring(message, headers, channel_data(channel), SCRATCH_BYTES);
     atomic_store_explicit(&channel->queue->latest_node, message->node, memory_order_relaxed);
     if (message_is_transfer(message))
         atomic_store_explicit(&channel->queue->latest_file, message->node, memory_order_relaxed);

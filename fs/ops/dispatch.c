@@ -8,6 +8,16 @@
 #define FIRST_INTERNAL_ERRNO 512
 #define INTERNAL_ENOTSUPP    524
 
+/* It is answered whatever it was meant to be, since the kernel ignores a reply that nobody awaits.
+ */
+static int op_malformed(struct operation *op)
+{
+    log_line(LOG_ERR,
+             "the kernel has sent a malformed request with opcode %u; its caller gets an I/O error",
+             op->in.refused_opcode);
+    return -EIO;
+}
+
 static int op_interrupt(struct operation *op)
 {
     op->mount->interrupted[op->in.interrupted % INTERRUPT_PLACES] = op->in.interrupted;
@@ -62,6 +72,7 @@ static const struct route {
     [FUSE_SYMLINK] = {op_make, false},
     [FUSE_UNLINK] = {op_remove, false},
     [FUSE_WRITE] = {op_write, true},
+    [OPCODE_MALFORMED] = {op_malformed, true},
 };
 
 /* What the caller is told, if a handler returns `err`. */

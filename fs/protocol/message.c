@@ -1,5 +1,14 @@
+/*
+ * A request is a header, a structure of arguments whose type depends on the opcode, and a payload
+ * of names or data. /dev/fuse gives them in a row and io_uring apart, so each intake has a function
+ * that finds the three, and decode() does the rest.
+ *
+ * The kernel is trusted with the ids of nodes and handles. Lengths are checked all the same: if we
+ * misjudged a layout, a handler would store what an earlier request had left in the buffer.
+ */
 #include "fs/protocol/message.h"
 
+#include <stddef.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -33,33 +42,73 @@ union arguments {
     struct fuse_write_in write;
 };
 
-/* How many bytes come before the payload, in the requests that have one. */
+/* What is left of a request's names and data. */
+struct payload {
+    const char *next;
+    size_t size;
+    bool is_short; /* something that was to be taken from it was not there */
+};
+
+/* How many bytes of arguments every kernel sends, or 0 where we read none and no payload follows.
+ */
 static size_t arguments_size(uint32_t opcode)
 {
-    static const uint8_t sizes[OPCODE_TMPFILE + 1] = {
+    static const uint8_t sizes[] = {
         [FUSE_BATCH_FORGET] = sizeof(struct fuse_batch_forget_in),
+        [FUSE_COPY_FILE_RANGE] = sizeof(struct fuse_copy_file_range_in),
         [FUSE_CREATE] = sizeof(struct fuse_create_in),
+        [FUSE_FALLOCATE] = sizeof(struct fuse_fallocate_in),
+        [FUSE_FLUSH] = sizeof(struct fuse_flush_in),
+        [FUSE_FORGET] = sizeof(struct fuse_forget_in),
+        [FUSE_FSYNC] = sizeof(struct fuse_fsync_in),
+        [FUSE_FSYNCDIR] = sizeof(struct fuse_fsync_in),
         [FUSE_GETXATTR] = sizeof(struct fuse_getxattr_in),
+        [FUSE_INIT] = offsetof(struct fuse_init_in, flags2),
+        [FUSE_INTERRUPT] = sizeof(struct fuse_interrupt_in),
         [FUSE_IOCTL] = sizeof(struct fuse_ioctl_in),
         [FUSE_LINK] = sizeof(struct fuse_link_in),
+        [FUSE_LISTXATTR] = sizeof(struct fuse_getxattr_in),
+        [FUSE_LSEEK] = sizeof(struct fuse_lseek_in),
         [FUSE_MKDIR] = sizeof(struct fuse_mkdir_in),
         [FUSE_MKNOD] = sizeof(struct fuse_mknod_in),
+        [FUSE_OPEN] = sizeof(struct fuse_open_in),
+        [FUSE_READ] = sizeof(struct fuse_read_in),
+        [FUSE_READDIR] = sizeof(struct fuse_read_in),
+        [FUSE_READDIRPLUS] = sizeof(struct fuse_read_in),
+        [FUSE_RELEASE] = sizeof(struct fuse_release_in),
+        [FUSE_RELEASEDIR] = sizeof(struct fuse_release_in),
         [FUSE_RENAME] = sizeof(struct fuse_rename_in),
         [FUSE_RENAME2] = sizeof(struct fuse_rename2_in),
+        [FUSE_SETATTR] = sizeof(struct fuse_setattr_in),
         [FUSE_SETXATTR] = FUSE_COMPAT_SETXATTR_IN_SIZE,
         [FUSE_WRITE] = sizeof(struct fuse_write_in),
+        [OPCODE_TMPFILE] = sizeof(struct fuse_create_in),
     };
 
     return opcode < sizeof(sizes) ? sizes[opcode] : 0;
 }
 
-static const char *after(const char *text)
+static const char *take_bytes(struct payload *payload, uint64_t size)
 {
-    return text + strlen(text) + 1;
+    const char *bytes = payload->next;
+
+    if (size > payload->size) {
+        payload->is_short = true;
+        return NULL;
+    }
+    payload->next += size;
+    payload->size -= size;
+    return bytes;
+}
+
+static const char *take_text(struct payload *payload)
+{
+    return take_bytes(payload, strnlen(payload->next, payload->size) + 1);
 }
 
 /* Each of the three functions that decode a group of operations ignores the other groups. */
-static void decode_naming(struct message *message, const union arguments *in, const char *payload)
+static void decode_naming(struct message *message, const union arguments *in,
+                          struct payload *payload)
 {
     switch (message->opcode) {
     case FUSE_LOOKUP:
@@ -68,7 +117,6 @@ static void decode_naming(struct message *message, const union arguments *in, co
         break;
     case FUSE_SYMLINK:
         message->mode = S_IFLNK;
-        message->text = after(payload);
         break;
     case FUSE_MKNOD:
         message->mode = in->mknod.mode;
@@ -91,12 +139,16 @@ static void decode_naming(struct message *message, const union arguments *in, co
     case FUSE_RENAME2:
         message->flags = message->opcode == FUSE_RENAME2 ? (int)in->rename.flags : 0;
         message->other.node = in->rename.newdir;
-        message->other.name = after(payload);
         break;
     default:
         return;
     }
-    message->name = message->is_tmpfile ? NULL : payload;
+    if (!message->is_tmpfile)
+        message->name = take_text(payload);
+    if (message->opcode == FUSE_SYMLINK)
+        message->text = take_text(payload);
+    if (message->opcode == FUSE_RENAME || message->opcode == FUSE_RENAME2)
+        message->other.name = take_text(payload);
 }
 
 static void set_range(struct message *message, uint64_t handle, uint64_t offset, uint64_t size,
@@ -109,7 +161,7 @@ static void set_range(struct message *message, uint64_t handle, uint64_t offset,
 }
 
 static void decode_on_handle(struct message *message, const union arguments *in,
-                             const char *payload)
+                             struct payload *payload)
 {
     switch (message->opcode) {
     case FUSE_READ:
@@ -119,7 +171,7 @@ static void decode_on_handle(struct message *message, const union arguments *in,
         break;
     case FUSE_WRITE:
         set_range(message, in->write.fh, in->write.offset, in->write.size, in->write.flags);
-        message->data = payload;
+        message->data = take_bytes(payload, message->size);
         message->is_write_back = in->write.write_flags & FUSE_WRITE_CACHE;
         message->caller.drops_set_id = in->write.write_flags & FUSE_WRITE_KILL_SUIDGID;
         break;
@@ -143,7 +195,7 @@ static void decode_on_handle(struct message *message, const union arguments *in,
         break;
     case FUSE_IOCTL:
         set_range(message, in->ioctl.fh, 0, in->ioctl.in_size, in->ioctl.cmd);
-        message->data = payload;
+        message->data = take_bytes(payload, message->size);
         break;
     case FUSE_FLUSH:
         message->handle = in->flush.fh;
@@ -178,15 +230,23 @@ static void decode_setattr(struct message *message, const struct fuse_setattr_in
     };
 }
 
-static void decode_init(struct message *message, const struct fuse_init_in *in)
+/* Before Linux 5.17 the arguments ended at `flags`, so the later ones count as payload. */
+static void decode_init(struct message *message, const struct fuse_init_in *in,
+                        struct payload *payload)
 {
+    uint32_t high_flags = 0;
+    const char *more = in->flags & FUSE_INIT_EXT ? take_bytes(payload, sizeof(high_flags)) : NULL;
+
+    if (more)
+        memcpy(&high_flags, more, sizeof(high_flags));
     message->init.major = in->major;
     message->init.minor = in->minor;
     message->init.max_readahead = in->max_readahead;
-    message->init.flags = in->flags | (in->flags & FUSE_INIT_EXT ? (uint64_t)in->flags2 << 32 : 0);
+    message->init.flags = in->flags | (uint64_t)high_flags << 32;
 }
 
-static void decode_others(struct message *message, const union arguments *in, const char *payload)
+static void decode_others(struct message *message, const union arguments *in,
+                          struct payload *payload)
 {
     switch (message->opcode) {
     case FUSE_OPEN:
@@ -198,37 +258,45 @@ static void decode_others(struct message *message, const union arguments *in, co
     case FUSE_GETXATTR:
     case FUSE_LISTXATTR:
         message->size = in->getxattr.size;
-        message->text = message->opcode == FUSE_GETXATTR ? payload : NULL;
+        message->text = message->opcode == FUSE_GETXATTR ? take_text(payload) : NULL;
         break;
     case FUSE_SETXATTR:
-        message->text = payload;
-        message->data = after(payload);
         message->size = in->setxattr.size;
+        message->text = take_text(payload);
+        message->data = take_bytes(payload, message->size);
         message->flags = (int)in->setxattr.flags;
         break;
     case FUSE_REMOVEXATTR:
-        message->text = payload;
+        message->text = take_text(payload);
         break;
     case FUSE_FORGET:
         message->forget.references = in->forget.nlookup;
         break;
     case FUSE_BATCH_FORGET:
         message->forget.count = in->batch_forget.count;
-        message->data = payload;
+        message->data =
+            take_bytes(payload, (uint64_t)message->forget.count * sizeof(struct fuse_forget_one));
         break;
     case FUSE_INTERRUPT:
         message->interrupted = in->interrupt.unique;
         break;
     case FUSE_INIT:
-        decode_init(message, &in->init);
+        decode_init(message, &in->init, payload);
         break;
     default:
         break;
     }
 }
 
-void message_decode(struct message *message, const struct fuse_in_header *header,
-                    const void *arguments, const char *payload)
+static void refuse(struct message *message, const struct fuse_in_header *header)
+{
+    *message = (struct message){
+        .opcode = OPCODE_MALFORMED, .unique = header->unique, .refused_opcode = header->opcode};
+}
+
+/* `in` has at least arguments_size() bytes. */
+static void decode(struct message *message, const struct fuse_in_header *header,
+                   const union arguments *in, struct payload payload)
 {
     const bool is_tmpfile = header->opcode == OPCODE_TMPFILE;
 
@@ -238,11 +306,40 @@ void message_decode(struct message *message, const struct fuse_in_header *header
                          .caller = {.uid = header->uid, .gid = header->gid, .thread = header->pid},
                          .node = header->nodeid,
                          .is_tmpfile = is_tmpfile};
-    if (!payload)
-        payload = (const char *)arguments + arguments_size(message->opcode);
-    decode_naming(message, arguments, payload);
-    decode_on_handle(message, arguments, payload);
-    decode_others(message, arguments, payload);
+    decode_naming(message, in, &payload);
+    decode_on_handle(message, in, &payload);
+    decode_others(message, in, &payload);
+    if (payload.is_short)
+        refuse(message, header);
+}
+
+void message_decode(struct message *message, const void *bytes, size_t size)
+{
+    struct payload rest = {.next = bytes, .size = size};
+    const struct fuse_in_header *header = (const void *)take_bytes(&rest, sizeof(*header));
+    const void *arguments = header ? take_bytes(&rest, arguments_size(header->opcode)) : NULL;
+
+    if (!header)
+        refuse(message, &(struct fuse_in_header){0});
+    else if (!arguments || header->len != size)
+        refuse(message, header);
+    else
+        decode(message, header, arguments, rest);
+}
+
+void message_decode_ring(struct message *message, const struct ring_headers *headers,
+                         const void *payload, size_t room)
+{
+    const struct fuse_in_header *header = &headers->in;
+    const size_t payload_size = headers->payload_size;
+
+    /* Only the total length tells how much of the room for arguments has been filled. */
+    if (payload_size > room ||
+        header->len < sizeof(*header) + arguments_size(header->opcode) + payload_size)
+        refuse(message, header);
+    else
+        decode(message, header, (const void *)headers->arguments,
+               (struct payload){.next = payload, .size = payload_size});
 }
 
 bool message_needs_reply(const struct message *message)

@@ -8,6 +8,9 @@
 #include <sys/types.h>
 #include <time.h>
 
+/* No operation of the kernel's has this number. */
+#define OPCODE_MALFORMED 0
+
 /* What comes before a write's data on /dev/fuse. */
 #define WRITE_HEADER_BYTES (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
 
@@ -60,7 +63,8 @@ struct message {
 
     union {
         struct attr_change change;
-        uint64_t interrupted; /* the `unique` of an earlier request */
+        uint32_t refused_opcode; /* what a malformed request claims to be */
+        uint64_t interrupted;    /* the `unique` of an earlier request */
         struct {
             uint64_t references; /* to `node` */
             uint32_t count;      /* of the batch that `data` points to */
@@ -75,11 +79,15 @@ struct message {
 };
 
 /*
- * `arguments` is the operation's fixed structure, and `payload` its names or data. A payload that
- * directly follows the arguments is given as NULL.
+ * Decodes what one read of /dev/fuse has given. The texts of the message then end, and its data
+ * lie, within those bytes. A request that is too short for that becomes OPCODE_MALFORMED, and keeps
+ * nothing but its `unique` and `refused_opcode`.
  */
-void message_decode(struct message *message, const struct fuse_in_header *header,
-                    const void *arguments, const char *payload);
+void message_decode(struct message *message, const void *bytes, size_t size);
+
+/* The same for an entry of a ring, whose buffer for the payload has `room` bytes. */
+void message_decode_ring(struct message *message, const struct ring_headers *headers,
+                         const void *payload, size_t room);
 
 bool message_needs_reply(const struct message *message);
 

@@ -7,7 +7,7 @@ import struct
 import harness
 
 (ERROR, SHORT, SHORT_THEN_ERROR, KILL, SHORT_THEN_DEAD, DELAY, TEAR, HOLD, REPLY_HEADER,
- REPLY_BODY) = range(10)
+ REPLY_BODY, CUT_REQUEST) = range(11)
 PLAN = struct.Struct("iii32sl")
 
 

@@ -8,15 +8,16 @@ from pathlib import Path
 import pytest
 
 import harness
-from faults import ERROR, REPLY_BODY, REPLY_HEADER, Faults
+from faults import CUT_REQUEST, ERROR, REPLY_BODY, REPLY_HEADER, Faults
 from harness import GCM, data, opened
 
 ENOTSUPP = 524
+HEADER = Path("/usr/include/linux/fuse.h")
 
 
 def flags_in_the_kernels_header():
     """The handshake's flags, by the number of their bit."""
-    header = Path("/usr/include/linux/fuse.h").read_text()
+    header = HEADER.read_text()
     section = header[header.index("#define FUSE_ASYNC_READ"):header.index("CUSE INIT request")]
     return {int(bit): name for name, bit in
             re.findall(r"#define FUSE_(\w+)\s+\(1\w* << (\d+)\)", section)}
@@ -67,3 +68,29 @@ def test_a_reply_that_the_kernel_rejects_is_logged_and_frees_its_caller(lab, fau
         assert os.pread(fd, 8192, 0) == data(8192)
     faults.mount.unmount()
     assert faults.mount.messages().count("rejected a reply") == 1
+
+
+CUT_OFF = {
+    "LOOKUP": lambda fd: os.stat("mnt/new"),
+    "MKDIR": lambda fd: os.mkdir("mnt/new"),
+    "SYMLINK": lambda fd: os.symlink("target", "mnt/new"),
+    "RENAME": lambda fd: os.rename("mnt/f", "mnt/new"),
+    "UNLINK": lambda fd: os.unlink("mnt/f"),
+    "SETATTR": lambda fd: os.ftruncate(fd, 0),
+    "SETXATTR": lambda fd: os.setxattr(fd, "user.new", b"value"),
+    "READ": lambda fd: os.pread(fd, 3, 0),
+    "WRITE": lambda fd: os.pwrite(fd, b"new", 0),
+}
+
+
+@pytest.mark.parametrize("operation", CUT_OFF)
+def test_a_request_that_is_cut_off_is_refused_and_changes_nothing(lab, operation):
+    opcode = int(re.search(rf"FUSE_{operation}\s+= (\d+)", HEADER.read_text())[1])
+    stored = lab.file("source/f", b"old")
+    faults = Faults(lab, "cache=none")
+    with opened(faults.mount / "f") as fd:
+        assert promptly(faults, lambda: CUT_OFF[operation](fd), 1, CUT_REQUEST, opcode) == (
+            "request", errno.EIO)
+        assert os.pread(fd, 9, 0) == b"old"
+    assert os.listdir(lab.source) == ["f"] and os.listxattr(stored) == []
+    assert f"malformed request with opcode {opcode};" in faults.mount.messages()
