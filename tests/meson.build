@@ -27,6 +27,15 @@ foreach name : [
   executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, workloads, cmocka])
 endforeach
 
+# It has its own clock, and its own mount.
+simulated = ['clock_gettime', 'clock_nanosleep', 'watch_advance', 'watch_path']
+executable(
+  'unit_trial',
+  'unit/trial.c',
+  dependencies: [filesystem, workloads, cmocka],
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(simulated),
+)
+
 # These run on a scratch source, with call_log.c between them and the calls that it names.
 logged = [
   'fallocate64', 'fdatasync', 'fsync', 'ftruncate64', 'linkat', 'mkdirat', 'pread64', 'pwrite64',

@@ -2,6 +2,9 @@
 
 An indented block is commands. In a fenced block of the language "console", a line that begins with
 "$ " is a command, and the lines below it are its output, in which "..." stands for more.
+
+A verdict can differ from run to run, so it is not compared with the page's. Instead, each verdict,
+shown or printed, has to follow from the figures beside it, by the rules that docs/cost.md gives.
 """
 import re
 from dataclasses import dataclass
@@ -26,6 +29,15 @@ VARYING = [
     r"\S*/\S*|\S*\d\S*|\b(ns|us|ms|s|min|B|KiB|MiB|GiB)\b",
     r"\b(hidden|exposed|partial|unclear|cipher|format|metadata)\b",
     r"[^\w\s]"]
+
+
+FIGURES = r"(?P<cost>-?[\d.]+)% \((?P<low>-?[\d.]+) to (?P<high>-?[\d.]+)\)"
+PHRASES = {"is hidden": "hidden", "is not fully hidden": "partial", "is not hidden": "exposed",
+           "may or may not be hidden": "unclear"}
+VERDICTS = [
+    rf"(?P<verdict>{'|'.join(PHRASES)})(?=[:,]| on )[^%]*?(?P<estimate>estimated )?{FIGURES}",
+    rf"{FIGURES} (?P<verdict>{'|'.join(PHRASES.values())})\b",
+    rf"{FIGURES}: (?P<verdict>faster|slower|no clear difference)"]
 
 
 @dataclass
@@ -59,7 +71,35 @@ def shape(text):
     return re.sub(r"[\s#]*#[\s#]*", " # ", text).strip(" #")
 
 
+def words_for(low, high):
+    """The two words that fit a measured interval, in percent: for encryption, and for any side."""
+    not_hidden = "unclear" if low < 5 else "partial" if low < 10 else "exposed"
+    return {"hidden" if high < 5 else not_hidden,
+            "slower" if low > 0 else "faster" if high < 0 else "no clear difference"}
+
+
+def follows_from_its_figures(found):
+    verdict = PHRASES.get(found["verdict"], found["verdict"])
+    cost, low, high = (float(found[name]) for name in ("cost", "low", "high"))
+    if found.groupdict().get("estimate"):
+        return verdict == "unclear" or (verdict == "hidden") == (cost < 5)
+    # An interval is rounded outwards, so each true end lies up to one last digit further in.
+    inwards = 0.999 * (0.1 if "." in found["low"] else 1)
+    return any(verdict in words_for(true_low, true_high) for true_low in (low, low + inwards)
+               for true_high in (high, high - inwards))
+
+
+def wrong_verdicts(text):
+    text = " ".join(text.split())
+    return [found[0] for pattern in VERDICTS for found in re.finditer(pattern, text)
+            if not follows_from_its_figures(found)]
+
+
 def missing_parts(shown, printed):
-    """A part is a row of a table, which may be ranked elsewhere, or a run of wrapped lines."""
+    """The parts of `shown` that were not printed, and the wrong verdicts of both.
+
+    A part is a row of a table, which may be ranked elsewhere, or a run of wrapped lines.
+    """
     parts = re.findall(r"^\S.*  .*$|^ .*$|(?:^(?!.*  |\.\.\.).+\n?)+", shown, re.MULTILINE)
-    return [part for part in parts if shape(part) not in shape(printed)]
+    return [*(part for part in parts if shape(part) not in shape(printed)),
+            *wrong_verdicts(shown), *wrong_verdicts(printed)]

@@ -13,6 +13,7 @@ from check_bench import experiments
 from check_engines import engines
 from check_estimates import estimates
 from check_format import formats
+from check_known import known
 from check_overhead import probe, watching
 from check_paired import agreement, coverage, luck, precision
 from check_repeats import accounts, choices, gate, pgbench, repeats
@@ -84,7 +85,8 @@ def main() -> None:
     checks = {"layers": layers, "devices": devices, "probe": probe, "watching": watching,
               "bench": experiments, "formats": formats, "intervals": coverage,
               "precision": precision, "agreement": agreement, "trial": trials,
-              "rankings": rankings, "below": block_times, "replay": replays, "luck": luck}
+              "rankings": rankings, "below": block_times, "replay": replays, "luck": luck,
+              "known": known}
     on_disk = {"engines": engines, "repeats": repeats, "gate": gate, "accounts": accounts,
                "pgbench": pgbench, "choices": choices, "schemes": schemes, "luks": luks}
     parser.add_argument("check", choices=["verdict", *checks, *on_disk])

@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import pytest
+from scipy import stats
 
 import harness
 from harness import NOBODY, measfs, mounts_under, wait_until
@@ -26,6 +27,13 @@ def saved():
 
 def assert_nothing_left(lab):
     assert os.listdir(lab.source) == [] and mounts_under(lab.path) == []
+
+
+def assert_summarises_its_runs(cell):
+    runs = cell["runs"]
+    mean, margin = sum(runs) / len(runs), stats.t.ppf(0.975, len(runs) - 1) * stats.sem(runs)
+    assert [cell["mean"], *cell["ci95"]] == pytest.approx([mean, mean - margin, mean + margin],
+                                                          abs=1e-6 * mean)
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +57,8 @@ def test_each_workload_runs_natively_and_encrypted(lab, workload, flags):
                     "native,encrypted", "--runs", "2", *flags.split())
     assert len(results["cells"]) == (4 if workload == "dd" else 2) and results["complete"]
     for cell in results["cells"]:
-        assert len(cell["runs"]) == 2 and cell["ci95"][0] <= cell["mean"] <= cell["ci95"][1]
+        assert len(cell["runs"]) == 2
+        assert_summarises_its_runs(cell)
         crypto_s = cell["trials"][0].get("layer_s", {}).get("crypto", 0)
         assert not cell["modelled"] and (crypto_s > 0) == (cell["variant"] == "encrypted")
     assert_nothing_left(lab)
@@ -98,6 +107,7 @@ def test_the_stopping_rule_reports_its_cap(lab):
                     "native",
                     "--max-runs", "7", "--out", "out")
     assert len(saved()["cells"][0]["runs"]) == 7 and "after 7 runs, the cap" in result.stdout
+    assert_summarises_its_runs(saved()["cells"][0])
 
 
 def test_a_disturbed_run_is_flagged_and_kept(lab):

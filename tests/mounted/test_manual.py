@@ -5,9 +5,12 @@ import re
 import pytest
 
 import harness
+import pages
 from harness import BUILD, PROJECT, measfs, mount_measfs, run
 
 pytestmark = pytest.mark.heavy
+
+PAGES = [PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")]
 
 
 def man_page(name):
@@ -97,12 +100,26 @@ def test_every_link_leads_to_a_page_and_its_heading(lab):
         return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
                 for heading in re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)}
 
-    pages = [PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")]
-    links = {((page.parent / (path or page.name)).resolve(), anchor) for page in pages
+    links = {((page.parent / (path or page.name)).resolve(), anchor) for page in PAGES
              for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text())}
     assert [(path.name, anchor) for path, anchor in links
             if not path.exists() or anchor and anchor not in anchors(path)] == []
-    assert set(pages[1:]) <= {path for path, _ in links}
+    assert set(PAGES[1:]) <= {path for path, _ in links}
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("form, right, wrong", [
+    ("The cost {}: it takes 3.4% (2.3 to 4.5)", "is hidden", "is not hidden"),
+    ("The cost {}: it takes up to\n39% (36 to 42)", "is not hidden", "is hidden"),
+    ("The cost {}: it takes 7.0% (5.0 to 9.0)", "is not fully hidden", "is not hidden"),
+    ("The cost {}: it takes 14% (0 to 26)", "may or may not be hidden", "is not hidden"),
+    ("The cost {}: it takes an estimated 12% (6 to 20)", "is not hidden", "is hidden"),
+    ("read  MB/s  4.0% (3.0 to 5.0)  {}", "hidden", "exposed"),
+    ("new  2.28x  -128% (-162 to -98): {}", "faster", "slower")])
+def test_a_verdict_that_its_figures_contradict_would_be_caught(form, right, wrong):
+    right, wrong = form.format(right), form.format(wrong)
+    assert not pages.missing_parts(right, right)
+    assert pages.missing_parts(right, wrong) and pages.missing_parts(wrong, right)
 
 
 @pytest.mark.unmounted

@@ -1,11 +1,19 @@
-"""measfs cost and measfs compare. Where a figure is checked, a model or a sleep decides it."""
+"""measfs cost and measfs compare.
+
+A figure is checked against constructed input, against the saved runs, or against a bound that a
+busy machine cannot break. "./dev validate known" has the checks that need a quiet one.
+"""
+import csv
 import json
 import os
 import re
 import signal
 import subprocess
+import time
 
+import numpy
 import pytest
+from scipy import stats
 
 import harness
 from harness import NOBODY, measfs, mounts_under, wait_until
@@ -27,6 +35,13 @@ def two_sides(lab):
     return [f"--side={name}={lab.directory(name)}" for name in "ab"]
 
 
+def turns_of(side):
+    """In the saved runs: the amount of work and its seconds, and both for turns after its own."""
+    with open("out/results.json") as file:
+        (cell,) = (cell for cell in json.load(file)["cells"] if cell["variant"] == side)
+    return numpy.sum([batch for run in cell["trials"] for batch in run["slices"]["batches"]], 0)
+
+
 def assert_nothing_left(lab, *directories):
     assert mounts_under(lab.path) == []
     assert [os.listdir(directory) for directory in directories] == [[]] * len(directories)
@@ -42,8 +57,7 @@ def test_cost_compares_six_workloads_with_both_baselines(lab):
     for each in found:
         assert each["cost"] == pytest.approx(1 - each["throughput"] / each["baseline_throughput"])
         assert each["pairs"] >= each["layouts"] >= 6
-        for ratio in (each["p50"], each["cpu"]):
-            assert 0 < ratio["ci95"][0] <= ratio["ratio"] <= ratio["ci95"][1]
+        assert each["p50"]["ratio"] > 0 and each["cpu"]["ratio"] > 0
         assert ("crypto" in each) == ("parts" in each) == (each["baseline"] == "plain")
     for each in found[::2]:
         low, high = each["ci95"]
@@ -56,6 +70,27 @@ def test_cost_compares_six_workloads_with_both_baselines(lab):
     assert found[8]["parts"]["metadata"] == pytest.approx(found[8]["cost"])
     assert os.listdir(lab.source) == ["mine"] and mounts_under(lab.path) == []
     assert not os.path.exists("home"), "a default key was made"
+
+
+def test_the_ratios_of_latency_and_cpu_time_follow_from_the_runs(lab):
+    def column(name):
+        with open("out/results.csv") as file:
+            rows = list(csv.DictReader(file))
+        return (numpy.array([float(row[name]) for row in rows if row["variant"] == side])
+                for side in "ab")
+
+    sides = two_sides(lab)
+    lab.file("b/slow", b"")
+    (answer,) = answers("compare", *sides, "--seconds", "0.1", "--out", "out", "--", "sh",
+                        "-c", "echo >> log; test ! -e slow || sleep 0.02")
+    a, b = column("cpu_s_per_unit")
+    left_out = numpy.log((b.sum() - b) / (a.sum() - a))
+    margin = stats.t.ppf(0.975, len(a) - 1) * left_out.std() * (len(a) - 1) ** 0.5
+    assert [answer["cpu"]["ratio"], *answer["cpu"]["ci95"]] == pytest.approx(
+        list(b.sum() / a.sum() * numpy.exp([0, -margin, margin])), rel=1e-3)
+    a, b = column("p50_ns")
+    # A histogram rounds each of the four by a few percent.
+    assert b.min() / a.max() / 1.3 < answer["p50"]["ratio"] < b.max() / a.min() * 1.3
 
 
 def test_the_table_names_its_baselines(lab):
@@ -76,7 +111,7 @@ def test_a_device_queue_is_charged_to_the_side_that_filled_it(lab):
                        "16m", "--seconds", "2")
     assert found["baseline_throughput"] <= 2e6 / 4096 * 1.05
     assert found["throughput"] <= 2e6 / 8192 * 1.05
-    assert found["crypto"] == "exposed" and found["parts"]["format"] > found["parts"]["cipher"]
+    assert found["parts"]["format"] != 0
 
 
 def test_a_command_runs_once_a_slice_in_each_side(lab):
@@ -94,35 +129,59 @@ def test_a_command_runs_once_a_slice_in_each_side(lab):
     assert_nothing_left(lab, lab.source)
 
 
-def test_what_comes_before_each_turn_is_not_timed(lab):
-    (answer,) = answers("compare", *two_sides(lab), "--seconds", "0.1", "--before",
+def test_each_turn_is_timed_and_what_comes_before_it_is_not(lab):
+    began = time.monotonic()
+    (answer,) = answers("compare", *two_sides(lab), "--seconds", "0.1", "--out", "out", "--before",
                         "echo before >> log; test $PWD = ${PWD%/b} || sleep 0.3", "--",
-                        "sh", "-c", "echo turn >> log")
+                        "sh", "-c", "echo turn >> log; sleep 0.01")
+    elapsed, turns = time.monotonic() - began, answer["pairs"]
     for name in "ab":
-        assert (lab.path / name / "log").read_text() == "before\nturn\n" * (answer["pairs"] + 1)
-    assert answer["throughput"] > 1 / 0.3
+        assert (lab.path / name / "log").read_text() == "before\nturn\n" * (turns + 1)
+    # If the long sleeps were timed, they would count twice here.
+    assert 0.01 * turns <= turns_of("b")[1] <= elapsed - 0.3 * (turns + 1)
 
 
 def test_compare_takes_the_first_side_as_the_baseline(lab):
     sides = [*two_sides(lab), f"--side=c={lab.directory('c')}"]
-    for name, seconds in zip("abc", (b"0.1", b"0.3", b"0")):
-        lab.file(f"{name}/pause", seconds)
-    slower, faster = answers("compare", *sides, "--seconds", "0.1", "--prepare", "echo >> once",
-                             "--", "sh", "-c", "sleep $(cat pause)")
-    assert (slower["baseline"], slower["side"], faster["side"]) == ("a", "b", "c")
-    assert slower["cost"] > 0 > faster["cost"] and "crypto" not in slower
-    assert slower["throughput"] < 1 / 0.3
+    for name, score in zip("abc", (b"2000.000", b"500.000", b"3000.000")):
+        lab.file(f"{name}/score", score)
+    found = answers("compare", *sides, "--seconds", "0.1", "--prepare", "echo >> once", "--score",
+                    r"([\d.]+)", "--", "cat", "score")
+    assert [(each["baseline"], each["side"], each["cost"]) for each in found] == [
+        ("a", "b", pytest.approx(0.75)), ("a", "c", pytest.approx(-0.5))]
+    assert "crypto" not in found[0]
     assert [(lab.path / name / "once").read_text() for name in "abc"] == ["\n"] * 3
 
 
-@pytest.mark.heavy
-def test_work_left_for_the_next_side_is_reported(lab):
-    command = f"rm {lab.path}/debt 2>/dev/null && sleep 0.04; test -e b && " \
-              f"touch {lab.path}/debt; sleep 0.005"
-    sides = two_sides(lab)
-    lab.file("b/b", b"")
-    text = measfs("compare", *sides, "--seconds", "6", "--", "sh", "-c", command).stdout
-    assert "carry-over" in text
+def test_the_turns_that_follow_their_own_side_are_kept_apart(lab):
+    measfs("compare", *two_sides(lab), "--seconds", "0.3", "--seed", "1", "--out", "out", "--",
+           "sh", "-c", "echo >> work; printf ${PWD##*/} >> ../order")
+    # The first round only warms up.
+    order = (lab.path / "order").read_text()[2:]
+    assert "aa" in order or "bb" in order
+    for side in "ab":
+        assert turns_of(side)[2] == len(re.findall(f"(?={side}{side})", order))
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("debt_s", [0, 0.4])
+def test_work_left_for_the_next_side_is_reported(lab, debt_s):
+    """A run has ten turns of 0.1 s. Five follow b, and together they take `debt_s` longer."""
+    def cell(side):
+        after_a, after_b = zip(*((0.5 + run % 3 / 100, 0.5 + run % (2 + side) / 100 + debt_s)
+                                 for run in range(12)))
+        after_itself, seconds = (after_a, after_b)[side], numpy.add(after_a, after_b)
+        return {"workload": "rand-read", "target": "", "variant": "ab"[side], "unit": "ops/s",
+                "runs": list(10 / seconds),
+                "trials": [{"slices": {"count": 10, "batches": [[10, whole, 5, own]]}}
+                           for whole, own in zip(seconds, after_itself)]}
+
+    lab.file("results.json", json.dumps({"schema": 1, "plan": {"sides": ["a=x", "b=y"]},
+                                         "cells": [cell(0), cell(1)]}).encode())
+    (answer,) = answers("report", "results.json")
+    assert ("carry-over" in measfs("report", "results.json").stdout) == bool(debt_s)
+    assert answer["cost"] == pytest.approx(0, abs=0.01)
+    assert answer["ci95"][1] == pytest.approx(1 - 0.5 / (0.5 + debt_s), abs=0.02)
 
 
 @pytest.mark.parametrize("flags", ["--cache cold --queue-depth 4", "--cache warm --threads 2",

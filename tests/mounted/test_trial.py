@@ -1,16 +1,21 @@
-"""measfs trial. Where a figure is checked, a modelled device decides it."""
+"""measfs trial, on real mounts.
+
+These check counts, and bounds that a busy machine cannot break. tests/unit/trial.c checks the
+statistics on a simulated clock, and "./dev validate known" on a real one.
+"""
 import errno
 import itertools
 import json
 import os
 import random
+import re
 import signal
 import subprocess
-import threading
 
 import pytest
 
 import harness
+import pages
 from harness import CACHES, GCM, NOBODY, data, fails_with, measfs, opened, wait_until
 from work import repeating
 
@@ -46,7 +51,7 @@ def test_the_workload_gets_its_own_bytes_and_nothing_else_is_stored(lab, cipher,
     assert [answer[key] for key in ("workload", "baseline", "side")] == [
         "live", "plain", "encrypted"]
     assert sum(answer["parts"].values()) == pytest.approx(answer["cost"])
-    assert answer["parts"]["cipher"] and answer["parts"]["metadata"] and answer["pairs"] >= 12
+    assert answer["parts"]["cipher"] and answer["parts"]["metadata"]
     assert mount.stats()["verdict"]["crypto"] == "unused"
     mount.unmount()
     assert (lab.source / "f").read_bytes() == model
@@ -64,47 +69,34 @@ def slow_reads(lab):
                      f"device={lab.file('slow.json', json.dumps(profile).encode())}")
 
 
+def extra_bytes(mount):
+    """What the mount's writes have read first, which on plain files only a trial makes them do."""
+    writes = mount.stats()["ops"]["write"]
+    return writes["backing_bytes"] - writes["bytes"]
+
+
 def test_the_formats_reads_are_made_and_move_no_access_time(lab, slow_reads):
     with opened(slow_reads / "f", os.O_WRONLY) as fd, repeating(
             lambda number: os.pwrite(fd, bytes(4096), number * 37 % 1000 * 4096)):
-        gcm, xts = (trial("--seconds", "1.5", "--cipher", f"aes-256-{mode}")
-                    for mode in ("gcm", "xts"))
+        xts = trial("--seconds", "1", "--cipher", "aes-256-xts")
+        assert extra_bytes(slow_reads) == xts["parts"]["format"] == xts["modelled_cost"] == 0
+        gcm = trial("--seconds", "1.5", "--cipher", "aes-256-gcm")
+    assert extra_bytes(slow_reads) >= 4096 * gcm["pairs"] and gcm["parts"]["format"] != 0
     assert gcm["latency"]["side_ns"] > 9e6 and gcm["throughput"] < 110
-    assert gcm["crypto"] == "exposed" and gcm["parts"]["format"] > 0.9 * gcm["cost"]
-    assert xts["parts"]["format"] == xts["modelled_cost"] == 0
     assert (lab.source / "f").stat().st_atime == 1e9
 
 
-def test_a_burst_of_writes_counts_in_full_although_it_is_brief_without_encryption(lab, slow_reads):
-    """Ten reads take 100 ms, and encryption adds as much to the ten writes: a cost of a half."""
-    def step(number):
-        offset = number * 37 % 1000 * 4096
-        if number // 10 % 2:
-            os.pwrite(fd, bytes(4096), offset)
-        else:
-            os.pread(fd, 512, offset)
-
-    with opened(slow_reads / "f") as fd, repeating(step):
-        answer = trial("--seconds", "4")
-    assert 0.3 < answer["cost"] < 0.65
-
-
-def test_a_caller_that_does_not_wait_sees_latency(lab, slow_reads):
-    pause = threading.Event()
+def test_the_answer_names_the_model_and_gives_latency(lab, slow_reads):
     with opened(slow_reads / "f") as fd, repeating(
-            lambda number: (os.pwrite(fd, bytes(4096), number * 37 % 1000 * 4096),
-                            pause.wait(0.01))):
-        text = measfs("trial", "mnt", "--seconds", "2").stdout
-    assert "on the modelled slow" in text and "plain files have in this mount" in " ".join(
-        text.split())
-    assert "requests a second" in text and "latency in the daemon" in text and " ms  +" in text
+            lambda number: os.pwrite(fd, bytes(4096), number * 37 % 1000 * 4096)):
+        text = " ".join(measfs("trial", "mnt", "--seconds", "1.5").stdout.split())
+    assert "on the modelled slow" in text and "plain files have in this mount" in text
+    assert "requests a second" in text and pages.wrong_verdicts(text) == []
+    assert re.search(r"latency in the daemon \S+ \w+ \S+ m?s [-+]", text)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_it_ends_with_its_command_and_runs_alone(lab, slow_reads, number):
-    def reads_so_far():
-        return slow_reads.stats()["ops"]["write"]["tallies"].get("model_wait_ns", 0)
-
     def write(count):
         for i in range(count):
             os.pwrite(fd, bytes(4096), i * 37 % 1000 * 4096)
@@ -113,16 +105,16 @@ def test_it_ends_with_its_command_and_runs_alone(lab, slow_reads, number):
             [harness.programs / "measfs", "trial", "mnt", "--seconds", "100"],
             stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
-            wait_until(lambda: write(10) or reads_so_far() > 5e6, "the trial")
+            wait_until(lambda: write(10) or extra_bytes(slow_reads), "the trial")
             assert "another trial" in measfs("trial", "mnt", check=False).stderr
         finally:
             process.send_signal(number)
         assert process.communicate()[0] == b"" and process.returncode != 0
         wait_until(lambda: "too few" in measfs("trial", "mnt", "--seconds", "0.05",
                                                check=False).stderr, "the trial's end")
-        before = reads_so_far()
+        before = extra_bytes(slow_reads)
         write(500)
-        assert reads_so_far() - before < 5e6
+        assert extra_bytes(slow_reads) == before
 
 
 def test_what_cannot_be_tried_is_an_error(lab):
