@@ -122,10 +122,13 @@ static struct live_result trial_of(workload_step *steps, double seconds)
     return result;
 }
 
-/* Ten reads take 100 ms, and encryption adds as much to ten writes: a cost of a half. */
+/*
+ * Thirty reads take 300 ms, and encryption adds as much to thirty writes: a cost of a half. Such a
+ * burst outlasts a slice. If slices ended by the clock, most writes would slip through a plain one.
+ */
 static struct step bursts(uint64_t number)
 {
-    if (number / 10 % 2)
+    if (number / 30 % 2)
         return (struct step){TRIAL_RANDOM_WRITE, FAST_NS, FAST_NS + SLOW_NS, 0};
     return (struct step){TRIAL_RANDOM_READ, SLOW_NS, SLOW_NS, 0};
 }
@@ -137,7 +140,7 @@ static void a_burst_counts_in_full_although_it_is_brief_without_encryption(void 
     double mean = 0;
 
     for (unsigned i = 0; i < trials; i++) {
-        const struct paired_cost found = trial_of(bursts, 4).throughput.paired;
+        const struct paired_cost found = trial_of(bursts, 20).throughput.paired;
 
         mean += found.cost / trials;
         held += found.ci95.low <= 0.5 && 0.5 <= found.ci95.high;
