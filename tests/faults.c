@@ -3,11 +3,12 @@
  * which and how in a file that both map, named by MEASFS_FAULTS. See mounted/faults.py.
  *
  * With MEASFS_NAME_MAX, the source also seems to take only names of up to that length, as eCryptfs
- * does at 143.
+ * does at 143. With MEASFS_OFFER_ALL, the kernel seems to offer every flag at the start, and those
+ * that the daemon asks for are printed.
  */
 #include "base/range_lock.h"
 #include "crypto/block.h"
-#include "fs/protocol/message.h"
+#include "fs/intake/intake.h"
 #include "prof/clock.h"
 
 #include <dirent.h>
@@ -34,11 +35,15 @@ enum fault {
     FAULT_SHORT,            /* a transfer stops halfway */
     FAULT_SHORT_THEN_ERROR, /* and the next one fails, as when a disk fills up */
     FAULT_KILL,
-    FAULT_SHORT_THEN_DEAD,          /* and every later write fails */
-    FAULT_DELAY,                    /* every call named `victim` takes DELAY_NS longer */
-    FAULT_TEAR,                     /* the daemon is killed in a write, between two pages */
-    FAULT_DIRECTORY_SYNC_AS_SYNCFS, /* the kernel's request is changed; both have the same reply */
-    FAULT_HOLD,                     /* every call named `victim` waits until the plan changes */
+    FAULT_SHORT_THEN_DEAD, /* and every later write fails */
+    FAULT_DELAY,           /* every call named `victim` takes DELAY_NS longer */
+    FAULT_TEAR,            /* the daemon is killed in a write, between two pages */
+    FAULT_HOLD,            /* every call named `victim` waits until the plan changes */
+
+    /* From here on, they hit the protocol and not the source. */
+    FAULT_REPLY_HEADER, /* a reply with data states a wrong length */
+    FAULT_REPLY_BODY,   /* a reply with data is longer than the kernel asked for */
+    FAULT_CUT_REQUEST,  /* a request with the opcode `error` loses its last byte */
 };
 
 struct plan {
@@ -184,17 +189,57 @@ DECLARE(void, range_unlock, (struct range_lock * lock, struct range *range));
 block_cipher __real_gcm_decrypt, __real_gcm_encrypt, __wrap_gcm_decrypt, __wrap_gcm_encrypt;
 DECLARE(ssize_t, writev, (int fd, const struct iovec *parts, int count));
 
-DECLARE(void, message_decode,
-        (struct message * message, const struct fuse_in_header *header, const void *arguments,
-         text payload));
+DECLARE(void, message_decode, (struct message * message, const void *bytes, size_t size));
+DECLARE(void, message_decode_ring,
+        (struct message * message, const struct ring_headers *headers, const void *payload,
+         size_t room));
+DECLARE(int, device_receive_first, (int fd, struct message *message));
+DECLARE(int, device_send, (int fd, uint64_t unique, const struct reply *reply));
 
-void __wrap_message_decode(struct message *message, const struct fuse_in_header *header,
-                           const void *arguments, text payload)
+static bool cuts(const struct fuse_in_header *header)
 {
-    __real_message_decode(message, header, arguments, payload);
-    if (plan->fault == FAULT_DIRECTORY_SYNC_AS_SYNCFS && message->opcode == FUSE_FSYNCDIR &&
-        is_due("syncfs"))
-        message->opcode = FUSE_SYNCFS;
+    return plan->fault == FAULT_CUT_REQUEST && header->opcode == (uint32_t)plan->error &&
+           is_due("request");
+}
+
+void __wrap_message_decode(struct message *message, const void *bytes, size_t size)
+{
+    struct fuse_in_header *header = (void *)bytes;
+
+    if (cuts(header))
+        size = --header->len;
+    __real_message_decode(message, bytes, size);
+}
+
+void __wrap_message_decode_ring(struct message *message, const struct ring_headers *headers,
+                                const void *payload, size_t room)
+{
+    struct ring_headers changed = *headers;
+
+    if (cuts(&changed.in)) {
+        changed.in.len--;
+        changed.payload_size -= changed.payload_size > 0;
+    }
+    __real_message_decode_ring(message, &changed, payload, room);
+}
+
+int __wrap_device_receive_first(int fd, struct message *message)
+{
+    const int err = __real_device_receive_first(fd, message);
+
+    if (getenv("MEASFS_OFFER_ALL"))
+        message->init.flags = UINT64_MAX;
+    return err;
+}
+
+/* Only the handshake's call comes here, since the others are within one file. */
+int __wrap_device_send(int fd, uint64_t unique, const struct reply *reply)
+{
+    const struct init_answer *terms = reply->body;
+
+    if (getenv("MEASFS_OFFER_ALL"))
+        fprintf(stderr, "asked for %08x%08x\n", terms->high_flags, terms->flags);
+    return __real_device_send(fd, unique, reply);
 }
 
 void __wrap_range_unlock(struct range_lock *lock, struct range *range)
@@ -217,12 +262,19 @@ int __wrap_gcm_encrypt(struct cipher_state *state, const struct file_key *key, u
     return __real_gcm_encrypt(state, key, block, in, length, out);
 }
 
-/* Only a reply with data is delayed. */
+/* Only a reply with data is delayed or spoiled. */
 ssize_t __wrap_writev(int fd, const struct iovec *parts, int count)
 {
-    if (count == 2 && parts[1].iov_len >= PAGE)
-        delay("reply");
-    return __real_writev(fd, parts, count);
+    struct fuse_out_header *header = parts[0].iov_base;
+
+    if (count != 2 || parts[1].iov_len < PAGE)
+        return __real_writev(fd, parts, count);
+    delay("reply");
+    if ((plan->fault != FAULT_REPLY_HEADER && plan->fault != FAULT_REPLY_BODY) || !is_due("reply"))
+        return __real_writev(fd, parts, count);
+    header->len++;
+    return __real_writev(fd, (struct iovec[]){parts[0], parts[1], {header, 1}},
+                         plan->fault == FAULT_REPLY_BODY ? 3 : 2);
 }
 
 int __wrap_fstatvfs64(int fd, struct statvfs *filesystem)
@@ -259,7 +311,7 @@ ssize_t __wrap_pwrite64(int fd, const void *from, size_t size, off_t offset)
                 kill(getpid(), SIGKILL);
             }
         }
-    } else if (size > 1 && is_due("pwrite64")) {
+    } else if (plan->fault < FAULT_REPLY_HEADER && size > 1 && is_due("pwrite64")) {
         size /= 2;
         if (plan->fault == FAULT_SHORT_THEN_DEAD)
             plan->countdown = -1;

@@ -1,5 +1,5 @@
 if get_option('fuzzers')
-  foreach name : ['header', 'keystore', 'names', 'options', 'pages', 'plan', 'trace']
+  foreach name : ['header', 'keystore', 'message', 'names', 'options', 'pages', 'plan', 'trace']
     executable(
       'fuzz_' + name,
       'fuzz' / name + '.c',
@@ -27,6 +27,15 @@ foreach name : [
   executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, workloads, cmocka])
 endforeach
 
+# It has its own clock, and its own mount.
+simulated = ['clock_gettime', 'clock_nanosleep', 'watch_advance', 'watch_path']
+executable(
+  'unit_trial',
+  'unit/trial.c',
+  dependencies: [filesystem, workloads, cmocka],
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(simulated),
+)
+
 # These run on a scratch source, with call_log.c between them and the calls that it names.
 logged = [
   'fallocate64', 'fdatasync', 'fsync', 'ftruncate64', 'linkat', 'mkdirat', 'pread64', 'pwrite64',
@@ -49,7 +58,7 @@ wrapped = [
   'ftruncate64', 'getdents64', 'getxattr', 'linkat', 'listxattr', 'lseek64', 'mkdirat', 'mknodat',
   'openat64', 'pread64', 'pwrite64', 'readlinkat', 'removexattr', 'renameat2', 'setxattr', 'statx',
   'symlinkat', 'unlinkat', 'utimensat', 'range_unlock', 'gcm_decrypt', 'gcm_encrypt', 'writev',
-  'message_decode',
+  'device_receive_first', 'device_send', 'message_decode', 'message_decode_ring',
 ]
 executable(
   'mount.faulty',

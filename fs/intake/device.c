@@ -10,6 +10,7 @@
 #include "fs/intake/intake.h"
 
 #include "base/files.h"
+#include "base/log.h"
 #include "fs/backing/calls.h"
 #include "prof/clock.h"
 
@@ -20,6 +21,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/timerfd.h>
@@ -147,38 +149,39 @@ static void close_channel(struct channel *channel)
     leave_watch(waiters);
 }
 
-/* Returns -EAGAIN if there is no request. */
-static int read_message(int fuse_fd, void *buffer, size_t room, struct message *message)
+/* Returns the request's size, or -EAGAIN if there is none. */
+static ssize_t read_message(int fuse_fd, void *buffer, size_t room, struct message *message)
 {
-    const struct fuse_in_header *header = buffer;
     const ssize_t size = read(fuse_fd, buffer, room);
 
     /* ENOENT: the request was withdrawn. */
     if (size <= 0)
         return size == 0 ? -ENODEV : errno == EINTR || errno == ENOENT ? -EAGAIN : -errno;
-    message_decode(message, header, &header[1], NULL);
-    return 0;
+    message_decode(message, buffer, (size_t)size);
+    return size;
 }
 
 int device_receive_first(int fuse_fd, struct message *message)
 {
     _Alignas(struct fuse_in_header) uint8_t buffer[FUSE_MIN_READ_BUFFER];
+    const ssize_t size = read_message(fuse_fd, buffer, sizeof(buffer), message);
 
-    return read_message(fuse_fd, buffer, sizeof(buffer), message);
+    return size < 0 ? (int)size : 0;
 }
 
 static int try_receive(const struct channel *channel, struct message *message,
                        struct receipt *receipt)
 {
     const size_t start = IO_ALIGNMENT - WRITE_HEADER_BYTES;
-    const struct fuse_in_header *header = (const void *)(channel->buffer + start);
-    int err;
+    ssize_t size;
 
     receipt->started = prof_ticks();
-    err = read_message(channel->queue->fuse_fd, channel->buffer + start, CHANNEL_BYTES - start,
-                       message);
-    receipt->used = err ? 0 : start + header->len;
-    return err;
+    size = read_message(channel->queue->fuse_fd, channel->buffer + start, CHANNEL_BYTES - start,
+                        message);
+    if (size < 0)
+        return (int)size;
+    receipt->used = start + (size_t)size;
+    return 0;
 }
 
 /* A poller must not take the core that a caller needs to make its request. */
@@ -313,9 +316,21 @@ int device_send(int fuse_fd, uint64_t unique, const struct reply *reply)
     return errno_unless(writev(fuse_fd, parts, 2) > 0);
 }
 
+/*
+ * After some rejected replies the kernel fails the request by itself. After others it goes on
+ * waiting, and the caller cannot even be killed. A bare error ends the second kind, and does no
+ * harm after the first.
+ */
 static void send_reply(struct channel *channel, uint64_t unique, const struct reply *reply)
 {
-    device_send(channel->queue->fuse_fd, unique, reply);
+    const int err = device_send(channel->queue->fuse_fd, unique, reply);
+
+    /* ENOENT: the connection has ended, and the request with it. */
+    if (!err || err == -ENOENT)
+        return;
+    log_line(LOG_ERR, "the kernel has rejected a reply (%s); its caller gets an I/O error",
+             strerror(-err));
+    device_send(channel->queue->fuse_fd, unique, &(struct reply){.error = -EIO});
 }
 
 const struct intake device_intake = {

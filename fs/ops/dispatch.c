@@ -4,14 +4,18 @@
 
 #include <errno.h>
 
-static int op_syncfs(struct operation *op)
-{
-    int err;
+/* Linux keeps the errnos from here on for itself, but NFS and others let some of them out. */
+#define FIRST_INTERNAL_ERRNO 512
+#define INTERNAL_ENOTSUPP    524
 
-    request_stall(op->req, true);
-    err = backing_syncfs(op->req, op->mount->store.source.root_fd);
-    request_stall(op->req, false);
-    return err;
+/* It is answered whatever it was meant to be, since the kernel ignores a reply that nobody awaits.
+ */
+static int op_malformed(struct operation *op)
+{
+    log_line(LOG_ERR,
+             "the kernel has sent a malformed request with opcode %u; its caller gets an I/O error",
+             op->in.refused_opcode);
+    return -EIO;
 }
 
 static int op_interrupt(struct operation *op)
@@ -66,24 +70,40 @@ static const struct route {
     [FUSE_SETXATTR] = {op_change_xattr, false},
     [FUSE_STATFS] = {op_statfs, false},
     [FUSE_SYMLINK] = {op_make, false},
-    [FUSE_SYNCFS] = {op_syncfs, false},
     [FUSE_UNLINK] = {op_remove, false},
     [FUSE_WRITE] = {op_write, true},
+    [OPCODE_MALFORMED] = {op_malformed, true},
 };
+
+/* What the caller is told, if a handler returns `err`. */
+static int error_for_caller(int err)
+{
+    /* Programs know damage as EIO. */
+    if (err == -EBADMSG)
+        return -EIO;
+    /* ENOSYS would make the kernel stop asking for good. */
+    if (err == -ENOSYS || err == -INTERNAL_ENOTSUPP)
+        return -EOPNOTSUPP;
+    /* The kernel would reject the reply, and over io_uring it would not even tell us. */
+    if (err <= -FIRST_INTERNAL_ERRNO || err > 0) {
+        log_line(LOG_ERR,
+                 "a request failed with errno %d, which FUSE cannot pass on; its caller "
+                 "gets an I/O error",
+                 -err);
+        return -EIO;
+    }
+    return err;
+}
 
 /* Under allow_root the kernel lets everyone in, and leaves it to us to keep the others out. */
 static int follow(const struct route *route, struct operation *op)
 {
-    int err;
-
     if (op->mount->options.allow_root && !route->is_follow_up && !caller_is(op, op->mount->uid))
         return -EACCES;
     /* A write sets the identity itself, so that a run of them switches once. */
     if (op->in.opcode != FUSE_WRITE)
         identity_assume(op->req, OWN_IDENTITY);
-    err = route->handle(op);
-    /* Programs know damage as EIO, and ENOSYS would make the kernel stop asking for good. */
-    return err == -EBADMSG ? -EIO : err == -ENOSYS ? -EOPNOTSUPP : err;
+    return error_for_caller(route->handle(op));
 }
 
 /* Watching the statistics or the free space must not keep a mount unlocked. */
