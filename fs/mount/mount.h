@@ -4,6 +4,7 @@
 #include "fs/inode/node.h"
 #include "fs/inode/numbers.h"
 #include "fs/mount/handshake.h"
+#include "fs/mount/idleness.h"
 #include "fs/mount/notifier.h"
 #include "fs/mount/vacancies.h"
 #include "fs/observe/observer.h"
@@ -47,9 +48,9 @@ struct mount {
     atomic_bool was_refused_passthrough;            /* for a file of the source's own filesystem */
     atomic_uint open_control_files[2];              /* by other users, and by the owner */
     _Atomic uint64_t interrupted[INTERRUPT_PLACES]; /* requests whose callers have got a signal */
-    _Atomic uint64_t last_use_ns; /* by boot_ns(); kept only for the option idle */
-    atomic_bool is_locked;        /* for the main thread, which may not look at the keys */
-    atomic_uint moves;            /* these three are for rotation.c */
+    struct idleness idle;
+    atomic_bool is_locked; /* for the main thread, which may not look at the keys */
+    atomic_uint moves;     /* these three are for rotation.c */
     atomic_uint old_key_checks;
     atomic_uint old_key_moves;
     atomic_bool is_stopping;

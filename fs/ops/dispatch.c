@@ -106,6 +106,21 @@ static int follow(const struct route *route, struct operation *op)
     return error_for_caller(route->handle(op));
 }
 
+/* What df and the way to the statistics ask of the root. df opens the directory, and reads nothing.
+ */
+static bool only_looks_at_root(const struct operation *op)
+{
+    switch (op->in.opcode) {
+    case FUSE_GETATTR:
+    case FUSE_GETXATTR:
+    case FUSE_OPENDIR:
+    case FUSE_RELEASEDIR:
+        return true;
+    default:
+        return op->in.name && names_control(op->req, op->in.node, op->in.name);
+    }
+}
+
 /* Watching the statistics or the free space must not keep a mount unlocked. */
 static bool is_use(const struct operation *op)
 {
@@ -113,21 +128,22 @@ static bool is_use(const struct operation *op)
 
     if (is_control(in->node) || !message_needs_reply(in) || in->opcode == FUSE_STATFS)
         return false;
-    return in->node != FUSE_ROOT_ID ||
-           (in->name ? !names_control(op->req, in->node, in->name)
-                     : in->opcode != FUSE_GETATTR && in->opcode != FUSE_GETXATTR);
+    return in->node != FUSE_ROOT_ID || !only_looks_at_root(op);
 }
 
 void dispatch(struct operation *op)
 {
     const uint32_t opcode = op->in.opcode;
+    const bool counts_as_use = op->mount->options.idle_s && is_use(op);
 
-    if (op->mount->options.idle_s && is_use(op))
-        op->mount->last_use_ns = boot_ns();
+    if (counts_as_use)
+        idleness_begin_use(&op->mount->idle);
     reply_clear(&op->out);
     op->out.error =
         opcode < COUNT_OF(routes) && routes[opcode].handle ? follow(&routes[opcode], op) : -ENOSYS;
     op->req->span.failed |= op->out.error != 0;
+    if (counts_as_use)
+        idleness_end_use(&op->mount->idle);
     if (op->mount->options.debug)
         log_line(LOG_DEBUG, "request %ju: opcode %u from thread %u, error %d",
                  (uintmax_t)op->in.unique, opcode, op->in.caller.thread, -op->out.error);

@@ -228,7 +228,7 @@ static int unlock(struct request *req, struct mount *mount, struct key_order *or
         keyring_free(change.keyring);
         return err;
     }
-    mount->last_use_ns = boot_ns();
+    mount->idle.last_use_ns = boot_ns();
     return change_keys(req, &change, &order->error);
 }
 
@@ -268,6 +268,7 @@ static int retire_old_keys(struct request *req, struct mount *mount, struct key_
     if (!source_has_old_keys(source))
         return fail(&order->error, -ENOKEY, LACKS_KEY);
     request_stall(req, true);
+    idleness_begin_use(&mount->idle);
     err = rotation_check_done(req, mount, &order->error);
     if (!err && (err = backing_flock(req, source->state_fd, LOCK_EX | LOCK_NB)))
         fail(&order->error, err, "another command is changing the key store");
@@ -275,6 +276,7 @@ static int retire_old_keys(struct request *req, struct mount *mount, struct key_
         err = store_without_old_keys(req, source, order, &change.keyring);
         backing_flock(req, source->state_fd, LOCK_UN);
     }
+    idleness_end_use(&mount->idle);
     request_stall(req, false);
     order->unlocked_by = source->unlocked_by;
     order->secret_file = source->secret_file;

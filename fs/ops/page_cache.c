@@ -125,3 +125,32 @@ int page_cache_drop_all(struct request *req, struct mount *mount, struct text na
     mount->write_backs--;
     return err;
 }
+
+struct open_secrets {
+    struct mount *mount;
+    bool is_any;
+};
+
+static void drop_if_encrypted(struct request *req, void *context, struct node *node)
+{
+    struct open_secrets *secrets = context;
+    bool is_encrypted;
+
+    pthread_mutex_lock(&node->lock);
+    is_encrypted = node->file && !file_format(node->file)->is_plaintext;
+    pthread_mutex_unlock(&node->lock);
+    secrets->is_any |= is_encrypted;
+    if (is_encrypted)
+        drop_pages(req, secrets->mount, node);
+}
+
+bool page_cache_drop_open_secrets(struct request *req, struct mount *mount)
+{
+    struct open_secrets secrets = {mount, false};
+
+    mount->write_backs++;
+    if (!mount->is_stopping)
+        node_each_open(req, drop_if_encrypted, &secrets);
+    mount->write_backs--;
+    return secrets.is_any;
+}

@@ -5,6 +5,7 @@
 #include "fs/ops/batch.h"
 #include "fs/ops/caller.h"
 #include "fs/ops/durability.h"
+#include "fs/ops/keys.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/rotation.h"
 #include "fs/ops/set_id.h"
@@ -58,6 +59,19 @@ static ssize_t get_old_key(struct operation *op, const struct held *target, char
     return is_due < 0 ? is_due : 1;
 }
 
+static ssize_t describe_key(struct operation *op, char note[KEY_NOTE_BYTES])
+{
+    const struct source *source = &op->mount->store.source;
+    struct error obstacle;
+
+    source_describe_key(source, note);
+    if (op->mount->options.idle_s && source->keyed && source->keyring &&
+        keys_check_lockable(op->req, op->mount, &obstacle) != 0)
+        snprintf(note + strlen(note), KEY_NOTE_BYTES - strlen(note),
+                 "; the option idle cannot lock the mount now: %s", obstacle.text);
+    return (ssize_t)strlen(note);
+}
+
 static ssize_t get_reserved(struct operation *op, const struct held *target, const char *name,
                             char value[KEY_NOTE_BYTES])
 {
@@ -65,10 +79,8 @@ static ssize_t get_reserved(struct operation *op, const struct held *target, con
     const char *text;
     int err;
 
-    if (is_own(name, KEY_XATTR) && caller_is(op, op->mount->uid)) {
-        source_describe_key(&op->mount->store.source, value);
-        return (ssize_t)strlen(value);
-    }
+    if (is_own(name, KEY_XATTR) && caller_is(op, op->mount->uid))
+        return describe_key(op, value);
     if (is_own(name, OLD_KEY_XATTR))
         return get_old_key(op, target, value);
     if (!is_own(name, SWITCH_XATTR) && !is_own(name, CIPHER_XATTR) && !is_own(name, VERSION_XATTR))

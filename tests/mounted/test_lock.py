@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import decoder
+from faults import Faults
 from harness import (CACHES, GCM, NOBODY, XTS, data, fails_with, measfs, mount_measfs, opened,
                      read_uncached, run, set_switch, wait_until)
 from trees import SECRET, hidden_mount, plant, seen_in
@@ -160,6 +161,7 @@ def test_a_filesystem_that_is_mounted_inside_keeps_the_mount_unlocked(lab, names
         refusal = measfs("lock", mount.path, check=False)
         assert refusal.returncode == 1 and "mnt/d/inner" in refusal.stderr
         wait_until(lambda: "cannot be locked yet" in mount.messages(), "the refusal")
+        assert "mnt/d/inner" in measfs("status", mount.path).stdout
         assert user.communicate("\n")[0] == "kept\n"
     wait_until(lambda: is_locked(mount), "the lock")
 
@@ -194,9 +196,11 @@ def test_an_idle_mount_locks_itself_once_no_writer_is_left(lab):
     mount = lab.mount(f"{GCM},idle=1s")
     with opened(mount / "f", os.O_WRONLY | os.O_CREAT) as fd:
         wait_until(lambda: "cannot be locked yet" in mount.messages(), "the refusal")
+        assert f"{mount / 'f'} is open for writing" in measfs("status", mount.path).stdout
         os.write(fd, b"text")
     for _ in range(2):
-        wait_until(lambda: is_locked(mount), "the lock, which watching must not put off")
+        wait_until(lambda: run("df", mount.path) and is_locked(mount),
+                   "the lock, which watching must not put off")
         measfs("unlock", mount.path)
     assert lab.decoder().read("f") == b"text"
 
@@ -207,6 +211,29 @@ def test_a_mount_in_use_stays_unlocked(lab):
     while time.monotonic() < deadline:
         assert (mount / "f").read_text() == "text"
         time.sleep(0.05)
+
+
+def test_a_reader_whom_the_kernels_cache_serves_keeps_the_mount_unlocked(lab):
+    mount, deadline = lab.mount(f"{GCM},idle=3"), time.monotonic() + 5
+    (mount / "f").write_text("text")
+    with opened(mount / "f", os.O_RDONLY) as fd:
+        while time.monotonic() < deadline:
+            assert os.pread(fd, 4, 0) == b"text"
+            time.sleep(0.05)
+        wait_until(lambda: is_locked(mount), "the lock, once the reader only holds the file")
+
+
+def test_a_long_request_is_use_until_it_ends(lab):
+    faults = Faults(lab, f"{GCM},idle=2")
+    (faults.mount / "f").write_text("text")
+    with ThreadPoolExecutor(1) as pool:
+        with faults.holding("renameat2"):
+            conversion = pool.submit(set_switch, faults.mount / "f", False)
+            wait_until(faults.is_holding, "the conversion")
+            time.sleep(2.5)
+        conversion.result()
+    set_switch(faults.mount / "f", True)
+    assert "locked " not in faults.mount.messages()
 
 
 @pytest.mark.unmounted
