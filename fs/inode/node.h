@@ -121,6 +121,9 @@ struct node *node_find(struct node_table *table, const struct backing_stat *attr
 /* The same for a regular file of which only the number is known. */
 struct node *node_find_file(struct node_table *table, dev_t dev, ino_t ino);
 
+/* A hash that tells the node's inode from all others, also from a later one with its number. */
+uint64_t node_fingerprint(struct node_table *table, const struct node *node);
+
 /* A reference to the directory in which the node was last seen, or NULL. */
 struct node *node_parent(struct node_table *table, struct node *node);
 

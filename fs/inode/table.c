@@ -1,5 +1,6 @@
 #include "fs/inode/node.h"
 
+#include "base/hash.h"
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -244,6 +245,16 @@ struct node *node_find_file(struct node_table *table, dev_t dev, ino_t ino)
         node->refs++;
     pthread_mutex_unlock(&table->lock);
     return node;
+}
+
+uint64_t node_fingerprint(struct node_table *table, const struct node *node)
+{
+    uint64_t facts[] = {node->dev, node->ino, 0};
+
+    pthread_mutex_lock(&table->lock);
+    facts[2] = (uint64_t)node->birth_ns;
+    pthread_mutex_unlock(&table->lock);
+    return hash_bytes(EMPTY_HASH, (const char *)facts, sizeof(facts));
 }
 
 struct node *node_parent(struct node_table *table, struct node *node)

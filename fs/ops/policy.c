@@ -136,14 +136,14 @@ void policy_note_vacancy(struct operation *op, const struct node *directory, con
                          struct node *occupant, const struct backing_stat *attr)
 {
     if (occupant && can_have_both_kinds(&op->mount->store.source))
-        vacancies_note(&op->mount->vacancies, directory, name,
+        vacancies_note(&op->mount->vacancies, node_fingerprint(op->req->nodes, directory), name,
                        node_is_encrypted(op->req, occupant, attr));
 }
 
 bool policy_was_encrypted(struct operation *op, const struct node *directory, const char *name)
 {
-    return can_have_both_kinds(&op->mount->store.source) &&
-           vacancies_have(&op->mount->vacancies, directory, name);
+    return directory && can_have_both_kinds(&op->mount->store.source) &&
+           vacancies_have(&op->mount->vacancies, node_fingerprint(op->req->nodes, directory), name);
 }
 
 int policy_encrypt_successor(struct operation *op, struct node *node)

@@ -18,11 +18,15 @@ int switch_read(struct operation *op, const struct held *target, const struct fo
     return encrypts < 0 ? encrypts : 0;
 }
 
-static int set_directory(struct operation *op, int fd, enum policy policy)
+/* The owner's word holds for every file from now on, whatever has had its name before. */
+static int set_directory(struct operation *op, const struct held *directory, enum policy policy)
 {
-    const int err = policy_write(op->req, &op->mount->store.source, fd, policy);
+    const int err = policy_write(op->req, &op->mount->store.source, directory->fd, policy);
 
-    return err ? err : backing_sync_inode(op->req, fd);
+    if (err)
+        return err;
+    vacancies_forget(&op->mount->vacancies, node_fingerprint(op->req->nodes, directory->node));
+    return backing_sync_inode(op->req, directory->fd);
 }
 
 int switch_set(struct operation *op, const struct held *target, enum policy policy)
@@ -39,8 +43,7 @@ int switch_set(struct operation *op, const struct held *target, enum policy poli
     if (policy == POLICY_PLAIN && source_requires_encryption(&op->mount->store.source))
         return -EPERM;
     if (S_ISDIR(attr.st.st_mode))
-        return source_hides_names(&op->mount->store.source) ? 0
-                                                            : set_directory(op, target->fd, policy);
+        return source_hides_names(&op->mount->store.source) ? 0 : set_directory(op, target, policy);
     /* A file has no default to return to, and removing an attribute must never decrypt. */
     if (!S_ISREG(attr.st.st_mode) || policy == POLICY_UNSET)
         return -EINVAL;

@@ -1,6 +1,7 @@
 """What replaces an encrypted file is encrypted, however a program saves it."""
 import errno
 import os
+import time
 
 import pytest
 
@@ -70,3 +71,17 @@ def test_a_locked_mount_puts_no_plain_file_in_the_place_of_an_encrypted_one(lab)
     with fails_with(errno.ENOKEY):
         os.rename(mount / "new", mount / "f")
     assert lab.decoder().read("f") == b"attack at dawn\n"
+
+
+@pytest.mark.root
+def test_a_new_directory_or_a_new_policy_owes_nothing_to_a_deleted_file(lab):
+    """ext4 gives the second directory the number of the first."""
+    lab.filesystem("ext4", mkfs=["-b4096"])
+    mount = encrypted_file(lab)
+    (mount / "old").mkdir(), os.rename(mount / "f", mount / "old/f")
+    time.sleep(0.02)
+    run("rm", "-r", mount / "old")
+    (mount / "new").mkdir(), set_switch(mount.path, False)
+    for name in ("f", "new/f"):
+        (mount / name).touch()
+        assert not is_encrypted(mount / name)
