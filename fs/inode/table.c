@@ -249,12 +249,13 @@ struct node *node_find_file(struct node_table *table, dev_t dev, ino_t ino)
 
 uint64_t node_fingerprint(struct node_table *table, const struct node *node)
 {
-    uint64_t facts[] = {node->dev, node->ino, 0};
+    uint64_t hash = hash_bytes(EMPTY_HASH, (const char *)&node->dev, sizeof(node->dev));
 
+    hash = hash_bytes(hash, (const char *)&node->ino, sizeof(node->ino));
     pthread_mutex_lock(&table->lock);
-    facts[2] = (uint64_t)node->birth_ns;
+    hash = hash_bytes(hash, (const char *)&node->birth_ns, sizeof(node->birth_ns));
     pthread_mutex_unlock(&table->lock);
-    return hash_bytes(EMPTY_HASH, (const char *)facts, sizeof(facts));
+    return hash;
 }
 
 struct node *node_parent(struct node_table *table, struct node *node)

@@ -97,7 +97,7 @@ int stored_name_make(struct request *req, const struct directory *directory,
 {
     const size_t suffix_length = strlen(spelling->suffix);
     const size_t length = strlen(name->shown) - suffix_length, size = roundup(length, NAME_UNIT);
-    uint8_t padded[MAX_PADDED] = {0};
+    char padded[MAX_PADDED] = {0};
     bool is_long;
     int err;
 
@@ -105,9 +105,9 @@ int stored_name_make(struct request *req, const struct directory *directory,
         return -ENAMETOOLONG;
     if (spelling->is_long && needs_long_form(req, directory, size))
         return -ENOENT;
-    memcpy(padded, name->shown, length);
+    *(char *)mempcpy(padded, name->shown, length) = '\0';
     err = seal_text(req, directory->source, TEXT_NAME, age, spelling->id,
-                    (struct byte_span){padded, size}, name->sealed);
+                    (struct byte_span){(const uint8_t *)padded, size}, name->sealed);
     if (err)
         return err;
     is_long = spelling->is_long || needs_long_form(req, directory, size);

@@ -55,7 +55,9 @@ static ssize_t get_old_key(struct operation *op, const struct held *target, char
     const int is_due =
         rotation_is_due(op->req, target->fd, &(struct stat){.st_mode = target->node->type});
 
-    *value = is_due ? '1' : source_has_old_keys(&op->mount->store.source) ? '0' : '-';
+    *value = is_due ? '1' : '0';
+    if (!source_has_old_keys(&op->mount->store.source))
+        *value = '-';
     return is_due < 0 ? is_due : 1;
 }
 
