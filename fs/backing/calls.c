@@ -500,6 +500,13 @@ int backing_syncfs(struct request *req, int open_fd)
     return (int)TIMED(syncfs(open_fd));
 }
 
+/* Without the wait, a page that changed again on its way to the device would be passed over. */
+int backing_start_writing(struct request *req, int open_fd)
+{
+    return (int)TIMED(
+        sync_file_range(open_fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE));
+}
+
 int backing_evict(struct request *req, int open_fd, uint64_t offset, uint64_t length)
 {
     int err = (int)TIMED(

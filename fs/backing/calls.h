@@ -156,6 +156,9 @@ int backing_syncfs(struct request *req, int open_fd);
 /* Read-locks a directory until it is closed. With `alone`, -EWOULDBLOCK if another has done so. */
 int backing_announce(struct request *req, int open_fd, bool alone);
 
+/* Sends all of a file's changed pages to the device, and does not wait until they are there. */
+int backing_start_writing(struct request *req, int open_fd);
+
 /* Writes a range of the page cache out, waits, and drops it. */
 int backing_evict(struct request *req, int open_fd, uint64_t offset, uint64_t length);
 

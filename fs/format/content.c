@@ -157,6 +157,13 @@ int content_create(struct request *req, struct content *content, const struct so
     return err ? err : backing_write(req, file, stored, format->stored_size(format, 0), 0, NULL);
 }
 
+bool content_shares_header_page(const struct content *content)
+{
+    const struct format *format = content->format;
+
+    return format->layout && content->size && layout_block_offset(format, 0) < BLOCK_BYTES;
+}
+
 void content_release(struct content *content)
 {
     forget_last_page(content);

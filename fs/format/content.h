@@ -42,6 +42,9 @@ int content_create(struct request *req, struct content *content, const struct so
 
 /* Wipes its key and its plaintext. An encrypted content is then locked, until content_unlock(). */
 void content_release(struct content *content);
+
+/* Whether some of the content is stored in the page that has the header. */
+bool content_shares_header_page(const struct content *content);
 int content_unlock(struct request *req, struct content *content, const struct source *source);
 
 static inline bool content_is_locked(const struct content *content)

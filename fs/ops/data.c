@@ -20,6 +20,7 @@ struct handle {
     int open_flags;
     struct identity opener; /* stands in for the caller in write-back, which has none */
     atomic_int reader;      /* for rehearse_write() */
+    struct overwrite overwrite;
     LIST_ENTRY(handle) link;
 };
 
@@ -50,8 +51,11 @@ int open_handle(struct operation *op, struct node *node, struct file *file, cons
         node_close(op->req, node);
         return -ENOMEM;
     }
-    *handle = (struct handle){
-        .file = file, .open_flags = flags, .opener = caller_identity_if_local(op), .reader = -1};
+    *handle = (struct handle){.file = file,
+                              .open_flags = flags,
+                              .opener = caller_identity_if_local(op),
+                              .reader = -1,
+                              .overwrite.opened_at = file_moment(file)};
     pthread_mutex_lock(&op->mount->handles_lock);
     LIST_INSERT_HEAD(&op->mount->handles, handle, link);
     pthread_mutex_unlock(&op->mount->handles_lock);
@@ -61,7 +65,7 @@ int open_handle(struct operation *op, struct node *node, struct file *file, cons
     answer.backing_id = passthrough_open(op, node, file);
     if (answer.backing_id)
         answer.flags = OPEN_PASSTHROUGH;
-    answer.flags |= needs_flush(op, node, flags) ? 0 : OPEN_NO_FLUSH;
+    answer.flags |= needs_flush(op, node, flags) || durability_needs_flush(op) ? 0 : OPEN_NO_FLUSH;
     reply_append(&op->out, &answer, sizeof(answer));
     return 0;
 }
@@ -109,6 +113,8 @@ int op_release(struct operation *op)
 
     if (!node)
         return control_release(op);
+    if (is_writable(handle->open_flags))
+        durability_at_release(op, handle->file, &handle->overwrite);
     node->writers -= is_writable(handle->open_flags);
     page_cache_release(op, node, handle->file, handle->open_flags);
     passthrough_release(op, node, handle->file);
@@ -229,11 +235,16 @@ int op_write(struct operation *op)
 int op_flush(struct operation *op)
 {
     struct node *node = node_of(op->req, op->in.node);
+    struct handle *handle = handle_of(&op->in);
+    int err;
 
     if (!node)
         return 0;
-    page_cache_settle(op->req, node, handle_of(&op->in)->file);
-    return file_flush(op->req, handle_of(&op->in)->file);
+    page_cache_settle(op->req, node, handle->file);
+    err = file_flush(op->req, handle->file);
+    if (!err && is_writable(handle->open_flags))
+        err = durability_at_flush(op, handle->file, &handle->overwrite);
+    return err;
 }
 
 int op_fsync(struct operation *op)

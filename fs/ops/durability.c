@@ -1,5 +1,11 @@
 #include "fs/ops/durability.h"
 
+#include <string.h>
+#include <sys/param.h>
+
+/* Each command of `script > log` closes the log, and they should not all wait for the device. */
+#define MAX_SECURING_FLUSHES 4
+
 /* O_SYNC has the bit of O_DSYNC and one more. */
 static int sync_as_flagged(struct request *req, struct file *file, int flags)
 {
@@ -20,6 +26,37 @@ int durability_after_write(struct operation *op, struct file *file)
 int durability_after_change(struct operation *op, struct file *file, int open_flags)
 {
     return sync_as_flagged(op->req, file, open_flags | (op->mount->options.sync ? O_DSYNC : 0));
+}
+
+/*
+ * The kernel keeps O_TRUNC from us, and truncates only after the open, so any writer of an existing
+ * file may be about to overwrite it. One who appends hardly ever is, and is left to the release.
+ */
+bool durability_needs_flush(const struct operation *op)
+{
+    return op->in.opcode == FUSE_OPEN && (op->in.flags & O_ACCMODE) != O_RDONLY &&
+           !(op->in.flags & O_APPEND);
+}
+
+/* close() does not wait for the release, and a flush does not say whether it is the last one. */
+int durability_at_flush(struct operation *op, struct file *file, struct overwrite *overwrite)
+{
+    const int result = overwrite->flushes < MAX_SECURING_FLUSHES
+                           ? file_secure_overwrite(op->req, file, overwrite->opened_at, true)
+                           : 0;
+
+    overwrite->flushes += result > 0;
+    return MIN(result, 0);
+}
+
+void durability_at_release(struct operation *op, struct file *file,
+                           const struct overwrite *overwrite)
+{
+    const int result = file_secure_overwrite(op->req, file, overwrite->opened_at, false);
+
+    if (result < 0)
+        backing_log(op->req, LOG_ERR, file_lasting_fd(file), "cannot write its new content: %s",
+                    strerror(-result));
 }
 
 static bool syncs_names(const struct operation *op)

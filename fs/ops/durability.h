@@ -2,6 +2,8 @@
  * The ways of asking for durability that the kernel leaves to a FUSE daemon. It sends a request to
  * sync for fsync(), fdatasync() and msync(), and after most writes with O_SYNC or O_DSYNC. For the
  * rest, each function here syncs if that was asked for, and returns 0 or a negative errno.
+ *
+ * A program that overwrites a file asks for nothing, but counts on what filesystems do unasked.
  */
 #pragma once
 
@@ -12,6 +14,20 @@ int durability_after_write(struct operation *op, struct file *file);
 
 /* After fallocate() or copy_file_range() on a file that was opened with `open_flags`. */
 int durability_after_change(struct operation *op, struct file *file, int open_flags);
+
+/* What one open() of a file has to remember, in case it is used to overwrite the file. */
+struct overwrite {
+    uint64_t opened_at;  /* by file_moment() */
+    atomic_uint flushes; /* that had to secure the file */
+};
+
+/* Whether close() has to wait for durability_at_flush() on the file that is being opened. */
+bool durability_needs_flush(const struct operation *op);
+
+/* For a writer's every close(), and for the release that follows the last one. */
+int durability_at_flush(struct operation *op, struct file *file, struct overwrite *overwrite);
+void durability_at_release(struct operation *op, struct file *file,
+                           const struct overwrite *overwrite);
 
 /* After a name came or went, for the mount options sync and dirsync. */
 int durability_after_naming(struct operation *op, const struct held *directory);

@@ -40,6 +40,12 @@ struct file {
     _Atomic uint64_t changes;           /* that have ended, counted from 1 */
     _Atomic uint64_t synced_changes;    /* how many file_sync_change() last found, or 0 */
     atomic_bool damage_logged;
+
+    /* For file_secure_overwrite(). The first three are values that `changes` has had, or 0. */
+    _Atomic uint64_t emptied_at;
+    _Atomic uint64_t emptied_in_place_at; /* the same, if a page of the old content was kept */
+    _Atomic uint64_t secured_at;
+    atomic_int secure_error; /* the source reports it only once, so it is kept for the next sync */
 };
 
 /* file_open.c */
@@ -198,6 +204,17 @@ int file_sync(struct request *req, struct file *file, bool data_only);
  * same again, so a sync of the data that follows with no change in between does nothing.
  */
 int file_sync_change(struct request *req, struct file *file, bool data_only);
+
+/* The present point in the file's history, for file_secure_overwrite(). */
+uint64_t file_moment(const struct file *file);
+
+/*
+ * For a writer who is closing the file, and opened it at the moment `opened_at`. If it was emptied
+ * since, this sends the new content to the device, as ext4, XFS and btrfs do at close(). With
+ * `may_go_on`, a file that is still empty is left alone. Returns 1 if there was work, or 0.
+ */
+int file_secure_overwrite(struct request *req, struct file *file, uint64_t opened_at,
+                          bool may_go_on);
 
 /* Reports what the source keeps for close(). */
 int file_flush(struct request *req, struct file *file);

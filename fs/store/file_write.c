@@ -38,7 +38,7 @@ static int sync_target(struct request *req, struct file *file, bool data_only)
     range_unlock(&file->descriptors, &range);
     /* A sync is not counted as a change. */
     range_unlock(&file->gate, &gate);
-    return err;
+    return err ? err : atomic_exchange(&file->secure_error, 0);
 }
 
 int file_sync(struct request *req, struct file *file, bool data_only)
@@ -57,6 +57,47 @@ int file_sync_change(struct request *req, struct file *file, bool data_only)
 
     file->synced_changes = err ? 0 : changes;
     return err;
+}
+
+uint64_t file_moment(const struct file *file)
+{
+    return file->changes;
+}
+
+/*
+ * ext4 and btrfs look out for a cut to 0 bytes, and never see one, because the header stays. It has
+ * to stay: a file that a crash left without it would pass for a plain one.
+ *
+ * Starting the writes is enough where they go to new blocks, since the old content is then whole
+ * until the filesystem commits. A page that the content shares with the header is overwritten where
+ * it lies. That spoils the old content at once, so the new one cannot wait for the next commit.
+ */
+int file_secure_overwrite(struct request *req, struct file *file, uint64_t opened_at,
+                          bool may_go_on)
+{
+    const uint64_t now = file->changes;
+    struct range range = whole_range(false);
+    struct backing_stat attr;
+    int err;
+
+    if (file->emptied_at <= opened_at || file->secured_at == now)
+        return 0;
+    err = file_stat(req, file, &attr);
+    if (err)
+        return err;
+    if (attr.st.st_nlink == 0 || (attr.st.st_size == 0 && may_go_on))
+        return 0;
+
+    range_lock(&file->descriptors, &range);
+    err = file->emptied_in_place_at > opened_at ? backing_sync(req, file->target.fd, true)
+                                                : backing_start_writing(req, file->target.fd);
+    range_unlock(&file->descriptors, &range);
+    if (err) {
+        file->secure_error = err;
+        return err;
+    }
+    file->secured_at = now;
+    return 1;
 }
 
 int file_flush(struct request *req, struct file *file)
@@ -183,10 +224,25 @@ ssize_t file_write(struct request *req, struct file *file, const void *from, siz
     return length ? perform(req, file, &(struct change){CHANGE_WRITE, offset, length, from, 0}) : 0;
 }
 
+static bool has_content_beside_header(struct file *file)
+{
+    bool has_content;
+
+    pthread_mutex_lock(&file->attr_lock);
+    has_content = content_shares_header_page(&file->content);
+    pthread_mutex_unlock(&file->attr_lock);
+    return has_content;
+}
+
 int file_resize(struct request *req, struct file *file, uint64_t size)
 {
+    const bool empties_in_place = size == 0 && has_content_beside_header(file);
     const int err = (int)perform(req, file, &(struct change){CHANGE_RESIZE, size, 0, NULL, 0});
 
+    if (!err && empties_in_place)
+        file->emptied_in_place_at = file->changes;
+    if (!err && size == 0)
+        file->emptied_at = file->changes;
     /* Emptying has to work on a full source, so there the upgrade is left to the next change. */
     if (!err && (format_is_outdated(file_format(file)) || (size == 0 && file_has_old_key(file))))
         file_upgrade(req, file, size, NULL);
