@@ -43,6 +43,7 @@ fuse = dependency('fuse3', version: '>= 3.14', include_type: 'system')
 libcrypto = dependency('libcrypto', version: '>= 3.0', include_type: 'system')
 liburing = dependency('liburing', include_type: 'system')
 jansson = dependency('jansson', include_type: 'system')
+libmount = dependency('mount', include_type: 'system')
 libunistring = cc.find_library('unistring', has_headers: 'unistr.h')
 pcre2 = dependency('libpcre2-8', include_type: 'system')
 ncurses = dependency('ncursesw', include_type: 'system')
@@ -51,20 +52,37 @@ subdir('base')
 subdir('prof')
 subdir('crypto')
 subdir('fs')
+unmounting = static_library(
+  'unmounting',
+  files('fs/daemon/farewell.c', 'fs/daemon/source_sync.c', 'fs/daemon/utab.c'),
+  dependencies: [storage, libmount],
+)
+filesystem = declare_dependency(link_with: unmounting, dependencies: [filesystem, libmount])
 subdir('workloads')
 subdir('cli')
 
 mount_measfs = executable('mount.measfs', mount_main, dependencies: filesystem, install: true)
+umount_measfs = executable(
+  'umount.measfs',
+  files('fs/daemon/umount_main.c'),
+  dependencies: filesystem,
+  install: true,
+)
 measfs = executable('measfs', cli_sources, dependencies: [storage, workloads, ncurses], install: true)
 
 # mount(8) looks for its helpers in sbin, which is not on a normal user's PATH.
 if get_option('sbindir') != get_option('bindir')
-  install_symlink(
-    'mount.measfs',
-    install_dir: get_option('sbindir'),
-    pointing_to: get_option('prefix') / get_option('bindir') / 'mount.measfs',
-  )
+  foreach helper : ['mount.measfs', 'umount.measfs']
+    install_symlink(
+      helper,
+      install_dir: get_option('sbindir'),
+      pointing_to: get_option('prefix') / get_option('bindir') / helper,
+    )
+  endforeach
 endif
+
+# umount(8) goes by the type that the kernel shows. The name umount.fuse would take every FUSE mount.
+install_symlink('umount.fuse.measfs', install_dir: get_option('sbindir'), pointing_to: 'umount.measfs')
 
 subdir('packaging')
 subdir('tests')

@@ -16,7 +16,11 @@ install_data('prometheus/measfs.rules.yml', install_dir: manual)
 
 # The pages take their options from --help, so they need programs that run here, and plainly.
 if meson.can_run_host_binaries() and get_option('b_sanitize') == 'none'
-  foreach page : [[measfs, 'measfs', '1'], [mount_measfs, 'mount.measfs', '8']]
+  foreach page : [
+    [measfs, 'measfs', '1'],
+    [mount_measfs, 'mount.measfs', '8'],
+    [umount_measfs, 'umount.measfs', '8'],
+  ]
     custom_target(
       input: page[1] + '.' + page[2] + '.in',
       output: page[1] + '.' + page[2],

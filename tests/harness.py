@@ -84,15 +84,18 @@ def prepare_session(path):
         os.mknod(path / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
         os.chmod(path / "fuse", 0o666)
         run("mount", "--bind", path / "fuse", "/dev/fuse")
+        # A daemon that is killed leaves its entry in libmount's table.
+        run("mount", "-t", "tmpfs", "-o", "mode=755,X-mount.mkdir", "tmpfs", "/run/mount")
         # A daemon without root needs it for that intake.
         if INTAKE == "uring" and not os.path.ismount("/sys/fs/fuse/connections"):
             run("mount", "-t", "fusectl", "none", "/sys/fs/fuse/connections")
     path.chmod(0o755)
     programs = path / "bin"
     programs.mkdir()
-    for name in ("measfs", "mount.measfs", "tests/mount.faulty", "tests/without_io_uring",
-                 "tests/recording_disk", "tests/async_write"):
+    for name in ("measfs", "mount.measfs", "umount.measfs", "tests/mount.faulty",
+                 "tests/without_io_uring", "tests/recording_disk", "tests/async_write"):
         shutil.copy(BUILD / name, programs)
+    (programs / "umount.fuse.measfs").symlink_to("umount.measfs")
     return is_isolated
 
 

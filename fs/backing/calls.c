@@ -66,7 +66,7 @@ static int stat_once(struct request *req, int fd, const char *name, int flags,
     struct statx x;
     int err =
         (int)TIMED(statx(fd, name, flags | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
-                         STATX_BASIC_STATS | STATX_BTIME, &x));
+                         STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, &x));
 
     if (err)
         return err;
@@ -86,6 +86,7 @@ static int stat_once(struct request *req, int fd, const char *name, int flags,
         .st_ctim = from_statx_time(x.stx_ctime),
     };
     out->birth_ns = x.stx_mask & STATX_BTIME ? timespec_ns(from_statx_time(x.stx_btime)) : 0;
+    out->mount_id = x.stx_mask & STATX_MNT_ID ? x.stx_mnt_id : 0;
     out->is_mountpoint = x.stx_attributes & STATX_ATTR_MOUNT_ROOT;
     return 0;
 }
@@ -118,8 +119,15 @@ int backing_stat_reached(struct request *req, int fd, const char *name, struct b
             return err;
         if (out->st.st_dev == req->backing->own_device)
             return -ELOOP;
+        if (out->is_mountpoint)
+            req->backing->entered_mounts[out->mount_id % ENTERED_MOUNT_PLACES] = true;
     }
     return backing_stat(req, fd, name, out);
+}
+
+bool backing_may_have_entered(const struct backing *backing, uint64_t mount_id)
+{
+    return backing->entered_mounts[mount_id % ENTERED_MOUNT_PLACES];
 }
 
 bool backing_is_own_mount(struct request *req, const char *path)
@@ -128,6 +136,13 @@ bool backing_is_own_mount(struct request *req, const char *path)
 
     return stat_once(req, AT_FDCWD, path, AT_STATX_DONT_SYNC, &attr) == 0 &&
            attr.st.st_dev == req->backing->own_device;
+}
+
+bool backing_is_mountpoint(struct request *req, const char *path)
+{
+    struct backing_stat attr;
+
+    return stat_once(req, AT_FDCWD, path, AT_STATX_DONT_SYNC, &attr) == 0 && attr.is_mountpoint;
 }
 
 bool backing_is_local(const struct backing *backing, dev_t device)

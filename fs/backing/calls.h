@@ -13,6 +13,9 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+/* Mounts whose ids differ by a multiple of this are not told apart. */
+#define ENTERED_MOUNT_PLACES 1024
+
 /* How one source is reached. All its requests point to it. */
 struct backing {
     /* Fixed before any thread starts. */
@@ -32,6 +35,7 @@ struct backing {
     pthread_mutex_t mode_lock;
     atomic_uint grants;
 
+    atomic_bool entered_mounts[ENTERED_MOUNT_PLACES];
     struct delay delay;
 };
 
@@ -43,7 +47,8 @@ struct backing {
 
 struct backing_stat {
     struct stat st;
-    int64_t birth_ns; /* tells a reused inode number from its predecessor; 0 if unknown */
+    int64_t birth_ns;  /* tells a reused inode number from its predecessor; 0 if unknown */
+    uint64_t mount_id; /* as in /proc/self/mountinfo; 0 if unknown */
     bool is_mountpoint;
 };
 
@@ -87,9 +92,13 @@ int backing_stat(struct request *req, int fd, const char *name, struct backing_s
  */
 int backing_stat_reached(struct request *req, int fd, const char *name, struct backing_stat *out);
 
+/* False only if backing_stat_reached() has never found another filesystem in that mount. */
+bool backing_may_have_entered(const struct backing *backing, uint64_t mount_id);
+
 /* Tells backing_stat_reached() where the mount is. Call it before any thread starts. */
 int backing_avoid_mount(struct request *req, const char *mountpoint, int root_fd);
 bool backing_is_own_mount(struct request *req, const char *path);
+bool backing_is_mountpoint(struct request *req, const char *path);
 
 /* Whether this is the source's own filesystem, and of a kind that keeps no error for close(). */
 bool backing_is_local(const struct backing *backing, dev_t device);

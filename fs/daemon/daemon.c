@@ -2,9 +2,11 @@
 
 #include "crypto/secret.h"
 #include "fs/daemon/background.h"
+#include "fs/daemon/farewell.h"
 #include "fs/daemon/idle.h"
 #include "fs/daemon/loop.h"
 #include "fs/daemon/session.h"
+#include "fs/daemon/source_sync.h"
 #include "fs/keys/default_key.h"
 #include "fs/keys/unlock.h"
 #include "fs/names/key_fit.h"
@@ -23,6 +25,13 @@
 #include <unistd.h>
 
 #define MAX_IDLE_DESCRIPTORS 4096
+
+/* What only the main thread uses. */
+struct daemon {
+    bool foreground;
+    struct farewell farewell;
+    struct source_sync source_sync;
+};
 
 /* Raises the limit on descriptors, and returns how many may be kept for unused inodes. */
 static size_t claim_descriptors(void)
@@ -77,20 +86,53 @@ static void flush_kernel_cache(struct request *req, struct mount *mount)
         log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
 }
 
+/* The kernel ends the connection before the last unmount returns, so this cannot be early. */
+static bool is_still_mounted(const struct mount *mount)
+{
+    return poll(&(struct pollfd){.fd = mount->connection.fd}, 1, 0) == 0;
+}
+
+/* A helper whose unmount was the last one gets its answer at the end of daemon_run(). */
+static void attend_helper(struct request *req, const struct mount *mount, struct daemon *daemon)
+{
+    const int caller = farewell_attend(&daemon->farewell);
+    struct farewell_answer answer = {.stays = true};
+
+    if (caller < 0 || !is_still_mounted(mount))
+        return;
+    answer.result = source_sync_run(req, &daemon->source_sync, &answer.error);
+    farewell_answer_one(&daemon->farewell, caller, &answer);
+}
+
+/* The mount is of use without it, and the helper then syncs the source by itself. */
+static void listen_for_helpers(const struct mount *mount, struct daemon *daemon)
+{
+    const int err = farewell_listen(&daemon->farewell, mount->backing.own_device);
+
+    if (err)
+        log_line(LOG_WARNING, "umount will not wait for this daemon: cannot listen on a socket: %s",
+                 strerror(-err));
+}
+
 /* Keeps the timeline meanwhile. True if a signal ended the wait, with the mount still there. */
-static bool await_end(struct request *req, struct mount *mount, int signal_fd, int idle_fd)
+static bool await_end(struct request *req, struct mount *mount, struct daemon *daemon,
+                      int signal_fd, int idle_fd)
 {
     struct pollfd events[] = {{.fd = loop_ended_fd(mount->loop), .events = POLLIN},
                               {.fd = signal_fd, .events = POLLIN},
                               {.fd = mount->observers.profiler.wake_fd, .events = POLLIN},
-                              {.fd = idle_fd, .events = POLLIN}};
+                              {.fd = idle_fd, .events = POLLIN},
+                              {.fd = daemon->farewell.events_fd, .events = POLLIN}};
     uint64_t due_ns = monotonic_ns() + TIMELINE_INTERVAL_MS * NS_PER_MS;
     int due_ms = TIMELINE_INTERVAL_MS;
 
     while (TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), due_ms)) >= 0 && !events[0].revents &&
            !events[1].revents) {
-        if (events[3].revents) {
+        if (events[3].revents)
             idle_check(req, mount, idle_fd);
+        if (events[4].revents)
+            attend_helper(req, mount, daemon);
+        if (events[3].revents || events[4].revents) {
             due_ms = due_ms < 0 ? -1 : (int)((due_ns - MIN(due_ns, monotonic_ns())) / NS_PER_MS);
         } else {
             due_ms = profiler_tick(&mount->observers.profiler);
@@ -111,7 +153,7 @@ static void announce(const struct mount *mount, const char *key_note, bool foreg
     log_line(LOG_INFO, "mounted %s on %s; key: %s", source->path, mount->mountpoint, key_note);
 }
 
-static int serve(struct request *req, struct mount *mount, int signal_fd, bool foreground,
+static int serve(struct request *req, struct mount *mount, int signal_fd, struct daemon *daemon,
                  struct error *error)
 {
     struct loop *loop;
@@ -129,12 +171,15 @@ static int serve(struct request *req, struct mount *mount, int signal_fd, bool f
                                  error);
     if (!err && (err = idle_start(mount, &idle_fd)))
         fail_errno(error, err, "idle");
+    if (!err)
+        listen_for_helpers(mount, daemon);
     if (!err && !mount->is_stopping)
-        announce(mount, key_note, foreground);
+        announce(mount, key_note, daemon->foreground);
 
     /* This thread has unlocked the source, and may have finished conversions. */
     request_wipe(req);
-    mount->was_signalled = !err && await_end(req, mount, signal_fd, idle_fd);
+    mount->was_signalled = !err && await_end(req, mount, daemon, signal_fd, idle_fd);
+    farewell_stop_listening(&daemon->farewell);
     backing_close(req, idle_fd);
     if (mount->was_signalled)
         flush_kernel_cache(req, mount);
@@ -144,7 +189,7 @@ static int serve(struct request *req, struct mount *mount, int signal_fd, bool f
 }
 
 static int connect_and_serve(struct request *req, struct mount *mount, int signal_fd,
-                             bool foreground, struct error *error)
+                             struct daemon *daemon, struct error *error)
 {
     int err = backing_avoid_mount(req, mount->mountpoint, mount->store.source.root_fd);
 
@@ -155,22 +200,24 @@ static int connect_and_serve(struct request *req, struct mount *mount, int signa
     err = handshake(&mount->connection, fuse_session_fd(mount->session), mount->backing.own_device,
                     &mount->options, error);
     if (!err)
-        err = serve(req, mount, signal_fd, foreground, error);
+        err = serve(req, mount, signal_fd, daemon, error);
     connection_release(&mount->connection);
     backing_leave_working_directory(&mount->backing);
     return err;
 }
 
-static int mount_and_serve(struct request *req, struct mount *mount, bool foreground,
+static int mount_and_serve(struct request *req, struct mount *mount, struct daemon *daemon,
                            struct error *error)
 {
     int signal_fd = catch_signals();
     int err = signal_fd < 0 ? fail_errno(error, signal_fd, "cannot catch signals") : 0;
 
     if (!err)
+        err = source_sync_open(req, &daemon->source_sync, &mount->store, error);
+    if (!err)
         err = session_mount(req, mount, error);
     if (!err) {
-        err = connect_and_serve(req, mount, signal_fd, foreground, error);
+        err = connect_and_serve(req, mount, signal_fd, daemon, error);
         session_unmount(req, mount);
     }
     if (signal_fd >= 0)
@@ -178,8 +225,8 @@ static int mount_and_serve(struct request *req, struct mount *mount, bool foregr
     return err;
 }
 
-static int run_on_store(struct request *req, struct mount *mount, int covered_fd, bool foreground,
-                        struct error *error)
+static int run_on_store(struct request *req, struct mount *mount, int covered_fd,
+                        struct daemon *daemon, struct error *error)
 {
     int err = node_table_init(req, &mount->store, covered_fd, claim_descriptors());
 
@@ -194,17 +241,12 @@ static int run_on_store(struct request *req, struct mount *mount, int covered_fd
     mount->gid = getegid();
     pthread_mutex_init(&mount->handles_lock, NULL);
 
-    err = mount_and_serve(req, mount, foreground, error);
+    err = mount_and_serve(req, mount, daemon, error);
 
     free_unreleased_handles(mount);
     pthread_mutex_destroy(&mount->handles_lock);
     inode_numbers_destroy(&mount->numbers);
     node_table_destroy(req);
-    if (!err && mount->was_signalled && !mount->store.read_only) {
-        err = backing_syncfs(req, mount->store.source.root_fd);
-        if (err)
-            fail_errno(error, err, "cannot sync %s", mount->store.source.path);
-    }
     return err;
 }
 
@@ -245,9 +287,26 @@ static int choose_engine(struct request *req, struct mount *mount, struct error 
     return 0;
 }
 
+/* `err` is the outcome so far. A failed sync takes its place, since that is about the data. */
+static int take_leave(struct request *req, struct daemon *daemon, int err, struct error *error)
+{
+    struct farewell_answer answer = {0};
+
+    answer.result = source_sync_run(req, &daemon->source_sync, &answer.error);
+    source_sync_close(req, &daemon->source_sync);
+    farewell_answer_all(&daemon->farewell, &answer);
+    if (!answer.result)
+        return err;
+    if (err)
+        log_line(LOG_ERR, "%s", error->text);
+    *error = answer.error;
+    return answer.result;
+}
+
 int daemon_run(struct request *req, struct mount *mount, const struct daemon_config *config,
                struct error *error)
 {
+    struct daemon daemon = {config->foreground, NO_FAREWELL, NO_SOURCE_SYNC};
     int err = prepare_process(&mount->options, error);
     int covered_fd = err ? err : session_open_mountpoint(req, mount, config->mountpoint, error);
 
@@ -273,11 +332,11 @@ int daemon_run(struct request *req, struct mount *mount, const struct daemon_con
                             mount->store.source.path, error);
     }
     if (!err)
-        err = run_on_store(req, mount, covered_fd, config->foreground, error);
+        err = run_on_store(req, mount, covered_fd, &daemon, error);
     store_close(req, &mount->store);
     /* After the source is free for the next mount: detaching from the kernel takes a while. */
     trial_destroy(&mount->observers.trial);
     profiler_destroy(&mount->observers.profiler);
     close(covered_fd);
-    return err;
+    return take_leave(req, &daemon, err, error);
 }

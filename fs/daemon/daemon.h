@@ -1,4 +1,4 @@
-/* The life of a mount, from opening its source to the last flush. */
+/* The life of a mount, from opening its source to the last sync. */
 #pragma once
 
 #include "fs/mount/mount.h"

@@ -25,7 +25,7 @@ enum {
 static const char help[] = USAGE
     "\n\n"
     "Shows SOURCE at MOUNTPOINT, encrypts where user.measfs.encrypt says so, and times every\n"
-    "operation by layer. Unmount with fusermount3 -u or umount.\n\n"
+    "operation by layer. Unmount with umount, which waits until the data is durable.\n\n"
     "  -f                    stay in the foreground and log to standard error\n"
     "  -N PATH               mount in the mount namespace that this file stands for\n"
     "  -s                    ignore unknown options\n"

@@ -1,5 +1,7 @@
 #include "fs/daemon/session.h"
 
+#include "fs/daemon/utab.h"
+
 #include <errno.h>
 #include <fuse_lowlevel.h>
 #include <stdio.h>
@@ -109,6 +111,7 @@ int session_mount(struct request *req, struct mount *mount, struct error *error)
     if (!mount->session)
         return fail(error, -EINVAL, "libfuse refused the options");
     if (fuse_session_mount(mount->session, mount->mountpoint) == 0) {
+        utab_add(mount->mountpoint);
         err = complete_mount(mount, error);
         if (err)
             session_unmount(req, mount);
@@ -127,8 +130,13 @@ bool session_is_attached(struct request *req, struct mount *mount)
 
 void session_unmount(struct request *req, struct mount *mount)
 {
+    const bool unmounts_itself = mount->was_signalled && session_is_attached(req, mount);
+
     /* libfuse unmounts by path, unless the kernel has already ended the connection. */
-    if (!mount->was_signalled || session_is_attached(req, mount))
+    if (!mount->was_signalled || unmounts_itself)
         fuse_session_unmount(mount->session);
     fuse_session_destroy(mount->session);
+    /* Otherwise umount(8) may have removed our entry, and the latest would be another mount's. */
+    if (unmounts_itself || !backing_is_mountpoint(req, mount->mountpoint))
+        utab_remove(mount->mountpoint);
 }
