@@ -81,8 +81,12 @@ if get_option('sbindir') != get_option('bindir')
   endforeach
 endif
 
-# umount(8) goes by the type that the kernel shows. The name umount.fuse would take every FUSE mount.
-install_symlink('umount.fuse.measfs', install_dir: get_option('sbindir'), pointing_to: 'umount.measfs')
+# umount(8) goes by the type that the kernel shows. As umount.fuse, it would get all of FUSE.
+install_symlink(
+  'umount.fuse.measfs',
+  install_dir: get_option('sbindir'),
+  pointing_to: get_option('prefix') / get_option('bindir') / 'umount.measfs',
+)
 
 subdir('packaging')
 subdir('tests')

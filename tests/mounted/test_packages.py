@@ -30,10 +30,13 @@ INSTALL = """set -e
     done
     dpkg --path-include '/usr/share/*' --no-triggers -i packages/*.deb
     ls /usr/share/man/man1/measfs.1.gz /usr/share/man/man8/mount.measfs.8.gz \\
+        /usr/share/man/man8/umount.measfs.8.gz /sbin/umount.measfs \\
         /usr/share/bash-completion/completions/mount.measfs /usr/share/doc/measfs/docs/cost.md
     (cd "$HOME" && setpriv --reuid $0 --regid $0 --clear-groups sh -c "$1")
 
-    mount -t measfs source mnt; echo text >mnt/f; umount mnt
+    test ! -e /sbin/umount.fuse
+    mount -t measfs source mnt; echo text >mnt/f; mount --bind -o X-mount.mkdir mnt bound
+    umount "$PWD/mnt" 2>&1 | grep 'still mounted elsewhere' >&2; umount bound
     echo "$PWD/source $PWD/mnt measfs nofail,ro 0 0" >>/etc/fstab
     mount "$PWD/mnt"; cat mnt/f; umount mnt
     dpkg --no-triggers -r measfs >/dev/null; test ! -e /usr/bin/measfs"""

@@ -71,21 +71,27 @@ class Recording:
             yield at, offset, log[at - length:at]
 
     def cuts(self, rng, count, first, last, image):
-        """Makes `image` a possible state at each of `count` moments in turn, and yields those.
+        """As cuts_at(), at `count` random moments."""
+        return self.cuts_at(rng, self.any_moments(rng, count, first, last), image)
+
+    def any_moments(self, rng, count, first, last):
+        return rng.choices([moment for moment, _, data in self.records()
+                            if data and first < moment <= last], k=count)
+
+    def cuts_at(self, rng, moments, image):
+        """Makes `image` a possible state at each of the moments in turn, and yields those.
 
         Of the writes since the last flush, each 4 KiB block is there or not, at random.
         """
-        records = list(self.records())
-        writes = [moment for moment, _, data in records if data and first < moment <= last]
-        moments, pending = sorted(rng.choices(writes, k=count), reverse=True), []
+        moments, pending = sorted(moments, reverse=True), []
         with opened(self.before) as flushed:
-            for moment, offset, data in records:
+            for moment, offset, data in self.records():
                 pending += split_at_blocks(offset, data)
                 if not data:
                     for offset, piece in pending:
                         os.pwrite(flushed, piece, offset)
                     pending = []
-                while moments and moments[-1] == moment:
+                while moments and moments[-1] <= moment:
                     run("cp", "--remove-destination", self.before, image)
                     share = rng.choice([0.1, 0.5, 0.5, 0.9, 1])
                     with opened(image) as fd:
