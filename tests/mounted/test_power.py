@@ -12,6 +12,7 @@ from power.disk import Recording, copy_image, make_image, mounted
 from power.history import History, make_files
 from power.model import change_at_random, harm_in
 from power.names import NameHistory, key_file, key_number
+from power.unsynced import BARE, COMMITTED, RETURNED, UNCOMMITTED, WAYS, UnsyncedTrial
 
 STEPS = 250
 MAX_CUTS_OF_A_HISTORY = 40
@@ -130,6 +131,39 @@ def test_a_power_cut_harms_no_hidden_name(lab, request, filesystem):
     trial = NameTrial(lab, filesystem, filesystem)
     trial.play(-(-request.config.getoption("cuts") // 3), 1)
     assert trial.tally["hidden names: checked while changing"]
+
+
+# Those that CI plays come first. ./dev power plays them all.
+UNSYNCED_SETUPS = [
+    ("gcm", GCM), ("xts", f"{XTS},cache=writeback"), ("hidden", "cache=none,backing_direct"),
+    ("plain", "cache=auto"), ("gcm", f"{GCM},cache=none"), ("gcm", f"{GCM},cache=writeback"),
+    ("gcm", f"{GCM},backing_direct"), ("xts", XTS), ("xts", f"{XTS},cache=none"),
+    ("xts", f"{XTS},backing_direct"), ("hidden", "cache=auto"),
+    ("hidden", f"{XTS},cache=writeback"), ("plain", "cache=writeback")]
+
+# What each filesystem keeps by itself. XFS does nothing for a rename.
+KEPT = {"ext4": list(WAYS), "xfs": ["truncation"], "btrfs": list(WAYS)}
+
+
+@pytest.mark.root
+@pytest.mark.heavy
+@pytest.mark.timeout(0)
+@pytest.mark.parametrize("filesystem", KEPT)
+def test_without_a_sync_a_mount_keeps_what_its_filesystem_keeps(lab, request, filesystem):
+    is_thorough = request.config.getoption("cuts") >= 1000
+    trial = UnsyncedTrial(lab, filesystem, random_cuts=12 if is_thorough else 1)
+    for kind, options in UNSYNCED_SETUPS if is_thorough else UNSYNCED_SETUPS[:3]:
+        trial.play(kind, options)
+    for _ in range(3 if is_thorough else 1):
+        trial.play(BARE, None)
+    print(trial.table())
+    promised = [(way, when) for way in KEPT[filesystem] for when in (UNCOMMITTED, COMMITTED)]
+    for way, when in [*promised, ("unmounting", RETURNED)]:
+        assert trial.checked[way, when, "gcm"] and trial.checked[way, when, BARE]
+        assert not {kind: lost for (*row, kind), lost in trial.lost.items()
+                    if row == [way, when] and lost}, (way, when)
+    assert trial.lost["control", COMMITTED, BARE] and trial.lost["control", COMMITTED, "gcm"]
+    assert trial.unprotected == []
 
 
 def mix(rng, stored):
