@@ -1,5 +1,7 @@
 #include "fs/ops/durability.h"
 
+#include "fs/ops/page_cache.h"
+
 #include <string.h>
 #include <sys/param.h>
 
@@ -57,6 +59,13 @@ void durability_at_release(struct operation *op, struct file *file,
     if (result < 0)
         backing_log(op->req, LOG_ERR, file_lasting_fd(file), "cannot write its new content: %s",
                     strerror(-result));
+}
+
+/* ext4 and btrfs write such a file out, but the kernel may not have given us its content yet. */
+void durability_before_replacing(struct operation *op, struct node *node)
+{
+    if (node && op->mount->options.cache == CACHE_WRITEBACK)
+        page_cache_write_back(op, node, 0);
 }
 
 static bool syncs_names(const struct operation *op)

@@ -29,6 +29,9 @@ int durability_at_flush(struct operation *op, struct file *file, struct overwrit
 void durability_at_release(struct operation *op, struct file *file,
                            const struct overwrite *overwrite);
 
+/* Before a rename puts `node`, which may be NULL, in the place of another file. */
+void durability_before_replacing(struct operation *op, struct node *node);
+
 /* After a name came or went, for the mount options sync and dirsync. */
 int durability_after_naming(struct operation *op, const struct held *directory);
 

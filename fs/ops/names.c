@@ -141,6 +141,8 @@ static int move(struct operation *op, const struct place *from, const struct pla
         err = check_move(op, to, from);
     if (err)
         return err;
+    if (to->occupant.node)
+        durability_before_replacing(op, from->occupant.node);
     rotation_begin_move(op);
     err = backing_rename(op->req, from->directory.fd, from->name.stored, to->directory.fd,
                          to->name.stored, flags);
