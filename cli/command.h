@@ -61,6 +61,7 @@ enum flag {
     FLAG_SPEED,
     FLAG_FORMAT,
     FLAG_BY,
+    FLAG_MOUNT,
     FLAG_MOUNT_OPTIONS,
     FLAG_FULL,
     FLAG_OUT,

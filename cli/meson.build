@@ -3,6 +3,7 @@ cli_sources = files(
   'calibrate.c',
   'cat.c',
   'common/arguments.c',
+  'common/keeper.c',
   'common/measure.c',
   'common/output.c',
   'common/progress.c',

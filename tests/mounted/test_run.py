@@ -84,7 +84,7 @@ def test_run_mounts_a_plain_directory_for_the_duration(lab):
 
 @pytest.mark.parametrize("number, whole_group", [(signal.SIGTERM, False), (signal.SIGINT, True)])
 def test_an_interrupted_run_still_reports_and_unmounts(lab, number, whole_group):
-    with start("run", "source", "--", "sh", "-c", "touch source/ready; exec sleep 60",
+    with start("run", "--mount", "source", "--", "sh", "-c", "touch source/ready; exec sleep 60",
                start_new_session=True,
                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         wait_until((lab.source / "ready").exists, "the command")
@@ -94,11 +94,13 @@ def test_an_interrupted_run_still_reports_and_unmounts(lab, number, whole_group)
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    (["missing"], "No such file"), (["source", "--options", "cache=big"], "cache=big"),
+    (["missing"], "No such file"), (["plain", "--options", "cache=big"], "cache=big"),
     (["mnt", "--options", "encrypt"], "mounted already"), (["mnt", "--control", "x"], "--control"),
-    (["mnt", "--out", "missing/report"], "No such file")])
+    (["mnt", "--out", "missing/report"], "No such file"), (["source"], "give --mount"),
+    (["/", "--mount"], "seen by nobody")])
 def test_run_starts_nothing_that_it_cannot_measure(lab, arguments, cause):
     lab.mount()
+    lab.directory("plain")
     result = measfs("run", *arguments, "--", "touch", "ran", check=False)
     assert result.returncode == 1 and cause in result.stderr and not os.path.exists("ran")
 

@@ -97,6 +97,7 @@ def test_fscrypt_is_named_where_the_source_has_a_policy(lab):
     for name in ("open", "locked"):
         (disk / name).mkdir()
     encrypt_in_kernel(disk / "locked")
-    assert "fscrypt" not in measfs("run", disk / "open", "true").stdout
-    text = " ".join(measfs("run", disk / "locked", "touch", disk / "locked/f").stdout.split())
+    assert "fscrypt" not in measfs("run", "--mount", disk / "open", "true").stdout
+    result = measfs("run", "--mount", disk / "locked", "touch", disk / "locked/f")
+    text = " ".join(result.stdout.split())
     assert "It is in fscrypt" in text and "The source is ext4 (fscrypt) on loop" in text

@@ -146,8 +146,8 @@ def test_run_tells_a_normal_user_on_luks_where_the_time_goes(lab, devices):
     devices.undo.callback(run, "cryptsetup", "close", lab.path.name)
     devices.make_source(devices.mapped(lab.path.name))
     os.chown(lab.source, NOBODY, NOBODY)
-    text = measfs("run", "source", "--", "/bin/dd", "if=/dev/zero", "of=source/g", "bs=1M",
-                  "count=8", "conv=fsync", **as_uid(NOBODY)).stdout
+    text = measfs("run", "--mount", "source", "--", "/bin/dd", "if=/dev/zero", "of=source/g",
+                  "bs=1M", "count=8", "conv=fsync", **as_uid(NOBODY)).stdout
     print(text)
     assert re.search(r"dm-crypt, which takes an estimated [1-9]\d*% of the waiting", words_in(text))
 

@@ -71,16 +71,27 @@ int child_mount_start(struct child_mount *mount, const struct mount_order *order
                               order->mountpoint, DAEMON_NAME ": mounted ", error);
 }
 
-void unmount_lazily(const char *mountpoint)
+static bool unmount(const char *mountpoint, bool is_lazy)
 {
     pid_t child;
 
-    if (umount2(mountpoint, MNT_DETACH | UMOUNT_NOFOLLOW) == 0 || errno != EPERM)
-        return;
+    if (umount2(mountpoint, (is_lazy ? MNT_DETACH : 0) | UMOUNT_NOFOLLOW) == 0)
+        return true;
+    if (errno != EPERM)
+        return false;
     child = process_start(&(struct process_setup){
-        .argv = (const char *[]){"fusermount3", "-uzq", "--", mountpoint, NULL}});
-    if (child > 0)
-        process_wait(child, NULL);
+        .argv = (const char *[]){"fusermount3", is_lazy ? "-uzq" : "-uq", "--", mountpoint, NULL}});
+    return child > 0 && process_wait(child, NULL) == 0;
+}
+
+void unmount_lazily(const char *mountpoint)
+{
+    unmount(mountpoint, true);
+}
+
+bool unmount_if_unused(const char *mountpoint)
+{
+    return unmount(mountpoint, false);
 }
 
 static void copy_log(int fd, FILE *log)

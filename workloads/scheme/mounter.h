@@ -41,5 +41,6 @@ int child_mount_launch(struct child_mount *mount, struct process_setup setup,
 /* Copies what the daemon has logged since it mounted to `log`, unless NULL. Returns 0 or -EIO. */
 int child_mount_stop(struct child_mount *mount, FILE *log);
 
-/* Without root, it can only unmount FUSE. */
+/* Without root, these can only unmount FUSE. The second returns whether it did. */
 void unmount_lazily(const char *mountpoint);
+bool unmount_if_unused(const char *mountpoint);
