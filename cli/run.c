@@ -2,7 +2,6 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "base/vacancy.h"
 #include "cli/common/keeper.h"
 #include "cli/common/output.h"
 #include "cli/common/ranked.h"
@@ -20,16 +19,7 @@
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND  127
 
-static int check_vacancy(const char *path, struct error *error)
-{
-    const int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-    if (fd < 0)
-        return fail_errno(error, -errno, "%s", path);
-    return close_after(fd, vacancy_check(fd, path, 0, error));
-}
-
-/* On itself, so that the command's paths stay as they are. */
+/* On itself, so that the command's paths stay as they are. The daemon refuses files in use. */
 static int mount_over(struct keeper *keeper, const struct arguments *arguments, struct error *error)
 {
     const char *operand = arguments->operands[0], *options = arguments->flags[FLAG_MOUNT_OPTIONS];
@@ -40,9 +30,6 @@ static int mount_over(struct keeper *keeper, const struct arguments *arguments, 
         return fail_errno(error, -errno, "%s", operand);
     if (strcmp(path, "/") == 0)
         return fail(error, -EINVAL, "a mount on / would be seen by nobody");
-    err = check_vacancy(path, error);
-    if (err)
-        return err;
     /* Other users keep the access that they had, where we may grant that. */
     snprintf(own_options, sizeof(own_options), "control=\"%s\"%s", arguments->flags[FLAG_CONTROL],
              geteuid() == 0 ? ",allow_other" : "");

@@ -1,12 +1,22 @@
 #include "fs/daemon/session.h"
 
+#include "base/files.h"
+#include "base/holds.h"
+#include "base/text.h"
+#include "base/vacancy.h"
+#include "fs/intake/intake.h"
+
 #include <errno.h>
 #include <fuse_lowlevel.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <unistd.h>
+
+/* How long a mount that is taken back waits for a caller that holds it and asks nothing. */
+#define TURN_AWAY_MS 1000
 
 static int refuse_mountpoint(const char *path, int err, struct error *error)
 {
@@ -98,10 +108,82 @@ static int complete_mount(const struct mount *mount, struct error *error)
     return 0;
 }
 
+/* Checks the part of the source that the mount covers, if any. See vacancy_check(). */
+static int check_covered_files(const struct mount *mount, dev_t covering, struct error *error)
+{
+    const struct source *source = &mount->store.source;
+
+    if (path_is_within(mount->mountpoint, source->path))
+        return vacancy_check(mount->nodes.covered_fd, mount->mountpoint, covering, error);
+    if (path_is_within(source->path, mount->mountpoint))
+        return vacancy_check(source->root_fd, source->path, covering, error);
+    return 0;
+}
+
+/* The check lets the caller's own shell pass, and only that shell can move itself. */
+static void warn_of_covered_shell(const struct mount *mount)
+{
+    char here[PATH_MAX];
+
+    if (getcwd(here, sizeof(here)) && path_is_within(here, mount->mountpoint) &&
+        path_is_within(here, mount->store.source.path))
+        log_line(LOG_WARNING, "your shell is still under the mount; enter it with cd \"$PWD\"");
+}
+
+/*
+ * Answers the callers of a detached mount that has served nothing. ESTALE makes the kernel walk a
+ * caller's path again, which now leads to the real file, so the caller sees no error.
+ */
+static void turn_callers_away(int fuse_fd)
+{
+    const struct init_answer terms = {.major = FUSE_KERNEL_VERSION,
+                                      .minor = FUSE_KERNEL_MINOR_VERSION};
+    struct pollfd request = {.fd = fuse_fd, .events = POLLIN};
+    struct message message;
+    struct reply reply;
+
+    fcntl(fuse_fd, F_SETFL, O_NONBLOCK);
+    while (poll(&request, 1, TURN_AWAY_MS) > 0 && request.revents == POLLIN) {
+        if (device_receive_first(fuse_fd, &message) != 0)
+            continue;
+        reply_clear(&reply);
+        if (message.opcode == FUSE_INIT)
+            reply_append(&reply, &terms, sizeof(terms));
+        else
+            reply.error = -ESTALE;
+        device_send(fuse_fd, message.unique, &reply);
+    }
+}
+
+/*
+ * A program may have opened a file between the first check and the mount. From the mount on,
+ * newcomers wait for the daemon, so a second check misses none. It unmounts if it fails.
+ */
+static int recheck_covered_files(struct request *req, struct mount *mount, struct error *error)
+{
+    struct inode_id root;
+    int fuse_fd, err;
+
+    inode_id_of(AT_FDCWD, mount->mountpoint, 0, &root);
+    err = check_covered_files(mount, root.device, error);
+    if (!err) {
+        warn_of_covered_shell(mount);
+        return 0;
+    }
+    /* libfuse closes its own descriptor, which would fail the callers that are waiting. */
+    fuse_fd = fcntl(fuse_session_fd(mount->session), F_DUPFD_CLOEXEC, 0);
+    session_unmount(req, mount);
+    if (fuse_fd >= 0)
+        turn_callers_away(fuse_fd);
+    return close_after(fuse_fd, err);
+}
+
 int session_mount(struct request *req, struct mount *mount, struct error *error)
 {
     int err = check_direct_io(req, &mount->store, error);
 
+    if (!err)
+        err = check_covered_files(mount, 0, error);
     if (err)
         return err;
     fuse_set_log_func(log_for_libfuse);
@@ -112,7 +194,7 @@ int session_mount(struct request *req, struct mount *mount, struct error *error)
         err = complete_mount(mount, error);
         if (err)
             session_unmount(req, mount);
-        return err;
+        return err ? err : recheck_covered_files(req, mount, error);
     }
     fuse_session_destroy(mount->session);
     if (access("/dev/fuse", R_OK | W_OK) != 0)

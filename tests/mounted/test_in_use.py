@@ -5,11 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import harness
-from harness import NOBODY, measfs, mounts_under, run, wait_until
+from harness import NOBODY, measfs, mount_measfs, mounts_under, run, wait_until
 
 JOURNALS = ["delete", "wal"]
 STRANGER = 12345
@@ -303,3 +304,63 @@ def test_a_filesystem_that_is_mounted_meanwhile_is_not_detached(lab):
         run("umount", inner)
         process.communicate(timeout=60)
     assert process.returncode == 0 and mounts_under(lab.path) == []
+
+
+@pytest.mark.parametrize("journal", JOURNALS)
+@pytest.mark.parametrize("source, at", [
+    ("source", "source"), ("source", "source/d"), ("source/d", "source")])
+def test_the_daemon_covers_no_part_of_its_source_that_is_in_use(lab, source, at, journal):
+    database = make_database(lab.directory("source/d") / "db", journal)
+    with Writer(database, "first") as first:
+        result = mount_measfs(source, at, check=False)
+        assert result.returncode == 32 and mounts_under(lab.path) == []
+        assert f"sqlite3 (process {first.process.pid}) has {database}" in result.stderr
+        first.insert(20)
+        lab.mount(at=lab.directory("source/unused")).unmount()
+    assert_whole(database, first=21)
+    lab.mount(source=lab.path / source, at=lab.path / at)
+
+
+def test_the_daemon_tells_a_shell_that_it_leaves_under_the_mount(lab):
+    assert 'cd "$PWD"' in mount_measfs(".", ".", cwd=lab.source).stderr
+    assert mounts_under(lab.path) == [str(lab.source)]
+
+
+def test_a_source_with_hidden_names_is_covered_only_when_unused(lab):
+    key = lab.file("key", harness.data(32))
+    measfs("init", "source", "--hide-names", "--keyfile", key)
+    command = ["run", "source", "--options", f"keyfile={key}", "--", "sqlite3", "source/db"]
+    measfs(*command, "pragma journal_mode=wal; create table t(writer, filler)")
+    stored = max(filter(Path.is_file, lab.source.iterdir()), key=os.path.getsize)
+    with holder(f"f = open('{stored}')"):
+        assert f"has {stored} open" in measfs(*command, insertion("refused"), check=False).stderr
+    measfs(*command, insertion("second"))
+    assert_whole(lab.mount(f"keyfile={key}") / "db", second=1)
+
+
+@pytest.mark.root
+def test_a_program_that_slips_in_before_the_mount_is_found_and_disturbs_nobody(lab):
+    """The first check is held up at a stopped mount, after it has read /proc."""
+    lab.file("source/f", b"")
+    gate = lab.mount(source=lab.directory("other"), at=lab.directory("source/gate"))
+    run("mount", "-t", "fusectl", "none", lab.directory("fusectl"))
+    waiting = Path("fusectl", str(os.minor(gate.path.stat().st_dev)), "waiting")
+    wait_until(lambda: waiting.read_text() == "0\n", "an idle gate")
+    gate.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, gate.process.pid, os.WSTOPPED)
+    with spawn(harness.programs / "mount.measfs", "source", "source") as daemon:
+        try:
+            wait_until(lambda: waiting.read_text() != "0\n", "the first check")
+            with holder(f"""
+import select
+os.chdir('source')
+print('ready', flush=True)
+while not select.select([0], [], [], 0)[0]:
+    os.stat('{lab.source}/f')""") as latecomer:
+                gate.process.send_signal(signal.SIGCONT)
+                errors = daemon.communicate(timeout=60)[1]
+                assert latecomer.communicate(timeout=60)[1] == ""
+        finally:
+            gate.process.send_signal(signal.SIGCONT)
+    assert daemon.returncode == 32 and f"(process {latecomer.pid}) works in" in errors
+    assert str(lab.source) not in mounts_under(lab.path)
