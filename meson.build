@@ -52,22 +52,11 @@ subdir('base')
 subdir('prof')
 subdir('crypto')
 subdir('fs')
-unmounting = static_library(
-  'unmounting',
-  files('fs/daemon/farewell.c', 'fs/daemon/source_sync.c', 'fs/daemon/utab.c'),
-  dependencies: [storage, libmount],
-)
-filesystem = declare_dependency(link_with: unmounting, dependencies: [filesystem, libmount])
 subdir('workloads')
 subdir('cli')
 
 mount_measfs = executable('mount.measfs', mount_main, dependencies: filesystem, install: true)
-umount_measfs = executable(
-  'umount.measfs',
-  files('fs/daemon/umount_main.c'),
-  dependencies: filesystem,
-  install: true,
-)
+umount_measfs = executable('umount.measfs', umount_main, dependencies: filesystem, install: true)
 measfs = executable('measfs', cli_sources, dependencies: [storage, workloads, ncurses], install: true)
 
 # mount(8) looks for its helpers in sbin, which is not on a normal user's PATH.

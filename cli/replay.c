@@ -10,8 +10,13 @@
 #include "cli/common/output.h"
 #include "workloads/load/job.h"
 
+#include <dirent.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/xattr.h>
+
+/* A directory with this attribute has nothing that a replay may not overwrite. */
+#define SCRATCH_XATTR "user.measfs.scratch"
 
 /* In the order of enum replay_speed. */
 static const char *const speeds[] = {"full", "recorded", "paced"};
@@ -74,6 +79,39 @@ static int print_as_text(const struct replay *replay, double seconds)
     return STATUS_OK;
 }
 
+static bool is_empty_directory(const char *path)
+{
+    DIR *list = opendir(path);
+    unsigned entries = 0;
+
+    if (!list)
+        return false;
+    while (entries <= 2 && readdir(list))
+        entries++;
+    closedir(list);
+    return entries <= 2;
+}
+
+/* A trace has the paths of real files, and the directory that it came from is an easy mistake. */
+static int protect_files(const struct replay *replay, const char *directory, struct error *error)
+{
+    const char *victim;
+
+    /* If the attribute cannot be set, only the next replay here is refused. */
+    if (is_empty_directory(directory))
+        fsetxattr(replay->dir_fd, SCRATCH_XATTR, "1", 1, 0);
+    if (fgetxattr(replay->dir_fd, SCRATCH_XATTR, NULL, 0) >= 0)
+        return 0;
+    victim = inventory_find_victim(replay->script->inventory, replay->dir_fd);
+    if (!victim)
+        return 0;
+    return fail(
+        error, -EEXIST,
+        "the trace would overwrite or delete %s/%.200s. Give an empty directory, or if this "
+        "one has nothing of value, run setfattr -n " SCRATCH_XATTR " on it",
+        directory, victim);
+}
+
 static int play(struct replay *replay, const char *directory, double *seconds, struct error *error)
 {
     uint64_t started_ns;
@@ -82,9 +120,12 @@ static int play(struct replay *replay, const char *directory, double *seconds, s
     replay->dir_fd = open_made_directory(directory, error);
     if (replay->dir_fd < 0)
         return replay->dir_fd;
-    err = fail_in(error,
-                  inventory_prepare(replay->script->inventory, replay->dir_fd, replay->stop, error),
-                  "%s", replay->script->name);
+    err = protect_files(replay, directory, error);
+    if (!err)
+        err = fail_in(
+            error,
+            inventory_prepare(replay->script->inventory, replay->dir_fd, replay->stop, error), "%s",
+            replay->script->name);
     started_ns = monotonic_ns();
     if (!err)
         err = replay_run(replay, error);
@@ -133,8 +174,9 @@ const struct command replay_command = {
     .operands = "TRACE DIRECTORY",
     .summary = "play a recorded or published trace",
     .details = "Plays TRACE in DIRECTORY, with one stream for each recorded thread. It first\n"
-               "makes the files that the trace expects. It OVERWRITES and deletes what the trace\n"
-               "does. A TRACE of - is standard input.\n\n"
+               "makes the files that the trace expects. It refuses to change what is there\n"
+               "already, unless an earlier replay found DIRECTORY empty. A TRACE of - is standard\n"
+               "input.\n\n"
                "FORMAT is " TRACE_FORMATS ", and is told from the\n"
                "content by default. SPEED full makes no pauses, recorded keeps the trace's times,\n"
                "and paced keeps the pauses between operations.",

@@ -87,7 +87,7 @@ client = declare_dependency(
 )
 
 # The filesystem, but for its main(): the tests link it in other ways.
-filesystem_deps = [storage, fuse]
+filesystem_deps = [storage, fuse, libmount]
 filesystem = declare_dependency(
   link_with: static_library(
     'filesystem',
@@ -96,10 +96,13 @@ filesystem = declare_dependency(
       'control/files.c',
       'daemon/background.c',
       'daemon/daemon.c',
+      'daemon/farewell.c',
       'daemon/idle.c',
       'daemon/loop.c',
       'daemon/remount.c',
       'daemon/session.c',
+      'daemon/source_sync.c',
+      'daemon/utab.c',
       'intake/device.c',
       'intake/uring.c',
       'mount/handshake.c',
@@ -146,3 +149,4 @@ filesystem = declare_dependency(
   dependencies: filesystem_deps,
 )
 mount_main = files('daemon/main.c')
+umount_main = files('daemon/umount_main.c')

@@ -23,12 +23,12 @@ FS_ORDER = [*STORAGE, "client", "options", "protocol", "intake", "transport", "t
 LIBRARIES = {"openssl/": "libcrypto", "fuse_": "libfuse", "liburing": "liburing",
              "jansson": "jansson", "bpf/": "libbpf", "curses": "ncurses",
              "unistr": "libunistring", "unictype": "libunistring", "uninorm": "libunistring",
-             "intel-ipsec-mb": "libipsec-mb", "pcre2": "libpcre2"}
+             "intel-ipsec-mb": "libipsec-mb", "pcre2": "libpcre2", "libmount": "libmount"}
 ALLOWED = {
     "base": {"jansson", "libunistring"},
     "prof": {"base", "jansson", "libbpf"},
     "crypto": {"base", "libcrypto", "libipsec-mb", "jansson"},
-    "fs": {"base", "prof", "crypto", "libfuse", "liburing"},
+    "fs": {"base", "prof", "crypto", "libfuse", "liburing", "libmount"},
     "workloads": {"base", "prof", "jansson", "liburing", "libpcre2"},
     "cli": {"base", "prof", "crypto", "fs", "workloads", "jansson", "ncurses"},
 }

@@ -2,8 +2,8 @@
 
 #include "base/files.h"
 #include "base/holds.h"
+#include "base/in_use.h"
 #include "base/text.h"
-#include "base/vacancy.h"
 #include "fs/daemon/utab.h"
 #include "fs/intake/intake.h"
 
@@ -109,15 +109,15 @@ static int complete_mount(const struct mount *mount, struct error *error)
     return 0;
 }
 
-/* Checks the part of the source that the mount covers, if any. See vacancy_check(). */
+/* Checks the part of the source that the mount covers, if any. See refuse_if_in_use(). */
 static int check_covered_files(const struct mount *mount, dev_t covering, struct error *error)
 {
     const struct source *source = &mount->store.source;
 
     if (path_is_within(mount->mountpoint, source->path))
-        return vacancy_check(mount->nodes.covered_fd, mount->mountpoint, covering, error);
+        return refuse_if_in_use(mount->nodes.covered_fd, mount->mountpoint, covering, error);
     if (path_is_within(source->path, mount->mountpoint))
-        return vacancy_check(source->root_fd, source->path, covering, error);
+        return refuse_if_in_use(source->root_fd, source->path, covering, error);
     return 0;
 }
 

@@ -42,15 +42,15 @@ int content_create(struct request *req, struct content *content, const struct so
 
 /* Wipes its key and its plaintext. An encrypted content is then locked, until content_unlock(). */
 void content_release(struct content *content);
-
-/* Whether some of the content is stored in the page that has the header. */
-bool content_shares_header_page(const struct content *content);
 int content_unlock(struct request *req, struct content *content, const struct source *source);
 
 static inline bool content_is_locked(const struct content *content)
 {
     return format_is_encrypted(content->format) && !content->key;
 }
+
+/* Whether some of the content is stored in the page that has the header. */
+bool content_shares_header_page(const struct content *content);
 
 /* Whether either copy of a header is under a key that a rotation has replaced. */
 bool header_needs_old_key(const uint8_t bytes[HEADER_BYTES], const struct source *source);

@@ -60,9 +60,10 @@ struct node {
     atomic_uint opens;  /* changed under `lock` */
     bool is_unsettled;  /* a crash or a failure left work to do on the closed file */
     atomic_bool is_new; /* open since it was created, and given no extended attribute since */
-    struct file *file;  /* while there are opens */
-    unsigned handles;   /* of the kernel; counted only under passthrough */
-    int backing_id;     /* by which the kernel has the file itself, or 0 */
+    atomic_bool was_emptied_unopened; /* by truncate(2), with no writer who would secure it */
+    struct file *file;                /* while there are opens */
+    unsigned handles;                 /* of the kernel; counted only under passthrough */
+    int backing_id;                   /* by which the kernel has the file itself, or 0 */
 
     struct format_memo memo;
 

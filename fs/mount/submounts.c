@@ -2,60 +2,48 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <libmount.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 /* Past so many, a namespace is read again for each of its processes. */
 #define MAX_REMEMBERED_NAMESPACES 256
 
-/* The start of a line of mountinfo. */
-struct mount_line {
-    char id[16];
-    char parent_id[16];
-    char device[32];
-    char point[PATH_MAX];
-};
-
-static bool next_line(FILE *table, struct mount_line *line)
+/* One that covers all of its parent is on no name in it. */
+static bool is_inside(struct libmnt_fs *mount, struct libmnt_fs *parent)
 {
-    return fscanf(table, "%15s %15s %31s %*s %4095s%*[^\n]", line->id, line->parent_id,
-                  line->device, line->point) == 4;
+    return mnt_fs_get_parent_id(mount) == mnt_fs_get_id(parent) &&
+           !mnt_fs_streq_target(mount, mnt_fs_get_target(parent));
 }
 
-/* One that covers all of `parent` is on no name of it. Leaves the table's position as it was. */
-static bool find_child(FILE *table, const struct mount_line *parent, char path[PATH_MAX])
+static bool find_child(struct libmnt_table *table, struct libmnt_fs *parent, char path[PATH_MAX])
 {
-    const long position = ftell(table);
-    struct mount_line line;
-
-    rewind(table);
-    while (next_line(table, &line)) {
-        if (strcmp(line.parent_id, parent->id) == 0 && strcmp(line.point, parent->point) != 0) {
-            memcpy(path, line.point, strlen(line.point) + 1);
-            return true;
-        }
-    }
-    fseek(table, position, SEEK_SET);
-    return false;
-}
-
-static bool find_in_namespace(const char *process, const char *device, char path[PATH_MAX])
-{
-    char name[NAME_MAX + 32];
-    struct mount_line line;
+    struct libmnt_iter *position = mnt_new_iter(MNT_ITER_FORWARD);
+    struct libmnt_fs *mount;
     bool is_found = false;
-    FILE *table;
+
+    while (position && !is_found && mnt_table_next_fs(table, position, &mount) == 0)
+        is_found = is_inside(mount, parent);
+    if (is_found)
+        snprintf(path, PATH_MAX, "%s", mnt_fs_get_target(mount));
+    mnt_free_iter(position);
+    return is_found;
+}
+
+static bool find_in_namespace(const char *process, dev_t device, char path[PATH_MAX])
+{
+    struct libmnt_iter *position = mnt_new_iter(MNT_ITER_FORWARD);
+    struct libmnt_table *table;
+    struct libmnt_fs *mount;
+    char name[NAME_MAX + 32];
+    bool is_found = false;
 
     snprintf(name, sizeof(name), "/proc/%s/mountinfo", process);
-    table = fopen(name, "re");
-    if (!table)
-        return false;
-    while (!is_found && next_line(table, &line))
-        is_found = strcmp(line.device, device) == 0 && find_child(table, &line, path);
-    fclose(table);
+    table = mnt_new_table_from_file(name);
+    while (table && position && !is_found && mnt_table_next_fs(table, position, &mount) == 0)
+        is_found = mnt_fs_get_devno(mount) == device && find_child(table, mount, path);
+    mnt_unref_table(table);
+    mnt_free_iter(position);
     return is_found;
 }
 
@@ -85,19 +73,17 @@ bool submount_find(dev_t device, char path[PATH_MAX])
 {
     struct namespaces namespaces = {0};
     const struct dirent *entry;
-    char number[32];
     bool is_found;
     DIR *processes;
 
-    snprintf(number, sizeof(number), "%u:%u", major(device), minor(device));
-    is_found = find_in_namespace("self", number, path);
+    is_found = find_in_namespace("self", device, path);
     processes = opendir("/proc");
     if (!processes)
         return is_found;
     while (!is_found && (entry = readdir(processes)))
         is_found = isdigit((unsigned char)entry->d_name[0]) &&
                    !is_in_seen_namespace(entry->d_name, &namespaces) &&
-                   find_in_namespace(entry->d_name, number, path);
+                   find_in_namespace(entry->d_name, device, path);
     closedir(processes);
     return is_found;
 }

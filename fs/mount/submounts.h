@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 /*
- * Yields the mount point of one that is inside the filesystem with this device number, as the
- * kernel's table writes it. It looks at the mount namespace of every process that it can see.
+ * Yields the mount point of one that is inside the filesystem with this device number. It looks at
+ * the mount namespace of every process that it can see.
  */
 bool submount_find(dev_t device, char path[PATH_MAX]);

@@ -109,6 +109,7 @@ static int resize(struct request *req, struct node *node, uint64_t size)
         return err;
     err = file_resize(req, file, size);
     node->is_vetted = false;
+    node->was_emptied_unopened = !err && size == 0 && !node->writers;
     node_close(req, node);
     return err;
 }

@@ -59,6 +59,8 @@ int open_handle(struct operation *op, struct node *node, struct file *file, cons
     pthread_mutex_lock(&op->mount->handles_lock);
     LIST_INSERT_HEAD(&op->mount->handles, handle, link);
     pthread_mutex_unlock(&op->mount->handles_lock);
+    if (is_writable(flags) && atomic_exchange(&node->was_emptied_unopened, false))
+        file_recall_emptying(file);
     node->writers += is_writable(flags);
     node->is_vetted = false;
     answer.flags = page_cache_open(op, node, file, attr);

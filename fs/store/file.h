@@ -208,6 +208,9 @@ int file_sync_change(struct request *req, struct file *file, bool data_only);
 /* The present point in the file's history, for file_secure_overwrite(). */
 uint64_t file_moment(const struct file *file);
 
+/* For a file that was emptied just before it was opened. It counts as emptied from now on. */
+void file_recall_emptying(struct file *file);
+
 /*
  * For a writer who is closing the file, and opened it at the moment `opened_at`. If it was emptied
  * since, this sends the new content to the device, as ext4, XFS and btrfs do at close(). With

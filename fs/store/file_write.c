@@ -64,6 +64,12 @@ uint64_t file_moment(const struct file *file)
     return file->changes;
 }
 
+/* Whether a page of the old content was kept is no longer known, so it may have been. */
+void file_recall_emptying(struct file *file)
+{
+    file->emptied_in_place_at = file->emptied_at = ++file->changes;
+}
+
 /*
  * ext4 and btrfs look out for a cut to 0 bytes, and never see one, because the header stays. It has
  * to stay: a file that a crash left without it would pass for a plain one.

@@ -1,5 +1,6 @@
 """A benchmark of replay against the programs that were recorded."""
 import math
+import os
 import statistics
 import subprocess
 from pathlib import Path
@@ -41,6 +42,7 @@ def record_and_replay(rig: Rig, device: str, program: Program,
             run("tar", "-C", mount.path, "-cf", rig.scratch / "warm.tar", "plain")
             mount.control(f"device {'none' if device == 'tmpfs' else device}")
             if speed:
+                os.setxattr(mount.path, "user.measfs.scratch", b"")
                 seconds = rig.measfs("replay", trace, mount.path, "--speed", speed,
                                      "--json")["seconds"]
             else:

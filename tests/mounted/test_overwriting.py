@@ -29,6 +29,17 @@ def test_close_waits_for_a_file_whose_first_page_was_replaced_in_place(lab, cach
     assert lab.decoder().read("f") == NEW
 
 
+def test_a_file_that_is_emptied_by_its_path_is_secured_by_its_next_writer(lab):
+    def write():
+        with opened(path, os.O_WRONLY) as fd:
+            os.write(fd, NEW)
+
+    faults, path = written(lab, GCM)
+    faults.mount.remount()
+    os.truncate(path, 0)
+    assert syncs_during(faults, write) and not syncs_during(faults, write)
+
+
 def test_a_close_before_the_first_write_does_not_make_the_empty_file_durable(lab):
     faults, path = written(lab, GCM)
     with opened(path, os.O_WRONLY | os.O_TRUNC) as fd:

@@ -38,6 +38,24 @@ def test_a_recorded_untar_replays_to_the_same_tree(lab, mount):
     assert shape(lab.path / "played") == shape(mount.path)
 
 
+@pytest.mark.parametrize("steps", [
+    ["write /d/f 0 4"], ["truncate /d/f 0"], ["unlink /d/f"], ["create /d/f 420", "write /d/f 0 4"],
+    ["mkdir /d 493", "create /d/f 420", "write /d/f 0 4"], ["create /g 420", "rename /g /d/f 0"],
+    ["rename /d /e 0", "write /e/f 0 4"], ["link /d/f /g", "write /g 0 4"]], ids=str)
+def test_a_replay_harms_no_file_that_was_there(lab, steps):
+    text = "measfs trace 1\n" + "".join(f"0 1 {step}\n" for step in steps)
+    lab.directory("played"), lab.directory("played/d")
+    mine = lab.file("played/d/f", b"mine")
+    refusal = replay(lab, text, check=False)
+    assert refusal.returncode == 1 and "would overwrite or delete played/d" in refusal.stderr
+    assert mine.read_bytes() == b"mine" and set(shape(lab.path / "played")) == {"d", "d/f"}
+
+
+def test_a_replay_can_be_repeated_in_a_directory_that_it_found_empty(lab):
+    for _ in range(2):
+        assert json.loads(replay(lab, "measfs trace 1\n0 1 write /f 0 4\n").stdout)["failed"] == 0
+
+
 def test_a_late_close_may_bear_a_name_that_is_yet_to_be_made(lab):
     replay(lab, "measfs trace 1\n1 7 create /a 420\n2 0 close /b\n3 7 link /a /b\n")
     assert (lab.path / "played/b").samefile(lab.path / "played/a")

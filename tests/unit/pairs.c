@@ -167,6 +167,24 @@ static void work_left_for_the_next_side_is_found(void **state)
     assert_in_range(held, TRIALS / 10 * 3 / 4, TRIALS / 10);
 }
 
+static void carry_over_takes_no_interval_past_the_whole_throughput(void **state)
+{
+    struct batch side[8] = {0}, baseline[8] = {0};
+    struct paired_cost found;
+
+    for (size_t i = 0; i < 8; i++) {
+        const double noise = i % 2 ? 2 : 0.5;
+
+        batch_add(&side[i], (struct work){400 * noise, 1}, false);
+        batch_add(&side[i], (struct work){noise + 0.01 * (double)i, 1}, true);
+        batch_add(&baseline[i], (struct work){100, 1}, false);
+        batch_add(&baseline[i], (struct work){100, 1}, true);
+    }
+    found = paired_cost_of(side, baseline, 8, (struct allowance){.significance = 0.05});
+    assert_true(found.has_carry_over && found.cost < 0);
+    assert_true(found.ci95.high > found.cost_alone && found.ci95.high < 1);
+}
+
 static void work_in_one_batch_alone_gives_no_figure(void **state)
 {
     struct machine machine = {0};
@@ -186,6 +204,7 @@ int main(void)
         cmocka_unit_test(layouts_cover_a_lasting_difference_between_files),
         cmocka_unit_test(a_gate_that_looks_after_every_run_seldom_errs),
         cmocka_unit_test(work_left_for_the_next_side_is_found),
+        cmocka_unit_test(carry_over_takes_no_interval_past_the_whole_throughput),
         cmocka_unit_test(work_in_one_batch_alone_gives_no_figure),
     };
 

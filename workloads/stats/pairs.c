@@ -85,14 +85,16 @@ static void look_for_carry_over(struct paired_cost *found, const struct batch *s
     const struct sample carried = jackknife(carried_over, side, baseline, count);
     const double alone = 1 - exp(log_ratio(batches_sum(side, count).after_itself,
                                            batches_sum(baseline, count).after_itself));
+    double *end;
 
     found->has_carry_over = isfinite(carried.standard_error) &&
                             fabs(alone - found->cost) > MIN_CARRY_OVER &&
                             p_of(carried) < CARRY_OVER_SIGNIFICANCE;
     if (!found->has_carry_over)
         return;
-    found->ci95.low += fmin(alone - found->cost, 0);
-    found->ci95.high += fmax(alone - found->cost, 0);
+    /* The end moves by the same factor of throughput, so that no cost passes 100%. */
+    end = alone < found->cost ? &found->ci95.low : &found->ci95.high;
+    *end = 1 - (1 - *end) * (1 - alone) / (1 - found->cost);
     found->cost_alone = alone;
 }
 

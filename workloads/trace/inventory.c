@@ -28,6 +28,7 @@ struct known_path {
     struct text path;           /* first, so that a text alone can be the key of a search */
     int64_t need;               /* a size, or one of the above */
     bool is_final;              /* its later use says nothing of what was there at the start */
+    bool is_changed;            /* the trace writes, replaces, moves or deletes what was there */
     uint64_t first_size;        /* as far as that is known, and still there */
     struct filling filling;     /* what the trace writes to it */
     struct footprint footprint; /* for a device, in place of `need` and `filling` */
@@ -139,6 +140,33 @@ static int64_t need_of(const struct trace_event *event)
     }
 }
 
+static bool changes_its_path(const struct trace_event *event)
+{
+    switch (event->action) {
+    case TRACE_OPEN:
+    case TRACE_CLOSE:
+    case TRACE_READ:
+    case TRACE_FSYNC:
+    case TRACE_FDATASYNC:
+    case TRACE_LINK:
+    case TRACE_STAT:
+    case TRACE_STATDIR:
+    case TRACE_READDIR:
+        return false;
+    default:
+        return strcmp(event->path, ".") != 0;
+    }
+}
+
+/* A path that is not known lies below one that the trace has changed. */
+static void note_change(struct inventory *inventory, const char *path)
+{
+    struct known_path *known = find(&inventory->paths, path, strlen(path));
+
+    if (known)
+        known->is_changed = true;
+}
+
 /* Where `path` was at the start, if it or a directory above it has been renamed. */
 static void trace_back(const struct inventory *inventory, const char *path, char origin[PATH_MAX])
 {
@@ -167,6 +195,7 @@ static void note_new_name(struct inventory *inventory, const char *origin,
     }
     trace_back(inventory, event->other, other);
     note_path(inventory, other, exchanges ? 0 : IS_THE_TRACES);
+    note_change(inventory, other);
     original = exchanges ? NULL : find(&inventory->paths, origin, strlen(origin));
     name = original ? add(inventory, &inventory->origins, event->other, length) : NULL;
     if (name)
@@ -179,6 +208,8 @@ static void note_on_device(struct inventory *inventory, const struct trace_event
     int added = 0;
 
     note_path(inventory, event->path, 0);
+    if (changes_its_path(event))
+        note_change(inventory, event->path);
     device = find(&inventory->paths, event->path, strlen(event->path));
     if (device && (event->action == TRACE_READ || event->action == TRACE_WRITE))
         added = footprint_add(&device->footprint, event->numbers[0], event->numbers[1]);
@@ -207,6 +238,8 @@ static void note_on_file(struct inventory *inventory, const struct trace_event *
 
     trace_back(inventory, event->path, origin);
     note_path(inventory, origin, need_of(event));
+    if (changes_its_path(event))
+        note_change(inventory, origin);
     known = find(&inventory->paths, origin, strlen(origin));
     if (known && known->need >= 0 && !known->is_final)
         note_content(known, event);
@@ -255,6 +288,20 @@ void inventory_free(struct inventory *inventory)
     tdestroy(inventory->origins, free);
     growth_release(&inventory->growth);
     free(inventory);
+}
+
+const char *inventory_find_victim(const struct inventory *inventory, int dir_fd)
+{
+    for (const struct known_path *entry = inventory->first; entry; entry = entry->link) {
+        const int fd =
+            entry->is_changed ? open_beneath(dir_fd, entry->bytes, O_PATH | O_NOFOLLOW, 0) : -1;
+
+        if (fd >= 0) {
+            close(fd);
+            return entry->bytes;
+        }
+    }
+    return NULL;
 }
 
 static int make_path(int dir_fd, const struct known_path *entry, const atomic_bool *stop)

@@ -16,6 +16,9 @@ void inventory_free(struct inventory *inventory);
 int inventory_note(struct inventory *inventory, const struct trace_event *event,
                    struct error *error);
 
+/* A path that is in the directory already and that the trace would change, or else NULL. */
+const char *inventory_find_victim(const struct inventory *inventory, int dir_fd);
+
 /*
  * Makes what the trace uses without making it. What is there already stays as it is. If that and
  * the trace's own files would not fit, it makes nothing and returns -ENOSPC.

@@ -6,7 +6,7 @@
  * those outside a container. A write lease is refused if anyone at all has the file open, but only
  * the file's owner and root may ask. Locks show to everyone. So each file is put to all three.
  */
-#include "base/vacancy.h"
+#include "base/in_use.h"
 
 #include "base/files.h"
 #include "base/holds.h"
@@ -203,7 +203,7 @@ static int step(struct search *search, struct error *error)
     return check_entry(search, dirfd(level->list), entry->d_name, error);
 }
 
-int vacancy_check(int dir_fd, const char *path, dev_t covering, struct error *error)
+int refuse_if_in_use(int dir_fd, const char *path, dev_t covering, struct error *error)
 {
     struct search search = {.covering = covering};
     int err = holds_gather(&search.holds);

@@ -10,4 +10,4 @@
  * use. `dir_fd` may be O_PATH, and `path` is for messages. `covering` is the device of a mount that
  * covers it by now and must be sent no request, or 0. The time grows with the number of files.
  */
-int vacancy_check(int dir_fd, const char *path, dev_t covering, struct error *error);
+int refuse_if_in_use(int dir_fd, const char *path, dev_t covering, struct error *error);
