@@ -180,13 +180,13 @@ def test_a_killed_write_tears_no_block(lab, kind, fault):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_killed_conversion_ends_wholly_old_or_wholly_new(lab, kind, content):
     def prepare():
-        path.unlink(missing_ok=True)
         path.write_bytes(content)
+        set_switch(path, was_encrypted)
         os.utime(path, (1, 2))
 
     measfs("init", "source", "--selective")
     faults = Faults(lab, f"{kind},cache=none")
-    path, outcomes = faults.mount / "f", set()
+    path, outcomes, was_encrypted = faults.mount / "f", set(), "encrypt" in kind
     for nth in crashes(faults, KILL, prepare, lambda: toggle(path)):
         assert lab.decoder().read("f") == content
         # In a copy the note's inode number is wrong, so only the marker can lead to the image.
@@ -198,7 +198,8 @@ def test_a_killed_conversion_ends_wholly_old_or_wholly_new(lab, kind, content):
         shutil.rmtree("copy")
 
         faults.mount.start()
-        assert (path.read_bytes(), os.stat(path).st_mtime) == (content, 2), nth
+        is_decrypted = was_encrypted and not is_encrypted(path)
+        assert (path.read_bytes(), os.stat(path).st_mtime) == (content, 2 + is_decrypted), nth
         assert not list(lab.source.glob(".measfs/convert/*"))
         outcomes.add(is_encrypted(path))
     assert outcomes == {True, False}

@@ -5,6 +5,7 @@ import ctypes
 import json
 import os
 import sqlite3
+import struct
 
 import decoder
 import version_1
@@ -208,8 +209,9 @@ class History:
         names, version = names_of("converted"), self.rng.choice([0, 2])
         for name in names:
             self.formats[name].add(version, self.now())
-        os.setxattr(self.mount.path, "system.measfs.batch",
-                    "".join(["e" if version else "d", *(f"{name}\0" for name in names)]).encode())
+        numbers = [os.fstat(self.fds[name]).st_ino for name in names]
+        os.setxattr(self.fds[names[0]], "system.measfs.batch",
+                    (b"e" if version else b"d") + struct.pack(f"{len(numbers)}Q", *numbers))
         for name in names:
             assert format_of(self.mount / name) == version
             self.formats[name].mark_synced(self.now())

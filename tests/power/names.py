@@ -3,7 +3,7 @@ import collections
 import contextlib
 import json
 import os
-import shutil
+import re
 
 from harness import LIBC, data, measfs, opened, paths_under
 from power.model import Versions
@@ -163,20 +163,22 @@ class NameHistory:
     def upgrade(self):
         self.upgrades.add(self.upgrades.latest + 1, self.now())
         result = measfs("upgrade", "-r", self.mount.path)
-        # A name that an earlier cut left under two keys has been set aside, for its user to delete.
-        if ".measfs/strays" in result.stderr:
-            self.ways["twins set aside"] += 1
-            shutil.rmtree(self.lab.source / ".measfs/strays")
-            result = measfs("upgrade", "-r", self.mount.path)
         assert not result.stderr, result.stderr
         self.upgrades.mark_synced(self.now())
+
+    def is_earlier_twin(self, path, what, trees):
+        """btrfs can bring back an entry under its old key, which then shows as a conflict copy."""
+        name = re.sub(r" \(conflict [0-9a-f]{8}\)$", "", path)
+        return (name != path and not any(path in tree for tree in trees)
+                and any(tree.get(name) == what for tree in self.trees.states))
 
     def check(self, mount, moment):
         """Yields as History.check() does. An upgrade may change nothing that is seen."""
         trees, keys = self.trees.possible_at(moment), self.keys.possible_at(moment)
         unread = {path for tree in trees for path, what in tree.items() if what == UNSYNCED}
         try:
-            found = tree_in(mount / "top", unread)
+            found = {path: what for path, what in tree_in(mount / "top", unread).items()
+                     if not self.is_earlier_twin(path, what, trees)}
             shown = [{path: UNSYNCED if path in unread else what for path, what in tree.items()}
                      for tree in trees]
             # A rename is one call on the source, but btrfs can come back with both names.
