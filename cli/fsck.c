@@ -74,7 +74,7 @@ static void report_failure(struct check *check, int err)
         err == -ELOOP || err == -EMFILE || err == -ENFILE || err == -ENOMEM || err == -EACCES;
     char message[128];
 
-    check->saw_every_header = false;
+    check->saw_everything = false;
     check->unchecked += is_limit;
     if (err == -ELOOP)
         snprintf(message, sizeof(message), "not checked: the limit is a tree %d directories deep",
@@ -226,7 +226,7 @@ static int run(const struct arguments *arguments)
 {
     struct walk walk = {.check = {.repairs = arguments->flags[FLAG_REPAIR],
                                   .requires_encryption = arguments->flags[FLAG_REQUIRE_ENCRYPTED],
-                                  .saw_every_header = true}};
+                                  .saw_everything = true}};
     struct check *check = &walk.check;
     struct error error;
     int err, status;

@@ -38,8 +38,8 @@ struct check {
     json_int_t strays;      /* entries that other programs have put among hidden names */
     json_int_t retired;     /* entries that a mount does not serve, for a retired key */
     struct foreign_files foreign;
-    bool saw_every_header;
-    bool has_refuges; /* something was set aside in the state directory */
+    bool saw_everything; /* so no file or symlink that it has missed can need a leftover */
+    bool has_refuges;    /* something was set aside in the state directory */
 
     bool is_key_accepted[1 + MAX_EARLIER_KEYS]; /* by age: --accept has named something under it */
     void *directory_ids; /* for tsearch(): those of all directories, once they were needed */

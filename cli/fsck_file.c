@@ -62,7 +62,7 @@ static int open_despite_header(struct request *req, struct check *check, int fd,
     int err = file_open_salvaged(req, &check->store, fd, file);
 
     if (err == -EBADMSG) {
-        check->saw_every_header = false;
+        check->saw_everything = false;
         check_report(check, true, NULL,
                      "its header is damaged or cut off, so none of it can be read; restore it, or "
                      "delete it");

@@ -102,6 +102,22 @@ static int check_authentic(struct request *req, struct check *check,
     return is_moved > 0 ? check_moved(req, check, directory, name) : is_moved;
 }
 
+static int stop_at_once(struct request *req, void *context, int dir_fd, const char *name)
+{
+    return 1;
+}
+
+/* As a sync tool's folder of earlier versions does. A symlink may itself be such a version. */
+static bool may_hold_entries(struct request *req, int dir_fd, const char *stored)
+{
+    struct backing_stat attr;
+
+    if (backing_stat(req, dir_fd, stored, &attr) != 0 || S_ISLNK(attr.st.st_mode))
+        return true;
+    return S_ISDIR(attr.st.st_mode) &&
+           tree_each_private_name(req, dir_fd, stored, stop_at_once, NULL) != 0;
+}
+
 int check_name(struct request *req, struct check *check, const struct directory *directory,
                const char *stored, char *shown)
 {
@@ -121,7 +137,9 @@ int check_name(struct request *req, struct check *check, const struct directory 
                      "its name is not authentic, so it is not shown; measfs cat can still read a "
                      "file by this stored name");
     /* What it holds may be the last copy of something, and a conversion of it needs its image. */
-    check->saw_every_header &= kind == ENTRY_ALIAS || kind == ENTRY_OWN || is_usual_stray(stored);
+    check->saw_everything &=
+        kind == ENTRY_ALIAS || kind == ENTRY_OWN ||
+        (is_usual_stray(stored) && !may_hold_entries(req, directory->fd, stored));
     return kind < 0 ? kind : WALK_SKIP;
 }
 
@@ -136,7 +154,7 @@ static int check_target(struct request *req, struct check *check, int link_fd)
     if (stored_length < 0)
         return (int)stored_length;
     stored[stored_length] = '\0';
-    if (target_length(source, stored_length) == 0 && check_keep_target(check, stored) != 0)
+    if (target_is_long(source, stored_length) && check_keep_target(check, stored) != 0)
         return -ENOMEM;
     length = target_reveal(req, source, stored, target, &key_age);
     if (length == -EBADMSG)

@@ -28,7 +28,7 @@ void check_key_store(struct request *req, struct check *check)
 
     if (check->store.source.keyed &&
         key_fit_refuse_wrong_store(req, &check->store.source, &error) != 0) {
-        check->saw_every_header = false;
+        check->saw_everything = false;
         report_own(check, KEYSTORE_NAME, true, error.text);
     }
 }
@@ -48,7 +48,7 @@ void check_key_age(struct check *check, size_t key_age)
 /* Only a walk that saw every file can tell that what a crash left belongs to none. */
 static bool knows_what_is_needed(const struct check *check)
 {
-    return check->saw_every_header && !check->unfinished;
+    return check->saw_everything && !check->unfinished;
 }
 
 static int check_images(struct request *req, struct check *check)
@@ -67,7 +67,9 @@ static int check_images(struct request *req, struct check *check)
     }
     if (left.plain) {
         check->unencrypted += check->requires_encryption;
-        report_own(check, STAGING_DIR, false, "an interrupted conversion has left plaintext here");
+        report_own(check, STAGING_DIR, false,
+                   "an interrupted conversion has left plaintext here; a writable mount that has "
+                   "the keys deletes or encrypts it");
     }
     if (knows_what_is_needed(check))
         report_own(check, STAGING_DIR, false,
@@ -126,7 +128,7 @@ static int check_long_targets(struct request *req, struct check *check)
     struct target_sweep sweep = {check, 0};
     int err;
 
-    if (!check->saw_every_header || check->has_refuges)
+    if (!check->saw_everything || check->has_refuges)
         return 0;
     err = tree_each_private_name(req, check->store.source.state_fd, TARGETS_DIR, sweep_target,
                                  &sweep);

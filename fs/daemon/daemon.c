@@ -240,10 +240,12 @@ static int run_on_store(struct request *req, struct mount *mount, int covered_fd
     mount->uid = geteuid();
     mount->gid = getegid();
     pthread_mutex_init(&mount->handles_lock, NULL);
+    vacancies_init(&mount->vacancies);
 
     err = mount_and_serve(req, mount, daemon, error);
 
     free_unreleased_handles(mount);
+    vacancies_destroy(&mount->vacancies);
     pthread_mutex_destroy(&mount->handles_lock);
     inode_numbers_destroy(&mount->numbers);
     node_table_destroy(req);

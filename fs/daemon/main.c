@@ -177,8 +177,7 @@ int main(int argc, char **argv)
 {
     static struct mount mount = {.backing = BACKING_INITIALIZER,
                                  .observers = OBSERVERS_INITIALIZER,
-                                 .notifier.lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .vacancies.lock = PTHREAD_MUTEX_INITIALIZER};
+                                 .notifier.lock = PTHREAD_MUTEX_INITIALIZER};
     struct request req = {.backing = &mount.backing, .nodes = &mount.nodes};
     struct arguments arguments = {0};
     struct error error;

@@ -43,7 +43,7 @@ int marks_add(struct request *req, const struct source *source)
 struct search {
     struct mark known[1 + MAX_EARLIER_KEYS];
     size_t known_count;
-    char *unknown;
+    struct marks *found;
 };
 
 static int name_known_marks(struct search *search, const struct source *source)
@@ -70,18 +70,19 @@ static int check_mark(struct request *req, void *context, int dir_fd, const char
     if (strlen(name) != strlen(search->known->name) ||
         strncmp(name, search->known->name, STEM_LENGTH) != 0)
         return 0;
+    search->found->has_present_key |= strcmp(name, search->known->name) == 0;
     for (size_t age = 0; age < search->known_count; age++)
         if (strcmp(name, search->known[age].name) == 0)
             return 0;
-    snprintf(search->unknown, NAME_MAX + 1, "%s", name);
-    return 1;
+    snprintf(search->found->unknown, sizeof(search->found->unknown), "%s", name);
+    return 0;
 }
 
-int marks_find_unknown(struct request *req, const struct source *source, char name[NAME_MAX + 1])
+int marks_read(struct request *req, const struct source *source, struct marks *marks)
 {
-    struct search search;
+    struct search search = {.found = marks};
     const int err = name_known_marks(&search, source);
 
-    search.unknown = name;
+    *marks = (struct marks){0};
     return err ? err : tree_each_name(req, source->state_fd, check_mark, &search);
 }

@@ -11,5 +11,10 @@
 /* Marks the present key of a source that is unlocked, durably. */
 int marks_add(struct request *req, const struct source *source);
 
-/* For a source that is unlocked: yields a mark whose key it lacks and returns 1, or returns 0. */
-int marks_find_unknown(struct request *req, const struct source *source, char name[NAME_MAX + 1]);
+struct marks {
+    bool has_present_key;
+    char unknown[NAME_MAX + 1]; /* a mark whose key the source lacks; else empty */
+};
+
+/* For a source that is unlocked. */
+int marks_read(struct request *req, const struct source *source, struct marks *marks);

@@ -4,16 +4,19 @@
 #include <dirent.h>
 #include <libmount.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 /* Past so many, a namespace is read again for each of its processes. */
 #define MAX_REMEMBERED_NAMESPACES 256
 
-/* One that covers all of its parent is on no name in it. */
+/* One that covers the filesystem's root is on no name. A bind mount's top may be any directory. */
 static bool is_inside(struct libmnt_fs *mount, struct libmnt_fs *parent)
 {
-    return mnt_fs_get_parent_id(mount) == mnt_fs_get_id(parent) &&
-           !mnt_fs_streq_target(mount, mnt_fs_get_target(parent));
+    const bool covers_root = mnt_fs_streq_target(mount, mnt_fs_get_target(parent)) &&
+                             strcmp(mnt_fs_get_root(parent), "/") == 0;
+
+    return mnt_fs_get_parent_id(mount) == mnt_fs_get_id(parent) && !covers_root;
 }
 
 static bool find_child(struct libmnt_table *table, struct libmnt_fs *parent, char path[PATH_MAX])

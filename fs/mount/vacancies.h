@@ -1,32 +1,25 @@
-/*
- * The names that encrypted files have lost in the last seconds. It keeps only their hashes, and
- * only the latest, since a program that saves a file fills the name again at once. Thread-safe.
- */
+/* The names that encrypted files have lost in the last seconds, as hashes. Thread-safe. */
 #pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/queue.h>
 
-#define VACANCY_SECONDS 10
-#define MAX_VACANCIES   256
-
-/* All zero is empty, apart from the lock. */
 struct vacancies {
-    pthread_mutex_t lock;
-    size_t next; /* counts them, and so gives the place of the oldest */
-    struct vacancy {
-        uint64_t directory;
-        uint64_t name;
-        uint64_t until_ns;
-    } latest[MAX_VACANCIES];
+    pthread_mutex_t lock; /* guards the rest */
+    void *by_name;        /* for tsearch() */
+    TAILQ_HEAD(, vacancy) oldest_first;
 };
+
+void vacancies_init(struct vacancies *vacancies);
+void vacancies_destroy(struct vacancies *vacancies);
 
 /*
  * `directory` is from node_fingerprint(). A plain file that loses a name takes back what is known
- * of it.
+ * of it. Returns 0 or -ENOMEM.
  */
-void vacancies_note(struct vacancies *vacancies, uint64_t directory, const char *name,
-                    bool was_encrypted);
+int vacancies_note(struct vacancies *vacancies, uint64_t directory, const char *name,
+                   bool was_encrypted);
 bool vacancies_have(struct vacancies *vacancies, uint64_t directory, const char *name);
 void vacancies_forget(struct vacancies *vacancies, uint64_t directory);

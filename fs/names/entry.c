@@ -79,20 +79,50 @@ static int stat_entry(struct request *req, const struct directory *directory, co
     return err == -ELOOP ? 0 : err == -ENAMETOOLONG ? -ENOENT : err;
 }
 
-/* Goes through the holders of one name in order. Begin with holders_of(). */
+/*
+ * Goes through the holders of one name in order. Begin with holders_of(). Retired keys have a round
+ * of their own at the end, so that measfs cat and fsck give each name to the entry that a mount
+ * does.
+ */
 struct holders {
     const struct directory *directory;
+    size_t first_age, end_age; /* of this round */
     struct spelling spelling;
     const struct variant *next_variant;
     size_t next_age;
     struct stat attr; /* of the one that was found last */
 };
 
-static struct holders holders_of(const struct directory *directory)
+static struct holders round_of(const struct directory *directory, size_t first_age, size_t end_age)
 {
     return (struct holders){.directory = directory,
+                            .first_age = first_age,
+                            .end_age = end_age,
                             .spelling = own_spelling(directory),
-                            .next_variant = directory->state->variants};
+                            .next_variant = directory->state->variants,
+                            .next_age = first_age};
+}
+
+static struct holders holders_of(const struct directory *directory)
+{
+    return round_of(directory, 0, directory->source->keyring->trusted_count);
+}
+
+/* False after the last one. */
+static bool next_spelling(struct holders *holders)
+{
+    const size_t key_count = holders->directory->source->keyring->count;
+
+    if (holders->next_variant) {
+        holders->spelling = holders->next_variant->spelling;
+        holders->next_variant = holders->next_variant->next;
+        holders->next_age = holders->first_age;
+        return true;
+    }
+    if (holders->end_age == key_count)
+        return false;
+    *holders = round_of(holders->directory, holders->end_age, key_count);
+    return true;
 }
 
 static bool ends_in(const char *text, const char *suffix)
@@ -110,13 +140,10 @@ static int next_holder(struct request *req, struct holders *holders, struct name
     for (;;) {
         int err;
 
-        if (holders->next_age == directory->source->keyring->count ||
+        if (holders->next_age == holders->end_age ||
             !ends_in(name->shown, holders->spelling.suffix)) {
-            if (!holders->next_variant)
+            if (!next_spelling(holders))
                 return -ENOENT;
-            holders->spelling = holders->next_variant->spelling;
-            holders->next_variant = holders->next_variant->next;
-            holders->next_age = 0;
             continue;
         }
         err = stored_name_make(req, directory, &holders->spelling, holders->next_age++, name);
@@ -129,23 +156,34 @@ static int next_holder(struct request *req, struct holders *holders, struct name
 
 static bool can_have_several_holders(const struct directory *directory)
 {
-    return directory->source->keyring->count > 1 || directory->state->variants;
+    return directory->source->keyring->count > 1 || directory_has_variants(directory);
+}
+
+/* Returns the tag that `shown` ends in and yields the rest, or returns NULL. */
+static const char *split_tag(const char *shown, char untagged[SHOWN_NAME_BYTES])
+{
+    const size_t length = strlen(shown);
+    const char *tag;
+
+    if (length <= TAG_LENGTH || length >= SHOWN_NAME_BYTES)
+        return NULL;
+    tag = shown + length - TAG_LENGTH;
+    if (strncmp(tag, TAG_START, strlen(TAG_START)) != 0)
+        return NULL;
+    *(char *)mempcpy(untagged, shown, length - TAG_LENGTH) = '\0';
+    return tag;
 }
 
 /* -ENOENT unless name->shown is the tagged name of a holder. */
 static int find_tagged(struct request *req, const struct directory *directory, struct name *name)
 {
-    const char *shown = name->shown, *tag;
     struct holders holders = holders_of(directory);
     char untagged[SHOWN_NAME_BYTES];
+    const char *shown = name->shown, *tag = split_tag(shown, untagged);
     int err;
 
-    if (strlen(shown) <= TAG_LENGTH || strlen(shown) >= sizeof(untagged))
+    if (!tag)
         return -ENOENT;
-    tag = shown + strlen(shown) - TAG_LENGTH;
-    if (strncmp(tag, TAG_START, strlen(TAG_START)) != 0)
-        return -ENOENT;
-    *(char *)mempcpy(untagged, shown, (size_t)(tag - shown)) = '\0';
     name->shown = untagged;
     do
         err = next_holder(req, &holders, name);
@@ -200,16 +238,22 @@ static bool has_entry(struct request *req, const struct directory *directory,
 }
 
 /* A sync tool's copy of an entry needs the same file as the entry does. */
-void name_tidy(struct request *req, const struct directory *directory, const struct name *name)
+static bool has_copy(struct request *req, const struct directory *directory,
+                     const struct name *long_name)
 {
-    if (!name->long_size || has_entry(req, directory, name, ""))
-        return;
-    directory_survey(req, directory);
+    if (!directory_has_copies(req, directory))
+        return false;
     for (const struct variant *variant = directory->state->variants; variant;
          variant = variant->next)
-        if (has_entry(req, directory, name, variant->suffix))
-            return;
-    long_name_drop(req, directory->fd, name);
+        if (has_entry(req, directory, long_name, variant->suffix))
+            return true;
+    return false;
+}
+
+void name_tidy(struct request *req, const struct directory *directory, const struct name *name)
+{
+    if (name->long_size && !has_entry(req, directory, name, "") && !has_copy(req, directory, name))
+        long_name_drop(req, directory->fd, name);
 }
 
 int name_reseal(struct request *req, const struct directory *directory, const struct name *found,
@@ -255,21 +299,14 @@ static int remove_alias(struct request *req, const struct directory *directory,
     return err;
 }
 
-int name_settle_twins(struct request *req, const struct directory *directory,
-                      const struct name *name)
+static int settle_holders(struct request *req, const struct directory *directory, const char *shown)
 {
-    struct holders holders;
+    struct holders holders = holders_of(directory);
     struct stat first;
     struct name twin;
     int err;
 
-    if (!source_hides_names(directory->source))
-        return 0;
-    directory_survey(req, directory);
-    if (!can_have_several_holders(directory))
-        return 0;
-    holders = holders_of(directory);
-    pass_through(&twin, name->shown);
+    pass_through(&twin, shown);
     err = next_holder(req, &holders, &twin);
     first = holders.attr;
     while (!err && (err = next_holder(req, &holders, &twin)) == 0) {
@@ -279,6 +316,24 @@ int name_settle_twins(struct request *req, const struct directory *directory,
             err = remove_alias(req, directory, &twin);
     }
     return err == -ENOENT ? 0 : err;
+}
+
+int name_settle_twins(struct request *req, const struct directory *directory, const char *shown)
+{
+    char untagged[SHOWN_NAME_BYTES];
+    int err;
+
+    if (!source_hides_names(directory->source))
+        return 0;
+    err = directory_learn_id(req, directory);
+    if (err)
+        return err;
+    directory_survey(req, directory);
+    if (!can_have_several_holders(directory))
+        return 0;
+    /* A tag depends on the inode, and would change when its file is replaced. */
+    err = split_tag(shown, untagged) ? settle_holders(req, directory, untagged) : 0;
+    return err ? err : settle_holders(req, directory, shown);
 }
 
 /* For an entry that may not be the first holder of its name. Returns its kind, and may tag it. */

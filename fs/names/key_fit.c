@@ -1,12 +1,15 @@
 #include "fs/names/key_fit.h"
 
+#include "base/log.h"
 #include "fs/backing/tree.h"
 #include "fs/keys/marks.h"
 #include "fs/keys/unlock.h"
 #include "fs/names/names.h"
+#include "fs/names/seal.h"
 #include "fs/store/suspect.h"
 
 #include <errno.h>
+#include <string.h>
 
 int key_fit_refuse_lost_store(struct request *req, const struct source *source, struct error *error)
 {
@@ -35,47 +38,60 @@ static int try_name(struct request *req, void *context, int dir_fd, const char *
     struct name name;
     const int kind = name_reveal(req, &names->root, stored, &name);
 
-    names->has_unreadable |= kind == ENTRY_DAMAGED;
+    /* A long name may only lack its other file, which says nothing of the keys. */
+    names->has_unreadable |= kind == ENTRY_DAMAGED && strlen(stored) != REFERENCE_LENGTH;
     return kind < 0 ? kind : kind == ENTRY_USERS;
 }
 
-/* This also finds the key store of another source, and rotations that left no mark. */
-static int refuse_unreadable_root(struct request *req, const struct source *source,
-                                  struct error *error)
+/* Whether the root has hidden names and the keys open none: 1 or 0. */
+static int is_root_unreadable(struct request *req, const struct source *source)
 {
     struct directory_state state = {0};
     struct root_names names = {.root = {source, source->root_fd, &state}};
     const int found = tree_each_name(req, source->root_fd, try_name, &names);
 
     directory_state_release(&state);
-    if (found < 0)
-        return fail_errno(error, found, "source %s", source->path);
-    if (found || !names.has_unreadable)
+    return found < 0 ? found : !found && names.has_unreadable;
+}
+
+/* This finds the key store of another source, and rotations that left no mark. */
+static int check_root(struct request *req, const struct source *source, const struct marks *marks,
+                      struct error *error)
+{
+    const int is_unreadable = is_root_unreadable(req, source);
+
+    if (is_unreadable <= 0)
+        return is_unreadable ? fail_errno(error, is_unreadable, "source %s", source->path) : 0;
+    /* The key store is the right one then, and the names are from an older copy. */
+    if (marks->has_present_key) {
+        log_line(LOG_WARNING,
+                 "none of the hidden names in %s is under a key in use; see measfs fsck",
+                 source->path);
         return 0;
-    return fail(error, -EKEYEXPIRED,
-                "the keys in %s/%s/" KEYSTORE_NAME " open none of its hidden names. If that file "
-                "is from before a key rotation or from another source, restore the right one%s",
-                source->path, source->control_name,
-                source->keystore.retired_key_count
-                    ? ". If the names are from an old backup, they are under a retired key: see "
-                      "measfs fsck"
-                    : "");
+    }
+    return fail(
+        error, -EKEYEXPIRED,
+        "the keys in %s/%s/" KEYSTORE_NAME " open none of its hidden names. If that file "
+        "is from before a key rotation or from another source, restore the right one. "
+        "Otherwise measfs fsck names the entries, which are damaged or under a retired key; "
+        "move them out of the source to go on without them",
+        source->path, source->control_name);
 }
 
 int key_fit_refuse_wrong_store(struct request *req, const struct source *source,
                                struct error *error)
 {
-    char mark[NAME_MAX + 1];
-    const int found = marks_find_unknown(req, source, mark);
+    struct marks marks;
+    const int err = marks_read(req, source, &marks);
 
-    if (found < 0)
-        return source_fail_keys(source, found, error);
-    if (found)
+    if (err)
+        return source_fail_keys(source, err, error);
+    if (marks.unknown[0])
         return fail(error, -EKEYEXPIRED,
                     "%s/%s/" KEYSTORE_NAME " is from before a key rotation, or from another copy, "
                     "and lacks the newer key. Restore the newer " KEYSTORE_NAME
                     ". If that is lost, "
                     "delete %s/%s to go on without the files that need it",
-                    source->path, source->control_name, source->control_name, mark);
-    return source_hides_names(source) ? refuse_unreadable_root(req, source, error) : 0;
+                    source->path, source->control_name, source->control_name, marks.unknown);
+    return source_hides_names(source) ? check_root(req, source, &marks, error) : 0;
 }

@@ -21,7 +21,8 @@ struct directory_state {
     atomic_bool is_id_stored; /* in the directory's file for it */
     _Atomic uint8_t name_max; /* the longest name that the source takes here; 0 until it is known */
     _Atomic(struct variant *) variants; /* see variants.h */
-    _Atomic uint64_t next_survey_ns;
+    _Atomic uint64_t surveyed_ns;       /* when all variants were last known, by monotonic_ns() */
+    _Atomic uint64_t survey_allowed_ns; /* until then, another would take too much of the time */
 };
 
 struct directory {
@@ -61,10 +62,18 @@ uint64_t name_directory_id(const struct name *name);
 
 /*
  * Looks for entries that sync tools have brought, which name_find() otherwise knows only from
- * listings. Due after a name was not found. Returns whether there are any. It does nothing if it
- * has looked lately.
+ * listings. Due after a name was not found. It does nothing if it has looked within a second, or if
+ * looking so often would take over 1% of the time.
  */
-bool directory_survey(struct request *req, const struct directory *directory);
+void directory_survey(struct request *req, const struct directory *directory);
+
+bool directory_has_variants(const struct directory *directory);
+
+/*
+ * Whether a sync tool has put a copy of some entry into the directory. It is asked before something
+ * that a copy would need is deleted, so it looks again whenever that 1% allows.
+ */
+bool directory_has_copies(struct request *req, const struct directory *directory);
 
 /* A listing that has revealed every entry is as good as a survey. */
 void directory_note_listed(const struct directory *directory);
@@ -107,9 +116,9 @@ int name_reseal(struct request *req, const struct directory *directory, const st
 /*
  * Due before an entry loses its name or is replaced, so that no other takes its place unnoticed.
  * Each entry that has the same name keeps its tagged name for good, and each alias is removed.
+ * That changes stored names, so it comes before name_find().
  */
-int name_settle_twins(struct request *req, const struct directory *directory,
-                      const struct name *name);
+int name_settle_twins(struct request *req, const struct directory *directory, const char *shown);
 
 /* Opens a relative path of shown names with O_PATH, following no symlink and refusing "..". */
 int name_open_path(struct request *req, const struct source *source, const char *path);
@@ -137,7 +146,10 @@ int directory_clear(struct request *req, const struct directory *directory);
 int target_link(struct request *req, const struct source *source, const char *target, int dir_fd,
                 const char *stored_name);
 
-/* Due once a symlink has lost its last name, which was in this directory. Frees a long target. */
+/* Whether a target that is stored in so many bytes lies in a file of its own. */
+bool target_is_long(const struct source *source, off_t stored_length);
+
+/* Deletes that file, once its symlink has lost its last name, which was in this directory. */
 void target_release(struct request *req, const struct directory *directory, int link_fd);
 
 /* Returns the length, and adds a NUL. `key_age` may be NULL. */

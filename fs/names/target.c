@@ -110,17 +110,20 @@ int target_link(struct request *req, const struct source *source, const char *ta
                             dir_fd, stored_name);
 }
 
+bool target_is_long(const struct source *source, off_t stored_length)
+{
+    return source_hides_names(source) && stored_length == REFERENCE_LENGTH;
+}
+
 void target_release(struct request *req, const struct directory *directory, int link_fd)
 {
     char reference[REFERENCE_LENGTH + 1];
     int targets_fd;
 
-    if (!source_hides_names(directory->source) ||
-        backing_readlink(req, link_fd, reference, sizeof(reference)) != REFERENCE_LENGTH)
+    if (backing_readlink(req, link_fd, reference, sizeof(reference)) != REFERENCE_LENGTH)
         return;
     reference[REFERENCE_LENGTH] = '\0';
-    /* A sync tool may have put a copy of the link beside it. */
-    if (strchr(reference, '/') || directory_survey(req, directory))
+    if (strchr(reference, '/'))
         return;
     targets_fd = tree_open_private_dir(req, directory->source->state_fd, TARGETS_DIR, false);
     /* Without the sync, a power cut could bring the link back and not its target. */

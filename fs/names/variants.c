@@ -6,10 +6,11 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
-/* A survey holds for as long as the kernel keeps a name, and takes at most 1% of the time. */
-#define MIN_SURVEY_GAP_NS NS_PER_S
+/* As long as the kernel keeps a name. */
+#define SURVEY_HOLDS_NS NS_PER_S
+
+/* So surveys take at most 1% of the time. */
 #define SURVEY_GAP_FACTOR 100
 
 static int compare(const struct spelling *a, const struct spelling *b)
@@ -73,35 +74,50 @@ static int survey_entry(struct request *req, void *directory, int dir_fd, const 
 }
 
 /* After a failure some entries cannot be found by name until a listing, which tells the cause. */
-static void survey(struct request *req, const struct directory *directory, uint64_t started_ns)
+static void survey_if_older(struct request *req, const struct directory *directory, uint64_t age_ns)
 {
-    const struct account_scope scope = account_enter(&req->span, FOR_HEADER);
-    uint64_t ended_ns;
+    struct directory_state *state = directory->state;
+    struct account_scope scope;
+    uint64_t started_ns;
 
+    if (!source_hides_names(directory->source) || directory_learn_id(req, directory) != 0 ||
+        !state->id)
+        return;
+    started_ns = monotonic_ns();
+    if (started_ns < state->survey_allowed_ns ||
+        (state->surveyed_ns && started_ns < state->surveyed_ns + age_ns))
+        return;
+    scope = account_enter(&req->span, FOR_HEADER);
     tree_each_name(req, directory->fd, survey_entry, (void *)directory);
     account_leave(&req->span, scope);
-    ended_ns = monotonic_ns();
-    directory->state->next_survey_ns =
-        ended_ns + MAX(MIN_SURVEY_GAP_NS, SURVEY_GAP_FACTOR * (ended_ns - started_ns));
+    state->surveyed_ns = started_ns;
+    state->survey_allowed_ns = started_ns + SURVEY_GAP_FACTOR * (monotonic_ns() - started_ns);
 }
 
-bool directory_survey(struct request *req, const struct directory *directory)
+void directory_survey(struct request *req, const struct directory *directory)
 {
-    uint64_t now_ns;
+    survey_if_older(req, directory, SURVEY_HOLDS_NS);
+}
 
-    if (!source_hides_names(directory->source) || directory_learn_id(req, directory) != 0)
-        return false;
-    now_ns = monotonic_ns();
-    if (directory->state->id && now_ns >= directory->state->next_survey_ns)
-        survey(req, directory, now_ns);
+bool directory_has_variants(const struct directory *directory)
+{
     return directory->state->variants != NULL;
+}
+
+bool directory_has_copies(struct request *req, const struct directory *directory)
+{
+    survey_if_older(req, directory, 0);
+    for (const struct variant *variant = directory->state->variants; variant;
+         variant = variant->next)
+        if (*variant->suffix)
+            return true;
+    return false;
 }
 
 void directory_note_listed(const struct directory *directory)
 {
     if (source_hides_names(directory->source))
-        directory->state->next_survey_ns =
-            MAX(directory->state->next_survey_ns, monotonic_ns() + MIN_SURVEY_GAP_NS);
+        directory->state->surveyed_ns = monotonic_ns();
 }
 
 void directory_state_release(struct directory_state *state)

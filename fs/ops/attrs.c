@@ -151,7 +151,7 @@ static int change_metadata(struct operation *op, const struct held *target)
         err = change_owner(op, target);
     if (!err && (fields & FATTR_MODE))
         err = backing_chmod(op->req, target->fd, op->in.mode);
-    if (!err && (fields & TIME_FIELDS) && !conversion_is_undone_by(op, target))
+    if (!err && (fields & TIME_FIELDS) && !conversion_overrules_mtime(op, target))
         err = backing_utimens(op->req, target->fd, op->in.change.times);
     return err;
 }

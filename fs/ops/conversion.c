@@ -32,7 +32,7 @@ void conversion_tell_kernel(struct operation *op, struct node *node, struct file
     page_cache_expire_attributes(op, (uintptr_t)node);
 }
 
-bool conversion_is_undone_by(struct operation *op, const struct held *target)
+bool conversion_overrules_mtime(struct operation *op, const struct held *target)
 {
     const struct timespec sent = op->in.change.times[1];
     struct node *node = target->node;

@@ -17,5 +17,6 @@ void conversion_tell_kernel(struct operation *op, struct node *node, struct file
 /*
  * Under cache=writeback the kernel never takes a new modification time from us, and sends its own
  * with every change of the inode. Whether this SETATTR is that, and would undo a conversion's time.
+ * Due for every SETATTR of times, since any other new time ends the difference between the two.
  */
-bool conversion_is_undone_by(struct operation *op, const struct held *target);
+bool conversion_overrules_mtime(struct operation *op, const struct held *target);

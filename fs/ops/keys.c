@@ -251,8 +251,8 @@ static int store_without_old_keys(struct request *req, struct source *source,
     /* What has moved to the new key must not come back under the old one after a power cut. */
     if (!err)
         err = backing_syncfs(req, source->root_fd);
-    if (!err)
-        err = rotation_drop_leftovers(req);
+    if (!err && source_hides_names(source))
+        err = targets_drop_old(req, source);
     return err ? fail_errno(&order->error, err, "cannot retire the old key of %s", source->path)
                : source_save_keystore(req, source, keys, &order->error);
 }

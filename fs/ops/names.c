@@ -19,6 +19,24 @@ struct place {
     struct backing_stat attr;
 };
 
+/* Due for every name that a request will change, before any of them is found. */
+static int settle_twins(struct operation *op, uint64_t parent, const char *shown)
+{
+    struct directory directory;
+    struct held held;
+    int err;
+
+    if (!source_hides_names(&op->mount->store.source))
+        return 0;
+    err = hold(op->req, parent, &held);
+    if (err)
+        return err;
+    directory = held_directory(op->req, &held);
+    err = name_settle_twins(op->req, &directory, shown);
+    release(op->req, &held);
+    return err;
+}
+
 /* Always pair with leave_place(). `is_target` if something is to be given the name. */
 static int find_place(struct operation *op, uint64_t parent, const char *shown, bool is_target,
                       struct place *place)
@@ -35,8 +53,6 @@ static int find_place(struct operation *op, uint64_t parent, const char *shown, 
     directory = held_directory(req, &place->directory);
     err = is_target ? prepare_name(op, &place->directory, shown, &place->name)
                     : name_find(req, &directory, shown, &place->name);
-    if (!err)
-        err = name_settle_twins(req, &directory, &place->name);
     if (err)
         return err;
     err = node_stat_child(req, place->directory.fd, place->name.stored, &place->attr);
@@ -60,10 +76,10 @@ static void leave_place(struct operation *op, struct place *place)
 }
 
 /* Due before the occupant loses the name, after which its format may be out of reach. */
-static void note_vacancy(struct operation *op, const struct place *place)
+static int note_vacancy(struct operation *op, const struct place *place)
 {
-    policy_note_vacancy(op, place->directory.node, place->name.shown, place->occupant.node,
-                        &place->attr);
+    return policy_note_vacancy(op, place->directory.node, place->name.shown, place->occupant.node,
+                               &place->attr);
 }
 
 /* Whether the space of a deleted file is likely to be needed before the kernel forgets it. */
@@ -77,6 +93,39 @@ static bool is_space_wanted(struct request *req, const struct place *place)
            occupied > filesystem.f_bavail * filesystem.f_frsize / NOTICEABLE_SHARE;
 }
 
+/* Whether a sync tool may have copied an entry of this directory, or one of the directories above.
+ */
+static bool may_have_been_copied(struct request *req, struct node *directory)
+{
+    struct node *parent;
+    struct held held;
+    bool has_copies = hold_node(req, directory, &held) != 0;
+
+    if (!has_copies) {
+        const struct directory names = held_directory(req, &held);
+
+        has_copies = directory_has_copies(req, &names);
+        release(req, &held);
+    }
+    if (has_copies || directory == req->nodes->root)
+        return has_copies;
+    parent = node_parent(req->nodes, directory);
+    has_copies = !parent || may_have_been_copied(req, parent);
+    if (parent)
+        node_unref(req, parent, 1);
+    return has_copies;
+}
+
+/* A copy of the link would need the same target. */
+static void free_long_target(struct request *req, const struct place *place)
+{
+    const struct directory directory = held_directory(req, &place->directory);
+
+    if (target_is_long(directory.source, place->attr.st.st_size) &&
+        !may_have_been_copied(req, place->directory.node))
+        target_release(req, &directory, place->occupant.fd);
+}
+
 static void note_removal(struct request *req, const struct place *place)
 {
     struct node *node = place->occupant.node;
@@ -88,11 +137,8 @@ static void note_removal(struct request *req, const struct place *place)
     if (!S_ISDIR(node->type) && place->attr.st.st_nlink > 1 &&
         (backing_stat(req, place->occupant.fd, "", &attr) != 0 || attr.st.st_nlink > 0))
         return;
-    if (S_ISLNK(node->type)) {
-        const struct directory directory = held_directory(req, &place->directory);
-
-        target_release(req, &directory, place->occupant.fd);
-    }
+    if (S_ISLNK(node->type))
+        free_long_target(req, place);
     node_mark_deleted(req->nodes, node, is_space_wanted(req, place));
 }
 
@@ -121,13 +167,15 @@ static bool clears_the_way(struct operation *op, int err, const struct place *pl
 int op_remove(struct operation *op)
 {
     const int flags = op->in.opcode == FUSE_RMDIR ? AT_REMOVEDIR : 0;
-    struct place place;
-    int err = find_place(op, op->in.node, op->in.name, false, &place);
+    struct place place = {0};
+    int err = settle_twins(op, op->in.node, op->in.name);
 
-    if (!err) {
-        note_vacancy(op, &place);
+    if (!err)
+        err = find_place(op, op->in.node, op->in.name, false, &place);
+    if (!err)
+        err = note_vacancy(op, &place);
+    if (!err)
         err = backing_unlink(op->req, place.directory.fd, place.name.stored, flags);
-    }
     if (clears_the_way(op, err, &place))
         err = backing_unlink(op->req, place.directory.fd, place.name.stored, flags);
     if (!err) {
@@ -162,11 +210,12 @@ static int move(struct operation *op, const struct place *from, const struct pla
 
     if (!err && (flags & RENAME_EXCHANGE))
         err = check_move(op, to, from);
-    if (err)
-        return err;
-    note_vacancy(op, from);
-    note_vacancy(op, to);
-    err = prepare_successor(op, from, to);
+    if (!err)
+        err = note_vacancy(op, from);
+    if (!err)
+        err = note_vacancy(op, to);
+    if (!err)
+        err = prepare_successor(op, from, to);
     if (!err && (flags & RENAME_EXCHANGE))
         err = prepare_successor(op, to, from);
     if (err)
@@ -191,9 +240,13 @@ static int move(struct operation *op, const struct place *from, const struct pla
 int op_rename(struct operation *op)
 {
     const unsigned flags = (unsigned)op->in.flags;
-    struct place from, to = {0};
-    int err = find_place(op, op->in.node, op->in.name, false, &from);
+    struct place from = {0}, to = {0};
+    int err = settle_twins(op, op->in.node, op->in.name);
 
+    if (!err)
+        err = settle_twins(op, op->in.other.node, op->in.other.name);
+    if (!err)
+        err = find_place(op, op->in.node, op->in.name, false, &from);
     if (!err)
         err = find_place(op, op->in.other.node, op->in.other.name, true, &to);
     caller_become_if_local(op);

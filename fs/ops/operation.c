@@ -100,9 +100,10 @@ int look_up(struct operation *op, const struct held *parent, const char *shown, 
     const struct directory directory = held_directory(op->req, parent);
     const int err = find_and_look_up(op, parent, shown, entry);
 
-    if ((err == -ENOENT || err == -ENAMETOOLONG) && directory_survey(op->req, &directory))
-        return find_and_look_up(op, parent, shown, entry);
-    return err;
+    if (err != -ENOENT && err != -ENAMETOOLONG)
+        return err;
+    directory_survey(op->req, &directory);
+    return directory_has_variants(&directory) ? find_and_look_up(op, parent, shown, entry) : err;
 }
 
 int prepare_name(struct operation *op, const struct held *directory, const char *shown,

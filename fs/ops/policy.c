@@ -132,12 +132,13 @@ static bool can_have_both_kinds(const struct source *source)
     return source->keyed && !source_hides_names(source);
 }
 
-void policy_note_vacancy(struct operation *op, const struct node *directory, const char *name,
-                         struct node *occupant, const struct backing_stat *attr)
+int policy_note_vacancy(struct operation *op, const struct node *directory, const char *name,
+                        struct node *occupant, const struct backing_stat *attr)
 {
-    if (occupant && can_have_both_kinds(&op->mount->store.source))
-        vacancies_note(&op->mount->vacancies, node_fingerprint(op->req->nodes, directory), name,
-                       node_is_encrypted(op->req, occupant, attr));
+    if (!occupant || !can_have_both_kinds(&op->mount->store.source))
+        return 0;
+    return vacancies_note(&op->mount->vacancies, node_fingerprint(op->req->nodes, directory), name,
+                          node_is_encrypted(op->req, occupant, attr));
 }
 
 bool policy_was_encrypted(struct operation *op, const struct node *directory, const char *name)

@@ -40,7 +40,7 @@ int policy_note_choice(struct operation *op, const struct held *file, bool keeps
  * attributes. The second says whether an encrypted file has lost this name just now. The third
  * encrypts the file that is to get such a name, and leaves any other kind of inode alone.
  */
-void policy_note_vacancy(struct operation *op, const struct node *directory, const char *name,
-                         struct node *occupant, const struct backing_stat *attr);
+int policy_note_vacancy(struct operation *op, const struct node *directory, const char *name,
+                        struct node *occupant, const struct backing_stat *attr);
 bool policy_was_encrypted(struct operation *op, const struct node *directory, const char *name);
 int policy_encrypt_successor(struct operation *op, struct node *node);

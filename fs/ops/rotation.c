@@ -206,7 +206,7 @@ static int move_entry(struct request *req, const struct slice *slice, const char
     if (kind != ENTRY_USERS && kind != ENTRY_ALIAS)
         return MIN(kind, 0);
     if (kind == ENTRY_ALIAS) {
-        err = name_settle_twins(req, &slice->directory, &name);
+        err = name_settle_twins(req, &slice->directory, name.shown);
         return err ? err : 1;
     }
     has_moved_target = move_target(req, slice, stored);
@@ -283,14 +283,12 @@ struct search {
     struct error *error; /* may be NULL */
 };
 
-/* Whether the entry is this directory of measfs's own, or lies in it. */
-static bool is_in_own_directory(const struct source *source, const struct walk_entry *entry,
-                                const char *name)
+static bool was_set_aside(const struct source *source, const struct walk_entry *entry)
 {
-    char path[2 * (NAME_MAX + 1)];
+    char strays[2 * (NAME_MAX + 1)];
 
-    snprintf(path, sizeof(path), "%s/%s", source->control_name, name);
-    return path_is_within(entry->path, path);
+    snprintf(strays, sizeof(strays), "%s/" STRAYS_DIR, source->control_name);
+    return path_is_within(entry->path, strays);
 }
 
 static void explain_obstacle(const struct source *source, const struct walk_entry *entry,
@@ -298,7 +296,7 @@ static void explain_obstacle(const struct source *source, const struct walk_entr
 {
     if (is_due < 0)
         fail_errno(error, is_due, "%s/%s cannot be checked", source->path, entry->path);
-    else if (is_in_own_directory(source, entry, STRAYS_DIR))
+    else if (was_set_aside(source, entry))
         fail(error, -EBUSY,
              "%s/%s was set aside, and still needs it. Save what you want of it with measfs cat, "
              "delete it, and run this again",
@@ -315,9 +313,6 @@ static int refuse_if_due(struct request *req, void *context, const struct walk_e
     struct search *search = context;
     int result = entry->error ? entry->error : rotation_is_due(req, entry->fd, &entry->st);
 
-    /* An image counts only through a file that is converting, which keeps the key itself. */
-    if (search->error && is_in_own_directory(source_of(req), entry, STAGING_DIR))
-        return WALK_SKIP;
     /* The mount lies in its own source, and shows the directory that it covers there. */
     if (result == -ELOOP && entry->st.st_dev == req->backing->own_device) {
         if (search->has_seen_covered)
@@ -377,25 +372,6 @@ int rotation_check_done(struct request *req, struct mount *mount, struct error *
     return err == -ENOMEM          ? fail(error, err, "out of memory")
            : search.has_seen_mount ? -EBUSY
                                    : err;
-}
-
-static int drop_if_old(struct request *req, void *context, int dir_fd, const char *name)
-{
-    const int fd = backing_open(req, dir_fd, name, O_PATH, 0);
-    struct backing_stat attr;
-    const bool is_old = fd >= 0 && backing_stat(req, fd, "", &attr) == 0 &&
-                        S_ISREG(attr.st.st_mode) && rotation_is_due(req, fd, &attr.st) > 0;
-
-    backing_close(req, fd);
-    return is_old ? backing_unlink(req, dir_fd, name, 0) : 0;
-}
-
-int rotation_drop_leftovers(struct request *req)
-{
-    const struct source *source = source_of(req);
-    const int err = tree_each_private_name(req, source->state_fd, STAGING_DIR, drop_if_old, NULL);
-
-    return err || !source_hides_names(source) ? err : targets_drop_old(req, source);
 }
 
 void rotation_begin_move(struct operation *op)

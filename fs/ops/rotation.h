@@ -19,9 +19,6 @@ int rotation_move_entries(struct operation *op, const struct held *directory);
 /* Looks at the whole source. -EBUSY unless it is sure that nothing needs an old key. */
 int rotation_check_done(struct request *req, struct mount *mount, struct error *error);
 
-/* Once it is sure: deletes what crashes and deleted symlinks have left under an old key. */
-int rotation_drop_leftovers(struct request *req);
-
 /*
  * Brackets giving an inode a new name, which may lie where that check has already been. `other` is
  * NULL unless two were exchanged.

@@ -1,4 +1,7 @@
-/* The parts of a conversion that file_convert.c shares with batch.c. Private to fs/store/. */
+/*
+ * The parts of a conversion that file_convert.c shares with batch.c and recovery.c.
+ * Private to fs/store/.
+ */
 #pragma once
 
 #include "fs/store/file.h"

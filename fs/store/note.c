@@ -19,9 +19,8 @@ struct stored_addition {
 };
 
 /* Follows that in turn, if it is there at all. */
-struct stored_whereabouts {
-    uint8_t birth_ns[8];
-    uint8_t is_beside_state;
+struct stored_birth {
+    uint8_t ns[8];
     uint8_t nul;
 };
 
@@ -34,21 +33,19 @@ struct stored_note {
     uint8_t capability_size[4];
     uint8_t capability[MAX_CAPABILITY_BYTES];
     /* relative to the source */
-    char path[PATH_MAX + sizeof(struct stored_addition) + sizeof(struct stored_whereabouts)];
+    char path[PATH_MAX + sizeof(struct stored_addition) + sizeof(struct stored_birth)];
 };
 
 static_assert(offsetof(struct stored_note, path) == 80, "the note has no padding");
 
 static const uint8_t magic[8] = "MFSNOTE1";
 
-int note_take(struct request *req, struct note *note, int dir_fd, int target_fd)
+int note_take(struct request *req, struct note *note, int target_fd)
 {
-    struct backing_stat attr, directory;
+    struct backing_stat attr;
     int err = backing_stat(req, target_fd, "", &attr);
     ssize_t size;
 
-    if (!err)
-        err = backing_stat(req, dir_fd, "", &directory);
     if (err)
         return err;
     *note = (struct note){.is_known = true,
@@ -59,7 +56,6 @@ int note_take(struct request *req, struct note *note, int dir_fd, int target_fd)
                           .gid = attr.st.st_gid,
                           .length = (uint64_t)attr.st.st_size,
                           .birth_ns = attr.birth_ns,
-                          .is_beside_state = attr.st.st_dev == directory.st.st_dev,
                           .times = {attr.st.st_atim, attr.st.st_mtim}};
     size = backing_getxattr(req, target_fd, CAPABILITY_XATTR, note->capability,
                             sizeof(note->capability));
@@ -72,7 +68,7 @@ int note_write(struct request *req, const struct note *note, const struct source
 {
     struct stored_note stored = {0};
     struct stored_addition addition = {0};
-    struct stored_whereabouts whereabouts = {.is_beside_state = note->is_beside_state};
+    struct stored_birth birth = {0};
     char root[PATH_MAX], path[PATH_MAX], *end;
 
     memcpy(stored.magic, magic, sizeof(magic));
@@ -87,20 +83,20 @@ int note_write(struct request *req, const struct note *note, const struct source
     put_le(addition.uid, note->uid, 4);
     put_le(addition.gid, note->gid, 4);
     put_le(addition.length, note->length, 8);
-    put_le(whereabouts.birth_ns, (uint64_t)note->birth_ns, 8);
+    put_le(birth.ns, (uint64_t)note->birth_ns, 8);
 
     backing_path(req, source->root_fd, root);
     backing_path(req, target_fd, path);
     end = stpcpy(stored.path, path_is_within(path, root) ? path + strlen(root) : "") + 1;
     end = mempcpy(end, &addition, sizeof(addition));
-    end = mempcpy(end, &whereabouts, sizeof(whereabouts));
+    end = mempcpy(end, &birth, sizeof(birth));
     return backing_write(req, into, &stored, (size_t)(end - (char *)&stored), 0, NULL);
 }
 
 int note_read(struct request *req, struct note *note, int dir_fd, const char *name,
               char path[PATH_MAX])
 {
-    struct stored_whereabouts whereabouts = {0};
+    struct stored_birth birth = {0};
     struct stored_addition addition;
     struct stored_note stored;
     size_t path_end;
@@ -117,15 +113,13 @@ int note_read(struct request *req, struct note *note, int dir_fd, const char *na
     memset(&addition, UINT8_MAX, sizeof(addition));
     if ((size_t)size >= path_end + sizeof(addition))
         memcpy(&addition, (const char *)&stored + path_end, sizeof(addition));
-    if ((size_t)size >= path_end + sizeof(addition) + sizeof(whereabouts))
-        memcpy(&whereabouts, (const char *)&stored + path_end + sizeof(addition),
-               sizeof(whereabouts));
+    if ((size_t)size >= path_end + sizeof(addition) + sizeof(birth))
+        memcpy(&birth, (const char *)&stored + path_end + sizeof(addition), sizeof(birth));
     *note = (struct note){.is_known = true,
                           .uid = (uid_t)get_le(addition.uid, 4),
                           .gid = (gid_t)get_le(addition.gid, 4),
                           .length = get_le(addition.length, 8),
-                          .birth_ns = (int64_t)get_le(whereabouts.birth_ns, 8),
-                          .is_beside_state = whereabouts.is_beside_state,
+                          .birth_ns = (int64_t)get_le(birth.ns, 8),
                           .inode = get_le(stored.inode, 8),
                           .mode = (mode_t)get_le(stored.mode, 4),
                           .capability_size = get_le(stored.capability_size, 4)};

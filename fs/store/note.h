@@ -19,14 +19,13 @@ struct note {
     gid_t gid;
     uint64_t length;
     int64_t birth_ns;         /* 0 if unknown */
-    bool is_beside_state;     /* the file is known to be on the filesystem that has the note */
     struct timespec times[2]; /* access, modification */
     size_t capability_size;
     uint8_t capability[MAX_CAPABILITY_BYTES];
 };
 
-/* Notes the present attributes of a file. The note is to lie in `dir_fd`. */
-int note_take(struct request *req, struct note *note, int dir_fd, int target_fd);
+/* Notes the present attributes of a file. */
+int note_take(struct request *req, struct note *note, int target_fd);
 
 /* Writes the note into an empty file, with the target's present path. */
 int note_write(struct request *req, const struct note *note, const struct source *source,

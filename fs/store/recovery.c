@@ -4,6 +4,7 @@
 #include "crypto/bytes.h"
 #include "fs/backing/tree.h"
 #include "fs/format/content.h"
+#include "fs/store/convert.h"
 #include "fs/store/settle.h"
 
 #include <errno.h>
@@ -28,7 +29,6 @@ struct recovery {
     const struct source *source;
     struct orphan *orphans;
     size_t orphan_count;
-    bool has_blind_spot; /* the search may have missed a file that has a marker */
 };
 
 static bool has_suffix(const char *name, const char *suffix)
@@ -154,14 +154,9 @@ static int search_entry(struct request *req, void *context, const struct walk_en
 
     if (entry->depth == 1 && strcmp(entry->name, recovery->source->control_name) == 0)
         return WALK_SKIP;
-    recovery->has_blind_spot |= entry->error || (entry->depth && entry->is_mountpoint);
-    if (entry->error || !S_ISREG(entry->st.st_mode))
+    if (entry->error || !S_ISREG(entry->st.st_mode) ||
+        head_look(req, &head, recovery->source, entry->fd) != 0)
         return 0;
-    if (head_look(req, &head, recovery->source, entry->fd) != 0) {
-        recovery->has_blind_spot = true;
-        return 0;
-    }
-    recovery->has_blind_spot |= head.header.kind == HEADER_DAMAGED;
     for (size_t i = 0; i < recovery->orphan_count; i++) {
         struct orphan *orphan = &recovery->orphans[i];
 
@@ -171,38 +166,54 @@ static int search_entry(struct request *req, void *context, const struct walk_en
     return 0;
 }
 
-/* A file that was not seen may lie on a filesystem that is not mounted now. */
-static bool is_unneeded(const struct recovery *recovery, const struct orphan *orphan)
+/* Should its file turn up, that ends with the same content, and encrypted. */
+static int encrypt_image(struct request *req, struct store *store, const struct staged *staged)
 {
-    if (orphan->state == FILE_UNSEEN)
-        return orphan->note.is_beside_state && !recovery->has_blind_spot;
-    return orphan->state == FILE_FINISHED;
+    struct image sealed;
+    uint64_t growth = 0;
+    struct file *image;
+    int err = file_open(req, store, staged->image.fd, false, &image);
+
+    if (err)
+        return err;
+    err = file_make_image(req, image, (struct order){.format = &gcm_format}, &sealed, &growth);
+    if (sealed.staged)
+        err = staging_commit_as(req, sealed.staged, &staged->id);
+    discard_unused_image(req, &sealed);
+    file_close(req, image);
+    return err;
 }
 
-static void discard_orphans(struct request *req, const struct recovery *recovery)
+static void dispose_of(struct request *req, struct store *store, const struct orphan *orphan)
 {
-    for (size_t i = 0; i < recovery->orphan_count; i++) {
-        const struct orphan *orphan = &recovery->orphans[i];
-        struct staged *staged;
+    struct staged *staged;
+    int err;
 
-        if (!is_unneeded(recovery, orphan))
-            log_line(LOG_WARNING,
-                     "%s keeps the image of an interrupted conversion; see measfs fsck",
-                     recovery->source->path);
-        else if (staging_load(req, recovery->source, &orphan->id, &staged) == 0)
-            staging_close(req, staged, true);
+    if (staging_load(req, &store->source, &orphan->id, &staged) != 0)
+        return;
+    if (orphan->state == FILE_UNSEEN) {
+        err = encrypt_image(req, store, staged);
+        log_line(LOG_WARNING,
+                 "%s keeps the image of a conversion whose file is gone; if it is gone for good, "
+                 "run measfs fsck --repair",
+                 store->source.path);
+        if (err)
+            log_line(LOG_WARNING, "that image may be plaintext, and cannot be encrypted: %s",
+                     strerror(-err));
     }
+    staging_close(req, staged, orphan->state == FILE_FINISHED);
 }
 
-int recovery_run(struct request *req, const struct source *source)
+int recovery_run(struct request *req, struct store *store)
 {
+    const struct source *source = &store->source;
     struct recovery recovery = {.source = source};
     int err = tree_each_private_name(req, source->state_fd, STAGING_DIR, recover_name, &recovery);
 
     if (!err && recovery.orphan_count)
         err = tree_walk(req, source->root_fd, "", search_entry, &recovery);
-    if (!err)
-        discard_orphans(req, &recovery);
+    for (size_t i = 0; !err && i < recovery.orphan_count; i++)
+        dispose_of(req, store, &recovery.orphans[i]);
     free(recovery.orphans);
     return err;
 }

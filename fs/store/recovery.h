@@ -1,14 +1,16 @@
 /*
- * What crashes have left in the staging directory. An image can be plaintext, so it must not stay.
- * It can also be the only copy of its file, so it goes only once that file is finished, or is sure
- * to be gone. No conversion may be running. Failures are negative errnos.
+ * What crashes have left in the staging directory. An image can be plaintext, which must not stay.
+ * It can also be the only copy of a file that is out of sight: on a filesystem that is not mounted,
+ * moved away, or not yet restored. So an image is deleted once its file is finished, and is
+ * encrypted if that file cannot be found. No conversion may be running. Failures are negative
+ * errnos.
  */
 #pragma once
 
-#include "fs/keys/source.h"
+#include "fs/store/store.h"
 
 /* Finishes the conversions and deletes their images. It searches for files that have moved. */
-int recovery_run(struct request *req, const struct source *source);
+int recovery_run(struct request *req, struct store *store);
 
 struct leftovers {
     unsigned images;

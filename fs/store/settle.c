@@ -89,7 +89,7 @@ static int settle(struct request *req, struct staged *staged, const struct backi
     /* A header too damaged to tell may be the marker, and the image the only copy. */
     if (header.kind == HEADER_DAMAGED)
         return -EBADMSG;
-    staging_outdate_interruption(req, staged, target->fd);
+    staging_pick_unseen_mtime(req, staged, target->fd);
     err = restore_if_untouched(req, staged, target, attr);
     /* After a kill, the marker may be gone from the page cache only, and still need its image. */
     return err ? err : backing_sync(req, target->fd, false);

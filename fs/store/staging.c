@@ -87,7 +87,7 @@ int staging_begin(struct request *req, const struct source *source, int target_f
 
     if (!err) {
         staged->is_in_batch = is_in_batch;
-        err = note_take(req, &staged->note, staged->dir_fd, target_fd);
+        err = note_take(req, &staged->note, target_fd);
     }
     if (!err)
         err = random_bytes(&staged->id, ID_BYTES);
@@ -166,12 +166,17 @@ int staging_finish(struct request *req, struct staged *staged, int target_fd, ui
     return write_note(req, staged, target_fd);
 }
 
-int staging_commit(struct request *req, const struct staged *staged)
+int staging_commit_as(struct request *req, const struct staged *staged, const struct id *id)
 {
     const int err = backing_rename(req, staged->dir_fd, name_of(&staged->id, ".partial").text,
-                                   staged->dir_fd, name_of(&staged->id, ".image").text, 0);
+                                   staged->dir_fd, name_of(id, ".image").text, 0);
 
     return err ? err : sync_unless_in_batch(req, staged, staged->dir_fd);
+}
+
+int staging_commit(struct request *req, const struct staged *staged)
+{
+    return staging_commit_as(req, staged, &staged->id);
 }
 
 /* Yields a `staged` to be closed even on failure. */
@@ -316,14 +321,16 @@ int staging_install_step(struct request *req, const struct staged *staged,
     return err || !is_last ? err : note_restore(req, &staged->note, target->fd);
 }
 
-void staging_outdate_interruption(struct request *req, struct staged *staged, int target_fd)
+void staging_pick_unseen_mtime(struct request *req, struct staged *staged, int target_fd)
 {
     time_t *wanted = &staged->note.times[1].tv_sec;
     struct backing_stat image, target;
 
-    if (backing_stat(req, staged->image.fd, "", &image) == 0 &&
-        backing_stat(req, target_fd, "", &target) == 0 && *wanted >= image.st.st_mtime &&
-        *wanted <= target.st.st_mtime)
+    if (backing_stat(req, staged->image.fd, "", &image) != 0 ||
+        backing_stat(req, target_fd, "", &target) != 0)
+        return;
+    /* The file was written to only after the image was, and last at the time that it has now. */
+    if (*wanted >= image.st.st_mtime && *wanted <= target.st.st_mtime)
         *wanted = target.st.st_mtime + 1;
 }
 
@@ -332,7 +339,7 @@ int staging_install(struct request *req, struct staged *staged, const struct bac
     int err = 0;
 
     if (staged->was_interrupted)
-        staging_outdate_interruption(req, staged, target->fd);
+        staging_pick_unseen_mtime(req, staged, target->fd);
     staged->was_interrupted = true;
     for (unsigned step = 0; !err && step < INSTALL_STEPS; step++) {
         err = staging_install_step(req, staged, target, step);

@@ -60,11 +60,14 @@ int staging_load_with_path(struct request *req, const struct source *source, con
 /* Recovery needs no key, so ownership is all that vouches for a note and its image. */
 bool staging_is_written_by(struct request *req, const struct staged *staged, uid_t user);
 
+/* As staging_commit(), in place of the image of another conversion. */
+int staging_commit_as(struct request *req, const struct staged *staged, const struct id *id);
+
 /* Writes HEADER_BYTES. */
 int staging_build_marker(const struct staged *staged, uint8_t *marker);
 
 /*
- * A backup may have copied the file while it was half written, with a modification time between the
- * image's and the one that it has now. This keeps the finished file from getting such a time.
+ * A backup may have copied the file while it was half written. This keeps the finished file from
+ * getting a modification time that it had then, at which the backup would not copy it again.
  */
-void staging_outdate_interruption(struct request *req, struct staged *staged, int target_fd);
+void staging_pick_unseen_mtime(struct request *req, struct staged *staged, int target_fd);

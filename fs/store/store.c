@@ -37,7 +37,7 @@ void store_recover(struct request *req, struct store *store)
     err = redo_load(req, &store->redo);
     if (err)
         log_line(LOG_WARNING, "cannot read the records of interrupted writes: %s", strerror(-err));
-    err = recovery_run(req, &store->source);
+    err = recovery_run(req, store);
     if (err)
         log_line(LOG_WARNING, "cannot list interrupted conversions: %s", strerror(-err));
 }

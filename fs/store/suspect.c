@@ -108,7 +108,19 @@ struct key_search {
     char *path;
 };
 
-/* Stops the walk with -ENOKEY. */
+static bool has_own_keys(struct request *req, const struct source *source, int dir_fd)
+{
+    char path[NAME_MAX + sizeof("/" KEYSTORE_NAME)];
+    int fd;
+
+    snprintf(path, sizeof(path), "%s/" KEYSTORE_NAME, source->control_name);
+    fd = tree_open_path(req, dir_fd, path);
+    backing_close(req, fd);
+    return fd >= 0;
+}
+
+/* Stops the walk with -ENOKEY. The files of another source that lies in this one have their keys.
+ */
 static int look_for_header(struct request *req, void *context, const struct walk_entry *entry)
 {
     const struct key_search *search = context;
@@ -117,6 +129,8 @@ static int look_for_header(struct request *req, void *context, const struct walk
     struct id other_source;
     bool is_encrypted;
 
+    if (!entry->error && S_ISDIR(entry->st.st_mode) && has_own_keys(req, search->source, entry->fd))
+        return WALK_SKIP;
     if (entry->error || !S_ISREG(entry->st.st_mode) || entry->st.st_size < HEADER_BYTES)
         return 0;
     file = buffered_file(backing_reopen_as_is(req, entry->fd));

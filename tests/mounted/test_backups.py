@@ -292,3 +292,21 @@ def test_a_stored_source_of_key_store_version_5_opens_whole(lab):
     mount.start()
     for name in ("retired", "present"):
         assert seen_in(mount / name) == seen_in(lab.path / name)
+
+
+def test_a_mirror_whose_only_names_are_retired_ones_still_mounts(lab):
+    mount = hidden_mount(lab)
+    (mount / "deleted").touch()
+    mirror()
+    (mount / "deleted").unlink(), rotate(lab), measfs("upgrade", "-r", mount.path)
+    mirror()
+    copy = mounted_copy(lab)
+    assert os.listdir(copy.path) == [] and "see measfs fsck" in copy.messages()
+
+
+def test_a_directory_above_a_source_has_lost_no_keys(lab):
+    mount = mount_of_kind(lab, "visible")
+    (mount / "f").touch()
+    mount.unmount()
+    os.rename("source", lab.directory("above") / "source")
+    measfs("init", "above")

@@ -166,6 +166,16 @@ def test_a_filesystem_that_is_mounted_inside_keeps_the_mount_unlocked(lab, names
     wait_until(lambda: is_locked(mount), "the lock")
 
 
+@pytest.mark.root
+def test_so_does_one_that_covers_a_bind_mount_of_a_hidden_directory(lab):
+    mount = hidden_mount(lab)
+    (mount / "d").mkdir()
+    run("mount", "--bind", mount / "d", lab.directory("bound"))
+    lab.filesystem("tmpfs", at=lab.path / "bound")
+    assert "would detach it" in measfs("lock", mount.path, check=False).stderr
+    run("umount", "bound"), run("umount", "bound")
+
+
 def test_busy_callers_get_right_data_or_an_error_while_the_keys_come_and_go(lab):
     def read_secret():
         while not done:

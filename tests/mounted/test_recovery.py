@@ -197,6 +197,22 @@ def test_the_image_of_a_deleted_file_fails_the_check_until_the_next_mount(lab):
     assert check_encrypted("-n").returncode == 1
     mount.start()
     assert not source_holds(lab, CONTENT) and check_encrypted("-n").returncode == 0
+    mount.unmount()
+    assert "deleted conversion images" in check_encrypted("--repair").stdout
+    assert not list(lab.source.glob(".measfs/convert/*"))
+
+
+@pytest.mark.parametrize("options", ["rw", GCM], ids=["encrypting", "decrypting"])
+def test_a_half_converted_file_that_was_away_during_a_mount_is_whole(lab, options):
+    mount = interrupted(lab, options=options)
+    os.rename(lab.source / "f", "away")
+    mount.start()
+    assert not source_holds(lab, CONTENT)
+    mount.unmount()
+    os.rename("away", lab.source / "back")
+    mount.start()
+    assert (mount / "back").read_bytes() == CONTENT and is_encrypted(mount / "back")
+    assert not list(lab.source.glob(".measfs/convert/*"))
 
 
 @pytest.mark.root

@@ -85,3 +85,14 @@ def test_a_new_directory_or_a_new_policy_owes_nothing_to_a_deleted_file(lab):
     for name in ("f", "new/f"):
         (mount / name).touch()
         assert not is_encrypted(mount / name)
+
+
+def test_many_files_that_are_deleted_and_then_made_again_all_stay_encrypted(lab):
+    mount, names = lab.mount(), [str(number) for number in range(400)]
+    for name in names:
+        (mount / name).touch()
+    measfs("encrypt", "-r", mount.path), set_switch(mount.path, False)
+    for action in (os.unlink, os.mknod):
+        for name in names:
+            action(mount / name)
+    assert all(is_encrypted(mount / name) for name in names)

@@ -179,3 +179,48 @@ def test_repair_keeps_a_moved_entry_even_if_its_name_is_taken(lab):
     assert result.returncode == 1 and "--repair keeps it here" in result.stdout
     assert findings("--repair") and findings() == {}
     assert texts_in(lab.mount("keyfile=key").path) == [("b/f", "b"), ("b/f*", "a")]
+
+
+def test_a_conflict_is_settled_by_renaming_the_copy_over_the_file(lab):
+    mount = merged(lab, give_both_one_name)
+    (tagged,) = set(os.listdir(mount.path)) - {"f"}
+    os.rename(mount / tagged, mount / "f")
+    mount.remount()
+    assert texts_in(mount.path) == [("f", "theirs")]
+
+
+def test_a_tagged_file_keeps_its_name_when_it_is_saved(lab):
+    mount = merged(lab, give_both_one_name)
+    (tagged,) = set(os.listdir(mount.path)) - {"f"}
+    run("sed", "-i", "s/theirs/saved/", mount / tagged)
+    mount.remount()
+    assert (mount / tagged).read_text() == "saved"
+
+
+@pytest.mark.parametrize("place", ["{} (copy)", ".stversions"])
+def test_the_copy_of_a_directory_keeps_the_long_target_of_its_link(lab, place):
+    mount = hidden_mount(lab)
+    (mount / "d").mkdir(), os.symlink("t" * 700, mount / "d/link")
+    mount.unmount()
+    path = stored(lab, "d")
+    run("cp", "-a", path, lab.source / place.format(path.name))
+    if place == ".stversions":
+        shutil.rmtree(path)
+    else:
+        mount.start(), shutil.rmtree(mount / "d"), mount.unmount()
+    findings("--repair")
+    os.rename(lab.source / place.format(path.name), path)
+    mount.start()
+    assert os.readlink(mount / "d/link") == "t" * 700
+
+
+def test_cat_reads_the_file_that_a_mount_shows_and_not_one_under_a_retired_key(lab):
+    mount = hidden_mount(lab)
+    (mount / "d").mkdir(), (mount / "d/f").write_text("stale")
+    run("cp", "-a", stored(lab, "d"), "backup")
+    shutil.rmtree(mount / "d")
+    (mount / "d").mkdir(), (mount / "d/f").write_text("live")
+    rotate(lab), measfs("upgrade", "-r", mount.path)
+    mount.unmount()
+    run("cp", "-af", "backup/.", stored(lab, "d"))
+    assert measfs("cat", "source", "d/f", "--keyfile", "key").stdout == "live"
