@@ -57,7 +57,6 @@ static void pass_through(struct name *name, const char *text)
 {
     name->shown = name->stored = text;
     name->key_age = name->long_size = 0;
-    name->is_tagged = false;
 }
 
 /* As a new entry would get it. */
@@ -358,7 +357,6 @@ static int rank_among_holders(struct request *req, const struct directory *direc
     if (is_same_inode(&attr, &holders.attr))
         return has_several_names(&attr) ? ENTRY_ALIAS : ENTRY_USERS;
     memcpy(name->text + strlen(name->text), tag_of(name->stored, &attr).text, TAG_LENGTH + 1);
-    name->is_tagged = true;
     return ENTRY_USERS;
 }
 

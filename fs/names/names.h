@@ -45,7 +45,6 @@ struct name {
 
     /* Only name_reveal() sets these. */
     size_t sealed_length; /* how much of `shown` was sealed. Any more is a suffix or a tag */
-    bool is_tagged;       /* another entry has its name, so `shown` ends in a tag */
 };
 
 /* directory_id.c */

@@ -64,7 +64,9 @@ static bool is_bound_to(struct request *req, int targets_fd, const char *referen
     return memcmp(&bound, &identity, sizeof(bound)) == 0;
 }
 
-/* The directory is the daemon's, but the file belongs to the caller and takes the caller's space.
+/*
+ * The directory is the daemon's, but the file belongs to the caller and takes the caller's
+ * space.
  */
 static int link_long_target(struct request *req, const struct source *source, const char *reference,
                             struct byte_span ciphertext, int dir_fd, const char *stored_name)

@@ -29,7 +29,9 @@ void spool_put(struct spool *spool, const void *item, size_t size);
 /* Adds a line such as "# dropped 7" if any item was, and counts anew. */
 void spool_report_drops(struct spool *spool);
 
-/* Takes up to `size` bytes, and of text whole lines if one fits. Never waits: 0 means none for now.
+/*
+ * Takes up to `size` bytes, and of text whole lines if one fits. Never waits: 0 means none
+ * for now.
  */
 size_t spool_take(struct spool *spool, void *into, size_t size);
 

@@ -8,7 +8,9 @@
 #define FIRST_INTERNAL_ERRNO 512
 #define INTERNAL_ENOTSUPP    524
 
-/* It is answered whatever it was meant to be, since the kernel ignores a reply that nobody awaits.
+/*
+ * It is answered whatever it was meant to be, since the kernel ignores a reply that nobody
+ * awaits.
  */
 static int op_malformed(struct operation *op)
 {
@@ -106,7 +108,9 @@ static int follow(const struct route *route, struct operation *op)
     return error_for_caller(route->handle(op));
 }
 
-/* What df and the way to the statistics ask of the root. df opens the directory, and reads nothing.
+/*
+ * What df and the way to the statistics ask of the root. df opens the directory, and reads
+ * nothing.
  */
 static bool only_looks_at_root(const struct operation *op)
 {

@@ -120,7 +120,9 @@ static int change_keys(struct request *req, struct key_change *change, struct er
     return err ? fail_errno(error, err, "cannot change the keys") : 0;
 }
 
-/* Once a hidden name cannot be looked up, the kernel detaches whatever is mounted on or below it.
+/*
+ * Once a hidden name cannot be looked up, the kernel detaches whatever is mounted on or
+ * below it.
  */
 static int refuse_submounts(const struct mount *mount, struct error *error)
 {

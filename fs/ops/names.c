@@ -93,7 +93,9 @@ static bool is_space_wanted(struct request *req, const struct place *place)
            occupied > filesystem.f_bavail * filesystem.f_frsize / NOTICEABLE_SHARE;
 }
 
-/* Whether a sync tool may have copied an entry of this directory, or one of the directories above.
+/*
+ * Whether a sync tool may have copied an entry of this directory, or one of the directories
+ * above.
  */
 static bool may_have_been_copied(struct request *req, struct node *directory)
 {

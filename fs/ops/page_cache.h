@@ -40,10 +40,14 @@ int page_cache_write_back(struct operation *op, struct node *node, off_t offset)
 /* For a mount that is stopping, while its threads still serve. None awaits the kernel later. */
 int page_cache_write_back_all(struct request *req, struct mount *mount);
 
-/* Drops the pages of every file and symlink, and these names in the root, each of which has a NUL.
+/*
+ * Drops the pages of every file and symlink, and these names in the root, each of which has
+ * a NUL.
  */
 int page_cache_drop_all(struct request *req, struct mount *mount, struct text names);
 
-/* Drops the pages of the encrypted files that are open. Returns whether there were any such files.
+/*
+ * Drops the pages of the encrypted files that are open. Returns whether there were any such
+ * files.
  */
 bool page_cache_drop_open_secrets(struct request *req, struct mount *mount);

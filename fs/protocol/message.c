@@ -49,7 +49,9 @@ struct payload {
     bool is_short; /* something that was to be taken from it was not there */
 };
 
-/* How many bytes of arguments every kernel sends, or 0 where we read none and no payload follows.
+/*
+ * How many bytes of arguments every kernel sends, or 0 where we read none and no payload
+ * follows.
  */
 static size_t arguments_size(uint32_t opcode)
 {

@@ -119,7 +119,9 @@ static bool has_own_keys(struct request *req, const struct source *source, int d
     return fd >= 0;
 }
 
-/* Stops the walk with -ENOKEY. The files of another source that lies in this one have their keys.
+/*
+ * Stops the walk with -ENOKEY. The files of another source that lies in this one have their
+ * keys.
  */
 static int look_for_header(struct request *req, void *context, const struct walk_entry *entry)
 {

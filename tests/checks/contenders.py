@@ -38,6 +38,12 @@ def measfs(name: str, build: Path, options: str) -> Contender:
                      [str(build / "mount.measfs"), "SOURCE", "MOUNT", "-f", "-o", options])
 
 
+def hiding_names(name: str, build: Path) -> Contender:
+    return replace(measfs(name, build, f"passcmd=echo {PASSPHRASE}"),
+                   prepare=[str(build / "measfs"), "init", "SOURCE", "--hide-names", "--passcmd",
+                            f"echo {PASSPHRASE}"])
+
+
 def gocryptfs(name: str, when_made: str = "", when_mounted: str = "") -> Contender:
     common = ["gocryptfs", "-q", "-extpass", f"echo {PASSPHRASE}"]
     return Contender(name, Kind.ENCRYPTING_PEER,
@@ -67,9 +73,7 @@ def all_contenders(build: Path, earlier: Path | None) -> list[Contender]:
         Contender("native", Kind.NATIVE),
         Contender("kernel", Kind.KERNEL),
         measfs("gcm", build, "encrypt"),
-        replace(measfs("hide-names", build, f"passcmd=echo {PASSPHRASE}"),
-                prepare=[str(build / "measfs"), "init", "SOURCE", "--hide-names", "--passcmd",
-                         f"echo {PASSPHRASE}"]),
+        hiding_names("hide-names", build),
         measfs("plain", build, "defaults"),
         measfs("xts", build, "encrypt,cipher=aes-256-xts"),
         measfs("gcm-nocache", build, "encrypt,cache=none"),
@@ -81,7 +85,7 @@ def all_contenders(build: Path, earlier: Path | None) -> list[Contender]:
         measfs("intake-device", build, "encrypt,intake=device"),
         measfs("intake-uring", build, "encrypt,intake=uring"),
         measfs("passthrough", build, "passthrough"),
-        *([measfs("gcm-earlier", earlier, "encrypt"),
+        *([measfs("gcm-earlier", earlier, "encrypt"), hiding_names("hide-names-earlier", earlier),
            measfs("plain-earlier", earlier, "defaults")] if earlier else []),
         Contender("null", Kind.NULL, [str(build / "tests/null_daemon"), "MOUNT"]),
         gocryptfs("gocryptfs"),

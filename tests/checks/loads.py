@@ -88,6 +88,8 @@ def tree_loads(scratch: Path, tree: Path) -> list[Load]:
     # Without -P, tar checks inode numbers around symlinks, and securefs does not keep them.
     untar = f"tar -xPf {archive}"
     return [command_load("untar", entries, "true", "rm -rf tree", untar),
+            command_load("overwrite", entries, f"test -e tree || {untar}", "true",
+                         f"{untar} --overwrite"),
             command_load("ls -lR", entries, f"test -e tree || {untar}", FORGET_ALL, "ls -lR tree"),
             command_load("rm -r", entries, "true", f"(test -e tree || {untar}) && {FORGET_ALL}",
                          "rm -r tree")]
