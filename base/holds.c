@@ -6,6 +6,7 @@
 #include "base/holds.h"
 
 #include "base/files.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -150,7 +151,8 @@ static void add_descriptors(struct gathering *gathering, struct hold hold)
             fstatat(dirfd(list), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         /* The link's own permissions say how the file was opened. */
-        hold.is_updated = (link.st_mode & S_IRUSR) && (link.st_mode & S_IWUSR);
+        hold.is_written = link.st_mode & S_IWUSR;
+        hold.is_updated = hold.is_written && (link.st_mode & S_IRUSR);
         add_link(gathering, hold, dirfd(list), entry->d_name);
     }
     closedir(list);
@@ -285,12 +287,12 @@ struct hold_words hold_describe(const struct hold *hold, const char *what)
         [HOLD_LOCK] = {"has a lock on", ""},
         [HOLD_PLACE] = {"works in", ""},
     };
-    char name[64] = "", who[96] = "another program";
+    const struct process_name name = process_name(hold->process);
+    char who[96] = "another program";
     struct hold_words words;
 
-    if (read_path_to_end(proc_path(hold->process, "comm").text, name, sizeof(name) - 1) > 0)
-        snprintf(who, sizeof(who), "%.*s (process %d)", (int)strcspn(name, "\n"), name,
-                 hold->process);
+    if (*name.text)
+        snprintf(who, sizeof(who), "%s (process %d)", name.text, hold->process);
     snprintf(words.text, sizeof(words.text), "%s %s %s%s", who, verbs[hold->kind].before, what,
              verbs[hold->kind].after);
     return words;

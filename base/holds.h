@@ -18,6 +18,7 @@ struct hold {
     char *name; /* the last part of a mapped file's path, or NULL */
     enum hold_kind kind;
     pid_t process;   /* not positive if the kernel does not say */
+    bool is_written; /* open for writing */
     bool is_updated; /* open for both reading and writing, or mapped shared and writable */
     bool is_ours;    /* by this process, one that it descends from, or the rest of their pipeline */
 };

@@ -30,8 +30,9 @@ struct level {
 };
 
 struct search {
+    const struct cover *cover;
+    pid_t *user;
     struct holds holds;
-    dev_t covering;      /* the mount on top of the tree, or 0 */
     char path[PATH_MAX]; /* of the entry at hand. It is for messages, and may be cut short */
     size_t depth;
     struct level levels[MAX_DEPTH];
@@ -39,6 +40,7 @@ struct search {
 
 static int refuse(const struct search *search, const struct hold *hold, struct error *error)
 {
+    *search->user = hold->process;
     return fail(error, -EBUSY, REFUSAL "%s", hold_describe(hold, search->path).text);
 }
 
@@ -77,6 +79,12 @@ static int check_holds(const struct search *search, const struct inode_id *id, c
             continue;
         if (!is_harmless(hold))
             return refuse(search, hold, error);
+        if (hold->is_written && S_ISREG(id->mode) && hold->process != getpid() &&
+            !search->cover->shares_output)
+            return fail(error, -EBUSY,
+                        "cannot mount over %s, where your output goes: with encryption or "
+                        "cache=writeback, that could be lost. Send it elsewhere",
+                        search->path);
         *is_held = true;
     }
     return 0;
@@ -169,7 +177,7 @@ static int check_entry(struct search *search, int dir_fd, const char *name, stru
     if (err)
         return fail_unless_out_of_reach(search, err, error);
     /* A bind mount in the tree can lead back to the mount on top. Devices are shared by design. */
-    if (id.device == search->covering || S_ISCHR(id.mode) || S_ISBLK(id.mode))
+    if (id.device == search->cover->device || S_ISCHR(id.mode) || S_ISBLK(id.mode))
         return 0;
     err = check_holds(search, &id, name, &is_held, error);
     if (err)
@@ -203,16 +211,17 @@ static int step(struct search *search, struct error *error)
     return check_entry(search, dirfd(level->list), entry->d_name, error);
 }
 
-int refuse_if_in_use(int dir_fd, const char *path, dev_t covering, struct error *error)
+int refuse_if_in_use(const struct cover *cover, pid_t *user, struct error *error)
 {
-    struct search search = {.covering = covering};
+    struct search search = {.cover = cover, .user = user};
     int err = holds_gather(&search.holds);
 
-    snprintf(search.path, sizeof(search.path), "%s", path);
+    *user = 0;
+    snprintf(search.path, sizeof(search.path), "%s", cover->path);
     if (err)
-        fail_errno(error, err, "cannot tell from /proc whether %s is in use", path);
+        fail_errno(error, err, "cannot tell from /proc whether %s is in use", cover->path);
     else
-        err = check_entry(&search, dir_fd, ".", error);
+        err = check_entry(&search, cover->dir_fd, ".", error);
     while (!err && search.depth)
         err = step(&search, error);
     while (search.depth)

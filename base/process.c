@@ -1,10 +1,14 @@
 #include "base/process.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -86,4 +90,15 @@ bool process_has_ended(pid_t child)
     siginfo_t ended = {0};
 
     return waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid;
+}
+
+struct process_name process_name(pid_t process)
+{
+    struct process_name name = {""};
+    char path[64];
+
+    snprintf(path, sizeof(path), "/proc/%d/comm", process);
+    read_path_to_end(path, name.text, sizeof(name.text) - 1);
+    name.text[strcspn(name.text, "\n")] = '\0';
+    return name;
 }

@@ -36,3 +36,10 @@ bool process_ends_within(pid_t child, int milliseconds);
 
 /* Whether the child has ended, so that process_wait() would return at once. */
 bool process_has_ended(pid_t child);
+
+struct process_name {
+    char text[64];
+};
+
+/* As ps shows it, or empty if that process cannot be seen. */
+struct process_name process_name(pid_t process);

@@ -10,7 +10,6 @@
 #include "cli/common/output.h"
 #include "workloads/load/job.h"
 
-#include <dirent.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/xattr.h>
@@ -79,27 +78,11 @@ static int print_as_text(const struct replay *replay, double seconds)
     return STATUS_OK;
 }
 
-static bool is_empty_directory(const char *path)
-{
-    DIR *list = opendir(path);
-    unsigned entries = 0;
-
-    if (!list)
-        return false;
-    while (entries <= 2 && readdir(list))
-        entries++;
-    closedir(list);
-    return entries <= 2;
-}
-
 /* A trace has the paths of real files, and the directory that it came from is an easy mistake. */
 static int protect_files(const struct replay *replay, const char *directory, struct error *error)
 {
     const char *victim;
 
-    /* If the attribute cannot be set, only the next replay here is refused. */
-    if (is_empty_directory(directory))
-        fsetxattr(replay->dir_fd, SCRATCH_XATTR, "1", 1, 0);
     if (fgetxattr(replay->dir_fd, SCRATCH_XATTR, NULL, 0) >= 0)
         return 0;
     victim = inventory_find_victim(replay->script->inventory, replay->dir_fd);
@@ -175,8 +158,8 @@ const struct command replay_command = {
     .summary = "play a recorded or published trace",
     .details = "Plays TRACE in DIRECTORY, with one stream for each recorded thread. It first\n"
                "makes the files that the trace expects. It refuses to change what is there\n"
-               "already, unless an earlier replay found DIRECTORY empty. A TRACE of - is standard\n"
-               "input.\n\n"
+               "already, unless DIRECTORY has the attribute " SCRATCH_XATTR ". A TRACE of -\n"
+               "is standard input.\n\n"
                "FORMAT is " TRACE_FORMATS ", and is told from the\n"
                "content by default. SPEED full makes no pauses, recorded keeps the trace's times,\n"
                "and paced keeps the pauses between operations.",

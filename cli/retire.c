@@ -3,6 +3,8 @@
 #include "cli/common/output.h"
 #include "fs/client/offline.h"
 #include "fs/store/file.h"
+#include "fs/store/recovery.h"
+#include "fs/store/staging.h"
 
 #include <errno.h>
 
@@ -39,6 +41,7 @@ static int look_for_header(struct request *req, void *context, const struct walk
 static int retire(struct request *req, struct search *search, struct error *error)
 {
     struct source *source = &search->store.source;
+    struct leftovers left;
     char name[NAME_MAX];
     int err;
 
@@ -55,11 +58,17 @@ static int retire(struct request *req, struct search *search, struct error *erro
         return err;
     store_recover(req, &search->store);
     err = tree_walk(req, source->root_fd, "", look_for_header, search);
+    if (!err)
+        err = recovery_count(req, source, &left);
     if (err)
         return fail_errno(error, err, "cannot check %s", source->path);
     if (search->obstacles)
         return fail(error, -EBUSY, "the keys stay, because of the %ju paths above",
                     (uintmax_t)search->obstacles);
+    if (left.images)
+        return fail(error, -EBUSY,
+                    "the keys stay, because %s/%s/" STAGING_DIR " " KEPT_IMAGE_ADVICE, source->path,
+                    source->control_name);
     err = source_retire_keystore(req, source, name, error);
     if (!err)
         print_line(

@@ -18,6 +18,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 /* Not the program's name, so that "killall -9 measfs" spares it. */
 #define KEEPER_NAME "mount-keeper"
@@ -168,18 +169,42 @@ int keeper_start(struct keeper *keeper, const struct mount_order *order, struct 
     return outcome.err;
 }
 
-/* Passes on what the keeper says within a moment. False once it has ended. */
-static bool relay(int socket_fd)
+/*
+ * The next program of a pipeline may be in the mount, and stay there until its input ends. So we
+ * must not wait for it with that pipe open.
+ */
+static void end_stream(FILE *stream)
+{
+    const int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    fflush(stream);
+    dup2(null_fd, fileno(stream));
+    close_after(null_fd, 0);
+}
+
+/* As after 2>&1. */
+static bool errors_are_piped_with_output(void)
+{
+    struct inode_id output, errors;
+
+    inode_id_of(STDOUT_FILENO, "", AT_EMPTY_PATH, &output);
+    inode_id_of(STDERR_FILENO, "", AT_EMPTY_PATH, &errors);
+    return S_ISFIFO(output.mode) && output.device == errors.device && output.inode == errors.inode;
+}
+
+/* Passes on what the keeper says within a moment. Returns its size, or -1 once it has ended. */
+static ssize_t relay(int socket_fd)
 {
     char text[4096];
     ssize_t size;
 
     if (poll(&(struct pollfd){.fd = socket_fd, .events = POLLIN}, 1, RETRY_MS) <= 0)
-        return true;
+        return 0;
     size = read(socket_fd, text, sizeof(text));
-    if (size > 0)
-        fwrite(text, 1, (size_t)size, stderr);
-    return size > 0;
+    if (size <= 0)
+        return -1;
+    fwrite(text, 1, (size_t)size, stderr);
+    return size;
 }
 
 /* It finds only a signal that is blocked. Any other ends us, which does the mount no harm. */
@@ -198,14 +223,19 @@ static bool take_signal(void)
 int keeper_finish(struct keeper *keeper, bool is_hurried, struct error *error)
 {
     const char *mountpoint = keeper->mountpoint.text;
+    const bool shares_pipe = errors_are_piped_with_output();
     uint64_t deadline_ns = UINT64_MAX;
+    bool has_spoken = false;
 
     if (!keeper->process)
         return 0;
     if (chdir("/") != 0)
         return close_after(keeper->socket_fd, fail_errno(error, -errno, "/"));
+    end_stream(stdout);
     shutdown(keeper->socket_fd, SHUT_WR);
-    while (relay(keeper->socket_fd)) {
+    for (ssize_t size; (size = relay(keeper->socket_fd)) >= 0; has_spoken |= size > 0) {
+        if (shares_pipe && has_spoken && size == 0)
+            end_stream(stderr);
         if (deadline_ns == UINT64_MAX && (is_hurried || take_signal()))
             deadline_ns = monotonic_ns() + GRACE_NS;
         if (monotonic_ns() > deadline_ns)

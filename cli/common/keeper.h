@@ -14,8 +14,8 @@ struct keeper {
 int keeper_start(struct keeper *keeper, const struct mount_order *order, struct error *error);
 
 /*
- * Leaves the working directory, and waits until the mount is gone. Standard error is told for whom
- * it waits, and what the daemon has logged. After a signal, or if `is_hurried`, it leaves a mount
- * that is still in use to go by itself, and returns -EINTR.
+ * Leaves the working directory, ends standard output, and waits until the mount is gone. Standard
+ * error is told for whom it waits, and what the daemon has logged. After a signal, or if
+ * `is_hurried`, it leaves a mount that is still in use to go by itself, and returns -EINTR.
  */
 int keeper_finish(struct keeper *keeper, bool is_hurried, struct error *error);

@@ -135,6 +135,7 @@ static bool await_end(struct request *req, struct mount *mount, struct daemon *d
         if (events[3].revents || events[4].revents) {
             due_ms = due_ms < 0 ? -1 : (int)((due_ns - MIN(due_ns, monotonic_ns())) / NS_PER_MS);
         } else {
+            session_stay_listed(req, mount);
             due_ms = profiler_tick(&mount->observers.profiler);
             due_ns = monotonic_ns() + (uint64_t)MAX(due_ms, 0) * NS_PER_MS;
         }

@@ -1,4 +1,5 @@
 /* mount.measfs: the command line, as people and mount(8) write it. */
+#include "base/process.h"
 #include "fs/backing/owner.h"
 #include "fs/daemon/background.h"
 #include "fs/daemon/daemon.h"
@@ -87,16 +88,7 @@ static void add_options(struct arguments *arguments, char *list)
 /* For mount(8), -f means to do everything but mount. It cannot be told by where the flag stands. */
 static bool is_called_by_mount_8(void)
 {
-    char path[64], name[sizeof("mount\n")] = "";
-    FILE *file;
-    bool is_mount;
-
-    snprintf(path, sizeof(path), "/proc/%d/comm", getppid());
-    file = fopen(path, "re");
-    is_mount = file && fgets(name, sizeof(name), file) && strcmp(name, "mount\n") == 0;
-    if (file)
-        fclose(file);
-    return is_mount;
+    return strcmp(process_name(getppid()).text, "mount") == 0;
 }
 
 static void parse_arguments(int argc, char **argv, struct arguments *arguments)

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/holds.h"
 #include "base/in_use.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "fs/daemon/utab.h"
 #include "fs/intake/intake.h"
@@ -18,6 +19,9 @@
 
 /* How long a mount that is taken back waits for a caller that holds it and asks nothing. */
 #define TURN_AWAY_MS 1000
+
+/* After fusermount3 -u, the earlier daemon still has the source open while it syncs that. */
+#define EARLIER_DAEMON_WAIT_MS 5000
 
 static int refuse_mountpoint(const char *path, int err, struct error *error)
 {
@@ -109,15 +113,31 @@ static int complete_mount(const struct mount *mount, struct error *error)
     return 0;
 }
 
-/* Checks the part of the source that the mount covers, if any. See refuse_if_in_use(). */
+static int check_cover(const struct cover *cover, struct error *error)
+{
+    pid_t user;
+    const int err = refuse_if_in_use(cover, &user, error);
+
+    if (user > 0 && strcmp(process_name(user).text, process_name(getpid()).text) == 0 &&
+        process_ends_within(user, EARLIER_DAEMON_WAIT_MS))
+        return refuse_if_in_use(cover, &user, error);
+    return err;
+}
+
+/* Checks the part of the source that the mount covers, if any. `covering` is its device, or 0. */
 static int check_covered_files(const struct mount *mount, dev_t covering, struct error *error)
 {
     const struct source *source = &mount->store.source;
+    const bool shares_output =
+        !source->keyed && !mount->options.encrypt && mount->options.cache != CACHE_WRITEBACK;
 
     if (path_is_within(mount->mountpoint, source->path))
-        return refuse_if_in_use(mount->nodes.covered_fd, mount->mountpoint, covering, error);
+        return check_cover(
+            &(struct cover){mount->nodes.covered_fd, mount->mountpoint, covering, shares_output},
+            error);
     if (path_is_within(source->path, mount->mountpoint))
-        return refuse_if_in_use(source->root_fd, source->path, covering, error);
+        return check_cover(&(struct cover){source->root_fd, source->path, covering, shares_output},
+                           error);
     return 0;
 }
 
@@ -207,6 +227,12 @@ int session_mount(struct request *req, struct mount *mount, struct error *error)
 bool session_is_attached(struct request *req, struct mount *mount)
 {
     return backing_is_own_mount(req, mount->mountpoint);
+}
+
+void session_stay_listed(struct request *req, struct mount *mount)
+{
+    if (utab_lacks(mount->mountpoint) && session_is_attached(req, mount))
+        utab_add(mount->mountpoint);
 }
 
 void session_unmount(struct request *req, struct mount *mount)

@@ -13,3 +13,9 @@ void session_unmount(struct request *req, struct mount *mount);
 
 /* False after umount -l, or with another mount on top: the path then leads elsewhere. */
 bool session_is_attached(struct request *req, struct mount *mount);
+
+/*
+ * Puts the mount back in libmount's table if it is missing there. umount(8) removes the entry by
+ * its path, so also when it unmounts a copy in another namespace, or a filesystem on top.
+ */
+void session_stay_listed(struct request *req, struct mount *mount);

@@ -3,6 +3,17 @@
 #include <libmount.h>
 #include <unistd.h>
 
+#define UTAB_PATH "/run/mount/utab"
+
+bool utab_lacks(const char *mountpoint)
+{
+    struct libmnt_table *table = geteuid() == 0 ? mnt_new_table_from_file(UTAB_PATH) : NULL;
+    const bool lacks = table && !mnt_table_find_target(table, mountpoint, MNT_ITER_BACKWARD);
+
+    mnt_unref_table(table);
+    return lacks;
+}
+
 /* Adds `entry`, or with a `mountpoint` in its place, removes one. */
 static void update_table(const char *mountpoint, struct libmnt_fs *entry)
 {

@@ -8,6 +8,7 @@
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
 #include "fs/ops/rotation.h"
+#include "fs/store/recovery.h"
 #include "prof/report/trace_events.h"
 
 #include <errno.h>
@@ -88,6 +89,7 @@ static int swap_keys(struct request *req, void *context)
     source->keystore.slot_count = change->order->keystore.slot_count;
     source->unlocked_by = change->order->unlocked_by;
     source->secret_file = change->order->secret_file;
+    recovery_catch_up(req, &change->mount->store);
     return node_each_open(req, unlock_file, NULL);
 }
 

@@ -2,6 +2,8 @@
 
 #include "fs/backing/identity.h"
 #include "fs/backing/tree.h"
+#include "fs/store/recovery.h"
+#include "fs/store/staging.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -283,12 +285,13 @@ struct search {
     struct error *error; /* may be NULL */
 };
 
-static bool was_set_aside(const struct source *source, const struct walk_entry *entry)
+static bool is_in_state_folder(const struct source *source, const struct walk_entry *entry,
+                               const char *folder)
 {
-    char strays[2 * (NAME_MAX + 1)];
+    char path[2 * (NAME_MAX + 1)];
 
-    snprintf(strays, sizeof(strays), "%s/" STRAYS_DIR, source->control_name);
-    return path_is_within(entry->path, strays);
+    snprintf(path, sizeof(path), "%s/%s", source->control_name, folder);
+    return path_is_within(entry->path, path);
 }
 
 static void explain_obstacle(const struct source *source, const struct walk_entry *entry,
@@ -296,7 +299,10 @@ static void explain_obstacle(const struct source *source, const struct walk_entr
 {
     if (is_due < 0)
         fail_errno(error, is_due, "%s/%s cannot be checked", source->path, entry->path);
-    else if (was_set_aside(source, entry))
+    else if (is_in_state_folder(source, entry, STAGING_DIR))
+        fail(error, -EBUSY, "%s/%s/" STAGING_DIR " still needs it. It " KEPT_IMAGE_ADVICE,
+             source->path, source->control_name);
+    else if (is_in_state_folder(source, entry, STRAYS_DIR))
         fail(error, -EBUSY,
              "%s/%s was set aside, and still needs it. Save what you want of it with measfs cat, "
              "delete it, and run this again",

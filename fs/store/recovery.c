@@ -97,18 +97,25 @@ static int recover_image(struct request *req, struct recovery *recovery, const s
     return 0;
 }
 
+static bool read_id(const char *name, struct id *id)
+{
+    char hex[HEX_SIZE(ID_BYTES)];
+
+    snprintf(hex, sizeof(hex), "%s", name);
+    return hex_decode(id->bytes, ID_BYTES, hex);
+}
+
 static int recover_name(struct request *req, void *recovery, int dir_fd, const char *name)
 {
-    char hex[HEX_SIZE(ID_BYTES)], image[sizeof(hex) + sizeof(".image")];
+    char image[HEX_SIZE(ID_BYTES) + sizeof(".image")];
     struct backing_stat attr;
     struct id id;
 
-    snprintf(hex, sizeof(hex), "%s", name);
-    if (!hex_decode(id.bytes, ID_BYTES, hex))
+    if (!read_id(name, &id))
         return 0;
     if (has_suffix(name, ".image"))
         return recover_image(req, recovery, &id);
-    snprintf(image, sizeof(image), "%s.image", hex);
+    snprintf(image, sizeof(image), "%.*s.image", 2 * ID_BYTES, name);
     if (has_suffix(name, ".partial") ||
         (has_suffix(name, ".note") && backing_stat(req, dir_fd, image, &attr) == -ENOENT))
         backing_unlink(req, dir_fd, name, 0);
@@ -167,39 +174,38 @@ static int search_entry(struct request *req, void *context, const struct walk_en
 }
 
 /* Should its file turn up, that ends with the same content, and encrypted. */
-static int encrypt_image(struct request *req, struct store *store, const struct staged *staged)
+static void encrypt_image(struct request *req, struct store *store, const struct staged *staged)
 {
     struct image sealed;
     uint64_t growth = 0;
     struct file *image;
     int err = file_open(req, store, staged->image.fd, false, &image);
 
+    if (!err) {
+        err = file_make_image(req, image, (struct order){.format = &gcm_format}, &sealed, &growth);
+        if (sealed.staged)
+            err = staging_commit_as(req, sealed.staged, &staged->id);
+        discard_unused_image(req, &sealed);
+        file_close(req, image);
+    }
+    store->may_hold_plain_image |= err != 0;
     if (err)
-        return err;
-    err = file_make_image(req, image, (struct order){.format = &gcm_format}, &sealed, &growth);
-    if (sealed.staged)
-        err = staging_commit_as(req, sealed.staged, &staged->id);
-    discard_unused_image(req, &sealed);
-    file_close(req, image);
-    return err;
+        log_line(LOG_WARNING, "a kept image may be plaintext, and cannot be encrypted yet: %s",
+                 strerror(-err));
 }
 
 static void dispose_of(struct request *req, struct store *store, const struct orphan *orphan)
 {
     struct staged *staged;
-    int err;
 
     if (staging_load(req, &store->source, &orphan->id, &staged) != 0)
         return;
     if (orphan->state == FILE_UNSEEN) {
-        err = encrypt_image(req, store, staged);
         log_line(LOG_WARNING,
                  "%s keeps the image of a conversion whose file is gone; if it is gone for good, "
                  "run measfs fsck --repair",
                  store->source.path);
-        if (err)
-            log_line(LOG_WARNING, "that image may be plaintext, and cannot be encrypted: %s",
-                     strerror(-err));
+        encrypt_image(req, store, staged);
     }
     staging_close(req, staged, orphan->state == FILE_FINISHED);
 }
@@ -216,6 +222,29 @@ int recovery_run(struct request *req, struct store *store)
         dispose_of(req, store, &recovery.orphans[i]);
     free(recovery.orphans);
     return err;
+}
+
+static int encrypt_name(struct request *req, void *context, int dir_fd, const char *name)
+{
+    struct store *store = context;
+    struct staged *staged;
+    struct id id;
+
+    if (has_suffix(name, ".image") && read_id(name, &id) &&
+        staging_load(req, &store->source, &id, &staged) == 0) {
+        encrypt_image(req, store, staged);
+        staging_close(req, staged, false);
+    }
+    return 0;
+}
+
+void recovery_catch_up(struct request *req, struct store *store)
+{
+    if (!store->may_hold_plain_image)
+        return;
+    store->may_hold_plain_image = false;
+    if (tree_each_private_name(req, store->source.state_fd, STAGING_DIR, encrypt_name, store) != 0)
+        store->may_hold_plain_image = true;
 }
 
 struct census {

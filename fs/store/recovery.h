@@ -9,8 +9,16 @@
 
 #include "fs/store/store.h"
 
+/* Follows the name of the staging directory, where an image is in a command's way. */
+#define KEPT_IMAGE_ADVICE                                                                          \
+    "holds the copy of a file that went missing during a conversion. Unmount, put that file "      \
+    "back if you still have it, and run measfs fsck --repair"
+
 /* Finishes the conversions and deletes their images. It searches for files that have moved. */
 int recovery_run(struct request *req, struct store *store);
+
+/* Encrypts the images that recovery_run() could not, as when the store was locked then. */
+void recovery_catch_up(struct request *req, struct store *store);
 
 struct leftovers {
     unsigned images;

@@ -22,6 +22,7 @@ int store_open(struct request *req, struct store *store, const struct store_conf
                               (filesystem.f_flag & ST_RDONLY));
     store->noatime = config->noatime || store->read_only;
     req->backing->is_read_only = store->read_only;
+    store->may_hold_plain_image = false;
     store->authentication_failures = 0;
     if (!store->read_only)
         err = source_claim(req, source, false, error);

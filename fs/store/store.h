@@ -11,6 +11,7 @@ struct store {
     bool read_only;
     bool direct; /* bypass the page cache below */
     bool noatime;
+    bool may_hold_plain_image;                /* see recovery_catch_up() */
     bool passes_through;                      /* see file_begin_passthrough() */
     _Atomic uint64_t authentication_failures; /* opens, reads and writes that met damage */
 };

@@ -1,6 +1,7 @@
 """Replaying traces of block devices, in the formats in which they are published."""
 import json
 import os
+import shutil
 
 import pytest
 
@@ -82,6 +83,7 @@ def test_a_csv_file_may_have_been_through_a_spreadsheet(lab, name, heading):
     for separator in ('","', '";"', '" , "'):
         text = "\ufeff" + "".join(f'"{separator.join(row)}"\r\n' for row in rows) + ",,,,\r\n"
         assert moved(replay(lab, text)) == (name, 12288, 8192)
+        shutil.rmtree("played")
 
 
 @pytest.mark.parametrize("name, heading", [
@@ -92,6 +94,7 @@ def test_columns_are_read_by_their_names(lab, name, heading):
     for arrange in (lambda row: row[::-1], lambda row: ["", '"a, b"', *row[1:], row[0], "c;d"]):
         text = "# exported today\n" + "".join(",".join(arrange(row)) + "\n" for row in rows)
         assert moved(replay(lab, text)) == (name, 12288, 8192)
+        shutil.rmtree("played")
     commented = "#" + "".join(",".join(row[::-1]) + "\n" for row in rows)
     assert moved(replay(lab, commented)) == (name, 12288, 8192)
 

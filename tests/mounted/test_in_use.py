@@ -222,6 +222,35 @@ def test_the_users_shell_may_stand_in_the_directory(lab, user):
     assert mounts_under(lab.path) == []
 
 
+@pytest.mark.parametrize("options", ["cache=auto", "cache=none", "cache=writeback", "encrypt"])
+def test_a_log_that_is_written_from_both_sides_is_whole_or_refused(lab, options):
+    script = "exec 3>>source/log; for i in 1 2; do echo inside >&3; echo under; done"
+    result = run("sh", "-c", f"{harness.programs}/measfs run source --options {options} "
+                 f"--out report -- sh -c '{script}' >>source/log", check=False)
+    is_safe = options in ("cache=auto", "cache=none")
+    assert (result.returncode, "Send it elsewhere" in result.stderr) == (not is_safe, not is_safe)
+    assert (lab.source / "log").read_text() == "inside\nunder\n" * 2 * is_safe
+
+
+@pytest.mark.parametrize("pipe", ["|", "2>&1 |"])
+def test_the_next_program_of_a_pipeline_may_write_in_the_mount(lab, pipe):
+    run("sh", "-c", f"{harness.programs}/measfs run --mount source --out report -- "
+        f"sh -c 'echo first; until [ -e source/partaa ]; do sleep 0.01; done' {pipe} "
+        "{ read line; cat >source/partaa; }", timeout=30)
+    assert mounts_under(lab.path) == [] and (lab.source / "partaa").exists()
+
+
+def test_a_mount_waits_for_the_daemon_before_it(lab):
+    earlier = lab.mount(at=lab.source)
+    earlier.process.send_signal(signal.SIGSTOP)
+    run("fusermount3", "-uz", lab.source)
+    with spawn("sh", "-c", f"sleep 0.5; kill -CONT {earlier.process.pid}"):
+        mount_measfs(lab.source, lab.source)
+    earlier.reap(0)
+    assert mounts_under(lab.path) == [str(lab.source)]
+    run(harness.programs / "umount.measfs", lab.source)
+
+
 @pytest.mark.parametrize("journal", JOURNALS)
 def test_sqlite_from_the_shell_under_the_mount_meets_the_others(lab, journal, monkeypatch):
     database = make_database(lab.source / "db", journal)

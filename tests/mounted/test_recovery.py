@@ -235,3 +235,35 @@ def test_an_image_stays_while_its_file_could_be_out_of_sight(lab, is_covered):
     mount.start()
     assert (mount / "d/f").read_bytes() == CONTENT
     assert not list(lab.source.glob(".measfs/convert/*"))
+
+
+def test_a_mount_that_starts_locked_encrypts_the_image_once_it_has_the_key(lab):
+    interrupted(lab, options=GCM)
+    os.rename(lab.source / "f", "away")
+    lab.file("secret", b"a passphrase")
+    measfs("key", "add", "source", "--new-passfile", "secret")
+    measfs("key", "remove", "source", "0", "--passfile", "secret")
+    mount = lab.mount()
+    assert source_holds(lab, CONTENT)
+    measfs("unlock", "mnt", "--passfile", "secret")
+    assert not source_holds(lab, CONTENT)
+    os.rename("away", lab.source / "back")
+    assert (mount / "back").read_bytes() == CONTENT
+
+
+def test_the_keys_stay_while_a_kept_image_needs_them(lab):
+    interrupted(lab, options=GCM)
+    os.rename(lab.source / "f", "away")
+    refusal = measfs("retire", "source", check=False)
+    assert refusal.returncode == 1 and "fsck --repair" in refusal.stderr
+    key = lab.file("key", data(32))
+    measfs("key", "rotate", "source", "--new-keyfile", key)
+    mount = lab.mount(f"keyfile={key}")
+    refusal = measfs("upgrade", "-r", "mnt", check=False)
+    assert refusal.returncode == 1 and "fsck --repair" in refusal.stderr
+    mount.unmount()
+    os.rename("away", lab.source / "back")
+    measfs("fsck", "source", "--repair", "--keyfile", key)
+    mount.start()
+    measfs("upgrade", "-r", "mnt")
+    assert (mount / "back").read_bytes() == CONTENT

@@ -41,7 +41,9 @@ def test_a_recorded_untar_replays_to_the_same_tree(lab, mount):
 @pytest.mark.parametrize("steps", [
     ["write /d/f 0 4"], ["truncate /d/f 0"], ["unlink /d/f"], ["create /d/f 420", "write /d/f 0 4"],
     ["mkdir /d 493", "create /d/f 420", "write /d/f 0 4"], ["create /g 420", "rename /g /d/f 0"],
-    ["rename /d /e 0", "write /e/f 0 4"], ["link /d/f /g", "write /g 0 4"]], ids=str)
+    ["rename /d /e 0", "write /e/f 0 4"], ["link /d/f /g", "write /g 0 4"],
+    ["mkdir /n 493", "link /d/f /n/l", "rename /n /o 0", "write /o/l 0 4"],
+    ["create /a 420", "link /d/f /l", "rename /a /l 2", "write /a 0 4"]], ids=str)
 def test_a_replay_harms_no_file_that_was_there(lab, steps):
     text = "measfs trace 1\n" + "".join(f"0 1 {step}\n" for step in steps)
     lab.directory("played"), lab.directory("played/d")
@@ -51,9 +53,13 @@ def test_a_replay_harms_no_file_that_was_there(lab, steps):
     assert mine.read_bytes() == b"mine" and set(shape(lab.path / "played")) == {"d", "d/f"}
 
 
-def test_a_replay_can_be_repeated_in_a_directory_that_it_found_empty(lab):
-    for _ in range(2):
-        assert json.loads(replay(lab, "measfs trace 1\n0 1 write /f 0 4\n").stdout)["failed"] == 0
+def test_only_the_user_makes_a_directory_scratch(lab):
+    text = "measfs trace 1\n0 1 write /f 0 4\n"
+    replay(lab, text)
+    mine = lab.file("played/f", b"mine")
+    assert replay(lab, text, check=False).returncode == 1 and mine.read_bytes() == b"mine"
+    os.setxattr("played", "user.measfs.scratch", b"")
+    assert json.loads(replay(lab, text).stdout)["failed"] == 0 and mine.read_bytes() != b"mine"
 
 
 def test_a_late_close_may_bear_a_name_that_is_yet_to_be_made(lab):
@@ -102,6 +108,7 @@ def test_an_iolog_that_fio_wrote_replays_with_the_same_counts(lab):
     version_3 = (lab.path / "iolog").read_text()
     lines = [line.split(" ", 1)[1] for line in version_3.splitlines()[1:]]
     version_2 = "\n".join(["fio version 2 iolog", *lines])
+    os.setxattr(lab.directory("played"), "user.measfs.scratch", b"")
     twice = json.loads(replay(lab, version_3 * 2).stdout)
     assert twice["operations"]["read"] == 2 * job["read"]["total_ios"]
     assert twice["recorded_seconds"] > 1.5e-6 * int(version_3.splitlines()[-1].split()[0])
@@ -254,6 +261,7 @@ def test_room_is_judged_by_the_most_that_is_held_at_once(lab):
     refused = replay(lab, "measfs trace 1\n" + "".join(made), check=False)
     assert "needs at least 9.00 MiB" in refused.stderr and os.listdir("played") == []
     replay(lab, "measfs trace 1\n" + "".join(f"{made[i]}0 1 unlink /f{i}\n" for i in range(3)))
+    os.setxattr("played", "user.measfs.scratch", b"")
     for _ in range(2):
         replay(lab, "measfs trace 1\n" + "".join(made[:2]))
 

@@ -55,13 +55,30 @@ def has_gone(mount):
 
 
 @pytest.mark.parametrize("arguments", [["{}"], ["mnt"], ["{}/"], ["-c", "{}"], ["-n", "{}"],
-                                       ["-l", "{}"], ["-f", "{}"], ["-r", "{}"], ["-R", "{}"]])
+                                       ["-r", "{}"], ["-R", "{}"]])
 def test_the_data_is_durable_and_the_disk_is_free(lab, arguments):
     mount = written_mount(lab, f"{GCM},cache=writeback")
     result = umount(*(word.format(mount.path) for word in arguments))
     assert has_gone(mount) and is_durable(lab) and result.stdout + result.stderr == ""
     umount(lab.source)
     assert str(mount.path) not in Path("/run/mount/utab").read_text()
+    mount.reap(0)
+
+
+@pytest.mark.parametrize("flag", ["-l", "-f"])
+def test_an_impatient_unmount_is_durable_or_says_that_it_may_not_be(lab, flag):
+    mount = written_mount(lab, f"{GCM},cache=writeback")
+    result = umount(flag, mount.path, check=False)
+    assert "has not finished" in result.stderr or (result.returncode == 0 and is_durable(lab))
+    mount.reap(0)
+
+
+def test_umount_still_waits_after_a_copy_of_the_mount_has_been_unmounted(lab):
+    mount = written_mount(lab)
+    run("unshare", "-m", "umount", "-i", mount.path)
+    wait_until(lambda: str(mount.path) in Path("/run/mount/utab").read_text(), "its new entry")
+    umount(mount.path)
+    assert has_gone(mount) and is_durable(lab)
     mount.reap(0)
 
 

@@ -140,6 +140,7 @@ static int64_t need_of(const struct trace_event *event)
     }
 }
 
+/* A link counts, since the trace may write through the new name after it has moved that. */
 static bool changes_its_path(const struct trace_event *event)
 {
     switch (event->action) {
@@ -148,7 +149,6 @@ static bool changes_its_path(const struct trace_event *event)
     case TRACE_READ:
     case TRACE_FSYNC:
     case TRACE_FDATASYNC:
-    case TRACE_LINK:
     case TRACE_STAT:
     case TRACE_STATDIR:
     case TRACE_READDIR:

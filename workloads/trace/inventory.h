@@ -1,5 +1,4 @@
-/* The files that were already there when a trace was recorded, and the room that playing it takes.
- */
+/* The files that were there before a trace was recorded, and the room that playing it takes. */
 #pragma once
 
 #include "workloads/trace/event.h"
