@@ -6,6 +6,24 @@
 static const struct id source = {{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}};
 static const struct master_key master = {{42}};
 
+/*
+ * Whether these are the bytes that we would write. They need not be the original's: the fuzzer sees
+ * what is compared, and so learns the other kinds of header, and any checksum that has no key.
+ */
+static bool is_genuine(const uint8_t *head)
+{
+    struct header header = header_parse(head, HEADER_BYTES, &source);
+    uint8_t built[HEADER_BYTES];
+    struct file_key *key;
+
+    require(header.kind >= HEADER_GCM && header.kind < HEADER_DAMAGED);
+    if (header.kind != HEADER_VERBATIM)
+        header.file = (struct id){0};
+    require(header_build(built, &header, &source, &master, &key) == 0);
+    file_key_free(key);
+    return memcmp(head, built, HEADER_BYTES) == 0;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     uint8_t original[HEADER_BYTES], head[HEADER_BYTES];
@@ -29,10 +47,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     require((header.kind != HEADER_NONE) == header_is_claimed(head, length, &source));
     if (header.kind >= HEADER_GCM && header.kind <= HEADER_XTS_V1 &&
         header_unlock(head, &master, &key) == 0) {
-        require(memcmp(head, original, HEADER_BYTES) == 0);
+        require(is_genuine(head));
         file_key_free(key);
     }
     if (header.kind == HEADER_DAMAGED && header_salvage(head, &source, &master))
-        require(memcmp(head, original, HEADER_BYTES) == 0);
+        require(is_genuine(head));
     return 0;
 }
