@@ -137,6 +137,23 @@ def test_of_two_files_with_one_name_the_second_gets_a_tag(lab):
     assert os.listdir(mount.path) == [tagged] and (mount / tagged).read_text() == "theirs"
 
 
+@pytest.mark.parametrize("first", ["kept", "deleted", "deleted before an upgrade"])
+def test_a_tag_may_make_a_name_too_long_for_a_new_file(lab, first):
+    name = "n" * 255
+    mount = merged(lab, lambda top, side: (top / name).write_text(side))
+    (tagged,) = set(os.listdir(mount.path)) - {name}
+    rotate(lab)
+    if first != "kept":
+        (mount / name).unlink()
+    if first == "deleted before an upgrade":
+        measfs("upgrade", "-r", mount.path)
+        assert os.listdir(mount.path) == [name]
+        tagged = name
+    (mount / tagged).rename(mount / "short")
+    mount.remount()
+    assert texts_in(mount.path) == [(name, "ours")] * (first == "kept") + [("short", "theirs")]
+
+
 def test_a_second_merge_does_not_hide_what_the_first_has_brought(lab):
     mount = merged(lab, give_both_one_name)
     (mount / "f").unlink(), (mount / "f").write_text("new")

@@ -50,6 +50,10 @@ class NameHistory:
         self.top.mkdir(exist_ok=True)
         for path in (path for path in paths_under(self.top) if path.name.startswith("new")):
             path.unlink()
+        # A conflict copy with so long a name would lose its tag once the other entry has gone.
+        for path in sorted(paths_under(self.top), reverse=True):
+            if len(path.name) > 255:
+                path.rename(path.with_name(f"copy {path.name[-9:-1]}"))
         self.trees = Versions(tree_in(self.top))
 
     def play(self, steps):
