@@ -7,6 +7,7 @@ import json
 import os
 import random
 import shutil
+import time
 from collections import Counter
 
 import pytest
@@ -152,18 +153,33 @@ class History:
         command = self.rng.choice([self.upgrade, self.upgrade, self.encrypt, self.decrypt])
         if command == self.upgrade:
             self.rotate()
+        began = time.time()
         if not self.faults.during(lambda: command(check=False), self.rng.randrange(20, 400),
                                   KILL)[0]:
             return
         self.done["killed"] += 1
         self.mount.kill()
+        ended = time.time()
         if not self.hides_names:
             self.rename(self.lab.source)
-        if self.rng.random() < 0.7:
+        if self.rng.random() < 0.7 and not self.has_escaped_rsync(began, ended):
             self.mirror()
         if self.rng.random() < 0.3:
             self.settle_offline()
         self.mount.start()
+
+    def has_escaped_rsync(self, began, ended):
+        """Whether a half-written file has the size and the second of its copy in a mirror. The
+        source dates such a write, so this is the manual's limit for two writes in one second."""
+        def escapes(path, copy):
+            ours, theirs = path.lstat(), copy.lstat()
+            return (int(began - 0.1) <= int(ours.st_mtime) == int(theirs.st_mtime) <= ended
+                    and ours.st_size == theirs.st_size and ours.st_mtime_ns != theirs.st_mtime_ns)
+
+        pairs = [(path, self.lab.path / name / path.relative_to(self.lab.source))
+                 for path in paths_under(self.lab.source) for name in ("exact", "growing")]
+        return any(path.is_file() and copy.is_file() and escapes(path, copy)
+                   for path, copy in pairs if not path.is_symlink())
 
     def mirror(self):
         expected = tree_of(self.bare)
