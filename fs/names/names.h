@@ -47,6 +47,9 @@ struct name {
     size_t sealed_length; /* how much of `shown` was sealed. Any more is a suffix or a tag */
 };
 
+/* An upgrade makes a symlink anew under this name, and then renames it over the old one. */
+#define NEW_LINK_NAME ".measfs.link"
+
 /* directory_id.c */
 
 #define DIRECTORY_ID_NAME "measfs.id"
@@ -99,7 +102,7 @@ void name_tidy(struct request *req, const struct directory *directory, const str
 enum entry_kind {
     ENTRY_USERS,
     ENTRY_ALIAS,   /* it has the name and the inode of one that is shown */
-    ENTRY_OWN,     /* a directory's id, or the rest of a long name */
+    ENTRY_OWN,     /* a directory's id, the rest of a long name, or NEW_LINK_NAME */
     ENTRY_STRAY,   /* it does not look like a sealed name */
     ENTRY_DAMAGED, /* it does, but it is not authentic */
 };

@@ -180,7 +180,9 @@ int stored_name_open(struct request *req, const struct directory *directory, con
     int kind;
 
     if (size < SEAL_BYTES)
-        return strcmp(stored, DIRECTORY_ID_NAME) == 0 ? ENTRY_OWN : ENTRY_STRAY;
+        return strcmp(stored, DIRECTORY_ID_NAME) == 0 || strcmp(stored, NEW_LINK_NAME) == 0
+                   ? ENTRY_OWN
+                   : ENTRY_STRAY;
     /* With anything else around that suffix, it is a sync tool's copy of such a file. */
     if (size == SEAL_BYTES && strstr(suffix, LONG_SUFFIX))
         return strcmp(suffix, LONG_SUFFIX) == 0 ? ENTRY_OWN : ENTRY_STRAY;

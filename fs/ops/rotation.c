@@ -10,8 +10,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define NEW_LINK_NAME ".measfs.link"
-
 /* The news that a program has closed a directory can be overtaken by its next request. */
 #define MAX_RELEASE_WAIT_MS 100
 

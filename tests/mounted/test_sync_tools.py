@@ -241,3 +241,13 @@ def test_cat_reads_the_file_that_a_mount_shows_and_not_one_under_a_retired_key(l
     mount.unmount()
     run("cp", "-af", "backup/.", stored(lab, "d"))
     assert measfs("cat", "source", "d/f", "--keyfile", "key").stdout == "live"
+
+
+def test_the_link_that_a_killed_upgrade_leaves_is_not_set_aside_as_anothers(lab):
+    mount = hidden_mount(lab)
+    (mount / "d").mkdir(), (mount / "d/link").symlink_to("target")
+    os.symlink(os.readlink(stored(lab, "d/link")), stored(lab, "d") / ".measfs.link")
+    assert findings("-n") == {} and os.readlink(mount / "d/link") == "target"
+    shutil.rmtree(mount / "d")
+    rotate(lab)
+    assert "dropped" in measfs("upgrade", "-r", mount.path).stdout
