@@ -4,6 +4,7 @@
 #include "fs/backing/data.h"
 
 #include <dirent.h>
+#include <sys/queue.h>
 
 /* A deeper tree is refused with -ELOOP: each level holds a descriptor. */
 #define WALK_MAX_DEPTH 512
@@ -13,7 +14,8 @@ struct listing {
     int fd;
     int64_t position;  /* the d_off of the entry before the next one */
     size_t consumed;   /* entries so far */
-    bool is_under_way; /* for its user to set */
+    bool is_under_way; /* for its user to set, as is the next */
+    LIST_ENTRY(listing) link;
     size_t next;
     size_t filled;
     size_t foreseen; /* listing_foresee() has got this far */

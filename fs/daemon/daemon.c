@@ -86,19 +86,13 @@ static void flush_kernel_cache(struct request *req, struct mount *mount)
         log_line(LOG_WARNING, "cannot flush %s: %s", mount->mountpoint, strerror(-err));
 }
 
-/* The kernel ends the connection before the last unmount returns, so this cannot be early. */
-static bool is_still_mounted(const struct mount *mount)
-{
-    return poll(&(struct pollfd){.fd = mount->connection.fd}, 1, 0) == 0;
-}
-
 /* A helper whose unmount was the last one gets its answer at the end of daemon_run(). */
 static void attend_helper(struct request *req, const struct mount *mount, struct daemon *daemon)
 {
     const int caller = farewell_attend(&daemon->farewell);
     struct farewell_answer answer = {.stays = true};
 
-    if (caller < 0 || !is_still_mounted(mount))
+    if (caller < 0 || !session_is_connected(mount))
         return;
     answer.result = source_sync_run(req, &daemon->source_sync, &answer.error);
     farewell_answer_one(&daemon->farewell, caller, &answer);
@@ -246,6 +240,7 @@ static int run_on_store(struct request *req, struct mount *mount, int covered_fd
     err = mount_and_serve(req, mount, daemon, error);
 
     free_unreleased_handles(mount);
+    free_unreleased_listings(req, mount);
     vacancies_destroy(&mount->vacancies);
     pthread_mutex_destroy(&mount->handles_lock);
     inode_numbers_destroy(&mount->numbers);

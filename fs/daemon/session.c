@@ -229,6 +229,12 @@ bool session_is_attached(struct request *req, struct mount *mount)
     return backing_is_own_mount(req, mount->mountpoint);
 }
 
+/* The kernel ends the connection before the last unmount returns, so this cannot be early. */
+bool session_is_connected(const struct mount *mount)
+{
+    return poll(&(struct pollfd){.fd = fuse_session_fd(mount->session)}, 1, 0) == 0;
+}
+
 void session_stay_listed(struct request *req, struct mount *mount)
 {
     if (utab_lacks(mount->mountpoint) && session_is_attached(req, mount))
@@ -240,7 +246,7 @@ void session_unmount(struct request *req, struct mount *mount)
     const bool unmounts_itself = mount->was_signalled && session_is_attached(req, mount);
 
     /* libfuse unmounts by path, unless the kernel has already ended the connection. */
-    if (!mount->was_signalled || unmounts_itself)
+    if (!mount->was_signalled || unmounts_itself || !session_is_connected(mount))
         fuse_session_unmount(mount->session);
     fuse_session_destroy(mount->session);
     /* Otherwise umount(8) may have removed our entry, and the latest would be another mount's. */

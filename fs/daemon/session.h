@@ -11,6 +11,9 @@ int session_open_mountpoint(struct request *req, struct mount *mount, const char
 int session_mount(struct request *req, struct mount *mount, struct error *error);
 void session_unmount(struct request *req, struct mount *mount);
 
+/* False once the filesystem is mounted nowhere, and nobody is in it. */
+bool session_is_connected(const struct mount *mount);
+
 /* False after umount -l, or with another mount on top: the path then leads elsewhere. */
 bool session_is_attached(struct request *req, struct mount *mount);
 

@@ -1,16 +1,29 @@
 #include "fs/daemon/utab.h"
 
 #include <libmount.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define UTAB_PATH "/run/mount/utab"
 
+/* libmount has no public call that reads this table alone. */
 bool utab_lacks(const char *mountpoint)
 {
-    struct libmnt_table *table = geteuid() == 0 ? mnt_new_table_from_file(UTAB_PATH) : NULL;
-    const bool lacks = table && !mnt_table_find_target(table, mountpoint, MNT_ITER_BACKWARD);
+    char *escaped = geteuid() == 0 ? mnt_mangle(mountpoint) : NULL, *line = NULL;
+    FILE *table = escaped ? fopen(UTAB_PATH, "re") : NULL;
+    char field[4 * PATH_MAX + sizeof(" TARGET= ")];
+    bool lacks = table;
+    size_t room = 0;
 
-    mnt_unref_table(table);
+    snprintf(field, sizeof(field), " TARGET=%s ", escaped ? escaped : "");
+    while (lacks && getline(&line, &room, table) > 0)
+        lacks = !strstr(line, field);
+    if (table)
+        fclose(table);
+    free(line);
+    free(escaped);
     return lacks;
 }
 

@@ -44,6 +44,7 @@ struct mount {
     struct vacancies vacancies;
     pthread_mutex_t handles_lock;
     LIST_HEAD(, handle) handles;
+    LIST_HEAD(, listing) listings;
     LIST_HEAD(, control_handle) control_handles;
     atomic_bool was_refused_passthrough;            /* for a file of the source's own filesystem */
     atomic_uint open_control_files[2];              /* by other users, and by the owner */

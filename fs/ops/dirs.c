@@ -39,6 +39,9 @@ static int open_listing(struct operation *op, uint64_t ino, struct listing **out
     if (*out) {
         (*out)->fd = fd;
         directory.node->was_searched = false;
+        pthread_mutex_lock(&op->mount->handles_lock);
+        LIST_INSERT_HEAD(&op->mount->listings, *out, link);
+        pthread_mutex_unlock(&op->mount->handles_lock);
         return 0;
     }
     backing_close(op->req, fd);
@@ -202,9 +205,21 @@ int op_releasedir(struct operation *op)
         return 0;
     set_under_way(node_of(op->req, op->in.node), listing, false);
     backing_close(op->req, listing->fd);
+    pthread_mutex_lock(&op->mount->handles_lock);
+    LIST_REMOVE(listing, link);
+    pthread_mutex_unlock(&op->mount->handles_lock);
     free(listing);
     node_release(op->req, node_of(op->req, op->in.node));
     return 0;
+}
+
+void free_unreleased_listings(struct request *req, struct mount *mount)
+{
+    for (struct listing *listing = LIST_FIRST(&mount->listings), *next; listing; listing = next) {
+        next = LIST_NEXT(listing, link);
+        backing_close(req, listing->fd);
+        free(listing);
+    }
 }
 
 int op_fsyncdir(struct operation *op)

@@ -43,3 +43,4 @@ int open_handle(struct operation *op, struct node *node, struct file *file,
 
 /* The kernel drops the releases that are pending when a mount ends. The nodes close those files. */
 void free_unreleased_handles(struct mount *mount);
+void free_unreleased_listings(struct request *req, struct mount *mount);

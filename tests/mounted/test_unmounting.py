@@ -2,6 +2,7 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,8 @@ def test_umount_still_waits_after_a_copy_of_the_mount_has_been_unmounted(lab):
     mount = written_mount(lab)
     run("unshare", "-m", "umount", "-i", mount.path)
     wait_until(lambda: str(mount.path) in Path("/run/mount/utab").read_text(), "its new entry")
+    time.sleep(2.2)  # the daemon looks twice more, and has to find it
+    assert Path("/run/mount/utab").read_text().count(f"={mount.path} ") == 1
     umount(mount.path)
     assert has_gone(mount) and is_durable(lab)
     mount.reap(0)
