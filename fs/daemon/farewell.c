@@ -2,9 +2,12 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/hash.h"
 
+#include <libmount.h>
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
@@ -19,13 +22,27 @@ struct address {
     socklen_t length;
 };
 
-static struct address address_for(dev_t device)
+/* The source is in it so that a helper does not take the word of that last daemon for another. */
+static struct address address_for(dev_t device, const char *source)
 {
     struct address address = {.name.sun_family = AF_UNIX};
-    const int length = snprintf(address.name.sun_path + 1, sizeof(address.name.sun_path) - 1,
-                                "measfs/%u:%u", major(device), minor(device));
+    const int length =
+        snprintf(address.name.sun_path + 1, sizeof(address.name.sun_path) - 1, "measfs/%u:%u/%jx",
+                 major(device), minor(device),
+                 (uintmax_t)hash_bytes(EMPTY_HASH, source, source ? strlen(source) : 0));
 
     address.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    return address;
+}
+
+/* By the table of mounts, which is all that a helper has to go by. */
+static struct address own_address(dev_t device)
+{
+    struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
+    struct libmnt_fs *mount = table ? mnt_table_find_devno(table, device, MNT_ITER_FORWARD) : NULL;
+    const struct address address = address_for(device, mount ? mnt_fs_get_source(mount) : NULL);
+
+    mnt_unref_table(table);
     return address;
 }
 
@@ -47,7 +64,7 @@ static bool is_root_or(uid_t uid, int connection, struct ucred *peer)
 
 static int bind_when_free(int fd, dev_t device)
 {
-    const struct address address = address_for(device);
+    const struct address address = own_address(device);
 
     for (int attempt = 0; attempt < BIND_ATTEMPTS; attempt++) {
         if (bind(fd, (const struct sockaddr *)&address.name, address.length) == 0)
@@ -148,9 +165,9 @@ void farewell_answer_all(struct farewell *farewell, const struct farewell_answer
         farewell_answer_one(farewell, farewell->callers[0], answer);
 }
 
-int farewell_call(dev_t device, uid_t owner, pid_t *daemon)
+int farewell_call(dev_t device, const char *source, uid_t owner, pid_t *daemon)
 {
-    const struct address address = address_for(device);
+    const struct address address = address_for(device, source);
     const int fd = new_socket();
     struct ucred peer;
 

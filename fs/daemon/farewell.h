@@ -2,10 +2,10 @@
  * How umount.measfs learns from the daemon that an unmount is durable. The kernel tells a FUSE
  * daemon of an unmount only afterwards, and waits for nothing.
  *
- * The two meet at an abstract socket that is named after the mount's device. The mount itself would
- * not do: it is gone when the answer is due, and root may not enter a user's mount. The helper
- * connects, unmounts, and shuts its side down. The daemon then sends one answer: at once if the
- * filesystem lives on elsewhere, and otherwise as the last thing that it does.
+ * The two meet at an abstract socket that is named after the mount's device and source. The mount
+ * itself would not do: it is gone when the answer is due, and root may not enter a user's mount.
+ * The helper connects, unmounts, and shuts its side down. The daemon then sends one answer: at once
+ * if the filesystem lives on elsewhere, and otherwise as the last thing that it does.
  */
 #pragma once
 
@@ -53,7 +53,7 @@ void farewell_answer_all(struct farewell *farewell, const struct farewell_answer
  * Returns a connection to the daemon, which has to run as `owner`, or a negative errno. `*daemon`
  * is 0 if its process cannot be seen from here.
  */
-int farewell_call(dev_t device, uid_t owner, pid_t *daemon);
+int farewell_call(dev_t device, const char *source, uid_t owner, pid_t *daemon);
 
 /* Says that the unmount is done. -ETIMEDOUT after `timeout_ms`, unless that is -1. */
 int farewell_await(int connection, int timeout_ms, struct farewell_answer *answer);

@@ -193,7 +193,8 @@ static int unmount(struct libmnt_context *context, const struct arguments *argum
         log_line(LOG_ERR, "%s", error.text);
         return MNT_EX_FAIL;
     }
-    connection = farewell_call(mnt_fs_get_devno(mount), owner_of(mount), &daemon);
+    connection =
+        farewell_call(mnt_fs_get_devno(mount), mnt_fs_get_source(mount), owner_of(mount), &daemon);
     status = run_umount(arguments, mnt_fs_get_target(mount));
     if (status < 0) {
         log_line(LOG_ERR, "cannot run umount: %s", strerror(-status));

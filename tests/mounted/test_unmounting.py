@@ -205,6 +205,19 @@ def test_the_flags_for_a_mount_that_hangs_do_not_hang(lab, flag, status):
     mount.reap(0)
 
 
+def test_a_stuck_daemon_does_not_answer_for_the_mount_that_gets_its_device_number(lab):
+    stuck = lab.mount(source=lab.directory("elsewhere"), at=lab.directory("stuck"))
+    stuck.process.send_signal(signal.SIGSTOP)
+    try:
+        umount("-icl", stuck.path)
+        mount = written_mount(lab)
+        umount(mount.path)
+        assert has_gone(mount) and is_durable(lab)
+    finally:
+        stuck.process.send_signal(signal.SIGCONT)
+    stuck.reap(0), mount.reap(0)
+
+
 def test_other_filesystems_are_left_alone(lab):
     """Also where a daemon that was killed has left its entry in libmount's table."""
     lab.mount().kill()
