@@ -100,15 +100,20 @@ static void unmount_when_unused(const struct child_mount *mount, dev_t device)
     } while (!process_ends_within(mount->daemon, RETRY_MS));
 }
 
-/* Whoever reads our command's output must see its end, however long the keeper stays. */
-static void redirect_streams(int socket_fd)
+static void replace_with_null(int fd)
 {
     const int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 
-    dup2(null_fd, STDIN_FILENO);
-    dup2(null_fd, STDOUT_FILENO);
-    dup2(socket_fd, STDERR_FILENO);
+    dup2(null_fd, fd);
     close_after(null_fd, 0);
+}
+
+/* Whoever reads our command's output must see its end, however long the keeper stays. */
+static void redirect_streams(int socket_fd)
+{
+    replace_with_null(STDIN_FILENO);
+    replace_with_null(STDOUT_FILENO);
+    dup2(socket_fd, STDERR_FILENO);
 }
 
 static _Noreturn void keep(const struct mount_order *order, int socket_fd)
@@ -175,11 +180,8 @@ int keeper_start(struct keeper *keeper, const struct mount_order *order, struct 
  */
 static void end_stream(FILE *stream)
 {
-    const int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
-
     fflush(stream);
-    dup2(null_fd, fileno(stream));
-    close_after(null_fd, 0);
+    replace_with_null(fileno(stream));
 }
 
 /* As after 2>&1. */

@@ -92,7 +92,10 @@ static void attend_helper(struct request *req, const struct mount *mount, struct
     const int caller = farewell_attend(&daemon->farewell);
     struct farewell_answer answer = {.stays = true};
 
-    if (caller < 0 || !session_is_connected(mount))
+    if (!session_is_connected(mount))
+        return;
+    farewell_confirm_calls(&daemon->farewell);
+    if (caller < 0)
         return;
     answer.result = source_sync_run(req, &daemon->source_sync, &answer.error);
     farewell_answer_one(&daemon->farewell, caller, &answer);

@@ -22,7 +22,7 @@ struct address {
     socklen_t length;
 };
 
-/* The source is in it so that a helper does not take the word of that last daemon for another. */
+/* The source is in it so that a helper does not wait for that last daemon, which may be stuck. */
 static struct address address_for(dev_t device, const char *source)
 {
     struct address address = {.name.sun_family = AF_UNIX};
@@ -111,6 +111,7 @@ static void take_calls(struct farewell *farewell)
 
         if (caller < 0)
             return;
+        farewell->has_unconfirmed_call = true;
         if (farewell->caller_count < MAX_FAREWELL_CALLERS && is_root_or(geteuid(), caller, &peer) &&
             watch(farewell, caller, EPOLLRDHUP | EPOLLONESHOT) == 0)
             farewell->callers[farewell->caller_count++] = caller;
@@ -145,6 +146,11 @@ int farewell_attend(struct farewell *farewell)
     return event.data.fd;
 }
 
+void farewell_confirm_calls(struct farewell *farewell)
+{
+    farewell->has_unconfirmed_call = false;
+}
+
 void farewell_stop_listening(struct farewell *farewell)
 {
     take_calls(farewell);
@@ -152,14 +158,14 @@ void farewell_stop_listening(struct farewell *farewell)
     farewell->listener = farewell->events_fd = -1;
 }
 
-void farewell_answer_one(struct farewell *farewell, int caller,
-                         const struct farewell_answer *answer)
+void farewell_answer_one(struct farewell *farewell, int caller, struct farewell_answer *answer)
 {
+    answer->is_doubtful = farewell->has_unconfirmed_call;
     send(caller, answer, sizeof(*answer), MSG_NOSIGNAL);
     hang_up(farewell, caller);
 }
 
-void farewell_answer_all(struct farewell *farewell, const struct farewell_answer *answer)
+void farewell_answer_all(struct farewell *farewell, struct farewell_answer *answer)
 {
     while (farewell->caller_count)
         farewell_answer_one(farewell, farewell->callers[0], answer);

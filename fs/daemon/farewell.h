@@ -21,6 +21,8 @@
 struct farewell_answer {
     int result; /* 0 if the data is durable; else a negative errno, which `error` explains */
     bool stays; /* the daemon goes on serving */
+    /* The call was taken after the mount had gone, so it may be about a later one of that name. */
+    bool is_doubtful;
     struct error error;
 };
 
@@ -30,6 +32,7 @@ struct farewell {
     int events_fd; /* readable when farewell_attend() has something to do, or -1 */
     int callers[MAX_FAREWELL_CALLERS];
     size_t caller_count;
+    bool has_unconfirmed_call;
 };
 
 #define NO_FAREWELL ((struct farewell){.listener = -1, .events_fd = -1})
@@ -39,13 +42,15 @@ int farewell_listen(struct farewell *farewell, dev_t device);
 /* Deals with one event. Returns a caller who has now unmounted and wants an answer, or -1. */
 int farewell_attend(struct farewell *farewell);
 
+/* Says that the mount is still there, which proves that the calls taken so far are about it. */
+void farewell_confirm_calls(struct farewell *farewell);
+
 /* Frees the socket's name for the next mount of that device. Those who have called are kept. */
 void farewell_stop_listening(struct farewell *farewell);
 
-/* Both hang up afterwards. */
-void farewell_answer_one(struct farewell *farewell, int caller,
-                         const struct farewell_answer *answer);
-void farewell_answer_all(struct farewell *farewell, const struct farewell_answer *answer);
+/* Both fill in `is_doubtful`, and hang up afterwards. */
+void farewell_answer_one(struct farewell *farewell, int caller, struct farewell_answer *answer);
+void farewell_answer_all(struct farewell *farewell, struct farewell_answer *answer);
 
 /* The helper's side. */
 

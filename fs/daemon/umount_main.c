@@ -140,7 +140,7 @@ static int run_umount(const struct arguments *arguments, const char *mountpoint)
     return child < 0 ? child : process_wait(child, NULL);
 }
 
-/* What a dead daemon wrote is still in the source's cache. */
+/* What a daemon wrote is in the source's cache by now, also if it is dead or out of reach. */
 static int sync_in_its_place(struct libmnt_context *context, const char *source,
                              struct error *error)
 {
@@ -177,6 +177,8 @@ static int await_daemon(struct libmnt_context *context, const struct arguments *
     if (answer.stays && !arguments->is_lazy && !arguments->may_remount)
         log_line(LOG_NOTICE, "%s is still mounted elsewhere, so its daemon keeps running",
                  mnt_fs_get_source(mount));
+    if (answer.is_doubtful && !answer.result)
+        return sync_in_its_place(context, mnt_fs_get_source(mount), error);
     *error = answer.error;
     return answer.result;
 }

@@ -218,6 +218,28 @@ def test_a_stuck_daemon_does_not_answer_for_the_mount_that_gets_its_device_numbe
     stuck.reap(0), mount.reap(0)
 
 
+def test_the_word_of_an_earlier_daemon_of_the_same_name_is_not_enough(lab):
+    """It has the socket that the new daemon wants, and wakes up only after the unmount."""
+    stuck = lab.mount(f"fsname={lab.source}", source=lab.directory("elsewhere"),
+                      at=lab.directory("stuck"))
+    stuck.process.send_signal(signal.SIGSTOP)
+    umount("-icl", stuck.path)
+    mount = written_mount(lab)
+    mount.process.send_signal(signal.SIGSTOP)
+    try:
+        with subprocess.Popen(["umount", "-c", mount.path]) as unmounting:
+            wait_until(lambda: not mounts_under(mount.path), "the unmount")
+            stuck.process.send_signal(signal.SIGCONT)
+            # Another test's mount may have taken the device number. Then the right daemon is asked.
+            if "umount will not wait" not in mount.messages():
+                mount.process.send_signal(signal.SIGCONT)
+        assert unmounting.returncode == 0 and is_durable(lab)
+    finally:
+        for daemon in (stuck, mount):
+            daemon.process.send_signal(signal.SIGCONT)
+    stuck.reap(0), mount.reap(0)
+
+
 def test_other_filesystems_are_left_alone(lab):
     """Also where a daemon that was killed has left its entry in libmount's table."""
     lab.mount().kill()
