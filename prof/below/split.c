@@ -87,14 +87,27 @@ static double dm_crypt_s(const struct below *below, enum direction direction)
 }
 
 /*
+ * For writes that were all awaited: the part of the device's time in which the daemon was running.
+ * Linux 6.12 dates a write from the start of its batch, before the writer has encrypted it.
+ */
+static double device_s_while_running(const struct below *below, const struct evidence *evidence)
+{
+    const double device_s = traffic_under(below, 0, WRITING).seconds - dm_crypt_s(below, WRITING);
+
+    return fmax(device_s - evidence->flows[FLOW_WRITE].wait_s - evidence->flows[FLOW_OTHER].wait_s,
+                0);
+}
+
+/*
  * Without its work queues, dm-crypt may run the cipher while the clock of the device below runs.
  * Only the table tells, and it can hold a key. So this asks whether the counters leave enough time.
+ * `missing_s` is what is already known to be counted in the wrong place.
  */
-static bool counters_miss_the_cipher(const struct prof_snapshot *snapshot)
+static bool counters_miss_the_cipher(const struct prof_snapshot *snapshot, double missing_s)
 {
     const double least_s_per_byte =
         LEAST_KERNEL_CIPHER * snapshot->setup.machine.xts_ns_per_byte / NS_PER_S;
-    double found_s = 0, missing_s = 0;
+    double found_s = 0;
 
     for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
         const double crypt_s = dm_crypt_s(&snapshot->below, direction);
@@ -171,7 +184,7 @@ struct backing_split backing_split_of(const struct prof_snapshot *snapshot)
     const struct below *below = &snapshot->below;
     struct backing_split split = {0};
     struct evidence evidence;
-    double wait_s = 0, block_s = 0, requests;
+    double wait_s = 0, block_s = 0, misplaced_s = 0, requests;
 
     if (snapshot->setup.is_modelled)
         return split;
@@ -185,8 +198,10 @@ struct backing_split backing_split_of(const struct prof_snapshot *snapshot)
     for (enum backing_part part = IN_DM_CRYPT; part <= IN_COMPLETION; part++)
         block_s += split.part_s[part];
     /* The waiting comes from few samples, so what is known to be part of it goes first. */
-    if (were_all_awaited(&evidence, split.method, requests))
+    if (were_all_awaited(&evidence, split.method, requests)) {
         wait_s = fmax(wait_s, fmin(block_s, split.total_s));
+        misplaced_s = device_s_while_running(below, &evidence);
+    }
     /* Requests that overlap, as read-ahead does, take longer together than anyone waits. */
     for (enum backing_part part = IN_DM_CRYPT; block_s > wait_s && part <= IN_COMPLETION; part++)
         split.part_s[part] *= wait_s / block_s;
@@ -198,7 +213,7 @@ struct backing_split backing_split_of(const struct prof_snapshot *snapshot)
     split.is_known[IN_DEVICE] = split.method != SPLIT_BY_NOTHING;
     split.is_known[IN_DM_CRYPT] = split.is_known[IN_DEVICE] &&
                                   stack_has_role(&below->stack, ROLE_DM_CRYPT) &&
-                                  !counters_miss_the_cipher(snapshot);
+                                  !counters_miss_the_cipher(snapshot, misplaced_s);
     if (!split.is_known[IN_DM_CRYPT]) {
         split.part_s[IN_DEVICE] += split.part_s[IN_DM_CRYPT];
         split.part_s[IN_DM_CRYPT] = 0;

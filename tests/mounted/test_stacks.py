@@ -135,7 +135,7 @@ def test_dm_crypt_without_work_queues_is_never_called_free(lab, devices):
         if split["dm_crypt_ns"] is None:
             assert "in dm-crypt and the device together" in (mount / ".measfs/stats").read_text()
         else:
-            assert split["dm_crypt_ns"] > split["device_ns"] / 4
+            assert split["dm_crypt_ns"] > split["device_ns"] / 2
 
 
 def test_run_tells_a_normal_user_on_luks_where_the_time_goes(lab, devices):

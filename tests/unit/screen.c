@@ -105,17 +105,17 @@ static void it_fits_under_any_load_and_drops_no_request(void **state)
     }
 }
 
-/* One caller makes 1,000 plain reads in a second, and waits for 800 ms of it. */
-static void read_and_wait(void)
+/* One caller makes 1,000 plain transfers in a second, and waits for `wait_ms` of it. */
+static void transfer_and_wait(unsigned op, uint64_t wait_ms)
 {
-    struct prof_op_stats *reads = &snapshot.ops[FUSE_READ];
+    struct prof_op_stats *stats = &snapshot.ops[op];
 
-    add_times(&reads->layers[PROF_TOTAL], 1000, MS);
-    add_times(&reads->layers[PROF_BACKING], 1000, MS);
-    reads->tallies[TALLY_ACTIVE_NS] = reads->tallies[TALLY_FLOW_ACTIVE_NS] = 1000 * MS;
-    reads->tallies[TALLY_SAMPLED_WEIGHT] = prof_weight(1000, 0);
-    reads->tallies[TALLY_SAMPLED_CPU_NS] = 200 * MS;
-    reads->tallies[TALLY_SAMPLED_SLEEPS] = 1;
+    add_times(&stats->layers[PROF_TOTAL], 1000, MS);
+    add_times(&stats->layers[PROF_BACKING], 1000, MS);
+    stats->tallies[TALLY_ACTIVE_NS] = stats->tallies[TALLY_FLOW_ACTIVE_NS] = 1000 * MS;
+    stats->tallies[TALLY_SAMPLED_WEIGHT] = prof_weight(1000, 0);
+    stats->tallies[TALLY_SAMPLED_CPU_NS] = (1000 - wait_ms) * MS;
+    stats->tallies[TALLY_SAMPLED_SLEEPS] = 1;
     add_layer(LAYER_FILESYSTEM, "", (struct device_counts){0});
 }
 
@@ -130,7 +130,7 @@ static void assert_split_ms(long dm_crypt, long device, long other)
 
 static void dm_crypt_has_the_time_that_its_disk_has_not(void **state)
 {
-    read_and_wait();
+    transfer_and_wait(FUSE_READ, 800);
     add_layer(LAYER_DEVICE_MAPPER, ROLE_DM_CRYPT,
               (struct device_counts){.reads = 1000, .read_ms = 700});
     add_layer(LAYER_DISK, "", (struct device_counts){.reads = 1000, .read_ms = 100});
@@ -145,7 +145,7 @@ static void dm_crypt_has_the_time_that_its_disk_has_not(void **state)
 /* Decrypting 400 MB cannot take only 10 ms. */
 static void decryption_that_is_counted_as_the_disks_is_not_called_free(void **state)
 {
-    read_and_wait();
+    transfer_and_wait(FUSE_READ, 800);
     snapshot.setup.machine.xts_ns_per_byte = 0.25;
     add_layer(LAYER_DEVICE_MAPPER, ROLE_DM_CRYPT,
               (struct device_counts){.reads = 1000, .read_bytes = 400000000, .read_ms = 700});
@@ -156,9 +156,22 @@ static void decryption_that_is_counted_as_the_disks_is_not_called_free(void **st
     assert_true(says("in dm-crypt and the device together"));
 }
 
+/* The disk cannot have taken 700 ms over writes for which their only writer waited 100 ms. */
+static void encryption_that_is_counted_as_the_disks_is_not_called_cheap(void **state)
+{
+    transfer_and_wait(FUSE_WRITE, 100);
+    snapshot.setup.backing_direct = true;
+    add_layer(LAYER_DEVICE_MAPPER, ROLE_DM_CRYPT,
+              (struct device_counts){.writes = 1000, .write_ms = 950});
+    add_layer(LAYER_DISK, "", (struct device_counts){.writes = 1000, .write_ms = 700});
+    assert_false(backing_split_of(&snapshot).is_known[IN_DM_CRYPT]);
+    snapshot.below.counters.devices[2].write_ms = 90;
+    assert_split_ms(860, 90, 0);
+}
+
 static void other_volumes_on_the_same_mapping_are_left_out(void **state)
 {
-    read_and_wait();
+    transfer_and_wait(FUSE_READ, 800);
     add_layer(LAYER_DEVICE_MAPPER, "LVM", (struct device_counts){.reads = 1000, .read_ms = 400});
     add_layer(LAYER_DEVICE_MAPPER, ROLE_DM_CRYPT,
               (struct device_counts){.reads = 5000, .read_ms = 2000, .writes = 9, .write_ms = 900});
@@ -170,7 +183,7 @@ static void other_volumes_on_the_same_mapping_are_left_out(void **state)
 /* As on NVMe with several paths, whose own disk had no counters before Linux 6.3. */
 static void a_device_that_counts_no_time_has_an_unknown_part(void **state)
 {
-    read_and_wait();
+    transfer_and_wait(FUSE_READ, 800);
     add_layer(LAYER_DISK, "", (struct device_counts){0});
     assert_false(backing_split_of(&snapshot).is_known[IN_DEVICE]);
     assert_split_ms(0, 0, 800);
@@ -184,6 +197,7 @@ int main(void)
         cmocka_unit_test(it_fits_under_any_load_and_drops_no_request),
         cmocka_unit_test_setup(dm_crypt_has_the_time_that_its_disk_has_not, clear),
         cmocka_unit_test_setup(decryption_that_is_counted_as_the_disks_is_not_called_free, clear),
+        cmocka_unit_test_setup(encryption_that_is_counted_as_the_disks_is_not_called_cheap, clear),
         cmocka_unit_test_setup(other_volumes_on_the_same_mapping_are_left_out, clear),
         cmocka_unit_test_setup(a_device_that_counts_no_time_has_an_unknown_part, clear),
     };
