@@ -106,6 +106,14 @@ def wait_until(condition, what, seconds=30):
         time.sleep(0.005)
 
 
+def family_of(pid):
+    children = []
+    with contextlib.suppress(OSError):
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            children += map(int, listing.read_text().split())
+    return [pid, *(each for child in children for each in family_of(child))]
+
+
 def mounts_under(path):
     with open("/proc/self/mountinfo", "rb") as table:
         points = [line.split()[4].decode("unicode_escape") for line in table]

@@ -34,6 +34,7 @@
 struct outcome {
     int err;
     struct error error;
+    struct inode_id root;
 };
 
 /* False once it is unmounted, and while another mount lies on top. */
@@ -45,14 +46,14 @@ static bool is_at(const char *mountpoint, dev_t device)
 }
 
 /* This also sees a program in a copy of the mount in another namespace, which umount overlooks. */
-static bool find_occupant(dev_t device, struct hold *occupant)
+static bool find_occupant(dev_t device, bool only_ours, struct hold *occupant)
 {
     struct holds holds;
     bool is_found = false;
 
     holds_gather(&holds);
     for (size_t i = 0; i < holds.count && !is_found; i++) {
-        is_found = holds.items[i].device == device;
+        is_found = holds.items[i].device == device && (holds.items[i].is_ours || !only_ours);
         if (is_found)
             *occupant =
                 (struct hold){.kind = holds.items[i].kind, .process = holds.items[i].process};
@@ -89,7 +90,7 @@ static void unmount_when_unused(const struct child_mount *mount, dev_t device)
 
     do {
         struct hold occupant = {0};
-        const bool is_found = find_occupant(device, &occupant);
+        const bool is_found = find_occupant(device, false, &occupant);
 
         if (!is_found && is_at(mountpoint, device) && unmount_if_unused(mountpoint))
             return;
@@ -120,7 +121,6 @@ static _Noreturn void keep(const struct mount_order *order, int socket_fd)
 {
     struct child_mount mount = {0};
     struct outcome outcome = {0};
-    struct inode_id root = {0};
     sigset_t all;
     char byte;
 
@@ -132,7 +132,7 @@ static _Noreturn void keep(const struct mount_order *order, int socket_fd)
     prctl(PR_SET_DUMPABLE, 1);
 
     outcome.err = child_mount_start(&mount, order, &outcome.error);
-    if (!outcome.err && (outcome.err = inode_id_of(AT_FDCWD, order->mountpoint, 0, &root)))
+    if (!outcome.err && (outcome.err = inode_id_of(AT_FDCWD, order->mountpoint, 0, &outcome.root)))
         fail_errno(&outcome.error, outcome.err, "cannot reach the mount");
     redirect_streams(socket_fd);
     send(socket_fd, &outcome, sizeof(outcome), 0);
@@ -142,7 +142,7 @@ static _Noreturn void keep(const struct mount_order *order, int socket_fd)
     }
 
     recv(socket_fd, &byte, 1, MSG_WAITALL);
-    unmount_when_unused(&mount, root.device);
+    unmount_when_unused(&mount, outcome.root.device);
     _exit(child_mount_stop(&mount, stderr) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
@@ -170,6 +170,7 @@ int keeper_start(struct keeper *keeper, const struct mount_order *order, struct 
     snprintf(keeper->mountpoint.text, sizeof(keeper->mountpoint.text), "%s", order->mountpoint);
     if (recv(keeper->socket_fd, &outcome, sizeof(outcome), MSG_WAITALL) != sizeof(outcome))
         return fail(error, -EIO, "the process that was to mount it has died");
+    keeper->device = outcome.root.device;
     *error = outcome.error;
     return outcome.err;
 }
@@ -194,19 +195,31 @@ static bool errors_are_piped_with_output(void)
     return S_ISFIFO(output.mode) && output.device == errors.device && output.inode == errors.inode;
 }
 
-/* Passes on what the keeper says within a moment. Returns its size, or -1 once it has ended. */
-static ssize_t relay(int socket_fd)
+/* For a pipe that has both streams. It stays open if it can, since a failed sync is yet to come. */
+static void end_pipe_if_its_reader_is_in(const struct keeper *keeper)
+{
+    struct hold reader;
+
+    if (!find_occupant(keeper->device, true, &reader))
+        return;
+    log_line(LOG_NOTICE, "this output ends early, because %s. Check the exit status of measfs",
+             hold_describe(&reader, "a part of the mount").text);
+    end_stream(stdout);
+    end_stream(stderr);
+}
+
+/* Passes on what the keeper says within a moment. False once it has ended. */
+static bool relay(int socket_fd)
 {
     char text[4096];
     ssize_t size;
 
     if (poll(&(struct pollfd){.fd = socket_fd, .events = POLLIN}, 1, RETRY_MS) <= 0)
-        return 0;
+        return true;
     size = read(socket_fd, text, sizeof(text));
-    if (size <= 0)
-        return -1;
-    fwrite(text, 1, (size_t)size, stderr);
-    return size;
+    if (size > 0)
+        fwrite(text, 1, (size_t)size, stderr);
+    return size > 0;
 }
 
 /* It finds only a signal that is blocked. Any other ends us, which does the mount no harm. */
@@ -225,19 +238,19 @@ static bool take_signal(void)
 int keeper_finish(struct keeper *keeper, bool is_hurried, struct error *error)
 {
     const char *mountpoint = keeper->mountpoint.text;
-    const bool shares_pipe = errors_are_piped_with_output();
     uint64_t deadline_ns = UINT64_MAX;
-    bool has_spoken = false;
 
     if (!keeper->process)
         return 0;
     if (chdir("/") != 0)
         return close_after(keeper->socket_fd, fail_errno(error, -errno, "/"));
-    end_stream(stdout);
+    fflush(stdout);
+    if (!errors_are_piped_with_output())
+        end_stream(stdout);
     shutdown(keeper->socket_fd, SHUT_WR);
-    for (ssize_t size; (size = relay(keeper->socket_fd)) >= 0; has_spoken |= size > 0) {
-        if (shares_pipe && has_spoken && size == 0)
-            end_stream(stderr);
+    while (relay(keeper->socket_fd)) {
+        if (errors_are_piped_with_output())
+            end_pipe_if_its_reader_is_in(keeper);
         if (deadline_ns == UINT64_MAX && (is_hurried || take_signal()))
             deadline_ns = monotonic_ns() + GRACE_NS;
         if (monotonic_ns() > deadline_ns)

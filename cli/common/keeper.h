@@ -7,6 +7,7 @@
 struct keeper {
     pid_t process;
     int socket_fd;
+    dev_t device; /* of the mount */
     struct path mountpoint;
 };
 
@@ -15,7 +16,8 @@ int keeper_start(struct keeper *keeper, const struct mount_order *order, struct 
 
 /*
  * Leaves the working directory, ends standard output, and waits until the mount is gone. Standard
- * error is told for whom it waits, and what the daemon has logged. After a signal, or if
- * `is_hurried`, it leaves a mount that is still in use to go by itself, and returns -EINTR.
+ * error is told for whom it waits, and what the daemon has logged, unless it has to end as well.
+ * After a signal, or if `is_hurried`, it leaves a mount that is still in use to go by itself, and
+ * returns -EINTR.
  */
 int keeper_finish(struct keeper *keeper, bool is_hurried, struct error *error);

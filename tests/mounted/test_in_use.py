@@ -5,12 +5,13 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 import harness
-from harness import NOBODY, measfs, mount_measfs, mounts_under, run, wait_until
+from harness import NOBODY, family_of, measfs, mount_measfs, mounts_under, run, wait_until
 
 JOURNALS = ["delete", "wal"]
 STRANGER = 12345
@@ -238,6 +239,22 @@ def test_the_next_program_of_a_pipeline_may_write_in_the_mount(lab, pipe):
         f"sh -c 'echo first; until [ -e source/partaa ]; do sleep 0.01; done' {pipe} "
         "{ read line; cat >source/partaa; }", timeout=30)
     assert mounts_under(lab.path) == [] and (lab.source / "partaa").exists()
+
+
+def test_a_pipeline_hears_of_a_failure_that_comes_while_run_waits_for_another_program(lab):
+    command = [harness.programs / "measfs", "run", "--mount", "source", "--", "sh", "-c",
+               "echo started; read _"]
+    with subprocess.Popen(command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          stderr=subprocess.STDOUT) as process:
+        assert "started\n" in process.stdout
+        with holder("os.chdir('source')"):
+            process.stdin.close()
+            assert any("waiting to unmount" in line for line in process.stdout)
+            time.sleep(1)  # several of its pauses
+            _run, _keeper, daemon = family_of(process.pid)
+            os.kill(daemon, signal.SIGKILL)
+            assert "ended with an error" in process.stdout.read()
+    assert process.returncode == 1
 
 
 def test_a_mount_waits_for_the_daemon_before_it(lab):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import measfs, run, wait_until
+from harness import family_of, measfs, run, wait_until
 from schemes import BRIEF, SCHEMES, as_uid, disk_with_fscrypt, keys_of, left_in_kernel, needs
 
 pytestmark = pytest.mark.root
@@ -24,14 +24,6 @@ def started(place, scheme, *arguments, **options):
          "20" if harness.IN_GUEST else "2", *arguments],
         stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True,
         **options)
-
-
-def family_of(pid):
-    children = []
-    with contextlib.suppress(OSError):
-        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            children += map(int, listing.read_text().split())
-    return [pid, *(each for child in children for each in family_of(child))]
 
 
 def open_data_files(pid):
