@@ -24,8 +24,8 @@ static const char help[] = USAGE
     "\n\n"
     "Unmounts a measfs mount, and returns when its data is durable and its daemon has gone.\n"
     "umount(8) runs this by itself.\n\n"
-    "  -f                    cut the daemon off, and fail if it has not finished in 3 seconds\n"
-    "  -l                    detach the mount even if it is busy, and wait 3 seconds at most\n"
+    "  -f                    cut the daemon off, and fail if it has not synced in 3 seconds\n"
+    "  -l                    detach even a busy mount, and warn if it is not synced in 3 seconds\n"
     "  -n                    ignored\n"
     "  -r                    make the mount read-only if it is busy\n"
     "  -v                    say what is done\n"
@@ -177,7 +177,7 @@ static int await_daemon(struct libmnt_context *context, const struct arguments *
     if (answer.stays && !arguments->is_lazy && !arguments->may_remount)
         log_line(LOG_NOTICE, "%s is still mounted elsewhere, so its daemon keeps running",
                  mnt_fs_get_source(mount));
-    if (answer.is_doubtful && !answer.result)
+    if (answer.is_doubtful && !answer.result && !arguments->is_lazy)
         return sync_in_its_place(context, mnt_fs_get_source(mount), error);
     *error = answer.error;
     return answer.result;

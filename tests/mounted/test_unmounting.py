@@ -74,6 +74,14 @@ def test_an_impatient_unmount_is_durable_or_says_that_it_may_not_be(lab, flag):
     mount.reap(0)
 
 
+@pytest.mark.parametrize("flag", ["-l", "-f"])
+def test_an_impatient_unmount_hears_from_a_daemon_that_has_no_disk_to_wait_for(lab, flag):
+    lab.filesystem("tmpfs")
+    mount = lab.mount()
+    assert umount(flag, mount.path).stderr == ""
+    mount.reap(0)
+
+
 def test_umount_still_waits_after_a_copy_of_the_mount_has_been_unmounted(lab):
     mount = written_mount(lab)
     run("unshare", "-m", "umount", "-i", mount.path)
