@@ -14,6 +14,7 @@ crypto = declare_dependency(
       'keystore_json.c',
       'libcrypto.c',
       'nonce.c',
+      'registers.c',
       'secret.c',
       'siv.c',
     ),

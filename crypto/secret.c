@@ -1,5 +1,7 @@
 #include "crypto/secret.h"
 
+#include "crypto/registers.h"
+
 #include <errno.h>
 #include <malloc.h>
 #include <openssl/crypto.h>
@@ -150,16 +152,14 @@ static void wipe_cached_blocks(void)
     }
 }
 
-/* The C library copies through other vector registers for each size, and never clears them. */
+/* The registers go before the stack, since a call can save them there. */
 __attribute__((noinline)) void secret_wipe_traces(void)
 {
-    void *(*volatile copy)(void *, const void *, size_t) = memmove;
     uint8_t stack[WIPED_STACK_BYTES];
 
     wipe_cached_blocks();
+    wipe_vector_registers();
     explicit_bzero(stack, sizeof(stack));
-    for (size_t size = 1; 4 * size <= sizeof(stack); size *= 2)
-        copy(stack + sizeof(stack) / 2, stack, size + size / 2);
 }
 
 void free_wiped(void *memory, size_t size)

@@ -28,7 +28,10 @@ void secret_scope_end(void);
 /* From now on, free() overwrites. That is for secrets, such as names, that reach ordinary texts. */
 void secret_wipe_what_is_freed(void);
 
-/* Wipes what this thread's finished calls have left on its stack, in its heap and in registers. */
+/*
+ * Wipes what this thread's finished calls have left on its stack, in its heap and in registers. The
+ * frames of its callers stay as they are, so call it from above whatever has handled a secret.
+ */
 void secret_wipe_traces(void);
 
 /* Wipes memory that may hold plaintext, and frees it. Ignores NULL. */

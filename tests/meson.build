@@ -22,7 +22,7 @@ endif
 
 foreach name : [
   'account', 'attribution', 'below', 'block', 'experiment', 'header', 'keystore', 'model', 'options',
-  'pairs', 'prof', 'range_lock', 'schedule', 'screen', 'slicer', 'text', 'verdict',
+  'pairs', 'prof', 'range_lock', 'schedule', 'screen', 'secret', 'slicer', 'text', 'verdict',
 ]
   executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, workloads, cmocka])
 endforeach

@@ -114,15 +114,15 @@ static int write_control(struct profiler *profiler, struct prof_snapshot *snapsh
 }
 
 const struct control_file control_files[] = {
-    {"stats", true, write_stats, NULL},
-    {"stats.full", true, write_full_stats, NULL},
-    {"stats.json", true, write_stats_json, NULL},
-    {"metrics", true, write_metrics, NULL},
-    {"timeline.json", false, write_timeline, NULL},
-    {"slow", false, write_slow, NULL},
-    {"slow.json", false, write_slow_json, NULL},
-    {"by.json", false, write_rankings, NULL},
-    {"control", false, write_control, control_obey},
+    {"stats", .can_be_public = true, .write = write_stats},
+    {"stats.full", .can_be_public = true, .write = write_full_stats},
+    {"stats.json", .can_be_public = true, .write = write_stats_json},
+    {"metrics", .can_be_public = true, .write = write_metrics},
+    {"timeline.json", .write = write_timeline},
+    {"slow", .has_paths = true, .write = write_slow},
+    {"slow.json", .has_paths = true, .write = write_slow_json},
+    {"by.json", .has_paths = true, .write = write_rankings},
+    {"control", .write = write_control, .obey = control_obey},
 };
 
 const size_t control_file_count = COUNT_OF(control_files);

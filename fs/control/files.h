@@ -6,6 +6,7 @@
 struct control_file {
     const char *name;
     bool can_be_public; /* under stats_public */
+    bool has_paths;     /* of files in the mount */
     /* The snapshot is the function's to change. */
     int (*write)(struct profiler *profiler, struct prof_snapshot *snapshot, FILE *out);
     int (*obey)(struct request *req, struct mount *mount, const char *text,

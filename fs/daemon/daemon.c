@@ -136,6 +136,8 @@ static bool await_end(struct request *req, struct mount *mount, struct daemon *d
             due_ms = profiler_tick(&mount->observers.profiler);
             due_ns = monotonic_ns() + (uint64_t)MAX(due_ms, 0) * NS_PER_MS;
         }
+        /* Locking does not pause this thread, so it must not fall asleep with a hidden name. */
+        secret_wipe_traces();
     }
     return !events[0].revents;
 }

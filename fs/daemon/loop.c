@@ -1,6 +1,8 @@
 #include "fs/daemon/loop.h"
 
 #include "base/files.h"
+#include "crypto/registers.h"
+#include "crypto/secret.h"
 #include "fs/backing/identity.h"
 #include "fs/ops/ops.h"
 #include "fs/request/helpers.h"
@@ -45,6 +47,7 @@ struct worker {
     struct request req;
     struct operation op;
     struct observer observer;
+    bool has_run_alone; /* for the request that it is serving */
 };
 
 LIST_HEAD(workers, worker);
@@ -126,6 +129,8 @@ static int add_worker(struct loop *loop, struct group *group)
                                        .buffer = request_alloc(&worker->req, CHANNEL_BYTES)};
     group->waiting++;
     group->active++;
+    /* The new thread would keep a copy of them, and may start too late for a pause to wipe it. */
+    wipe_vector_registers();
     err = worker->channel.buffer ? -pthread_create(&worker->thread, NULL, work, worker) : -ENOMEM;
     if (err) {
         group->waiting--;
@@ -207,13 +212,16 @@ static void sit_out_pause(struct worker *worker, size_t used)
 
 static int run_alone(struct loop *loop, struct request *req, lone_action *action, void *context)
 {
-    const unsigned own = req->overseer ? 1 : 0; /* the main thread has none */
+    struct worker *worker = req->overseer ? req->overseer->context : NULL; /* or the main thread */
+    const unsigned own = worker ? 1 : 0;
     struct timespec deadline;
     eventfd_t recalls;
     int result = 0;
 
-    if (own)
-        wipe_worker(req->overseer->context, CHANNEL_BYTES);
+    if (worker) {
+        wipe_worker(worker, CHANNEL_BYTES);
+        worker->has_run_alone = true;
+    }
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += MAX_PAUSE_S;
     pthread_mutex_lock(&loop->lock);
@@ -267,6 +275,10 @@ static void serve(struct worker *worker, const struct receipt *receipt)
     op->rehearsal = observe_receipt(&worker->observer, &op->in, receipt);
     keep_one_waiting(worker->loop, worker->group);
     dispatch(op);
+    /* It has handled keys and names since the others were wiped. */
+    if (worker->has_run_alone)
+        secret_wipe_traces();
+    worker->has_run_alone = false;
     intake->served(&worker->channel, seen->is_awaited && seen->size);
     if (message_needs_reply(&op->in)) {
         observe_reply(&worker->observer, &op->in);

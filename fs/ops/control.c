@@ -1,6 +1,7 @@
 #include "fs/ops/control.h"
 
 #include "base/text.h"
+#include "crypto/secret.h"
 #include "fs/control/files.h"
 #include "fs/interface.h"
 #include "fs/observe/tracer.h"
@@ -32,7 +33,7 @@ struct control_handle {
     /* A window's text is made by its first read, which has the lock for that. */
     pthread_mutex_t lock;
     struct window *window;
-    char *text;
+    char *text; /* NULL once locking has wiped it. Its size stays */
     size_t size;
 };
 
@@ -240,6 +241,8 @@ int control_read(struct operation *op)
 
     if (err)
         return err;
+    if (has_text && size && !handle->text)
+        return -ENOKEY;
     /* A copy, because another thread may release the handle before the reply has returned. */
     if (has_text && size)
         memcpy(buffer, handle->text + start, size);
@@ -281,4 +284,17 @@ void control_free_unreleased(struct mount *mount)
         next = LIST_NEXT(handle, link);
         free_handle(mount, handle);
     }
+}
+
+void control_wipe_names(struct mount *mount)
+{
+    pthread_mutex_lock(&mount->handles_lock);
+    for (struct control_handle *handle = LIST_FIRST(&mount->control_handles); handle;
+         handle = LIST_NEXT(handle, link)) {
+        if (handle->is_for_window || (handle->file && handle->file->has_paths)) {
+            free_wiped(handle->text, handle->size);
+            handle->text = NULL;
+        }
+    }
+    pthread_mutex_unlock(&mount->handles_lock);
 }

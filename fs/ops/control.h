@@ -16,5 +16,11 @@ int control_release(struct operation *op);
 
 ssize_t control_write(struct operation *op);
 
+/*
+ * Wipes the open reports that have paths in them, so that reading the rest of one gives ENOKEY. No
+ * request may be under way.
+ */
+void control_wipe_names(struct mount *mount);
+
 /* For the files that are still open when the mount has ended. */
 void control_free_unreleased(struct mount *mount);

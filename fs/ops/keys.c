@@ -5,6 +5,7 @@
 #include "fs/mount/submounts.h"
 #include "fs/names/key_fit.h"
 #include "fs/ops/caller.h"
+#include "fs/ops/control.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/page_cache.h"
 #include "fs/ops/rotation.h"
@@ -78,6 +79,7 @@ static int swap_keys(struct request *req, void *context)
     if (!source->keyring && source_hides_names(source)) {
         node_table_wipe_names(req->nodes, change->root_names);
         profiler_wipe_paths(&change->mount->observers.profiler);
+        control_wipe_names(change->mount);
         spool_drop_lines(&change->mount->observers.trace);
         spool_blank_field(&change->mount->observers.times, sizeof(struct timed_request),
                           offsetof(struct timed_request, path), RANKED_NAME_BYTES);

@@ -6,7 +6,8 @@
 /*
  * Wipes the keys and all plaintext, here and in the kernel's cache. -EBUSY while an encrypted file
  * is open for writing, or a filesystem is mounted on a hidden name. Files that are open for reading
- * give ENOKEY until the mount is unlocked.
+ * give ENOKEY until the mount is unlocked. Its own stack frame can keep a hidden name, even after a
+ * failure, until the thread's next secret_wipe_traces().
  */
 int keys_lock(struct request *req, struct mount *mount, struct error *error);
 

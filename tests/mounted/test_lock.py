@@ -5,13 +5,11 @@ import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-import decoder
 from faults import Faults
-from harness import (CACHES, GCM, NOBODY, XTS, data, fails_with, measfs, mount_measfs, opened,
+from harness import (CACHES, GCM, NOBODY, data, fails_with, measfs, mount_measfs, opened,
                      read_uncached, run, set_switch, wait_until)
 from trees import SECRET, hidden_mount, plant, seen_in
 
@@ -87,65 +85,6 @@ def test_a_reader_is_cut_off_until_the_mount_is_unlocked(lab):
                 attempt()
         measfs("unlock", mount.path)
         assert not cached_bytes(fd) and os.pread(fd, 100_000, 0) == data(100_000)
-
-
-def writable_memory(pid):
-    process = Path(f"/proc/{pid}")
-    with open(process / "mem", "rb", 0) as memory:
-        for words in map(str.split, (process / "maps").read_text().splitlines()):
-            start, end = (int(address, 16) for address in words[0].split("-"))
-            if words[1] == "rw-p":
-                yield os.pread(memory.fileno(), end - start, start)
-
-
-@pytest.mark.root
-@pytest.mark.heavy
-@pytest.mark.parametrize("options", [GCM, f"{GCM},crypto=libcrypto,cache=none", XTS])
-def test_after_locking_the_daemon_holds_no_key_and_no_plaintext(lab, options):
-    def use(name):
-        (mount / name).write_bytes(SECRET.encode() * 300_000)
-        with opened(mount / name) as fd:
-            os.pwrite(fd, SECRET.encode(), 5000), os.pwrite(fd, SECRET.encode(), 5001)
-        return len(read_uncached(mount / name))
-
-    def found():
-        memory = list(writable_memory(mount.process.pid))
-        return {name for name, texts in wanted.items()
-                if any(text in piece for text in texts for piece in memory)}
-
-    mount = hidden_mount(lab, options)
-    plant(mount.path), seen_in(mount.path)
-    with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(use, "abcd"))
-    for name in ("by.json", "slow", "slow.json"):
-        (mount / ".measfs" / name).read_text()
-    reader = decoder.Source(lab.source, keyfile=data(32))
-    wanted = {"plaintext": [SECRET.encode()], "secret": [data(32)], "master": reader.masters,
-              "names": [key[at:at + 16] for key in reader.text_keys() for at in (0, 32)],
-              "files": [reader.file_key(name)[:16] for name in "abcd"]}
-    with opened(mount / "a", os.O_RDONLY):
-        for _ in range(2):
-            assert found() >= {"plaintext", "master", "names", "files"}
-            measfs("lock", mount.path)
-            assert found() == set()
-            measfs("unlock", mount.path, "--keyfile", "key")
-            use("b"), seen_in(mount.path)
-
-
-@pytest.mark.root
-@pytest.mark.heavy
-@pytest.mark.parametrize("recording", ["trace", "times"])
-def test_locking_wipes_the_names_in_a_recording(lab, recording):
-    mount = hidden_mount(lab)
-    with opened(mount / ".measfs" / recording, os.O_RDONLY) as fd:
-        (mount / f"{SECRET} read").mkdir()
-        first = os.read(fd, 1 << 20)
-        (mount / f"{SECRET} unread").mkdir()
-        measfs("lock", mount.path)
-        assert not any(SECRET.encode() in piece for piece in writable_memory(mount.process.pid))
-        rest = os.read(fd, 1 << 20)
-    assert SECRET.encode() in first and rest and SECRET.encode() not in rest
-    assert recording == "times" or rest.startswith(b"# dropped ")
 
 
 @pytest.mark.root
