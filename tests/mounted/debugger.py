@@ -1,8 +1,8 @@
 """Reads the memory and the vector registers of a running process."""
 import ctypes
-import errno
 import os
 import platform
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness import LIBC
@@ -18,42 +18,53 @@ def ptrace(request, thread, address=0, data=0):
         raise OSError(ctypes.get_errno(), "ptrace")
 
 
-def registers_of(thread):
-    """Empty if the thread has ended."""
-    registers = ctypes.create_string_buffer(1 << 16)
-    iovec = (ctypes.c_size_t * 2)(ctypes.addressof(registers), len(registers))
+def has_ended(thread):
+    try:
+        return "VmSize" not in Path(f"/proc/{thread}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def stop(thread):
+    """False if it has ended instead."""
     try:
         ptrace(PTRACE_SEIZE, thread)
-    except OSError as error:
-        # A thread that is ending has no memory any more, and cannot be traced.
-        if error.errno == errno.ESRCH or not is_alive(thread):
-            return b""
+    except OSError:
+        if has_ended(thread):
+            return False
         raise
     ptrace(PTRACE_INTERRUPT, thread)
-    if not os.WIFSTOPPED(os.waitpid(thread, WAIT_FOR_THREADS)[1]):
-        return b""
+    return os.WIFSTOPPED(os.waitpid(thread, WAIT_FOR_THREADS)[1])
+
+
+@contextmanager
+def stopped_threads(pid):
+    """Until the last is stopped, a thread can start another."""
+    seen, stopped = set(), []
     try:
-        ptrace(PTRACE_GETREGSET, thread, VECTOR_REGISTERS, ctypes.addressof(iovec))
+        while new := set(map(int, os.listdir(f"/proc/{pid}/task"))) - seen:
+            seen |= new
+            stopped.extend(filter(stop, new))
+        yield stopped
     finally:
-        ptrace(PTRACE_DETACH, thread)
+        for thread in stopped:
+            ptrace(PTRACE_DETACH, thread)
+
+
+def registers_of(thread):
+    registers = ctypes.create_string_buffer(1 << 16)
+    iovec = (ctypes.c_size_t * 2)(ctypes.addressof(registers), len(registers))
+    ptrace(PTRACE_GETREGSET, thread, VECTOR_REGISTERS, ctypes.addressof(iovec))
     return registers.raw[:iovec[1]]
 
 
-def is_alive(thread):
-    try:
-        return "VmSize" in Path(f"/proc/{thread}/status").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
 def contents_of(pid):
-    """Yields a description and the bytes of each place where the process can keep something."""
-    process = Path(f"/proc/{pid}")
-    with open(process / "mem", "rb", 0) as memory:
-        for words in map(str.split, (process / "maps").read_text().splitlines()):
+    """The bytes of each place where the process can keep something, by a description of it."""
+    with stopped_threads(pid) as threads, open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        contents = {f"registers of thread {thread}": registers_of(thread) for thread in threads}
+        for words in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines()):
             start, end = (int(address, 16) for address in words[0].split("-"))
             if words[1] == "rw-p":
-                yield (f"{end - start} bytes at {start:x} {' '.join(words[5:])}",
-                       os.pread(memory.fileno(), end - start, start))
-    for thread in os.listdir(process / "task"):
-        yield f"registers of thread {thread}", registers_of(int(thread))
+                place = " ".join([f"{end - start} bytes at {start:x}", *words[5:]])
+                contents[place] = os.pread(memory.fileno(), end - start, start)
+        return contents

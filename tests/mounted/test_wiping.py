@@ -20,7 +20,7 @@ REPEATED_NAME = SECRET * 25
 
 
 def places_of_secret(mount):
-    return [place for place, content in contents_of(mount.process.pid)
+    return [place for place, content in contents_of(mount.process.pid).items()
             if SECRET.encode() in content]
 
 
@@ -33,7 +33,7 @@ def test_after_locking_the_daemon_holds_no_key_and_no_plaintext(lab, options):
         return len(read_uncached(mount / name))
 
     def found():
-        return {(name, place) for place, content in contents_of(mount.process.pid)
+        return {(name, place) for place, content in contents_of(mount.process.pid).items()
                 for name, texts in wanted.items() if any(text in content for text in texts)}
 
     mount = hidden_mount(lab, options)
