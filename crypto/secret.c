@@ -20,7 +20,7 @@
 #define HEAP_SIZE      ((size_t)4 << 20)
 #define HEAP_MIN_CHUNK 32
 
-/* Twice the deepest that a request goes, apart from walks of a tree. */
+/* Twice the deepest that a request goes. A deep walk of a tree wipes after itself. */
 #define WIPED_STACK_BYTES 131072
 
 #define MALLOC_STEP_BYTES 16
@@ -152,13 +152,13 @@ static void wipe_cached_blocks(void)
     }
 }
 
-/* The registers go before the stack, since a call can save them there. */
+/* The registers go first, since the calls below could save them beyond the end of the array. */
 __attribute__((noinline)) void secret_wipe_traces(void)
 {
     uint8_t stack[WIPED_STACK_BYTES];
 
-    wipe_cached_blocks();
     wipe_vector_registers();
+    wipe_cached_blocks();
     explicit_bzero(stack, sizeof(stack));
 }
 

@@ -6,6 +6,7 @@
 #include "fs/interface.h"
 #include "prof/report/report.h"
 
+#include <errno.h>
 #include <math.h>
 #include <pwd.h>
 #include <string.h>
@@ -64,17 +65,32 @@ static void name_users(const json_t *entries)
     }
 }
 
-/* Closes `fd`, which may be a negative errno that is already explained. */
-static int read_ranking(struct ranked_watch *ranked, const struct watch *watch, int fd,
-                        struct error *error)
+/* Closes `fd`. NULL on failure, with `was_wiped` set if the mount was locked meanwhile. */
+static json_t *load_rankings(int fd, bool *was_wiped)
 {
     FILE *in = fd < 0 ? NULL : fdopen(fd, "r");
     json_t *root = in ? json_loadf(in, 0, NULL) : NULL;
 
+    *was_wiped = in && ferror(in) && errno == ENOKEY;
     if (in)
         fclose(in);
     else
         close_after(fd, 0);
+    return root;
+}
+
+/* Closes `fd`, which may be a negative errno that is already explained. */
+static int read_ranking(struct ranked_watch *ranked, const struct watch *watch, int fd,
+                        struct error *error)
+{
+    bool was_wiped;
+    json_t *root = load_rankings(fd, &was_wiped);
+
+    /* Locking has also emptied the totals, so they now hold just what a window would. */
+    while (was_wiped) {
+        fd = open_control(watch, "by.json", error);
+        root = load_rankings(fd, &was_wiped);
+    }
     json_decref(ranked->ranking);
     ranked->ranking = json_incref(json_object_get(root, ranked->by));
     json_decref(root);

@@ -1,5 +1,7 @@
 #include "fs/backing/tree.h"
 
+#include "crypto/secret.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -105,6 +107,12 @@ int tree_each_private_name(struct request *req, int dir_fd, const char *name, na
     return result;
 }
 
+/*
+ * A visitor can leave hidden names on the stack, deeper than locking wipes it. So many levels take
+ * about 40 KiB, which one wipe covers together with the visitor's own frames.
+ */
+#define LEVELS_PER_WIPE 64
+
 struct walk_level {
     walk_visitor *visit;
     void *context;
@@ -137,6 +145,8 @@ static int walk_entry(struct request *req, const struct walk_level *parent,
             entry->error = result;
             result = level.visit(req, level.context, entry);
         }
+        if (level.depth % LEVELS_PER_WIPE == 0)
+            secret_wipe_traces();
     }
     backing_close(req, entry->fd);
     return result == WALK_SKIP ? 0 : result;

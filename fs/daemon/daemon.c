@@ -125,8 +125,11 @@ static bool await_end(struct request *req, struct mount *mount, struct daemon *d
 
     while (TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), due_ms)) >= 0 && !events[0].revents &&
            !events[1].revents) {
-        if (events[3].revents)
+        if (events[3].revents) {
             idle_check(req, mount, idle_fd);
+            /* It may have met a hidden name, and locking by command does not wipe this thread. */
+            secret_wipe_traces();
+        }
         if (events[4].revents)
             attend_helper(req, mount, daemon);
         if (events[3].revents || events[4].revents) {
@@ -136,8 +139,6 @@ static bool await_end(struct request *req, struct mount *mount, struct daemon *d
             due_ms = profiler_tick(&mount->observers.profiler);
             due_ns = monotonic_ns() + (uint64_t)MAX(due_ms, 0) * NS_PER_MS;
         }
-        /* Locking does not pause this thread, so it must not fall asleep with a hidden name. */
-        secret_wipe_traces();
     }
     return !events[0].revents;
 }

@@ -266,6 +266,26 @@ static bool receive(struct worker *worker, struct receipt *receipt)
     return !err;
 }
 
+/*
+ * Two kinds of request bring secrets after the threads were wiped for locking: the one that changed
+ * the keys, and one with a hidden name that the locked mount has refused. The statistics count the
+ * second under its directory.
+ */
+static void wipe_before_replying(struct worker *worker, const struct receipt *receipt)
+{
+    struct operation *op = &worker->op;
+    const bool is_refused_name =
+        op->out.error == -ENOKEY && source_hides_names(&op->mount->store.source);
+
+    if (is_refused_name) {
+        explicit_bzero(worker->channel.buffer, receipt->used);
+        op->in.name = NULL;
+    }
+    if (is_refused_name || worker->has_run_alone)
+        secret_wipe_traces();
+    worker->has_run_alone = false;
+}
+
 static void serve(struct worker *worker, const struct receipt *receipt)
 {
     const struct intake *intake = worker->group->queue.intake;
@@ -275,10 +295,7 @@ static void serve(struct worker *worker, const struct receipt *receipt)
     op->rehearsal = observe_receipt(&worker->observer, &op->in, receipt);
     keep_one_waiting(worker->loop, worker->group);
     dispatch(op);
-    /* It has handled keys and names since the others were wiped. */
-    if (worker->has_run_alone)
-        secret_wipe_traces();
-    worker->has_run_alone = false;
+    wipe_before_replying(worker, receipt);
     intake->served(&worker->channel, seen->is_awaited && seen->size);
     if (message_needs_reply(&op->in)) {
         observe_reply(&worker->observer, &op->in);

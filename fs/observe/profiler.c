@@ -1,6 +1,7 @@
 #include "fs/observe/profiler.h"
 
 #include "base/log.h"
+#include "crypto/registers.h"
 #include "crypto/secret.h"
 #include "fs/format/content.h"
 #include "fs/protocol/ids.h"
@@ -178,12 +179,13 @@ int profiler_tick(struct profiler *profiler)
 
     if (eventfd_read(profiler->wake_fd, &wakes) == 0)
         return TIMELINE_INTERVAL_MS;
+    slow_expire(&profiler->slow, SLOW_KEPT_S);
+    /* That has moved paths, and locking does not wipe this thread. */
+    wipe_vector_registers();
     prof_refresh_snapshot(profiler->recorder, profiler->tick_snapshot, &profiler->tick_changes);
     below_meter_read(profiler->below, &profiler->tick_snapshot->below);
     timeline_add(profiler->timeline, profiler->tick_snapshot);
     recent_add(profiler->recent, profiler->tick_snapshot);
-    /* Last, since it moves paths through registers, which the caller wipes. */
-    slow_expire(&profiler->slow, SLOW_KEPT_S);
     /* In this order, either we see that profiling is on, or profiler_enable() sees the flag. */
     profiler->is_tick_idle = true;
     if (!prof_is_enabled(profiler->recorder))

@@ -10,8 +10,8 @@ import pytest
 import decoder
 import harness
 from debugger import contents_of
-from harness import GCM, XTS, data, fails_with, measfs, opened, read_uncached, wait_until
-from trees import LONG_NAME, SECRET, hidden_mount, plant, seen_in
+from harness import GCM, XTS, data, fails_with, measfs, opened, read_uncached, run, wait_until
+from trees import LONG_NAME, SECRET, hidden_mount, plant, rotate, seen_in
 
 pytestmark = [pytest.mark.root, pytest.mark.heavy]
 
@@ -55,20 +55,34 @@ def test_after_locking_the_daemon_holds_no_key_and_no_plaintext(lab, options):
             use("b"), seen_in(mount.path)
 
 
-@pytest.mark.parametrize("threads", ["threads=1", "threads=4"])
-def test_no_thread_keeps_a_name_in_its_registers_or_inherits_one(lab, threads):
-    """With one thread, locking starts a second in its place."""
-    mount = hidden_mount(lab, threads)
-    for length in range(len(SECRET), len(REPEATED_NAME), 7):
-        deep = mount / REPEATED_NAME[:length] / REPEATED_NAME
-        deep.mkdir(parents=True)
-        (deep / REPEATED_NAME[:length]).write_text(REPEATED_NAME[:length])
-    seen_in(mount.path)
-    for name in ("by.json", "slow", "slow.json"):
-        (mount / ".measfs" / name).read_text()
-    assert places_of_secret(mount)
+def test_a_thread_that_locking_starts_inherits_no_name_in_its_registers(lab):
+    """The only thread waits for the kernel to drop its cache, so a second takes its place."""
+    mount = hidden_mount(lab, "threads=1,profile=off")
+    (mount / REPEATED_NAME).mkdir()
     measfs("lock", mount.path)
     assert places_of_secret(mount) == []
+
+
+def test_a_walk_of_a_deep_tree_leaves_no_name(lab):
+    mount = hidden_mount(lab)
+    run("mkdir", "-p", "/".join([SECRET] * 300), cwd=mount.path)
+    mount.unmount()
+    rotate(lab)
+    mount.start()
+    measfs("upgrade", "-r", mount.path)
+    measfs("lock", mount.path)
+    assert places_of_secret(mount) == []
+
+
+def test_a_locked_mount_keeps_no_name_that_it_is_asked_for(lab):
+    mount = hidden_mount(lab)
+    measfs("lock", mount.path)
+    for attempt in ((mount / REPEATED_NAME).stat, (mount / LONG_NAME).mkdir,
+                    lambda: os.setxattr(mount.path, f"user.{SECRET}", SECRET.encode())):
+        with fails_with(errno.ENOKEY):
+            attempt()
+        assert places_of_secret(mount) == []
+    assert mount.stats()["ops"]["lookup"]["count"] >= 2
 
 
 def test_the_name_of_a_writer_that_locking_has_waited_for_is_wiped(lab):
@@ -113,6 +127,21 @@ def test_locking_wipes_the_names_in_a_report_that_is_open(lab, report):
         with fails_with(errno.ENOKEY):
             os.pread(fd, 1 << 20, 0)
         assert os.pread(fd, 1, len(text)) == b"" and os.read(stats, 1) == b"{"
+
+
+def test_watching_a_ranking_goes_on_when_locking_wipes_it(lab):
+    """Only a few of the locks fall between two reads of the report, so it takes many."""
+    mount = hidden_mount(lab)
+    with subprocess.Popen([harness.programs / "measfs", "stats", mount.path, "0.1", "--by", "file"],
+                          stdout=subprocess.DEVNULL) as stats:
+        for _ in range(100):
+            for number in range(100):
+                (mount / f"{SECRET} {number}").touch()
+            measfs("lock", mount.path)
+            measfs("unlock", mount.path, "--keyfile", "key")
+        status = stats.poll()
+        stats.kill()
+    assert status is None
 
 
 @pytest.mark.parametrize("recording", ["trace", "times"])
