@@ -10,6 +10,7 @@
 #include <math.h>
 #include <pwd.h>
 #include <string.h>
+#include <unistd.h>
 
 int ranked_begin(struct ranked_watch *ranked, const struct arguments *arguments)
 {
@@ -71,7 +72,8 @@ static json_t *load_rankings(int fd, bool *was_wiped)
     FILE *in = fd < 0 ? NULL : fdopen(fd, "r");
     json_t *root = in ? json_loadf(in, 0, NULL) : NULL;
 
-    *was_wiped = in && ferror(in) && errno == ENOKEY;
+    /* jansson does not keep the errno of a failed read. */
+    *was_wiped = !root && pread(fd, &(char){0}, 1, 0) < 0 && errno == ENOKEY;
     if (in)
         fclose(in);
     else
