@@ -1,11 +1,9 @@
 /* measfs bench. */
 #include "cli/common/measure.h"
-#include "workloads/report/publish.h"
 
 static int run(const struct arguments *arguments)
 {
-    return measure(arguments, arguments->operand_count ? arguments->operands[0] : NULL, NULL,
-                   report_write_summary);
+    return measure(arguments, arguments->operand_count ? arguments->operands[0] : NULL, NULL);
 }
 
 const struct command bench_command = {
@@ -19,7 +17,7 @@ const struct command bench_command = {
         "resumes an interrupted experiment.\n\n"
         "Workloads: seq-read, seq-write, rand-read, rand-write, metadata, database,\n"
         "fileserver, mailserver, webserver, dd, fio=JOBFILE, command=TEXT, trace=TRACE, and\n"
-        "paced=TRACE, which keeps the pauses between a trace's operations.",
+        "paced=TRACE, which keeps the pauses between a trace's operations.\n\n" TERMS_OF_A_REPORT,
     .example =
         "measfs bench hdd-vs-nvme --target slow=/srv/hdd --target fast=/srv/nvme --out results",
     .flags = TAKES_PLAN_FLAGS | TAKES(FLAG_TARGET) | TAKES(FLAG_VARIANT) | TAKES(FLAG_CIPHER) |

@@ -1,8 +1,7 @@
 /* measfs compare. */
 #include "cli/common/measure.h"
-#include "workloads/report/publish.h"
 
-static int draft(struct plan *plan, const struct arguments *arguments, struct pool *pool)
+static int begin(struct draft *draft, const struct arguments *arguments, struct pool *pool)
 {
     if (arguments->flags[FLAG_COMMAND] && (arguments->operand_count || arguments->flags[FLAG_SIDE]))
         return wrong_call(arguments->command,
@@ -12,12 +11,12 @@ static int draft(struct plan *plan, const struct arguments *arguments, struct po
         return wrong_call(arguments->command,
                           "give each directory as --side NAME=DIRECTORY, and any command after --");
     /* Not "direct": fscrypt and others accept O_DIRECT, and then use the page cache anyway. */
-    return draft_timed_plan(plan, arguments, "cold", pool);
+    return draft_short_runs(draft, arguments, "cold", pool);
 }
 
 static int run(const struct arguments *arguments)
 {
-    return measure(arguments, NULL, draft, report_write_sides);
+    return measure(arguments, NULL, begin);
 }
 
 const struct command compare_command = {
@@ -31,7 +30,8 @@ const struct command compare_command = {
         "cache. measfs bench --help lists them.\n\n"
         "COMMAND runs again and again in each directory itself, and --prepare once before.\n"
         "What those two write there stays. With --command, the sides are shell commands that\n"
-        "run in the current directory, and --fail-over makes a gate for CI of them.",
+        "run in the current directory, and --fail-over makes a gate for CI of "
+        "them.\n\n" TERMS_OF_A_REPORT,
     .example = "measfs compare --side ext4=/data/open --side fscrypt=/data/locked",
     .flags = TAKES_PLAN_FLAGS | TAKES(FLAG_SIDE) | TAKES(FLAG_COMMAND),
     .run = run,

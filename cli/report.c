@@ -1,19 +1,19 @@
 /* measfs report. */
+#include "workloads/report/report.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "cli/common/measure.h"
 #include "cli/common/output.h"
-#include "workloads/report/publish.h"
+#include "workloads/results/saving.h"
 
 #include <libgen.h>
+#include <string.h>
 #include <sys/stat.h>
 
-static int export_charts(const struct experiment *experiment, const char *directory, int dir_fd)
+static int export_charts(const struct analysis *analysis, const char *directory, int dir_fd)
 {
-    const int fd = mkdirat(dir_fd, "charts", ACCESSPERMS) == 0 || errno == EEXIST
-                       ? openat(dir_fd, "charts", O_PATH | O_DIRECTORY | O_CLOEXEC)
-                       : -1;
-    const int count = fd < 0 ? -errno : close_after(fd, report_export_charts(experiment, fd));
+    const int fd = saving_open_folder(dir_fd, "charts");
+    const int count = fd < 0 ? fd : close_after(fd, report_export_charts(analysis, fd));
 
     if (count < 0)
         log_line(LOG_ERR, "cannot export the charts with gnuplot: %s", strerror(-count));
@@ -26,6 +26,7 @@ static int report_on(struct experiment *experiment, const struct arguments *argu
 {
     const char *operand = arguments->operands[0], *directory = arguments->flags[FLAG_OUT];
     char path[PATH_MAX];
+    struct analysis analysis;
     struct error error;
     struct stat attr;
     int err, dir_fd, status;
@@ -33,19 +34,17 @@ static int report_on(struct experiment *experiment, const struct arguments *argu
     snprintf(path, sizeof(path), "%s%s", operand,
              stat(operand, &attr) == 0 && S_ISDIR(attr.st_mode) ? "/" RESULTS_NAME : "");
     err = results_load(experiment, path, &error);
+    if (!err)
+        err = analysis_make(&analysis, experiment, &error);
+    if (err)
+        return conclude(err, &error);
     directory = directory ? directory : dirname(path);
-    dir_fd = err ? err : open_made_directory(directory, &error);
+    dir_fd = saving_open_folder(AT_FDCWD, directory);
     if (dir_fd < 0)
-        return conclude(dir_fd, &error);
-    experiment_analyse(experiment);
-    status = publish_results(experiment,
-                             arguments->flags[FLAG_JSON]       ? results_write
-                             : arguments->flags[FLAG_MARKDOWN] ? report_write_markdown
-                             : experiment->plan.schemes.count  ? report_write_choice
-                                                               : report_write_summary,
-                             directory, dir_fd);
+        return conclude(fail_errno(&error, dir_fd, "%s", directory), &error);
+    status = publish_results(&analysis, arguments, results_write, directory, dir_fd);
     if (status == STATUS_OK)
-        status = export_charts(experiment, directory, dir_fd);
+        status = export_charts(&analysis, directory, dir_fd);
     return close_after(dir_fd, status);
 }
 

@@ -4,8 +4,8 @@
 #include "cli/common/output.h"
 #include "fs/trial_interface.h"
 #include "prof/report/report.h"
-#include "workloads/experiment/document.h"
 #include "workloads/report/words.h"
+#include "workloads/results/analysis_json.h"
 
 #include <math.h>
 

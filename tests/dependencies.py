@@ -43,9 +43,13 @@ NAMING_RULES = [
      "only a format's own file knows which format it is"),
     (r"fs/format/(?!(plain|gcm|xts|verbatim|content)[._])", r"\b(gcm|xts)_\w+|\bAES_\w+",
      "the code that formats share goes by their tables"),
-    (r"(workloads/(?!experiment/(document|plan|results_read|\w+_write)\.|load/fio_report)"
+    (r"(workloads/(?!json\.|plan/draft\.|results/(read|write|analysis_json)\.|load/fio_report)"
      r"|cli/(bench|compare|cost|report|common/measure)\.)", r"\bjson_t\b",
      "experiments use JSON only where they read or write a file"),
+    (r"workloads/(?!plan/)", r"\bdraft_(has|text|number|list|names|workloads)\(",
+     "a plan is resolved once, and nothing else reads its draft"),
+    (r"workloads/report/(text|markdown|html|document)\.c", r"\b(analysis|plan|comparison)\b",
+     "a form of the report prints the document, and knows nothing of what was measured"),
     (IN_STORAGE, r"\bFUSE_\w+|(?<!<)\bfuse_\w+|\brehears",
      "storage code knows nothing of FUSE or trials"),
     (r"(?!fs/protocol/)", r"\bfuse_(?!in_header)\w+_in\b", "a request is decoded in one place"),

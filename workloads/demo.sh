@@ -40,6 +40,6 @@ show 'cat mnt/.measfs/stats'
 show 'fusermount3 -u mnt'
 
 rm -rf data "$build/demo"
-show 'measfs cost . --with all --workload seq-write,rand-read --seconds 8'
+show 'measfs cost . --with all --workload seq-write,rand-read --threads 1 --seconds 8'
 printf '\n$ measfs bench hdd-vs-nvme %s\n' "$* --out $build/demo"
 measfs bench hdd-vs-nvme "$@" --out "$build/demo"

@@ -2,14 +2,17 @@
 
 #include "base/log.h"
 #include "cli/common/output.h"
-#include "workloads/experiment/environment.h"
+#include "workloads/analysis/decision.h"
+#include "workloads/experiment/estimate.h"
 #include "workloads/experiment/guard.h"
 #include "workloads/experiment/runner.h"
-#include "workloads/experiment/stopping.h"
+#include "workloads/report/canvas.h"
 #include "workloads/report/escape.h"
-#include "workloads/report/publish.h"
-#include "workloads/report/words.h"
+#include "workloads/report/report.h"
+#include "workloads/results/saving.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 
 #define DEFAULT_WORKLOADS "seq-read,seq-write,rand-read,rand-write,metadata,database"
@@ -31,9 +34,9 @@ static const char *const plan_keys[FLAG_COUNT] = {
     [FLAG_FAIL_OVER] = "fail_over", [FLAG_WITH] = "with",
 };
 
-void plan_set(struct plan *plan, const char *key, const char *value)
+void draft_set(struct draft *draft, const char *key, const char *value)
 {
-    plan_override(plan, key, (struct texts){1, &value});
+    draft_override(draft, key, (struct texts){1, &value});
 }
 
 static const char *with_word(const char *line, const char *word, struct pool *pool)
@@ -51,7 +54,7 @@ static const char *with_word(const char *line, const char *word, struct pool *po
 }
 
 /* In a scratch folder, a path like ./build.sh would not be the one that was meant. */
-static void draft_command(struct plan *plan, const struct arguments *arguments, struct pool *pool)
+static void draft_command(struct draft *draft, const struct arguments *arguments, struct pool *pool)
 {
     const size_t count = (size_t)arguments->command_word_count;
     char *const *words = arguments->operands + arguments->operand_count - count;
@@ -65,11 +68,11 @@ static void draft_command(struct plan *plan, const struct arguments *arguments, 
             argv[0] = pool_text(pool, "%s/%s", here, words[0]);
         line = with_word(line, argv[i], pool);
     }
-    plan->argv = argv;
-    plan_set(plan, "workloads", pool_text(pool, "command=%s", line));
+    draft->argv = argv;
+    draft_set(draft, "workloads", pool_text(pool, "command=%s", line));
 }
 
-int draft_timed_plan(struct plan *plan, const struct arguments *arguments, const char *cache,
+int draft_short_runs(struct draft *draft, const struct arguments *arguments, const char *cache,
                      struct pool *pool)
 {
     const bool has_command = arguments->command_word_count || arguments->flags[FLAG_COMMAND];
@@ -77,18 +80,20 @@ int draft_timed_plan(struct plan *plan, const struct arguments *arguments, const
 
     if (has_command && arguments->flags[FLAG_WORKLOAD])
         return wrong_call(arguments->command, "give --workload or a command, not both");
-    plan_set(plan, "seconds", "auto");
+    draft_set(draft, "seconds", AUTOMATIC);
     /* A command cannot be made to bypass the page cache, so no side does by default. */
-    plan_set(plan, "cache", has_command ? "warm" : cache);
-    if (!has_command)
-        plan_set(plan, "workloads", DEFAULT_WORKLOADS);
+    draft_set(draft, "cache", has_command ? "warm" : cache);
+    if (!has_command) {
+        draft_set(draft, "workloads", DEFAULT_WORKLOADS);
+        draft_set(draft, "threads", AUTOMATIC);
+    }
     if (arguments->command_word_count)
-        draft_command(plan, arguments, pool);
+        draft_command(draft, arguments, pool);
     return read_seconds(arguments, MAX_SECONDS, &seconds);
 }
 
 /* Lets the flags override the plan, and finishes it. Returns an exit status. */
-static int take_flags(struct plan *plan, const struct arguments *arguments, const char *path,
+static int take_flags(struct draft *draft, const struct arguments *arguments, const char *path,
                       struct pool *pool)
 {
     const char *key = "";
@@ -102,153 +107,186 @@ static int take_flags(struct plan *plan, const struct arguments *arguments, cons
             if (arguments->given[i].flag == flag)
                 values.items[values.count++] = arguments->given[i].value;
         if (values.count)
-            plan_override(plan, plan_keys[flag], values);
+            draft_override(draft, plan_keys[flag], values);
     }
-    err = plan_finish(plan, &key, pool, &error);
+    err = draft_finish(draft, &key, pool, &error);
     if (!err)
         return STATUS_OK;
     for (enum flag flag = 0; flag < FLAG_COUNT; flag++)
         if (plan_keys[flag] && strcmp(plan_keys[flag], key) == 0 &&
             (arguments->flags[flag] || !path))
             return wrong_call(arguments->command, "--%s: %s", flag_name(flag), error.text);
-    return conclude(fail_in(&error, err, "%s: line %u: \"%s\"", path, plan_line_of(path, key), key),
-                    &error);
+    return conclude(
+        fail_in(&error, err, "%s: line %u: \"%s\"", path, draft_line_of(path, key), key), &error);
 }
 
 /* Spells out the whole plan, so that it needs no file and no default. */
-static const char *command_for(const struct plan *plan, struct pool *pool)
+static const char *command_for(const struct draft *draft, struct pool *pool)
 {
     const char *line = "measfs bench";
 
     for (enum flag flag = 0; flag < FLAG_COUNT; flag++) {
         const struct texts values =
-            plan_keys[flag] ? plan_values(plan, plan_keys[flag], pool) : (struct texts){0};
+            plan_keys[flag] ? draft_list(draft, plan_keys[flag], pool) : (struct texts){0};
 
-        for (size_t i = 0; i < values.count && *values.items[i]; i++)
+        for (size_t i = 0; i < values.count; i++)
             line =
                 with_word(pool_text(pool, "%s --%s", line, flag_name(flag)), values.items[i], pool);
     }
     return pool_text(pool, "%s --out DIRECTORY", line);
 }
 
-int publish_results(const struct experiment *experiment, results_writer *print,
-                    const char *directory, int dir_fd)
+int publish_results(const struct analysis *analysis, const struct arguments *arguments,
+                    results_writer *as_json, const char *directory, int dir_fd)
 {
-    int err = dir_fd < 0 ? 0 : results_save(experiment, dir_fd, "results.csv", report_write_csv);
+    results_writer *print = arguments->flags[FLAG_JSON]       ? as_json
+                            : arguments->flags[FLAG_MARKDOWN] ? report_write_markdown
+                                                              : report_write_text;
+    int err = dir_fd < 0 ? 0 : results_save(analysis, dir_fd, "results.csv", results_write_csv);
 
     if (!err && dir_fd >= 0)
-        err = results_save(experiment, dir_fd, "report.html", report_write_html);
-    print(experiment, stdout);
+        err = results_save(analysis, dir_fd, "report.html", report_write_html);
+    print(analysis, stdout);
     fflush(stdout);
     if (err)
         log_line(LOG_ERR, "cannot write the report in %s: %s", directory, strerror(-err));
     else if (dir_fd >= 0)
         log_line(LOG_INFO, "the report is %s/report.html%s", directory,
-                 report_can_draw() ? ""
+                 can_draw_charts() ? ""
                                    : "; for its charts, install gnuplot and run measfs report");
     return err ? STATUS_FAILED : STATUS_OK;
 }
 
-static int play(struct experiment *experiment, const char *directory, int dir_fd,
-                struct error *error)
+/* The earlier results stay where they are until there are new ones. */
+static int run_beside_earlier_results(struct experiment *experiment, struct analysis *analysis,
+                                      const char *directory, int dir_fd, struct error *error)
 {
-    const bool resumes = directory && !experiment->plan.is_timed;
+    int err = experiment_run(experiment, -1, analysis, error);
+    const int number = err ? 0 : saving_set_aside(dir_fd);
+
+    if (err || number < 0)
+        return err ? err
+                   : fail_errno(error, number, "cannot set the results in %s aside", directory);
+    log_line(LOG_INFO, "the earlier results are now in %s/earlier-%d", directory, number);
+    err = results_save(analysis, dir_fd, RESULTS_NAME, results_write);
+    return err ? fail_errno(error, err, "cannot save " RESULTS_NAME) : 0;
+}
+
+static int play(struct experiment *experiment, struct analysis *analysis, const char *directory,
+                int dir_fd, struct error *error)
+{
     char path[PATH_MAX];
-    int err;
+    int result;
 
     snprintf(path, sizeof(path), "%s/" RESULTS_NAME, directory ? directory : "");
     if (directory && flock(dir_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return fail(error, -EBUSY, "another experiment is running in %s", directory);
-    err = directory ? runner_resume(experiment, path, error) : 0;
-    if (err)
-        return err;
-    if (resumes)
-        runner_print_estimate(experiment, stderr);
+    result = directory ? experiment_resume(experiment, path, error) : 0;
+    if (result < 0)
+        return result;
     stop_on_signals();
-    err = runner_run(experiment, dir_fd, error);
-    return err && resumes && job_is_interrupted
+    if (result > 0)
+        return run_beside_earlier_results(experiment, analysis, directory, dir_fd, error);
+    result = experiment_run(experiment, dir_fd, analysis, error);
+    return result && job_is_interrupted && experiment->plan.budget.has_long_runs
                ? fail(error, -EINTR, "interrupted; the same command resumes from %s", path)
-               : err;
+               : result;
 }
 
-static results_writer *form_for(const struct arguments *arguments, const struct plan *plan,
-                                results_writer *write_text)
+/* A program that reads the JSON finds only nulls, so the person behind it is told. */
+static void warn_of_doubts(const struct analysis *analysis)
 {
-    if (arguments->flags[FLAG_JSON])
-        return plan->is_timed ? results_write_briefly : results_write;
-    if (arguments->flags[FLAG_MARKDOWN])
-        return report_write_markdown;
-    return plan->schemes.count ? report_write_choice : write_text;
+    for (size_t i = 0; i < analysis->comparison_count; i++)
+        if (analysis->comparisons[i]->doubt)
+            log_line(LOG_WARNING, "no verdict against %s. %s",
+                     analysis->comparisons[i]->baseline->side->name,
+                     doubt_words(analysis->comparisons[i]).text);
 }
 
-static int status_of_gate(const struct experiment *experiment)
+static int status_of_gate(const struct analysis *analysis)
 {
     static const int statuses[] = {[GATE_UNDER] = STATUS_OK,
                                    [GATE_UNDECIDED] = STATUS_GATE_UNDECIDED,
                                    [GATE_OVER] = STATUS_GATE_OVER};
 
-    return experiment->plan.has_gate ? statuses[gate_of(experiment)] : STATUS_OK;
+    return analysis->plan->budget.has_gate ? statuses[gate_of(analysis)] : STATUS_OK;
 }
 
-static int run_plan(struct experiment *experiment, const struct arguments *arguments,
-                    results_writer *write_text)
+static int run_and_publish(struct experiment *experiment, const struct arguments *arguments)
 {
     const char *directory = arguments->flags[FLAG_OUT];
-    const bool is_dry = arguments->flags[FLAG_DRY_RUN], as_json = arguments->flags[FLAG_JSON];
+    const int dir_fd = directory ? saving_open_folder(AT_FDCWD, directory) : -1;
+    struct analysis analysis = {0};
     struct error error;
-    int err, status, dir_fd = -1;
+    int status;
+
+    if (directory && dir_fd < 0)
+        return conclude(fail_errno(&error, dir_fd, "%s", directory), &error);
+    status = conclude(play(experiment, &analysis, directory, dir_fd, &error), &error);
+    if (status == STATUS_OK)
+        status = publish_results(&analysis, arguments,
+                                 experiment->plan.budget.has_long_runs ? results_write
+                                                                       : results_write_briefly,
+                                 directory, dir_fd);
+    if (status == STATUS_OK && arguments->flags[FLAG_JSON])
+        warn_of_doubts(&analysis);
+    return close_after(dir_fd, status == STATUS_OK ? status_of_gate(&analysis) : status);
+}
+
+static int print_dry_run(const struct experiment *experiment, bool as_json)
+{
+    struct analysis analysis;
+    struct error error;
+    const int err = analysis_make(&analysis, experiment, &error);
+
+    if (!err && as_json)
+        results_write(&analysis, stdout);
+    else if (!err)
+        print_estimate(experiment, stdout);
+    return conclude(err, &error);
+}
+
+static int run_draft(const struct draft *draft, const struct arguments *arguments,
+                     struct pool *pool)
+{
+    const bool is_dry = arguments->flags[FLAG_DRY_RUN], as_json = arguments->flags[FLAG_JSON];
+    const char *place_of_schemes = draft_place_of_schemes(draft);
+    struct experiment experiment = {.pool = pool, .command = command_for(draft, pool)};
+    struct error error;
+    int err;
 
     if (as_json && arguments->flags[FLAG_MARKDOWN])
         return wrong_call(arguments->command, "give --json or --markdown, not both");
-    if (!directory && !is_dry && !experiment->plan.is_timed)
+    if (!arguments->flags[FLAG_OUT] && !is_dry && asks_for_long_runs(draft))
         return wrong_call(arguments->command, "give --out DIRECTORY, or --dry-run");
-    experiment->command = command_for(&experiment->plan, experiment->pool);
-    if (experiment->plan.schemes.count) {
-        status = guard_fork(&experiment->plan, &error);
+    if (place_of_schemes) {
+        const int status = guard_fork(place_of_schemes, draft_runs_commands(draft, pool), &error);
+
         if (status != IN_RUNNER)
             return status < 0 ? conclude(status, &error) : status;
         stop_on_signals();
     }
-    err = experiment_expand(experiment, &error);
+    err = experiment_begin(&experiment, draft, &error);
     if (err == -ENOPKG && as_json)
-        results_write_skipped(experiment, stdout);
-    if (!err)
-        err = environment_note(experiment, &error);
-    if (!err && is_dry && as_json)
-        results_write(experiment, stdout);
-    else if (!err && is_dry)
-        runner_print_estimate(experiment, stdout);
-    if (!err && !is_dry && directory && (dir_fd = open_made_directory(directory, &error)) < 0)
-        err = dir_fd;
-    if (err || is_dry)
+        results_write_skipped(&experiment.plan, stdout);
+    if (err)
         return conclude(err, &error);
-    status = conclude(play(experiment, directory, dir_fd, &error), &error);
-    if (status == STATUS_OK)
-        status = publish_results(experiment, form_for(arguments, &experiment->plan, write_text),
-                                 directory, dir_fd);
-    /* A program that reads the JSON finds only nulls, so the person behind it is told. */
-    for (size_t i = 0; status == STATUS_OK && as_json && i < experiment->comparison_count; i++)
-        if (experiment->comparisons[i]->doubt)
-            log_line(LOG_WARNING, "no verdict against %s. %s",
-                     experiment->comparisons[i]->baseline->variant,
-                     doubt_words(experiment->comparisons[i]).text);
-    return close_after(dir_fd, status == STATUS_OK ? status_of_gate(experiment) : status);
+    return is_dry ? print_dry_run(&experiment, as_json) : run_and_publish(&experiment, arguments);
 }
 
-int measure(const struct arguments *arguments, const char *path, plan_drafter *draft,
-            results_writer *write_text)
+int measure(const struct arguments *arguments, const char *path, plan_drafter *begin)
 {
     struct pool pool = {0};
-    struct experiment experiment = {.pool = &pool};
+    struct draft draft;
     struct error error;
-    int status = conclude(plan_read(&experiment.plan, path, &pool, &error), &error);
+    int status = conclude(draft_read(&draft, path, &pool, &error), &error);
 
-    if (status == STATUS_OK && draft)
-        status = draft(&experiment.plan, arguments, &pool);
+    if (status == STATUS_OK && begin)
+        status = begin(&draft, arguments, &pool);
     if (status == STATUS_OK)
-        status = take_flags(&experiment.plan, arguments, path, &pool);
+        status = take_flags(&draft, arguments, path, &pool);
     if (status == STATUS_OK)
-        status = run_plan(&experiment, arguments, write_text);
+        status = run_draft(&draft, arguments, &pool);
     pool_release(&pool);
     return status;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "workloads/experiment/results.h"
+#include "workloads/results/results.h"
 
 /* The flags that all three take. */
 #define TAKES_PLAN_FLAGS                                                                           \
@@ -12,25 +12,33 @@
      TAKES(FLAG_START) | TAKES(FLAG_STOP) | TAKES(FLAG_SCORE) | TAKES(FLAG_FIGURE) |               \
      TAKES(FLAG_FAIL_OVER) | TAKES(FLAG_MARKDOWN) | TAKES(FLAG_OUT))
 
-/* Gives a plan its first keys, which the flags then override. Returns an exit status. */
-typedef int plan_drafter(struct plan *plan, const struct arguments *arguments, struct pool *pool);
+/* For the end of each one's help. */
+#define TERMS_OF_A_REPORT                                                                          \
+    "A side's loss, or cost, is the share of throughput that it lacks against the row\n"           \
+    "that it is indented under. Brackets hold the 95% confidence interval, and schemes\n"          \
+    "whose intervals overlap are too close to rank. p99 is the time within which 99% of\n"         \
+    "the operations were done. CPU time includes daemons and the kernel's threads. The\n"          \
+    "cost of measfs's encryption is hidden if all of its interval is under 5%, and\n"              \
+    "exposed if all of it is at 10% or more."
 
-/* `path` is the plan's file, or NULL. Returns an exit status. */
-int measure(const struct arguments *arguments, const char *path, plan_drafter *draft,
-            results_writer *write_text);
+/* Gives a draft its first keys, which the flags then override. Returns an exit status. */
+typedef int plan_drafter(struct draft *draft, const struct arguments *arguments, struct pool *pool);
+
+/* `path` is the plan's file, and `begin` may be NULL like that. Returns an exit status. */
+int measure(const struct arguments *arguments, const char *path, plan_drafter *begin);
 
 /*
- * Drafts a timed plan of the default workloads with the cache state `cache`, or of the command that
+ * Drafts short runs of the default workloads with the cache state `cache`, or of the command that
  * follows "--". Returns an exit status.
  */
-int draft_timed_plan(struct plan *plan, const struct arguments *arguments, const char *cache,
+int draft_short_runs(struct draft *draft, const struct arguments *arguments, const char *cache,
                      struct pool *pool);
 
-void plan_set(struct plan *plan, const char *key, const char *value);
+void draft_set(struct draft *draft, const char *key, const char *value);
 
 /*
- * Prints analysed results, and writes results.csv and report.html into `directory` unless `dir_fd`
- * is negative. Returns an exit status.
+ * Prints the results in the form that the flags ask for, with `as_json` for JSON. Unless `dir_fd`
+ * is negative, it writes results.csv and report.html into `directory`. Returns an exit status.
  */
-int publish_results(const struct experiment *experiment, results_writer *print,
-                    const char *directory, int dir_fd);
+int publish_results(const struct analysis *analysis, const struct arguments *arguments,
+                    results_writer *as_json, const char *directory, int dir_fd);

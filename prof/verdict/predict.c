@@ -30,6 +30,9 @@ static const struct band bands[REGIMES] = {
 #define WARM_TRIPS       1.5
 #define COPY_NS_PER_BYTE 0.4
 
+/* The most that reading before each write has been seen to cost, rounded up. */
+#define COST_OF_OVERWRITES 0.9
+
 /* What a flow asks of a device. */
 struct demand {
     double busy_s;
@@ -230,6 +233,31 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
     return finding;
 }
 
+/*
+ * A small uncached write in a sequence costs GCM little if it appends. If it overwrites, it first
+ * waits for a read, which cost 86% on a hard disk. Only a run with GCM shows which of the two it
+ * is.
+ */
+static void allow_for_overwrites(const struct evidence *as_run, enum cipher_choice cipher,
+                                 struct verdict *verdict)
+{
+    const struct flow *writes = &as_run->flows[FLOW_WRITE];
+    struct finding *finding = &verdict->flows[FLOW_WRITE];
+    const char **warning = verdict->warnings;
+
+    if (cipher != CIPHER_GCM || as_run->direct <= 0 || finding->bottleneck != PROF_BACKING ||
+        writes->gcm_bytes > MOST * writes->bytes ||
+        writes->sequential <= MOST * writes->transfers ||
+        writes->bytes >= GCM_GROUP_BYTES * writes->transfers)
+        return;
+    finding->high = fmax(finding->high, COST_OF_OVERWRITES);
+    while (*warning)
+        warning++;
+    if (warning < verdict->warnings + MAX_WARNINGS)
+        *warning = "The run has small writes in order, and does not show whether they append or "
+                   "overwrite. With GCM, appends cost little and overwrites cost much.";
+}
+
 void verdict_predict(const struct evidence *evidence, const struct device_profile *device,
                      enum cipher_choice cipher, struct verdict *verdict)
 {
@@ -240,6 +268,7 @@ void verdict_predict(const struct evidence *evidence, const struct device_profil
         evidence_recipher(&changed, cipher == CIPHER_GCM);
     if (!device) {
         verdict_judge_flows(&changed, verdict);
+        allow_for_overwrites(evidence, cipher, verdict);
         verdict_conclude(&changed, bands, verdict);
         return;
     }
@@ -249,6 +278,7 @@ void verdict_predict(const struct evidence *evidence, const struct device_profil
         if (changed.flows[flow].active_s > 0)
             verdict->flows[flow] = predict_flow(&changed, flow, device);
     }
+    allow_for_overwrites(evidence, cipher, verdict);
     /* Here each flow's time is its own, with none of the others' in it. */
     evidence_set_active(&changed, active_s);
     verdict_conclude(&changed, bands, verdict);

@@ -45,7 +45,7 @@ def queued_writes(rig: Rig) -> Json:
     """The device's cache takes every write at once, and GCM writes two pages for one."""
     device = model(rig, write_mb_s=2, write_cache_bytes="64MiB")
     return rig.measfs("cost", rig.scratch, "--device", device, "--workload", "rand-write", "--size",
-                      "16m", "--seconds", 4, "--json")["comparisons"][0]
+                      "16m", "--seconds", 4, "--threads", 1, "--json")["comparisons"][0]
 
 
 def work_left_behind(rig: Rig) -> Json:

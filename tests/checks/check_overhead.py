@@ -72,7 +72,7 @@ def paired_probe(rig: Rig, place: Path, options: str) -> list[str]:
             rig.mounted(place / "on", options) as on:
         report = rig.measfs("compare", f"--side=off={off.path / 'plain'}",
                             f"--side=on={on.path / 'plain'}", "--workload", "rand-read,metadata",
-                            "--cache", "direct", "--seconds", 30, "--json")
+                            "--cache", "direct", "--seconds", 30, "--threads", 1, "--json")
     return [answer_in_percent(answer) for answer in report["comparisons"]]
 
 

@@ -27,7 +27,7 @@ def answer_in_percent(answer: Json) -> str:
 def cost_of(rig: Rig, place: Path, device: str, *flags: object) -> Json:
     """Encrypted against plain."""
     model = ["--device", device] if device not in ("tmpfs", "loop") else []
-    return rig.measfs("cost", place, *model, "--json", *flags)["comparisons"][0]
+    return rig.measfs("cost", place, *model, "--json", "--threads", 1, *flags)["comparisons"][0]
 
 
 def slowed_reads(rig: Rig, place: Path, cost: float, spread: float, seed: int) -> list[float]:
@@ -37,7 +37,7 @@ def slowed_reads(rig: Rig, place: Path, cost: float, spread: float, seed: int) -
         "env", f"LD_PRELOAD={rig.build}/tests/libslow_files.so", f"COST={cost}", f"SPREAD={spread}",
         rig.build / "measfs", "compare", f"--side=a={place}", f"--side=b={place}/slowed",
         "--workload", "rand-read", "--cache", "direct", "--size", "1m", "--seconds", 0.3, "--seed",
-        seed, "--json"))["comparisons"][0]["ci95"]
+        seed, "--threads", 1, "--json"))["comparisons"][0]["ci95"]
 
 
 def luck(rig: Rig) -> None:
@@ -56,7 +56,7 @@ def coverage(rig: Rig, comparisons: int = 200) -> None:
         workload = ["rand-read", "seq-read", "rand-write", "seq-write", "metadata"][number % 5]
         answer = rig.measfs("compare", f"--side=a={first}", f"--side=b={second}", "--workload",
                             workload, "--cache", "direct", "--size", "16m", "--seconds", 0.4,
-                            "--seed", number, "--json")["comparisons"][0]
+                            "--seed", number, "--threads", 1, "--json")["comparisons"][0]
         return answer["ci95"]
 
     def injected(cost: float) -> Callable[[int], list[float]]:

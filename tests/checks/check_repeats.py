@@ -3,7 +3,6 @@ import contextlib
 import json
 import math
 import os
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -13,8 +12,7 @@ from typing import Iterator
 
 from scipy import stats
 
-from check_paired import DIRECT, answer_in_percent, in_percent
-from programs import FILL_POSTGRES, START_POSTGRES, STOP_POSTGRES
+from check_paired import DIRECT
 from rig import Json, Mount, Rig, print_table, run
 
 RUNS = 20
@@ -26,7 +24,7 @@ def repeats(rig: Rig, directory: Path, *flags: str) -> None:
     def row(answers: tuple[Json, ...]) -> list[object]:
         median = statistics.median(answer["cost"] for answer in answers)
         intervals = [answer["ci95"] for answer in answers]
-        return [*(answers[0][key] for key in ("workload", "side", "baseline")),
+        return [*(answers[0][key] for key in ("label", "side", "baseline")),
                 f"{100 * median:.1f}",
                 sum(low <= median <= high for low, high in intervals),
                 f"{statistics.median(50 * (high - low) for low, high in intervals):.1f}",
@@ -102,8 +100,8 @@ def with_fio(mount: Mount, side: str, pattern: str, block: str) -> Json:
 
 def accounts(rig: Rig, directory: Path) -> None:
     def rows(workload: str, pattern: str, block: str) -> Iterator[list[object]]:
-        ours = rig.measfs("cost", place, "--workload", workload, "--seconds", 10,
-                          "--json")["comparisons"][0]
+        ours = rig.measfs("cost", place, "--workload", workload, "--seconds", 10, "--threads", 1,
+                          "--size", "16m", "--json")["comparisons"][0]
         runs = []
         for turn in range(LONG_RUNS):
             with rig.mounted(Path(place, f"{workload}{turn}"),
@@ -125,43 +123,3 @@ def accounts(rig: Rig, directory: Path) -> None:
                     (row for case in (("rand-read", "randread", "4k"),
                                       ("rand-write", "randwrite", "4k"), ("seq-read", "read", "1m"))
                      for row in rows(*case)))
-
-
-def pgbench_for(seconds: int) -> str:
-    return f"pgbench -h $PWD -U bench -T {seconds} postgres"
-
-
-@contextlib.contextmanager
-def server_in(directory: Path) -> Iterator[None]:
-    try:
-        run("sh", "-c", f"cd $0 && exec 2>&1 && {FILL_POSTGRES} && {START_POSTGRES} && sync",
-            directory)
-        yield
-    finally:
-        run("sh", "-c", f"cd $0 && {STOP_POSTGRES}", directory)
-
-
-def long_pgbench(rig: Rig, source: Path, side: str) -> float:
-    with rig.mounted(source, "allow_other,transport=calibrated") as mount:
-        with server_in(mount.path / side):
-            printed = run("sh", "-c", f"cd $0 && exec 2>&1 && {pgbench_for(8)}", mount.path / side)
-    shutil.rmtree(source)
-    return float(printed.split("tps = ")[1].split()[0])
-
-
-def pgbench(rig: Rig, directory: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=directory) as place:
-        for path in (place, rig.scratch):
-            os.chmod(path, 0o755)
-        scored, timed = (
-            rig.measfs("cost", place, "--json", "--prepare", FILL_POSTGRES, "--start",
-                       START_POSTGRES, "--stop", STOP_POSTGRES, *flags, "--", "sh", "-c",
-                       pgbench_for(1))["comparisons"][0]
-            for flags in (["--score", "tps = ([0-9.]+)"], []))
-        runs = [{side: long_pgbench(rig, Path(place, "long"), side)
-                 for side in ("plain", "encrypted")[::1 if turn % 2 else -1]}
-                for turn in range(LONG_RUNS)]
-    ratio, low, high = ratio_with_interval([each["encrypted"] / each["plain"] for each in runs])
-    print_table(["`--score`", "long runs", "without `--score`"],
-                [[answer_in_percent(scored), in_percent(1 - ratio, 1 - high, 1 - low),
-                  timed.get("no_verdict") or answer_in_percent(timed)]])

@@ -57,7 +57,7 @@ def data_loads(has_device: bool) -> list[Load]:
     """With a device, the page cache below the filesystems is emptied before each turn."""
     def load(name: str, workload: str, pattern: str) -> Load:
         is_random = pattern.startswith("rand")
-        return Load(name, ["--workload", workload, "--size", "64m",
+        return Load(name, ["--workload", workload, "--size", "64m", "--threads", "1",
                            *(["--before", FORGET_PAGES] if has_device else [])],
                     "k/s" if is_random else "MB/s", 1e-3 if is_random else 1,
                     "us each" if is_random else "s/GiB", transfer_alone(pattern), [FORGET_PAGES],

@@ -21,8 +21,8 @@ ADD_ENCRYPTION_KEY, SET_ENCRYPTION_POLICY = 0xc0506617, 0x800c6613
 KEY_BY_IDENTIFIER, POLICY_VERSION, AES_256_XTS, AES_256_CTS = 2, 2, 1, 4
 
 
-def run(*command: object) -> str:
-    return subprocess.check_output([str(word) for word in command], text=True, timeout=300)
+def run(*command: object, timeout: float = 600) -> str:
+    return subprocess.check_output([str(word) for word in command], text=True, timeout=timeout)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -61,6 +61,23 @@ def mounted_image(image: Path) -> Iterator[Path]:
         yield path
     finally:
         run("umount", path)
+
+
+@contextlib.contextmanager
+def throttled(path: Path) -> Iterator[None]:
+    """The kernel slows the device under `path` down for this process and its children."""
+    group, device = BLKIO / f"measfs-{os.getpid()}", path.stat().st_dev
+    home = next(BLKIO / line.split(":")[2].lstrip("/")
+                for line in Path("/proc/self/cgroup").read_text().splitlines() if ":blkio:" in line)
+    with contextlib.ExitStack() as undo:
+        group.mkdir()
+        undo.callback(group.rmdir)
+        for direction in ("read", "write"):
+            (group / f"blkio.throttle.{direction}_bps_device").write_text(
+                f"{os.major(device)}:{os.minor(device)} {THROTTLE_BYTES_PER_S}")
+        (group / "cgroup.procs").write_text(str(os.getpid()))
+        undo.callback((home / "cgroup.procs").write_text, str(os.getpid()))
+        yield
 
 
 def encrypt_in_kernel(directory: Path) -> None:
@@ -155,20 +172,7 @@ class Rig:
     @contextlib.contextmanager
     def throttled_loop(self) -> Iterator[Path]:
         """ext4 on a loop device that the kernel slows down for this process and its children."""
-        group = BLKIO / self.scratch.name
-        home = next(BLKIO / line.split(":")[2].lstrip("/")
-                    for line in Path("/proc/self/cgroup").read_text().splitlines()
-                    if ":blkio:" in line)
-        with contextlib.ExitStack() as undo:
-            path = undo.enter_context(mounted_image(undo.enter_context(ext4_image(self.scratch))))
-            group.mkdir()
-            undo.callback(group.rmdir)
-            device = path.stat().st_dev
-            for direction in ("read", "write"):
-                (group / f"blkio.throttle.{direction}_bps_device").write_text(
-                    f"{os.major(device)}:{os.minor(device)} {THROTTLE_BYTES_PER_S}")
-            (group / "cgroup.procs").write_text(str(os.getpid()))
-            undo.callback((home / "cgroup.procs").write_text, str(os.getpid()))
+        with ext4_image(self.scratch) as image, mounted_image(image) as path, throttled(path):
             yield path
 
 

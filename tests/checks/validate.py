@@ -14,11 +14,13 @@ from check_engines import engines
 from check_estimates import estimates
 from check_format import formats
 from check_known import known
+from check_luks import luks
 from check_overhead import probe, watching
 from check_paired import agreement, coverage, luck, precision
-from check_repeats import accounts, choices, gate, pgbench, repeats
+from check_postgres import postgres
+from check_repeats import accounts, choices, gate, repeats
 from check_replay import replays
-from check_schemes import luks, schemes
+from check_sustained import neighbours, sustained
 from check_trial import trials
 from estimate_cases import MODELS, SETS
 from rig import Rig, fio, print_table, run
@@ -88,7 +90,8 @@ def main() -> None:
               "rankings": rankings, "below": block_times, "replay": replays, "luck": luck,
               "known": known}
     on_disk = {"engines": engines, "repeats": repeats, "gate": gate, "accounts": accounts,
-               "pgbench": pgbench, "choices": choices, "schemes": schemes, "luks": luks}
+               "postgres": postgres, "choices": choices, "sustained": sustained, "luks": luks,
+               "neighbours": neighbours}
     parser.add_argument("check", choices=["verdict", *checks, *on_disk])
     parser.add_argument("--directory", type=Path, default=Path(os.getenv("TMPDIR", "/var/tmp")),
                         help=f"for verdict, {', '.join(on_disk)}: a directory on a real disk "

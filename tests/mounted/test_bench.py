@@ -72,7 +72,7 @@ def test_a_matrix_on_a_model_gives_every_form_of_result(lab):
     result = measfs("bench", "plan.json", *BRIEF)
     results = saved()
     assert result.stderr.startswith("6 cells: 12 runs") and result.stderr.count("/12]") == 1
-    assert result.stdout.startswith("Against the throughput of plain files in measfs, encryption")
+    assert result.stdout.startswith("On the modelled nvme, the cost of aes-256-")
     assert "nvme (modelled)" in result.stdout and "95% interval" in result.stdout
     assert [cell["parameters"]["block_size"]
             for cell in results["cells"]] == [4096] * 3 + [8192] * 3
@@ -106,7 +106,8 @@ def test_the_stopping_rule_reports_its_cap(lab):
     result = measfs("bench", "--workload", erratic, "--target", "here=source", "--variant",
                     "native",
                     "--max-runs", "7", "--out", "out")
-    assert len(saved()["cells"][0]["runs"]) == 7 and "after 7 runs, the cap" in result.stdout
+    assert len(saved()["cells"][0]["runs"]) == 7 and "after 7 runs, the cap" in " ".join(
+        result.stdout.split())
     assert_summarises_its_runs(saved()["cells"][0])
 
 
@@ -164,9 +165,9 @@ def test_it_needs_no_root(lab):
 
 @pytest.mark.unmounted
 def test_a_dry_run_counts_and_touches_nothing(lab):
-    for arguments, expected in ((["hdd-vs-nvme", "--runs", "5"], "12 cells: 60 runs"),
+    for arguments, expected in ((["hdd-vs-nvme", "--runs", "5"], "16 cells: 80 runs"),
                                 (["dd-vs-database"], "6 cells: 30 runs.*up to 180 runs"),
-                                (["hdd-vs-nvme", "--target", "a=source"], "6 cells")):
+                                (["hdd-vs-nvme", "--target", "a=source"], "8 cells")):
         assert re.match(expected, measfs("bench", *arguments, "--dry-run", "--out", "out").stdout)
     assert not os.path.exists("out")
 

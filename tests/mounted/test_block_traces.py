@@ -1,7 +1,11 @@
 """Replaying traces of block devices, in the formats in which they are published."""
+import bz2
+import gzip
 import json
+import lzma
 import os
 import shutil
+import struct
 
 import pytest
 
@@ -154,3 +158,13 @@ def test_a_bad_trace_is_refused_before_anything_runs(lab, text, flags, cause):
     result = replay(lab, text, *flags, check=False)
     assert result.returncode == 1 and f"trace: {cause}" in result.stderr
     assert os.listdir("played") == []
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("pack, advice", [
+    (gzip.compress, "zcat"), (lzma.compress, "xzcat"), (bz2.compress, "bzcat"),
+    (lambda _: struct.pack("<II", 0x65617407, 1) + bytes(40), "blkparse")])
+def test_a_trace_that_is_no_text_yet_gets_the_advice_that_makes_it_so(lab, pack, advice):
+    lab.file("trace", pack(b"0,R,0,4096,1\n"))
+    result = measfs("replay", "trace", "source", check=False)
+    assert result.returncode == 1 and result.stderr.endswith(f" with {advice}\n")

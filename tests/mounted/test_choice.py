@@ -1,125 +1,159 @@
 """How results with schemes become a decision. The figures are made up, so that it is known."""
-import json
-import math
-import random
+import html
+import os
 import re
 from pathlib import Path
 
 import pytest
 
-from harness import measfs
+from harness import run
+from made_up import lead_of, report, report_json, save_schemes, unwrapped
 
 pytestmark = pytest.mark.unmounted
 
-RUNS = 8
-
-
-def results_with(lab, speeds, schemes="all", noise=0.01, **more):
-    """`speeds` has each workload's sides, with the throughput of each."""
-    draws = random.Random(1)
-
-    def cell(workload, side, speed):
-        runs = [speed * math.exp(draws.gauss(0, noise)) for _ in range(RUNS)]
-        baseline = ("" if side == "native" else
-                    "image" if side.startswith("luks") else "native")
-        return {"workload": "rand-read", "label": workload, "target": "disk", "variant": side,
-                "baseline": baseline, "unit": "ops/s", "runs": runs,
-                "trials": [{"slices": {"count": 1, "batches": [[run, 1, 0, 0]]},
-                            "measures": {"cpu": 1 / run}} for run in runs]}
-
-    lab.file("results.json", json.dumps({
-        "schema": 1, "plan": {"with": [schemes], "runs": [str(RUNS)]}, **more,
-        "cells": [cell(workload, side, speed) for workload, sides in speeds.items()
-                  for side, speed in sides.items()]}).encode())
-
-
-def report(*flags):
-    return measfs("report", "results.json", *flags).stdout
-
-
-def lead_of(text):
-    return " ".join(text.split("\n\n")[0].split())
+LOSS = r"(\d+)% \(\d+ to \d+\)"
+ELSEWHERE = {"fscrypt": {"baseline": "image", "requires": "if you reformat as ext4",
+                         "needs_other_filesystem": True}}
 
 
 def test_each_scheme_is_ranked_by_its_cost_against_its_own_baseline(lab):
-    results_with(lab, {"a": {"native": 100, "image": 50, "gcm": 60, "xts": 60, "luks": 45},
-                       "b": {"native": 100, "image": 50, "gcm": 15, "xts": 15, "luks": 20}})
-    text, found = report(), json.loads(report("--json"))
-    assert re.fullmatch(r"On this disk, luks costs least, at 40% \(\d+ to \d+\) of throughput over "
-                        r"2 workloads, and \w+ and \w+ are next and level, from 70% .*\)\.",
-                        lead_of(text))
+    first = {"native": 100, "image": 90, "gcm": 60, "xts": 60, "luks": 81}
+    second = {"native": 100, "image": 90, "gcm": 15, "xts": 15, "luks": 36}
+    save_schemes(lab, {"a": first, "b": second, "c": first, "d": second})
+    text, found = report(), report_json()
+    assert re.fullmatch(
+        rf"luks is the cheapest way to encrypt /data. It loses {LOSS} of throughput on average "
+        rf"over 4 workloads. Next are \w+ and \w+, which are too close to rank and lose {LOSS} or "
+        r"more.", lead_of(text)).groups() == ("40", "70")
     assert found["answer"] == lead_of(text)
-    rows = text.split("\n\n")[1].splitlines()[1:]
-    assert [row.split()[-1] for row in rows[::3] + rows[2::3]] == ["least"] * 2 + ["level"] * 2
     assert {row["side"]: row["level_with"] for row in found["comparisons"]} == {
         "gcm": ["xts"], "xts": ["gcm"], "luks": []}
-    assert re.search(r"image itself costs (49|50|51)% .* for a and", " ".join(text.split()))
-    assert max(map(len, text.splitlines())) <= 80
+    assert max(map(len, text.splitlines())) <= 80 and "level" not in text
 
 
-def test_schemes_whose_intervals_do_not_separate_are_level(lab):
-    results_with(lab, {"a": {"native": 100, "gcm": 80, "xts": 81, "gocryptfs": 20}}, noise=0.05)
-    assert re.match(r"On this disk, (gcm and xts|xts and gcm) are level and cost least",
-                    lead_of(report()))
-    assert "least" not in report().split("\n\n")[1]
+def test_a_side_stands_under_its_baseline_with_its_absolute_figures(lab):
+    save_schemes(lab, {"a": {"native": 20000, "image": 10000, "gcm": 4940, "xts": 7940,
+                             "luks": 8970}}, noise=0)
+    assert report().split("\n\n")[1].splitlines() == [
+        "a                           ops/s  loses (95% interval)  p99     CPU per op",
+        "  unencrypted              20,000                        129 us  50.0 us",
+        "    xts                     7,940  60% (60 to 61)        129 us  126 us",
+        "    gcm                     4,940  75% (75 to 76)        129 us  202 us",
+        "    ext4 on a loop device  10,000  50% (50 to 50)        129 us  100 us",
+        "      luks                  8,970  10% (10 to 11)        129 us  111 us"]
+    gcm = report_json()["comparisons"][0]
+    assert (gcm["cpu"]["baseline_s"], gcm["cpu"]["side_s"]) == pytest.approx((50e-6, 1 / 4940))
+    assert gcm["p99"]["baseline_ns"] == gcm["p50"]["side_ns"] > 0
+
+
+def test_four_schemes_with_one_caller_and_with_many_fit_a_screen(lab):
+    speeds = {"native": 100, "image": 60, "gcm": 60, "xts": 70, "gocryptfs": 20, "luks": 55}
+    writing = {"workload": "rand-write", "effort": {"disk": {"written_bytes": 1e9, "busy_s": 1}}}
+    save_schemes(lab, {"rand-write": speeds, "rand-write threads=32": speeds},
+                 traits=dict.fromkeys(speeds, writing), environment={"under disk": "ext4 on sda"})
+    lines = report().splitlines()
+    assert len(lines) <= 24 and max(map(len, lines)) <= 80
+    assert lines[-2].startswith("Not measured: writing far more than")
+
+
+def test_the_three_forms_say_the_same(lab):
+    save_schemes(lab, {"a": {"native": 100, "image": 50, "gcm": 60, "luks": 45}},
+                 skipped=[{"side": "gocryptfs", "why": "it is missing"}])
+    words = report().split()
+    assert re.sub(r"\|[-:|]+\||\||&emsp;", " ", report("--markdown")).split() == words
+    page = re.sub(r"(?s)<figure>.*?</figure>", "", Path("report.html").read_text())
+    shown = page[page.index("</h1>"):page.index("<h2>")]
+    assert html.unescape(re.sub(r"<.*?>", " ", shown)).split() == words
+
+
+def test_schemes_whose_intervals_overlap_are_not_ranked(lab):
+    save_schemes(lab, {"a": {"native": 100, "gcm": 80, "xts": 81, "gocryptfs": 20}}, noise=0.05)
+    assert re.match(r"(gcm and xts|xts and gcm) are too close to rank", lead_of(report()))
 
 
 def test_the_answer_names_a_workload_that_another_scheme_wins(lab):
-    results_with(lab, {"a": {"native": 100, "gcm": 90, "fscrypt": 80},
+    save_schemes(lab, {"a": {"native": 100, "gcm": 90, "fscrypt": 80},
                        "b": {"native": 100, "gcm": 10, "fscrypt": 80}})
-    assert re.fullmatch("On this disk, fscrypt costs least.*, but gcm costs less for a.",
-                        lead_of(report()))
+    assert re.fullmatch("fscrypt is the cheapest.* For a, gcm loses less.", lead_of(report()))
+
+
+@pytest.mark.parametrize("image, is_outrun", [(50, True), (90, False)])
+def test_a_winner_with_less_throughput_than_a_loser_is_explained(lab, image, is_outrun):
+    save_schemes(lab, {"a": {"native": 100, "image": image, "gcm": 60, "luks": 0.9 * image}})
+    assert lead_of(report()).startswith("luks is the cheapest")
+    assert ("less throughput than another, but on a slower loop" in lead_of(report())) == is_outrun
+
+
+def test_a_scheme_that_needs_another_filesystem_is_not_chosen(lab):
+    save_schemes(lab, {"a": {"native": 100, "image": 100, "fscrypt": 80, "gcm": 50, "xts": 60}},
+                 traits=ELSEWHERE)
+    assert re.fullmatch(rf"xts is the cheapest .* fscrypt would lose {LOSS}, if you reformat as "
+                        "ext4.", lead_of(report()))
+    assert [(each["side"], each["usable"]) for each in report_json()["ranking"]] == [
+        ("xts", True), ("gcm", True), ("fscrypt", False)]
+    save_schemes(lab, {"a": {"native": 100, "image": 100, "fscrypt": 80}}, traits=ELSEWHERE)
+    assert lead_of(report()).startswith("No scheme that was measured can be used in /data")
 
 
 def test_the_gate_is_about_the_schemes_and_not_the_loop(lab):
-    results_with(lab, {"a": {"native": 100, "image": 50, "luks": 49}},
+    save_schemes(lab, {"a": {"native": 100, "image": 50, "luks": 49}},
                  plan={"with": ["luks"], "runs": ["8"], "fail_over": ["10"]})
-    assert json.loads(report("--json"))["gate"] == "under"
+    assert report_json()["gate"] == "under"
 
 
 @pytest.mark.parametrize("schemes, gate", [(["all"], "under"), (["xts", "luks"], "undecided"),
                                            (["xts", "luks:tune"], "undecided")])
-def test_the_gate_does_not_pass_a_named_scheme_that_was_skipped(lab, schemes, gate):
-    results_with(lab, {"a": {"native": 100, "xts": 99}}, skipped=[{"side": "luks", "why": "no"}],
+def test_a_scheme_that_was_skipped_is_named_under_the_answer(lab, schemes, gate):
+    save_schemes(lab, {"a": {"native": 100, "xts": 99}}, skipped=[{"side": "luks", "why": "no"}],
                  plan={"with": schemes, "runs": ["8"], "fail_over": ["10"]})
-    assert json.loads(report("--json"))["gate"] == gate
+    assert report_json()["gate"] == gate
+    assert lead_of(report()).endswith("for a. Not measured: luks, because no.")
 
 
 def test_the_answer_names_a_scheme_that_it_could_not_rank(lab):
-    results_with(lab, {"a": {"native": 100, "gcm": 90, "xts": 50}, "b": {"native": 100, "xts": 50}})
-    assert lead_of(report()).endswith("for want of a verdict, that leaves out gcm.")
+    save_schemes(lab, {"a": {"native": 100, "gcm": 90, "xts": 50}, "b": {"native": 100, "xts": 50}})
+    assert lead_of(report()).endswith("There is no verdict on gcm.")
 
 
 TUNED = {"native": 100, "image": 100, "luks": 50, "luks:no-read-workqueue": 50}
-BEST = "luks:sector=4096:cipher=xchacha12,aes-adiantum-plain64:no-write-workqueue"
+BEST = "luks:sector=4096:cipher=xchacha12,aes-adiantum-plain64:no-write-workqueue:same-cpu-crypt"
 
 
-def test_tuning_prints_the_options_of_the_best_and_says_where_it_loses(lab):
-    results_with(lab, {"a": {**TUNED, BEST: 90}, "b": {**TUNED, BEST: 40}}, "luks:tune")
-    text, tuning = report(), json.loads(report("--json"))["tuning"]
+@pytest.mark.parametrize("device_bytes, sector", [(1 << 30, 4096), ((1 << 30) + 512, 512)])
+def test_tuning_prints_commands_that_suit_the_device_and_says_where_it_loses(lab, device_bytes,
+                                                                             sector):
+    save_schemes(lab, {"a": {**TUNED, BEST: 90}, "b": {**TUNED, BEST: 40}}, "luks:tune")
+    text, tuning = report(), report_json()["tuning"]
     assert tuning["side"] == BEST and tuning["ci95"][0] < -0.2 < tuning["ci95"][1]
-    assert "although it is slower for b" in " ".join(text.split()) and tuning["advice"] in text
-    assert [line for line in tuning["advice"].splitlines() if line[0] != "#"] == [
-        "cryptsetup luksFormat --type=luks2 --sector-size=4096 "
-        "--cipher=xchacha12,aes-adiantum-plain64 DEVICE",
-        "cryptsetup open --perf-no_write_workqueue DEVICE NAME",
-        "NAME DEVICE none luks,no-write-workqueue"]
-    assert max(map(len, text.split("\n\n")[1].splitlines())) <= 80
+    assert "although it is slower for b" in unwrapped(text) and tuning["advice"] in text
+    commands, crypttab = tuning["advice"].split("# In /etc/crypttab:\n")
+    lab.file("blockdev", f"echo {device_bytes}".encode()).chmod(0o755)
+    lab.file("cryptsetup", b'echo "$@"').chmod(0o755)
+    assert run("sh", "-ec", commands, env={**os.environ, "PATH": f"{lab.path}:/usr/bin:/bin"}
+               ).stdout.splitlines() == [
+        f"luksFormat --type=luks2 --cipher=xchacha12,aes-adiantum-plain64 --sector-size={sector} "
+        "DEVICE", "open --perf-no_write_workqueue --perf-same_cpu_crypt DEVICE NAME"]
+    assert crypttab == "NAME DEVICE none luks,no-write-workqueue,same-cpu-crypt\n"
 
 
 def test_tuning_keeps_the_default_unless_another_is_shown_to_be_better(lab):
-    results_with(lab, {"a": {**TUNED, BEST: 51}}, "luks:tune", noise=0.1)
-    assert "so keep that" in " ".join(report().split()) and "luksFormat" not in report()
-    assert json.loads(report("--json"))["tuning"]["advice"] is None
+    save_schemes(lab, {"a": {**TUNED, BEST: 51}}, "luks:tune", noise=0.1)
+    assert "so keep that" in unwrapped(report()) and "luksFormat" not in report()
+    assert report_json()["tuning"]["advice"] is None
 
 
 def test_the_page_has_one_chart_and_what_each_scheme_protects(lab):
     odd = "<b>*x*</b>"
-    results_with(lab, {odd: {"native": 9, "image": 9, "gcm": 5, "xts": 6, "fscrypt": 8, "luks": 7}},
+    save_schemes(lab, {odd: {"native": 9, "image": 9, "gcm": 5, "xts": 8, "fscrypt": 6, "luks": 7}},
                  skipped=[{"side": "gocryptfs", "why": odd}])
-    assert odd not in report("--markdown") and "gocryptfs was skipped" in report("--markdown")
+    markdown = report("--markdown")
+    assert odd not in markdown and "Not measured: gocryptfs" in markdown
+    assert "Unlike luks and fscrypt, xts leaves file names readable" in markdown
+    assert "Unlike gcm, xts does not detect changed contents" in markdown
     page = Path("report.html").read_text()
-    assert page.count("<svg") == 1 and odd not in page and "gocryptfs was skipped" in page
-    assert re.findall(r"<th>(\w+)<td>hidden<td>(\w+)<td>\w+<td>(\w+)", page) == [
-        ("gcm", "visible", "checked"), ("xts", "visible", "none"), ("fscrypt", "hidden", "none"),
-        ("luks", "hidden", "none")]
+    assert page.count("<svg") == 1 and odd not in page
+    assert re.findall(r"(\w+) (encrypted|readable) \w+ (detected|not detected)",
+                      unwrapped(re.sub(r"<.*?>", " ", page))) == [
+        ("gcm", "readable", "detected"), ("xts", "readable", "not detected"),
+        ("fscrypt", "encrypted", "not detected"), ("luks", "encrypted", "not detected")]
+    assert "hidden" not in page[:page.index("Terms and method")]

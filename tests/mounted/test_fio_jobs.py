@@ -38,6 +38,16 @@ def test_throughput_is_bytes_over_the_time_in_which_a_job_ran(lab, jobs, mb_s):
     assert cell_of(lab, PACED + jobs)["mean"] == pytest.approx(mb_s, rel=0.12)
 
 
+def test_a_job_that_verifies_after_writing_took_the_time_of_both(lab):
+    """The stand-in prints the figures of fio 3.33 for rw=write and verify=sha256."""
+    job = {"desc": "0", "job_runtime": 582, "write": {"io_bytes": 10 ** 8, "runtime": 300},
+           "read": {"io_bytes": 10 ** 8, "runtime": 283}}
+    lab.file("fio", f"#!/bin/sh\necho '{json.dumps({'jobs': [job]})}'".encode()).chmod(0o755)
+    found = bench(lab, "[a]\nrw=write\nverify=sha256", "--variant", "native",
+                  env={**os.environ, "PATH": f"{lab.path}:{os.environ['PATH']}"})
+    assert json.loads(found.stdout)["cells"][0]["mean"] == pytest.approx(200 / 0.582)
+
+
 @pytest.mark.root
 @pytest.mark.parametrize("cache,is_cached", [("warm", True), ("cold", False)])
 def test_the_job_finds_the_stated_cache_state_and_leaves_its_files(lab, cache, is_cached):

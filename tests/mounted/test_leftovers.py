@@ -129,3 +129,21 @@ def test_a_directory_that_a_hook_bound_into_the_folder_keeps_its_files(lab, at, 
         measfs("cost", place, "--with=fscrypt", f"--workload={workload}", *BRIEF, "--start",
                f"mkdir bound && mount --bind {data.parent} {at}", check=False)
     assert os.listdir(place) != [] and data.read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("scheme", ["gcm", "gocryptfs"])
+def test_a_hook_that_mounts_over_a_schemes_folder_keeps_nothing_waiting(lab, scheme):
+    with started("source", scheme, "--workload=metadata", "--seconds=600", "--start",
+                 "test $MEASFS_SIDE = native || mount -t tmpfs none $PWD", "--before",
+                 f"touch {lab.path}/ready") as process:
+        wait_until(lambda: os.path.exists("ready"), "the turns")
+        process.send_signal(signal.SIGINT)
+        assert "interrupted" in process.communicate(timeout=45)[1]
+    assert os.listdir(lab.source) == left_in_kernel(lab, lab.source) == []
+
+
+def test_a_scratch_folder_that_has_to_stay_is_named(lab):
+    result = measfs("cost", "source", "--workload=metadata", *BRIEF, "--start",
+                    "test $MEASFS_SIDE != native || { mkdir m && mount -t tmpfs none m; }")
+    assert os.listdir(lab.source) and all(
+        f"{lab.source / name} is left" in result.stderr for name in os.listdir(lab.source))

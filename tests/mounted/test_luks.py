@@ -48,6 +48,8 @@ def made_by_hand(lab, format_options, open_options):
 
 def test_the_mapping_is_what_cryptsetup_makes_by_hand(lab):
     by_hand = {"luks": ([], []),
+               "luks:same-cpu-crypt:submit-from-crypt-cpus": (
+                   [], ["--perf-same_cpu_crypt", "--perf-submit_from_crypt_cpus"]),
                f"luks:sector=4096:cipher={ADIANTUM}:no-workqueues": (
                    ["--sector-size=4096", f"--cipher={ADIANTUM}"],
                    ["--perf-no_read_workqueue", "--perf-no_write_workqueue"])}
@@ -61,6 +63,18 @@ def test_the_mapping_is_what_cryptsetup_makes_by_hand(lab):
     assert os.listdir(lab.source) == left_in_kernel(lab, lab.source) == []
 
 
+@pytest.mark.parametrize("kind", ["xfs", "btrfs"])
+def test_the_image_has_the_disks_own_type_of_filesystem(lab, kind):
+    lab.filesystem(kind, megabytes=1024)
+    found = json.loads(bench_with("luks,fscrypt", "--start",
+                                  f"echo $MEASFS_SIDE $(findmnt -no FSTYPE -T .) >> {lab.path}/log"
+                                  ).stdout)
+    assert set(Path("log").read_text().splitlines()) == {
+        f"native {kind}", f"image {kind}", f"luks {kind}", "image-ext4 ext4", "fscrypt ext4"}
+    assert [(row["side"], row["baseline"]) for row in found["comparisons"]] == [
+        ("luks", "image"), ("fscrypt", "image-ext4")]
+
+
 def test_the_cipher_that_does_nothing_gets_no_figure(lab):
     result = bench_with("luks:cipher=cipher_null-ecb", check=False)
     assert result.returncode == 1 and "a file was stored as plaintext" in result.stderr
@@ -70,7 +84,7 @@ def test_the_cipher_that_does_nothing_gets_no_figure(lab):
 def test_tuning_tries_each_usual_combination_once(lab):
     found = json.loads(bench_with("luks:tune,luks:no-workqueues").stdout)
     setups = [cell["setup"] for cell in found["cells"][2:]]
-    assert len(set(setups)) == len(setups) == 9 and found["tuning"]["baseline"] == "luks"
+    assert len(set(setups)) == len(setups) == 12 and found["tuning"]["baseline"] == "luks"
     assert {re.search(r"sectors of (\d+)", setup)[1] for setup in setups} == {"512", "4096"}
     assert os.listdir(lab.source) == left_in_kernel(lab, lab.source) == []
 
@@ -84,4 +98,4 @@ def test_a_disk_with_large_sectors_gets_them_by_default(lab):
     finally:
         run("losetup", "--detach", loop)
     found = json.loads(bench_with("luks:tune", "--dry-run").stdout)
-    assert [("sectors of 4096" in cell["setup"]) for cell in found["cells"][2:]] == [True] * 5
+    assert [("sectors of 4096" in cell["setup"]) for cell in found["cells"][2:]] == [True] * 8

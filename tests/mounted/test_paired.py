@@ -18,7 +18,7 @@ from scipy import stats
 import harness
 from harness import NOBODY, measfs, mounts_under, wait_until
 
-BRIEF = ["--seconds", "0.1", "--size", "1m"]
+BRIEF = ["--seconds", "0.1", "--size", "1m", "--threads", "1"]
 
 # So slow that it sets the pace on any machine, however busy.
 SLOW = {"name": "slow", "read_mb_s": 2, "write_mb_s": 2, "read_latency_us": 0,
@@ -95,11 +95,11 @@ def test_the_ratios_of_latency_and_cpu_time_follow_from_the_runs(lab):
 
 def test_the_table_names_its_baselines(lab):
     text = measfs("cost", "source", "--workload", "rand-read,dd", *BRIEF).stdout
-    assert re.match(r"On this disk, the cost of aes-256-gcm .*\) of the throughput of plain files "
-                    "in measfs, for ", " ".join(text.split()))
-    assert "against plain" in text and "against native" in text and "FUSE" in text
-    assert re.findall(r"^([\w-]+) +(?:ops|MB)/s", text, re.MULTILINE) == [
-        "rand-read", "dd", "dd-fsync"]
+    assert re.search(r"On this disk, the cost of aes-256-gcm .*\) of the throughput of plain files "
+                     "in measfs, for ", " ".join(text.split()))
+    assert "against bare directory" in text
+    assert re.findall(r"^([\w-]+) +(?:ops|MB)/s .*\n  bare directory .*\n  plain in measfs .*\n"
+                      r"    encrypted, gcm ", text, re.MULTILINE) == ["rand-read", "dd", "dd-fsync"]
     assert not re.search(r"\de[+-]\d", text)
 
 
@@ -108,7 +108,7 @@ def test_a_device_queue_is_charged_to_the_side_that_filled_it(lab):
     """The cache takes every write at once. GCM writes two pages for one, and reads them first."""
     profile = lab.file("slow.json", json.dumps({**SLOW, "read_mb_s": 1e5}).encode())
     (found,) = answers("cost", "source", "--device", profile, "--workload", "rand-write", "--size",
-                       "16m", "--seconds", "2")
+                       "16m", "--seconds", "2", "--threads", "1")
     assert found["baseline_throughput"] <= 2e6 / 4096 * 1.05
     assert found["throughput"] <= 2e6 / 8192 * 1.05
     assert found["parts"]["format"] != 0
@@ -192,8 +192,8 @@ def test_compare_runs_workloads_on_a_mount_and_cleans_up(lab, flags):
     text = measfs("compare", f"--side=open={lab.directory('a')}", f"--side=closed={mount.path}",
                   "--workload", "seq-read,rand-write,webserver,trace=trace", *BRIEF,
                   *flags.split()).stdout
-    assert "cost against open" in text and text.count("closed  ") >= 4
-    assert ("is on FUSE" in " ".join(text.split())) == ("warm" not in flags)
+    assert len(re.findall(r"\n  open .*\n    closed ", text)) >= 4
+    assert ("is behind FUSE" in " ".join(text.split())) == ("warm" not in flags)
     assert os.listdir("a") == os.listdir("mnt") == []
 
 
@@ -245,15 +245,6 @@ def test_cost_needs_no_root(lab):
     assert_nothing_left(lab, lab.source)
 
 
-@pytest.mark.root
-@pytest.mark.parametrize("kind", ["tmpfs", "ext4"])
-def test_the_cache_is_said_to_begin_empty_only_where_it_can(lab, kind):
-    lab.filesystem(kind)
-    text = " ".join(measfs("compare", "--side=a=source", "--side=b=source", "--workload",
-                           "seq-read", *BRIEF).stdout.split())
-    assert ("began empty" in text) == (kind == "ext4") != ("files in memory" in text)
-
-
 def test_a_directory_and_a_command_may_have_any_bytes(lab):
     place = lab.directory(os.fsdecode(b"a,b=\xff\n"))
     assert len(answers("cost", place, "--seconds", "0.1", "--out", "out", "--prepare", "true\ntrue",
@@ -264,8 +255,10 @@ def test_a_directory_and_a_command_may_have_any_bytes(lab):
 @pytest.mark.root
 def test_without_direct_io_cost_uses_the_page_cache_and_says_so(lab):
     lab.filesystem("ramfs")
-    text = measfs("cost", "source", "--workload", "seq-write", *BRIEF).stdout
-    assert "page cache was in use" in " ".join(text.split()) and os.listdir(lab.source) == []
+    found = json.loads(measfs("cost", "source", "--workload", "seq-write", *BRIEF, "--json").stdout)
+    assert found["answer"].startswith("The data never left memory")
+    assert "page cache was in use" in found["environment"]["page cache"]
+    assert os.listdir(lab.source) == []
 
 
 @pytest.mark.unmounted

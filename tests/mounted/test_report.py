@@ -59,8 +59,9 @@ def test_intervals_and_tests_agree_with_scipy(lab):
                                 math.sqrt(sum(terms)))
         assert comparison["ci95"] == pytest.approx([1 - math.exp(end) for end in ends[::-1]],
                                                    rel=1e-6)
-    assert "clear on t: the cost of encryption is not hidden" in summary and "0.75x" in summary
-    assert re.search(r"none on t: .*no significant difference.*interval", summary)
+    assert re.search(r"^clear .*\n.*\n +encrypted +75.[56] +25% \(23 to 27\) +exposed$", summary,
+                     re.MULTILINE)
+    assert "For borderline and none, the interval is too wide" in summary
 
 
 @pytest.mark.unmounted
@@ -81,11 +82,11 @@ def test_paired_runs_give_a_cost_that_drift_does_not_blur(lab):
     ends = stats.t.interval(0.975, 5, math.log(sum(encrypted) / sum(plain)), error)
     assert found["ci95"] == pytest.approx([1 - math.exp(end) for end in ends[::-1]], rel=1e-6)
     assert (found["pairs"], found["crypto"], found["significant"]) == (300, "exposed", True)
-    assert re.search(r"is not hidden on t, where it takes 20[.0]*% \(.* to .*\), mostly for the "
-                     r"format's extra I/O.$", summary.splitlines()[0])
+    assert re.match(r"On t, the cost of encryption is not hidden: it takes 20% \(.* to .*\) of .*, "
+                    r"for w, mostly for the format's extra I/O\. ", " ".join(summary.split()))
     assert "Note:" not in summary
     page = (lab.path / "report.html").read_text()
-    assert page.index("cost is not hidden on t") < page.index("<svg") < page.index("<h2>")
+    assert page.index("is not hidden") < page.index("<svg") < page.index("<h2>")
     drawn = "".join(ElementTree.parse("charts/0-cost.svg").getroot().itertext())
     assert "throughput lost" in drawn and "20% (17 to 23)" in drawn
 
@@ -117,9 +118,31 @@ def test_the_results_of_an_earlier_measfs_give_the_same_costs(lab):
 
 
 @pytest.mark.unmounted
+def test_the_schemes_that_an_earlier_measfs_ranked_keep_their_costs_and_order(lab):
+    path = PROJECT / "tests/fixtures/results-2.json"
+    saved = json.loads(path.read_text())
+    found = json.loads(measfs("report", path, "--json", "--out", "out").stdout)
+    for key in ("comparisons", "overheads", "ranking"):
+        for row, earlier in zip(found[key], saved[key], strict=True):
+            assert row.keys() >= earlier.keys() and row["side"] == earlier["side"]
+            assert [row["cost"], *row["ci95"]] == pytest.approx([earlier["cost"], *earlier["ci95"]])
+    assert "Not measured: luks, because" in (lab.path / "out/report.html").read_text()
+
+
+@pytest.mark.unmounted
+def test_a_cost_that_is_hidden_is_said_to_be_so_for_the_workloads_that_were_run(lab):
+    cheap, dear = ([100, 101, 99], [99, 100, 99]), ([100, 101, 99], [50, 51, 50])
+    assert re.match(r"On t, the cost of encryption is hidden: .*, for a and b\. ",
+                    " ".join(report(lab, cells_of({"a": cheap, "b": cheap})).stdout.split()))
+    assert re.match(r"On t, the cost of encryption is not hidden: .*, for b\. It is hidden for a\.",
+                    " ".join(report(lab, cells_of({"a": cheap, "b": dear})).stdout.split()))
+
+
+@pytest.mark.unmounted
 def test_bad_results_are_refused_by_file_and_field(lab):
     for cells, cause in (([], '"cells"'), ([{"workload": "w"}], '"cells[0].target"'),
-                         (cells_of({"w": ([1], [2, "3"])}), '"cells[1].runs[1]"')):
+                         (cells_of({"w": ([1], [2, "3"])}), '"cells[1].runs[1]"'),
+                         (cells_of({"w": ([1], [2])}) * 11, '"cells[20]": a workload has at most')):
         result = report(lab, cells, check=False)
         assert result.returncode == 1 and f"results.json: {cause}" in result.stderr
 

@@ -1,6 +1,7 @@
 """measfs cost --with: schemes that set themselves up, and are compared fairly."""
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from schemes import (BRIEF, SCHEMES, as_uid, cost_with, disk_with_fscrypt, has_d
 
 pytestmark = pytest.mark.root
 
-READS = ["--workload", "rand-read"]
+READS = ["--workload", "rand-read", "--threads", "1"]
 CACHED = "gcm,fscrypt,gocryptfs"
 
 
@@ -47,6 +48,36 @@ def test_a_user_gets_fscrypt_on_the_disk_itself_and_is_told_what_luks_needs(lab)
     assert run("sh", "-c", "dumpe2fs -h ext4.img | grep ^Filesystem.features").stdout == features
     assert os.listdir(place) == []
     wait_until(lambda: not keys_of(uid), "the key to go")
+
+
+@pytest.mark.parametrize("kind, requires, is_usable", [
+    ("ext4", "if you run tune2fs -O encrypt", True), ("xfs", "if you reformat as ext4", False),
+    ("btrfs", "if you reformat as ext4", False)])
+def test_fscrypt_on_an_image_is_chosen_only_with_what_it_would_take(lab, kind, requires, is_usable):
+    lab.filesystem(kind)
+    found = cost_with("source", "fscrypt,xts", *READS)
+    assert {each["side"]: (each["usable"], each["requires"]) for each in found["ranking"]} == {
+        "fscrypt": (is_usable, requires), "xts": (True, None)}
+    assert is_usable or re.search(rf"xts loses .* fscrypt would lose .*, {requires}\.$",
+                                  found["answer"])
+
+
+def test_an_image_on_btrfs_is_overwritten_in_place(lab):
+    lab.filesystem("btrfs")
+    cost_with("source", "fscrypt", "--workload=rand-write", "--threads=1", "--stop",
+              f"test $MEASFS_SIDE = native || (lsattr ../../image; filefrag ../../image) "
+              f">> {lab.path}/log")
+    log = Path("log").read_text()
+    assert set(re.findall(r"^-*(\w*)-* \.", log, re.MULTILINE)) == {"C"}
+    assert max(map(int, re.findall(r"(\d+) extent", log))) < 20
+
+
+def test_only_the_image_of_fscrypt_has_its_feature(lab):
+    """The feature slows unencrypted files too, so a baseline with it would hide a cost."""
+    cost_with("source", "fscrypt", *READS, "--stop",
+              f"""test $MEASFS_SIDE = native || echo $MEASFS_SIDE $(
+                  dumpe2fs -h $(findmnt -no SOURCE -T .) | grep -cw encrypt) >> {lab.path}/log""")
+    assert set(Path("log").read_text().splitlines()) == {"image 0", "fscrypt 1"}
 
 
 def test_all_is_whatever_this_user_can_have(lab):
@@ -165,7 +196,7 @@ def test_an_image_is_made_as_large_as_a_command_needs(lab):
 @pytest.mark.parametrize("megabytes, arguments, cause", [
     (8, READS, "gcm: with this side, the run needs"),
     (100, ["--size", "1g", "--", "false"], "native: with this side, the run needs"),
-    (150, [*READS, "--size", "16m"], "fscrypt: with this side, the run needs"),
+    (110, [*READS, "--size", "16m"], "fscrypt: with this side, the run needs"),
     (100, [*READS, "--before", "test $MEASFS_SIDE != gcm || cat /dev/zero > f"],
      "gcm: while running --before"),
     (200, [*READS, "--prepare", "test $MEASFS_SIDE != image || cat /dev/zero > f"],
@@ -194,6 +225,12 @@ def test_a_full_disk_gives_an_error_that_names_the_side_and_no_figure(lab, megab
 def test_a_wrong_list_is_refused_before_anything_is_made(lab, arguments, cause):
     result = measfs("cost", "source", "--with", *arguments, check=False)
     assert result.returncode == 2 and cause in result.stderr and os.listdir(lab.source) == []
+
+
+def test_schemes_in_several_directories_are_refused_for_that_reason(lab):
+    result = measfs("bench", "--with=gcm", "--workload=metadata", "--dry-run",
+                    *(f"--target={name}=source" for name in "abc"), check=False)
+    assert result.returncode == 2 and "one directory at a time" in result.stderr
 
 
 def test_a_plan_file_can_have_schemes_and_a_comma_can_be_part_of_a_cipher(lab):

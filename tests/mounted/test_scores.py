@@ -12,7 +12,8 @@ import sys
 import pytest
 from scipy import stats
 
-from harness import measfs
+import harness
+from harness import measfs, run
 
 BRIEF = ["--seconds", "0.05"]
 SCORE = ["--score", r"tps = ([\d.]+)"]
@@ -42,6 +43,42 @@ def test_a_score_that_is_none_is_an_error(lab, output, cause):
                     check=False)
     assert (result.returncode, result.stdout) == (1, "") and "command: b: " in result.stderr
     assert cause in result.stderr
+
+
+def gate_on(old, new, pattern=SCORE[1]):
+    return measfs("compare", f'--command=old=echo "{old}"', f'--command=new=echo "{new}"', *BRIEF,
+                  "--score", pattern, "--fail-over", 5, check=False)
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("old, new, pattern", [
+    *((f"tps = {old}", f"tps = {new}", SCORE[1]) for old, new in [
+        ("1,9", "1,1"), ("1,200.5", "900.5"), ("12.0k", "9000"), ("1'200", "900"), ("1 200", "900"),
+        ("1.2e3", "900"), ("1.2 GB/s", "900 MB/s"), ("1.2M", "1.1M"), ("12 k", "9000")]),
+    *((f"{old} tps", "900 tps", r"([\d.]+) tps") for old in ["1,200", "1 200", "-100", "1e3"]),
+    ("tps 1200", "tps 900", r".*(\d\d\d)"), ("tps = 1200.5", "tps = 900.5", r"= (\d+)")])
+def test_a_match_that_may_not_be_the_whole_figure_is_an_error(lab, old, new, pattern):
+    result = gate_on(old, new, pattern)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert re.search("only a part of the figure|print one unit", result.stderr)
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("form, pattern", [
+    ("tps = {}, in 3 runs", SCORE[1]), ("tps = {} (without connecting)", SCORE[1]),
+    ("tps = {}MB/s", SCORE[1]), ("tps = {}.5 100 clients", SCORE[1]), ("4,{},35", r"^4,(\d+),"),
+    ("tps = {}k", r"([\d.]+)k"), ("run-{} tps", r"(\d+) tps")])
+def test_a_whole_figure_may_have_other_text_beside_it(lab, form, pattern):
+    assert gate_on(form.format(200), form.format(100), pattern).returncode == 3
+
+
+@pytest.mark.unmounted
+def test_a_figure_whose_baseline_is_zero_is_shown(lab):
+    flags = ["--command=a=echo tps = 1, errors 0", "--command=b=echo tps = 1, errors 7", *SCORE,
+             *BRIEF, "--figure", r"errors=errors (\d+)"]
+    assert rows("compare", *flags)[0]["figures"] == {
+        "errors": {"ratio": None, "ci95": None, "baseline": 0, "side": 7}}
+    assert re.search(r"errors\n  a .* 0\n    b .* 7.00\n", measfs("compare", *flags).stdout)
 
 
 @pytest.mark.unmounted
@@ -153,10 +190,10 @@ def test_markdown_keeps_a_name_as_text(lab):
     name = "<b>|`x`*[y](z)&@me\\"
     text = measfs("compare", "--command=a=echo tps = 2", f"--command={name}=echo tps = 1", *SCORE,
                   *BRIEF, "--markdown", "--fail-over", "60").stdout
-    head, rule, row = (line for line in text.splitlines() if line.startswith("|"))
-    assert text.startswith("**The gate is passed") and "50% (50 to 50) | slower" in row
-    assert head.count("|") == rule.count("|") == row.count("|")
-    assert row.split(" | ")[1] == r"&#60;b&#62;&#124;\`x\`\*\[y\](z)&#38;&#64;me" + "\\\\"
+    head, rule, _, row = (line for line in text.splitlines() if line.startswith("|"))
+    assert text.startswith("**The gate is passed") and "| 50% (50 to 50) |" in row
+    assert head.count("|") == rule.count("|") == row.count("|") and "<b>" not in text
+    assert row.split(" | ")[0] == r"| &emsp;&#60;b&#62;&#124;\`x\`\*\[y\](z)&#38;&#64;me" + "\\\\"
 
 
 @pytest.mark.unmounted
@@ -174,7 +211,7 @@ def test_the_time_goes_to_the_row_that_is_undecided(lab):
 
 def test_one_directory_against_another_gets_the_whole_report(lab):
     sides = [f"--side={name}={lab.directory(name)}" for name in ("plain", "encrypted")]
-    flags = [*sides, *BRIEF, "--workload", "rand-read", "--size", "1m", "--out", "out"]
+    flags = [*sides, *BRIEF, "--workload", "seq-read", "--size", "4m", "--out", "out"]
     measfs("compare", *flags)
     (row,) = rows("compare", *flags)
     (again,) = json.loads(measfs("report", "out", "--json").stdout)["comparisons"]
@@ -186,6 +223,47 @@ def test_one_directory_against_another_gets_the_whole_report(lab):
     with open("out/results.csv") as file:
         assert len(list(csv.DictReader(file))) == 2 * row["layouts"]
     assert "<h1>A comparison" in (lab.path / "out/report.html").read_text()
+
+
+@pytest.mark.unmounted
+def test_earlier_answers_are_kept_beside_a_new_one(lab):
+    def answer(score):
+        return measfs("compare", "--command=a=echo tps = 1", f"--command=b=echo tps = {score}",
+                      *SCORE, *BRIEF, "--out", "out", check=False)
+
+    assert [answer(score).returncode for score in (2, 3, 4, "none")] == [0, 0, 0, 1]
+    for folder, score in (("out/earlier-1", 2), ("out/earlier-2", 3), ("out", 4)):
+        saved = json.loads((lab.path / folder / "results.json").read_text())
+        assert saved["comparisons"][0]["throughput"] == score
+        assert f"{score}.00" in (lab.path / folder / "report.html").read_text()
+
+
+@pytest.mark.root
+def test_what_is_saved_under_sudo_is_the_callers(lab):
+    options = {"env": {**os.environ, "SUDO_UID": "1234", "SUDO_GID": "567"}}
+    for _ in range(2):
+        measfs("compare", "--command=a=true", "--command=b=true", *BRIEF, "--out", "out", **options)
+    measfs("report", "out", **options)
+    paths = [lab.path / "out", *(lab.path / "out").rglob("*")]
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in paths} == {(1234, 567)}
+    assert {"charts", "earlier-1", "report.html"} <= {path.name for path in paths}
+    measfs("report", "out", "--out", "source", **options)
+    assert lab.source.stat().st_uid == 0
+
+
+@pytest.mark.unmounted
+def test_the_cores_are_those_that_could_be_used(lab):
+    found = measfs("compare", "--command=a=true", "--command=b=true", *BRIEF, "--json",
+                   preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
+    assert json.loads(found.stdout)["environment"]["cores"] == 1
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("command", ["stty sane < /dev/tty", "read line < /dev/tty"])
+def test_a_command_that_wants_the_terminal_is_ended(lab, command):
+    line = f"{harness.programs}/measfs compare '--command=a={command}' --command=b=true"
+    result = run("script", "-qec", line, "/dev/null", check=False, timeout=60)
+    assert result.returncode == 1 and "tried to use the terminal" in result.stdout
 
 
 def test_a_quick_answer_does_not_replace_an_experiment(lab):

@@ -8,8 +8,8 @@ import pytest
 
 import harness
 from faults import Faults
-from harness import (GCM, NOBODY, as_user, data, fails_with, measfs, mount_measfs, opened, run,
-                     wait_until)
+from harness import (GCM, NOBODY, XTS, as_user, data, fails_with, measfs, mount_measfs, opened,
+                     run, wait_until)
 from work import SLOW, read_blocks
 
 LAYERS = ["fuse", "crypto", "backing", "daemon"]
@@ -130,6 +130,23 @@ def test_whatif_encrypts_a_plain_run(lab):
     # The device sets the pace, and only GCM gives it more to move.
     assert gcm["verdict"]["read"]["cost"] == pytest.approx(1 / 33, abs=0.005)
     assert xts["verdict"]["read"]["cost"] < 0.005
+
+
+@pytest.mark.parametrize("options", ["", XTS])
+@pytest.mark.parametrize("device", [[], ["--device", "hdd"]])
+@pytest.mark.root
+def test_whatif_does_not_take_overwrites_for_appends(lab, options, device):
+    """GCM has to read before each of these, which costs most of a hard disk's throughput."""
+    lab.filesystem("ext4")
+    mount = lab.mount(f"cache=none,backing_direct,{options}")
+    (mount / "f").write_bytes(data(24 << 20))
+    mount.control("device hdd")
+    run("dd", "if=/dev/zero", "of=mnt/f", "bs=64k", "count=384", "conv=notrunc")
+    verdict = json.loads(measfs("whatif", "mnt", "--cipher", "aes-256-gcm", *device,
+                                "--json").stdout)["verdict"]
+    assert verdict["crypto"] != "hidden"
+    if verdict["bottleneck"] == "backing":
+        assert verdict["cost_range"][1] > 0.86 and "overwrite" in verdict["warnings"][-1]
 
 
 def test_a_commands_own_time_counts_and_metadata_is_shown(lab):

@@ -3,19 +3,8 @@
 
 #include "workloads/experiment/experiment.h"
 
-/* Gives an experiment that has its cells an environment and a fingerprint. */
+/* Gives an experiment that has its plan an environment and a fingerprint. */
 int environment_note(struct experiment *experiment, struct error *error);
-
-/* The facts that say what the page cache did, and what is unusual about the CPU time, if anything.
- */
-#define CACHE_FACT "page cache"
-#define CPU_FACT   "cpu time"
-
-/* Empty if the experiment has no such fact. */
-const char *fact_text(const struct experiment *experiment, const char *name);
-
-/* Whether a scheme in the group may ignore O_DIRECT, so that no side's fio job may have it. */
-bool must_use_cache(const struct cell *group, const struct plan *plan);
 
 /* Anything may lie behind FUSE. */
 bool is_on_fuse(const char *directory);

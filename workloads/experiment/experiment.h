@@ -1,18 +1,10 @@
 /*
- * An experiment, from its plan to its comparisons. All that it points at belongs to its pool. A
- * text that does not apply is empty, never NULL.
+ * An experiment is a plan and the record of its runs, which is what results.json saves. All that it
+ * points at belongs to its pool. A text that does not apply is empty, never NULL.
  */
 #pragma once
 
-#include "workloads/experiment/plan.h"
-
-#include <string.h>
-
-#define MAX_CELLS 2000
-
-/* The sides that schemes are compared with: the directory, and a loop device in it. */
-#define NATIVE_SIDE "native"
-#define IMAGE_SIDE  "image"
+#include "workloads/plan/plan.h"
 
 /* For each bin of a timeline, how many operations ended in each of some buckets of latency. */
 struct heat {
@@ -35,10 +27,9 @@ enum measure {
 /* How much I/O a command and its servers did in a mean turn. All zero for any other load. */
 struct command_work {
     double called_bytes; /* as in struct usage */
-    double
-        served_bytes; /* by a mount; else by a disk, if read() and write() do not account for it */
-    bool is_all_served; /* by a mount, which sees whatever reaches the folder */
-    bool is_untouched;  /* nothing was opened or changed at the folder's top */
+    double served_bytes; /* by a mount; else by a disk, if those calls do not account for it */
+    bool is_all_served;  /* by a mount, which sees whatever reaches the folder */
+    bool is_untouched;   /* nothing was opened or changed at the folder's top */
 };
 
 /* What one cell did in one layout. */
@@ -46,8 +37,8 @@ struct run {
     double figure;     /* in the cell's unit */
     const char *phase; /* "steady" if the figure has no other phase in it; else "whole" */
     double seconds;
-    double bytes;  /* that the load is known to have moved; not kept in results.json */
-    size_t rounds; /* 0 in results from a measfs that did not pair its runs */
+    struct effort effort; /* all zero in the results of an earlier measfs */
+    size_t rounds;        /* 0 in results from a measfs that did not pair its runs */
     double turn_s;
     struct batch turns;
     double rounding;           /* as in struct own_report */
@@ -67,79 +58,10 @@ struct run {
     const char *directory;
 };
 
-/* A side's figure over its baseline's. All zero if it is not known. */
-struct ratio {
-    double value;
-    struct interval ci95;
-};
-
-/* Why two sides' figures cannot be compared. */
-enum doubt {
-    DOUBT_NONE,
-    DOUBT_VARYING_WORK, /* the sides may have done the same, but that has not been shown */
-    DOUBT_OTHER_WORK,
-    DOUBT_OTHER_CACHE, /* the side used a cache where its baseline went to the disk */
-    DOUBT_NO_WORK,
-};
-
-/* One cell against another of its group. */
-struct comparison {
-    const struct cell *side;
-    const struct cell *baseline;
-    bool is_overhead;          /* the price of measfs or of a loop device, with no encryption */
-    bool prices_encryption;    /* encrypted against plain, which gets a verdict */
-    struct paired_cost paired; /* the cost and its interval are NAN if there is a doubt */
-    enum doubt doubt;
-    struct ratio work; /* that the doubt rests on */
-    struct ratio ratios[MEASURES];
-    size_t pairs; /* of turns; 0 if the runs were not paired */
-    double p_adjusted;
-    bool is_significant;
-    double predicted_cost;     /* the median of the runs' own, or NAN */
-    double shares[COST_PARTS]; /* the mean of the runs' own */
-};
-
-struct target {
-    const char *name; /* empty where the sides are the user's, and each has its own directory */
-    bool is_modelled;
-    const char *directory; /* of a real one */
-    const char *device;    /* of a model, as a mount is told it */
-    struct device_profile profile;
-};
-
-/* One side of one thing to measure. The cells of a group differ only in variant and cipher. */
+/* The runs of one side of one group. Those of a group's cells with the same number took turns. */
 struct cell {
-    const char *workload;
-    const char *argument;
-    const char *label; /* the workload, with the parameters that vary in the plan */
-    const char *unit;
-    struct parameters parameters;
-    struct target target;
-    const char *variant; /* the side's name */
-    const char *cipher;
-    const char *baseline; /* in a plan with schemes, the side that it is compared with */
-    const char *setup;    /* there, as in struct site */
-    bool works_in_place;  /* so all its runs have the same files */
     size_t run_count;
     const struct run *runs[MAX_RUNS];
-
-    /* For running. Results that were read back have none of these. */
-    const struct scheme *scheme;
-    void *context; /* as in struct job */
-    struct side_pace pace;
-    bool prints_much;  /* as in struct job */
-    double spent_s;    /* on the group's layouts, in its first cell */
-    double data_bytes; /* there too: the most that a user's own load has put into one folder */
-
-    /* The analysis derives the rest. A group is known by its first cell. */
-    struct cell *group;
-    struct cell *next_in_group;
-    double throughput; /* that is compared: its work over its time, or with whole runs their mean */
-    struct sample sample;
-    struct interval ci95;    /* of the mean; 0 with fewer than two runs */
-    bool is_precise;         /* the mean is known within 5% */
-    size_t comparison_count; /* 0 unless it has a baseline, and both have two runs */
-    struct comparison comparisons[MAX_BASELINES];
 };
 
 /* Something true of the machine: a text or, if that is NULL, a number. */
@@ -147,12 +69,6 @@ struct fact {
     const char *name;
     const char *text;
     double number;
-};
-
-/* A scheme that this machine or user cannot have. */
-struct skipped {
-    const char *side;
-    const char *why;
 };
 
 /* What must not change while an experiment lasts. */
@@ -166,69 +82,38 @@ struct experiment {
     const char *command; /* that repeats it */
     struct fingerprint fingerprint;
     const struct fact *environment; /* ends with a NULL name */
-    size_t cell_count;
-    struct cell *cells; /* after the last comes one whose workload is NULL */
-    size_t skipped_count;
-    struct skipped skipped[MAX_SIDES];
-    size_t comparison_count;
-    size_t cost_count; /* of those that are not overheads, which come first */
-    struct comparison *comparisons[MAX_BASELINES * MAX_CELLS];
+    struct cell *cells;             /* as the sides of the plan number them */
     bool is_complete;
     size_t stalls; /* times that the whole process stood still, so that a run was repeated */
     double stalled_s;
     void *document; /* the results.json that it was loaded from, if it was */
 };
 
-static inline bool cell_is(const struct cell *cell, const char *variant)
+static inline struct cell *cell_of(const struct experiment *experiment, const struct side *side)
 {
-    return strcmp(cell->variant, variant) == 0;
+    return &experiment->cells[side->cell];
 }
 
-/* Results from elsewhere may have no labels. */
-static inline const char *label_of(const struct cell *cell)
+/* Of a group that is being run, all of whose cells have the same number. */
+static inline size_t runs_of(const struct experiment *experiment, const struct group *group)
 {
-    return *cell->label ? cell->label : cell->workload;
-}
-
-static inline enum exposure exposure_of(const struct comparison *comparison)
-{
-    return exposure_between(comparison->paired.ci95.low, comparison->paired.ci95.high);
-}
-
-/* On how many separate sets of files the cell has run. */
-static inline size_t layouts_of(const struct cell *cell)
-{
-    return cell->works_in_place ? 1 : cell->run_count;
-}
-
-static inline bool was_skipped(const struct experiment *experiment, const char *name)
-{
-    for (size_t i = 0; i < experiment->skipped_count; i++)
-        if (strcmp(experiment->skipped[i].side, name) == 0)
-            return true;
-    return false;
+    return cell_of(experiment, group->sides)->run_count;
 }
 
 /* NULL for a figure that the plan does not have. */
-const char *measure_name(const struct plan *plan, enum measure measure);
+static inline const char *measure_name(const struct plan *plan, enum measure measure)
+{
+    static const char *const names[] = {"p50", "p99", "cpu", "space"};
+    const size_t figure = measure - MEASURE_FIRST_FIGURE;
 
-/* Whether the cell is a mount, in which its command did nothing at all. */
-bool cell_was_idle(const struct cell *cell);
+    if (measure < MEASURE_FIRST_FIGURE)
+        return names[measure];
+    return figure < plan->figure_names.count ? plan->figure_names.items[figure] : NULL;
+}
 
-bool are_of_one_group(const struct cell *a, const struct cell *b);
+/* The facts that say what was asked of the page cache, and what is unusual about the CPU time. */
+#define CACHE_FACT "page cache"
+#define CPU_FACT   "cpu time"
 
-/*
- * Makes the cells of the plan, and checks the files and directories that it names. It tries each
- * scheme out, and fails with -ENOPKG if all of them had to be skipped.
- */
-int experiment_expand(struct experiment *experiment, struct error *error);
-
-/* Derives the groups, means, intervals and comparisons from the runs. */
-void experiment_analyse(struct experiment *experiment);
-
-/* Renews what the stopping rule needs of one group, in an experiment that was analysed before. */
-void group_analyse(struct cell *group, const struct plan *plan);
-
-/* What one analysed cell loses against another of its group, with that chance of a miss. */
-struct paired_cost cost_between(const struct cell *side, const struct cell *baseline,
-                                const struct plan *plan, double significance);
+/* With the name of a target or a side after it, the fact that says what that lies on. */
+#define STACK_FACT "under "

@@ -1,9 +1,11 @@
 #include "workloads/experiment/guard.h"
 
 #include "base/text.h"
+#include "workloads/load/children.h"
 #include "workloads/scheme/catalog.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -14,22 +16,12 @@
 
 static const int watched_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGTSTP, SIGCHLD};
 
-static bool runs_users_commands(const struct plan *plan)
-{
-    const struct hooks *hooks = &plan->hooks;
-    bool found = *hooks->prepare || *hooks->start || *hooks->before || *hooks->stop;
-
-    for (size_t i = 0; i < plan->workloads.count; i++)
-        found |= workload_named(plan->workloads.items[i])->is_command;
-    return found;
-}
-
 /*
  * In a mount namespace of its own, the kernel unmounts everything even if both processes die at
  * once. A user's command must not have one: if it hands its folder to a service, such as a
  * container engine, that would work in the empty folder under the mount.
  */
-static int become_runner(const struct plan *plan, pid_t guard, const sigset_t *blocked)
+static int become_runner(bool runs_users_commands, pid_t guard, const sigset_t *blocked)
 {
     setpgid(0, 0);
     prctl(PR_SET_NAME, RUNNER_NAME);
@@ -39,7 +31,7 @@ static int become_runner(const struct plan *plan, pid_t guard, const sigset_t *b
     /* Outside the terminal's foreground, it still has to print there. */
     signal(SIGTTOU, SIG_IGN);
     sigprocmask(SIG_SETMASK, blocked, NULL);
-    if (!runs_users_commands(plan) && unshare(CLONE_NEWNS) == 0)
+    if (!runs_users_commands && unshare(CLONE_NEWNS) == 0)
         mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL);
     return IN_RUNNER;
 }
@@ -60,7 +52,7 @@ static int await_runner(pid_t runner, const sigset_t *watched)
     return process_wait(runner, NULL);
 }
 
-int guard_fork(const struct plan *plan, struct error *error)
+int guard_fork(const char *directory, bool runs_users_commands, struct error *error)
 {
     const pid_t guard = getpid();
     struct children older = {1, {guard}};
@@ -70,7 +62,7 @@ int guard_fork(const struct plan *plan, struct error *error)
     int status;
 
     /* A place that does not exist is for the runner to report. */
-    if (realpath(strchr(plan->targets.items[0], '=') + 1, place))
+    if (realpath(directory, place))
         schemes_sweep(place);
     /* It may have been inherited as ignored. */
     signal(SIGCHLD, SIG_DFL);
@@ -83,7 +75,7 @@ int guard_fork(const struct plan *plan, struct error *error)
     runner = fork();
     if (runner <= 0)
         return runner ? fail_errno(error, -errno, "cannot start a process")
-                      : become_runner(plan, guard, &blocked);
+                      : become_runner(runs_users_commands, guard, &blocked);
     status = await_runner(runner, &watched);
     if (status <= PROCESS_SIGNALLED)
         return status < 0 ? fail_errno(error, status, "cannot wait for the experiment") : status;

@@ -1,5 +1,5 @@
-/* The figure and the record that follow from what was seen during a run. */
-#include "workloads/experiment/run.h"
+#include "workloads/experiment/observation.h"
+
 #include "workloads/scheme/folder.h"
 #include "workloads/stats/phases.h"
 
@@ -9,7 +9,7 @@
 #define OTHERS_CORES       0.25
 #define OTHERS_MIN_S       0.05
 #define OTHERS_BYTES_PER_S 16e6
-#define OWN_DISK_FACTOR    4 /* journals, read-ahead and stacked devices multiply our own I/O */
+#define OWN_DISK_FACTOR    8 /* formats, journals and stacked devices multiply our own I/O */
 
 /* The work of a command that makes tiny calls goes by their number. */
 #define LEAST_CALL_BYTES 512
@@ -53,8 +53,8 @@ static const struct heat *heat_of(const struct meter *meter, size_t bins, struct
 static void note_phases(struct run *run, const struct job *job)
 {
     const struct phases phases = phases_of(run->timeline, run->bins);
-    const bool is_steady = phases.has_settled && phases.steady_from == 0 && !job->is_cold &&
-                           !job->workload->has_fixed_work;
+    const bool is_steady =
+        phases.has_settled && phases.steady_from == 0 && !job->workload->has_fixed_work;
 
     run->phase = is_steady ? "steady" : "whole";
     run->never_settled = !phases.has_settled && !job->workload->has_fixed_work;
@@ -62,12 +62,12 @@ static void note_phases(struct run *run, const struct job *job)
     run->steady_from_s = (double)phases.steady_from * run->bin_s;
 }
 
-static void note_meter(struct run *run, const struct side *side, bool keeps_heat, struct pool *pool)
+static void note_meter(struct run *run, const struct instance *side, bool keeps_heat,
+                       struct pool *pool)
 {
     struct meter meter;
 
     load_meter(side->load, &meter);
-    run->bytes = (double)meter.bytes;
     run->latency = meter.latency;
     run->bin_s = (double)meter.bin_ns / 1e9;
     run->bins = meter.latency.count > 1 ? meter_whole_bins(&meter) : 0;
@@ -78,15 +78,20 @@ static void note_meter(struct run *run, const struct side *side, bool keeps_heat
     note_phases(run, &side->job);
 }
 
-static void note_tally(struct run *run, const struct side *side)
+static void note_tally(struct run *run, const struct instance *side)
 {
     const struct tally *tally = &side->tally;
-    const struct usage usage = tally->usage;
+    const struct usage usage = tally->effort.usage;
     const double turns = (double)run->rounds;
     const bool is_mounted = side->site.scheme->observe;
 
+    run->effort = tally->effort;
+    /* The store under a model is not the disk that is meant. */
+    if (*side->site.device)
+        run->effort.disk = (struct disk_use){true, .read_bytes = run->mount.backing_bytes,
+                                             .busy_s = run->mount.device_busy_s};
     run->rounding = tally->rounding / turns;
-    run->measures[MEASURE_CPU] = usage.cpu_s / tally->cpu_work;
+    run->measures[MEASURE_CPU] = usage.cpu_s / tally->effort.work;
     /* Only root may see a measfs daemon's figures, but it has them in its statistics. */
     run->disk_read_bytes = fmax(usage.disk_read_bytes, run->mount.evidence.device_read_bytes);
     run->direct_write_bytes = usage.direct_write_bytes;
@@ -106,8 +111,8 @@ static void note_tally(struct run *run, const struct side *side)
         run->work.served_bytes = usage.block_bytes / turns;
 }
 
-struct run *run_observed(const struct layout *layout, const struct side *side,
-                         const struct cell *cell, struct pool *pool, struct error *error)
+struct run *run_observed(const struct instance *side, size_t rounds, bool is_first,
+                         struct pool *pool, struct error *error)
 {
     const struct site *site = &side->site;
     struct run *run = pool_alloc(pool, sizeof(*run));
@@ -118,13 +123,13 @@ struct run *run_observed(const struct layout *layout, const struct side *side,
     *run = (struct run){
         .figure = side->tally.turns.all.amount / side->tally.turns.all.seconds,
         .seconds = side->tally.seconds,
-        .rounds = layout->rounds,
-        .turn_s = layout->turn_s,
+        .rounds = rounds,
+        .turn_s = side->turn_s,
         .turns = side->tally.turns,
         .mount = {.predicted_cost = NAN},
         .directory = site->place,
     };
-    note_meter(run, side, cell->run_count == 0, pool);
+    note_meter(run, side, is_first, pool);
     if (!err && site->scheme->observe)
         err = site->scheme->observe(site, &run->mount, pool, error);
     note_tally(run, side);

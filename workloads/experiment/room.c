@@ -1,92 +1,104 @@
 #include "workloads/experiment/room.h"
 
-#include "base/units.h"
 #include "workloads/scheme/folder.h"
+#include "workloads/scheme/image.h"
 
 #include <math.h>
-#include <sys/statvfs.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 
 /* Each entry takes an inode of an image, and can take a header in an encrypted folder. */
 #define ENTRY_BYTES (8 * KIB)
 
-/* A filesystem that is more than half full places files worse. */
-#define IMAGE_OVER_DATA 2
+/* Where files come and go, a filesystem that is more than half full places them worse. */
+#define IMAGE_OVER_CHANGING_DATA 2
 
-/* For an image's journal and tables. A user's own load may also grow from turn to turn. */
-#define SPARE_BYTES          (32 * MIB)
-#define SPARE_BYTES_EXTERNAL (128 * MIB)
+/* A load of the user's may also grow from turn to turn. */
+#define SPARE_BYTES_EXTERNAL (96 * MIB)
 
 /* Formats with a tag for each block store a few percent more. */
 #define STORED_OVER_DATA 1.1
 
-/* Other programs may need the disk too. */
-#define USABLE_SHARE 0.9
+/* Memory is used for a model only if it has this much to spare. */
+#define SPARE_MEMORY_BYTES (256 * MIB)
 
-bool room_is_known(const struct cell *group)
+const char *place_of(const struct plan *plan, const struct group *group, const struct side *side)
 {
-    return !workload_named(group->workload)->is_external || group->data_bytes > 0;
+    const char *const memory = "/dev/shm", *temporary = getenv("TMPDIR");
+    const uint64_t needed = SPARE_MEMORY_BYTES + 2 * group->side_count * group->parameters.size;
+
+    if (!group->target.is_modelled)
+        return side->directory;
+    if (*plan->scratch)
+        return plan->scratch;
+    if (access(memory, W_OK) == 0 && takes_direct_io(memory) &&
+        folder_room(memory) > (double)needed)
+        return memory;
+    return temporary ? temporary : "/var/tmp";
 }
 
-void room_learn(struct cell *group, const char *folder)
+double data_bytes_of(const struct plan *plan, const struct group *group, double seen_bytes)
+{
+    const struct parameters *set = &group->parameters;
+    /* A fio job or a trace has no size of its own, so the plan's says how much room it needs. */
+    const uint64_t given = group->workload->uses & USES_SIZE ? set->size : plan->room_bytes;
+
+    return fmax(fmax((double)given, seen_bytes), (double)(set->threads * set->block_size));
+}
+
+double data_bytes_in(const char *folder)
 {
     const struct folder_size size = folder_size_of(folder);
 
-    group->data_bytes = fmax(group->data_bytes, size.stored + ENTRY_BYTES * fmax(size.entries, 1));
+    return size.stored + ENTRY_BYTES * fmax(size.entries, 1);
 }
 
-static double data_bytes_of(const struct cell *group, const struct plan *plan)
+static double log_bytes_of(const struct group *group)
 {
-    const struct parameters *set = &group->parameters;
-    double given = (double)set->size;
-
-    /* A fio job or a trace has no size of its own, so the plan's says only how much room it needs.
-     */
-    if (!set->size && !parse_bytes(plan->size.items[0], &given))
-        given = 0;
-    return fmax(fmax(given, group->data_bytes), (double)(set->threads * set->block_size));
+    return (double)(group->parameters.threads * group->workload->log_bytes);
 }
 
-static double log_bytes_of(const struct cell *group)
+uint64_t image_bytes_of(const struct group *group, const struct side *side, double data_bytes)
 {
-    return (double)(group->parameters.threads * workload_named(group->workload)->log_bytes);
-}
+    const struct workload *workload = group->workload;
 
-uint64_t room_in_image(const struct cell *group, const struct plan *plan)
-{
-    const double bytes = IMAGE_OVER_DATA * data_bytes_of(group, plan) + log_bytes_of(group);
-
-    return (uint64_t)ceil(bytes / MIB) * MIB +
-           (workload_named(group->workload)->is_external ? SPARE_BYTES_EXTERNAL : SPARE_BYTES);
-}
-
-int room_check(const char *place, const char *side, double bytes, struct error *error)
-{
-    struct statvfs filesystem;
-    uint64_t free_bytes;
-
-    /* A filesystem that reports no size at all has no limit that could be checked. */
-    if (statvfs(place, &filesystem) != 0 || filesystem.f_blocks == 0)
+    if (!side->scheme->is_on_image)
         return 0;
-    free_bytes = (uint64_t)filesystem.f_bavail * filesystem.f_frsize;
-    if (bytes <= USABLE_SHARE * (double)free_bytes)
-        return 0;
-    return fail_errno(error, -ENOSPC,
-                      "%s: with this side, the run needs %s in %s, which has %s free and is to "
-                      "keep a tenth of that",
-                      side, format_bytes((uint64_t)bytes).text, place,
-                      format_bytes(free_bytes).text);
+    return image_bytes_for(side->filesystem,
+                           (workload->has_one_file ? 1 : IMAGE_OVER_CHANGING_DATA) * data_bytes +
+                               log_bytes_of(group) +
+                               (workload->is_external ? SPARE_BYTES_EXTERNAL : 0));
 }
 
-int room_check_group(const struct cell *group, const struct plan *plan, struct error *error)
+static double stored_bytes_of(const struct group *group, const struct side *side, double data_bytes)
 {
-    double bytes = 0;
+    if (side->scheme->is_on_image)
+        return (double)image_bytes_of(group, side, data_bytes);
+    return side->scheme->is_scratch ? STORED_OVER_DATA * data_bytes : 0;
+}
+
+static dev_t filesystem_of(const char *directory)
+{
+    struct stat attr = {0};
+
+    stat(directory, &attr);
+    return attr.st_dev;
+}
+
+int room_check(const struct plan *plan, const struct group *group, double data_bytes,
+               struct error *error)
+{
     int err = 0;
 
-    for (const struct cell *cell = group; !err && cell; cell = cell->next_in_group) {
-        bytes += cell->scheme->is_on_image
-                     ? (double)room_in_image(group, plan)
-                     : STORED_OVER_DATA * (data_bytes_of(group, plan) + log_bytes_of(group));
-        err = room_check(group->target.directory, cell->variant, bytes, error);
+    for (const struct side *side = group->sides; !err && side < group->sides + group->side_count;
+         side++) {
+        double bytes = 0;
+
+        for (const struct side *other = group->sides; other <= side; other++)
+            if (filesystem_of(place_of(plan, group, other)) ==
+                filesystem_of(place_of(plan, group, side)))
+                bytes += stored_bytes_of(group, other, data_bytes);
+        err = folder_check_room(place_of(plan, group, side), side->name, bytes, error);
     }
     return err;
 }

@@ -1,19 +1,20 @@
-/* How much of the disk a group's sides need, in a plan with schemes. */
+/* Where a group's sides keep their files, and how much room they need there. */
 #pragma once
 
-#include "workloads/experiment/experiment.h"
+#include "workloads/plan/plan.h"
 
-/* A user's own load has to run once in a bare folder before that can be said. */
-bool room_is_known(const struct cell *group);
+/* The side's own directory or, under a model, one that is faster than that. */
+const char *place_of(const struct plan *plan, const struct group *group, const struct side *side);
 
-/* Notes how much the load has put into that folder. */
-void room_learn(struct cell *group, const char *folder);
+/* How much one side stores, if a load of the user's has been seen to store `seen_bytes`. */
+double data_bytes_of(const struct plan *plan, const struct group *group, double seen_bytes);
 
-/* The size of an image that has room for the group's load. */
-uint64_t room_in_image(const struct cell *group, const struct plan *plan);
+/* What a load of the user's has put into that folder. */
+double data_bytes_in(const char *folder);
+
+/* The size of an image that has room for so much of the group's data; 0 if the side has none. */
+uint64_t image_bytes_of(const struct group *group, const struct side *side, double data_bytes);
 
 /* Fails with -ENOSPC, and names the first side that would not fit. */
-int room_check_group(const struct cell *group, const struct plan *plan, struct error *error);
-
-/* The same for a side that brings the bytes which are needed in `place` to so many. */
-int room_check(const char *place, const char *side, double bytes, struct error *error);
+int room_check(const struct plan *plan, const struct group *group, double data_bytes,
+               struct error *error);

@@ -1,125 +1,49 @@
 #include "workloads/experiment/run.h"
 
 #include "base/clock.h"
+#include "workloads/experiment/estimate.h"
+#include "workloads/experiment/observation.h"
 #include "workloads/experiment/room.h"
-#include "workloads/experiment/stopping.h"
-#include "workloads/load/pattern.h"
+#include "workloads/experiment/setting.h"
 #include "workloads/scheme/canary.h"
 #include "workloads/scheme/catalog.h"
-#include "workloads/scheme/folder.h"
 
 #include <math.h>
-#include <sys/statvfs.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 
-/* Turns that prove too short spoil a layout. After this many runs, the later ones just get more. */
+/* Turns that prove too short spoil a run. After this many runs, the later ones just get longer. */
 #define RUNS_ON_PROBATION 2
 
 /* So does a stall of this share of the time for which one side works in it. */
 #define SPOILING_STALL 0.01
 
-/* A model needs a source that is faster than itself, so memory if that will do. */
-static const char *place_for(const struct cell *cell, const struct plan *plan)
-{
-    const char *const memory = "/dev/shm", *temporary = getenv("TMPDIR");
-    uint64_t needed = 256 * MIB;
-    struct statvfs filesystem;
+/* One layout, and the group that is at work on it. */
+struct stage {
+    struct campaign *campaign;
+    const struct group *group;
+    size_t number; /* which decides its data and its orders */
+    struct layout layout;
+    struct instance sides[MAX_SIDES];
+    struct run *runs[MAX_SHARERS][MAX_SIDES]; /* a group's are NULL unless they are to be kept */
+};
 
-    if (!cell->target.is_modelled)
-        return cell->target.directory;
-    if (*plan->scratch)
-        return plan->scratch;
-    for (cell = cell->group; cell; cell = cell->next_in_group)
-        needed += 2 * cell->parameters.size;
-    if (access(memory, W_OK) == 0 && takes_direct_io(memory) && statvfs(memory, &filesystem) == 0 &&
-        filesystem.f_bavail * filesystem.f_frsize > needed)
-        return memory;
-    return temporary ? temporary : "/var/tmp";
+static double seconds_since(uint64_t began_ns)
+{
+    return (double)(monotonic_ns() - began_ns) / NS_PER_S;
 }
 
-/* Stands for a number of the plan's seed. Numbers that are close give values that are not. */
-static uint64_t seed_for(const struct plan *plan, uint64_t number)
+int run_preparations(const struct campaign *campaign, struct error *error)
 {
-    uint64_t state = plan->seed;
-
-    state = random_next(&state) + number;
-    return random_next(&state);
-}
-
-/* What a command or a hook is told. A parameter that the workload does not have is left out. */
-static const char *const *environment_of(const struct cell *cell, struct pool *pool)
-{
-    const struct parameters *set = &cell->parameters;
-    const struct {
-        const char *name;
-        const char *text;
-        uint64_t number;
-    } all[] = {{"SIDE", .text = cell->variant},       {"VARIANT", .text = cell->variant},
-               {"CACHE", .text = set->cache},         {"SYNC", .text = set->sync},
-               {"BLOCK_SIZE", "", set->block_size},   {"THREADS", "", set->threads},
-               {"QUEUE_DEPTH", "", set->queue_depth}, {"SIZE", "", set->size}};
-    const char **settings = pool_alloc(pool, (COUNT_OF(all) + 1) * sizeof(*settings));
-
-    for (size_t i = 0, count = 0; settings && i < COUNT_OF(all); i++) {
-        if (all[i].number)
-            settings[count++] =
-                pool_text(pool, "MEASFS_%s=%ju", all[i].name, (uintmax_t)all[i].number);
-        else if (*all[i].text)
-            settings[count++] = pool_text(pool, "MEASFS_%s=%s", all[i].name, all[i].text);
-    }
-    return settings;
-}
-
-static struct side side_of(struct cell *cell, const struct experiment *experiment)
-{
-    const struct plan *plan = &experiment->plan;
-    const bool is_direct = strcmp(cell->parameters.cache, "direct") == 0;
-    const bool is_cold = strcmp(cell->parameters.cache, "cold") == 0;
-    const struct workload *workload = workload_named(cell->workload);
-    const bool may_change_user = geteuid() == 0 && (workload->is_command || *plan->hooks.prepare);
-
-    return (struct side){
-        .name = *cell->cipher && plan->ciphers.count > 1
-                    ? pool_text(experiment->pool, "%s %s", cell->variant, cell->cipher)
-                    : cell->variant,
-        .job = {.workload = workload,
-                .argument = cell->argument,
-                .argv = plan->argv,
-                .environment = environment_of(cell, experiment->pool),
-                .patterns = &plan->patterns,
-                .prints_much = &cell->prints_much,
-                .parameters = cell->parameters,
-                .is_direct = is_direct,
-                .is_cold = is_cold,
-                /* Else a scheme whose blocks straddle pages would find half of them cached. */
-                .stays_cold = is_cold && plan->schemes.count,
-                .shuns_o_direct = must_use_cache(cell->group, plan),
-                .seed = seed_for(plan, cell->run_count),
-                .context = cell->context},
-        .site = {.scheme = cell->scheme,
-                 .place = place_for(cell, plan),
-                 .settings = plan->schemes.count ? settings_in(cell->variant) : "",
-                 .cipher = cell->cipher,
-                 .device = cell->target.device,
-                 /* Sampling in the kernel takes longer to end than a timed layout lasts. */
-                 .options = pool_text(experiment->pool, "crypto=%s,transport=%s", plan->crypto,
-                                      plan->is_timed ? "calibrated" : "auto"),
-                 .image_bytes = cell->scheme->is_on_image ? room_in_image(cell->group, plan) : 0,
-                 .is_direct = is_direct,
-                 .is_shared = *plan->hooks.start || may_change_user},
-        .hooks = plan->hooks,
-        .pace = &cell->pace,
-    };
-}
-
-int run_preparations(struct experiment *experiment, struct error *error)
-{
+    const struct group *first = campaign->plan->groups;
+    const char *command = campaign->plan->prepare_once;
     int err = 0;
 
-    for (struct cell *cell = experiment->cells; !err && cell && experiment->plan.sides.count;
-         cell = cell->next_in_group) {
-        const struct side side = side_of(cell, experiment);
+    for (size_t i = 0; !err && *command && i < first->side_count; i++) {
+        const struct instance side = instance_of(campaign, first, &first->sides[i], 0);
 
-        err = side_prepare_place(&side, error);
+        err = instance_prepare_place(&side, command, error);
     }
     return err;
 }
@@ -134,147 +58,259 @@ static void choose_order(struct layout *layout, const struct plan *plan, size_t 
         layout->order[i] = order[(i + number) % layout->count];
 }
 
-static struct layout layout_for(const struct experiment *experiment, struct cell *group,
-                                struct side sides[MAX_SIDES])
+/* Gives the layout the first `count` sides of the stage's group. */
+static void cast(struct stage *stage, size_t count)
 {
-    const size_t number = group->run_count;
-    struct layout layout = {.sides = sides};
-    bool has_fuse = false;
-
-    for (struct cell *cell = group; cell; cell = cell->next_in_group) {
-        sides[layout.count] = side_of(cell, experiment);
-        has_fuse |= is_on_fuse(sides[layout.count++].site.place);
-    }
-    choose_order(&layout, &experiment->plan, number);
-    for (struct side *side = sides; side < sides + layout.count; side++) {
-        side->is_beside_fuse = has_fuse;
-        if (experiment->plan.sides.count)
-            side->hooks.prepare = "";
-    }
-    return layout;
+    stage->layout = (struct layout){.sides = stage->sides, .count = count};
+    for (size_t i = 0; i < count; i++)
+        stage->sides[i] =
+            instance_of(stage->campaign, stage->group, &stage->group->sides[i], stage->number);
+    choose_order(&stage->layout, stage->campaign->plan, stage->number);
 }
 
-static int play(struct layout *layout, const struct cell *group, struct run **runs,
-                struct pool *pool, struct error *error)
+static void change_group(struct stage *stage, const struct group *group)
 {
-    const struct machine_use before = machine_use(&layout->daemons);
-    const uint64_t started_ns = monotonic_ns();
-    const int err = layout_play(layout, error);
-    const double seconds = (double)(monotonic_ns() - started_ns) / NS_PER_S;
-    struct machine_use others = machine_use(&layout->daemons);
-    const struct cell *cell = group;
+    layout_end_job(&stage->layout);
+    stage->group = group;
+    for (size_t i = 0; i < group->side_count; i++) {
+        const struct instance next =
+            instance_of(stage->campaign, group, &group->sides[i], stage->number);
+
+        stage->sides[i].job = next.job;
+        stage->sides[i].pace = next.pace;
+    }
+}
+
+static void note_turn(void *context, double seconds)
+{
+    const struct stage *stage = context;
+    struct headway *headway = headway_of(stage->campaign, stage->group);
+
+    if (headway->turn_s <= 0) {
+        headway->turn_s = seconds;
+        announce_length(stage->campaign);
+    }
+}
+
+static int observe(struct stage *stage, const struct play *play, struct run **runs,
+                   struct error *error)
+{
+    const struct experiment *experiment = stage->campaign->experiment;
+
+    for (size_t i = 0; i < stage->layout.count; i++) {
+        runs[i] = run_observed(&stage->sides[i], play->rounds,
+                               runs_of(experiment, stage->group) == 0, experiment->pool, error);
+        if (!runs[i])
+            return -EIO;
+    }
+    return 0;
+}
+
+static void note_disturbances(const struct stage *stage, struct run **runs,
+                              struct machine_use others, double seconds)
+{
     double own_bytes = 0;
 
+    for (size_t i = 0; i < stage->layout.count; i++)
+        own_bytes += fmax(stage->sides[i].moved_bytes, runs[i]->mount.backing_bytes);
+    /* What a command moves without a mount is not known. */
+    if (stage->group->target.is_modelled || stage->group->workload->is_command)
+        others.disk_bytes = 0;
+    for (size_t i = 0; i < stage->layout.count; i++)
+        runs[i]->disturbances =
+            disturbances_of(others, seconds, own_bytes, stage->campaign->experiment->pool);
+}
+
+static int play_and_observe(struct stage *stage, struct play *play, struct run **runs,
+                            struct error *error)
+{
+    const struct machine_use before = machine_use(&stage->layout.daemons);
+    const uint64_t began_ns = monotonic_ns();
+    int err = layout_play(&stage->layout, play, error);
+    const double seconds = seconds_since(began_ns);
+    struct machine_use others = machine_use(&stage->layout.daemons);
+
+    if (!err)
+        err = observe(stage, play, runs, error);
     if (err)
         return err;
-    for (size_t i = 0; i < layout->count; i++, cell = cell->next_in_group) {
-        runs[i] = run_observed(layout, &layout->sides[i], cell, pool, error);
-        if (!runs[i] || fail_in(error, canary_check(&layout->sides[i].site, error), "%s",
-                                layout->sides[i].name))
-            return -EIO;
-        own_bytes += fmax(runs[i]->bytes, runs[i]->mount.backing_bytes);
-    }
-    /* The time before the rounds went into warming up, with the same kind of work. */
-    own_bytes *= seconds / layout->played_s;
     others.others_cpu_s -= before.others_cpu_s;
     others.disk_bytes -= before.disk_bytes;
-    /* What a command moves without a mount is not known. */
-    if (group->target.is_modelled || (own_bytes <= 0 && layout->sides->job.workload->is_external))
-        others.disk_bytes = 0;
-    for (size_t i = 0; i < layout->count; i++)
-        runs[i]->disturbances = disturbances_of(others, seconds, own_bytes, pool);
-    return pool_check(pool, error);
+    note_disturbances(stage, runs, others, seconds);
+    return pool_check(stage->campaign->experiment->pool, error);
+}
+
+/* Leaves `runs[0]` NULL if the turns have to be repeated. */
+static int play_group(struct stage *stage, double set_up_s, struct run **runs, struct error *error)
+{
+    struct campaign *campaign = stage->campaign;
+    struct experiment *experiment = campaign->experiment;
+    struct headway *headway = headway_of(campaign, stage->group);
+    const struct headway before = *headway;
+    const uint64_t began_ns = monotonic_ns();
+    struct play play = play_for(stage->group, &campaign->plan->budget, set_up_s);
+    double stalled_s;
+    int err;
+
+    play.seed = ~stage->sides->job.seed + stage->group->sides->cell;
+    play.note_turn = note_turn;
+    play.context = stage;
+    err = play_and_observe(stage, &play, runs, error);
+    stalled_s = stall_watch_take(&campaign->watch);
+    if (!err && stalled_s * (double)stage->layout.count > SPOILING_STALL * play.played_s) {
+        experiment->stalls++;
+        experiment->stalled_s += stalled_s;
+        *headway = before;
+        runs[0] = NULL;
+    }
+    if (play.had_short_turns && runs_of(experiment, stage->group) < RUNS_ON_PROBATION)
+        runs[0] = NULL;
+    headway->spent_s += fmax(seconds_since(began_ns) - stalled_s, 0);
+    return err;
 }
 
 /* Returns the first of the errors. */
-static int end_layout(struct layout *layout, struct cell *group, const struct plan *plan, int err,
-                      struct error *error)
+static int end_layout(struct stage *stage, int err, struct error *error)
 {
+    struct headway *headway = headway_of(stage->campaign, stage->group);
     struct error later;
 
+    for (size_t i = 0; !err && i < stage->layout.count; i++)
+        err =
+            fail_in(error, canary_check(&stage->sides[i].site, error), "%s", stage->sides[i].name);
     if (err) {
-        layout_tear_down(layout, &later);
+        layout_tear_down(&stage->layout, &later);
         return err;
     }
-    if (plan->schemes.count && layout->sides->job.workload->is_external)
-        room_learn(group, layout->sides->site.top.text);
-    return layout_tear_down(layout, error);
+    if (stage->group->workload->is_external && stage->sides->site.scheme->is_scratch)
+        headway->data_bytes = fmax(headway->data_bytes, data_bytes_in(stage->sides->site.top.text));
+    return layout_tear_down(&stage->layout, error);
 }
 
-static int use_layout(struct layout *layout, struct cell *group, struct run **runs,
-                      const struct experiment *experiment, struct error *error)
+static int check_room(const struct stage *stage, struct error *error)
 {
-    const uint64_t started_ns = monotonic_ns();
-    int err =
-        experiment->plan.schemes.count ? room_check_group(group, &experiment->plan, error) : 0;
+    const struct plan *plan = stage->campaign->plan;
+    const double seen_bytes = headway_of(stage->campaign, stage->group)->data_bytes;
+
+    return room_check(plan, stage->group, data_bytes_of(plan, stage->group, seen_bytes), error);
+}
+
+/* One turn of the first side, which is the bare directory, shows how large an image has to be. */
+static int find_room(struct stage *stage, struct error *error)
+{
+    struct play play = {.min_rounds = 1, .note_turn = note_turn, .context = stage};
+    struct turn_pace pace = {0};
+    int err = check_room(stage, error);
 
     if (err)
         return err;
-    err = layout_set_up(layout, error);
-    size_layout(layout, experiment, (double)(monotonic_ns() - started_ns) / NS_PER_S);
+    cast(stage, 1);
+    stage->sides->pace = &pace;
+    err = layout_set_up(&stage->layout, error);
     if (!err)
-        err = play(layout, group, runs, experiment->pool, error);
-    return end_layout(layout, group, &experiment->plan, err, error);
-}
-
-/* One turn of the first side, which is the bare directory, shows how much room the load needs. */
-static int find_room(const struct experiment *experiment, struct cell *group, struct error *error)
-{
-    struct side side = side_of(group, experiment);
-    struct layout layout = {.sides = &side, .count = 1, .min_rounds = 1};
-    int err = room_check_group(group, &experiment->plan, error);
-
-    if (err)
-        return err;
-    side.pace = &(struct side_pace){0};
-    err = layout_set_up(&layout, error);
-    if (!err)
-        err = layout_play(&layout, error);
-    return end_layout(&layout, group, &experiment->plan, err, error);
+        err = layout_play(&stage->layout, &play, error);
+    return end_layout(stage, err, error);
 }
 
 /* What has to precede a group's first layout. */
-static int begin_group(const struct experiment *experiment, struct cell *group, struct error *error)
+static int begin_group(struct stage *stage, struct error *error)
 {
-    for (const struct cell *cell = group; cell; cell = cell->next_in_group)
-        if (cell->scheme->is_scratch && (cell == group || experiment->plan.sides.count))
-            schemes_sweep(place_for(cell, &experiment->plan));
-    return experiment->plan.schemes.count && !room_is_known(group)
-               ? find_room(experiment, group, error)
-               : 0;
+    const struct group *group = stage->group;
+    bool has_image = false;
+
+    for (const struct side *side = group->sides; side < group->sides + group->side_count; side++) {
+        has_image |= side->scheme->is_on_image;
+        if (side->scheme->is_scratch &&
+            (side == group->sides || strcmp(side->directory, side[-1].directory) != 0))
+            schemes_sweep(place_of(stage->campaign->plan, group, side));
+    }
+    return has_image && group->workload->is_external ? find_room(stage, error) : 0;
 }
 
-int run_group(struct experiment *experiment, struct cell *group, struct stall_watch *watch,
-              struct error *error)
+/* An image has to hold what the largest of the groups stores. */
+static void widen_images(struct stage *stage, const struct group *group)
 {
-    const uint64_t started_ns = monotonic_ns();
-    struct run *runs[MAX_SIDES] = {0};
-    struct side_pace paces[MAX_SIDES];
-    struct side sides[MAX_SIDES];
-    struct layout layout;
-    double seconds, stalled_s;
-    int err = group->spent_s > 0 ? 0 : begin_group(experiment, group, error);
+    const double data_bytes = data_bytes_of(stage->campaign->plan, group, 0);
+
+    for (size_t i = 0; i < group->side_count; i++)
+        stage->sides[i].site.image_bytes = MAX(stage->sides[i].site.image_bytes,
+                                               image_bytes_of(group, &group->sides[i], data_bytes));
+}
+
+static int use_layout(struct stage *stage, const struct sharers *sharers, struct error *error)
+{
+    const uint64_t began_ns = monotonic_ns();
+    int err = check_room(stage, error);
+    double set_up_s;
 
     if (err)
         return err;
-    layout = layout_for(experiment, group, sides);
-    for (size_t i = 0; i < layout.count; i++)
-        paces[i] = *sides[i].pace;
-    err = use_layout(&layout, group, runs, experiment, error);
-    stalled_s = stall_watch_take(watch);
-    seconds = fmax((double)(monotonic_ns() - started_ns) / NS_PER_S - stalled_s, 0);
-    group->spent_s += seconds;
-    if (!err && stalled_s * (double)layout.count > SPOILING_STALL * layout.played_s) {
-        experiment->stalls++;
-        experiment->stalled_s += stalled_s;
-        for (size_t i = 0; i < layout.count; i++)
-            *sides[i].pace = paces[i];
-        return 0;
+    cast(stage, stage->group->side_count);
+    for (size_t i = 1; i < sharers->count; i++)
+        widen_images(stage, sharers->groups[i]);
+    err = layout_set_up(&stage->layout, error);
+    set_up_s = seconds_since(began_ns) / (double)sharers->count;
+    for (size_t i = 0; !err && i < sharers->count; i++) {
+        if (i > 0)
+            change_group(stage, sharers->groups[i]);
+        err = play_group(stage, set_up_s, stage->runs[i], error);
     }
-    if (err || (layout.had_short_turns && group->run_count < RUNS_ON_PROBATION))
-        return err;
-    /* All cells get their run or none does, so that their runs stay pairs. */
-    for (size_t i = 0; i < layout.count; i++, group = group->next_in_group)
-        group->runs[group->run_count++] = runs[i];
-    return 0;
+    return end_layout(stage, err, error);
+}
+
+static double spent_by(const struct campaign *campaign, const struct sharers *sharers)
+{
+    double seconds = 0;
+
+    for (size_t i = 0; i < sharers->count; i++)
+        seconds += headway_of(campaign, sharers->groups[i])->spent_s;
+    return seconds;
+}
+
+/*
+ * All cells of a group get their run or none does, so that their runs stay pairs. `shared_s` went
+ * into setting the layout up and tearing it down.
+ */
+static void keep_runs(const struct stage *stage, const struct sharers *sharers, double shared_s)
+{
+    for (size_t i = 0; i < sharers->count; i++) {
+        const struct group *group = sharers->groups[i];
+
+        headway_of(stage->campaign, group)->spent_s += shared_s / (double)sharers->count;
+        for (size_t side = 0; stage->runs[i][0] && side < group->side_count; side++) {
+            struct cell *cell = cell_of(stage->campaign->experiment, &group->sides[side]);
+
+            cell->runs[cell->run_count++] = stage->runs[i][side];
+        }
+    }
+}
+
+int run_layout(struct campaign *campaign, const struct sharers *sharers,
+               const struct group **failed, struct error *error)
+{
+    const uint64_t began_ns = monotonic_ns();
+    const double earlier_s = spent_by(campaign, sharers);
+    const double earlier_stalls_s = campaign->experiment->stalled_s;
+    double seconds;
+    struct stage *stage = calloc(1, sizeof(*stage));
+    int err = 0;
+
+    *failed = sharers->groups[0];
+    if (!stage)
+        return fail(error, -ENOMEM, "out of memory");
+    stage->campaign = campaign;
+    stage->group = sharers->groups[0];
+    for (size_t i = 0; i < sharers->count; i++)
+        stage->number = MAX(stage->number, runs_of(campaign->experiment, sharers->groups[i]));
+    if (headway_of(campaign, stage->group)->spent_s <= 0)
+        err = begin_group(stage, error);
+    if (!err)
+        err = use_layout(stage, sharers, error);
+    seconds = seconds_since(began_ns) - (campaign->experiment->stalled_s - earlier_stalls_s);
+    if (!err)
+        keep_runs(stage, sharers, fmax(seconds - (spent_by(campaign, sharers) - earlier_s), 0));
+    campaign->longest_layout_s = fmax(campaign->longest_layout_s, seconds);
+    *failed = stage->group;
+    free(stage);
+    return err;
 }

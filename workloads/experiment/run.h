@@ -1,20 +1,14 @@
-/* One run of a group: its cells get a new layout, and take turns on it. */
+/* One layout: a group's sides get new files, and take turns on them at one load after another. */
 #pragma once
 
-#include "workloads/experiment/environment.h"
-#include "workloads/experiment/stall.h"
+#include "workloads/experiment/stopping.h"
 
-/* Where the sides are the user's own directories, the hook `prepare` runs there, and only once. */
-int run_preparations(struct experiment *experiment, struct error *error);
+/* Runs the plan's `prepare_once` in each side's own directory. */
+int run_preparations(const struct campaign *campaign, struct error *error);
 
-/* Adds a run to each cell of the group, or to none if the layout has to be repeated. */
-int run_group(struct experiment *experiment, struct cell *group, struct stall_watch *watch,
-              struct error *error);
-
-/* How much else the machine did in `seconds`, if that is enough to mention. */
-struct texts disturbances_of(struct machine_use others, double seconds, double own_bytes,
-                             struct pool *pool);
-
-/* What the cell's side did in a layout that is still set up. Returns NULL after an error. */
-struct run *run_observed(const struct layout *layout, const struct side *side,
-                         const struct cell *cell, struct pool *pool, struct error *error);
+/*
+ * Adds a run to each cell of each of the groups, except where a group's turns have to be repeated.
+ * On failure, `*failed` is the group that was under way.
+ */
+int run_layout(struct campaign *campaign, const struct sharers *sharers,
+               const struct group **failed, struct error *error);

@@ -1,17 +1,16 @@
 #include "workloads/experiment/runner.h"
 
 #include "base/clock.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "workloads/experiment/environment.h"
+#include "workloads/experiment/estimate.h"
 #include "workloads/experiment/run.h"
-#include "workloads/experiment/stopping.h"
+#include "workloads/experiment/sizing.h"
+#include "workloads/results/results.h"
+#include "workloads/results/saving.h"
 
-#include <math.h>
-
-/* Rough costs of a run besides its duration: two mounts, and laying out its files. */
-#define MOUNTING_S         0.25
-#define LAYOUT_BYTES_PER_S 300e6
+#include <string.h>
 
 /* Each save writes all results so far, so a long plan saves less often: this share of its time. */
 #define SAVING_SHARE 0.05
@@ -19,55 +18,16 @@
 /* A machine that stalls in this many layouts on end cannot be measured. */
 #define MOST_STALLED_LAYOUTS 10
 
-struct estimate {
-    size_t runs;
-    double seconds;
-};
-
-static struct estimate work_left(const struct experiment *experiment, bool at_most)
+int experiment_begin(struct experiment *experiment, const struct draft *draft, struct error *error)
 {
-    const size_t wanted = experiment->is_complete ? 0 : planned_runs(&experiment->plan, at_most);
-    struct estimate left = {0};
+    const int err = plan_resolve(&experiment->plan, draft, experiment->pool, error);
 
-    for (const struct cell *cell = experiment->cells; cell->workload; cell++) {
-        const size_t runs = cell->run_count < wanted ? wanted - cell->run_count : 0;
-
-        left.runs += runs;
-        left.seconds += (double)runs * (experiment->plan.duration_s + MOUNTING_S +
-                                        (double)cell->parameters.size / LAYOUT_BYTES_PER_S);
-    }
-    return left;
-}
-
-/* An estimate deserves fewer digits than format_ns() gives, and longer units. */
-static struct quantity format_roughly(double seconds)
-{
-    struct quantity rough;
-
-    if (seconds < 100)
-        snprintf(rough.text, sizeof(rough.text), "%.0f s", ceil(seconds));
-    else if (seconds < 6000)
-        snprintf(rough.text, sizeof(rough.text), "%.0f min", seconds / 60);
-    else
-        snprintf(rough.text, sizeof(rough.text), "%.1f h", seconds / 3600);
-    return rough;
-}
-
-void runner_print_estimate(const struct experiment *experiment, FILE *out)
-{
-    const struct estimate least = work_left(experiment, false), most = work_left(experiment, true);
-
-    if (experiment->plan.is_timed) {
-        fprintf(out, "%zu cells: about %s for each workload and target.\n", experiment->cell_count,
-                format_roughly(group_share_s(experiment)).text);
-        return;
-    }
-    fprintf(out, "%zu cells: %zu runs, an estimated %s", experiment->cell_count, least.runs,
-            format_roughly(least.seconds).text);
-    if (most.runs > least.runs)
-        fprintf(out, "; if the intervals stay wide, up to %zu runs and %s", most.runs,
-                format_roughly(most.seconds).text);
-    fputs(".\n", out);
+    if (err)
+        return err;
+    experiment->cells =
+        pool_alloc(experiment->pool, experiment->plan.cell_count * sizeof(struct cell));
+    return experiment->cells ? environment_note(experiment, error)
+                             : pool_check(experiment->pool, error);
 }
 
 /* NULL if nothing has changed. */
@@ -80,7 +40,26 @@ static const char *changed_part(const struct fingerprint *then, const struct fin
     return strcmp(then->kernel, now->kernel) != 0 ? "kernel" : NULL;
 }
 
-int runner_resume(struct experiment *experiment, const char *path, struct error *error)
+/* What is run comes from the plan alone, but for a size that measfs chose the first time. */
+static void take_over(struct experiment *experiment, const struct experiment *saved)
+{
+    for (size_t i = 0; i < saved->plan.group_count; i++) {
+        const struct group *then = &saved->plan.groups[i];
+        struct group *now = &experiment->plan.groups[i];
+
+        if (now->workload->has_one_file && !now->parameters.size) {
+            now->parameters.size = then->parameters.size;
+            now->wanted_size = then->wanted_size;
+        }
+    }
+    experiment->cells = saved->cells;
+    experiment->environment = saved->environment;
+    experiment->is_complete = saved->is_complete;
+    experiment->stalls = saved->stalls;
+    experiment->stalled_s = saved->stalled_s;
+}
+
+int experiment_resume(struct experiment *experiment, const char *path, struct error *error)
 {
     struct experiment saved = {.pool = experiment->pool};
     const char *changed;
@@ -91,37 +70,28 @@ int runner_resume(struct experiment *experiment, const char *path, struct error 
     err = results_load(&saved, path, error);
     if (err)
         return err;
-    /* A quick answer is asked afresh, and takes the place of another such one only. */
-    if (saved.plan.is_timed && experiment->plan.is_timed)
-        return 0;
+    if (!saved.plan.budget.has_long_runs && !experiment->plan.budget.has_long_runs)
+        return 1;
     changed = changed_part(&saved.fingerprint, &experiment->fingerprint);
     if (changed)
         return fail(error, -EINVAL,
                     "%s: the %s has changed since these results, so new runs could not be compared "
                     "with them; choose another --out",
                     path, changed);
-    if (saved.cell_count != experiment->cell_count)
+    if (saved.plan.cell_count != experiment->plan.cell_count ||
+        saved.plan.group_count != experiment->plan.group_count)
         return fail(error, -EINVAL, "%s: \"cells\" are not those of the plan", path);
-    /* Only the measurements are taken over: what is run comes from the plan alone. */
-    for (size_t i = 0; i < saved.cell_count; i++) {
-        experiment->cells[i].run_count = saved.cells[i].run_count;
-        memcpy(experiment->cells[i].runs, saved.cells[i].runs, sizeof(saved.cells[i].runs));
-    }
-    experiment->environment = saved.environment;
-    experiment->is_complete = saved.is_complete;
-    experiment->stalls = saved.stalls;
-    experiment->stalled_s = saved.stalled_s;
+    take_over(experiment, &saved);
     return 0;
 }
 
 struct runner {
-    struct experiment *experiment;
+    struct campaign campaign;
     int dir_fd;
     struct status_line status;
-    struct stall_watch watch;
     size_t stalled_layouts; /* on end */
     uint64_t started_ns;
-    size_t done;
+    size_t done; /* runs of single cells */
     size_t saved;
     uint64_t save_due_ns;
 };
@@ -131,95 +101,157 @@ static int save(struct runner *runner, struct error *error)
     const uint64_t started_ns = monotonic_ns();
     int err;
 
-    experiment_analyse(runner->experiment);
+    analysis_renew(runner->campaign.analysis);
     if (runner->dir_fd < 0)
         return 0;
-    err = results_save(runner->experiment, runner->dir_fd, RESULTS_NAME, results_write);
+    err = results_save(runner->campaign.analysis, runner->dir_fd, RESULTS_NAME, results_write);
     runner->saved = runner->done;
     runner->save_due_ns =
         started_ns + (uint64_t)((double)(monotonic_ns() - started_ns) / SAVING_SHARE);
     return err ? fail_errno(error, err, "cannot save " RESULTS_NAME) : 0;
 }
 
+struct group_name {
+    char text[512];
+};
+
+static struct group_name name_of(const struct group *group, const struct budget *budget)
+{
+    const struct target *target = &group->target;
+    const bool names_target = *target->name && budget->has_long_runs;
+    struct group_name name;
+
+    snprintf(name.text, sizeof(name.text), "%s%s%s%s", group->label, names_target ? " on " : "",
+             names_target && target->is_modelled ? "modelled " : "",
+             names_target ? target->name : "");
+    return name;
+}
+
 static void show_progress(struct runner *runner, const char *name)
 {
-    const double spent_s = (double)(monotonic_ns() - runner->started_ns) / 1e9;
-    const struct estimate left = work_left(runner->experiment, false);
+    const struct campaign *campaign = &runner->campaign;
+    const double spent_s = (double)(monotonic_ns() - runner->started_ns) / NS_PER_S;
+    const struct estimate left = work_left(campaign->experiment, campaign->headways, false);
     const double left_s =
         runner->done ? spent_s * (double)left.runs / (double)runner->done : left.seconds;
 
-    if (runner->experiment->plan.is_timed)
-        status_show(&runner->status, "%.0f%%: %s", 100 * share_spent(runner->experiment), name);
-    else
+    if (campaign->plan->budget.has_long_runs)
         status_show(&runner->status, "[%zu/%zu] about %s left: %s", runner->done,
                     runner->done + left.runs, format_roughly(left_s).text, name);
+    else
+        status_show(&runner->status, "%.0f%%: %s", 100 * share_spent(campaign), name);
 }
 
-static int run_and_save(struct runner *runner, struct cell *group, struct error *error)
+static size_t count_runs(const struct experiment *experiment)
 {
-    const struct plan *plan = &runner->experiment->plan;
-    const size_t earlier = group->run_count, stalls = runner->experiment->stalls;
-    const bool names_target = *group->target.name && (!plan->is_timed || plan->targets.count > 1);
-    char name[512];
-    int err;
+    size_t runs = 0;
 
-    snprintf(name, sizeof(name), "%s%s%s%s", group->label, names_target ? " on " : "",
-             names_target && group->target.is_modelled ? "modelled " : "",
-             names_target ? group->target.name : "");
-    show_progress(runner, name);
-    err = run_group(runner->experiment, group, &runner->watch, error);
-    if (err)
-        return fail_in(error, err, "%s", name);
-    runner->stalled_layouts = runner->experiment->stalls > stalls ? runner->stalled_layouts + 1 : 0;
-    if (runner->stalled_layouts == MOST_STALLED_LAYOUTS)
+    for (size_t i = 0; i < experiment->plan.cell_count; i++)
+        runs += experiment->cells[i].run_count;
+    return runs;
+}
+
+static int note_stall(struct runner *runner, const char *name, struct error *error)
+{
+    if (++runner->stalled_layouts == MOST_STALLED_LAYOUTS)
         return fail(error, -ETIME,
                     "%s: measfs was stalled or stopped in %d layouts on end, so nothing can be "
                     "measured here",
                     name, MOST_STALLED_LAYOUTS);
-    if (runner->stalled_layouts) {
-        status_clear(&runner->status);
-        log_line(LOG_NOTICE, "%s: measfs was stalled or stopped, so it repeats those rounds", name);
-    }
-    group_analyse(group, plan);
-    for (const struct cell *cell = group; cell; cell = cell->next_in_group)
-        runner->done += cell->run_count - earlier;
-    return !plan->is_timed && monotonic_ns() >= runner->save_due_ns ? save(runner, error) : 0;
+    status_clear(&runner->status);
+    log_line(LOG_NOTICE, "%s: measfs was stalled or stopped, so it repeats those rounds", name);
+    return 0;
+}
+
+static int run_and_save(struct runner *runner, const struct sharers *sharers, struct error *error)
+{
+    struct campaign *campaign = &runner->campaign;
+    const struct budget *budget = &campaign->plan->budget;
+    const struct group_name name = name_of(sharers->groups[0], budget);
+    const size_t earlier = count_runs(campaign->experiment), stalls = campaign->experiment->stalls;
+    const struct group *failed;
+    int err;
+
+    show_progress(runner, name.text);
+    err = run_layout(campaign, sharers, &failed, error);
+    if (err)
+        return fail_in(error, err, "%s", name_of(failed, budget).text);
+    for (size_t i = 0; i < sharers->count; i++)
+        table_renew(table_of(campaign, sharers->groups[i]), campaign->plan);
+    runner->done += count_runs(campaign->experiment) - earlier;
+    if (campaign->experiment->stalls > stalls)
+        err = note_stall(runner, name.text, error);
+    else
+        runner->stalled_layouts = 0;
+    return !err && budget->has_long_runs && monotonic_ns() >= runner->save_due_ns
+               ? save(runner, error)
+               : err;
 }
 
 /* Whatever the user's commands started ends with the experiment. */
 static int run_all(struct runner *runner, struct error *error)
 {
+    struct campaign *campaign = &runner->campaign;
     struct children older = {1, {getpid()}};
-    struct cell *group;
-    int err = stall_watch_begin(&runner->watch);
+    int err = stall_watch_begin(&campaign->watch);
 
     if (err)
         return fail_errno(error, err, "cannot start a thread");
     children_add_descendants(&older);
     children_adopt();
-    err = run_preparations(runner->experiment, error);
-    while (!err && (group = next_group(runner->experiment)))
-        err = run_and_save(runner, group, error);
+    err = run_preparations(campaign, error);
+    while (!err) {
+        const struct sharers sharers = next_sharers(campaign);
+
+        if (sharers.count == 0)
+            break;
+        err = run_and_save(runner, &sharers, error);
+    }
     children_end(&older);
-    stall_watch_end(&runner->watch);
+    stall_watch_end(&campaign->watch);
     return err;
 }
 
-int runner_run(struct experiment *experiment, int dir_fd, struct error *error)
+static int get_ready(struct campaign *campaign, struct error *error)
 {
-    struct runner runner = {
-        .experiment = experiment, .dir_fd = dir_fd, .started_ns = monotonic_ns()};
-    struct error ignored;
-    int err;
+    struct experiment *experiment = campaign->experiment;
+    int err = pool_check(experiment->pool, error);
 
-    experiment_analyse(experiment);
+    if (err)
+        return err;
+    if (experiment->plan.budget.has_long_runs) {
+        print_estimate(experiment, stderr);
+        campaign->announced_s = work_left(experiment, NULL, false).seconds;
+    }
+    announce_length(campaign);
+    err = size_data(&experiment->plan, error);
+    return err ? err : analysis_make(campaign->analysis, experiment, error);
+}
+
+int experiment_run(struct experiment *experiment, int dir_fd, struct analysis *analysis,
+                   struct error *error)
+{
+    const struct plan *plan = &experiment->plan;
+    struct runner runner = {
+        .campaign = {.experiment = experiment,
+                     .plan = plan,
+                     .analysis = analysis,
+                     .headways =
+                         pool_alloc(experiment->pool, plan->group_count * sizeof(struct headway))},
+        .dir_fd = dir_fd,
+        .started_ns = monotonic_ns()};
+    struct error ignored;
+    int err = get_ready(&runner.campaign, error);
+
+    if (err)
+        return err;
     err = run_all(&runner, error);
     status_clear(&runner.status);
-    if (!err && !experiment->plan.is_timed)
-        fprintf(stderr, "[%zu/%zu] runs took %s.\n", runner.done, runner.done,
-                format_roughly((double)(monotonic_ns() - runner.started_ns) / 1e9).text);
     experiment->is_complete = !err;
-    if (err && !experiment->plan.is_timed && runner.saved < runner.done)
+    if (plan->budget.has_long_runs && !err)
+        fprintf(stderr, "[%zu/%zu] runs took %s.\n", runner.done, runner.done,
+                format_roughly((double)(monotonic_ns() - runner.started_ns) / NS_PER_S).text);
+    if (plan->budget.has_long_runs && err && runner.saved < runner.done)
         save(&runner, &ignored);
     return err ? err : save(&runner, error);
 }

@@ -1,35 +1,21 @@
-/*
- * The stopping rule: which group gets the next layout, and for how long. A plan goes by runs, each
- * of a given duration, or else it is timed, and gets as many layouts as fit. See docs/method.md.
- */
+/* Spends a plan's budget: which groups get the next layout, and for how long. */
 #pragma once
 
-#include "workloads/experiment/experiment.h"
+#include "workloads/experiment/campaign.h"
 
-/* What the costs say of a plan's limit, from the best outcome to the worst. */
-enum gate {
-    GATE_UNDER,
-    GATE_UNDECIDED,
-    GATE_OVER,
+#define MAX_SHARERS 32
+
+/* Groups that use the same files, and so are played one after the other on one layout. */
+struct sharers {
+    size_t count;
+    const struct group *groups[MAX_SHARERS];
 };
 
-/* For an analysed experiment whose plan has a gate. */
-enum gate gate_of(const struct experiment *experiment);
+/* None when the experiment is over. Each table must have been renewed since its last run. */
+struct sharers next_sharers(const struct campaign *campaign);
 
-/* The fewest runs that a cell will have, or with `at_most` the most. */
-size_t planned_runs(const struct plan *plan, bool at_most);
+/* The times and rounds for a group whose share of setting its layout up took so long. */
+struct play play_for(const struct group *group, const struct budget *budget, double set_up_s);
 
-/* For a timed plan: the time of one group, if all get the same. */
-double group_share_s(const struct experiment *experiment);
-
-/* The share of a timed plan's time that has been used, up to 1. */
-double share_spent(const struct experiment *experiment);
-
-/* Whether more runs would add nothing that is wanted: to the comparisons or else to the means. */
-bool group_is_settled(const struct cell *group, const struct plan *plan);
-
-/* NULL when the experiment is over. Its groups must have been analysed since their last run. */
-struct cell *next_group(struct experiment *experiment);
-
-/* Sets the times and rounds of a layout that took so long to set up. */
-void size_layout(struct layout *layout, const struct experiment *experiment, double set_up_s);
+/* The share of a budget of time that has been used, up to 1. */
+double share_spent(const struct campaign *campaign);

@@ -9,9 +9,6 @@
 /* Long enough to meet the stalls of a throttle. */
 #define WARM_UP_S 0.12
 
-/* Once its pace is known, a side warms up for this share of its time at most. */
-#define WARM_UP_SHARE 0.1
-
 #define MUCH_LONGER 2
 
 void shuffle(size_t *order, size_t count, uint64_t *random)
@@ -33,7 +30,7 @@ static int lay_out(struct layout *layout, struct error *error)
     for (bool has_more = true; has_more;) {
         has_more = false;
         for (size_t i = 0; i < layout->count; i++) {
-            const int result = side_lay_out(&layout->sides[layout->order[i]], error);
+            const int result = instance_lay_out(&layout->sides[layout->order[i]], error);
 
             if (result < 0)
                 return result;
@@ -53,12 +50,12 @@ int layout_set_up(struct layout *layout, struct error *error)
     if (!layout->memory)
         return fail(error, -ENOMEM, "out of memory");
     for (size_t i = 0; !err && i < layout->count; i++)
-        err = side_begin_layout(&layout->sides[layout->order[i]], layout->memory, error);
+        err = instance_begin_layout(&layout->sides[layout->order[i]], layout->memory, error);
     if (!err)
         err = lay_out(layout, error);
     for (size_t i = 0; !err && i < layout->count; i++)
-        err = side_end_layout(&layout->sides[layout->order[i]], layout->memory, error);
-    for (struct side *side = layout->sides; side < layout->sides + layout->count; side++) {
+        err = instance_end_layout(&layout->sides[layout->order[i]], error);
+    for (struct instance *side = layout->sides; side < layout->sides + layout->count; side++) {
         side->daemons = &layout->daemons;
         if (side->site.mount.daemon)
             layout->daemons.pids[layout->daemons.count++] = side->site.mount.daemon;
@@ -77,25 +74,32 @@ static void end_leftovers(struct layout *layout)
         children_end(spared);
 }
 
+void layout_end_job(struct layout *layout)
+{
+    for (size_t i = 0; i < layout->count; i++)
+        instance_end_job(&layout->sides[i]);
+    job_memory_free(layout->memory);
+    layout->memory = NULL;
+}
+
 int layout_tear_down(struct layout *layout, struct error *error)
 {
     struct error later;
     int err = 0;
 
+    layout_end_job(layout);
     for (size_t i = 0; i < layout->count; i++) {
-        const int result = side_stop(&layout->sides[i], err ? &later : error);
+        const int result = instance_stop(&layout->sides[i], err ? &later : error);
 
         err = err ? err : result;
     }
     end_leftovers(layout);
     for (size_t i = 0; i < layout->count; i++)
-        side_tear_down(&layout->sides[i]);
-    job_memory_free(layout->memory);
-    layout->memory = NULL;
+        instance_tear_down(&layout->sides[i]);
     return err;
 }
 
-static void note_latency(const struct side *side)
+static void note_latency(const struct instance *side)
 {
     struct meter meter;
 
@@ -104,107 +108,164 @@ static void note_latency(const struct side *side)
 }
 
 /* The turns grow from one operation, because a cache can take in much more than it can flush. */
-static int find_pace(struct side *side, double wanted_s, struct error *error)
+static int find_pace(struct instance *side, double wanted_s, struct error *error)
 {
-    struct side_outcome first, last;
-    int err = side_take_turn(side, (struct turn){0}, &first, error);
+    struct turn_record first, last;
+    int err = instance_take_turn(side, (struct pass){0}, &first, error);
 
     if (!err)
-        err = side_take_turn(side, (struct turn){0}, &last, error);
+        err = instance_take_turn(side, (struct pass){0}, &last, error);
     if (err)
         return err;
     load_restart_meter(side->load);
     side->pace->least_flush_ns = MIN(first.flush_ns, last.flush_ns);
     for (uint64_t ns = NS_PER_MS;
          !err && (double)ns < wanted_s * NS_PER_S && last.work.seconds < wanted_s / 2; ns *= 3) {
-        err = side_take_turn(side, (struct turn){.length_ns = ns}, &last, error);
-        pace_note(side->pace, &last, false);
+        err = instance_take_turn(side, (struct pass){.length_ns = ns}, &last, error);
+        pace_note(side->pace, &last);
     }
     note_latency(side);
     return err;
 }
 
-static void note_last_turn(const struct layout *layout, const struct side *last)
+static void note_last_turn(const struct layout *layout, const struct instance *last)
 {
-    for (const struct side *side = layout->sides; side < layout->sides + layout->count; side++)
+    for (const struct instance *side = layout->sides; side < layout->sides + layout->count; side++)
         side->pace->had_last_turn = side == last;
 }
 
-static int warm_up(const struct layout *layout, struct side *side, struct error *error)
+static bool has_fixed_work(const struct instance *side)
 {
-    const double own_s = layout->seconds / (double)layout->count;
+    return side->job.workload->has_fixed_work;
+}
+
+static bool is_new_for_each_layout(const struct instance *side)
+{
+    return side->site.scheme->is_scratch || *side->hooks.start;
+}
+
+static double turn_s_of(const struct instance *side, const struct play *play)
+{
+    return has_fixed_work(side) ? 0
+                                : fmin(needed_turn_s(&side->job, side->pace), play->longest_turn_s);
+}
+
+static int take_turn(struct instance *side, const struct play *play, struct pass turn,
+                     struct turn_record *record, struct error *error)
+{
+    const uint64_t began_ns = monotonic_ns();
+    const int err = instance_take_turn(side, turn, record, error);
+
+    if (!err && has_fixed_work(side) && play->note_turn)
+        play->note_turn(play->context, (double)(monotonic_ns() - began_ns) / NS_PER_S);
+    return err;
+}
+
+/* The first work on new files is slower than all that follows. */
+static int warm_up(struct instance *side, const struct play *play, struct error *error)
+{
     const bool was_known = side->pace->is_known;
-    const bool is_still_warm = was_known && !side->site.scheme->is_scratch && !*side->hooks.start;
-    struct side_outcome ignored;
+    struct turn_record ignored;
+    int err = 0;
 
     side->pace->is_known = true;
-    side->job.duration_ns = (uint64_t)(own_s * NS_PER_S);
-    if (!side->job.workload->has_fixed_work && !was_known)
-        return find_pace(side, fmin(WARM_UP_S, layout->longest_turn_s / 2), error);
-    if (side->job.workload->has_fixed_work && (!layout->warms_up_fixed_work || is_still_warm))
+    if (has_fixed_work(side) &&
+        (!play->warms_up_fixed_work || (was_known && !is_new_for_each_layout(side))))
         return 0;
-    return side_take_turn(side, next_turn(side, fmin(WARM_UP_S, WARM_UP_SHARE * own_s), 0),
-                          &ignored, error);
+    if (!has_fixed_work(side) && !was_known)
+        err = find_pace(side, fmin(WARM_UP_S, play->longest_turn_s / 2), error);
+    if (err)
+        return err;
+    side->turn_s = turn_s_of(side, play);
+    return take_turn(side, play,
+                     next_turn(&side->job, side->pace, side->turn_s / BRIEF_TURNS_IN_ONE, false),
+                     &ignored, error);
 }
 
-static double turn_s_of(const struct layout *layout)
-{
-    if (layout->sides[0].job.workload->has_fixed_work)
-        return 0;
-    return fmin(needed_turn_s(layout->sides, layout->count), layout->longest_turn_s);
-}
-
-static int play_round(struct layout *layout, uint64_t *random, struct error *error)
+/* A round of brief turns does not count. It shows whether longer turns give another result. */
+static int play_round(struct layout *layout, const struct play *play, bool is_brief,
+                      uint64_t *random, struct error *error)
 {
     const unsigned core = (unsigned)random_next(random);
     size_t order[MAX_SIDES];
 
     shuffle(order, layout->count, random);
     for (size_t i = 0; i < layout->count; i++) {
-        struct side *side = &layout->sides[order[i]];
-        struct side_outcome outcome;
-        const int err =
-            side_take_turn(side, next_turn(side, layout->turn_s, core), &outcome, error);
+        struct instance *side = &layout->sides[order[i]];
+        struct pass turn = next_turn(&side->job, side->pace, side->turn_s, is_brief);
+        struct turn_record record;
+        int err;
 
+        turn.core = core;
+        err = take_turn(side, play, turn, &record, error);
         if (err)
             return err;
-        pace_note(side->pace, &outcome, true);
-        side_count_turn(side, &outcome, side->pace->had_last_turn);
+        if (is_brief) {
+            side->tally.turns.brief = record.work;
+        } else {
+            pace_note(side->pace, &record);
+            tally_add(&side->tally, &record, side->pace->had_last_turn);
+        }
         note_last_turn(layout, side);
     }
-    layout->rounds++;
     return 0;
 }
 
 /* It ends with the round that comes closest to its time. */
-static bool is_over(const struct layout *layout)
+static bool is_over(const struct play *play)
 {
-    return layout->rounds >= layout->min_rounds &&
-           layout->played_s * (1 + 0.5 / (double)layout->rounds) >= layout->seconds;
+    return play->rounds >= play->min_rounds &&
+           play->played_s * (1 + 0.5 / (double)play->rounds) >= play->seconds;
 }
 
-int layout_play(struct layout *layout, struct error *error)
+static int begin_jobs(struct layout *layout, const struct play *play, struct error *error)
 {
-    uint64_t random = ~layout->sides[0].job.seed, started_ns;
     int err = 0;
 
+    if (!layout->memory && !(layout->memory = job_memory_new(&layout->sides[0].job)))
+        return fail(error, -ENOMEM, "out of memory");
+    for (struct instance *side = layout->sides; !err && side < layout->sides + layout->count;
+         side++) {
+        side->job.duration_ns = (uint64_t)(play->seconds / (double)layout->count * NS_PER_S);
+        err = instance_begin_job(side, layout->memory, error);
+    }
+    return err;
+}
+
+/* All that comes before the rounds that count. */
+static int get_ready(struct layout *layout, const struct play *play, uint64_t *random,
+                     struct error *error)
+{
+    int err = begin_jobs(layout, play, error);
+
     for (size_t i = 0; !err && i < layout->count; i++)
-        err = warm_up(layout, &layout->sides[layout->order[i]], error);
-    for (size_t i = 0; !err && i < layout->count; i++)
-        err = side_start_afresh(&layout->sides[layout->order[i]], error);
+        err = warm_up(&layout->sides[layout->order[i]], play, error);
     /* Among new files or servers, the last turn so far is the last that warmed up. */
-    if (layout->sides->site.scheme->is_scratch || *layout->sides->hooks.start)
+    if (is_new_for_each_layout(layout->sides))
         note_last_turn(layout, layout->sides->turns_taken
                                    ? &layout->sides[layout->order[layout->count - 1]]
                                    : NULL);
-    layout->turn_s = turn_s_of(layout);
-    for (started_ns = monotonic_ns(); !err && !is_over(layout);) {
-        err = play_round(layout, &random, error);
-        layout->played_s = (double)(monotonic_ns() - started_ns) / NS_PER_S;
-    }
+    if (!err && !has_fixed_work(layout->sides))
+        err = play_round(layout, play, true, random, error);
     for (size_t i = 0; !err && i < layout->count; i++)
-        note_latency(&layout->sides[i]);
-    /* A throttle's stalls begin only when its credit is used up, which can outlast warming up. */
-    layout->had_short_turns = turn_s_of(layout) > MUCH_LONGER * layout->turn_s;
+        err = instance_count_afresh(&layout->sides[layout->order[i]], error);
+    return err;
+}
+
+int layout_play(struct layout *layout, struct play *play, struct error *error)
+{
+    uint64_t random = play->seed;
+    int err = get_ready(layout, play, &random, error);
+
+    for (const uint64_t began_ns = monotonic_ns(); !err && !is_over(play); play->rounds++) {
+        err = play_round(layout, play, false, &random, error);
+        play->played_s = (double)(monotonic_ns() - began_ns) / NS_PER_S;
+    }
+    for (const struct instance *side = layout->sides; !err && side < layout->sides + layout->count;
+         side++) {
+        note_latency(side);
+        /* A throttle's stalls begin when its credit is used up, which can outlast warming up. */
+        play->had_short_turns |= turn_s_of(side, play) > MUCH_LONGER * side->turn_s;
+    }
     return err;
 }

@@ -1,27 +1,30 @@
-/* How long a side's turns have to be, from what its earlier turns have shown. */
+/*
+ * How long a side's turns have to be, from what its own earlier turns have shown. No other side has
+ * a say in that, so that a figure does not depend on what it was measured beside.
+ */
 #pragma once
 
-#include "workloads/layout/side.h"
+#include "workloads/layout/turn.h"
 
 /* All zero before a side's first layout. */
-struct side_pace {
+struct turn_pace {
     bool is_known;           /* the side has been warmed up once */
     bool had_last_turn;      /* of all the sides, also if that was in their last layout */
     uint64_t least_flush_ns; /* after a single operation */
     double seconds;
     double flushing_s; /* the part of those in flushes, beyond the least */
     double operations;
-    double recent_operations; /* in one turn that counted */
     struct histogram latency;
 };
 
-void pace_note(struct side_pace *pace, const struct side_outcome *outcome, bool counts);
+void pace_note(struct turn_pace *pace, const struct turn_record *turn);
 
-/* The length of turn that all of these sides need. */
-double needed_turn_s(const struct side *sides, size_t count);
+/* The length of turn in which the job shows the speed that it would keep up. */
+double needed_turn_s(const struct job *job, const struct turn_pace *pace);
 
-/* The side's next turn of that length. */
-struct turn next_turn(const struct side *side, double seconds, unsigned core);
+/* The job's next turn of that length. A brief one is a part of it. */
+struct pass next_turn(const struct job *job, const struct turn_pace *pace, double seconds,
+                      bool is_brief);
 
-/* How long a turn has to be for operations that take these times. */
+/* The shortest turn for operations that take these times. */
 uint64_t turn_for_latency(const struct histogram *latency);

@@ -1,7 +1,9 @@
 #include "workloads/layout/usage.h"
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "base/text.h"
+#include "workloads/layout/machine.h"
 
 #include <dirent.h>
 #include <math.h>
@@ -14,8 +16,8 @@
 /* The parent of all the kernel's threads. */
 #define KTHREADD 2
 
-/* In /proc/PID/stat, the two times of the children that were waited for follow so many blanks. */
-#define BLANKS_BEFORE_CUTIME 14
+/* In /proc/PID/stat, a process's four times follow its name after so many blanks. */
+#define BLANKS_BEFORE_UTIME 12
 
 /* A server whose workers never stop coming and going is taken as it was last seen. */
 #define MOST_READINGS 16
@@ -23,6 +25,8 @@
 struct usage usage_plus(struct usage a, struct usage b, double times)
 {
     return (struct usage){a.cpu_s + times * b.cpu_s,
+                          a.load_cpu_s + times * b.load_cpu_s,
+                          a.own_code_s + times * b.own_code_s,
                           a.called_bytes + times * b.called_bytes,
                           a.calls + times * b.calls,
                           a.block_bytes + times * b.block_bytes,
@@ -67,15 +71,6 @@ static void add_io(struct usage *usage, pid_t pid, const char *name, double time
     usage->direct_write_bytes += times * written;
 }
 
-/* What all processes have written into the page cache. */
-static double dirtied_bytes(void)
-{
-    char counters[16384] = "";
-
-    read_path_to_end("/proc/vmstat", counters, sizeof(counters) - 2);
-    return number_after(counters, "\nnr_dirtied") * (double)sysconf(_SC_PAGESIZE);
-}
-
 /* 0 for a process that is gone. */
 static double cpu_s_of(pid_t pid)
 {
@@ -87,27 +82,43 @@ static double cpu_s_of(pid_t pid)
     return (double)timespec_ns(time) / NS_PER_S;
 }
 
-static double waited_for_cpu_s(pid_t pid)
+/* Adds the process's time outside the kernel, and all time of the children that it waited for. */
+static void add_times(struct usage *usage, pid_t pid)
 {
     struct proc_file stat = read_proc(pid, "stat");
     char *at = strrchr(stat.text, ')');
-    double ticks;
+    enum {
+        USER,
+        SYSTEM,
+        CHILDREN_USER,
+        CHILDREN_SYSTEM,
+        TIMES
+    };
+    double seconds[TIMES] = {0};
 
-    for (int i = 0; at && i < BLANKS_BEFORE_CUTIME; i++)
+    for (int i = 0; at && i < BLANKS_BEFORE_UTIME; i++)
         at = strchr(at + 1, ' ');
-    if (!at)
-        return 0;
-    ticks = strtod(at, &at);
-    return (ticks + strtod(at, NULL)) / (double)sysconf(_SC_CLK_TCK);
+    for (int i = 0; at && i < TIMES; i++)
+        seconds[i] = strtod(at, &at) / (double)sysconf(_SC_CLK_TCK);
+    usage->cpu_s += seconds[CHILDREN_USER] + seconds[CHILDREN_SYSTEM];
+    usage->own_code_s += seconds[USER] + seconds[CHILDREN_USER];
 }
 
-static double own_cpu_s(void)
+static double seconds_of(struct timeval time)
 {
-    struct rusage ended;
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
 
+/* The two times of this process, with its children that have ended. */
+static struct usage own_times(void)
+{
+    struct rusage own, ended;
+
+    getrusage(RUSAGE_SELF, &own);
     getrusage(RUSAGE_CHILDREN, &ended);
-    return cpu_s_of(0) + (double)(ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) +
-           (double)(ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) / 1e6;
+    return (struct usage){.cpu_s =
+                              cpu_s_of(0) + seconds_of(ended.ru_utime) + seconds_of(ended.ru_stime),
+                          .own_code_s = seconds_of(own.ru_utime) + seconds_of(ended.ru_utime)};
 }
 
 /* All that we started, but not the daemons' own children. Between turns, all ours are the main
@@ -132,7 +143,7 @@ static struct usage usage_of(const struct children *family, const struct childre
         if (children_include(daemons, pid)) {
             usage.disk_read_bytes += number_after(read_proc(pid, "io").text, "read_bytes:");
         } else {
-            usage.cpu_s += waited_for_cpu_s(pid);
+            add_times(&usage, pid);
             add_io(&usage, pid, "io", 1);
         }
     }
@@ -171,13 +182,8 @@ static struct usage usage_so_far(const struct children *daemons)
     add_io(&usage, getpid(), "io", 1);
     add_io(&usage, getpid(), main_thread_io, -1);
     /* A process's count of written bytes has both kinds. */
-    usage.direct_write_bytes -= dirtied_bytes();
+    usage.direct_write_bytes -= machine_counter("nr_dirtied") * (double)sysconf(_SC_PAGESIZE);
     return usage;
-}
-
-double usage_own_cpu_s(const struct children *daemons)
-{
-    return usage_so_far(daemons).cpu_s + own_cpu_s();
 }
 
 bool usage_sees_kernel_threads(void)
@@ -207,15 +213,41 @@ static void list_others(struct children *others, bool counts_strangers)
     closedir(processes);
 }
 
+/* Where interrupts are timed apart, these threads' time is counted among them. */
+static double cpu_s_of_other(pid_t pid)
+{
+    return machine_times_interrupts_apart() && strstr(process_name(pid).text, "ksoftirqd/")
+               ? 0
+               : cpu_s_of(pid);
+}
+
+/* Elsewhere they are a part of whatever they interrupted. */
+static double interrupts_s(void)
+{
+    return machine_times_interrupts_apart() ? machine_cpu_times().interrupts_s : 0;
+}
+
+double usage_own_cpu_s(const struct children *daemons)
+{
+    double seconds = usage_so_far(daemons).cpu_s + own_times().cpu_s;
+    struct children threads;
+
+    list_others(&threads, false);
+    for (size_t i = 0; i < threads.count; i++)
+        seconds += cpu_s_of(threads.pids[i]);
+    return seconds;
+}
+
 void usage_begin(struct usage_mark *mark, const struct children *daemons, bool counts_strangers)
 {
     mark->counts_strangers = counts_strangers;
     list_others(&mark->others, counts_strangers);
     for (size_t i = 0; i < mark->others.count; i++)
-        mark->others_s[i] = cpu_s_of(mark->others.pids[i]);
+        mark->others_s[i] = cpu_s_of_other(mark->others.pids[i]);
+    mark->interrupts_s = interrupts_s();
     mark->before = usage_so_far(daemons);
     /* Last, and first at the end, so that the looking itself is left out. */
-    mark->before.cpu_s += own_cpu_s();
+    mark->before = usage_plus(mark->before, own_times(), 1);
 }
 
 /* Both lists are in the same order. A process that is new had no time yet. */
@@ -232,18 +264,20 @@ static double others_s_since(const struct usage_mark *mark)
         while (at < earlier->count && earlier->pids[at] != others.pids[i])
             at++;
         from = at < earlier->count ? at : from;
-        seconds +=
-            fmax(cpu_s_of(others.pids[i]) - (at < earlier->count ? mark->others_s[at] : 0), 0);
+        seconds += fmax(
+            cpu_s_of_other(others.pids[i]) - (at < earlier->count ? mark->others_s[at] : 0), 0);
     }
     return seconds;
 }
 
 struct usage usage_since(const struct usage_mark *mark, const struct children *daemons)
 {
-    const double own_s = own_cpu_s(), others_s = others_s_since(mark);
-    struct usage used = usage_plus(usage_so_far(daemons), mark->before, -1);
+    const struct usage own = own_times();
+    const double others_s = others_s_since(mark) + interrupts_s() - mark->interrupts_s;
+    struct usage used = usage_plus(usage_plus(usage_so_far(daemons), own, 1), mark->before, -1);
 
-    used.cpu_s += own_s + others_s;
+    used.load_cpu_s = used.cpu_s;
+    used.cpu_s += others_s;
     used.direct_write_bytes = fmax(used.direct_write_bytes, 0);
     return used;
 }

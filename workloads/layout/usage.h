@@ -5,6 +5,8 @@
 
 struct usage {
     double cpu_s;        /* with the daemons' and the kernel's threads */
+    double load_cpu_s;   /* the part of that in this process and in what it started */
+    double own_code_s;   /* the part of that in which the load ran outside the kernel */
     double called_bytes; /* that were passed to read(), write() and the like, but not by a daemon */
     double calls;        /* of those functions */
     double block_bytes;  /* that the same processes had a block device move */
@@ -18,6 +20,7 @@ struct usage usage_plus(struct usage a, struct usage b, double times);
 struct usage_mark {
     bool counts_strangers;
     struct usage before;
+    double interrupts_s;
     struct children others; /* processes that we did not start, but whose CPU time counts */
     double others_s[MAX_CHILDREN];
 };
@@ -29,7 +32,7 @@ struct usage_mark {
 void usage_begin(struct usage_mark *mark, const struct children *daemons, bool counts_strangers);
 struct usage usage_since(const struct usage_mark *mark, const struct children *daemons);
 
-/* All CPU time so far of this process and what it started. */
+/* All CPU time so far of this process, of what it started, and of the kernel's threads. */
 double usage_own_cpu_s(const struct children *daemons);
 
 /* A container does not show them. */

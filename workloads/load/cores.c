@@ -10,15 +10,20 @@ static void note_allowed(void)
     sched_getaffinity(0, sizeof(allowed), &allowed);
 }
 
+unsigned cores_allowed(void)
+{
+    pthread_once(&once, note_allowed);
+    return (unsigned)CPU_COUNT(&allowed);
+}
+
 void core_bind(pthread_t thread, unsigned number)
 {
     cpu_set_t chosen;
     size_t core = 0;
 
-    pthread_once(&once, note_allowed);
-    if (CPU_COUNT(&allowed) < 2)
+    if (cores_allowed() < 2)
         return;
-    number %= (unsigned)CPU_COUNT(&allowed);
+    number %= cores_allowed();
     while (!CPU_ISSET(core, &allowed) || number-- > 0)
         core++;
     CPU_ZERO(&chosen);

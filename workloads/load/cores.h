@@ -6,6 +6,9 @@
 
 #include <pthread.h>
 
+/* How many the process may use, which taskset or a cpuset can limit. */
+unsigned cores_allowed(void);
+
 /* Binds a thread to one of the cores that the process may use. Any number will do. */
 void core_bind(pthread_t thread, unsigned number);
 

@@ -109,6 +109,13 @@ static int read_trace(const char *path, void **context, struct error *error)
     return err;
 }
 
+static double recorded_s(const void *script)
+{
+    const struct script *own = script;
+
+    return (double)(own->last_us - own->first_us) / 1e6;
+}
+
 /* The job's context is the script. */
 static int prepare_trace(struct worker *worker)
 {
@@ -136,12 +143,12 @@ const struct workload external_workloads[] = {
      USES_BLOCK | USES_THREADS | USES_QUEUE | USES_SYNC | USES_SIZE | USES_OUTPUT,
      .has_fixed_work = true, .is_external = true, .is_command = true, .run = run_command},
     {"fio", "MB/s", .flushing = FLUSH_UNTIMED, .has_fixed_work = true, .is_external = true,
-     .read_file = read_fio, fio_job_free, .prepare = prepare_fio, .run = run_fio},
+     .read_file = read_fio, fio_job_free, fio_stated_s, .prepare = prepare_fio, .run = run_fio},
     {"trace", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,
      .read_file = read_trace, script_free, .prepare = prepare_trace, .run = run_trace,
      .style = SPEED_FULL},
     {"paced", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,
-     .read_file = read_trace, script_free, .prepare = prepare_trace, .run = run_trace,
+     .read_file = read_trace, script_free, recorded_s, .prepare = prepare_trace, .run = run_trace,
      .style = SPEED_PACED},
     {0},
 };

@@ -9,12 +9,16 @@
 /* A throughput has to be more than this. */
 #define MIN_FIGURE 1e-12
 
-/* A throughput has to be more than this. */
-#define MIN_FIGURE 1e-12
+/* The word that followed a number, such as "MB/s". */
+struct unit_word {
+    bool is_known;
+    char text[16];
+};
 
 struct figure_pattern {
     const char *expression;
     void *code;
+    struct unit_word *unit; /* of its first match */
 };
 
 /* All zero looks for nothing. */
@@ -28,6 +32,9 @@ struct figure_patterns {
 int figure_compile(struct figure_pattern *pattern, const char *expression, struct pool *pool,
                    struct error *error);
 
-/* Yields the first group of the last match, which has to be a number that is not negative. */
+/*
+ * Yields the first group of the last match, which has to be a number that is not negative. It fails
+ * if that may be only a part of a number, as in "1,200", or may be in another unit than before.
+ */
 int figure_find(const struct figure_pattern *pattern, struct text output, double *number,
                 struct error *error);

@@ -112,6 +112,10 @@ static int read_option(struct fio_section *section, const char *key, const char 
         snprintf(section->waits_for, sizeof(section->waits_for), "%s", value);
     } else if (IS_ONE_OF(key, "startdelay")) {
         return read_time(key, value, &section->delay_ms, error);
+    } else if (IS_ONE_OF(key, "runtime", "timeout")) {
+        /* It only serves an estimate, so it may be a variable or an expression. */
+        if (read_time(key, value, &section->runtime_ms, error) != 0)
+            section->runtime_ms = 0;
     } else if (IS_ONE_OF(key, "ramp_time")) {
         return read_time(key, value, &section->ramp_ms, error);
     }

@@ -18,6 +18,7 @@ struct fio_section {
     bool waits_for_all;  /* those before it, and those after it wait with it */
     double delay_ms;     /* from the start of the whole run */
     double ramp_ms;
+    double runtime_ms; /* after which it ends at the latest; 0 if that is not known */
     bool reads;
     bool names_its_files; /* which other sections may then share */
 };

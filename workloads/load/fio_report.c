@@ -87,6 +87,20 @@ static void add_latencies(struct histogram *latency, const json_t *direction)
     }
 }
 
+double fio_stated_s(const void *job)
+{
+    const struct fio_job *own = job;
+    struct period periods[FIO_MAX_SECTIONS];
+    double end_ms = 0;
+
+    for (size_t i = 0; i < own->section_count; i++)
+        periods[i] = (struct period){0, own->sections[i].runtime_ms};
+    schedule(own, periods);
+    for (size_t i = 0; i < own->section_count; i++)
+        end_ms = fmax(end_ms, periods[i].to_ms);
+    return end_ms / 1e3;
+}
+
 int fio_report_read(struct fio_report *report, const struct fio_job *job, int fd,
                     struct error *error)
 {
@@ -105,7 +119,9 @@ int fio_report_read(struct fio_report *report, const struct fio_job *job, int fd
             continue;
         report->bytes += count_at(direction, "io_bytes");
         add_latencies(report->latency, direction);
-        periods[section].to_ms = fmax(periods[section].to_ms, number_at(direction, "runtime"));
+        /* A job that verifies its writes reads after them, and then took the time of both. */
+        periods[section].to_ms = fmax(periods[section].to_ms, fmax(number_at(direction, "runtime"),
+                                                                   number_at(row, "job_runtime")));
     }
     json_decref(root);
     schedule(job, periods);

@@ -14,3 +14,6 @@ struct fio_report {
 /* `fd` is a file with fio's output for the job's `run_text`. Returns 0 or a negative errno. */
 int fio_report_read(struct fio_report *report, const struct fio_job *job, int fd,
                     struct error *error);
+
+/* Takes a struct fio_job. How long it runs if every section lasts its `runtime`; 0 without any. */
+double fio_stated_s(const void *job);

@@ -1,4 +1,4 @@
-/* A job's threads, which wait between their turns with their files open. */
+/* A job's threads, which wait between their passes with their files open. */
 #include "workloads/load/worker.h"
 
 #include "base/pages.h"
@@ -23,15 +23,17 @@ struct load {
     int dir_fd;
     unsigned count; /* of the workers that were started */
     struct error error;
+    atomic_bool is_counting; /* some worker has ended the lead-in of this pass */
 
-    pthread_mutex_t lock; /* guards the rest. A worker is its thread's own during a turn */
-    pthread_cond_t turn_began;
-    pthread_cond_t turn_ended;
-    struct turn turn;
-    uint64_t turns;
-    unsigned busy; /* workers that have not ended the turn */
+    pthread_mutex_t lock; /* guards the rest. A worker is its thread's own during a pass */
+    pthread_cond_t pass_began;
+    pthread_cond_t pass_ended;
+    struct pass pass;
+    uint64_t passes;
+    uint64_t began_ns;
+    unsigned busy; /* workers that have not ended the pass */
     bool is_over;
-    uint64_t metered_ns; /* the turns so far, laid end to end */
+    uint64_t metered_ns; /* the passes so far, laid end to end */
     struct worker workers[];
 };
 
@@ -44,6 +46,11 @@ static unsigned threads_of(const struct job *job)
 static uint64_t block_of(const struct job *job)
 {
     return MAX(job->parameters.block_size, PATTERN_PAGE);
+}
+
+uint64_t job_blocks(const struct job *job)
+{
+    return MAX(job->parameters.size / threads_of(job) / block_of(job), 1U);
 }
 
 static size_t buffer_size_of(const struct job *job)
@@ -74,61 +81,61 @@ struct job_memory *job_memory_new(const struct job *job)
     return NULL;
 }
 
-/* Returns false if there are no more turns. */
-static bool await_turn(struct worker *worker)
+/* Returns false if there are no more passes. */
+static bool await_pass(struct worker *worker)
 {
     struct load *load = worker->load;
 
     pthread_mutex_lock(&load->lock);
-    while (!load->is_over && worker->turns == load->turns)
-        pthread_cond_wait(&load->turn_began, &load->lock);
-    worker->is_in_turn = !load->is_over;
-    worker->turns = load->turns;
-    worker->turn = load->turn;
+    while (!load->is_over && worker->passes == load->passes)
+        pthread_cond_wait(&load->pass_began, &load->lock);
+    worker->is_in_pass = !load->is_over;
+    worker->passes = load->passes;
+    worker->pass = load->pass;
     worker->metered_ns = load->metered_ns;
+    worker->shift = (struct shift_record){.began_ns = load->began_ns};
     pthread_mutex_unlock(&load->lock);
-    if (!worker->is_in_turn)
+    if (!worker->is_in_pass)
         return false;
     core_release();
-    worker->shift = (struct shift_record){.began_ns = monotonic_ns()};
-    if (!worker->turn.lead_in_ns)
+    if (!worker->pass.lead_in_ns && !worker->start_up_operations)
         worker_begin_counting(worker);
     return true;
 }
 
-static void end_turn(struct worker *worker)
+static void end_pass(struct worker *worker)
 {
     struct load *load = worker->load;
 
     worker->shift.ended_ns = monotonic_ns();
-    worker->is_in_turn = false;
+    worker->is_in_pass = false;
     pthread_mutex_lock(&load->lock);
     if (--load->busy == 0)
-        pthread_cond_signal(&load->turn_ended);
+        pthread_cond_signal(&load->pass_ended);
     pthread_mutex_unlock(&load->lock);
 }
 
-bool worker_next_turn(struct worker *worker)
+bool worker_next_pass(struct worker *worker)
 {
     worker->shift.flushed_from_ns = monotonic_ns();
     if (worker->flushed_fd >= 0 && fsync(worker->flushed_fd) != 0)
         worker->err = -errno;
-    end_turn(worker);
-    return await_turn(worker);
+    end_pass(worker);
+    return await_pass(worker);
 }
 
-/* A task either does fixed work in one turn, or takes turn after turn by worker_next_turn(). */
+/* A task either does fixed work in one pass, or takes pass after pass by worker_next_pass(). */
 static void *work(void *argument)
 {
     struct worker *worker = argument;
 
-    while (await_turn(worker)) {
+    while (await_pass(worker)) {
         const int err = worker->is_done || !worker->task ? 0 : worker->task(worker);
 
-        if (worker->is_in_turn) {
+        if (worker->is_in_pass) {
             worker->err = err;
             worker->is_done = worker->is_preparing;
-            end_turn(worker);
+            end_pass(worker);
         }
     }
     return NULL;
@@ -160,13 +167,14 @@ static int start_workers(struct load *load, const char *directory, struct job_me
             .dir_fd = load->dir_fd,
             .index = load->count,
             .block = block_of(job),
-            .blocks = MAX(job->parameters.size / threads_of(job) / block_of(job), 1U),
+            .blocks = job_blocks(job),
             .random = job->seed + load->count,
             .buffer = &memory->buffers[load->count],
             .buffer_size = buffer_size_of(job),
             .flushed_fd = -1,
             .is_preparing = is_preparing,
             .error = &load->error,
+            .is_load_counting = &load->is_counting,
             .load = load,
             .task = is_preparing ? job->workload->prepare : job->workload->run,
         };
@@ -187,15 +195,15 @@ int load_start(struct load **out, const struct job *job, const char *directory,
         return -ENOMEM;
     load->job = job;
     pthread_mutex_init(&load->lock, NULL);
-    pthread_cond_init(&load->turn_began, NULL);
-    pthread_cond_init(&load->turn_ended, NULL);
+    pthread_cond_init(&load->pass_began, NULL);
+    pthread_cond_init(&load->pass_ended, NULL);
     load->dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return load->dir_fd < 0 ? -errno : start_workers(load, directory, memory, is_preparing);
 }
 
-static struct turn_outcome outcome_of(const struct load *load)
+static struct pass_outcome outcome_of(const struct load *load)
 {
-    struct turn_outcome outcome = {.report = load->workers[0].shift.report, .is_done = true};
+    struct pass_outcome outcome = {.report = load->workers[0].shift.report, .is_done = true};
     uint64_t from = UINT64_MAX, flushed_from = 0, to = 0;
 
     for (unsigned i = 0; i < load->count; i++) {
@@ -207,30 +215,34 @@ static struct turn_outcome outcome_of(const struct load *load)
         outcome.lead_in_bytes += shift->lead_in_bytes;
         outcome.report.rate += i ? shift->report.rate : 0;
         outcome.is_done &= load->workers[i].is_done;
-        outcome.has_read_all |= shift->has_read_all;
-        from = MIN(from, shift->is_counting ? shift->counted_from_ns : shift->ended_ns);
+        outcome.is_used_up |= worker_is_used_up(&load->workers[i]);
+        from = shift->is_counting ? MIN(from, shift->counted_from_ns) : from;
         flushed_from =
             MAX(flushed_from, shift->flushed_from_ns ? shift->flushed_from_ns : shift->ended_ns);
         to = MAX(to, shift->ended_ns);
     }
+    from = MIN(from, to);
+    outcome.lead_in_ns = from - load->began_ns;
     outcome.ns = to - from;
     outcome.flush_ns = MIN(to - flushed_from, outcome.ns);
     return outcome;
 }
 
-int load_turn(struct load *load, struct turn turn, struct turn_outcome *outcome)
+int load_pass(struct load *load, struct pass pass, struct pass_outcome *outcome)
 {
     int err = 0;
 
     for (unsigned i = 0; i < load->count; i++)
-        core_bind(load->workers[i].thread, turn.core + i);
+        core_bind(load->workers[i].thread, pass.core + i);
     pthread_mutex_lock(&load->lock);
-    load->turn = turn;
-    load->turns++;
+    load->pass = pass;
+    load->passes++;
+    load->began_ns = monotonic_ns();
+    load->is_counting = false;
     load->busy = load->count;
-    pthread_cond_broadcast(&load->turn_began);
+    pthread_cond_broadcast(&load->pass_began);
     while (load->busy)
-        pthread_cond_wait(&load->turn_ended, &load->lock);
+        pthread_cond_wait(&load->pass_ended, &load->lock);
     *outcome = outcome_of(load);
     load->metered_ns += outcome->ns;
     for (unsigned i = 0; !err && i < load->count; i++)
@@ -257,27 +269,27 @@ void load_finish(struct load *load)
         return;
     pthread_mutex_lock(&load->lock);
     load->is_over = true;
-    pthread_cond_broadcast(&load->turn_began);
+    pthread_cond_broadcast(&load->pass_began);
     pthread_mutex_unlock(&load->lock);
     for (unsigned i = 0; i < load->count; i++)
         pthread_join(load->workers[i].thread, NULL);
     close_after(load->dir_fd, 0);
-    pthread_cond_destroy(&load->turn_ended);
-    pthread_cond_destroy(&load->turn_began);
+    pthread_cond_destroy(&load->pass_ended);
+    pthread_cond_destroy(&load->pass_began);
     pthread_mutex_destroy(&load->lock);
     free(load);
 }
 
 static int perform(const struct job *job, const char *directory, bool is_preparing,
-                   struct turn_outcome *outcome)
+                   struct pass_outcome *outcome)
 {
     struct job_memory *memory = job_memory_new(job);
     struct load *load = NULL;
     int err = memory ? load_start(&load, job, directory, memory, is_preparing) : -ENOMEM;
 
-    *outcome = (struct turn_outcome){0};
+    *outcome = (struct pass_outcome){0};
     for (bool is_due = true; !err && is_due; is_due = is_preparing && !outcome->is_done)
-        err = load_turn(load, (struct turn){.length_ns = job->duration_ns}, outcome);
+        err = load_pass(load, (struct pass){.length_ns = job->duration_ns}, outcome);
     load_finish(load);
     job_memory_free(memory);
     return err;
@@ -285,12 +297,12 @@ static int perform(const struct job *job, const char *directory, bool is_prepari
 
 int job_prepare(const struct job *job, const char *directory)
 {
-    struct turn_outcome ignored;
+    struct pass_outcome ignored;
 
     return perform(job, directory, true, &ignored);
 }
 
-int job_run(const struct job *job, const char *directory, struct turn_outcome *outcome)
+int job_run(const struct job *job, const char *directory, struct pass_outcome *outcome)
 {
     return perform(job, directory, false, outcome);
 }

@@ -3,6 +3,7 @@
 
 #include "workloads/load/figures.h"
 #include "workloads/load/meter.h"
+#include "workloads/load/parameters.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -25,13 +26,6 @@ enum {
     USES_OUTPUT = 32, /* figures are read from it */
 };
 
-/* Those that the workload takes no notice of are 0 or empty. */
-struct parameters {
-    uint64_t block_size, threads, queue_depth, size;
-    const char *sync;  /* "end", "none" or "each" */
-    const char *cache; /* "direct", "cold" or "warm" */
-};
-
 /* Who writes out what a turn has left in caches, so that the next side does not pay for it. */
 enum flushing {
     FLUSH_TIMED,   /* whoever gave it the turn, as a part of that turn */
@@ -40,6 +34,7 @@ enum flushing {
     FLUSH_NOTHING, /* it only reads */
 };
 
+struct job;
 struct worker;
 
 typedef int worker_task(struct worker *worker);
@@ -49,9 +44,10 @@ struct workload {
     const char *unit; /* more is better: MB/s, ops/s or runs/s */
     unsigned uses;
     uint64_t default_block;
-    uint64_t default_size;
+    uint64_t default_size; /* 0 if it depends on the device */
     enum flushing flushing;
-    bool reads_in_order;   /* so a device reads ahead for it */
+    bool is_random;        /* it makes one kind of request, at random offsets */
+    bool has_one_file;     /* for each thread, which it leaves as it was, so others can share it */
     bool has_fixed_work;   /* a turn ends when that is done, not after a duration */
     bool uses_up_files;    /* each turn needs a newly prepared directory */
     bool needs_cache;      /* it is about the page cache, and is never run without */
@@ -62,6 +58,12 @@ struct workload {
     /* For one whose argument is a file: these make the job's context from it, and free that. */
     int (*read_file)(const char *path, void **context, struct error *error);
     void (*free_context)(void *context);
+
+    /* How long the context says that one turn takes, or 0 if it does not say. May be NULL. */
+    double (*stated_turn_s)(const void *context);
+
+    /* After so many operations a thread has used up its file, or never for 0. May be NULL. */
+    uint64_t (*pass_of)(const struct job *job);
 
     /* For each thread. The first may be NULL. */
     worker_task *prepare;
@@ -79,20 +81,24 @@ struct job {
     const struct figure_patterns *patterns;
     bool *prints_much; /* set by a command, whose later runs then drop what nobody reads */
     struct parameters parameters;
-    bool is_direct;
-    bool is_cold;         /* a reader ends its turn when it has read everything once more */
-    bool stays_cold;      /* its files leave the caches before every turn */
     bool shuns_o_direct;  /* a fio job's request for that is overridden */
     uint64_t duration_ns; /* of all turns together */
     uint64_t seed;
     void *context; /* for a trace, a fio job, or a workload of the caller's own */
 };
 
-/* One stretch of work. At least one operation is counted, unless a cold reader runs out first. */
-struct turn {
+/* A brief turn or pass is this many times shorter than a whole one. */
+#define BRIEF_TURNS_IN_ONE 4
+
+/*
+ * One stretch of work. At least one operation is counted, unless the file is used up during the
+ * lead-in.
+ */
+struct pass {
     uint64_t lead_in_ns;      /* it works for this long before anything is counted */
     uint64_t length_ns;       /* and begins no operation later than this after that */
     uint64_t most_operations; /* or after so many in one thread, unless this is 0 */
+    bool is_brief;            /* it takes only a part of its file for the whole */
     unsigned core; /* where its first thread begins, among those allowed; any number will do */
 };
 
@@ -104,16 +110,17 @@ struct own_report {
     size_t printed_bytes;
 };
 
-struct turn_outcome {
+struct pass_outcome {
     uint64_t operations;
     uint64_t bytes;
     uint64_t lead_in_operations;
     uint64_t lead_in_bytes;
+    uint64_t lead_in_ns;
     uint64_t ns;       /* from the end of the lead-in */
     uint64_t flush_ns; /* the part of that after the last operation */
     struct own_report report;
-    bool has_read_all; /* so its files are in the page cache now */
-    bool is_done;      /* a load that prepares has made all its files */
+    bool is_used_up; /* any more work would have met its own in the page cache */
+    bool is_done;    /* a load that prepares has made all its files */
 };
 
 /*
@@ -128,8 +135,11 @@ const struct workload *workload_named(const char *text);
 /* Makes the files that the job expects to find. */
 int job_prepare(const struct job *job, const char *directory);
 
-/* Runs the job in a single turn. */
-int job_run(const struct job *job, const char *directory, struct turn_outcome *outcome);
+/* Runs the job in a single pass. */
+int job_run(const struct job *job, const char *directory, struct pass_outcome *outcome);
+
+/* How many blocks each thread has, which is at least one. */
+uint64_t job_blocks(const struct job *job);
 
 /* How much work that is, in the unit of the workload times one second. */
 double job_amount(const struct job *job, double operations, double bytes);
@@ -141,23 +151,23 @@ struct job_memory;
 struct job_memory *job_memory_new(const struct job *job);
 void job_memory_free(struct job_memory *memory);
 
-/* A job under way in one directory. Each of its turns goes on where the last one stopped. */
+/* A job under way in one directory. Each of its passes goes on where the last one stopped. */
 struct load;
 
 /*
  * The arguments must outlive the load. One that `is_preparing` makes the job's files, a few
- * megabytes in each turn. Whatever it returns, call load_finish().
+ * megabytes in each pass. Whatever it returns, call load_finish().
  */
 int load_start(struct load **out, const struct job *job, const char *directory,
                struct job_memory *memory, bool is_preparing);
 void load_finish(struct load *load);
 
-/* Returns when the turn is over. No turn may follow one that failed. */
-int load_turn(struct load *load, struct turn turn, struct turn_outcome *outcome);
+/* Returns when the pass is over. No pass may follow one that failed. */
+int load_pass(struct load *load, struct pass pass, struct pass_outcome *outcome);
 
-/* Why a turn failed, if the load can say more than its errno; else empty. */
+/* Why a pass failed, if the load can say more than its errno; else empty. */
 const char *load_cause(const struct load *load);
 
-/* The meter has the turns since it was last restarted, laid end to end. */
+/* The meter has the passes since it was last restarted, laid end to end. */
 void load_meter(struct load *load, struct meter *sum);
 void load_restart_meter(struct load *load);

@@ -12,13 +12,6 @@ enum {
     LOG_FILE
 };
 
-static int prepare_database(struct worker *worker)
-{
-    int err = worker_make_file(worker, TABLE_FILE, worker->blocks * worker->block, false);
-
-    return err ? err : worker_make_file(worker, LOG_FILE, 0, false);
-}
-
 /* `context` has the descriptors of the two files. */
 static int64_t database_step(struct worker *worker, void *context, uint64_t number)
 {
@@ -39,7 +32,7 @@ static int64_t database_step(struct worker *worker, void *context, uint64_t numb
 static int run_database(struct worker *worker)
 {
     int fds[] = {[TABLE_FILE] = worker_open(worker, TABLE_FILE, O_RDWR),
-                 [LOG_FILE] = worker_open(worker, LOG_FILE, O_WRONLY)};
+                 [LOG_FILE] = worker_open(worker, LOG_FILE, O_WRONLY | O_CREAT)};
     int err = MIN(fds[TABLE_FILE], fds[LOG_FILE]);
 
     if (err >= 0)
@@ -174,8 +167,8 @@ static int run_copy(struct worker *worker)
 #define COPYING (USES_BLOCK | USES_SIZE)
 
 const struct workload macro_workloads[] = {
-    {"database", "ops/s", SERVING, 8 * KIB, 64 * MIB, .prepare = prepare_database, run_database,
-     .log_bytes = LOG_BYTES},
+    {"database", "ops/s", SERVING, 8 * KIB, .has_one_file = true, .prepare = worker_make_one_file,
+     run_database, .log_bytes = LOG_BYTES},
     {"fileserver", "ops/s", SERVING, 128 * KIB, 64 * MIB, .prepare = prepare_server, run_server,
      FILES},
     {"mailserver", "ops/s", SERVING, 16 * KIB, 16 * MIB, .prepare = prepare_server, run_server,

@@ -11,23 +11,28 @@
 #define SCATTERING_PRIME UINT64_C(2654435761)
 
 /*
- * A turn at random offsets that is to stay cold touches one block in so many. With more, the kernel
- * would join neighbours into large requests, as it cannot in a file of a realistic size.
+ * A cold pass at random offsets touches one block in so many. With more, the kernel would join
+ * neighbours into large requests, as it cannot in a file that is much larger than memory.
  */
 #define SPARSENESS 8
 
-/* The styles of a stream. */
-enum {
-    WRITES = 1,
-    AT_RANDOM = 2,
-};
+/*
+ * Reading a cold file in order is slow until the kernel's read-ahead has grown, and fast at the
+ * end, where all has been read ahead. A sustained load has neither, so a pass counts only the
+ * middle.
+ */
+#define START_UP_BYTES (16 * MIB)
+#define UNREAD_END     8 /* one block in so many */
+
+/* The style of a stream that does not read. */
+#define WRITES 1
 
 struct stream {
     struct worker *worker;
     int fd;
     bool writes;
-    bool reads_once; /* a second pass would come from the page cache */
     uint64_t issued;
+    uint64_t pass; /* the worker's, in which the last of those was */
 };
 
 /* One place in the queue. */
@@ -37,16 +42,26 @@ struct slot {
     uint64_t began_ns;
 };
 
+static bool reads_cold(const struct job *job)
+{
+    return job->parameters.cache == CACHING_COLD && job->workload->style != WRITES;
+}
+
 static uint64_t next_offset(struct stream *stream)
 {
-    uint64_t block = stream->issued++;
+    struct worker *worker = stream->worker;
+    const struct job *job = worker->job;
+    uint64_t block;
 
-    if (stream->reads_once && stream->issued % stream->worker->blocks == 0)
-        stream->worker->shift.has_read_all = true;
-    if (stream->worker->job->workload->style & AT_RANDOM)
-        block =
-            stream->reads_once ? block * SCATTERING_PRIME : random_next(&stream->worker->random);
-    return block % stream->worker->blocks * stream->worker->block;
+    /* A pass that ran out of time in the first half is continued, so that all of a file is read. */
+    if (stream->pass != worker->passes && worker->start_up_operations &&
+        stream->issued % worker->blocks > worker->blocks / 2)
+        stream->issued = 0;
+    stream->pass = worker->passes;
+    block = stream->issued++;
+    if (job->workload->is_random)
+        block = reads_cold(job) ? block * SCATTERING_PRIME : random_next(&worker->random);
+    return block % worker->blocks * worker->block;
 }
 
 static int64_t transfer_block(struct worker *worker, void *context, uint64_t number)
@@ -83,8 +98,7 @@ static int check_completion(const struct stream *stream, const struct slot *slot
     if ((uint64_t)result != worker->block)
         return stream->writes ? -ENOSPC : JOB_WRONG_DATA;
     if (!stream->writes &&
-        !pattern_matches(worker->pattern, slot->buffer.bytes, worker_file_id(worker, 0),
-                         slot->offset, (size_t)result))
+        !worker_read_right(worker, slot->buffer.bytes, 0, slot->offset, (size_t)result))
         return JOB_WRONG_DATA;
     return 0;
 }
@@ -132,46 +146,47 @@ static int run_queued(struct stream *stream)
             slots[i] = (struct slot){.buffer.bytes = memory + i * stream->worker->block};
         do
             err = keep_queue_full(stream, &ring, slots);
-        while (!err && worker_next_turn(stream->worker));
+        while (!err && worker_next_pass(stream->worker));
         io_uring_queue_exit(&ring);
     }
     free(memory);
     return err;
 }
 
-/* Writes beyond one pass would overwrite each other in the cache, and never reach the disk. */
-static uint64_t most_per_turn(const struct stream *stream)
+static uint64_t pass_of_stream(const struct job *job)
 {
-    const struct worker *worker = stream->worker;
+    const struct parameters *set = &job->parameters;
+    const uint64_t blocks = job_blocks(job);
 
-    if (worker->job->stays_cold && (worker->job->workload->style & AT_RANDOM))
-        return MAX(worker->blocks / SPARSENESS, 1U);
-    return stream->writes && worker->flushed_fd >= 0 && !worker->job->is_direct ? worker->blocks
-                                                                                : 0;
+    if (set->cache == CACHING_COLD && job->workload->is_random)
+        return MAX(blocks / SPARSENESS, 1U);
+    if (reads_cold(job))
+        return blocks - blocks / UNREAD_END;
+    /* More writes would overwrite each other in the cache, and never reach the disk. */
+    return set->sync == SYNCING_END && set->cache != CACHING_DIRECT ? blocks : 0;
 }
 
 static int run_stream(struct worker *worker)
 {
-    const struct parameters *parameters = &worker->job->parameters;
-    const bool writes = worker->job->workload->style & WRITES;
-    const bool reads_once = worker->job->is_cold && !writes;
-    const int sync_flag = strcmp(parameters->sync, "each") == 0 ? O_DSYNC : 0;
+    const struct job *job = worker->job;
+    const bool writes = job->workload->style == WRITES, is_random = job->workload->is_random;
+    const int sync_flag = job->parameters.sync == SYNCING_EACH ? O_DSYNC : 0;
     const int fd = worker_open(worker, 0, writes ? O_WRONLY | sync_flag : O_RDONLY);
-    struct stream stream = {worker, fd, writes, reads_once, 0};
+    struct stream stream = {.worker = worker, .fd = fd, .writes = writes};
     int err;
 
     if (fd < 0)
         return fd;
-    worker->flushed_fd = strcmp(parameters->sync, "end") == 0 ? fd : -1;
-    worker->most_per_turn = most_per_turn(&stream);
-    err = parameters->queue_depth > 1 ? run_queued(&stream)
-                                      : worker_repeat(worker, transfer_block, &stream, UINT64_MAX);
+    /* As fio and cp do. It decides how far the kernel reads ahead. */
+    posix_fadvise(fd, 0, 0, is_random ? POSIX_FADV_RANDOM : POSIX_FADV_SEQUENTIAL);
+    worker->flushed_fd = job->parameters.sync == SYNCING_END ? fd : -1;
+    worker->file_operations = pass_of_stream(job);
+    if (reads_cold(job) && !is_random)
+        worker->start_up_operations = MIN(START_UP_BYTES / worker->block, worker->blocks / 4);
+    err = job->parameters.queue_depth > 1
+              ? run_queued(&stream)
+              : worker_repeat(worker, transfer_block, &stream, UINT64_MAX);
     return close_after(fd, err);
-}
-
-static int lay_out(struct worker *worker)
-{
-    return worker_make_file(worker, 0, worker->blocks * worker->block, false);
 }
 
 static int64_t metadata_step(struct worker *worker, void *context, uint64_t number)
@@ -207,15 +222,16 @@ static int churn_metadata(struct worker *worker)
 #define READING (USES_BLOCK | USES_THREADS | USES_QUEUE | USES_SIZE)
 #define WRITING (READING | USES_SYNC)
 
+#define STREAM                                                                                     \
+    .has_one_file = true, .pass_of = pass_of_stream, .prepare = worker_make_one_file,              \
+    .run = run_stream
+
 const struct workload micro_workloads[] = {
-    {"seq-read", "MB/s", READING, MIB, 64 * MIB, FLUSH_NOTHING, .reads_in_order = true,
-     .prepare = lay_out, run_stream},
-    {"seq-write", "MB/s", WRITING, MIB, 64 * MIB, FLUSH_OWN, .prepare = lay_out, run_stream,
-     WRITES},
-    {"rand-read", "ops/s", READING, 4096, 64 * MIB, FLUSH_NOTHING, .prepare = lay_out, run_stream,
-     AT_RANDOM},
-    {"rand-write", "ops/s", WRITING, 4096, 64 * MIB, FLUSH_OWN, .prepare = lay_out, run_stream,
-     WRITES | AT_RANDOM},
+    {"seq-read", "MB/s", READING, MIB, .flushing = FLUSH_NOTHING, STREAM},
+    {"seq-write", "MB/s", WRITING, MIB, .flushing = FLUSH_OWN, STREAM, .style = WRITES},
+    {"rand-read", "ops/s", READING, 4096, .flushing = FLUSH_NOTHING, .is_random = true, STREAM},
+    {"rand-write", "ops/s", WRITING, 4096, .flushing = FLUSH_OWN, .is_random = true, STREAM,
+     .style = WRITES},
     {"metadata", "ops/s", USES_THREADS, .run = churn_metadata},
     {0},
 };

@@ -5,7 +5,6 @@
 
 #define STAMP_BYTES sizeof(uint64_t)
 
-/* Comparing everything would slow a fast device's reads by a tenth. */
 #define FULL_CHECK_EVERY (8 * PATTERN_PAGE)
 
 uint64_t random_next(uint64_t *state)
@@ -57,17 +56,24 @@ void pattern_fill(const struct pattern *pattern, struct pattern_buffer *buffer, 
     buffer->filled = size;
 }
 
-bool pattern_matches(const struct pattern *pattern, const uint8_t *bytes, uint64_t file,
-                     uint64_t offset, size_t size)
+bool pattern_has_stamps(const struct pattern *pattern, const uint8_t *bytes, uint64_t file,
+                        uint64_t offset, size_t size)
 {
     for (size_t at = 0; at < size; at += PATTERN_PAGE) {
         const uint64_t stamp = stamp_of(pattern, file, offset + at);
 
-        if (memcmp(bytes + at, &stamp, STAMP_BYTES) != 0 ||
-            (at % FULL_CHECK_EVERY == 0 &&
-             memcmp(bytes + at + STAMP_BYTES, page_at(pattern, offset + at) + STAMP_BYTES,
-                    PATTERN_PAGE - STAMP_BYTES) != 0))
+        if (memcmp(bytes + at, &stamp, STAMP_BYTES) != 0)
             return false;
     }
     return true;
+}
+
+bool pattern_matches(const struct pattern *pattern, const uint8_t *bytes, uint64_t file,
+                     uint64_t offset, size_t size)
+{
+    for (size_t at = 0; at < size; at += FULL_CHECK_EVERY)
+        if (memcmp(bytes + at + STAMP_BYTES, page_at(pattern, offset + at) + STAMP_BYTES,
+                   PATTERN_PAGE - STAMP_BYTES) != 0)
+            return false;
+    return pattern_has_stamps(pattern, bytes, file, offset, size);
 }

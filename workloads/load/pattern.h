@@ -33,6 +33,10 @@ struct pattern *pattern_new(uint64_t seed);
 void pattern_fill(const struct pattern *pattern, struct pattern_buffer *buffer, uint64_t file,
                   uint64_t offset, size_t size);
 
-/* Checks every stamp, and every eighth page in full, beginning with the first. */
+/* Checks that each page has its own stamp. */
+bool pattern_has_stamps(const struct pattern *pattern, const uint8_t *bytes, uint64_t file,
+                        uint64_t offset, size_t size);
+
+/* Also checks every eighth page in full, beginning with the first. */
 bool pattern_matches(const struct pattern *pattern, const uint8_t *bytes, uint64_t file,
                      uint64_t offset, size_t size);

@@ -3,11 +3,13 @@
 #include "base/files.h"
 #include "workloads/load/children.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #define TENDING_MS 20
 
@@ -22,10 +24,26 @@ static size_t size_of(int fd)
     return fstat(fd, &attr) == 0 ? (size_t)attr.st_size : 0;
 }
 
+/* It is not in the terminal's foreground, so the kernel stops it if it asks for a password, say. */
+static bool waits_for_terminal(pid_t child)
+{
+    siginfo_t stopped = {0};
+
+    return waitid(P_PID, (id_t)child, &stopped, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           stopped.si_code == CLD_STOPPED &&
+           (stopped.si_status == SIGTTIN || stopped.si_status == SIGTTOU);
+}
+
+/* Returns the child's status, or a negative errno, which is -ENOTTY if it wanted the terminal. */
 static int await_end(pid_t child, int log_fd, const atomic_bool *stop)
 {
     for (bool has_ended = false; !has_ended && !*stop;) {
         has_ended = process_ends_within(child, TENDING_MS);
+        if (waits_for_terminal(child)) {
+            kill(-child, SIGKILL);
+            process_wait(child, NULL);
+            return -ENOTTY;
+        }
         /* A script that stops a server waits until that is gone, and a zombie is not. */
         children_reap(child);
         if (size_of(log_fd) > TRANSCRIPT_BYTES)
@@ -90,6 +108,8 @@ int program_run(struct process_setup setup, bool drops_output, const atomic_bool
     status = child < 0 ? child : await_end(child, log_fd, stop);
     *transcript = transcript_of(log_fd);
     close(log_fd);
+    if (status == -ENOTTY)
+        return fail(error, status, "its program tried to use the terminal, which it cannot have");
     if (status < 0)
         return fail_errno(error, status, "%s", setup.argv[0]);
     return status ? explain_failure(status, transcript->end, error) : 0;

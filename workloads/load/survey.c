@@ -79,7 +79,7 @@ static int measure(struct survey *survey, const char *directory, uint64_t step_m
         .seed = monotonic_ns(),
         .context = survey,
     };
-    struct turn_outcome outcome;
+    struct pass_outcome outcome;
     const int err = job_run(&job, directory, &outcome);
 
     *per_second = outcome.report.rate * 1e6 / (double)survey->step->size;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 /* Little enough for all sides to get equally good memory. A disk places a file at its flush. */
-#define PREPARED_PER_TURN (2 * MIB)
+#define PREPARED_PER_PASS (2 * MIB)
 
 struct file_name worker_file_name(const struct worker *worker, unsigned file)
 {
@@ -20,11 +20,22 @@ uint64_t worker_file_id(const struct worker *worker, unsigned file)
 
 int worker_open(const struct worker *worker, unsigned file, int flags)
 {
-    int fd = openat(
-        worker->dir_fd, worker_file_name(worker, file).text,
-        flags | O_CLOEXEC | (worker->job->is_direct && !worker->is_preparing ? O_DIRECT : 0), 0600);
+    const bool is_direct = worker->job->parameters.cache == CACHING_DIRECT && !worker->is_preparing;
+    const int fd = openat(worker->dir_fd, worker_file_name(worker, file).text,
+                          flags | O_CLOEXEC | (is_direct ? O_DIRECT : 0), 0600);
 
     return fd < 0 ? -errno : fd;
+}
+
+/* A load that only reads would spend a tenth of a fast disk's time on checking thoroughly. */
+bool worker_read_right(const struct worker *worker, const uint8_t *bytes, unsigned file,
+                       uint64_t offset, size_t size)
+{
+    const bool is_hurried =
+        worker->shift.is_counting && worker->job->workload->flushing == FLUSH_NOTHING;
+
+    return (is_hurried ? pattern_has_stamps : pattern_matches)(
+        worker->pattern, bytes, worker_file_id(worker, file), offset, size);
 }
 
 int64_t worker_read(struct worker *worker, int fd, unsigned file, uint64_t offset, uint64_t size)
@@ -36,8 +47,8 @@ int64_t worker_read(struct worker *worker, int fd, unsigned file, uint64_t offse
 
         if (got < 0)
             return -errno;
-        if (got != (ssize_t)part || !pattern_matches(worker->pattern, worker->buffer->bytes,
-                                                     worker_file_id(worker, file), at, part))
+        if (got != (ssize_t)part ||
+            !worker_read_right(worker, worker->buffer->bytes, file, at, part))
             return JOB_WRONG_DATA;
     }
     return (int64_t)size;
@@ -55,8 +66,8 @@ int64_t worker_write(struct worker *worker, int fd, unsigned file, uint64_t offs
             return written < 0 ? -errno : -ENOSPC;
         if (job_is_interrupted)
             return -EINTR;
-        if (worker->is_preparing && (worker->shift.bytes += part) >= PREPARED_PER_TURN &&
-            !worker_next_turn(worker))
+        if (worker->is_preparing && (worker->shift.bytes += part) >= PREPARED_PER_PASS &&
+            !worker_next_pass(worker))
             return -ECANCELED;
     }
     return (int64_t)size;
@@ -70,10 +81,28 @@ int worker_make_file(struct worker *worker, unsigned file, uint64_t size, bool s
     return close_after(fd, written < 0 ? (int)written : errno_unless(!syncs || fsync(fd) == 0));
 }
 
+int worker_make_one_file(struct worker *worker)
+{
+    return worker_make_file(worker, 0, worker->blocks * worker->block, false);
+}
+
+/* On a slow device, starting up may take as long as the pass itself and no longer. */
+static bool is_lead_in_over(const struct worker *worker)
+{
+    const uint64_t ns = monotonic_ns() - worker->shift.began_ns;
+
+    return ns >= worker->pass.lead_in_ns &&
+           (worker->shift.lead_in_operations >= worker->start_up_operations ||
+            ns >= worker->pass.lead_in_ns + worker->pass.length_ns);
+}
+
 void worker_count(struct worker *worker, uint64_t began_ns, uint64_t bytes)
 {
     struct shift_record *shift = &worker->shift;
 
+    /* The clock runs from when the first thread counts, so all that ends after that is work. */
+    if (!shift->is_counting && *worker->is_load_counting)
+        worker_begin_counting(worker);
     if (shift->is_counting) {
         meter_count(&worker->meter, began_ns, bytes);
         shift->operations++;
@@ -82,25 +111,39 @@ void worker_count(struct worker *worker, uint64_t began_ns, uint64_t bytes)
     }
     shift->lead_in_operations++;
     shift->lead_in_bytes += bytes;
-    if (monotonic_ns() - shift->began_ns >= worker->turn.lead_in_ns)
+    if (is_lead_in_over(worker)) {
         worker_begin_counting(worker);
+        *worker->is_load_counting = true;
+    }
+}
+
+bool worker_is_used_up(const struct worker *worker)
+{
+    const uint64_t rest = worker->file_operations - worker->start_up_operations;
+    const uint64_t most = worker->start_up_operations +
+                          (worker->pass.is_brief ? MAX(rest / BRIEF_TURNS_IN_ONE, 1U) : rest);
+
+    return worker->file_operations &&
+           worker->shift.lead_in_operations + worker->shift.operations >= most;
 }
 
 bool worker_goes_on(const struct worker *worker)
 {
     const struct shift_record *shift = &worker->shift;
+    const struct pass *pass = &worker->pass;
 
-    return !job_is_interrupted && !shift->has_read_all &&
-           (!worker->most_per_turn || shift->operations < worker->most_per_turn) &&
-           (worker->job->workload->has_fixed_work || !shift->operations ||
-            (worker->meter.ended_ns - shift->counted_from_ns < worker->turn.length_ns &&
-             (!worker->turn.most_operations || shift->operations < worker->turn.most_operations)));
+    if (job_is_interrupted || worker_is_used_up(worker))
+        return false;
+    if (worker->job->workload->has_fixed_work || !shift->operations)
+        return true;
+    return worker->meter.ended_ns - shift->counted_from_ns < pass->length_ns &&
+           (!pass->most_operations || shift->operations < pass->most_operations);
 }
 
 int worker_repeat(struct worker *worker, worker_step *step, void *context, uint64_t limit)
 {
     for (uint64_t number = 0;
-         number < limit && (worker_goes_on(worker) || worker_next_turn(worker)); number++) {
+         number < limit && (worker_goes_on(worker) || worker_next_pass(worker)); number++) {
         const uint64_t began_ns = monotonic_ns();
         const int64_t bytes = step(worker, context, number);
 

@@ -2,7 +2,6 @@
 
 #include "base/process.h"
 #include "workloads/report/escape.h"
-#include "workloads/report/publish.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -27,7 +26,7 @@ static int run_gnuplot(const char *flag, int input_fd, int output_fd)
     return status == NOT_FOUND_BY_ENV ? -ENOENT : status > 0 ? -EIO : status;
 }
 
-bool report_can_draw(void)
+bool can_draw_charts(void)
 {
     return run_gnuplot("--version", 0, 0) == 0;
 }

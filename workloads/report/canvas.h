@@ -13,8 +13,8 @@
 
 /* A chart shows a whole experiment, or one of its groups. */
 struct subject {
-    const struct experiment *experiment;
-    const struct cell *group; /* NULL for the whole */
+    const struct analysis *analysis;
+    const struct table *table; /* NULL for the whole */
 };
 
 struct canvas {
@@ -28,8 +28,13 @@ struct chart {
     bool (*draw)(const struct canvas *canvas, struct subject subject); /* false if it is empty */
 };
 
-/* The tables end with a NULL name. The first overview chart shows the answer. */
-extern const struct chart overview_charts[], group_charts[];
+/* Of a whole experiment. The first shows the costs of schemes, and the second all others. */
+extern const struct chart choice_chart, cost_chart, layers_chart;
+
+/* Ends with a NULL name. */
+extern const struct chart group_charts[];
+
+bool can_draw_charts(void);
 
 /* Writes the picture to `output_fd`. Returns 1, 0 if it is empty, or a negative errno. */
 int chart_render(const struct chart *chart, struct subject subject, bool is_pdf, int output_fd);

@@ -3,70 +3,15 @@
 #include "workloads/scheme/catalog.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
-/* A sentence that names more is no answer. */
-#define MOST_NAMED 4
+/* With so few workloads, the figures show the second place as quickly as a sentence would. */
+#define TABLES_AT_A_GLANCE 2
 
-const char choice_legend[] =
-    "The cost is the share of the baseline's throughput that a scheme loses. p99 is its "
-    "99th-percentile latency over the baseline's, and cpu is the same for the CPU time of equal "
-    "work. Brackets hold 95% intervals. A scheme is level with the one above it if the intervals "
-    "of their costs do not separate. A cost over several workloads is that of the geometric mean.";
-
-/* What follows an item in "a, b and c". */
-static const char *joint_after(size_t index, size_t count)
+static struct words name_of(const struct standing *standing)
 {
-    return index + 1 == count ? "" : index + 2 == count ? " and " : ", ";
-}
-
-static struct words name_words(const struct cell *cell)
-{
-    return shortened(cell->variant, 78);
-}
-
-static struct words names_words(const struct ranking *ranking)
-{
-    const size_t named = ranking->count > MOST_NAMED ? MOST_NAMED - 1 : ranking->count;
-    struct words names = {""};
-
-    for (size_t i = 0; i < named; i++)
-        names = words_of("%s%s%s", names.text, name_words(ranking->places[i].cell).text,
-                         joint_after(i, named + (named < ranking->count)));
-    return named < ranking->count ? words_of("%s%zu more", names.text, ranking->count - named)
-                                  : names;
-}
-
-/* The one at `index`, and those after it that are level with it. */
-static struct ranking level_from(const struct ranking *ranking, size_t index)
-{
-    struct ranking level = {0};
-
-    for (size_t i = index; i < ranking->count; i++)
-        if (are_level(&ranking->places[index], &ranking->places[i]))
-            level.places[level.count++] = ranking->places[i];
-    return level;
-}
-
-/* A workload in which another scheme is shown to cost less than the one that does over all. */
-static struct words exception_words(const struct experiment *experiment, const struct cell *winner)
-{
-    struct words found = {""};
-    size_t count = 0;
-
-    for (const struct cell *group = experiment->cells; group->workload; group++) {
-        const struct ranking ranking =
-            group->group == group ? ranking_in(group) : (struct ranking){0};
-
-        for (const struct standing *at = ranking.places; at < ranking.places + ranking.count; at++)
-            if (cell_is(at->cell, winner->variant) && !are_level(at, ranking.places) &&
-                count++ == 0)
-                found =
-                    words_of(", but %s costs less for %s", name_words(ranking.places->cell).text,
-                             shortened(label_of(group), 60).text);
-    }
-    return count > 1 ? words_of("%s, and %s does not lead in %zu more", found.text,
-                                name_words(winner).text, count - 1)
-                     : found;
+    return side_words(standing->row);
 }
 
 static struct words standing_words(const struct standing *standing)
@@ -74,144 +19,252 @@ static struct words standing_words(const struct standing *standing)
     return cost_words(standing->cost, standing->ci95);
 }
 
-static struct words order_words(const struct experiment *experiment, const struct ranking *ranking)
+/* The choice at `index`, and those after it that are too close to it to be ranked. */
+static struct names as_cheap_as(const struct ranking *ranking, size_t index)
 {
-    const struct ranking leaders = level_from(ranking, 0), next = level_from(ranking, 1);
-    const size_t groups = group_count_of(experiment), last = leaders.count - 1;
+    struct names names = {0};
+
+    for (size_t i = index; i < ranking->choices; i++)
+        if (are_too_close(&ranking->places[index], &ranking->places[i]))
+            names_add(&names, name_of(&ranking->places[i]).text);
+    return names;
+}
+
+static struct words condition_words(const struct standing *standing)
+{
+    const char *requires = standing->row->side->requires;
+
+    return words_of("%s%s", *requires ? ", " : "", requires);
+}
+
+static struct words place_words(const struct analysis *analysis)
+{
+    const char *directory = analysis->tables->group->target.directory;
+
+    return *directory ? shortened(directory, 60) : words_of("this disk");
+}
+
+static struct words scope_words(const struct analysis *analysis)
+{
+    return analysis->table_count > 1
+               ? words_of("on average over %zu workloads", analysis->table_count)
+               : words_of("for %s", label_words(analysis->tables->group).text);
+}
+
+static struct words runner_up_words(const struct analysis *analysis, const struct ranking *ranking)
+{
+    const struct names next = as_cheap_as(ranking, 1);
+    const struct words loss = standing_words(&ranking->places[1]);
+
+    if (analysis->table_count <= TABLES_AT_A_GLANCE)
+        return (struct words){""};
+    if (next.count == 1)
+        return words_of(" Next is %s, which loses %s.", names_words(&next).text, loss.text);
+    return words_of(" Next are %s, which are too close to rank and lose %s or more.",
+                    names_words(&next).text, loss.text);
+}
+
+static struct words order_words(const struct analysis *analysis, const struct ranking *ranking)
+{
     const struct standing *first = ranking->places;
+    const struct names leaders = as_cheap_as(ranking, 0);
+    const struct words place = place_words(analysis), condition = condition_words(first);
     const struct words loss =
-        words_of("%s of throughput%s", standing_words(first).text,
-                 groups > 1 ? words_of(" over %zu workloads", groups).text : "");
-    /* A wide interval can make one level with the first that ranks behind one that is not. */
-    const bool are_ahead =
-        leaders.count < ranking->count && leaders.places[last].cell == first[last].cell;
+        words_of("%s of throughput %s", standing_words(first).text, scope_words(analysis).text);
 
-    if (ranking->count == 1)
-        return words_of("%s costs %s", name_words(first->cell).text, loss.text);
+    if (ranking->choices == 1)
+        return words_of("In %s, %s loses %s%s.", place.text, name_of(first).text, loss.text,
+                        condition.text);
     if (leaders.count > 1)
-        return words_of("%s are level%s, with %s at %s", names_words(&leaders).text,
-                        are_ahead ? " and cost least" : "", name_words(first->cell).text,
-                        loss.text);
-    return words_of("%s costs least, at %s, and %s %s %s", name_words(first->cell).text, loss.text,
-                    names_words(&next).text,
-                    next.count > 1 ? "are next and level, from" : "is next, at",
-                    standing_words(&first[1]).text);
+        return words_of(
+            "%s are too close to rank as the cheapest way to encrypt %s. %s loses %s%s.",
+            names_words(&leaders).text, place.text, name_of(first).text, loss.text, condition.text);
+    return words_of("%s is the cheapest way to encrypt %s%s. It loses %s.%s", name_of(first).text,
+                    place.text, condition.text, loss.text, runner_up_words(analysis, ranking).text);
 }
 
-/* Those that a missing verdict keeps out of the ranking. */
-static struct words unranked_words(const struct experiment *experiment,
-                                   const struct ranking *ranking)
+static const struct standing *standing_of(const struct ranking *ranking, const struct row *row)
 {
-    const struct ranking all = ranking_in(experiment->cells);
-    struct ranking unranked = {0};
+    for (size_t i = 0; i < ranking->count; i++)
+        if (strcmp(ranking->places[i].row->side->name, row->side->name) == 0)
+            return &ranking->places[i];
+    return NULL;
+}
 
-    for (size_t i = 0; i < all.count; i++) {
-        size_t place = 0;
+/* The workloads in which another scheme is shown to cost less than the one that does over all. */
+static struct words exception_words(const struct analysis *analysis, const struct row *winner)
+{
+    struct names groups = {0}, rivals = {0};
 
-        while (place < ranking->count && ranking->places[place].cell != all.places[i].cell)
-            place++;
-        if (place == ranking->count)
-            unranked.places[unranked.count++] = all.places[i];
+    for (size_t i = 0; i < analysis->table_count; i++) {
+        const struct ranking ranking = ranking_in(&analysis->tables[i]);
+        const struct standing *own = standing_of(&ranking, winner);
+
+        if (own && !are_too_close(own, ranking.places)) {
+            names_add(&groups, label_words(analysis->tables[i].group).text);
+            names_add(&rivals, name_of(ranking.places).text);
+        }
     }
-    return words_of("%s%s", unranked.count ? "; for want of a verdict, that leaves out " : "",
-                    names_words(&unranked).text);
+    if (groups.count == 0)
+        return (struct words){""};
+    return words_of(" For %s, %s less.", names_words(&groups).text,
+                    rivals.count > 1 ? "others lose"
+                                     : words_of("%s loses", names_words(&rivals).text).text);
 }
 
-struct words choice_words(const struct experiment *experiment)
+/* Whether a scheme that loses more had the higher throughput, since its baseline was faster. */
+static bool is_outrun_in(const struct table *table, const struct row *winner)
 {
-    const struct ranking ranking = ranking_overall(experiment);
+    const struct ranking ranking = ranking_in(table);
+    const struct standing *own = standing_of(&ranking, winner);
 
-    if (ranking.count == 0)
-        return words_of("There is no verdict on these schemes. The notes say why.");
-    return words_of("On this disk, %s%s%s.", order_words(experiment, &ranking).text,
-                    exception_words(experiment, ranking.places->cell).text,
-                    unranked_words(experiment, &ranking).text);
+    for (const struct standing *other = own; own && other < ranking.places + ranking.choices;
+         other++)
+        if (other->row->comparisons->baseline != own->row->comparisons->baseline &&
+            other->row->throughput > own->row->throughput)
+            return true;
+    return false;
 }
 
-const char *place_word(const struct ranking *ranking, size_t index)
+static struct words outrun_words(const struct analysis *analysis, const struct row *winner)
 {
-    const struct standing *own = &ranking->places[index];
+    const bool is_on_image = winner->comparisons->baseline->side->role == SIDE_IMAGE;
+    struct names groups = {0};
 
-    if (index > 0)
-        return are_level(own - 1, own) ? "level" : "";
-    return ranking->count > 1 && !isnan(own[1].cost) && level_from(ranking, 0).count == 1 ? "least"
-                                                                                          : "";
+    for (size_t i = 0; i < analysis->table_count; i++)
+        if (is_outrun_in(&analysis->tables[i], winner))
+            names_add(&groups, label_words(analysis->tables[i].group).text);
+    if (groups.count == 0)
+        return (struct words){""};
+    return words_of(" For %s, %s had less throughput than another, %s.", names_words(&groups).text,
+                    side_words(winner).text,
+                    is_on_image ? "but on a slower loop device"
+                                : "which ran on a faster loop device");
 }
 
-struct words loop_words(const struct experiment *experiment)
+/* The schemes that are not among the choices. */
+static const char *others_words(const struct ranking *ranking, struct pool *pool)
 {
-    const size_t count = experiment->comparison_count - experiment->cost_count;
-    struct ranking on_loop = {0};
-    struct words costs = {""};
+    struct names unranked = {0};
+    const char *text = "";
 
-    for (const struct cell *cell = experiment->cells; cell; cell = cell->next_in_group)
-        if (strcmp(cell->baseline, IMAGE_SIDE) == 0 && on_loop.count < MAX_SIDES)
-            on_loop.places[on_loop.count++].cell = cell;
-    if (on_loop.count == 0 || count == 0)
-        return costs;
-    for (size_t i = 0; i < count; i++) {
-        const struct comparison *loop = experiment->comparisons[experiment->cost_count + i];
-
-        costs = words_of("%s%s for %s%s", costs.text,
-                         loop->doubt ? "an unknown share"
-                                     : cost_words(loop->paired.cost, loop->paired.ci95).text,
-                         shortened(label_of(loop->side), 60).text, joint_after(i, count));
+    for (const struct standing *at = ranking->places + ranking->choices;
+         at < ranking->places + ranking->count; at++) {
+        if (isnan(at->cost))
+            names_add(&unranked, name_of(at).text);
+        else if (at == ranking->places + ranking->choices ||
+                 strcmp(at->row->side->requires, at[-1].row->side->requires) != 0)
+            text = pool_text(pool, "%s %s would lose %s%s.", text, name_of(at).text,
+                             standing_words(at).text, condition_words(at).text);
     }
-    return words_of(
-        "%s ran on a new ext4 on a loop device, so the baseline there is image, the same "
-        "without encryption. A real partition has no loop, and where the loop is slow, it hides a "
-        "part of the scheme's cost. Against the directory, image itself costs %s.",
-        names_words(&on_loop).text, costs.text);
+    return unranked.count
+               ? pool_text(pool, "%s There is no verdict on %s.", text, names_words(&unranked).text)
+               : text;
 }
 
-struct words tuning_words(const struct tuning *tuning)
+const char *choice_answer(const struct analysis *analysis, struct pool *pool)
+{
+    const struct ranking ranking = ranking_overall(analysis);
+    const struct row *winner = ranking.places->row;
+
+    if (ranking.count == 0 || isnan(ranking.places->cost))
+        return "There is no verdict on these schemes. The notes say why.";
+    if (ranking.choices == 0)
+        return pool_text(pool, "No scheme that was measured can be used in %s as it is.%s",
+                         place_words(analysis).text, others_words(&ranking, pool));
+    return pool_text(pool, "%s%s%s%s", order_words(analysis, &ranking).text,
+                     exception_words(analysis, winner).text, outrun_words(analysis, winner).text,
+                     others_words(&ranking, pool));
+}
+
+void add_skipped_schemes(struct document *document, const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->skipped_count; i++)
+        document_add(
+            document, BLOCK_PARAGRAPH,
+            words_of("Not measured: %s, because %s.", plan->skipped[i].side, plan->skipped[i].why)
+                .text);
+}
+
+/* Saved results can name a scheme that this measfs does not know. */
+static struct protection protection_of(const struct standing *standing)
+{
+    const struct scheme *scheme = scheme_named(standing->row->side->name);
+
+    return scheme ? scheme->protection : (struct protection){0};
+}
+
+void add_winners_weaknesses(struct document *document, const struct analysis *analysis)
+{
+    const struct ranking ranking = ranking_overall(analysis);
+    struct names with_names = {0}, with_checks = {0};
+
+    for (size_t i = 1; i < ranking.choices; i++) {
+        const struct protection own = protection_of(ranking.places);
+        const struct protection other = protection_of(&ranking.places[i]);
+
+        if (other.hides_names && !own.hides_names)
+            names_add(&with_names, name_of(&ranking.places[i]).text);
+        if (other.detects_changes && !own.detects_changes)
+            names_add(&with_checks, name_of(&ranking.places[i]).text);
+    }
+    if (with_names.count)
+        document_add(document, BLOCK_NOTE,
+                     words_of("Unlike %s, %s leaves file names readable.",
+                              names_words(&with_names).text, name_of(ranking.places).text)
+                         .text);
+    if (with_checks.count)
+        document_add(document, BLOCK_NOTE,
+                     words_of("Unlike %s, %s does not detect changed contents.",
+                              names_words(&with_checks).text, name_of(ranking.places).text)
+                         .text);
+}
+
+static struct words tuning_words(const struct tuning *tuning)
 {
     const struct standing *best = &tuning->best;
-    struct words ratio, losses = {""};
+    const struct words ratio =
+        measure_words(kept_of((struct paired_cost){.cost = best->cost, .ci95 = best->ci95}));
+    struct words losses = {""};
 
-    if (!best->cell)
-        return (struct words){""};
-    ratio =
-        measure_words((struct ratio){1 - best->cost, {1 - best->ci95.high, 1 - best->ci95.low}});
     if (!tuning->is_better)
         return words_of(
             "None of %zu other settings is shown to be better than the default of %s, so "
             "keep that. The closest, %s, had %s times its throughput.",
-            tuning->tried, tuning->usual->variant, best->cell->variant, ratio.text);
+            tuning->tried, tuning->usual->side->name, best->row->side->name, ratio.text);
     if (tuning->losses)
         losses =
-            words_of(", although it is slower for %s%s", label_of(tuning->loses_in),
+            words_of(", although it is slower for %s%s", label_words(tuning->loses_in).text,
                      tuning->losses > 1 ? words_of(" and %zu more", tuning->losses - 1).text : "");
     return words_of(
         "The best of %zu other settings is %s, with %s times the throughput of the default%s. "
         "These options give it:",
-        tuning->tried, best->cell->variant, ratio.text, losses.text);
+        tuning->tried, best->row->side->name, ratio.text, losses.text);
 }
 
 char *advice_for(const struct tuning *tuning)
 {
-    const struct scheme *scheme = tuning->is_better ? scheme_named(tuning->usual->variant) : NULL;
+    const struct scheme *scheme =
+        tuning->is_better ? scheme_named(tuning->usual->side->name) : NULL;
     char *advice = NULL;
     size_t size;
     FILE *out = scheme && scheme->advise ? open_memstream(&advice, &size) : NULL;
 
     if (out) {
-        scheme->advise(settings_in(tuning->best.cell->variant), out);
+        scheme->advise(settings_in(tuning->best.row->side->name), out);
         fclose(out);
     }
     return advice;
 }
 
-const struct scheme *newly_named_scheme(const struct cell *cell)
+void add_tuning(struct document *document, const struct analysis *analysis)
 {
-    const struct cell *first = cell->group;
+    const struct tuning tuning = tuning_of(analysis);
+    char *advice = advice_for(&tuning);
 
-    while (scheme_named(first->variant) != scheme_named(cell->variant))
-        first = first->next_in_group;
-    return first == cell ? scheme_named(cell->variant) : NULL;
-}
-
-struct words scheme_words(const struct scheme *scheme, const struct cell *cell)
-{
-    return words_of("It is %s.%s%s", scheme->summary, *cell->setup ? " " : "", cell->setup);
+    if (tuning.best.row)
+        document_add(document, BLOCK_PARAGRAPH, tuning_words(&tuning).text);
+    if (advice)
+        document_add(document, BLOCK_CODE, advice);
+    free(advice);
 }

@@ -1,27 +1,18 @@
-/* What every form of the report says about a choice between schemes. */
+/* What a report says about a choice between schemes. Without schemes, nothing is added. */
 #pragma once
 
-#include "workloads/experiment/ranking.h"
-#include "workloads/report/words.h"
+#include "workloads/analysis/ranking.h"
+#include "workloads/report/document.h"
 
-/* The answer in one sentence. */
-struct words choice_words(const struct experiment *experiment);
+/* Which scheme to use and what it costs, in a few sentences. */
+const char *choice_answer(const struct analysis *analysis, struct pool *pool);
 
-/* "least", "level" or nothing, for a row of a group's table. The legend explains it. */
-const char *place_word(const struct ranking *ranking, size_t index);
-extern const char choice_legend[];
+void add_skipped_schemes(struct document *document, const struct plan *plan);
 
-/* Which schemes ran on a loop device, and what that costs by itself. Empty if none did. */
-struct words loop_words(const struct experiment *experiment);
+/* What the cheapest scheme does not protect, although another one does. */
+void add_winners_weaknesses(struct document *document, const struct analysis *analysis);
 
-/* Empty if nothing was tuned. */
-struct words tuning_words(const struct tuning *tuning);
+void add_tuning(struct document *document, const struct analysis *analysis);
 
 /* The lines that give a real disk the best settings, to be freed. NULL unless those are better. */
 char *advice_for(const struct tuning *tuning);
-
-/* The cell's scheme if it is the first of its group to have that, and else NULL. */
-const struct scheme *newly_named_scheme(const struct cell *cell);
-
-/* What that scheme is, and how it was set up for the cell. */
-struct words scheme_words(const struct scheme *scheme, const struct cell *cell);

@@ -1,9 +1,7 @@
 #include "workloads/report/escape.h"
 
 #include "base/text.h"
-#include "prof/report/report.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static bool looks_like_formula(const char *text)
@@ -59,34 +57,4 @@ void put_text(FILE *out, enum medium medium, const char *text)
         text += next.size;
     }
     fputs(quote, out);
-}
-
-void put_line(FILE *out, const char *text)
-{
-    char *printable = text_printable(text);
-
-    fprintf(out, "%s\n", printable ? printable : "(out of memory)");
-    free(printable);
-}
-
-void put_paragraph_within(FILE *out, int columns, const char *label, const char *text)
-{
-    char *printable = text_printable(text);
-
-    if (*text)
-        print_wrapped_within(out, columns, label, *label ? (int)strlen(label) + 1 : 0,
-                             printable ? printable : "(out of memory)");
-    free(printable);
-}
-
-void put_paragraph(FILE *out, const char *label, const char *text)
-{
-    put_paragraph_within(out, WRAPPED_COLUMNS, label, text);
-}
-
-void put_element(FILE *out, const char *tag, const char *text)
-{
-    fprintf(out, "<%s>", tag);
-    put_text(out, TO_HTML, text);
-    fprintf(out, "</%s>\n", tag);
 }

@@ -9,26 +9,32 @@
 #define PLOT_HEIGHT 170
 #define BAR_HEIGHT  1.45 /* in rows */
 
-/* The cells of a group that have runs. */
+/* The rows of a table that have runs. */
 struct members {
     size_t count;
-    const struct cell *cells[MAX_SIDES];
-    const struct cell *last; /* NULL if there is none */
+    const struct row *rows[MAX_SIDES];
+    const struct row *last; /* NULL if there is none */
 };
 
-static struct members members_of(const struct cell *cell)
+static struct members members_of(const struct table *table)
 {
     struct members members = {0};
 
-    for (; cell && members.count < MAX_SIDES; cell = cell->next_in_group)
-        if (cell->run_count)
-            members.last = members.cells[members.count++] = cell;
+    for (const struct row *row = table->rows; row < table->rows + table->count; row++)
+        if (row->cell->run_count)
+            members.last = members.rows[members.count++] = row;
     return members;
 }
 
-/* Returns how far to the right it reaches. */
-static double draw_box(const struct canvas *canvas, const struct cell *cell, double y)
+static struct words title_words(const char *what, struct subject subject)
 {
+    return words_of("%s: %s", what, group_words(subject.analysis, subject.table->group).text);
+}
+
+/* Returns how far to the right it reaches. */
+static double draw_box(const struct canvas *canvas, const struct row *side, double y)
+{
+    const struct cell *cell = side->cell;
     double figures[MAX_RUNS], quartiles[5];
 
     for (size_t i = 0; i < cell->run_count; i++)
@@ -39,11 +45,11 @@ static double draw_box(const struct canvas *canvas, const struct cell *cell, dou
     canvas_line(canvas, quartiles[3], y, quartiles[4], y, "lc '#555555'");
     canvas_box(canvas, quartiles[1], y - 0.24, quartiles[3], y + 0.24, INK_LIGHT);
     canvas_line(canvas, quartiles[2], y - 0.24, quartiles[2], y + 0.24, "lw 2 lc rgb " INK_DARK);
-    canvas_line(canvas, fmax(cell->ci95.low, 0), y + 0.4, cell->ci95.high, y + 0.4,
+    canvas_line(canvas, fmax(side->ci95.low, 0), y + 0.4, side->ci95.high, y + 0.4,
                 "lw 2 lc rgb " INK_MIDDLE);
-    canvas_label(canvas, "", "%e,%e point pt 13 ps 0.7 lc rgb " INK_MIDDLE, cell->sample.mean,
+    canvas_label(canvas, "", "%e,%e point pt 13 ps 0.7 lc rgb " INK_MIDDLE, side->sample.mean,
                  y + 0.4);
-    return fmax(quartiles[4], cell->ci95.high);
+    return fmax(quartiles[4], side->ci95.high);
 }
 
 /* 1, 2 or 5 times a power of ten, giving at most six steps. */
@@ -56,22 +62,21 @@ static double tic_step(double high)
 
 static bool draw_throughput(const struct canvas *canvas, struct subject subject)
 {
-    const struct members members = members_of(subject.group);
+    const struct members members = members_of(subject.table);
     double high = 0;
 
     if (members.count == 0)
         return false;
-    canvas_begin_rows(canvas, words_of("Throughput: %s", group_words(subject.group).text).text,
-                      members.count, 120, 330);
-    canvas_x_title(canvas, words_of("%s (higher is better)", subject.group->unit).text);
+    canvas_begin_rows(canvas, title_words("Throughput", subject).text, members.count, 150, 330);
+    canvas_x_title(canvas, words_of("%s (higher is better)", subject.table->group->unit).text);
     for (size_t row = 0; row < members.count; row++) {
-        const struct cell *cell = members.cells[row];
-        struct words result = mean_words(cell);
+        const struct row *side = members.rows[row];
+        struct words result = mean_words(side);
 
-        if (cell->comparison_count)
-            result = words_of("%s; %s", result.text, change_words(cell->comparisons).text);
-        high = fmax(high, draw_box(canvas, cell, (double)row - 0.1));
-        canvas_row_labels(canvas, row, variant_words(cell).text, result.text);
+        if (side->comparison_count && !side->comparisons->doubt)
+            result = words_of("%s; loses %s", result.text, loss_words(side->comparisons).text);
+        high = fmax(high, draw_box(canvas, side, (double)row - 0.1));
+        canvas_row_labels(canvas, row, side->side->title, result.text);
     }
     fprintf(canvas->script, "set xrange [0:%e]\nset xtics %e\nplot -1\n", high * 1.04,
             tic_step(high));
@@ -127,7 +132,7 @@ static void draw_bars(const struct canvas *canvas, const struct histogram *laten
                        floor_y - BAR_HEIGHT * bars[i].density / tallest, INK_LIGHT);
 }
 
-static void draw_histogram(const struct canvas *canvas, const struct cell *cell,
+static void draw_histogram(const struct canvas *canvas, const struct row *side,
                            const struct histogram *latency, size_t row)
 {
     const struct peaks found = peaks_of(latency);
@@ -142,7 +147,7 @@ static void draw_histogram(const struct canvas *canvas, const struct cell *cell,
                          format_ns(found.peaks[i].ns).text, 100 * found.peaks[i].share);
     }
     canvas_row_labels(canvas, 2 * row, "", peaks.text);
-    canvas_row_labels(canvas, 2 * row + 1, variant_words(cell).text,
+    canvas_row_labels(canvas, 2 * row + 1, side->side->title,
                       words_of("mean: %s%s", format_ns(latency->sum_ns / latency->count).text,
                                found.mean_misleads ? ", which describes no peak" : "")
                           .text);
@@ -150,23 +155,22 @@ static void draw_histogram(const struct canvas *canvas, const struct cell *cell,
 
 static bool draw_latency(const struct canvas *canvas, struct subject subject)
 {
-    const struct members members = members_of(subject.group);
+    const struct members members = members_of(subject.table);
     struct histogram latencies[MAX_SIDES] = {0}, all = {0};
 
     for (size_t i = 0; i < members.count; i++) {
-        for (size_t run = 0; run < members.cells[i]->run_count; run++)
-            histogram_merge(&latencies[i], &members.cells[i]->runs[run]->latency);
+        for (size_t run = 0; run < members.rows[i]->cell->run_count; run++)
+            histogram_merge(&latencies[i], &members.rows[i]->cell->runs[run]->latency);
         histogram_merge(&all, &latencies[i]);
     }
     if (all.count == 0 || all.min_ns > all.max_ns)
         return false;
-    canvas_begin_rows(canvas, words_of("Latency: %s", group_words(subject.group).text).text,
-                      2 * members.count, 120, 330);
+    canvas_begin_rows(canvas, title_words("Latency", subject).text, 2 * members.count, 150, 330);
     set_time_tics(canvas, 'x', histogram_bucket(all.min_ns), histogram_bucket(all.max_ns) + 1, 7);
     canvas_x_title(canvas, "time per operation; logarithmic, not from zero (lower is better)");
     for (size_t i = 0; i < members.count; i++)
         if (latencies[i].count)
-            draw_histogram(canvas, members.cells[i], &latencies[i], i);
+            draw_histogram(canvas, members.rows[i], &latencies[i], i);
     fputs("plot -1\n", canvas->script);
     return true;
 }
@@ -197,16 +201,15 @@ static bool draw_timeline(const struct canvas *canvas, struct subject subject)
 {
     static const char *const styles[] = {"lc rgb " INK_MIDDLE " dt 2", "lc rgb " INK_DARK " dt 1",
                                          "lc '#777777' dt 3", "lc 'black' dt 4"};
-    const struct members members = members_of(subject.group);
+    const struct members members = members_of(subject.table);
     double end_s = 0, high = 0;
 
-    if (!members.last || members.last->runs[0]->bins < 2)
+    if (!members.last || members.last->cell->runs[0]->bins < 2)
         return false;
-    canvas_begin(canvas,
-                 words_of("Timeline of the first run: %s", group_words(subject.group).text).text,
-                 PLOT_HEIGHT, 120, 170);
+    canvas_begin(canvas, title_words("Timeline of the first run", subject).text, PLOT_HEIGHT, 120,
+                 170);
     for (size_t i = 0; i < members.count; i++) {
-        const struct run *run = members.cells[i]->runs[0];
+        const struct run *run = members.rows[i]->cell->runs[0];
         const double bin_s = run->bin_s, key_y = 0.9 - 0.12 * (double)i;
 
         for (size_t bin = 1; bin < run->bins; bin++) {
@@ -218,11 +221,11 @@ static bool draw_timeline(const struct canvas *canvas, struct subject subject)
         end_s = fmax(end_s, run->seconds);
         fprintf(canvas->script, "set arrow from graph 1.02,%g to graph 1.08,%g nohead lw 2 %s\n",
                 key_y, key_y, styles[i % 4]);
-        canvas_label(canvas, variant_words(members.cells[i]).text, "graph 1.09,%g", key_y);
+        canvas_label(canvas, members.rows[i]->side->title, "graph 1.09,%g", key_y);
     }
-    draw_phases(canvas, members.last->runs[0], end_s);
+    draw_phases(canvas, members.last->cell->runs[0], end_s);
     canvas_x_title(canvas, "seconds");
-    canvas_label(canvas, words_of("%s (higher is better)", subject.group->unit).text,
+    canvas_label(canvas, words_of("%s (higher is better)", subject.table->group->unit).text,
                  "screen 0.04, graph 0.5 center rotate by 90");
     fprintf(canvas->script, "set xrange [0:%e]\nset yrange [0:%e]\nplot -1\n", fmax(end_s, 1e-6),
             fmax(high * 1.08, 1e-9));
@@ -231,16 +234,16 @@ static bool draw_timeline(const struct canvas *canvas, struct subject subject)
 
 static bool draw_heat(const struct canvas *canvas, struct subject subject)
 {
-    const struct cell *cell = members_of(subject.group).last;
-    const struct heat *heat = cell ? cell->runs[0]->heat : NULL;
-    const double bin_s = cell ? cell->runs[0]->bin_s : 0;
+    const struct row *side = members_of(subject.table).last;
+    const struct heat *heat = side ? side->cell->runs[0]->heat : NULL;
+    const double bin_s = side ? side->cell->runs[0]->bin_s : 0;
     double most = 10;
 
     if (!heat || heat->bins < 2 || heat->buckets == 0 || bin_s <= 0)
         return false;
     canvas_begin(canvas,
-                 words_of("Latency over the first run: %s, %s", group_words(subject.group).text,
-                          variant_words(cell).text)
+                 words_of("%s, %s", title_words("Latency over the first run", subject).text,
+                          side->side->title)
                      .text,
                  PLOT_HEIGHT, 120, 170);
     fputs("$cells << END\n0 0 0 0 1\n", canvas->script);
@@ -275,8 +278,7 @@ const struct chart group_charts[] = {
     {"latency",
      "A bar's area is its share of the operations in all runs. Triangles mark the peaks.",
      draw_latency},
-    {"timeline",
-     "The phases are those of the last variant. Each variant's turns are laid end to end.",
+    {"timeline", "The phases are those of the last side. Each side's turns are laid end to end.",
      draw_timeline},
     {"heat", "Darker cells hold more operations.", draw_heat},
     {0},

@@ -1,72 +1,52 @@
-/* The comparisons as one table, for a pull request. */
-#include "workloads/report/choice.h"
+/* A document in Markdown, as for a pull request. */
+#include "workloads/report/document.h"
 #include "workloads/report/escape.h"
-#include "workloads/report/publish.h"
-#include "workloads/report/remarks.h"
 
-#include <errno.h>
-
-static void put_cell(FILE *out, const char *text)
+static void put_grid(const struct block *grid, FILE *out)
 {
-    fputc(' ', out);
-    put_text(out, TO_MARKDOWN, text);
-    fputs(" |", out);
-}
-
-static void put_remark(FILE *out, const char *text)
-{
-    fputs("\nNote: ", out);
-    put_text(out, TO_MARKDOWN, text);
-    fputc('\n', out);
-}
-
-static void put_row(const struct experiment *experiment, const struct comparison *comparison,
-                    FILE *out)
-{
-    const struct cell *side = comparison->side;
-
-    fputc('|', out);
-    put_cell(out, group_words(side).text);
-    put_cell(out, variant_words(side).text);
-    put_cell(out, comparison->baseline->variant);
-    put_cell(out, words_of("%s against %s %s", figure_words(side->throughput).text,
-                           figure_words(comparison->baseline->throughput).text, side->unit)
-                      .text);
-    put_cell(out, cost_words(comparison->paired.cost, comparison->paired.ci95).text);
-    put_cell(out, verdict_word(comparison));
-    for (enum measure measure = 0; measure < MEASURES; measure++)
-        if (has_measure(experiment, measure))
-            put_cell(out, measure_words(comparison->ratios[measure]).text);
-    fputc('\n', out);
-}
-
-int report_write_markdown(const struct experiment *experiment, FILE *out)
-{
-    const struct words gate = gate_words(experiment);
-
-    if (*gate.text)
-        fprintf(out, "**%s**\n\n", gate.text);
-    if (experiment->plan.schemes.count) {
-        put_text(out, TO_MARKDOWN, choice_words(experiment).text);
-        fputs("\n\n", out);
+    for (const struct line *line = grid->lines; line; line = line->next) {
+        fputc('|', out);
+        for (size_t i = 0; i < line->count; i++) {
+            fputc(' ', out);
+            for (unsigned step = 1; i == 0 && step < line->indent; step++)
+                fputs("&emsp;", out);
+            put_text(out, TO_MARKDOWN, line->cells[i]);
+            fputs(" |", out);
+        }
+        fputc('\n', out);
+        for (size_t i = 0; line == grid->lines && i < line->count; i++)
+            fprintf(out, "|---%s%s", grid->figure_columns >> i & 1 ? ":" : "",
+                    i + 1 == line->count ? "|\n" : "");
     }
-    fputs("| workload | side | baseline | throughput | cost | verdict |", out);
-    for (enum measure measure = 0; measure < MEASURES; measure++)
-        if (has_measure(experiment, measure))
-            put_cell(out, measure_name(&experiment->plan, measure));
-    fputs("\n|---|---|---|---|---|---|", out);
-    for (enum measure measure = 0; measure < MEASURES; measure++)
-        fputs(has_measure(experiment, measure) ? "---|" : "", out);
-    fputc('\n', out);
-    for (size_t i = 0; i < experiment->comparison_count; i++)
-        put_row(experiment, experiment->comparisons[i], out);
-    fprintf(
-        out,
-        "\nA cost is the share of the baseline's throughput that is lost, and brackets hold 95%% "
-        "intervals. %s %s\n",
-        layout_words(experiment).text, measures_legend);
-    if (*loop_words(experiment).text)
-        put_remark(out, loop_words(experiment).text);
-    each_caveat(experiment, put_remark, out);
-    return ferror(out) ? -EIO : 0;
+}
+
+/* A paragraph can begin with a user's word, which must not begin a list or a quotation. */
+static void put_sentences(const char *before, const char *text, const char *after, FILE *out)
+{
+    fputs(before, out);
+    if (!*before &&
+        (*text == '-' || *text == '+' || *text == ' ' || (*text >= '0' && *text <= '9')))
+        fprintf(out, "&#%d;", *text++);
+    put_text(out, TO_MARKDOWN, text);
+    fprintf(out, "%s\n", after);
+}
+
+void print_markdown(const struct document *document, FILE *out)
+{
+    const char *gap = "";
+
+    for (const struct block *block = document->first; block; block = block->next) {
+        if (block->is_detail)
+            continue;
+        fputs(gap, out);
+        gap = "\n";
+        if (block->kind == BLOCK_GRID)
+            put_grid(block, out);
+        else if (block->kind == BLOCK_CODE)
+            fprintf(out, "```\n%s```\n", block->text);
+        else if (block->kind == BLOCK_HEADLINE)
+            put_sentences("**", block->text, "**", out);
+        else
+            put_sentences(block->kind == BLOCK_NOTE ? "Note: " : "", block->text, "", out);
+    }
 }

@@ -4,32 +4,35 @@
 
 #include <math.h>
 
-/* The cipher is named only where there is a choice. */
-static struct words row_name(const struct experiment *experiment, const struct cell *cell)
+/* measfs's encryption is named only where its table has other sides that could be meant. */
+static struct words row_name(const struct analysis *analysis, const struct row *row)
 {
-    const bool is_obvious =
-        experiment->plan.ciphers.count == 1 && cell_is(cell, "encrypted") && *cell->target.name;
+    size_t compared = 0;
 
-    return words_of("%s%s%s%s%s", shortened(label_of(cell), is_obvious ? 26 : 16).text,
-                    *cell->target.name ? ", " : "", target_words(cell).text, is_obvious ? "" : ", ",
-                    is_obvious ? "" : shortened(variant_words(cell).text, 20).text);
+    for (size_t i = 0; i < row->group->side_count; i++)
+        compared += row->group->sides[i].role == SIDE_ENCRYPTED;
+    if (compared == 1 && row->side->role == SIDE_ENCRYPTED)
+        return group_words(analysis, row->group);
+    return words_of("%s, %s", shortened(group_words(analysis, row->group).text, 28).text,
+                    shortened(row->side->title, 16).text);
 }
 
 /* Each side's cost against its first baseline, if it has a verdict. Returns how many. */
-static size_t list_costs(const struct experiment *experiment, const struct comparison **costs)
+static size_t list_costs(const struct analysis *analysis, const struct comparison **costs)
 {
     size_t count = 0;
 
-    for (const struct cell *cell = experiment->cells; cell->workload; cell++)
-        if (cell->comparison_count && !cell->comparisons->is_overhead && !cell->comparisons->doubt)
-            costs[count++] = cell->comparisons;
+    for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count; row++)
+        if (row->comparison_count && !is_overhead(row) && row->side->role != SIDE_SCHEME &&
+            !row->comparisons->doubt)
+            costs[count++] = row->comparisons;
     return count;
 }
 
 static bool draw_costs(const struct canvas *canvas, struct subject subject)
 {
     const struct comparison *comparisons[MAX_CELLS];
-    const size_t count = list_costs(subject.experiment, comparisons);
+    const size_t count = list_costs(subject.analysis, comparisons);
     double low = 0, high = 12;
     bool is_encryption = false;
 
@@ -50,7 +53,7 @@ static bool draw_costs(const struct canvas *canvas, struct subject subject)
     fprintf(canvas->script, "set xrange [%e:%e]\nset format x '%%g%%%%'\n", low - 2, high + 2);
     canvas_x_title(canvas, words_of("throughput lost against %s (lower is better)",
                                     is_encryption ? "plain files in measfs"
-                                                  : comparisons[0]->baseline->variant)
+                                                  : comparisons[0]->baseline->side->title)
                                .text);
     canvas_line(canvas, 0, 0.5, 0, (double)count + 0.5, "lc '#555555' dt 2");
     canvas_label(canvas, "measured, with 95% interval",
@@ -62,7 +65,7 @@ static bool draw_costs(const struct canvas *canvas, struct subject subject)
     for (size_t row = 1; row <= count; row++) {
         const struct comparison *comparison = comparisons[row - 1];
 
-        canvas_row_labels(canvas, row, row_name(subject.experiment, comparison->side).text,
+        canvas_row_labels(canvas, row, row_name(subject.analysis, comparison->row).text,
                           cost_words(comparison->paired.cost, comparison->paired.ci95).text);
         canvas_line(canvas, fmax(100 * comparison->paired.ci95.low, low), (double)row,
                     100 * comparison->paired.ci95.high, (double)row, "lw 2 lc rgb " INK_DARK);
@@ -115,16 +118,18 @@ static void draw_segment(const struct canvas *canvas, unsigned layer, size_t row
 
 static bool draw_layers(const struct canvas *canvas, struct subject subject)
 {
-    const struct cell *cells[MAX_CELLS];
+    const struct analysis *analysis = subject.analysis;
+    const struct row *shown[MAX_CELLS];
     size_t rows = 0;
 
-    for (const struct cell *cell = subject.experiment->cells; cell->workload; cell++) {
-        const struct mount_view sum = sum_layers(cell);
+    for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count;
+         row++) {
+        const struct mount_view sum = sum_layers(row->cell);
 
-        /* Plain cells are left out where there are encrypted ones to compare. */
+        /* Plain sides are left out where there are encrypted ones to compare. */
         if (sum.requests > 0 && sum.layer_s[PROF_TOTAL] > 0 &&
-            (cell_is(cell, "encrypted") || subject.experiment->cost_count == 0))
-            cells[rows++] = cell;
+            (row->side->role == SIDE_ENCRYPTED || analysis->cost_count == 0))
+            shown[rows++] = row;
     }
     if (rows == 0)
         return false;
@@ -136,11 +141,11 @@ static bool draw_layers(const struct canvas *canvas, struct subject subject)
     canvas_row_labels(canvas, 0, "key", "mean request");
 
     for (size_t row = 1; row <= rows; row++) {
-        const struct mount_view sum = sum_layers(cells[row - 1]);
+        const struct mount_view sum = sum_layers(shown[row - 1]->cell);
         const double mean_ns = 1e9 * sum.layer_s[PROF_TOTAL] / sum.requests;
         double from = 0;
 
-        canvas_row_labels(canvas, row, row_name(subject.experiment, cells[row - 1]).text,
+        canvas_row_labels(canvas, row, row_name(analysis, shown[row - 1]).text,
                           format_ns((uint64_t)fmin(mean_ns, 1e18)).text);
         for (unsigned layer = PROF_FUSE; layer < PROF_LAYERS; layer++) {
             const double width = 100 * sum.layer_s[layer] / sum.layer_s[PROF_TOTAL];
@@ -153,14 +158,13 @@ static bool draw_layers(const struct canvas *canvas, struct subject subject)
     return true;
 }
 
-const struct chart overview_charts[] = {
-    {"cost",
-     "A line is a cost's 95% interval. Any estimate comes from the encrypted mount's own "
-     "statistics, with no plain run.",
-     draw_costs},
-    {"layers",
-     "The FUSE layer is sampled in the kernel or calibrated. A modelled device's time is the "
-     "model's.",
-     draw_layers},
-    {0},
-};
+const struct chart cost_chart = {
+    "cost",
+    "A line is a cost's 95% interval. Any estimate comes from the encrypted mount's own "
+    "statistics, with no plain run.",
+    draw_costs};
+
+const struct chart layers_chart = {"layers",
+                                   "The FUSE layer is sampled in the kernel or calibrated. A "
+                                   "modelled device's time is the model's.",
+                                   draw_layers};

@@ -3,8 +3,11 @@
 #include "base/text.h"
 #include "prof/report/report.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdarg.h>
+#include <string.h>
+#include <sys/param.h>
 
 struct words words_of(const char *format, ...)
 {
@@ -35,6 +38,18 @@ struct words figure_words(double value)
                     value);
 }
 
+struct words grouped_words(double value)
+{
+    const double whole = round(value);
+
+    if (!(whole >= 1000 && whole < 1e15))
+        return figure_words(value);
+    return words_of("%s,%03.0f",
+                    whole < 1e6 ? words_of("%.0f", floor(whole / 1000)).text
+                                : grouped_words(floor(whole / 1000)).text,
+                    fmod(whole, 1000));
+}
+
 struct words ratio_words(double ratio)
 {
     return ratio < 0.1 || ratio >= 10 ? figure_words(ratio) : words_of("%.2f", ratio);
@@ -43,6 +58,17 @@ struct words ratio_words(double ratio)
 struct words cost_words(double cost, struct interval ci95)
 {
     return words_of("%s", isnan(cost) ? "-" : measured_phrase(cost, ci95.low, ci95.high).text);
+}
+
+struct words loss_words(const struct comparison *comparison)
+{
+    return comparison->doubt ? words_of("no verdict")
+                             : cost_words(comparison->paired.cost, comparison->paired.ci95);
+}
+
+struct ratio kept_of(struct paired_cost paired)
+{
+    return (struct ratio){1 - paired.cost, {1 - paired.ci95.high, 1 - paired.ci95.low}};
 }
 
 struct words measure_words(struct ratio ratio)
@@ -63,7 +89,7 @@ struct words doubt_words(const struct comparison *comparison)
         return words_of("%s used a cache where %s went to the disk, so the two had "
                         "different cache states. That happens to a program that asks for O_DIRECT, "
                         "which most schemes ignore. Let it use the page cache on all sides.",
-                        variant_words(comparison->side).text, comparison->baseline->variant);
+                        side_words(comparison->row).text, side_words(comparison->baseline).text);
     if (comparison->doubt == DOUBT_NO_WORK)
         return words_of("The command did no work that was seen in its folder, so its run time says "
                         "nothing about "
@@ -75,8 +101,8 @@ struct words doubt_words(const struct comparison *comparison)
         "for the throughput that it prints.",
         comparison->doubt == DOUBT_OTHER_WORK ? "did different amounts"
                                               : "may have done different amounts",
-        variant_words(comparison->side).text, measure_words(comparison->work).text,
-        comparison->baseline->variant);
+        side_words(comparison->row).text, measure_words(comparison->work).text,
+        side_words(comparison->baseline).text);
 }
 
 struct words reason_of(const struct comparison *comparison)
@@ -88,14 +114,11 @@ struct words reason_of(const struct comparison *comparison)
 
 const char *verdict_word(const struct comparison *comparison)
 {
-    const struct interval ci95 = comparison->paired.ci95;
     const enum exposure crypto = exposure_of(comparison);
 
     if (comparison->doubt)
-        return "no verdict";
-    if (comparison->prices_encryption)
-        return crypto == CRYPTO_INCONCLUSIVE ? "unclear" : exposure_name(crypto);
-    return ci95.low > 0 ? "slower" : ci95.high < 0 ? "faster" : "no clear difference";
+        return "";
+    return crypto == CRYPTO_INCONCLUSIVE ? "unclear" : exposure_name(crypto);
 }
 
 struct words carry_over_words(double cost_alone)
@@ -107,59 +130,96 @@ struct words carry_over_words(double cost_alone)
         100 * cost_alone);
 }
 
-struct words target_words(const struct cell *cell)
+struct words side_words(const struct row *row)
 {
-    return words_of("%s%s", shortened(cell->target.name, 100).text,
-                    cell->target.is_modelled ? " (modelled)" : "");
+    return shortened(row->side->title, 76);
 }
 
-struct words variant_words(const struct cell *cell)
+struct words label_words(const struct group *group)
 {
-    const char *cipher = cell->cipher, *mode = strrchr(cipher, '-');
-
-    return words_of("%s%s%s", cell->variant, *cipher ? " " : "", mode ? mode + 1 : cipher);
+    return shortened(group->label, 76);
 }
 
-struct words group_words(const struct cell *cell)
+struct words group_words(const struct analysis *analysis, const struct group *group)
 {
-    return words_of("%s%s%s", shortened(label_of(cell), 100).text, *cell->target.name ? " on " : "",
-                    target_words(cell).text);
+    const struct target *target = &group->target;
+    bool names_target = target->is_modelled;
+
+    for (size_t i = 0; i < analysis->table_count; i++)
+        names_target |= strcmp(analysis->tables[i].group->target.name, target->name) != 0;
+    if (!names_target)
+        return label_words(group);
+    return words_of("%s on %s%s", label_words(group).text, shortened(target->name, 100).text,
+                    target->is_modelled ? " (modelled)" : "");
 }
 
-struct words mean_words(const struct cell *cell)
+struct words mean_words(const struct row *row)
 {
-    const double mean = cell->sample.mean;
+    const double mean = row->sample.mean;
 
-    if (cell->run_count < 2)
+    if (row->cell->run_count < 2)
         return words_of("too few runs");
-    return words_of("%s %s ±%.1f%%", figure_words(mean).text, cell->unit,
-                    100 * (cell->ci95.high / mean - 1));
+    return words_of("%s %s ±%.1f%%", grouped_words(mean).text, row->group->unit,
+                    100 * (row->ci95.high / mean - 1));
 }
 
-struct words change_words(const struct comparison *comparison)
+bool has_side(const struct analysis *analysis, enum side_role role)
 {
-    if (!comparison->is_significant)
-        return words_of(comparison->doubt ? "no verdict" : "no significant difference");
-    return words_of("%s %.1f%%, %sx", comparison->paired.cost < 0 ? "gains" : "costs",
-                    100 * fabs(comparison->paired.cost),
-                    ratio_words(1 - comparison->paired.cost).text);
+    for (size_t i = 0; i < analysis->row_count; i++)
+        if (analysis->rows[i].side->role == role)
+            return true;
+    return false;
 }
 
-struct words change_against_words(const struct cell *cell)
+bool names_add(struct names *names, const char *name)
 {
-    if (!cell->comparison_count)
+    for (size_t i = 0; i < MIN(names->count, (size_t)MOST_NAMED); i++)
+        if (strcmp(names->items[i].text, name) == 0)
+            return false;
+    if (names->count++ < MOST_NAMED)
+        names->items[names->count - 1] = words_of("%s", name);
+    return true;
+}
+
+struct words names_words(const struct names *names)
+{
+    const size_t named = names->count > MOST_NAMED ? MOST_NAMED - 1 : names->count;
+    struct words all = {""};
+
+    for (size_t i = 0; i < named; i++)
+        all = words_of("%s%s%s", all.text,
+                       i == 0                  ? ""
+                       : i + 1 == names->count ? " and "
+                                               : ", ",
+                       names->items[i].text);
+    return named < names->count ? words_of("%s and %zu more", all.text, names->count - named) : all;
+}
+
+static bool passes_in(const struct table *table, comparison_test *test, int argument)
+{
+    for (const struct row *row = table->rows; row < table->rows + table->count; row++)
+        for (size_t i = 0; i < row->comparison_count; i++)
+            if (test(&row->comparisons[i], argument))
+                return true;
+    return false;
+}
+
+struct names groups_where(const struct analysis *analysis, comparison_test *test, int argument)
+{
+    struct names groups = {0};
+
+    for (size_t i = 0; i < analysis->table_count; i++)
+        if (passes_in(&analysis->tables[i], test, argument))
+            names_add(&groups, group_words(analysis, analysis->tables[i].group).text);
+    return groups;
+}
+
+struct words sentence_about(const struct analysis *analysis, const struct names *groups,
+                            const char *clause)
+{
+    if (groups->count == 0)
         return (struct words){""};
-    return words_of("%s against %s", change_words(cell->comparisons).text,
-                    cell->comparisons->baseline->variant);
-}
-
-const char *phase_words(const struct cell *cell)
-{
-    size_t steady = 0;
-
-    for (size_t i = 0; i < cell->run_count; i++)
-        steady += strcmp(cell->runs[i]->phase, "steady") == 0;
-    if (steady == 0)
-        return "whole runs";
-    return steady == cell->run_count ? "steady" : "steady in some runs";
+    if (groups->count == analysis->table_count)
+        return words_of("%c%s", toupper((unsigned char)*clause), clause + 1);
+    return words_of("For %s, %s", names_words(groups).text, clause);
 }

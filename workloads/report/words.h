@@ -1,7 +1,7 @@
 /* The names and figures that all forms of the report share. */
 #pragma once
 
-#include "workloads/experiment/experiment.h"
+#include "workloads/analysis/analysis.h"
 
 /* Cut short, between two characters, if need be. */
 struct words {
@@ -16,12 +16,21 @@ struct words shortened(const char *text, size_t characters);
 /* Three significant digits or more, and never an exponent. */
 struct words figure_words(double value);
 
+/* The same with commas between the thousands, such as "12,300". */
+struct words grouped_words(double value);
+
 /* A ratio of throughputs, such as "0.76" or "0.0031". */
 struct words ratio_words(double ratio);
 
 /* A cost in percent with its interval, which is rounded outwards, such as "15% (13 to 17)". It is
  * "-" for NAN. */
 struct words cost_words(double cost, struct interval ci95);
+
+/* The same for a comparison, or "no verdict". */
+struct words loss_words(const struct comparison *comparison);
+
+/* The share of the throughput that is kept. */
+struct ratio kept_of(struct paired_cost paired);
 
 /* "1.40 (1.31-1.50)", or "-" if it is not known. */
 struct words measure_words(struct ratio ratio);
@@ -32,24 +41,43 @@ struct words doubt_words(const struct comparison *comparison);
 /* ", mostly for the cipher's work", if the comparison has shown a cost that is not hidden. */
 struct words reason_of(const struct comparison *comparison);
 
-/* "hidden", "unclear" and so on for encryption, and else "slower", "faster" or neither. */
+/* "hidden", "unclear" and so on, for a comparison that prices encryption. */
 const char *verdict_word(const struct comparison *comparison);
 
 /* A sentence that explains carry-over. */
 struct words carry_over_words(double cost_alone);
 
-struct words target_words(const struct cell *cell);
-struct words variant_words(const struct cell *cell);
-struct words group_words(const struct cell *cell);
+struct words side_words(const struct row *row);
+struct words label_words(const struct group *group);
+
+/* The label, and also the target if that is a model or one of several. */
+struct words group_words(const struct analysis *analysis, const struct group *group);
 
 /* "312 MB/s ±2.1%". */
-struct words mean_words(const struct cell *cell);
+struct words mean_words(const struct row *row);
 
-/* "costs 24%, 0.76x", "gains 5.0%, 1.05x", or "no significant difference". */
-struct words change_words(const struct comparison *comparison);
+bool has_side(const struct analysis *analysis, enum side_role role);
 
-/* The same with "against plain". Empty if the cell has no baseline. */
-struct words change_against_words(const struct cell *cell);
+/* A sentence that names more is hard to read. */
+#define MOST_NAMED 4
 
-/* Which phase the cell's figures come from. */
-const char *phase_words(const struct cell *cell);
+/* All zero is an empty list. */
+struct names {
+    size_t count;
+    struct words items[MOST_NAMED];
+};
+
+/* Returns false, and adds nothing, for a name that is among the first ones already. */
+bool names_add(struct names *names, const char *name);
+
+/* "a, b and c", or "a, b, c and 4 more". */
+struct words names_words(const struct names *names);
+
+typedef bool comparison_test(const struct comparison *comparison, int argument);
+
+/* The groups that have a comparison which passes the test. */
+struct names groups_where(const struct analysis *analysis, comparison_test *test, int argument);
+
+/* A sentence of `clause`, which begins "For a and b, " unless those are all the groups. */
+struct words sentence_about(const struct analysis *analysis, const struct names *groups,
+                            const char *clause);

@@ -1,12 +1,19 @@
 #include "workloads/scheme/folder.h"
 
+#include "base/units.h"
+
 #include <fts.h>
 #include <ftw.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #define WALK_FDS 32
+
+/* Of the free space. */
+#define USABLE_SHARE 0.9
 
 typedef int entry_visitor(const char *path, const struct stat *attr, int type, struct FTW *place);
 
@@ -144,4 +151,27 @@ bool takes_direct_io(const char *folder)
 
     /* A filesystem without O_TMPFILE may well have O_DIRECT. */
     return close_after(fd, fd >= 0 || errno != EINVAL);
+}
+
+double folder_room(const char *folder)
+{
+    struct statvfs filesystem;
+
+    /* A filesystem that reports no size at all has no limit that could be checked. */
+    if (statvfs(folder, &filesystem) != 0 || filesystem.f_blocks == 0)
+        return HUGE_VAL;
+    return USABLE_SHARE * (double)filesystem.f_bavail * (double)filesystem.f_frsize;
+}
+
+int folder_check_room(const char *folder, const char *side, double bytes, struct error *error)
+{
+    const double room = folder_room(folder);
+
+    if (bytes <= room)
+        return 0;
+    return fail_errno(error, -ENOSPC,
+                      "%s: with this side, the run needs %s in %s, which has %s free and is to "
+                      "keep a tenth of that",
+                      side, format_bytes((uint64_t)bytes).text, folder,
+                      format_bytes((uint64_t)(room / USABLE_SHARE)).text);
 }

@@ -1,6 +1,7 @@
 /* What is done to all files in a folder. Failures are negative errnos. */
 #pragma once
 
+#include "base/error.h"
 #include "base/files.h"
 
 /* Makes a folder in `parent`, which other users may enter only if it `is_shared`. */
@@ -39,3 +40,9 @@ struct folder_size folder_size_of(const char *folder);
 
 /* Whether files in the folder can be opened with O_DIRECT. */
 bool takes_direct_io(const char *folder);
+
+/* How many bytes a run may put there, which leaves some for other programs. May be infinite. */
+double folder_room(const char *folder);
+
+/* Fails with -ENOSPC if `side` brings what a run needs there to more than that. */
+int folder_check_room(const char *folder, const char *side, double bytes, struct error *error);

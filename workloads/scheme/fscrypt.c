@@ -3,6 +3,7 @@
  * the usual ciphers. Where the user's filesystem cannot give that, root gets it on an image.
  */
 #include "base/text.h"
+#include "prof/below/stack.h"
 #include "workloads/scheme/canary.h"
 #include "workloads/scheme/directory.h"
 #include "workloads/scheme/folder.h"
@@ -100,16 +101,50 @@ static int encrypt_top(struct site *site, struct error *error)
     return err ? fail_errno(error, err, "cannot encrypt a folder") : 0;
 }
 
-static int make(struct site *site, struct error *error)
+static int make_in_place(struct site *site, struct error *error)
 {
-    const int err =
-        site->scheme->is_on_image ? image_make(site, error) : directory_make(site, error);
+    const int err = directory_make(site, error);
 
-    if (!err && !site->scheme->is_on_image)
-        snprintf(site->setup, sizeof(site->setup),
-                 "Its blocks cannot be read without opening the disk, so only the kernel's word "
-                 "shows that they were ciphertext.");
+    snprintf(site->setup, sizeof(site->setup),
+             "Its blocks cannot be read without opening the disk, so only the kernel's word "
+             "shows that they were ciphertext.");
     return err ? err : encrypt_top(site, error);
+}
+
+/*
+ * The baseline's image lacks the feature, as the user's disk does. ext4 keeps the files of a
+ * filesystem that has it in single pages, which slows large transfers even of unencrypted ones.
+ */
+static int make_on_image(struct site *site, struct error *error)
+{
+    int err = image_attach(site, error);
+
+    snprintf(site->setup, sizeof(site->setup),
+             "Its cost includes that of the feature encrypt, which can slow all of a "
+             "filesystem's files.");
+    if (!err)
+        err = image_mount(site, image_loop_path(site).text, "-Oencrypt", error);
+    return err ? err : encrypt_top(site, error);
+}
+
+static struct deployment deployment_of_image(const char *place)
+{
+    struct stack stack;
+    const char *type;
+
+    stack_discover(&stack, "", place);
+    type = stack.count ? stack.layers->name : "";
+    if (stack_has_role(&stack, ROLE_FSCRYPT))
+        return (struct deployment){"ext4", "", false};
+    if (strcmp(type, "ext4") == 0)
+        return (struct deployment){"ext4", "if you run tune2fs -O encrypt", false};
+    if (strcmp(type, "f2fs") == 0)
+        return (struct deployment){"ext4", "if you run fsck.f2fs -O encrypt", false};
+    return (struct deployment){"ext4",
+                               stack_top_device(&stack) < stack.count
+                                   ? "if you reformat as ext4"
+                                   : "if you move the data to ext4",
+                               true};
 }
 
 /* Adding the key again is the way to learn the identifier by which it is removed. */
@@ -145,20 +180,23 @@ static int stores_plainly(const struct site *site, const struct canary *canary)
 }
 
 #define FSCRYPT_TRAITS                                                                             \
-    .is_scratch = true, .ignores_o_direct = true, .make = make, .flush = directory_flush,          \
-    .name = "fscrypt", .summary = "the filesystem's own encryption, with AES-256-XTS",             \
-    .protection.hides_names = true
+    .is_scratch = true, .ignores_o_direct = true, .flush = directory_flush, .name = "fscrypt",     \
+    .summary = "the filesystem's own encryption, with AES-256-XTS", .protection.hides_names = true
 
 /* The key goes with the image's filesystem. */
 static const struct scheme on_image = {
     FSCRYPT_TRAITS,
     .is_on_image = true,
+    .make = make_on_image,
+    .deployment = deployment_of_image,
     .evict = image_evict,
     .remove = image_remove,
     .stores_plainly = image_stores_plainly,
 };
 
 const struct scheme fscrypt_scheme = {
-    FSCRYPT_TRAITS,        .evict = directory_evict,         .remove = remove_with_key,
-    .fallback = &on_image, .stores_plainly = stores_plainly, .release = release,
+    FSCRYPT_TRAITS,           .make = make_in_place,
+    .evict = directory_evict, .remove = remove_with_key,
+    .fallback = &on_image,    .stores_plainly = stores_plainly,
+    .release = release,
 };

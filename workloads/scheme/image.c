@@ -1,6 +1,7 @@
 #include "workloads/scheme/image.h"
 
 #include "base/text.h"
+#include "prof/below/stack.h"
 #include "workloads/load/job.h"
 #include "workloads/load/pattern.h"
 #include "workloads/scheme/canary.h"
@@ -10,10 +11,12 @@
 
 #include <linux/fiemap.h>
 #include <linux/loop.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 
 /* After <sys/mount.h>, with which older versions of it clash. */
 #include <linux/fs.h>
@@ -29,9 +32,66 @@
 /* udev may have a device open for a moment after we have let go of it. */
 #define DETACH_WAIT_MS 5000
 
+/* Discarding or zeroing would turn the image's blocks back into ones that are not written. */
+static const struct filesystem {
+    const char *type;
+    const char *package;
+    const char *mkfs[8];
+    const char *mount_options;
+    uint64_t least_bytes; /* that mkfs takes */
+    uint64_t own_bytes;   /* for a journal and tables */
+    double over_data;     /* btrfs keeps a block until its replacement is committed */
+    bool maps_addresses;  /* so FIEMAP does not say where on the device a file lies */
+} filesystems[] = {
+    {"ext4",
+     "e2fsprogs",
+     {"mkfs.ext4", "-qF", "-b4096", "-i8192", "-I256", "-m0",
+      "-Enodiscard,lazy_itable_init=1,lazy_journal_init=1"},
+     "noinit_itable,errors=remount-ro",
+     16 * MIB,
+     16 * MIB,
+     1.25,
+     false},
+    {"xfs", "xfsprogs", {"mkfs.xfs", "-qfK"}, "", 300 * MIB, 96 * MIB, 1.25, false},
+    {"btrfs", "btrfs-progs", {"mkfs.btrfs", "-qfK"}, "nodiscard", 256 * MIB, 192 * MIB, 3, true},
+};
+
+static const struct filesystem *filesystem_named(const char *type)
+{
+    for (size_t i = 0; i < COUNT_OF(filesystems); i++)
+        if (strcmp(filesystems[i].type, type) == 0)
+            return &filesystems[i];
+    return filesystems;
+}
+
+const char *image_filesystem_like(const char *directory)
+{
+    struct stack stack;
+
+    stack_discover(&stack, "", directory);
+    return filesystem_named(stack.count ? stack.layers->name : "")->type;
+}
+
+uint64_t image_bytes_for(const char *filesystem, double data_bytes)
+{
+    const struct filesystem *known = filesystem_named(filesystem);
+
+    return MAX((uint64_t)ceil(known->over_data * data_bytes / MIB) * MIB + known->own_bytes,
+               known->least_bytes);
+}
+
 static struct path file_of(const struct site *site)
 {
     return folder_path(site->folder.text, IMAGE_NAME);
+}
+
+/* A partition is overwritten in place. A filesystem that never copies on write ignores this. */
+static void forbid_copying_on_write(int fd)
+{
+    int flags;
+
+    if (ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0)
+        ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_NOCOW_FL});
 }
 
 /*
@@ -43,6 +103,7 @@ static int fill(int fd, uint64_t size)
     struct pattern *noise = pattern_new(size);
     int err = noise ? 0 : -ENOMEM;
 
+    forbid_copying_on_write(fd);
     if (!err && fallocate(fd, 0, 0, (off_t)size) != 0 && errno != EOPNOTSUPP)
         err = -errno;
     for (uint64_t at = 0; !err && at < size; at += sizeof(noise->pool)) {
@@ -128,31 +189,35 @@ int image_attach(struct site *site, struct error *error)
     return close_after(control_fd, err ? err : attach_file(site, control_fd, error));
 }
 
-int image_mount(struct site *site, const char *device, struct error *error)
+int image_mount(struct site *site, const char *device, const char *mkfs_option, struct error *error)
 {
-    /* Discarding or zeroing would turn the image's blocks back into ones that are not written. */
-    const char *const mkfs[] = {
-        "mkfs.ext4", "-qF", "-b4096",    "-i8192",
-        "-I256",     "-m0", "-Oencrypt", "-Enodiscard,lazy_itable_init=1,lazy_journal_init=1",
-        device,      NULL};
+    const struct filesystem *filesystem = filesystem_named(site->filesystem);
     const struct path mountpoint = folder_path(site->folder.text, MOUNT_NAME);
-    int err = scratch_run(site->folder.text, "e2fsprogs", mkfs, error);
+    const char *mkfs[COUNT_OF(filesystem->mkfs) + 3] = {0};
+    size_t count = 0;
+    int err;
 
+    for (; filesystem->mkfs[count]; count++)
+        mkfs[count] = filesystem->mkfs[count];
+    if (*mkfs_option)
+        mkfs[count++] = mkfs_option;
+    mkfs[count] = device;
+    err = scratch_run(site->folder.text, filesystem->package, mkfs, error);
     if (err)
         return err;
-    err = errno_unless(mount(device, mountpoint.text, "ext4", MS_NODEV | MS_NOSUID,
-                             "noinit_itable,errors=remount-ro") == 0);
+    err = errno_unless(mount(device, mountpoint.text, filesystem->type, MS_NODEV | MS_NOSUID,
+                             filesystem->mount_options) == 0);
     if (!err)
         err = folder_make(mountpoint.text, "top", site->is_shared);
     site->top = folder_path(mountpoint.text, "top");
-    return err ? fail_errno(error, err, "cannot mount ext4 on %s", device) : 0;
+    return err ? fail_errno(error, err, "cannot mount %s on %s", filesystem->type, device) : 0;
 }
 
-int image_make(struct site *site, struct error *error)
+static int make(struct site *site, struct error *error)
 {
     const int err = image_attach(site, error);
 
-    return err ? err : image_mount(site, image_loop_path(site).text, error);
+    return err ? err : image_mount(site, image_loop_path(site).text, "", error);
 }
 
 /* The second step matters where the loop device could not bypass the cache. */
@@ -165,7 +230,18 @@ int image_evict(const struct site *site)
     return close_after(fd, -posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED));
 }
 
-int image_stores_plainly(const struct site *site, const struct canary *canary)
+static int search_whole_image(const struct site *site, const struct canary *canary)
+{
+    int result = 0;
+
+    /* The stretches overlap, so that one of them has a whole token. */
+    for (uint64_t at = 0; result == 0 && at < site->image_bytes;
+         at += MOST_STORED_CANARY_BYTES - sizeof(canary->token))
+        result = canary_is_in(canary, file_of(site).text, (off_t)at);
+    return result;
+}
+
+static int search_at_extent(const struct site *site, const struct canary *canary)
 {
     struct fiemap *map = calloc(1, sizeof(*map) + sizeof(struct fiemap_extent));
     int result = -ENOMEM;
@@ -181,6 +257,12 @@ int image_stores_plainly(const struct site *site, const struct canary *canary)
     }
     free(map);
     return result;
+}
+
+int image_stores_plainly(const struct site *site, const struct canary *canary)
+{
+    return filesystem_named(site->filesystem)->maps_addresses ? search_whole_image(site, canary)
+                                                              : search_at_extent(site, canary);
 }
 
 static bool is_attached(const struct site *site)
@@ -210,7 +292,7 @@ void image_remove(struct site *site)
 const struct scheme image_scheme = {
     .is_scratch = true,
     .is_on_image = true,
-    .make = image_make,
+    .make = make,
     .flush = directory_flush,
     .evict = image_evict,
     .remove = image_remove,

@@ -111,21 +111,24 @@ static int open_mapping(struct site *site, const struct luks_options *options, s
 
 static void describe(struct site *site, const struct luks_settings *settings)
 {
-    const bool reads = settings->skips_read_workqueue, writes = settings->skips_write_workqueue;
+    const bool reads = settings->flags[LUKS_NO_READ_WORKQUEUE];
+    const bool writes = settings->flags[LUKS_NO_WRITE_WORKQUEUE];
     char key[32] = "";
     int sector_bytes = 0;
 
     ioctl(site->mapping_fd, BLKSSZGET, &sector_bytes);
     if (settings->key_bits)
         snprintf(key, sizeof(key), ", a key of %u bits", settings->key_bits);
-    snprintf(site->setup, sizeof(site->setup), "It had %s%s, sectors of %d bytes, and %s.%s",
+    snprintf(site->setup, sizeof(site->setup), "It had %s%s, sectors of %d bytes%s%s, and %s.%s",
              *settings->cipher ? settings->cipher : "cryptsetup's default cipher", key,
-             sector_bytes,
+             sector_bytes, settings->flags[LUKS_SAME_CPU_CRYPT] ? ", same_cpu_crypt" : "",
+             settings->flags[LUKS_SUBMIT_FROM_CRYPT_CPUS] ? ", submit_from_crypt_cpus" : "",
              reads && writes ? "no workqueues"
              : reads         ? "no workqueue for reads"
              : writes        ? "no workqueue for writes"
                              : "both workqueues",
-             reads ? " Its CPU time lacks what it decrypted in interrupts on an idle core." : "");
+             reads ? " Its CPU time may lack what it decrypted in interrupts on an idle core."
+                   : "");
 }
 
 static bool mentions(const char *path, const char *word)
@@ -179,7 +182,20 @@ static int make(struct site *site, struct error *error)
     describe(site, &settings);
     /* Without udev, the name in /dev/mapper is gone by now. */
     snprintf(device, sizeof(device), "/dev/dm-%u", minor(attr.st_rdev));
-    return image_mount(site, device, error);
+    return image_mount(site, device, "", error);
+}
+
+static struct deployment deployment(const char *place)
+{
+    struct stack stack;
+    bool has_device;
+
+    stack_discover(&stack, "", place);
+    has_device = stack_top_device(&stack) < stack.count;
+    return (struct deployment){.filesystem = image_filesystem_like(place),
+                               .requires = has_device ? "if you encrypt its whole device"
+                                                      : "if you move the data to a block device",
+                               .needs_other_filesystem = !has_device};
 }
 
 static void release(const char *folder)
@@ -193,10 +209,13 @@ static const char *const tunings[] = {
     "no-read-workqueue",
     "no-write-workqueue",
     "no-workqueues",
+    "same-cpu-crypt",
+    "submit-from-crypt-cpus",
     "sector=4096",
     "sector=4096:no-read-workqueue",
     "sector=4096:no-write-workqueue",
     "sector=4096:no-workqueues",
+    "sector=4096:same-cpu-crypt:submit-from-crypt-cpus",
     "sector=4096:cipher=xchacha12,aes-adiantum-plain64",
     NULL,
 };
@@ -209,8 +228,9 @@ const struct scheme luks_scheme = {
     .evict = image_evict,
     .remove = image_remove,
     .name = "luks",
-    .summary = "LUKS2, with the kernel's dm-crypt below ext4",
+    .summary = "LUKS2, with the kernel's dm-crypt below the filesystem",
     .protection = {.hides_names = true, .hides_sizes = true},
+    .deployment = deployment,
     .stores_plainly = image_stores_plainly,
     .release = release,
     .tunings = tunings,

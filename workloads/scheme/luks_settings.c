@@ -5,8 +5,21 @@
 #include <errno.h>
 #include <string.h>
 
+#define SMALLEST_SECTOR 512
+
 #define CIPHER_SETTING    "cipher="
 #define CIPHER_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-,:()"
+
+/* A flag has the same name in a scheme's settings as in /etc/crypttab. */
+static const struct {
+    const char *name;
+    const char *option;
+} flags[LUKS_FLAGS] = {
+    [LUKS_NO_READ_WORKQUEUE] = {"no-read-workqueue", "--perf-no_read_workqueue"},
+    [LUKS_NO_WRITE_WORKQUEUE] = {"no-write-workqueue", "--perf-no_write_workqueue"},
+    [LUKS_SAME_CPU_CRYPT] = {"same-cpu-crypt", "--perf-same_cpu_crypt"},
+    [LUKS_SUBMIT_FROM_CRYPT_CPUS] = {"submit-from-crypt-cpus", "--perf-submit_from_crypt_cpus"},
+};
 
 /* Returns whether `word` is `name` with a number in this range. */
 static bool take_number(const char *word, const char *name, uint64_t min, uint64_t max,
@@ -23,16 +36,17 @@ static bool take_number(const char *word, const char *name, uint64_t min, uint64
 
 static bool take_setting(struct luks_settings *settings, const char *word)
 {
-    const bool skips_reads = IS_ONE_OF(word, "no-workqueues", "no-read-workqueue");
-    const bool skips_writes = IS_ONE_OF(word, "no-workqueues", "no-write-workqueue");
-
-    settings->skips_read_workqueue |= skips_reads;
-    settings->skips_write_workqueue |= skips_writes;
-    if (take_number(word, "sector=", 512, 4096, &settings->sector_bytes))
+    if (IS_ONE_OF(word, "no-workqueues"))
+        return settings->flags[LUKS_NO_READ_WORKQUEUE] = settings->flags[LUKS_NO_WRITE_WORKQUEUE] =
+                   true;
+    for (enum luks_flag flag = 0; flag < LUKS_FLAGS; flag++)
+        if (IS_ONE_OF(word, flags[flag].name))
+            return settings->flags[flag] = true;
+    if (take_number(word, "sector=", SMALLEST_SECTOR, 4096, &settings->sector_bytes))
         return (settings->sector_bytes & (settings->sector_bytes - 1)) == 0;
     if (take_number(word, "key-size=", 128, 512, &settings->key_bits))
         return settings->key_bits % 64 == 0;
-    return skips_reads || skips_writes;
+    return false;
 }
 
 static bool extend_cipher(struct luks_settings *settings, const char *part, size_t length)
@@ -67,7 +81,8 @@ int luks_settings_read(struct luks_settings *settings, const char *text, struct 
         if (!is_known)
             return fail(error, -EINVAL,
                         "'%s' should be sector=512, 1024, 2048 or 4096, no-workqueues, "
-                        "no-read-workqueue, no-write-workqueue, cipher=NAME or key-size=BITS, or "
+                        "no-read-workqueue, no-write-workqueue, same-cpu-crypt, "
+                        "submit-from-crypt-cpus, cipher=NAME or key-size=BITS, or "
                         "tune by itself",
                         word);
         at += length;
@@ -91,10 +106,8 @@ struct luks_options luks_options_for(const struct luks_settings *settings)
         snprintf(options.format[1], size, "--cipher=%s", settings->cipher);
     if (settings->key_bits)
         snprintf(options.format[2], size, "--key-size=%u", settings->key_bits);
-    if (settings->skips_read_workqueue)
-        snprintf(options.open[0], size, "--perf-no_read_workqueue");
-    if (settings->skips_write_workqueue)
-        snprintf(options.open[1], size, "--perf-no_write_workqueue");
+    for (enum luks_flag flag = 0; flag < LUKS_FLAGS; flag++)
+        options.open[flag] = settings->flags[flag] ? flags[flag].option : "";
     return options;
 }
 
@@ -105,26 +118,43 @@ static void put_option(FILE *out, const char *option)
         fprintf(out, strchr(option, '(') || strchr(option, ')') ? " '%s'" : " %s", option);
 }
 
+/* luksFormat refuses a device whose size is no multiple of the sector's. */
+static void advise_formatting(struct luks_settings settings, FILE *out)
+{
+    const unsigned sector_bytes = settings.sector_bytes;
+    const bool has_large_sectors = sector_bytes > SMALLEST_SECTOR;
+    struct luks_options options;
+
+    fputs("# luksFormat erases DEVICE. Leave it out for a volume that exists, which then\n"
+          "# keeps its sector size and its cipher.\n",
+          out);
+    if (has_large_sectors)
+        fprintf(out,
+                "# Sectors of %u bytes need a device whose size is a multiple of that, and a\n"
+                "# power cut can tear them if the disk's own sectors are smaller.\n"
+                "sector=$(($(blockdev --getsize64 DEVICE) %% %u ? %d : %u))\n",
+                sector_bytes, sector_bytes, SMALLEST_SECTOR, sector_bytes);
+    fputs("cryptsetup luksFormat --type=luks2", out);
+    settings.sector_bytes = has_large_sectors ? 0 : sector_bytes;
+    options = luks_options_for(&settings);
+    for (size_t i = 0; i < COUNT_OF(options.format); i++)
+        put_option(out, options.format[i]);
+    fputs(has_large_sectors ? " --sector-size=$sector DEVICE\n" : " DEVICE\n", out);
+}
+
 void luks_advise(const char *text, FILE *out)
 {
     struct luks_settings settings;
-    struct luks_options options;
 
     if (luks_settings_read(&settings, text, &(struct error){""}) != 0)
         return;
-    options = luks_options_for(&settings);
-    fputs("# luksFormat erases DEVICE. The other two lines also suit a volume that exists.\n"
-          "cryptsetup luksFormat --type=luks2",
-          out);
-    for (size_t i = 0; i < COUNT_OF(options.format); i++)
-        put_option(out, options.format[i]);
-    fputs(" DEVICE\ncryptsetup open", out);
-    for (size_t i = 0; i < COUNT_OF(options.open); i++)
-        put_option(out, options.open[i]);
-    fprintf(out, " DEVICE NAME\n# In /etc/crypttab:\nNAME DEVICE none luks%s%s\n",
-            settings.skips_read_workqueue ? ",no-read-workqueue" : "",
-            settings.skips_write_workqueue ? ",no-write-workqueue" : "");
-    if (settings.sector_bytes > 512)
-        fputs("# A power cut can tear a sector that is larger than the disk's physical ones.\n",
-              out);
+    advise_formatting(settings, out);
+    fputs("cryptsetup open", out);
+    for (enum luks_flag flag = 0; flag < LUKS_FLAGS; flag++)
+        put_option(out, settings.flags[flag] ? flags[flag].option : "");
+    fputs(" DEVICE NAME\n# In /etc/crypttab:\nNAME DEVICE none luks", out);
+    for (enum luks_flag flag = 0; flag < LUKS_FLAGS; flag++)
+        if (settings.flags[flag])
+            fprintf(out, ",%s", flags[flag].name);
+    fputc('\n', out);
 }

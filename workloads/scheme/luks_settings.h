@@ -6,13 +6,21 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+/* Where dm-crypt does its work. Unlike the other settings, these are chosen at each opening. */
+enum luks_flag {
+    LUKS_NO_READ_WORKQUEUE,
+    LUKS_NO_WRITE_WORKQUEUE,
+    LUKS_SAME_CPU_CRYPT,
+    LUKS_SUBMIT_FROM_CRYPT_CPUS,
+    LUKS_FLAGS,
+};
+
 /* All zero leaves everything to cryptsetup. */
 struct luks_settings {
     unsigned sector_bytes;
     unsigned key_bits;
     char cipher[64];
-    bool skips_read_workqueue;
-    bool skips_write_workqueue;
+    bool flags[LUKS_FLAGS];
 };
 
 int luks_settings_read(struct luks_settings *settings, const char *text, struct error *error);
@@ -20,7 +28,7 @@ int luks_settings_read(struct luks_settings *settings, const char *text, struct 
 /* The options that cryptsetup takes for some settings. The unused ones are empty. */
 struct luks_options {
     char format[3][80]; /* for luksFormat */
-    char open[2][80];
+    const char *open[LUKS_FLAGS];
 };
 
 struct luks_options luks_options_for(const struct luks_settings *settings);

@@ -115,6 +115,7 @@ static void read_evidence(struct mount_view *view, const struct evidence *eviden
     for (const struct flow *flow = evidence->flows; flow < evidence->flows + PROF_FLOWS; flow++) {
         view->requests += flow->requests;
         view->backing_bytes = fmax(view->backing_bytes, flow->backing_bytes);
+        view->device_busy_s += flow->busy_s;
         view->layer_s[PROF_FUSE] += flow->fuse_s;
         view->layer_s[PROF_CRYPTO] += flow->crypto_s;
         view->layer_s[PROF_BACKING] += flow->backing_s;
@@ -193,7 +194,7 @@ const struct scheme hide_names_scheme = {
     MEASFS_OPERATIONS,
     .make = make_hidden,
     .name = "hide-names",
-    .summary = "measfs with AES-256-GCM and hidden names, through FUSE",
+    .summary = "measfs with AES-256-GCM and encrypted names, through FUSE",
     .protection = {.hides_names = true, .detects_changes = true},
     .stores_plainly = stacked_stores_plainly,
 };

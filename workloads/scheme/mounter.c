@@ -1,8 +1,19 @@
 #include "workloads/scheme/mounter.h"
 
+#include "workloads/scheme/folder.h"
+
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+/* A daemon that takes longer to say something as it starts, or to end, is taken to hang. */
+#define PATIENCE_MS 60000
+
+/* A signal cuts a wait short, so the wait for its end is made of several. */
+#define LOOK_EVERY_MS 500
 
 struct path own_program(const char *name)
 {
@@ -17,13 +28,24 @@ struct path own_program(const char *name)
     return path;
 }
 
-/* Returns false if the daemon ends first, and then `last` has its last line. */
+/* Of the topmost mount there. It does not ask the filesystem. */
+static uint64_t device_at(const char *path)
+{
+    struct statx attr = {0};
+
+    statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, 0, &attr);
+    return makedev(attr.stx_dev_major, attr.stx_dev_minor);
+}
+
+/* Returns false if the daemon ends or falls silent first, and then `last` has its last line. */
 static bool await_mounted(int fd, const char *ready, char *last, size_t size)
 {
     size_t used = 0;
     char byte;
 
-    while (TEMP_FAILURE_RETRY(read(fd, &byte, 1)) == 1) {
+    while (TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PATIENCE_MS)) >
+               0 &&
+           read(fd, &byte, 1) == 1) {
         if (byte == '\n' && strncmp(last, ready, strlen(ready)) == 0)
             return true;
         if (byte == '\n') {
@@ -39,7 +61,7 @@ static bool await_mounted(int fd, const char *ready, char *last, size_t size)
 int child_mount_launch(struct child_mount *mount, struct process_setup setup,
                        const char *mountpoint, const char *ready, struct error *error)
 {
-    char log[2048] = "the daemon ended without a word";
+    char log[2048] = "the daemon did not mount, and gave no reason";
     pid_t daemon;
     int ends[2];
 
@@ -56,6 +78,7 @@ int child_mount_launch(struct child_mount *mount, struct process_setup setup,
              setup.directory ? setup.directory : "", setup.directory ? "/" : "", mountpoint);
     if (!await_mounted(mount->log_fd, ready, log, sizeof(log)))
         return fail(error, -EINVAL, "%s", log);
+    mount->device = device_at(mount->mountpoint.text);
     return 0;
 }
 
@@ -104,15 +127,35 @@ static void copy_log(int fd, FILE *log)
         fwrite(text, 1, (size_t)size, log);
 }
 
+/* A daemon would unmount what a hook has put on top of its mount, and then wait for ever. */
+static void uncover(const struct child_mount *mount)
+{
+    const char *path = mount->mountpoint.text;
+
+    while (mount->device && device_at(path) != mount->device && is_mount_point(path) &&
+           unmount(path, true))
+        continue;
+}
+
+static void end_daemon(pid_t daemon)
+{
+    kill(daemon, SIGTERM);
+    for (int ms = 0; ms < PATIENCE_MS; ms += LOOK_EVERY_MS)
+        if (process_ends_within(daemon, LOOK_EVERY_MS))
+            return;
+    kill(daemon, SIGKILL);
+}
+
 int child_mount_stop(struct child_mount *mount, FILE *log)
 {
     int status;
 
     if (!mount->daemon)
         return 0;
+    uncover(mount);
     /* One that died may have been collected with the orphans, and its number given to another. */
     if (!process_has_ended(mount->daemon))
-        kill(mount->daemon, SIGTERM);
+        end_daemon(mount->daemon);
     status = process_wait(mount->daemon, NULL);
     /* A daemon that was killed has left its mount behind. */
     if (status < 0 || status > PROCESS_SIGNALLED)

@@ -12,6 +12,7 @@ struct child_mount {
     pid_t daemon;
     int log_fd;
     struct path mountpoint;
+    uint64_t device; /* of the mount, by which another one on top of it is told from it */
 };
 
 struct mount_order {

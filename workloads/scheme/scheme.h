@@ -16,15 +16,16 @@ struct site {
     const char *settings; /* what follows the colon in "luks:sector=512" */
     const char *cipher;
     const char *device;
-    const char *options;  /* more of them, for a measfs mount */
-    uint64_t image_bytes; /* for a scheme that is on an image */
-    bool is_direct;       /* the work is to bypass the page cache */
-    bool is_shared;       /* other users may enter, as far as they may enter the place */
+    const char *options;    /* more of them, for a measfs mount */
+    const char *filesystem; /* for a scheme that is on an image: its type, such as "xfs" */
+    uint64_t image_bytes;   /* and its size */
+    bool is_direct;         /* the work is to bypass the page cache */
+    bool is_shared;         /* other users may enter, as far as they may enter the place */
 
     struct path folder; /* the scratch folder in `place`; empty unless it was made */
     struct path top;    /* where the work is done */
     struct child_mount mount;
-    char setup[256]; /* what the settings came to on this machine, in words; may be empty */
+    char setup[320]; /* what the settings came to on this machine, in words; may be empty */
 
     /* A descriptor that is not open is 0. */
     int lock_fd;    /* says that the scratch folder is in use */
@@ -40,6 +41,7 @@ struct mount_view {
     double layer_s[PROF_LAYERS];
     double requests;
     double backing_bytes; /* the most that one kind of request moved below the mount */
+    double device_busy_s; /* of a model */
     double served_bytes;  /* read and written, with a page for each request that no cache spares */
     const char *transport;
     const char *gcm_library;
@@ -59,6 +61,13 @@ struct protection {
     bool hides_names;
     bool hides_sizes; /* and all other metadata */
     bool detects_changes;
+};
+
+/* How a scheme on an image relates to the user's directory. A text may be empty. */
+struct deployment {
+    const char *filesystem; /* that its image gets */
+    const char *requires;   /* for using it there, as a clause that begins with "if" */
+    bool needs_other_filesystem;
 };
 
 struct canary;
@@ -92,6 +101,7 @@ struct scheme {
     const char *summary; /* a few words that can follow "It is" */
     struct protection protection;
     const struct scheme *fallback; /* is tried where this one fails with -EOPNOTSUPP */
+    struct deployment (*deployment)(const char *place);
 
     /* Returns 1 if the canary is stored as it was written, and 0 if it is stored otherwise. */
     int (*stores_plainly)(const struct site *site, const struct canary *canary);

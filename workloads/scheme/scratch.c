@@ -1,5 +1,7 @@
 #include "workloads/scheme/scratch.h"
 
+#include "base/log.h"
+#include "workloads/load/job.h"
 #include "workloads/load/program.h"
 #include "workloads/scheme/folder.h"
 
@@ -74,7 +76,11 @@ static void remove_claimed(const char *folder, int lock_fd)
         close(lock_fd);
     if (is_empty)
         unlink(marker_of(folder).text);
-    rmdir(folder);
+    if (rmdir(folder) != 0 && errno != ENOENT)
+        log_line(
+            LOG_WARNING,
+            "the scratch folder %s is left, since something in it is mounted or cannot be deleted",
+            folder);
 }
 
 void scratch_remove(struct site *site)
@@ -136,10 +142,9 @@ int fail_for_want_of(struct error *error, const char *program, const char *packa
 int scratch_run(const char *folder, const char *package, const char *const *argv,
                 struct error *error)
 {
-    static const atomic_bool never;
     struct transcript transcript;
     const int err = program_run((struct process_setup){.argv = argv, .directory = folder}, false,
-                                &never, &transcript, error);
+                                &job_is_abandoned, &transcript, error);
 
     transcript_release(&transcript);
     return err == -ENOENT ? fail_for_want_of(error, argv[0], package)

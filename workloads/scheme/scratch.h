@@ -24,7 +24,8 @@ void scratch_sweep(const char *place, void (*release)(const char *folder));
 
 int scratch_make_key(const struct site *site, const char *name, struct error *error);
 
-/* Runs a program in the folder, to its end even after Ctrl-C. An error names it or its package. */
+/* Runs a program in the folder, which only a second Ctrl-C ends. An error names it or its package.
+ */
 int scratch_run(const char *folder, const char *package, const char *const *argv,
                 struct error *error);
 

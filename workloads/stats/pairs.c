@@ -6,6 +6,19 @@
 #define CARRY_OVER_SIGNIFICANCE 0.005
 #define MIN_CARRY_OVER          0.01
 
+/* Likewise a cost that is still moving. */
+#define MOVEMENT_SIGNIFICANCE 0.005
+#define MIN_MOVEMENT          0.02
+
+/*
+ * What a start-up adds to a turn's time is the same for any length. So in a whole turn it has a
+ * quarter of the effect that it has in a brief one, which is a third of the two's difference.
+ */
+#define MOVEMENT_AHEAD (1.0 / 3)
+
+/* Each half of the batches needs this many for a standard error of its own. */
+#define LEAST_IN_HALF 3
+
 static struct work work_plus(struct work a, struct work b, double times)
 {
     return (struct work){a.amount + times * b.amount, a.seconds + times * b.seconds};
@@ -14,7 +27,8 @@ static struct work work_plus(struct work a, struct work b, double times)
 static struct batch batch_plus(struct batch a, struct batch b, double times)
 {
     return (struct batch){work_plus(a.all, b.all, times),
-                          work_plus(a.after_itself, b.after_itself, times)};
+                          work_plus(a.after_itself, b.after_itself, times),
+                          work_plus(a.brief, b.brief, times)};
 }
 
 struct batch batches_sum(const struct batch *batches, size_t count)
@@ -28,7 +42,9 @@ struct batch batches_sum(const struct batch *batches, size_t count)
 
 void batch_add(struct batch *batch, struct work turn, bool follows_itself)
 {
-    *batch = batch_plus(*batch, (struct batch){turn, follows_itself ? turn : (struct work){0}}, 1);
+    *batch = batch_plus(
+        *batch,
+        (struct batch){.all = turn, .after_itself = follows_itself ? turn : (struct work){0}}, 1);
 }
 
 /* Not finite if either did nothing. */
@@ -49,6 +65,11 @@ static double carried_over(struct batch side, struct batch baseline)
     return log_ratio(side.after_itself, baseline.after_itself) -
            log_ratio(work_plus(side.all, side.after_itself, -1),
                      work_plus(baseline.all, baseline.after_itself, -1));
+}
+
+static double lengthened(struct batch side, struct batch baseline)
+{
+    return log_ratio(side.all, baseline.all) - log_ratio(side.brief, baseline.brief);
 }
 
 /*
@@ -79,23 +100,59 @@ static double p_of(struct sample sample)
     return student_p(sample.mean / sample.standard_error, (double)sample.count - 1);
 }
 
+/* One end moves by the same factor of throughput, so that no cost passes 100%. */
+static void cover_too(struct paired_cost *found, double other_cost)
+{
+    double *end = other_cost < found->cost ? &found->ci95.low : &found->ci95.high;
+
+    *end = 1 - (1 - *end) * (1 - other_cost) / (1 - found->cost);
+}
+
 static void look_for_carry_over(struct paired_cost *found, const struct batch *side,
                                 const struct batch *baseline, size_t count)
 {
     const struct sample carried = jackknife(carried_over, side, baseline, count);
     const double alone = 1 - exp(log_ratio(batches_sum(side, count).after_itself,
                                            batches_sum(baseline, count).after_itself));
-    double *end;
 
     found->has_carry_over = isfinite(carried.standard_error) &&
                             fabs(alone - found->cost) > MIN_CARRY_OVER &&
                             p_of(carried) < CARRY_OVER_SIGNIFICANCE;
     if (!found->has_carry_over)
         return;
-    /* The end moves by the same factor of throughput, so that no cost passes 100%. */
-    end = alone < found->cost ? &found->ci95.low : &found->ci95.high;
-    *end = 1 - (1 - *end) * (1 - alone) / (1 - found->cost);
+    cover_too(found, alone);
     found->cost_alone = alone;
+}
+
+/* `log_ahead` is the logarithm of the ratio that the runs are heading for. */
+static void note_movement(struct paired_cost *found, enum movement movement, double log_ahead,
+                          double p)
+{
+    const double ahead = -expm1(log_ahead);
+
+    if (found->movement || !(p < MOVEMENT_SIGNIFICANCE && fabs(ahead - found->cost) > MIN_MOVEMENT))
+        return;
+    cover_too(found, ahead);
+    found->movement = movement;
+    found->cost_ahead = ahead;
+}
+
+/* With time, as when a drive's write cache fills, or with the length of the turns. */
+static void look_for_movement(struct paired_cost *found, const struct batch *side,
+                              const struct batch *baseline, size_t count)
+{
+    const struct sample longer = jackknife(lengthened, side, baseline, count);
+    const size_t half = count / 2;
+
+    if (half >= LEAST_IN_HALF) {
+        const struct sample earlier = jackknife(overall, side, baseline, half);
+        const struct sample later = jackknife(overall, side + half, baseline + half, count - half);
+
+        note_movement(found, MOVEMENT_WITH_TIME, later.mean, welch_p(earlier, later));
+    }
+    if (isfinite(longer.standard_error))
+        note_movement(found, MOVEMENT_WITH_LENGTH,
+                      log1p(-found->cost) + MOVEMENT_AHEAD * longer.mean, p_of(longer));
 }
 
 struct paired_cost paired_cost_of(const struct batch *side, const struct batch *baseline,
@@ -116,5 +173,7 @@ struct paired_cost paired_cost_of(const struct batch *side, const struct batch *
         .p = fmin(p_of(ratio) * SIGNIFICANCE / significance, 1),
     };
     look_for_carry_over(&found, side, baseline, count);
+    if (allowance.looks_for_movement)
+        look_for_movement(&found, side, baseline, count);
     return found;
 }

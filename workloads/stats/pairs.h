@@ -31,10 +31,17 @@ struct work {
 struct batch {
     struct work all;
     struct work after_itself; /* in those of its turns that came right after one of its own */
+    struct work brief;        /* in further turns, which were a quarter as long */
 };
 
 void batch_add(struct batch *batch, struct work turn, bool follows_itself);
 struct batch batches_sum(const struct batch *batches, size_t count);
+
+enum movement {
+    MOVEMENT_NONE,
+    MOVEMENT_WITH_LENGTH,
+    MOVEMENT_WITH_TIME,
+};
 
 /* What a side loses against a baseline. */
 struct paired_cost {
@@ -48,12 +55,20 @@ struct paired_cost {
      */
     bool has_carry_over;
     double cost_alone;
+
+    /*
+     * A cost is still moving if it differs between brief and whole turns, or between the earlier
+     * and the later batches. The interval then also covers `cost_ahead`, where it is heading.
+     */
+    enum movement movement;
+    double cost_ahead;
 };
 
 /* What an interval has to allow for, besides the scatter of the batches. */
 struct allowance {
     double significance; /* less than SIGNIFICANCE if the interval decided when to stop */
     double rounding;     /* the standard error of the ratio that a coarse clock adds */
+    bool looks_for_movement;
 };
 
 /*

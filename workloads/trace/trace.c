@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define MAX_LINE_BYTES 32768
+#define LONGEST_MAGIC  5
 
 struct trace {
     FILE *in;
@@ -35,6 +36,29 @@ bool is_trace_format(const char *name)
     return find_dialect(name, "");
 }
 
+/* Traces often come in a form that is no text yet. Fails for one that begins like those. */
+static int refuse_other_form(const char *start, struct error *error)
+{
+    static const struct {
+        const char *magic;
+        const char *advice;
+    } forms[] = {
+        {"\x1f\x8b", "compressed by gzip; unpack it with zcat"},
+        {"\xfd"
+         "7zXZ",
+         "compressed by xz; unpack it with xzcat"},
+        {"\x28\xb5\x2f\xfd", "compressed by zstd; unpack it with zstdcat"},
+        {"BZh", "compressed by bzip2; unpack it with bzcat"},
+        {"PK\x03\x04", "a ZIP archive; unpack it with unzip"},
+        {"\x07tae", "blktrace's binary output; turn it into text with blkparse"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        if (strncmp(start, forms[i].magic, strlen(forms[i].magic)) == 0)
+            return fail(error, -EINVAL, "the file is %s", forms[i].advice);
+    return 0;
+}
+
 /* Yields the next line that is not blank, trimmed. Returns 1, 0 at the end, or -EINVAL. */
 static int read_line(struct trace *trace, char **line, struct error *error)
 {
@@ -47,6 +71,9 @@ static int read_line(struct trace *trace, char **line, struct error *error)
             if (length == MAX_LINE_BYTES)
                 return fail(error, -EINVAL, "longer than 32 KiB");
             trace->text[length++] = (char)byte;
+            if (trace->reading.event.line == 1 && length <= LONGEST_MAGIC &&
+                refuse_other_form(trace->text, error))
+                return -EINVAL;
         }
         if (byte == '\r' && (byte = getc_unlocked(trace->in)) != '\n')
             ungetc(byte, trace->in);

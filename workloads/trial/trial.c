@@ -1,8 +1,10 @@
 #include "workloads/trial/trial.h"
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/status.h"
 #include "fs/trial_interface.h"
+#include "prof/verdict/verdict.h"
 #include "workloads/layout/pace.h"
 #include "workloads/load/pattern.h"
 

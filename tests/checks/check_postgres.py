@@ -1,0 +1,83 @@
+"""The manual's recipe for PostgreSQL, against long runs on a database that is larger than memory."""
+import contextlib
+import json
+import os
+import re
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Iterator
+
+from by_hand import MIB, new_folder
+from check_paired import answer_in_percent
+from check_sustained import SCHEMES, SET_UPS, held, spread_in_percent, virtual_disk
+from rig import Json, Rig, print_table, run
+
+MANUAL = Path(__file__).resolve().parents[2] / "docs/choose.md"
+MEMORY = Path("/sys/fs/cgroup/memory")
+
+# A unit of pgbench's scale takes about 15 MiB. The memory also holds the server and any daemon.
+SCALE, MEMORY_BYTES = 60, 256 * MIB
+CLIENTS, SECONDS = (1, 8), 20
+
+
+def by_recipe(rig: Rig, disk: Path) -> list[Json]:
+    found = re.search(r"(?m)^    measfs cost /data --with all --threads.*\n(?:    .*\n)+",
+                      MANUAL.read_text())
+    assert found
+    line = found[0].replace("measfs cost /data --with all",
+                            f"{rig.build}/measfs cost {disk} --json --with {','.join(SCHEMES)}")
+    return json.loads(run("sh", "-c", line, timeout=3600))["comparisons"]
+
+
+@contextlib.contextmanager
+def with_little_memory() -> Iterator[None]:
+    """For the processes that are started meanwhile."""
+    home = next(MEMORY / line.split(":")[2].lstrip("/")
+                for line in Path("/proc/self/cgroup").read_text().splitlines()
+                if ":memory:" in line)
+    group = home / f"measfs-{os.getpid()}"
+    with contextlib.ExitStack() as undo:
+        group.mkdir()
+        undo.callback(group.rmdir)
+        (group / "cgroup.procs").write_text(str(os.getpid()))
+        undo.callback((home / "cgroup.procs").write_text, str(os.getpid()))
+        (group / "memory.limit_in_bytes").write_text(str(MEMORY_BYTES))
+        yield
+
+
+def in_folder(top: Path, script: str) -> str:
+    return run("sh", "-ec", f"cd $0; exec 2>&1; {script}", top)
+
+
+def speeds_by_hand(rig: Rig, disk: Path, name: str) -> dict[int, float]:
+    with contextlib.ExitStack() as undo:
+        place = Path(undo.enter_context(tempfile.TemporaryDirectory(dir=disk)))
+        place.chmod(0o755)
+        undo.enter_context(with_little_memory())
+        top = undo.enter_context(new_folder(rig, place, name)).top
+        in_folder(top, """chown nobody .; runuser -u nobody -- initdb -N db
+            runuser -u nobody -- pg_ctl start -D db -l log \\
+                -o "-k $PWD --listen-addresses= --shared-buffers=8MB" """)
+        undo.callback(in_folder, top, "runuser -u nobody -- pg_ctl stop -D db -m immediate")
+        in_folder(top, f"pgbench -h $PWD -U nobody -i -s {SCALE} postgres; sync")
+        printed = {clients: in_folder(
+            top, f"pgbench -h $PWD -U nobody -n -N -c {clients} -T {SECONDS} postgres")
+            for clients in CLIENTS}
+    return {clients: float(printed[clients].split("tps = ")[1].split()[0]) for clients in CLIENTS}
+
+
+def postgres(rig: Rig, directory: Path) -> None:
+    def row(answer: Json) -> list[object]:
+        clients = int(answer["label"].split("=")[1])
+        costs = [1 - each[answer["side"]][clients] / each["native"][clients] for each in set_ups]
+        return [clients, answer["side"], answer_in_percent(answer), answer["limited_by"] or "",
+                spread_in_percent(costs), held(answer, statistics.median(costs))]
+
+    with virtual_disk(rig, directory) as disk:
+        answers = by_recipe(rig, disk)
+        set_ups = [{name: speeds_by_hand(rig, disk, name)
+                    for name in ["native", *SCHEMES][::1 if number % 2 else -1]}
+                   for number in range(SET_UPS)]
+    print_table(["clients", "scheme", "the recipe", "limited by", "by hand: median (range)", "held"],
+                map(row, answers))

@@ -1,0 +1,104 @@
+#include "workloads/analysis/blind_spots.h"
+
+#include <math.h>
+
+/* A load that went to the disk moves at least its own bytes there. */
+#define LEAST_SHARE_ON_DISK 0.25
+
+/* A command that calls for less in one turn may have only loaded its libraries. */
+#define LEAST_COMMAND_BYTES ((double)MIB)
+
+/* A load that does not pause keeps a core or the disk busy all the time. */
+#define LEAST_BUSY_SHARE 0.5
+
+/* Of the time on one core, and of the CPU time outside the kernel. */
+#define COMPUTING_SHARE 0.8
+
+struct effort effort_of(const struct row *row)
+{
+    struct effort sum = {0};
+
+    for (size_t i = 0; i < row->cell->run_count; i++)
+        sum = effort_plus(sum, row->cell->runs[i]->effort);
+    return sum;
+}
+
+static double called_bytes_of(const struct row *row)
+{
+    double bytes = 0, turns = 0;
+
+    for (size_t i = 0; i < row->cell->run_count; i++) {
+        const struct run *run = row->cell->runs[i];
+
+        bytes += (double)run->rounds * run->work.called_bytes;
+        turns += (double)run->rounds;
+    }
+    return bytes >= turns * LEAST_COMMAND_BYTES ? bytes : 0;
+}
+
+bool stayed_in_memory(const struct row *row)
+{
+    const struct workload *workload = row->group->workload;
+    const struct effort effort = effort_of(row);
+    const double moved = workload->is_command ? called_bytes_of(row) : effort.bytes;
+    /* What the disk writes beside a reader is somebody else's. */
+    const double on_disk = effort.disk.read_bytes +
+                           (workload->flushing == FLUSH_NOTHING ? 0 : effort.disk.written_bytes);
+
+    if (!effort.disk.is_known || (workload->is_external && moved <= 0))
+        return false;
+    return on_disk <= LEAST_SHARE_ON_DISK * moved;
+}
+
+/* The built-in loads never pause. */
+static bool set_its_own_pace(const struct row *row)
+{
+    const struct effort effort = effort_of(row);
+    /* fio sleeps for a while before and after its job. */
+    const double seconds = fmin(effort.seconds, effort.work / row->throughput);
+    double requests_s = 0;
+
+    if (!row->group->workload->is_external ||
+        effort.usage.load_cpu_s + effort.disk.busy_s >= LEAST_BUSY_SHARE * seconds)
+        return false;
+    /* Storage that cannot be watched may have been busy, unless the load timed its requests. */
+    if (row->group->workload->is_command)
+        return effort.disk.is_known;
+    for (size_t i = 0; i < row->cell->run_count; i++)
+        requests_s += (double)row->cell->runs[i]->latency.sum_ns / 1e9;
+    return requests_s < LEAST_BUSY_SHARE * seconds;
+}
+
+static bool was_computing(const struct row *row)
+{
+    const struct effort effort = effort_of(row);
+
+    return effort.usage.load_cpu_s > COMPUTING_SHARE * effort.seconds &&
+           effort.usage.own_code_s > COMPUTING_SHARE * effort.usage.load_cpu_s;
+}
+
+/* The loop device has a clear cost of its own, and the scheme on it shows none. */
+static bool is_behind_slow_loop(const struct comparison *comparison)
+{
+    const struct row *image = comparison->baseline;
+
+    return image->side->role == SIDE_IMAGE && image->comparison_count &&
+           image->comparisons->paired.ci95.low >= EXPOSED_FROM &&
+           comparison->paired.ci95.low <= 0 && comparison->paired.cost < HIDDEN_BELOW;
+}
+
+enum blind_spot blind_spot_of(const struct comparison *comparison)
+{
+    const struct row *baseline = comparison->baseline;
+
+    /* Two commands are compared for whatever they do, which need not be I/O. */
+    if (*comparison->row->side->command)
+        return BLIND_SPOT_NONE;
+    if (set_its_own_pace(baseline))
+        return BLIND_SPOT_OWN_PACE;
+    if (was_computing(baseline))
+        return BLIND_SPOT_OWN_WORK;
+    if (stayed_in_memory(baseline) && stayed_in_memory(comparison->row))
+        return BLIND_SPOT_MEMORY;
+    return is_behind_slow_loop(comparison) ? BLIND_SPOT_LOOP : BLIND_SPOT_NONE;
+}

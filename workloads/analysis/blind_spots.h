@@ -1,0 +1,16 @@
+/*
+ * A fair comparison can still miss a cost, because something else set the pace. This file tells
+ * that from what the CPUs and the disk did during the baseline's turns.
+ */
+#pragma once
+
+#include "workloads/analysis/analysis.h"
+
+/* For a comparison of paired runs, all of whose table has been compared. */
+enum blind_spot blind_spot_of(const struct comparison *comparison);
+
+/* Whether the disk is known to have moved little of what the row's load did. */
+bool stayed_in_memory(const struct row *row);
+
+/* Over all of the row's runs. */
+struct effort effort_of(const struct row *row);

@@ -1,0 +1,12 @@
+/* What a row and a comparison say besides throughput: latency, CPU time, space and figures. */
+#pragma once
+
+#include "workloads/analysis/analysis.h"
+
+void sum_up_measures(struct row *row, const struct plan *plan);
+
+/* Fills the ratios that the runs allow. The comparison's runs must be pairs. */
+void compare_measures(struct comparison *comparison);
+
+/* Of the means of two lists, whose values with the same index are from the same layout. */
+struct ratio ratio_of(const double *side, const double *baseline, size_t count);

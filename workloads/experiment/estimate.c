@@ -1,0 +1,103 @@
+#include "workloads/experiment/estimate.h"
+
+#include "base/log.h"
+
+#include <math.h>
+
+/* Rough costs of a run besides its turns: two mounts, and laying out its files. */
+#define MOUNTING_S         0.25
+#define LAYOUT_BYTES_PER_S 300e6
+#define USUAL_LAYOUT_BYTES (64 * MIB)
+
+/* A side also warms up, and has lead-ins and a brief turn. */
+#define TURNS_OVER_COUNTED 1.2
+
+/* Nobody needs to be warned of a shorter wait, or of one that is little longer than was said. */
+#define LONG_WAIT_S 20
+#define MUCH_LONGER 1.5
+
+/* 0 if it is not known. */
+static double fixed_turn_s(const struct group *group, const struct headway *headway)
+{
+    const struct workload *workload = group->workload;
+
+    if (headway && headway->turn_s > 0)
+        return headway->turn_s;
+    return workload->stated_turn_s ? workload->stated_turn_s(group->context) : 0;
+}
+
+static double one_run_s(const struct group *group, const struct budget *budget, double turn_s)
+{
+    const uint64_t size = group->parameters.size;
+    const double layout_s =
+        MOUNTING_S + (double)(size || !group->workload->has_one_file ? size : USUAL_LAYOUT_BYTES) /
+                         LAYOUT_BYTES_PER_S;
+
+    if (budget->has_long_runs)
+        return layout_s +
+               (group->workload->has_fixed_work ? turn_s : TURNS_OVER_COUNTED * budget->run_s);
+    /* Other work is cut down to fit its time. New files get a turn that only warms up. */
+    return group->sides->works_in_place ? turn_s : 2 * turn_s;
+}
+
+struct estimate work_left(const struct experiment *experiment, const struct headway *headways,
+                          bool at_most)
+{
+    const struct plan *plan = &experiment->plan;
+    const struct budget *budget = &plan->budget;
+    const size_t wanted = at_most ? budget->most_runs : budget->least_runs;
+    struct estimate left = {0};
+
+    for (size_t i = 0; !experiment->is_complete && i < plan->group_count; i++) {
+        const struct group *group = &plan->groups[i];
+        const size_t done = runs_of(experiment, group);
+        const size_t runs = done < wanted ? (wanted - done) * group->side_count : 0;
+        const double turn_s = fixed_turn_s(group, headways ? &headways[i] : NULL);
+
+        left.runs += runs;
+        left.seconds += fmax((double)runs * one_run_s(group, budget, turn_s),
+                             budget->group_s - (headways ? headways[i].spent_s : 0));
+        left.lacks_turns |= runs && group->workload->is_external && turn_s <= 0;
+    }
+    return left;
+}
+
+struct quantity format_roughly(double seconds)
+{
+    struct quantity rough;
+
+    if (seconds < 100)
+        snprintf(rough.text, sizeof(rough.text), "%.0f s", ceil(seconds));
+    else if (seconds < 6000)
+        snprintf(rough.text, sizeof(rough.text), "%.0f min", seconds / 60);
+    else
+        snprintf(rough.text, sizeof(rough.text), "%.1f h", seconds / 3600);
+    return rough;
+}
+
+void print_estimate(const struct experiment *experiment, FILE *out)
+{
+    const struct estimate least = work_left(experiment, NULL, false);
+    const struct estimate most = work_left(experiment, NULL, true);
+    const bool counts_runs = experiment->plan.budget.has_long_runs;
+
+    fprintf(out, "%zu cells: %s%zu runs, an estimated %s", experiment->plan.cell_count,
+            counts_runs ? "" : "at least ", least.runs, format_roughly(least.seconds).text);
+    if (counts_runs && most.runs > least.runs)
+        fprintf(out, "; if the intervals stay wide, up to %zu runs and %s", most.runs,
+                format_roughly(most.seconds).text);
+    fputs(least.lacks_turns ? ". That leaves out the time of the command or job itself, which "
+                              "only its first run will show.\n"
+                            : ".\n",
+          out);
+}
+
+void announce_length(struct campaign *campaign)
+{
+    const double seconds = work_left(campaign->experiment, campaign->headways, false).seconds;
+
+    if (seconds < LONG_WAIT_S || seconds < MUCH_LONGER * campaign->announced_s)
+        return;
+    log_line(LOG_NOTICE, "this will take an estimated %s", format_roughly(seconds).text);
+    campaign->announced_s = seconds;
+}

@@ -1,0 +1,7 @@
+/* Chooses how much data the groups work on, where the plan leaves that to the device. */
+#pragma once
+
+#include "workloads/plan/plan.h"
+
+/* Writes to each real directory for a moment, in a scratch folder, to learn how fast it is. */
+int size_data(struct plan *plan, struct error *error);

@@ -1,0 +1,23 @@
+/* The kernel's counters for the whole machine. Each runs from some time in the past. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Summed over all cores. The kernel gives them in steps of 10 ms. */
+struct cpu_times {
+    double working_s; /* in processes and the kernel's threads */
+    double stolen_s;  /* by a hypervisor */
+    double io_wait_s; /* idle, while something waited for I/O */
+    double interrupts_s;
+};
+
+struct cpu_times machine_cpu_times(void);
+
+/* A line of /proc/vmstat, such as "pgpgin". */
+double machine_counter(const char *name);
+
+/*
+ * Whether the kernel leaves the time of interrupts out of the time of the thread that they
+ * interrupted, as it does with CONFIG_IRQ_TIME_ACCOUNTING.
+ */
+bool machine_times_interrupts_apart(void);

@@ -1,0 +1,463 @@
+#include "workloads/plan/draft.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "workloads/json.h"
+#include "workloads/load/job.h"
+#include "workloads/scheme/catalog.h"
+
+#include <math.h>
+#include <string.h>
+
+#define PLAN_MAX_BYTES MIB
+#define MAX_NAME_BYTES 64
+#define MAX_SEED       0x1p53
+
+static const struct {
+    const char *name;
+    const char *json;
+} built_in[] = {
+    {"hdd-vs-nvme", "{\"workloads\": \"seq-read,seq-write,rand-read,rand-write\", "
+                    "\"targets\": [\"hdd\", \"nvme\"]}"},
+    {"dd-vs-database", "{\"workloads\": [\"dd\", \"database\"], \"targets\": [\"hdd\"]}"},
+};
+
+enum kind {
+    WORKLOAD,
+    TARGET,
+    SCHEME,
+    CHOICE,
+    BYTES,
+    WHOLE,
+    SECONDS,
+    PERCENT,
+    TEXT,
+    NAMED,
+};
+
+/*
+ * A default of "" leaves the choice to the workload or the runner; NULL means there is none. A key
+ * cannot be given beside one of its rivals, and has no value then.
+ */
+static const struct key {
+    const char *name;
+    enum kind kind;
+    size_t most_values;
+    const char *fallback;
+    const char *choices;
+    double min;
+    double max;
+    const char *rivals;
+    unsigned needs_use; /* by some workload, or it would do nothing */
+} keys[] = {
+    {"sides", NAMED, MAX_OWN_SIDES, "", .choices = "NAME=DIRECTORY"},
+    {"commands", NAMED, MAX_OWN_SIDES, "", "NAME=COMMAND", .rivals = "sides"},
+    {"workloads", WORKLOAD, DRAFT_MAX_VALUES, .rivals = "commands"},
+    {"targets", TARGET, DRAFT_MAX_VALUES, .rivals = "sides, commands"},
+    {"with", SCHEME, DRAFT_MAX_VALUES, "", .rivals = "sides, commands"},
+    {"variants", CHOICE, DRAFT_MAX_VALUES, "plain,encrypted", "native, plain, encrypted, control",
+     .rivals = "sides, commands, with"},
+    {"ciphers", CHOICE, DRAFT_MAX_VALUES, "aes-256-gcm", "aes-256-gcm, aes-256-xts",
+     .rivals = "sides, commands, with"},
+    {"crypto", CHOICE, 1, "auto", "auto, libcrypto, ipsec-mb", .rivals = "sides, commands"},
+    {"baselines", TEXT, MAX_BASELINES, "", .rivals = "with"},
+    {"cache", CHOICE, DRAFT_MAX_VALUES, "direct", .choices = "direct, cold, warm"},
+    {"sync", CHOICE, DRAFT_MAX_VALUES, "end", "end, none, each", .needs_use = USES_SYNC},
+    {"block_size", BYTES, DRAFT_MAX_VALUES, "", .min = 4096, JOB_MAX_BLOCK_BYTES,
+     .needs_use = USES_BLOCK},
+    {"size", BYTES, DRAFT_MAX_VALUES, "", .min = 4096, 0x1p44, .needs_use = USES_SIZE},
+    {"threads", WHOLE, DRAFT_MAX_VALUES, "1", AUTOMATIC, .min = 1, JOB_MAX_THREADS,
+     .needs_use = USES_THREADS},
+    {"queue_depth", WHOLE, DRAFT_MAX_VALUES, "1", .min = 1, JOB_MAX_QUEUE_DEPTH,
+     .needs_use = USES_QUEUE},
+    {"seconds", SECONDS, 1, "", AUTOMATIC, .min = 0.05, 86400},
+    {"runs", WHOLE, 1, "", .min = 2, MAX_RUNS, .rivals = "seconds"},
+    {"max_runs", WHOLE, 1, "30", .min = MIN_RUNS, MAX_RUNS, .rivals = "seconds"},
+    {"duration", SECONDS, 1, "2", .min = 0.01, 86400, .rivals = "seconds"},
+    {"seed", WHOLE, 1, "1", .max = MAX_SEED},
+    {"scratch", TEXT, 1, .fallback = ""},
+    {"prepare", TEXT, 1, .fallback = ""},
+    {"before", TEXT, 1, .fallback = ""},
+    {"start", TEXT, 1, .fallback = ""},
+    {"stop", TEXT, 1, .fallback = ""},
+    {"score", TEXT, 1, "", .needs_use = USES_OUTPUT},
+    {"figures", NAMED, MAX_FIGURES, "", "NAME=REGEX", .needs_use = USES_OUTPUT},
+    {"fail_over", PERCENT, 1, "", .max = 99},
+};
+
+/* NULL if there is none. */
+static const struct key *key_named(const char *name)
+{
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
+        if (strcmp(key->name, name) == 0)
+            return key;
+    return NULL;
+}
+
+int draft_read(struct draft *draft, const char *path, struct pool *pool, struct error *error)
+{
+    const char *json = path ? NULL : "{}";
+    json_t *document = NULL;
+
+    for (size_t i = 0; path && i < COUNT_OF(built_in); i++)
+        if (strcmp(path, built_in[i].name) == 0)
+            json = built_in[i].json;
+    if (json)
+        document = json_loads(json, 0, NULL);
+    else if (json_load_object(path, PLAN_MAX_BYTES, &document, error) != 0)
+        return -EINVAL;
+    *draft = (struct draft){.document = pool_own(pool, document, release_json)};
+    return pool_check(pool, error);
+}
+
+/* A path or a command need not be UTF-8. Whoever writes the document out mends that. */
+void draft_override(struct draft *draft, const char *key, struct texts values)
+{
+    const struct key *known = key_named(key);
+    json_t *list = json_array();
+
+    for (size_t i = known && known->most_values == 1 ? values.count - 1 : 0; i < values.count; i++)
+        list = json_with_item(list, json_string_nocheck(values.items[i]));
+    json_object_set_new(draft->document, key, list);
+}
+
+unsigned draft_line_of(const char *path, const char *key)
+{
+    FILE *in = fopen(path, "re");
+    char *line = NULL, quoted[128];
+    unsigned number = 0;
+    size_t size = 0;
+    bool found = false;
+
+    snprintf(quoted, sizeof(quoted), "\"%s\"", key);
+    while (in && !found && getline(&line, &size, in) >= 0) {
+        found = strstr(line, quoted);
+        number++;
+    }
+    free(line);
+    if (in)
+        fclose(in);
+    return found ? number : 1;
+}
+
+/* Whether what precedes the first "=" is fit to be shown as a name. */
+static bool has_name(const char *text, size_t most_bytes)
+{
+    const size_t length = strcspn(text, "=");
+
+    for (const char *at = text; at < text + length; at += text_character(at).size)
+        if (!text_character(at).is_printable)
+            return false;
+    return length && length <= most_bytes && (!text[length] || text[length + 1]);
+}
+
+static bool is_among(const char *word, const char *choices)
+{
+    for (size_t length; *choices; choices += length + strspn(choices + length, ", ")) {
+        length = strcspn(choices, ",");
+        if (length == strlen(word) && strncmp(choices, word, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* "NAME", or "KIND=ARGUMENT" for the kinds that the user brings. */
+static bool is_workload(const char *text)
+{
+    const struct workload *workload = workload_named(text);
+    const char *equals = strchr(text, '=');
+
+    return workload && (workload->is_external ? equals && equals[1] : !equals);
+}
+
+static bool is_in_range(const struct key *key, const char *text)
+{
+    double number;
+
+    if (key->kind == BYTES)
+        return parse_bytes(text, &number) && number >= key->min && number <= key->max &&
+               fmod(number, 4096) == 0;
+    return text_to_real(text, key->min, key->max, &number) &&
+           (key->kind != WHOLE || fmod(number, 1) == 0);
+}
+
+static int check_value(const struct key *key, const char *text, struct error *error)
+{
+    const char *const units[] = {[BYTES] = "a multiple of 4 KiB",
+                                 [WHOLE] = "a whole number",
+                                 [SECONDS] = "seconds",
+                                 [PERCENT] = "a number of percent"};
+
+    if (!*text)
+        return fail(error, -EINVAL, "a value should be a number, or a text that is not empty");
+    if (key->kind != NAMED && key->choices && is_among(text, key->choices))
+        return 0;
+    if (key->kind == WORKLOAD && !is_workload(text))
+        return fail(
+            error, -EINVAL,
+            "'%.100s' should be seq-read, seq-write, rand-read, rand-write, metadata, database, "
+            "fileserver, mailserver, webserver, dd, fio=PATH, trace=PATH, paced=PATH or "
+            "command=TEXT",
+            text);
+    if (key->kind == SCHEME)
+        return scheme_check(text, error);
+    if (key->kind == TARGET && !has_name(text, PATH_MAX))
+        return fail(error, -EINVAL, "'%.100s' should be a device or NAME=DIRECTORY", text);
+    if (key->kind == NAMED && !(strchr(text, '=') && has_name(text, MAX_NAME_BYTES)))
+        return fail(error, -EINVAL,
+                    "'%.100s' should be %s, with a name of up to %d bytes of printable text", text,
+                    key->choices, MAX_NAME_BYTES);
+    if (key->kind == CHOICE)
+        return fail(error, -EINVAL, "'%.100s' should be one of %s", text, key->choices);
+    if (key->max > 0 && !is_in_range(key, text))
+        return fail(error, -EINVAL, "'%.100s' should be %s from %.15g to %.15g", text,
+                    units[key->kind], key->min, key->max);
+    return 0;
+}
+
+/* Commas separate values, but not in one that holds a path or a command. */
+static size_t value_length(const struct key *key, const char *text)
+{
+    const size_t length = strcspn(text, ",=");
+
+    if (key->kind == SCHEME)
+        return scheme_length(text);
+    return key->most_values > 1 && key->kind != NAMED && key->kind != TEXT && text[length] == ','
+               ? length
+               : strlen(text);
+}
+
+static void add_values(json_t *list, const json_t *value, const struct key *key)
+{
+    const char *text = json_string_value(value);
+
+    if (!text) {
+        json_array_append_new(list, json_is_number(value)
+                                        ? json_sprintf("%.16g", json_number_value(value))
+                                        : json_string(""));
+        return;
+    }
+    for (size_t length; text[length = value_length(key, text)];) {
+        json_array_append_new(list, json_stringn_nocheck(text, length));
+        text += length + 1;
+        text += strspn(text, " ");
+    }
+    json_array_append_new(list, json_string_nocheck(text));
+}
+
+static const char *only_value(const json_t *document, const char *key)
+{
+    return text_of(json_array_get(json_object_get(document, key), 0));
+}
+
+/* One that has a value, or NULL. A key's rivals come before it in the table. */
+static const char *rival_of(const json_t *document, const struct key *key)
+{
+    for (const struct key *other = keys; key->rivals && other < key; other++)
+        if (is_among(other->name, key->rivals) && *only_value(document, other->name))
+            return other->name;
+    return NULL;
+}
+
+/* Turns the key's value, or its default, into a list of strings. */
+static int normalise_key(json_t *document, const struct key *key, struct error *error)
+{
+    const char *rival = rival_of(document, key);
+    json_t *given = json_object_get(document, key->name), *list = json_array();
+    json_t *fallback = json_string(rival ? "" : key->fallback);
+    const bool is_given = given != NULL;
+    int err = 0;
+
+    if (json_is_array(given))
+        for (size_t i = 0; i < json_array_size(given); i++)
+            add_values(list, json_array_get(given, i), key);
+    else if (given || fallback)
+        add_values(list, given ? given : fallback, key);
+    json_decref(fallback);
+    if (json_object_set_new(document, key->name, list) != 0 || json_array_size(list) == 0 ||
+        json_array_size(list) > key->most_values)
+        return key->most_values == 1 ? fail(error, -EINVAL, "give one value")
+                                     : fail(error, -EINVAL, "give at least 1 value and at most %zu",
+                                            key->most_values);
+    if (is_given && rival)
+        return fail(error, -EINVAL, "this has no meaning in a plan with \"%s\"", rival);
+    for (size_t i = 0; !err && is_given && i < json_array_size(list); i++)
+        err = check_value(key, text_of(json_array_get(list, i)), error);
+    return err;
+}
+
+bool draft_has(const struct draft *draft, const char *key)
+{
+    return *draft_text(draft, key);
+}
+
+const char *draft_text(const struct draft *draft, const char *key)
+{
+    return only_value(draft->document, key);
+}
+
+/* The draft in saved results has not been checked, so its numbers may be anything. */
+double draft_number(const struct draft *draft, const char *key)
+{
+    double number;
+
+    return text_to_real(draft_text(draft, key), 0, MAX_SEED, &number) ? number : 0;
+}
+
+struct texts draft_list(const struct draft *draft, const char *key, struct pool *pool)
+{
+    return draft_has(draft, key) ? texts_at(draft->document, key, pool) : (struct texts){0};
+}
+
+struct texts draft_names(const struct draft *draft, const char *key, struct pool *pool)
+{
+    const struct texts names = draft_list(draft, key, pool);
+
+    for (size_t i = 0; i < names.count; i++)
+        names.items[i] = pool_text(pool, "%.*s", (int)strcspn(names.items[i], "="), names.items[i]);
+    return names;
+}
+
+struct texts draft_workloads(const struct draft *draft, struct pool *pool)
+{
+    static const char *just_the_command[] = {"command"};
+
+    return draft_has(draft, "commands") ? (struct texts){1, just_the_command}
+                                        : draft_list(draft, "workloads", pool);
+}
+
+const char *draft_place_of_schemes(const struct draft *draft)
+{
+    return draft_has(draft, "with") ? strchr(draft_text(draft, "targets"), '=') + 1 : NULL;
+}
+
+bool draft_runs_commands(const struct draft *draft, struct pool *pool)
+{
+    const struct texts workloads = draft_workloads(draft, pool);
+    bool found = draft_has(draft, "prepare") || draft_has(draft, "start") ||
+                 draft_has(draft, "before") || draft_has(draft, "stop");
+
+    for (size_t i = 0; i < workloads.count; i++)
+        found |= workload_named(workloads.items[i])->is_command;
+    return found;
+}
+
+static bool includes(struct texts list, size_t count, const char *text)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(list.items[i], text) == 0)
+            return true;
+    return false;
+}
+
+static int check_names(const struct key *key, struct texts names, struct error *error)
+{
+    const bool are_sides = !key->needs_use;
+
+    if (are_sides && names.count == 1)
+        return fail(error, -EINVAL, "give this at least twice");
+    for (size_t i = 0; i < names.count; i++)
+        if (includes(names, i, names.items[i]))
+            return fail(error, -EINVAL, "two %s have the name '%s'",
+                        are_sides ? "sides" : key->name, names.items[i]);
+    return 0;
+}
+
+/* One size may stand beside any workload, since it also says how much room there is. */
+static int check_use(struct texts workloads, const struct key *key, struct texts values,
+                     struct error *error)
+{
+    unsigned uses = 0;
+
+    for (size_t i = 0; i < workloads.count; i++)
+        uses |= workload_named(workloads.items[i])->uses;
+    if ((uses & key->needs_use) || values.count == 0 ||
+        (values.count == 1 &&
+         (key->needs_use == USES_SIZE || IS_ONE_OF(values.items[0], key->fallback, AUTOMATIC))))
+        return 0;
+    return fail(error, -EINVAL, "it would do nothing, because %s",
+                key->needs_use == USES_OUTPUT ? "no workload here is a command"
+                                              : "no workload here takes notice of it");
+}
+
+static int check_baselines(const struct draft *draft, struct texts baselines, struct pool *pool,
+                           struct error *error)
+{
+    const char *key = draft_has(draft, "sides")      ? "sides"
+                      : draft_has(draft, "commands") ? "commands"
+                                                     : "variants";
+    const struct texts sides = draft_names(draft, key, pool);
+
+    for (size_t i = 0; i < baselines.count; i++)
+        if (!includes(sides, sides.count, baselines.items[i]) ||
+            includes(baselines, i, baselines.items[i]))
+            return fail(error, -EINVAL, "'%.100s' should name one of the sides, and only once",
+                        baselines.items[i]);
+    return 0;
+}
+
+static int check_target_of_schemes(struct texts targets, struct error *error)
+{
+    if (targets.count > 1)
+        return fail(error, -EINVAL,
+                    "schemes are measured in one directory at a time, and this plan has %zu "
+                    "targets",
+                    targets.count);
+    if (targets.count && !strchr(targets.items[0], '='))
+        return fail(error, -EINVAL, "schemes are measured in a real directory, and not on a model");
+    return 0;
+}
+
+/* What has to hold between the values of a key, or between it and the others. */
+static int check_in_draft(struct draft *draft, const struct key *key, struct pool *pool,
+                          struct error *error)
+{
+    const struct texts values = draft_list(draft, key->name, pool);
+    struct figure_patterns *patterns = &draft->patterns;
+    int err = key->needs_use ? check_use(draft_workloads(draft, pool), key, values, error) : 0;
+
+    if (!err && key->kind == NAMED)
+        err = check_names(key, draft_names(draft, key->name, pool), error);
+    if (!err && strcmp(key->name, "baselines") == 0)
+        err = check_baselines(draft, values, pool, error);
+    if (!err && key->kind == SCHEME && values.count)
+        err = check_target_of_schemes(draft_list(draft, "targets", pool), error);
+    if (!err && key->kind == WHOLE && values.count > 1 && includes(values, values.count, AUTOMATIC))
+        err = fail(error, -EINVAL, "'" AUTOMATIC "' cannot be one of several values");
+    for (size_t i = 0; !err && key->needs_use == USES_OUTPUT && i < values.count; i++)
+        err = key->kind == NAMED
+                  ? figure_compile(&patterns->others[patterns->count++],
+                                   values.items[i] + strcspn(values.items[i], "=") + 1, pool, error)
+                  : figure_compile(&patterns->score, values.items[i], pool, error);
+    return err ? err : pool_check(pool, error);
+}
+
+int draft_finish(struct draft *draft, const char **key, struct pool *pool, struct error *error)
+{
+    json_t *document = draft->document;
+    int err = 0;
+
+    for (void *at = json_object_iter(document); at; at = json_object_iter_next(document, at)) {
+        *key = json_object_iter_key(at);
+        if (!key_named(*key) && strcmp(*key, "note") != 0)
+            return fail(error, -EINVAL, "a plan has no such key");
+    }
+    /* Flushing the filesystem would add the same time to two commands, and so hide a difference. */
+    if (json_object_get(document, "commands"))
+        json_object_update_missing_new(document,
+                                       json_pack("{ss ss}", "sync", "none", "cache", "warm"));
+    /* Not every scheme can bypass the page cache. */
+    if (json_object_get(document, "with"))
+        json_object_update_missing_new(document, json_pack("{ss}", "cache", "cold"));
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        *key = keys[i].name;
+        if (normalise_key(document, &keys[i], error) != 0)
+            return -EINVAL;
+    }
+    for (size_t i = 0; !err && i < COUNT_OF(keys); i++) {
+        *key = keys[i].name;
+        err = check_in_draft(draft, &keys[i], pool, error);
+    }
+    return err;
+}

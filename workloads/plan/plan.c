@@ -1,0 +1,97 @@
+#include "workloads/plan/plan.h"
+
+#include "base/units.h"
+#include "workloads/plan/lineup.h"
+#include "workloads/plan/matrix.h"
+#include "workloads/scheme/catalog.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+const struct side *side_named(const struct group *group, const char *name)
+{
+    for (size_t i = 0; i < group->side_count; i++)
+        if (strcmp(group->sides[i].name, name) == 0)
+            return &group->sides[i];
+    return NULL;
+}
+
+static bool was_skipped(const struct plan *plan, const char *name)
+{
+    for (size_t i = 0; i < plan->skipped_count; i++)
+        if (strcmp(plan->skipped[i].side, name) == 0)
+            return true;
+    return false;
+}
+
+static void note_wishes_for_schemes(struct plan *plan, struct pool *pool)
+{
+    const struct texts list = draft_list(&plan->draft, "with", pool);
+
+    plan->tuned = "";
+    for (size_t i = 0; i < list.count; i++) {
+        const struct scheme *scheme = scheme_named(list.items[i]);
+        const bool is_tuned = asks_for_tuning(list.items[i]);
+
+        if (scheme && was_skipped(plan, is_tuned ? scheme->name : list.items[i]))
+            plan->lacks_named_scheme = true;
+        if (is_tuned)
+            plan->tuned = scheme->name;
+    }
+}
+
+void plan_complete(struct plan *plan, struct pool *pool)
+{
+    const struct draft *draft = &plan->draft;
+    size_t most_sides = 0;
+
+    for (size_t i = 0; i < plan->group_count; i++) {
+        lineup_relate(&plan->groups[i], draft, pool);
+        most_sides = MAX(most_sides, plan->groups[i].side_count);
+    }
+    plan->budget = budget_for(draft, plan->group_count, most_sides);
+    plan->has_score = draft_has(draft, "score");
+    plan->figure_names = draft_names(draft, "figures", pool);
+    note_wishes_for_schemes(plan, pool);
+}
+
+static void take_hooks(struct plan *plan, const struct draft *draft)
+{
+    const char *prepare = draft_text(draft, "prepare");
+    const bool prepares_once = has_own_sides(draft);
+
+    plan->hooks = (struct hooks){.prepare = prepares_once ? "" : prepare,
+                                 .before = draft_text(draft, "before"),
+                                 .start = draft_text(draft, "start"),
+                                 .stop = draft_text(draft, "stop")};
+    plan->prepare_once = prepares_once ? prepare : "";
+}
+
+int plan_resolve(struct plan *plan, const struct draft *draft, struct pool *pool,
+                 struct error *error)
+{
+    double room_bytes = 0;
+    int err = 0;
+
+    parse_bytes(draft_text(draft, "size"), &room_bytes);
+    *plan = (struct plan){
+        .draft = *draft,
+        .seed = (uint64_t)draft_number(draft, "seed"),
+        /* Sampling in the kernel takes longer to end than a short run lasts. */
+        .mount_options = pool_text(pool, "crypto=%s,transport=%s", draft_text(draft, "crypto"),
+                                   asks_for_long_runs(draft) ? "auto" : "calibrated"),
+        .scratch = draft_text(draft, "scratch"),
+        .room_bytes = (uint64_t)room_bytes,
+        .argv = draft->argv,
+        .patterns = draft->patterns,
+    };
+    take_hooks(plan, draft);
+    if (*plan->scratch)
+        err = resolve_directory(&plan->scratch, pool, error);
+    if (!err)
+        err = matrix_expand(plan, pool, error);
+    if (err)
+        return err;
+    plan_complete(plan, pool);
+    return pool_check(pool, error);
+}

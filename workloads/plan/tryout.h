@@ -1,0 +1,23 @@
+/* Which of the schemes that a draft asks for this machine and user can have. */
+#pragma once
+
+#include "workloads/plan/plan.h"
+
+struct usable_schemes {
+    size_t count;
+
+    /* The fields are those of struct side. */
+    struct usable_scheme {
+        const char *name;
+        const struct scheme *scheme; /* which may be the fallback of the one that was named */
+        const char *settings, *filesystem, *setup, *requires;
+        bool needs_other_filesystem;
+    } items[MAX_SCHEMES];
+};
+
+/*
+ * Sets each scheme up once in `place`. One that fails is added to the plan's skipped ones. Fails
+ * with -ENOPKG if none is left.
+ */
+int schemes_try_out(struct usable_schemes *usable, struct plan *plan, const char *place,
+                    struct pool *pool, struct error *error);

@@ -1,0 +1,202 @@
+#include "workloads/report/answer.h"
+
+#include "prof/report/report.h"
+#include "workloads/analysis/decision.h"
+#include "workloads/report/choice.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The answer speaks of this many targets. */
+#define MAX_ANSWERED_TARGETS 4
+
+static bool has_blind_spot(const struct comparison *comparison, int spot)
+{
+    return !is_overhead(comparison->row) && (int)comparison->blind_spot == spot;
+}
+
+static const char *blind_spot_words(const struct analysis *analysis, struct pool *pool)
+{
+    static const char *const clauses[BLIND_SPOTS] = {
+        [BLIND_SPOT_OWN_PACE] =
+            "the load set its own pace, so its throughput cannot show the cost: "
+            "go by latency and CPU time.",
+        [BLIND_SPOT_OWN_WORK] = "the load's own computing was the limit, so this test cannot show "
+                                "what a busier disk would cost.",
+        [BLIND_SPOT_MEMORY] =
+            "the data never left memory, so this test cannot show the cost on a disk.",
+        [BLIND_SPOT_LOOP] = "the loop device was the limit, so this test cannot show the cost of "
+                            "the schemes on it."};
+    const char *text = "";
+
+    for (int spot = BLIND_SPOT_NONE + 1; spot < BLIND_SPOTS; spot++) {
+        const struct names groups = groups_where(analysis, has_blind_spot, spot);
+
+        if (groups.count)
+            text = pool_text(pool, "%s%s ", text,
+                             sentence_about(analysis, &groups, clauses[spot]).text);
+    }
+    return text;
+}
+
+/* A cost that is sure counts for more than one that is not, and that for more than a hidden one. */
+static double weight_of(const struct comparison *comparison)
+{
+    const enum exposure crypto = exposure_of(comparison);
+    const double class = crypto == CRYPTO_HIDDEN ? 0 : crypto == CRYPTO_INCONCLUSIVE ? 2 : 4;
+
+    return class + fmax(comparison->paired.cost, -1);
+}
+
+/* The verdicts on measfs's encryption on one target. */
+struct verdicts {
+    const struct comparison *dearest; /* that speaks most against it; NULL if there are none */
+    size_t count;
+    double highest_cost;
+    struct names hidden; /* the workloads for which the cost of every cipher is */
+};
+
+static bool is_hidden_in(const struct table *table)
+{
+    bool is_hidden = false;
+
+    for (const struct row *row = table->rows; row < table->rows + table->count; row++) {
+        for (const struct comparison *at = row->comparisons;
+             at < row->comparisons + row->comparison_count; at++) {
+            if (at->prices_encryption && (at->doubt || exposure_of(at) != CRYPTO_HIDDEN))
+                return false;
+            is_hidden |= at->prices_encryption;
+        }
+    }
+    return is_hidden;
+}
+
+static struct verdicts verdicts_on(const struct analysis *analysis, const char *target)
+{
+    struct verdicts found = {.highest_cost = -HUGE_VAL};
+
+    for (size_t i = 0; i < analysis->cost_count; i++) {
+        const struct comparison *at = analysis->comparisons[i];
+
+        if (!at->prices_encryption || at->doubt || strcmp(at->row->group->target.name, target) != 0)
+            continue;
+        found.count++;
+        found.highest_cost = fmax(found.highest_cost, at->paired.cost);
+        if (!found.dearest || weight_of(at) > weight_of(found.dearest))
+            found.dearest = at;
+    }
+    for (const struct table *table = analysis->tables;
+         table < analysis->tables + analysis->table_count; table++)
+        if (strcmp(table->group->target.name, target) == 0 && is_hidden_in(table))
+            names_add(&found.hidden, label_words(table->group).text);
+    return found;
+}
+
+/* It names the workloads, since a cost that is hidden for some need not be for others. */
+static struct words verdict_words(const struct verdicts *verdicts)
+{
+    const struct comparison *dearest = verdicts->dearest;
+    const struct row *row = dearest->row;
+    const struct target *target = &row->group->target;
+    const bool is_hidden = exposure_of(dearest) == CRYPTO_HIDDEN;
+    const struct words hidden = names_words(&verdicts->hidden);
+
+    return words_of(
+        "On %s%s, the cost of %s %s: it takes %s%s of the throughput of plain files in measfs, for "
+        "%s%s.%s",
+        target->is_modelled ? "the modelled " : "", shortened(target->name, 60).text,
+        *row->side->cipher ? row->side->cipher : "encryption", exposure_words(exposure_of(dearest)),
+        verdicts->count > 1 && dearest->paired.cost >= verdicts->highest_cost ? "up to " : "",
+        loss_words(dearest).text, is_hidden ? hidden.text : label_words(row->group).text,
+        reason_of(dearest).text,
+        !is_hidden && verdicts->hidden.count ? words_of(" It is hidden for %s.", hidden.text).text
+                                             : "");
+}
+
+static const char *encryption_answer(const struct analysis *analysis, struct pool *pool)
+{
+    const char *answer = "";
+    size_t targets = 0;
+
+    for (size_t i = 0; i < analysis->cost_count; i++) {
+        const struct comparison *at = analysis->comparisons[i];
+        const struct verdicts verdicts = verdicts_on(analysis, at->row->group->target.name);
+
+        if (verdicts.dearest == at && ++targets <= MAX_ANSWERED_TARGETS)
+            answer = pool_text(pool, "%s%s%s", answer, targets > 1 ? " " : "",
+                               verdict_words(&verdicts).text);
+    }
+    return pool_text(pool, "%s%s", answer,
+                     targets > MAX_ANSWERED_TARGETS ? " The table has the other targets." : "");
+}
+
+/* Where nothing is about encryption, the side that loses most is the answer. */
+static struct words largest_loss_words(const struct analysis *analysis)
+{
+    const struct comparison *largest = NULL;
+    const size_t count = analysis->cost_count ? analysis->cost_count : analysis->comparison_count;
+    struct words scope, side, baseline;
+    const char *worst;
+
+    for (size_t i = 0; i < count; i++)
+        if (!largest || largest->doubt ||
+            analysis->comparisons[i]->paired.cost > largest->paired.cost)
+            largest = analysis->comparisons[i];
+    if (!largest)
+        return (struct words){""};
+    if (largest->doubt)
+        return words_of("There is no verdict. The note below says why.");
+    scope = analysis->table_count > 1
+                ? words_of(" for %s", group_words(analysis, largest->row->group).text)
+                : (struct words){""};
+    worst = count > 1 ? " That is the largest loss." : "";
+    side = side_words(largest->row);
+    baseline = side_words(largest->baseline);
+    if (largest->paired.ci95.high < 0)
+        return words_of("%s is faster than %s%s: it has %s times the throughput.%s", side.text,
+                        baseline.text, scope.text, measure_words(kept_of(largest->paired)).text,
+                        count > 1 ? " That is the smallest gain." : "");
+    if (largest->paired.ci95.low > 0)
+        return words_of("%s is slower than %s%s: it loses %s of the throughput.%s", side.text,
+                        baseline.text, scope.text, loss_words(largest).text, worst);
+    return words_of(
+        "There is no clear difference between %s and %s%s: %s loses %s of the throughput.%s",
+        baseline.text, side.text, scope.text, side.text, loss_words(largest).text, worst);
+}
+
+const char *answer_to(const struct analysis *analysis, struct pool *pool)
+{
+    const char *found = has_side(analysis, SIDE_SCHEME) ? choice_answer(analysis, pool)
+                                                        : encryption_answer(analysis, pool);
+
+    return pool_text(pool, "%s%s", blind_spot_words(analysis, pool),
+                     *found ? found : largest_loss_words(analysis).text);
+}
+
+const char *title_of(const struct analysis *analysis)
+{
+    if (has_side(analysis, SIDE_SCHEME))
+        return "Which encryption to use";
+    return has_side(analysis, SIDE_ENCRYPTED) ? "What encryption costs" : "A comparison";
+}
+
+struct words gate_words(const struct analysis *analysis)
+{
+    static const char *const outcomes[] = {[GATE_UNDER] = "every cost is shown to be under",
+                                           [GATE_UNDECIDED] =
+                                               "not every cost is shown to be under or over",
+                                           [GATE_OVER] = "a cost is shown to be over"};
+    static const char *const states[] = {
+        [GATE_UNDER] = "passed", [GATE_UNDECIDED] = "undecided", [GATE_OVER] = "failed"};
+    const struct budget *budget = &analysis->plan->budget;
+    const enum gate gate = gate_of(analysis);
+    bool is_blind = false;
+
+    if (!budget->has_gate)
+        return (struct words){""};
+    for (size_t i = 0; i < analysis->cost_count; i++)
+        is_blind |= analysis->comparisons[i]->blind_spot != BLIND_SPOT_NONE;
+    return words_of("The gate is %s: %s %g%%%s.", states[gate], outcomes[gate], 100 * budget->gate,
+                    is_blind && gate == GATE_UNDER ? ", but this test could not show every cost"
+                                                   : "");
+}

@@ -1,0 +1,186 @@
+#include "workloads/report/figures.h"
+
+#include "base/units.h"
+
+#include <math.h>
+#include <string.h>
+
+#define MB_PER_GB 1000
+
+/* The columns that all grids of a report have, besides the name and the throughput. */
+struct columns {
+    bool has_loss, has_verdict, has_latency, has_cpu;
+    const struct row *second_baseline; /* in some table; NULL if no side has two */
+};
+
+struct sheet {
+    struct document *document;
+    const struct analysis *analysis;
+    struct columns columns;
+    bool is_nested; /* some side's baseline has a baseline itself */
+};
+
+static struct columns columns_of(const struct analysis *analysis)
+{
+    struct columns columns = {0};
+
+    for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count;
+         row++) {
+        columns.has_loss |= row->comparison_count > 0;
+        columns.has_verdict |= row->comparison_count && row->comparisons->prices_encryption;
+        columns.has_latency |= !isnan(row->measures[MEASURE_P50]);
+        columns.has_cpu |= !isnan(row->measures[MEASURE_CPU]);
+        if (row->comparison_count > 1)
+            columns.second_baseline = row->comparisons[1].baseline;
+    }
+    return columns;
+}
+
+/* The median stands in where a side has too few operations for the 99th percentile. */
+static enum measure latency_of(const struct table *table)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if (isnan(table->rows[i].measures[MEASURE_P99]))
+            return MEASURE_P50;
+    return MEASURE_P99;
+}
+
+static bool counts_bytes(const struct group *group)
+{
+    return strcmp(group->unit, "MB/s") == 0;
+}
+
+static const char *cpu_head(const struct group *group)
+{
+    if (counts_bytes(group))
+        return "cores per GB/s";
+    return strcmp(group->unit, "runs/s") == 0 ? "CPU per run" : "CPU per op";
+}
+
+static struct words time_words(double ns)
+{
+    return words_of("%s", isnan(ns) ? "-" : format_ns((uint64_t)fmin(fmax(ns, 0), 1e18)).text);
+}
+
+static struct words cpu_words(const struct row *row)
+{
+    const double seconds = row->measures[MEASURE_CPU];
+
+    return counts_bytes(row->group) && !isnan(seconds) ? ratio_words(MB_PER_GB * seconds)
+                                                       : time_words(1e9 * seconds);
+}
+
+/* The value, and its ratio to the baseline's where that is not 0. */
+static struct words own_figure_words(const struct row *row, enum measure measure)
+{
+    const double ratio = row->comparison_count ? row->comparisons->ratios[measure].value : 0;
+
+    if (isnan(row->measures[measure]))
+        return words_of("-");
+    return words_of("%s%s", figure_words(row->measures[measure]).text,
+                    ratio > 0 ? words_of(" (%sx)", ratio_words(ratio).text).text : "");
+}
+
+static void add_head(const struct sheet *sheet, const struct table *table)
+{
+    const struct columns *columns = &sheet->columns;
+    const struct texts figures = sheet->analysis->plan->figure_names;
+    struct document *document = sheet->document;
+
+    document_add_line(document, 0);
+    document_add_cell(document, group_words(sheet->analysis, table->group).text);
+    document_add_cell(document, table->group->unit);
+    if (columns->has_loss)
+        document_add_cell(document, "loses (95% interval)");
+    if (columns->has_verdict)
+        document_add_cell(document, "verdict");
+    if (columns->second_baseline)
+        document_add_cell(document,
+                          words_of("against %s", side_words(columns->second_baseline).text).text);
+    if (columns->has_latency)
+        document_add_cell(document, latency_of(table) == MEASURE_P99 ? "p99" : "median");
+    if (columns->has_cpu)
+        document_add_cell(document, cpu_head(table->group));
+    for (size_t i = 0; i < figures.count && i < MAX_FIGURES; i++)
+        document_add_cell(document, figures.items[i]);
+}
+
+static void add_row(const struct sheet *sheet, const struct table *table, const struct row *row,
+                    unsigned indent)
+{
+    const struct columns *columns = &sheet->columns;
+    const struct comparison *first = row->comparison_count ? row->comparisons : NULL;
+    struct document *document = sheet->document;
+
+    document_add_line(document, indent);
+    document_add_cell(document, side_words(row).text);
+    document_add_cell(document, row->cell->run_count ? grouped_words(row->throughput).text : "-");
+    if (columns->has_loss)
+        document_add_cell(document, first ? loss_words(first).text : "");
+    if (columns->has_verdict)
+        document_add_cell(document, first && first->prices_encryption ? verdict_word(first) : "");
+    if (columns->second_baseline)
+        document_add_cell(document,
+                          row->comparison_count > 1 ? loss_words(&row->comparisons[1]).text : "");
+    if (columns->has_latency)
+        document_add_cell(document, time_words(row->measures[latency_of(table)]).text);
+    if (columns->has_cpu)
+        document_add_cell(document, cpu_words(row).text);
+    for (enum measure measure = MEASURE_FIRST_FIGURE;
+         measure < MEASURES && measure_name(sheet->analysis->plan, measure); measure++)
+        document_add_cell(document, own_figure_words(row, measure).text);
+}
+
+static const struct row *baseline_of(const struct row *row)
+{
+    return row->comparison_count ? row->comparisons->baseline : NULL;
+}
+
+/* A side that is itself a baseline comes after those that are not. */
+static bool precedes(const struct row *a, const struct row *b)
+{
+    if (!baseline_of(a))
+        return strcmp(a->side->name, "native") == 0;
+    if (is_overhead(a) != is_overhead(b))
+        return is_overhead(b);
+    return a->side->role == SIDE_SCHEME &&
+           a->comparisons->paired.cost < b->comparisons->paired.cost;
+}
+
+/* Adds the rows that have this baseline, which may be NULL, each with the rows under it. */
+static void add_rows_under(struct sheet *sheet, const struct table *table,
+                           const struct row *baseline, unsigned indent)
+{
+    const struct row *rows[MAX_SIDES];
+    size_t count = 0;
+
+    for (const struct row *row = table->rows; row < table->rows + table->count; row++) {
+        size_t at = count;
+
+        if (baseline_of(row) != baseline)
+            continue;
+        for (count++; at > 0 && precedes(row, rows[at - 1]); at--)
+            rows[at] = rows[at - 1];
+        rows[at] = row;
+    }
+    sheet->is_nested |= count && baseline && baseline_of(baseline);
+    for (size_t i = 0; i < count; i++) {
+        add_row(sheet, table, rows[i], indent);
+        add_rows_under(sheet, table, rows[i], indent + 1);
+    }
+}
+
+void add_figures(struct document *document, const struct analysis *analysis)
+{
+    struct sheet sheet = {document, analysis, columns_of(analysis), false};
+
+    for (size_t i = 0; i < analysis->table_count; i++) {
+        /* The throughput is the second column. */
+        document_add_grid(document, 1U << 1);
+        add_head(&sheet, &analysis->tables[i]);
+        add_rows_under(&sheet, &analysis->tables[i], NULL, 1);
+    }
+    if (sheet.is_nested)
+        document_add(document, BLOCK_NOTE,
+                     "Each loss is against the row that it is indented under.");
+}

@@ -1,0 +1,262 @@
+#include "workloads/report/notes.h"
+
+#include "base/units.h"
+#include "workloads/analysis/blind_spots.h"
+#include "workloads/analysis/decision.h"
+#include "workloads/analysis/doubts.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Fewer disturbed runs than this share are mentioned among the details only. */
+#define MANY_DISTURBED 0.1
+
+/* A command that read less than this share of what it wrote is said to have read nothing. */
+#define NEGLIGIBLE_READS 0.01
+
+struct notes {
+    struct document *document;
+    const struct analysis *analysis;
+};
+
+static void note(const struct notes *notes, struct words words)
+{
+    document_add(notes->document, BLOCK_NOTE, words.text);
+}
+
+/* `text` follows "For seq-read and dd, ". */
+static void note_where(const struct notes *notes, comparison_test *test, int argument,
+                       const char *text)
+{
+    const struct names groups = groups_where(notes->analysis, test, argument);
+
+    note(notes, sentence_about(notes->analysis, &groups, text));
+}
+
+/* One reason is enough for a table, since it is nearly always the same for all of its rows. */
+static void note_doubts(const struct notes *notes, const struct table *table)
+{
+    const struct words group = group_words(notes->analysis, table->group);
+    enum doubt said = DOUBT_NONE;
+
+    for (const struct row *row = table->rows; row < table->rows + table->count; row++) {
+        for (const struct comparison *at = row->comparisons;
+             at < row->comparisons + row->comparison_count; at++) {
+            if (at->doubt && at->doubt != said)
+                note(notes, words_of("%s has no verdict. %s", group.text, doubt_words(at).text));
+            said = at->doubt ? at->doubt : said;
+        }
+    }
+}
+
+static bool scores_without_work(const struct comparison *comparison, int unused)
+{
+    return !comparison->doubt && cell_was_idle(comparison->row->cell);
+}
+
+static bool has_one_side_in_memory(const struct comparison *comparison, int unused)
+{
+    return !comparison->doubt && !*comparison->row->side->command &&
+           stayed_in_memory(comparison->row) != stayed_in_memory(comparison->baseline);
+}
+
+static bool has_unwatched_storage(const struct comparison *comparison, int unused)
+{
+    const struct effort own = effort_of(comparison->row);
+
+    return own.seconds > 0 && !*comparison->row->side->command &&
+           comparison->row->group->parameters.cache != CACHING_WARM &&
+           !(own.disk.is_known && effort_of(comparison->baseline).disk.is_known);
+}
+
+static bool only_wrote_to_disk(const struct comparison *comparison, int unused)
+{
+    const struct disk_use disk = effort_of(comparison->baseline).disk;
+
+    return comparison->row->group->workload->is_command && !*comparison->row->side->command &&
+           !comparison->doubt && !comparison->blind_spot &&
+           !comparison->row->group->target.is_modelled &&
+           disk.read_bytes < NEGLIGIBLE_READS * disk.written_bytes;
+}
+
+static bool has_carry_over(const struct comparison *comparison, int unused)
+{
+    return comparison->paired.has_carry_over;
+}
+
+static bool moves(const struct comparison *comparison, int movement)
+{
+    return !is_overhead(comparison->row) && (int)comparison->paired.movement == movement;
+}
+
+static bool has_open_verdict(const struct comparison *comparison, int unused)
+{
+    return comparison->prices_encryption && !comparison->doubt &&
+           exposure_of(comparison) == CRYPTO_INCONCLUSIVE;
+}
+
+static void note_what_was_measured(const struct notes *notes)
+{
+    for (size_t i = 0; i < notes->analysis->table_count; i++)
+        note_doubts(notes, &notes->analysis->tables[i]);
+    note_where(notes, scores_without_work, 0,
+               "the command did no work in its folder, so its score is not about the disk.");
+    note_where(notes, has_one_side_in_memory, 0,
+               "one side's data never left memory, while another's went to a disk.");
+    note_where(notes, has_unwatched_storage, 0,
+               "a side's storage is behind FUSE or a network. Its cache can be neither emptied nor "
+               "watched from here, so the data may not have reached a disk.");
+    note_where(notes, only_wrote_to_disk, 0,
+               "nothing was read from the disk, so the cost of reading is not in the figure.");
+}
+
+static void note_intervals(const struct notes *notes)
+{
+    const bool has_long_runs = notes->analysis->plan->budget.has_long_runs;
+
+    note_where(notes, moves, MOVEMENT_WITH_LENGTH,
+               "a cost still changed with the length of the test, and its interval allows for "
+               "that. A larger --size shows more.");
+    note_where(notes, moves, MOVEMENT_WITH_TIME,
+               "a cost changed as the test went on, as it does when a drive's cache fills. Its "
+               "interval also covers the later value.");
+    note_where(notes, has_carry_over, 0,
+               "a side's speed depended on which side ran before it, which is called carry-over. "
+               "The interval allows for that.");
+    note_where(notes, has_open_verdict, 0,
+               has_long_runs
+                   ? "the interval is too wide for a verdict."
+                   : "the interval is too wide for a verdict. A larger --seconds narrows it.");
+}
+
+static void note_capped_runs(const struct notes *notes)
+{
+    const struct analysis *analysis = notes->analysis;
+    const struct budget *budget = &analysis->plan->budget;
+    struct names groups = {0};
+
+    for (const struct table *table = analysis->tables;
+         table < analysis->tables + analysis->table_count; table++)
+        if (budget->most_runs > budget->least_runs &&
+            table->rows->cell->run_count == budget->most_runs && !is_settled(table, budget))
+            names_add(&groups, group_words(analysis, table->group).text);
+    note(notes, sentence_about(analysis, &groups,
+                               words_of("the intervals were still wide after %zu runs, the cap.",
+                                        budget->most_runs)
+                                   .text));
+}
+
+static void note_disturbances(const struct notes *notes)
+{
+    const struct analysis *analysis = notes->analysis;
+    const char *example = "";
+    size_t runs = 0, disturbed = 0;
+
+    for (size_t i = 0; i < analysis->table_count; i++) {
+        const struct cell *cell = analysis->tables[i].rows->cell;
+
+        runs += cell->run_count;
+        for (size_t run = 0; run < cell->run_count; run++)
+            if (cell->runs[run]->disturbances.count && disturbed++ == 0)
+                example = cell->runs[run]->disturbances.items[0];
+    }
+    notes->document->is_in_details = (double)disturbed < MANY_DISTURBED * (double)runs;
+    if (disturbed)
+        note(notes, words_of("Other work disturbed %zu of %zu runs, which are kept. In one, %s.",
+                             disturbed, runs, example));
+    notes->document->is_in_details = false;
+}
+
+/* The warning that most of the cell's runs had, or NULL. */
+static const char *usual_warning(const struct cell *cell)
+{
+    const char *warning = NULL;
+    size_t warned = 0;
+
+    for (size_t i = 0; i < cell->run_count; i++)
+        if (cell->runs[i]->mount.warnings.count && warned++ == 0)
+            warning = cell->runs[i]->mount.warnings.items[0];
+    return 2 * warned > cell->run_count ? warning : NULL;
+}
+
+/* On a model, a mount warns if that was not what got measured. Elsewhere the disk shows that. */
+static void note_models_warnings(const struct notes *notes)
+{
+    const struct analysis *analysis = notes->analysis;
+    struct names said = {0};
+
+    for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count;
+         row++) {
+        const char *warning = row->group->target.is_modelled ? usual_warning(row->cell) : NULL;
+
+        if (warning && names_add(&said, words_of("%s %s", row->group->target.name, warning).text))
+            note(notes, words_of("%s: %s", group_words(analysis, row->group).text, warning));
+    }
+}
+
+static void note_limits_of_size(const struct notes *notes)
+{
+    const struct analysis *analysis = notes->analysis;
+    const struct group *cut = NULL;
+    double written_bytes = 0;
+
+    for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count;
+         row++) {
+        const struct group *group = row->group;
+
+        cut = group->parameters.size < group->wanted_size ? group : cut;
+        if (group->workload->flushing == FLUSH_OWN && !group->target.is_modelled)
+            written_bytes += effort_of(row).disk.written_bytes;
+    }
+    if (cut)
+        note(notes,
+             words_of("There was time or room for only %s of data, where this disk needs %s. "
+                      "So the figures are those of a burst, which can cost less.",
+                      format_bytes(cut->parameters.size).text,
+                      format_bytes(cut->wanted_size).text));
+    if (written_bytes > 0)
+        document_add(
+            notes->document, BLOCK_PARAGRAPH,
+            words_of("Not measured: writing far more than %s, which can fill a drive's cache.",
+                     format_bytes((uint64_t)fmin(written_bytes, 1e18)).text)
+                .text);
+}
+
+/* A reader needs to know the disk, and above all whether that was encrypted already. */
+static void name_stacks(struct document *document, const struct experiment *experiment)
+{
+    for (const struct fact *fact = experiment->environment; fact->name; fact++)
+        if (fact->text && strncmp(fact->name, STACK_FACT, strlen(STACK_FACT)) == 0)
+            document_add(
+                document, BLOCK_PARAGRAPH,
+                words_of("Storage of %s: %s.", fact->name + strlen(STACK_FACT), fact->text).text);
+}
+
+static bool has_unseen_work(const struct comparison *comparison, int has_score)
+{
+    return !has_score && !comparison->doubt && comparison->row->side->works_in_place &&
+           !*comparison->row->side->command;
+}
+
+void add_notes(struct document *document, const struct analysis *analysis)
+{
+    const struct notes notes = {document, analysis};
+    const struct experiment *experiment = analysis->experiment;
+
+    if (!experiment->is_complete)
+        note(&notes, words_of("The experiment is unfinished. Its command resumes it."));
+    note_what_was_measured(&notes);
+    note_where(&notes, has_unseen_work, analysis->plan->has_score,
+               "the clock judged the command. If it runs for a fixed time, give --score.");
+    note_models_warnings(&notes);
+    note_intervals(&notes);
+    note_capped_runs(&notes);
+    note_disturbances(&notes);
+    if (experiment->stalls)
+        note(&notes, words_of("The measurement was stalled for %.1f s in all, as by SIGSTOP or a "
+                              "paused machine. The rounds that this touched were repeated.",
+                              experiment->stalled_s));
+    note_limits_of_size(&notes);
+    if (!*analysis->rows->side->command)
+        name_stacks(document, experiment);
+}

@@ -1,0 +1,94 @@
+/*
+ * Puts the document together: the answer, the figures, and then only the notes that could change a
+ * decision. A page goes on with details, and has the definitions at its foot.
+ */
+#include "workloads/report/report.h"
+
+#include "base/text.h"
+#include "workloads/report/answer.h"
+#include "workloads/report/choice.h"
+#include "workloads/report/details.h"
+#include "workloads/report/figures.h"
+#include "workloads/report/notes.h"
+#include "workloads/results/saving.h"
+
+static void compose(struct document *document, const struct analysis *analysis)
+{
+    const struct subject whole = {analysis, NULL};
+
+    document->title = title_of(analysis);
+    document_add(document, BLOCK_HEADLINE, gate_words(analysis).text);
+    document_add(document, BLOCK_ANSWER, answer_to(analysis, document->pool));
+    add_skipped_schemes(document, analysis->plan);
+    document_add_chart(document, &choice_chart, whole);
+    document_add_chart(document, &cost_chart, whole);
+    add_figures(document, analysis);
+    add_tuning(document, analysis);
+    add_winners_weaknesses(document, analysis);
+    add_notes(document, analysis);
+    document->is_in_details = true;
+    add_details(document, analysis);
+}
+
+static int write_as(void (*print)(const struct document *document, FILE *out),
+                    const struct analysis *analysis, FILE *out)
+{
+    struct pool pool = {0};
+    struct document document = {.pool = &pool};
+    bool is_whole;
+
+    compose(&document, analysis);
+    is_whole = !pool.has_failed;
+    if (is_whole)
+        print(&document, out);
+    pool_release(&pool);
+    return !is_whole ? -ENOMEM : ferror(out) ? -EIO : 0;
+}
+
+int report_write_text(const struct analysis *analysis, FILE *out)
+{
+    return write_as(print_text, analysis, out);
+}
+
+int report_write_markdown(const struct analysis *analysis, FILE *out)
+{
+    return write_as(print_markdown, analysis, out);
+}
+
+int report_write_html(const struct analysis *analysis, FILE *out)
+{
+    return write_as(print_html, analysis, out);
+}
+
+/* Files are named by number, never by a user's text. Returns 1, 0 if it is empty, or a failure. */
+static int export_chart(const struct chart *chart, struct subject subject, int dir_fd)
+{
+    const size_t number =
+        subject.table ? (size_t)(subject.table - subject.analysis->tables) + 1 : 0;
+    int drawn = 1;
+
+    for (int is_pdf = 0; drawn > 0 && is_pdf <= 1; is_pdf++) {
+        const struct words name =
+            words_of("%zu-%s.%s", number, chart->name, is_pdf ? "pdf" : "svg");
+        const int fd = saving_create(dir_fd, name.text);
+
+        drawn = fd < 0 ? fd : close_after(fd, chart_render(chart, subject, is_pdf, fd));
+        if (drawn <= 0)
+            unlinkat(dir_fd, name.text, 0);
+    }
+    return drawn;
+}
+
+int report_export_charts(const struct analysis *analysis, int dir_fd)
+{
+    const struct chart *const overviews[] = {&choice_chart, &cost_chart, &layers_chart};
+    int count = 0, drawn = 0;
+
+    for (size_t i = 0; drawn >= 0 && i < COUNT_OF(overviews); i++)
+        count += drawn = export_chart(overviews[i], (struct subject){analysis, NULL}, dir_fd);
+    for (size_t i = 0; i < analysis->table_count; i++)
+        for (const struct chart *chart = group_charts; drawn >= 0 && chart->name; chart++)
+            count += drawn =
+                export_chart(chart, (struct subject){analysis, &analysis->tables[i]}, dir_fd);
+    return drawn < 0 ? drawn : count;
+}

@@ -1,0 +1,11 @@
+/* The analysis in results.json, and in what the commands print with --json. */
+#pragma once
+
+#include "base/json.h"
+#include "workloads/analysis/analysis.h"
+
+/* The keys that every comparison has. `shares` is NULL unless the cost is that of encryption. */
+json_t *paired_cost_json(const struct paired_cost *paired, const double *shares);
+
+/* Takes over the root of an experiment's results.json, and adds its analysis. */
+json_t *json_with_analysis(json_t *root, const struct analysis *analysis);
