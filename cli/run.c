@@ -34,7 +34,8 @@ static int mount_over(struct keeper *keeper, const struct arguments *arguments, 
     snprintf(own_options, sizeof(own_options), "control=\"%s\"%s", arguments->flags[FLAG_CONTROL],
              geteuid() == 0 ? ",allow_other" : "");
     err = keeper_start(keeper,
-                       &(struct mount_order){NULL, path, path, options ? options : "", own_options},
+                       &(struct mount_order){NULL, path, path, options ? options : "", own_options,
+                                             .is_scratch = false},
                        error);
     if (err)
         return fail_in(error, err, "%s", operand);

@@ -14,20 +14,23 @@ FAILED = "<failed>"
 
 # What differs from run to run: paths, figures and their units, and the words that follow from them.
 VARYING = [
-    r"(?<=On this disk, )[\w ,]+? (costs least|are level).*?(?=of throughput)",
-    r"(?<=workloads)[,;] (and|but|for) .*?\.(?= |$)",
-    r"(?<![-\w])(gcm|xts|fscrypt|luks|gocryptfs)(?= -?\d)|(?<=\)) (least|level)\b",
+    r"[\w-]+(, [\w-]+)*( and [\w-]+)? (is|are too close to rank as) the (?=cheapest way)",
+    r"(?<=cheapest way to encrypt ).*?(?= loses)",
+    r"(?<=workloads)\. Next .*?loses \S+ \(.*?\)",
+    r"(?<![-\w])(gcm|xts|fscrypt|luks|gocryptfs)(?= -?\d)",
+    r"(There is no clear difference between \w+ and \w+|\w+ is (faster|slower) than \w+)[^:]*: "
+    r"\w+ (has \S+ \S+ times|loses \S+ \(.*?\) of)(?= the throughput)",
+    r"(That is the (largest clear loss|smallest gain)|No other loss is clear either)\.",
     r", mostly for the [\w' /]+",
     r"\bis (not )?(fully )?hidden|may or may not be hidden",
     r"(The|CPU) [\w' ]+ sets? the pace[\w ,%]*\.",
     r"(?<=Next: ).*?(?=: measfs)|(?<=: measfs cost DIRECTORY)( --with all)?( -- COMMAND)?",
-    r"(?<=in measfs), for [\w-]+",
+    r"(?<=in measfs), for [\w-]+( threads=\d+)?",
     r"(?<=it takes )up to ",  # only if no other workload seems to cost more
-    r": (faster|slower|no clear difference)",
     r", which describes none of them",
     r"(?<= s )\d+ [a-z_]+(?= /)",  # which operation was among the slowest
     r"\S*/\S*|\S*\d\S*|\b(ns|us|ms|s|min|B|KiB|MiB|GiB)\b",
-    r"\b(hidden|exposed|partial|unclear|cipher|format|metadata)\b",
+    r"\b(hidden|exposed|partial|unclear|median|cipher|format|metadata)\b",
     r"[^\w\s]"]
 
 
@@ -37,7 +40,9 @@ PHRASES = {"is hidden": "hidden", "is not fully hidden": "partial", "is not hidd
 VERDICTS = [
     rf"(?P<verdict>{'|'.join(PHRASES)})(?=[:,]| on )[^%]*?(?P<estimate>estimated )?{FIGURES}",
     rf"{FIGURES} (?P<verdict>{'|'.join(PHRASES.values())})\b",
-    rf"{FIGURES}: (?P<verdict>faster|slower|no clear difference)"]
+    rf"is (?P<verdict>slower) than [^:]*: it loses {FIGURES}",
+    rf"(?P<verdict>no clear difference) between [^:]*: \S+ loses {FIGURES}"]
+FASTER = r"is faster than [^:]*: it has [\d.]+ \((?P<low>[\d.]+)-"
 
 
 @dataclass
@@ -91,8 +96,9 @@ def follows_from_its_figures(found):
 
 def wrong_verdicts(text):
     text = " ".join(text.split())
-    return [found[0] for pattern in VERDICTS for found in re.finditer(pattern, text)
-            if not follows_from_its_figures(found)]
+    return [*(found[0] for pattern in VERDICTS for found in re.finditer(pattern, text)
+              if not follows_from_its_figures(found)),
+            *(found[0] for found in re.finditer(FASTER, text) if float(found["low"]) < 1)]
 
 
 def missing_parts(shown, printed):

@@ -18,8 +18,8 @@
     "that it is indented under. Brackets hold the 95% confidence interval, and schemes\n"          \
     "whose intervals overlap are too close to rank. p99 is the time within which 99% of\n"         \
     "the operations were done. CPU time includes daemons and the kernel's threads. The\n"          \
-    "cost of measfs's encryption is hidden if all of its interval is under 5%, and\n"              \
-    "exposed if all of it is at 10% or more."
+    "cost of measfs's encryption is hidden if all of its interval is under 5%, exposed\n"          \
+    "if all of it is at 10% or more, partial if at 5% or more, and otherwise unclear."
 
 /* Gives a draft its first keys, which the flags then override. Returns an exit status. */
 typedef int plan_drafter(struct draft *draft, const struct arguments *arguments, struct pool *pool);

@@ -5,6 +5,7 @@ import os
 import re
 import statistics
 import tempfile
+import time
 from pathlib import Path
 from typing import Iterator
 
@@ -30,6 +31,14 @@ def by_recipe(rig: Rig, disk: Path) -> list[Json]:
     return json.loads(run("sh", "-c", line, timeout=3600))["comparisons"]
 
 
+def remove_when_empty(group: Path) -> None:
+    """A server's processes outlive pg_ctl by a moment."""
+    deadline = time.monotonic() + 30
+    while (group / "cgroup.procs").read_text() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    group.rmdir()
+
+
 @contextlib.contextmanager
 def with_little_memory() -> Iterator[None]:
     """For the processes that are started meanwhile."""
@@ -39,7 +48,7 @@ def with_little_memory() -> Iterator[None]:
     group = home / f"measfs-{os.getpid()}"
     with contextlib.ExitStack() as undo:
         group.mkdir()
-        undo.callback(group.rmdir)
+        undo.callback(remove_when_empty, group)
         (group / "cgroup.procs").write_text(str(os.getpid()))
         undo.callback((home / "cgroup.procs").write_text, str(os.getpid()))
         (group / "memory.limit_in_bytes").write_text(str(MEMORY_BYTES))

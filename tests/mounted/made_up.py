@@ -15,7 +15,8 @@ def made_up_cell(label, side, speeds, brief=None, effort=None, **more):
     latency = {"count": 1000, "sum_ns": 10 ** 8, "min_ns": 70000, "max_ns": 130000,
                "buckets": [0] * 16 + [1000]}
     return {"workload": "rand-read", "label": label, "target": "disk", "directory": "/data",
-            "variant": side, "unit": "ops/s", "runs": speeds, **more,
+            "needs_other_filesystem": False, "variant": side, "unit": "ops/s", "runs": speeds,
+            **more,
             "trials": [{"slices": {"count": 1, "batches": [[speed, 1, 0, 0]], "brief": [short, 1]},
                         "measures": {"cpu": 1 / speed}, "latency": latency,
                         "effort": {"work": speed, **effort}}

@@ -108,6 +108,7 @@ def test_the_stopping_rule_reports_its_cap(lab):
                     "--max-runs", "7", "--out", "out")
     assert len(saved()["cells"][0]["runs"]) == 7 and "after 7 runs, the cap" in " ".join(
         result.stdout.split())
+    assert result.stdout.startswith("Nothing was compared") and "±" in result.stdout
     assert_summarises_its_runs(saved()["cells"][0])
 
 

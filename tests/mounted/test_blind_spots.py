@@ -70,8 +70,9 @@ def test_the_time_outside_the_kernel_is_that_of_a_command_that_computes(lab):
 
 @pytest.mark.unmounted
 @pytest.mark.parametrize("workload, effort, limit, words", [
-    ("command", {"own_code_s": 0.9}, "computing", "The load's own computing was the limit"),
-    ("command", {"own_code_s": 0.5}, None, "There is no clear"),
+    ("command", {"own_code_s": 0.9, "disk": IDLE_DISK}, "computing", "The load's own computing"),
+    ("command", {"own_code_s": 0.9}, None, "There is no clear"),
+    ("command", {"own_code_s": 0.5, "disk": IDLE_DISK}, None, "There is no clear"),
     ("command", {"cpu_s": 0.2, "disk": IDLE_DISK}, "pace", "The load set its own pace"),
     ("command", {"cpu_s": 0.2, "disk": {**IDLE_DISK, "busy_s": 0.7}}, None, "There is no clear"),
     ("command", {"cpu_s": 0.2, "disk": None}, None, "There is no clear"),
@@ -98,3 +99,24 @@ def test_a_gate_that_is_passed_blindly_says_so_in_its_own_sentence(lab):
          plan={"sides": ["a=x", "b=y"], "fail_over": ["5"]})
     assert unwrapped(report()).startswith("The gate is passed: every cost is shown to be under 5%, "
                                           "but this test could not show every cost. The data")
+
+
+@pytest.mark.unmounted
+@pytest.mark.parametrize("plan, sides", [({"with": ["all"]}, ["native", "gcm", "xts"]),
+                                         ({}, ["plain", "encrypted"])])
+def test_a_load_with_its_own_pace_chooses_nothing_and_hides_nothing(lab, plan, sides):
+    save(lab, [made_up_cell("w", side, [100] * 3, effort={"cpu_s": 0.1, "disk": IDLE_DISK},
+                            workload="command", baseline="native") for side in sides],
+         plan={**plan, "score": ["(x)"]})
+    text = unwrapped(report())
+    assert text.startswith("The load set its own pace") and "There is no clear difference" in text
+    assert "hidden" not in text and "cheapest" not in text
+
+
+@pytest.mark.unmounted
+def test_storage_that_cannot_be_watched_is_not_said_to_have_reached_a_disk(lab):
+    save(lab, [made_up_cell("w", side, [100] * 3, effort={"disk": disk})
+               for side, disk in zip("ab", (IDLE_DISK, None))], plan={"sides": ["a=x", "b=y"]})
+    text = unwrapped(report())
+    assert text.startswith("The data never left memory") and "behind FUSE or a network" in text
+    assert "went to a disk" not in text

@@ -23,8 +23,8 @@ def test_each_scheme_is_ranked_by_its_cost_against_its_own_baseline(lab):
     text, found = report(), report_json()
     assert re.fullmatch(
         rf"luks is the cheapest way to encrypt /data. It loses {LOSS} of throughput on average "
-        rf"over 4 workloads. Next are \w+ and \w+, which are too close to rank and lose {LOSS} or "
-        r"more.", lead_of(text)).groups() == ("40", "70")
+        rf"over 4 workloads. Next are \w+ and \w+, which are too close to rank. \w+ loses "
+        rf"{LOSS}.", lead_of(text)).groups() == ("40", "70")
     assert found["answer"] == lead_of(text)
     assert {row["side"]: row["level_with"] for row in found["comparisons"]} == {
         "gcm": ["xts"], "xts": ["gcm"], "luks": []}
@@ -32,18 +32,18 @@ def test_each_scheme_is_ranked_by_its_cost_against_its_own_baseline(lab):
 
 
 def test_a_side_stands_under_its_baseline_with_its_absolute_figures(lab):
-    save_schemes(lab, {"a": {"native": 20000, "image": 10000, "gcm": 4940, "xts": 7940,
-                             "luks": 8970}}, noise=0)
+    save_schemes(lab, {"a": {"native": 20000, "image": 9940, "gcm": 4940, "xts": 7940,
+                             "luks": 8900}}, noise=0)
     assert report().split("\n\n")[1].splitlines() == [
         "a                           ops/s  loses (95% interval)  p99     CPU per op",
         "  unencrypted              20,000                        129 us  50.0 us",
         "    xts                     7,940  60% (60 to 61)        129 us  126 us",
         "    gcm                     4,940  75% (75 to 76)        129 us  202 us",
-        "    ext4 on a loop device  10,000  50% (50 to 50)        129 us  100 us",
-        "      luks                  8,970  10% (10 to 11)        129 us  111 us"]
+        "    ext4 on a loop device   9,940  50% (50 to 51)        129 us  101 us",
+        "      luks                  8,900  10% (10 to 11)        129 us  112 us"]
     gcm = report_json()["comparisons"][0]
     assert (gcm["cpu"]["baseline_s"], gcm["cpu"]["side_s"]) == pytest.approx((50e-6, 1 / 4940))
-    assert gcm["p99"]["baseline_ns"] == gcm["p50"]["side_ns"] > 0
+    assert (gcm["p99"]["baseline_ns"], gcm["p50"]["side_ns"]) == pytest.approx((129e3, 100e3), 0.01)
 
 
 def test_four_schemes_with_one_caller_and_with_many_fit_a_screen(lab):
@@ -53,7 +53,7 @@ def test_four_schemes_with_one_caller_and_with_many_fit_a_screen(lab):
                  traits=dict.fromkeys(speeds, writing), environment={"under disk": "ext4 on sda"})
     lines = report().splitlines()
     assert len(lines) <= 24 and max(map(len, lines)) <= 80
-    assert lines[-2].startswith("Not measured: writing far more than")
+    assert lines[-1].startswith("Not measured: writing far more than")
 
 
 def test_the_three_forms_say_the_same(lab):
@@ -81,7 +81,7 @@ def test_the_answer_names_a_workload_that_another_scheme_wins(lab):
 def test_a_winner_with_less_throughput_than_a_loser_is_explained(lab, image, is_outrun):
     save_schemes(lab, {"a": {"native": 100, "image": image, "gcm": 60, "luks": 0.9 * image}})
     assert lead_of(report()).startswith("luks is the cheapest")
-    assert ("less throughput than another, but on a slower loop" in lead_of(report())) == is_outrun
+    assert ("slower than gcm for a, because of its loop device" in lead_of(report())) == is_outrun
 
 
 def test_a_scheme_that_needs_another_filesystem_is_not_chosen(lab):
@@ -93,6 +93,12 @@ def test_a_scheme_that_needs_another_filesystem_is_not_chosen(lab):
         ("xts", True), ("gcm", True), ("fscrypt", False)]
     save_schemes(lab, {"a": {"native": 100, "image": 100, "fscrypt": 80}}, traits=ELSEWHERE)
     assert lead_of(report()).startswith("No scheme that was measured can be used in /data")
+
+
+def test_a_usable_scheme_without_a_verdict_is_not_called_unusable(lab):
+    speeds = {"native": 100, "image": 100, "fscrypt": 80}
+    save_schemes(lab, {"a": {**speeds, "gcm": 50}, "b": speeds}, traits=ELSEWHERE)
+    assert re.match("No scheme with a verdict .* There is no verdict on gcm", lead_of(report()))
 
 
 def test_the_gate_is_about_the_schemes_and_not_the_loop(lab):

@@ -115,7 +115,9 @@ def test_every_link_leads_to_a_page_and_its_heading(lab):
     ("The cost {}: it takes 14% (0 to 26)", "may or may not be hidden", "is not hidden"),
     ("The cost {}: it takes an estimated 12% (6 to 20)", "is not hidden", "is hidden"),
     ("read  MB/s  4.0% (3.0 to 5.0)  {}", "hidden", "exposed"),
-    ("new  2.28x  -128% (-162 to -98): {}", "faster", "slower")])
+    ("{} the throughput", "b is slower than a: it loses 9% (4 to 14) of",
+     "There is no clear difference between a and b: b loses 9% (4 to 14) of"),
+    ("b is faster than a: it has 1.10 {} times the throughput", "(1.02-1.18)", "(0.90-1.30)")])
 def test_a_verdict_that_its_figures_contradict_would_be_caught(form, right, wrong):
     right, wrong = form.format(right), form.format(wrong)
     assert not pages.missing_parts(right, right)

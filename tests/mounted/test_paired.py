@@ -7,6 +7,7 @@ import csv
 import json
 import os
 import re
+import resource
 import signal
 import subprocess
 import time
@@ -17,6 +18,7 @@ from scipy import stats
 
 import harness
 from harness import NOBODY, measfs, mounts_under, wait_until
+from made_up import made_up_cell, report, save
 
 BRIEF = ["--seconds", "0.1", "--size", "1m", "--threads", "1"]
 
@@ -26,9 +28,9 @@ SLOW = {"name": "slow", "read_mb_s": 2, "write_mb_s": 2, "read_latency_us": 0,
 
 
 def answers(*arguments, **options):
-    report = json.loads(measfs(*arguments[:1], "--json", *arguments[1:], **options).stdout)
-    assert report["schema"] == 1
-    return report["comparisons"]
+    found = json.loads(measfs(*arguments[:1], "--json", *arguments[1:], **options).stdout)
+    assert found["schema"] == 1
+    return found["comparisons"]
 
 
 def two_sides(lab):
@@ -193,8 +195,24 @@ def test_compare_runs_workloads_on_a_mount_and_cleans_up(lab, flags):
                   "--workload", "seq-read,rand-write,webserver,trace=trace", *BRIEF,
                   *flags.split()).stdout
     assert len(re.findall(r"\n  open .*\n    closed ", text)) >= 4
-    assert ("is behind FUSE" in " ".join(text.split())) == ("warm" not in flags)
+    assert "is behind FUSE" in " ".join(text.split())
     assert os.listdir("a") == os.listdir("mnt") == []
+
+
+@pytest.mark.unmounted
+def test_the_answer_is_a_loss_that_was_shown_and_not_a_larger_one_that_was_not(lab):
+    speeds = {"wide": [30, 120, 60, 90], "sure": [89, 90, 88, 89]}
+    save(lab, [made_up_cell(label, side, runs) for label, own in speeds.items()
+               for side, runs in (("a", [100] * 4), ("b", own))], plan={"sides": ["a=x", "b=y"]})
+    assert report().startswith("b is slower than a for sure: it loses 11%")
+
+
+def test_many_threads_on_many_sides_get_enough_open_files(lab):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 4096))
+
+    assert answers("compare", *two_sides(lab), "--workload=rand-read", "--threads=64", "--size=1m",
+                   "--seconds=0.05", preexec_fn=limit)[0]["throughput"] > 0
 
 
 def test_a_failing_side_is_named_and_gives_no_figure(lab):

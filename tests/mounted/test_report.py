@@ -126,6 +126,7 @@ def test_the_schemes_that_an_earlier_measfs_ranked_keep_their_costs_and_order(la
         for row, earlier in zip(found[key], saved[key], strict=True):
             assert row.keys() >= earlier.keys() and row["side"] == earlier["side"]
             assert [row["cost"], *row["ci95"]] == pytest.approx([earlier["cost"], *earlier["ci95"]])
+    assert "if its filesystem allows that" in found["answer"]
     assert "Not measured: luks, because" in (lab.path / "out/report.html").read_text()
 
 

@@ -155,3 +155,11 @@ def test_others_need_stats_public(lab):
     lab.mount("allow_other,stats_public")
     assert measfs("stats", "mnt", "0.1", "2", **as_nobody).returncode == 0
     assert "measfs_info" in harness.as_user(NOBODY, (mount / ".measfs/metrics").read_text)
+
+
+@pytest.mark.root
+def test_a_directory_that_is_a_mount_point_itself_stays_mounted(lab):
+    lab.filesystem("tmpfs")
+    lab.file("source/mine", b"kept")
+    measfs("run", "--mount", "source", "--", "cat", "source/mine")
+    assert mounts_under(lab.source) == [str(lab.source)] and os.listdir(lab.source) == ["mine"]

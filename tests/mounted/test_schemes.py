@@ -160,6 +160,7 @@ def test_a_fio_job_uses_the_cache_on_every_side_if_it_must_on_one(lab):
                               "--workload=fio=job", "--out=out", "--json").stdout)
     assert found["comparisons"][0]["throughput"] > 0
     assert "direct=0" in found["environment"]["page cache"]
+    assert "Note: fio ran with direct=0" in measfs("report", "out").stdout
 
 
 @pytest.mark.parametrize("transfer", ["if=f of=/dev/null iflag=direct",

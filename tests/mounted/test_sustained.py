@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,27 @@ def test_a_cold_reader_counts_neither_the_start_nor_the_end_of_its_file(lab):
         assert 0 < counted <= effort["bytes"] - MIB * trial["slices"]["count"] + 1
         assert effort["disk"]["read_bytes"] >= effort["bytes"]
         assert trial["slices"]["brief"][0] > 0
+
+
+@pytest.mark.root
+def test_a_cold_reader_never_reaches_the_end_of_its_file(lab):
+    """Before each turn, the page cache still has what the last pass read and read ahead."""
+    lab.filesystem("ext4", megabytes=480)
+    lab.file("look.py", b"""import ctypes, mmap, os
+pages = (ctypes.c_char * 256)()
+kept = mmap.mmap(os.open("0.0", os.O_RDWR), 0)
+last = ctypes.addressof(ctypes.c_char.from_buffer(kept, len(kept) - 4096 * 16))
+assert ctypes.CDLL(None).mincore(ctypes.c_void_p(last), 4096 * 16, pages) == 0
+assert not any(page & 1 for page in pages.raw)""")
+    measfs("bench", "--target=a=source", "--variant=native", "--workload=seq-read", "--cache=cold",
+           "--size=256m", "--runs=2", "--duration=0.5", "--out=out",
+           f"--before={sys.executable} -IS {lab.path}/look.py")
+
+
+def test_each_sequential_thread_wants_a_whole_file(lab):
+    compare(lab, "--workload=seq-read,rand-read", "--threads=8", "--seconds=0.05")
+    in_order, _, at_random, _ = saved_cells()
+    assert in_order["wanted_size"] == min(at_random["wanted_size"] + 7 * 64 * MIB, 2048 * MIB)
 
 
 @pytest.mark.parametrize("flags, labels", [
@@ -140,6 +162,9 @@ def test_the_estimate_has_the_time_that_a_job_states(lab):
     lab.file("job", b"[a]\nsize=1m\ntime_based\nruntime=180\n[b]\nstonewall\nsize=1m\nruntime=1m\n")
     assert re.match(r"2 cells: 10 runs, an estimated 40 min\.", measfs(
         "bench", "--workload=fio=job", "--target=here=source", "--runs=5", "--dry-run").stdout)
+    assert re.search(r"an estimated \d+ min", measfs(
+        "bench", "--workload=seq-write", "--target=here=source", "--size=8g", "--seconds=1",
+        "--dry-run").stdout)
     assert "only its first run will show" in measfs(
         "bench", "--workload=command=true", "--target=here=source", "--dry-run").stdout
 

@@ -73,7 +73,8 @@ static bool was_computing(const struct row *row)
 {
     const struct effort effort = effort_of(row);
 
-    return effort.usage.load_cpu_s > COMPUTING_SHARE * effort.seconds &&
+    return effort.disk.busy_s < LEAST_BUSY_SHARE * effort.seconds &&
+           effort.usage.load_cpu_s > COMPUTING_SHARE * effort.seconds &&
            effort.usage.own_code_s > COMPUTING_SHARE * effort.usage.load_cpu_s;
 }
 
@@ -98,7 +99,8 @@ enum blind_spot blind_spot_of(const struct comparison *comparison)
         return BLIND_SPOT_OWN_PACE;
     if (was_computing(baseline))
         return BLIND_SPOT_OWN_WORK;
-    if (stayed_in_memory(baseline) && stayed_in_memory(comparison->row))
+    if (stayed_in_memory(baseline) &&
+        (stayed_in_memory(comparison->row) || !effort_of(comparison->row).disk.is_known))
         return BLIND_SPOT_MEMORY;
     return is_behind_slow_loop(comparison) ? BLIND_SPOT_LOOP : BLIND_SPOT_NONE;
 }

@@ -7,7 +7,9 @@
 /* Of one group. All zero before its first layout. */
 struct headway {
     double spent_s;    /* with its share of setting layouts up */
+    size_t kept_runs;  /* that this time gave, without any that were resumed */
     double turn_s;     /* the first turn of its fixed work took so long */
+    double set_up_s;   /* and setting one side up for that, with the hooks */
     double data_bytes; /* the most that a load of the user's has put into one folder */
     struct turn_pace paces[MAX_SIDES];
     bool prints_much[MAX_SIDES]; /* as in struct job */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/units.h"
 #include "prof/below/stack.h"
 #include "workloads/layout/machine.h"
 #include "workloads/load/cores.h"
@@ -15,33 +16,9 @@
 #include <sys/statfs.h>
 #include <sys/utsname.h>
 
-struct line {
-    char text[1024];
-};
-
-/* What follows `prefix` on the first line that has it; "" if none does. */
-static struct line line_after(const char *path, const char *prefix)
+static struct quantity date_now(void)
 {
-    FILE *in = fopen(path, "re");
-    struct line line, rest = {""};
-
-    while (in && fgets(line.text, sizeof(line.text), in)) {
-        const char *start = line.text + strlen(prefix);
-
-        if (strncmp(line.text, prefix, strlen(prefix)) == 0) {
-            start += strspn(start, " \t:");
-            snprintf(rest.text, sizeof(rest.text), "%.*s", (int)strcspn(start, "\n"), start);
-            break;
-        }
-    }
-    if (in)
-        fclose(in);
-    return rest;
-}
-
-static struct line date_now(void)
-{
-    struct line date;
+    struct quantity date;
     struct tm utc;
 
     strftime(date.text, sizeof(date.text), "%F %R UTC", gmtime_r(&(time_t){time(NULL)}, &utc));
@@ -62,20 +39,14 @@ static void add_stack(struct fact *facts, const struct group *group, const struc
             name, .text = pool_text(pool, "%s", stack_words_under(side->directory).text)};
 }
 
-bool is_on_fuse(const char *directory)
+bool has_side_on_fuse(const struct group *group)
 {
     struct statfs filesystem;
 
-    return statfs(directory, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
-}
-
-static bool has_side_on_fuse(const struct plan *plan)
-{
-    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
-         group++)
-        for (size_t i = 0; i < group->side_count; i++)
-            if (is_on_fuse(group->sides[i].directory))
-                return true;
+    for (size_t i = 0; i < group->side_count; i++)
+        if (statfs(group->sides[i].directory, &filesystem) == 0 &&
+            filesystem.f_type == FUSE_SUPER_MAGIC)
+            return true;
     return false;
 }
 
@@ -85,8 +56,8 @@ static const char *cache_words(const struct plan *plan, struct pool *pool)
     static const char *const states[] = {
         [CACHING_UNSTATED] = "The page cache's state differed from row to row.",
         [CACHING_DIRECT] = "The files were opened with O_DIRECT, and no mount cached them.",
-        [CACHING_COLD] = "The page cache was in use, and before each turn the kernel was asked to "
-                         "drop the files from it.",
+        [CACHING_COLD] =
+            "The page cache was in use, and was told to drop the files before each turn.",
         [CACHING_WARM] = "The page cache was in use, and warm."};
     enum caching state = plan->groups->parameters.cache;
     bool is_external = false, has_cached_job = false;
@@ -103,17 +74,18 @@ static const char *cache_words(const struct plan *plan, struct pool *pool)
             ? "A mount cached nothing, but elsewhere a command, job or trace used the page cache "
               "unless it asked not to."
             : states[state],
-        has_cached_job ? " fio ran with direct=0 on all sides, since a scheme may ignore O_DIRECT."
-                       : "");
+        has_cached_job ? " " CACHED_JOB : "");
 }
 
 static const char *cpu_words(const struct plan *plan)
 {
     if (!usage_sees_kernel_threads())
         return "The kernel's threads cannot be seen from here, so the CPU time lacks theirs.";
-    return has_side_on_fuse(plan) ? "The CPU time is that of all processes here, since one of them "
-                                    "serves a side by FUSE."
-                                  : "";
+    for (size_t i = 0; i < plan->group_count; i++)
+        if (has_side_on_fuse(&plan->groups[i]))
+            return "The CPU time is that of all processes here, since one of them serves a side by "
+                   "FUSE.";
+    return "";
 }
 
 static const struct fact *facts_of(const struct utsname *system,
@@ -122,17 +94,19 @@ static const struct fact *facts_of(const struct utsname *system,
     const struct plan *plan = &experiment->plan;
     struct pool *pool = experiment->pool;
     const char *governor = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor";
-    const double memory_kib = strtod(line_after("/proc/meminfo", "MemTotal").text, NULL);
+    const double memory_kib = strtod(kernel_line_after("/proc/meminfo", "MemTotal").text, NULL);
     const struct fact facts[] = {
         {"measfs", .text = MEASFS_VERSION},
         {"started", .text = pool_text(pool, "%s", date_now().text)},
         {"kernel", .text = pool_text(pool, "%s", system->release)},
         {"architecture", .text = pool_text(pool, "%s", system->machine)},
-        {"cpu", .text = pool_text(pool, "%s", line_after("/proc/cpuinfo", "model name").text)},
+        {"cpu",
+         .text = pool_text(pool, "%s", kernel_line_after("/proc/cpuinfo", "model name").text)},
         {"cores", .number = cores_allowed()},
         {"memory_mib", .number = floor(memory_kib / 1024)},
-        {"governor", .text = pool_text(pool, "%s", line_after(governor, "").text)},
-        {"load_average", .text = pool_text(pool, "%s", line_after("/proc/loadavg", "").text)},
+        {"governor", .text = pool_text(pool, "%s", kernel_line_after(governor, "").text)},
+        {"load_average",
+         .text = pool_text(pool, "%s", kernel_line_after("/proc/loadavg", "").text)},
         {CACHE_FACT, .text = cache_words(plan, pool)},
         {CPU_FACT, .text = cpu_words(plan)},
     };

@@ -7,7 +7,6 @@
 /* Rough costs of a run besides its turns: two mounts, and laying out its files. */
 #define MOUNTING_S         0.25
 #define LAYOUT_BYTES_PER_S 300e6
-#define USUAL_LAYOUT_BYTES (64 * MIB)
 
 /* A side also warms up, and has lead-ins and a brief turn. */
 #define TURNS_OVER_COUNTED 1.2
@@ -21,28 +20,38 @@ static double fixed_turn_s(const struct group *group, const struct headway *head
 {
     const struct workload *workload = group->workload;
 
-    if (headway && headway->turn_s > 0)
+    if (headway->turn_s > 0)
         return headway->turn_s;
     return workload->stated_turn_s ? workload->stated_turn_s(group->context) : 0;
 }
 
-static double one_run_s(const struct group *group, const struct budget *budget, double turn_s)
+/* A size that measfs chooses is made to fit the time. */
+static double layout_s_of(const struct plan *plan, const struct group *group)
 {
-    const uint64_t size = group->parameters.size;
-    const double layout_s =
-        MOUNTING_S + (double)(size || !group->workload->has_one_file ? size : USUAL_LAYOUT_BYTES) /
-                         LAYOUT_BYTES_PER_S;
+    for (const struct group *earlier = plan->groups; earlier < group; earlier++)
+        if (can_share_files(plan, earlier, group))
+            return 0;
+    return group->wanted_size ? 0 : (double)group->parameters.size / LAYOUT_BYTES_PER_S;
+}
 
-    if (budget->has_long_runs)
-        return layout_s +
-               (group->workload->has_fixed_work ? turn_s : TURNS_OVER_COUNTED * budget->run_s);
+/* For one side, before the group has had a run. */
+static double one_run_s(const struct plan *plan, const struct group *group,
+                        const struct headway *headway)
+{
+    const double turn_s = fixed_turn_s(group, headway);
+    const double set_up_s = fmax(headway->set_up_s, layout_s_of(plan, group));
+
+    if (plan->budget.has_long_runs)
+        return MOUNTING_S + set_up_s +
+               (group->workload->has_fixed_work ? turn_s : TURNS_OVER_COUNTED * plan->budget.run_s);
     /* Other work is cut down to fit its time. New files get a turn that only warms up. */
-    return group->sides->works_in_place ? turn_s : 2 * turn_s;
+    return set_up_s + (group->sides->works_in_place ? turn_s : 2 * turn_s);
 }
 
 struct estimate work_left(const struct experiment *experiment, const struct headway *headways,
                           bool at_most)
 {
+    static const struct headway none;
     const struct plan *plan = &experiment->plan;
     const struct budget *budget = &plan->budget;
     const size_t wanted = at_most ? budget->most_runs : budget->least_runs;
@@ -52,12 +61,15 @@ struct estimate work_left(const struct experiment *experiment, const struct head
         const struct group *group = &plan->groups[i];
         const size_t done = runs_of(experiment, group);
         const size_t runs = done < wanted ? (wanted - done) * group->side_count : 0;
-        const double turn_s = fixed_turn_s(group, headways ? &headways[i] : NULL);
+        const struct headway *headway = headways ? &headways[i] : &none;
+        const double run_s =
+            headway->kept_runs ? headway->spent_s / (double)(headway->kept_runs * group->side_count)
+                               : one_run_s(plan, group, headway);
 
         left.runs += runs;
-        left.seconds += fmax((double)runs * one_run_s(group, budget, turn_s),
-                             budget->group_s - (headways ? headways[i].spent_s : 0));
-        left.lacks_turns |= runs && group->workload->is_external && turn_s <= 0;
+        left.seconds += fmax((double)runs * run_s, budget->group_s - headway->spent_s);
+        left.lacks_turns |=
+            runs && group->workload->is_external && fixed_turn_s(group, headway) <= 0;
     }
     return left;
 }

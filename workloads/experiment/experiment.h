@@ -117,3 +117,6 @@ static inline const char *measure_name(const struct plan *plan, enum measure mea
 
 /* With the name of a target or a side after it, the fact that says what that lies on. */
 #define STACK_FACT "under "
+
+/* CACHE_FACT ends with this if a job's own options were overridden. */
+#define CACHED_JOB "fio ran with direct=0 on all sides, since a scheme may ignore O_DIRECT."

@@ -67,7 +67,7 @@ uint64_t image_bytes_of(const struct group *group, const struct side *side, doub
     return image_bytes_for(side->filesystem,
                            (workload->has_one_file ? 1 : IMAGE_OVER_CHANGING_DATA) * data_bytes +
                                log_bytes_of(group) +
-                               (workload->is_external ? SPARE_BYTES_EXTERNAL : 0));
+                               (workload->is_external ? (double)SPARE_BYTES_EXTERNAL : 0));
 }
 
 static double stored_bytes_of(const struct group *group, const struct side *side, double data_bytes)

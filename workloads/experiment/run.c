@@ -8,6 +8,7 @@
 #include "workloads/scheme/canary.h"
 #include "workloads/scheme/catalog.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@ struct stage {
     struct campaign *campaign;
     const struct group *group;
     size_t number; /* which decides its data and its orders */
+    uint64_t began_ns;
     struct layout layout;
     struct instance sides[MAX_SIDES];
     struct run *runs[MAX_SHARERS][MAX_SIDES]; /* a group's are NULL unless they are to be kept */
@@ -53,6 +55,7 @@ static void choose_order(struct layout *layout, const struct plan *plan, size_t 
 {
     size_t order[MAX_SIDES];
 
+    assert(layout->count > 0);
     shuffle(order, layout->count, &(uint64_t){seed_for(plan, ~(number / layout->count))});
     for (size_t i = 0; i < layout->count; i++)
         layout->order[i] = order[(i + number) % layout->count];
@@ -61,6 +64,7 @@ static void choose_order(struct layout *layout, const struct plan *plan, size_t 
 /* Gives the layout the first `count` sides of the stage's group. */
 static void cast(struct stage *stage, size_t count)
 {
+    stage->began_ns = monotonic_ns();
     stage->layout = (struct layout){.sides = stage->sides, .count = count};
     for (size_t i = 0; i < count; i++)
         stage->sides[i] =
@@ -88,6 +92,8 @@ static void note_turn(void *context, double seconds)
 
     if (headway->turn_s <= 0) {
         headway->turn_s = seconds;
+        headway->set_up_s =
+            (seconds_since(stage->began_ns) - seconds) / (double)stage->layout.count;
         announce_length(stage->campaign);
     }
 }
@@ -239,7 +245,6 @@ static void widen_images(struct stage *stage, const struct group *group)
 
 static int use_layout(struct stage *stage, const struct sharers *sharers, struct error *error)
 {
-    const uint64_t began_ns = monotonic_ns();
     int err = check_room(stage, error);
     double set_up_s;
 
@@ -249,7 +254,7 @@ static int use_layout(struct stage *stage, const struct sharers *sharers, struct
     for (size_t i = 1; i < sharers->count; i++)
         widen_images(stage, sharers->groups[i]);
     err = layout_set_up(&stage->layout, error);
-    set_up_s = seconds_since(began_ns) / (double)sharers->count;
+    set_up_s = seconds_since(stage->began_ns) / (double)sharers->count;
     for (size_t i = 0; !err && i < sharers->count; i++) {
         if (i > 0)
             change_group(stage, sharers->groups[i]);
@@ -277,6 +282,7 @@ static void keep_runs(const struct stage *stage, const struct sharers *sharers, 
         const struct group *group = sharers->groups[i];
 
         headway_of(stage->campaign, group)->spent_s += shared_s / (double)sharers->count;
+        headway_of(stage->campaign, group)->kept_runs += stage->runs[i][0] != NULL;
         for (size_t side = 0; stage->runs[i][0] && side < group->side_count; side++) {
             struct cell *cell = cell_of(stage->campaign->experiment, &group->sides[side]);
 

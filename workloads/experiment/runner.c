@@ -11,12 +11,17 @@
 #include "workloads/results/saving.h"
 
 #include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 
 /* Each save writes all results so far, so a long plan saves less often: this share of its time. */
 #define SAVING_SHARE 0.05
 
 /* A machine that stalls in this many layouts on end cannot be measured. */
 #define MOST_STALLED_LAYOUTS 10
+
+#define FILES_OF_THREAD 2
+#define OTHER_FILES     128
 
 int experiment_begin(struct experiment *experiment, const struct draft *draft, struct error *error)
 {
@@ -178,6 +183,7 @@ static int run_and_save(struct runner *runner, const struct sharers *sharers, st
         return fail_in(error, err, "%s", name_of(failed, budget).text);
     for (size_t i = 0; i < sharers->count; i++)
         table_renew(table_of(campaign, sharers->groups[i]), campaign->plan);
+    announce_length(campaign);
     runner->done += count_runs(campaign->experiment) - earlier;
     if (campaign->experiment->stalls > stalls)
         err = note_stall(runner, name.text, error);
@@ -212,6 +218,22 @@ static int run_all(struct runner *runner, struct error *error)
     return err;
 }
 
+/* Every thread of every side keeps its files open. A command inherits the limit, so it is left
+ * alone if it will do. */
+static void allow_enough_files(const struct plan *plan)
+{
+    struct rlimit limit;
+    rlim_t needed = 0;
+
+    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
+         group++)
+        if (!group->workload->is_external)
+            needed = MAX(needed, FILES_OF_THREAD * group->side_count * group->parameters.threads +
+                                     OTHER_FILES);
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < needed)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){MIN(needed, limit.rlim_max), limit.rlim_max});
+}
+
 static int get_ready(struct campaign *campaign, struct error *error)
 {
     struct experiment *experiment = campaign->experiment;
@@ -224,6 +246,7 @@ static int get_ready(struct campaign *campaign, struct error *error)
         campaign->announced_s = work_left(experiment, NULL, false).seconds;
     }
     announce_length(campaign);
+    allow_enough_files(&experiment->plan);
     err = size_data(&experiment->plan, error);
     return err ? err : analysis_make(campaign->analysis, experiment, error);
 }

@@ -63,14 +63,6 @@ static struct site site_of(const struct campaign *campaign, const struct group *
                          .is_shared = *plan->hooks.start || may_change_user};
 }
 
-static bool has_side_on_fuse(const struct plan *plan, const struct group *group)
-{
-    for (size_t i = 0; i < group->side_count; i++)
-        if (is_on_fuse(place_of(plan, group, &group->sides[i])))
-            return true;
-    return false;
-}
-
 static bool has_namesake(const struct group *group, const struct side *side)
 {
     for (const struct side *other = group->sides; other < group->sides + group->side_count; other++)
@@ -91,7 +83,7 @@ struct instance instance_of(const struct campaign *campaign, const struct group 
                                           : side->name,
         .site = site_of(campaign, group, side),
         .hooks = plan->hooks,
-        .is_beside_fuse = has_side_on_fuse(plan, group),
+        .is_beside_fuse = has_side_on_fuse(group),
         .job = {.workload = group->workload,
                 .argument = *side->command ? side->command : group->argument,
                 .argv = plan->argv,

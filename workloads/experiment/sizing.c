@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 /*
  * However slow the device, a pass has to outlast its read-ahead and any credit of a throttle. A
@@ -110,28 +111,36 @@ static double layout_s_of(const struct plan *plan, const struct group *first)
            (double)first->side_count;
 }
 
-/* All groups on a target get the same size, so that they can share their files. */
+/* Each thread that works in order has a file, and a start-up, of its own. */
+static uint64_t wanted_size_of(const struct group *group, double bytes_per_s)
+{
+    const struct workload *workload = group->workload;
+    const double files =
+        workload->pass_of && !workload->is_random ? (double)group->parameters.threads : 1;
+    /* A model has no cost of starting up that would grow with its speed. */
+    const double written = group->target.is_modelled ? 0 : PASS_S * bytes_per_s;
+
+    return in_steps(fmin(files * LEAST_WANTED_BYTES + written, MOST_BYTES));
+}
+
+/* All groups on a target have the same limit, so that they can share their files. */
 static int size_target(struct plan *plan, struct group *first, struct error *error)
 {
     double bytes_per_s;
     const int err = find_speed(first, &bytes_per_s, error);
-    uint64_t wanted, size;
+    uint64_t most;
 
     if (err)
         return err;
-    /* A model has no cost of starting up that would grow with its speed. */
-    wanted = first->target.is_modelled
-                 ? LEAST_WANTED_BYTES
-                 : in_steps(fmin(LEAST_WANTED_BYTES + PASS_S * bytes_per_s, MOST_BYTES));
-    size = in_steps(fmin(layout_s_of(plan, first) * fmin(bytes_per_s, MOST_LAYOUT_BYTES_PER_S),
-                         (double)wanted));
+    most = in_steps(
+        fmin(layout_s_of(plan, first) * fmin(bytes_per_s, MOST_LAYOUT_BYTES_PER_S), MOST_BYTES));
     /* The room is checked for twice the data, since a database also has its log. */
-    while (size > STEP_BYTES && room_check(plan, first, 2.0 * (double)size, error) != 0)
-        size -= STEP_BYTES;
+    while (most > STEP_BYTES && room_check(plan, first, 2.0 * (double)most, error) != 0)
+        most -= STEP_BYTES;
     for (struct group *group = first; group < plan->groups + plan->group_count; group++) {
         if (lacks_size(group) && strcmp(group->target.name, first->target.name) == 0) {
-            group->parameters.size = size;
-            group->wanted_size = wanted;
+            group->wanted_size = wanted_size_of(group, bytes_per_s);
+            group->parameters.size = MIN(group->wanted_size, most);
         }
     }
     return 0;

@@ -4,7 +4,6 @@
 #include "workloads/load/pattern.h"
 
 #include <math.h>
-#include <string.h>
 
 /* More would hardly narrow an interval any further, and would only make the results larger. */
 #define MOST_RUNS_IN_TIME 128
@@ -85,22 +84,6 @@ static double rank_of(const struct campaign *campaign, const struct group *group
     return (double)(MAX_RUNS - runs) + ldexp((double)random_next(&lot), -64);
 }
 
-static uint64_t file_bytes_of(const struct group *group)
-{
-    const struct job job = {.workload = group->workload, .parameters = group->parameters};
-
-    return job_blocks(&job) * group->parameters.block_size;
-}
-
-/* A hook is told its group's parameters, and may depend on them. */
-static bool can_share(const struct group *a, const struct group *b, const struct hooks *hooks)
-{
-    return a->workload->has_one_file && b->workload->has_one_file && !*hooks->prepare &&
-           !*hooks->start && !*hooks->stop && strcmp(a->target.name, b->target.name) == 0 &&
-           a->parameters.cache == b->parameters.cache &&
-           a->parameters.threads == b->parameters.threads && file_bytes_of(a) == file_bytes_of(b);
-}
-
 /* Random writes come last, since they scatter a file on a filesystem that copies on write. */
 static int wear_of(const struct group *group)
 {
@@ -133,7 +116,7 @@ struct sharers next_sharers(const struct campaign *campaign)
     if (next)
         add_sharer(&sharers, next);
     for (const struct group *group = plan->groups; next && group < end; group++)
-        if (group != next && sharers.count < MAX_SHARERS && can_share(group, next, &plan->hooks) &&
+        if (group != next && sharers.count < MAX_SHARERS && can_share_files(plan, group, next) &&
             is_due(campaign, group, is_over))
             add_sharer(&sharers, group);
     return sharers;

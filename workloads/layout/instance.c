@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/pages.h"
 #include "base/units.h"
+#include "workloads/layout/pace.h"
 #include "workloads/load/cores.h"
 #include "workloads/load/program.h"
 #include "workloads/scheme/folder.h"
@@ -265,13 +266,16 @@ static int run_pass(struct instance *instance, struct pass pass, struct pass_out
 }
 
 /* A sustained load reuses the pages of its own cache, and so never meets memory that was idle. */
-static void warm_memory_for(const struct job *job)
+static void warm_memory_for(const struct instance *instance, struct pass turn)
 {
+    const struct job *job = &instance->job;
     const struct parameters *set = &job->parameters;
+    const double seconds = (double)(turn.lead_in_ns + turn.length_ns) / NS_PER_S;
 
     if (job->workload->pass_of && set->cache == CACHING_COLD)
-        warm_free_memory(CACHED_COPIES * set->threads * set->block_size *
-                         job->workload->pass_of(job));
+        warm_free_memory(CACHED_COPIES * set->block_size *
+                         MIN(set->threads * job->workload->pass_of(job),
+                             most_operations_in(instance->pace, seconds)));
 }
 
 /* Ends with the pass that comes closest to the turn's time. A cold job begins each one cold. */
@@ -287,7 +291,7 @@ static int run_passes(struct instance *instance, struct pass turn, struct turn_r
 
         instance->has_worked = true;
         if (!began_ns) {
-            warm_memory_for(&instance->job);
+            warm_memory_for(instance, turn);
             began_ns = monotonic_ns();
         }
         if (!err)

@@ -1,7 +1,5 @@
 #include "workloads/layout/machine.h"
 
-#include "base/text.h"
-
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,17 +19,19 @@ enum {
     COLUMNS,
 };
 
-/* Returns what follows `text` on the first line that has it, to be freed, or NULL. */
-static char *rest_of_line(const char *path, const char *text)
+struct kernel_line kernel_line_after(const char *path, const char *label)
 {
     FILE *in = fopen(path, "re");
-    char *line = NULL, *rest = NULL;
-    size_t room = 0;
+    struct kernel_line line, rest = {""};
+    const char *found = NULL;
 
-    while (in && !rest && getline(&line, &room, in) > 0)
-        if (strstr(line, text))
-            rest = strdup(strstr(line, text) + strlen(text));
-    free(line);
+    while (in && !found && fgets(line.text, sizeof(line.text), in))
+        found = strstr(line.text, label);
+    if (found) {
+        found += strlen(label);
+        found += strspn(found, " \t:");
+        snprintf(rest.text, sizeof(rest.text), "%.*s", (int)strcspn(found, "\n"), found);
+    }
     if (in)
         fclose(in);
     return rest;
@@ -39,12 +39,12 @@ static char *rest_of_line(const char *path, const char *text)
 
 struct cpu_times machine_cpu_times(void)
 {
-    char *line = rest_of_line("/proc/stat", "cpu "), *at = line;
-    double seconds[COLUMNS] = {0};
+    struct kernel_line line = kernel_line_after("/proc/stat", "cpu ");
+    char *at = line.text;
+    double seconds[COLUMNS];
 
-    for (size_t i = 0; line && i < COLUMNS; i++)
+    for (size_t i = 0; i < COLUMNS; i++)
         seconds[i] = strtod(at, &at) / (double)sysconf(_SC_CLK_TCK);
-    free(line);
     return (struct cpu_times){.working_s = seconds[USER] + seconds[NICE] + seconds[SYSTEM],
                               .stolen_s = seconds[STEAL],
                               .io_wait_s = seconds[IO_WAIT],
@@ -53,14 +53,10 @@ struct cpu_times machine_cpu_times(void)
 
 double machine_counter(const char *name)
 {
-    char label[64], *line;
-    double count;
+    char label[64];
 
     snprintf(label, sizeof(label), "%s ", name);
-    line = rest_of_line("/proc/vmstat", label);
-    count = line ? strtod(line, NULL) : 0;
-    free(line);
-    return count;
+    return strtod(kernel_line_after("/proc/vmstat", label).text, NULL);
 }
 
 static bool times_interrupts_apart;
@@ -68,10 +64,7 @@ static bool times_interrupts_apart;
 /* Not every kernel shows its configuration, but any user may read the names of its functions. */
 static void look_for_interrupt_timing(void)
 {
-    char *found = rest_of_line("/proc/kallsyms", " irqtime_account_irq");
-
-    times_interrupts_apart = found != NULL;
-    free(found);
+    times_interrupts_apart = *kernel_line_after("/proc/kallsyms", " irqtime_account_").text;
 }
 
 bool machine_times_interrupts_apart(void)

@@ -3,6 +3,13 @@
 
 #include <stdbool.h>
 
+struct kernel_line {
+    char text[1024];
+};
+
+/* What follows `label` and any colon, on the first line of a file in /proc or /sys that has it. */
+struct kernel_line kernel_line_after(const char *path, const char *label);
+
 /* Summed over all cores. The kernel gives them in steps of 10 ms. */
 struct cpu_times {
     double working_s; /* in processes and the kernel's threads */

@@ -59,6 +59,12 @@ static double operations_per_s(const struct turn_pace *pace)
     return fmax(pace->operations, 1) / fmax(pace->seconds, 1e-9);
 }
 
+/* The pace so far has turns in it that were slow to start. */
+uint64_t most_operations_in(const struct turn_pace *pace, double seconds)
+{
+    return pace->seconds > 0 ? (uint64_t)(2 * seconds * operations_per_s(pace)) : 0;
+}
+
 double needed_turn_s(const struct job *job, const struct turn_pace *pace)
 {
     const uint64_t ns =

@@ -1,6 +1,6 @@
 /*
- * How long a side's turns have to be, from what its own earlier turns have shown. No other side has
- * a say in that, so that a figure does not depend on what it was measured beside.
+ * How long a side's turns have to be, from what its own earlier turns have shown. No other side's
+ * pace has a say in that, so that a figure does not depend on what it was measured beside.
  */
 #pragma once
 
@@ -25,6 +25,9 @@ double needed_turn_s(const struct job *job, const struct turn_pace *pace);
 /* The job's next turn of that length. A brief one is a part of it. */
 struct pass next_turn(const struct job *job, const struct turn_pace *pace, double seconds,
                       bool is_brief);
+
+/* How many the side can be expected to do at most. 0 while its pace is not known. */
+uint64_t most_operations_in(const struct turn_pace *pace, double seconds);
 
 /* The shortest turn for operations that take these times. */
 uint64_t turn_for_latency(const struct histogram *latency);

@@ -101,6 +101,17 @@ static size_t digits_at(struct text output, size_t offset)
     return count;
 }
 
+/* Some languages group digits by a narrow space or an apostrophe outside ASCII. `step` is 1 or -1.
+ */
+static bool leads_to_digit(struct text output, size_t offset, int step)
+{
+    size_t skipped = 0;
+
+    for (; skipped < 3 && byte_at(output, offset) >= 0x80; skipped++)
+        offset += (size_t)step;
+    return skipped && isdigit(byte_at(output, offset));
+}
+
 /* What the expression itself has matched beside the group is taken to be meant. */
 static bool continues_before(struct text output, struct match match)
 {
@@ -109,7 +120,8 @@ static bool continues_before(struct text output, struct match match)
 
     if (match.from < match.group_from || match.group_from == 0)
         return isdigit(last);
-    return isdigit(last) || (last == '-' && !isalnum(byte_at(output, match.group_from - 2))) ||
+    return isdigit(last) || leads_to_digit(output, match.group_from - 1, -1) ||
+           (last == '-' && !isalnum(byte_at(output, match.group_from - 2))) ||
            (follows_digit && is_among(last, SEPARATORS "eE")) ||
            (follows_digit && last == ' ' && digits_at(output, match.group_from) == 3);
 }
@@ -121,7 +133,8 @@ static bool continues_after(struct text output, struct match match)
 
     if (match.to > end)
         return isdigit(next);
-    return isdigit(next) || (is_among(next, SEPARATORS) && isdigit(then)) ||
+    return isdigit(next) || leads_to_digit(output, end, 1) ||
+           (is_among(next, SEPARATORS) && isdigit(then)) ||
            (next == ' ' && digits_at(output, end + 1) == 3 &&
             !memchr(output.bytes + match.group_from, '.', end - match.group_from) &&
             end - match.group_from <= 3) ||

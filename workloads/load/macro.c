@@ -32,7 +32,7 @@ static int64_t database_step(struct worker *worker, void *context, uint64_t numb
 static int run_database(struct worker *worker)
 {
     int fds[] = {[TABLE_FILE] = worker_open(worker, TABLE_FILE, O_RDWR),
-                 [LOG_FILE] = worker_open(worker, LOG_FILE, O_WRONLY | O_CREAT)};
+                 [LOG_FILE] = worker_open(worker, LOG_FILE, O_WRONLY | O_CREAT | O_TRUNC)};
     int err = MIN(fds[TABLE_FILE], fds[LOG_FILE]);
 
     if (err >= 0)

@@ -32,7 +32,8 @@ struct stream {
     int fd;
     bool writes;
     uint64_t issued;
-    uint64_t pass; /* the worker's, in which the last of those was */
+    uint64_t pass;  /* the worker's, in which the last of those was */
+    bool was_brief; /* that pass */
 };
 
 /* One place in the queue. */
@@ -47,17 +48,42 @@ static bool reads_cold(const struct job *job)
     return job->parameters.cache == CACHING_COLD && job->workload->style != WRITES;
 }
 
+static uint64_t pass_of_stream(const struct job *job)
+{
+    const struct parameters *set = &job->parameters;
+    const uint64_t blocks = job_blocks(job);
+
+    if (set->cache == CACHING_COLD && job->workload->is_random)
+        return MAX(blocks / SPARSENESS, 1U);
+    if (reads_cold(job))
+        return blocks - blocks / UNREAD_END;
+    /* More writes would overwrite each other in the cache, and never reach the disk. */
+    return set->sync == SYNCING_END && set->cache != CACHING_DIRECT ? blocks : 0;
+}
+
+/*
+ * A pass that ran out of time in the first half of its file is continued, so that more than the
+ * start of a large file is read. It still ends where any other does.
+ */
+static void begin_cold_pass(struct stream *stream)
+{
+    struct worker *worker = stream->worker;
+
+    if (stream->was_brief || stream->issued >= worker->blocks / 2)
+        stream->issued = 0;
+    stream->was_brief = worker->pass.is_brief;
+    stream->pass = worker->passes;
+    worker->file_operations = pass_of_stream(worker->job) - stream->issued;
+}
+
 static uint64_t next_offset(struct stream *stream)
 {
     struct worker *worker = stream->worker;
     const struct job *job = worker->job;
     uint64_t block;
 
-    /* A pass that ran out of time in the first half is continued, so that all of a file is read. */
-    if (stream->pass != worker->passes && worker->start_up_operations &&
-        stream->issued % worker->blocks > worker->blocks / 2)
-        stream->issued = 0;
-    stream->pass = worker->passes;
+    if (reads_cold(job) && !job->workload->is_random && stream->pass != worker->passes)
+        begin_cold_pass(stream);
     block = stream->issued++;
     if (job->workload->is_random)
         block = reads_cold(job) ? block * SCATTERING_PRIME : random_next(&worker->random);
@@ -151,19 +177,6 @@ static int run_queued(struct stream *stream)
     }
     free(memory);
     return err;
-}
-
-static uint64_t pass_of_stream(const struct job *job)
-{
-    const struct parameters *set = &job->parameters;
-    const uint64_t blocks = job_blocks(job);
-
-    if (set->cache == CACHING_COLD && job->workload->is_random)
-        return MAX(blocks / SPARSENESS, 1U);
-    if (reads_cold(job))
-        return blocks - blocks / UNREAD_END;
-    /* More writes would overwrite each other in the cache, and never reach the disk. */
-    return set->sync == SYNCING_END && set->cache != CACHING_DIRECT ? blocks : 0;
 }
 
 static int run_stream(struct worker *worker)

@@ -28,7 +28,7 @@ struct side side_called(const char *name, const struct scheme *scheme)
                          .setup = "",
                          .directory = "",
                          .command = "",
-                         .requires = ""};
+                         .condition = ""};
 }
 
 bool has_own_sides(const struct draft *draft)
@@ -132,7 +132,7 @@ static int add_schemes(struct lineup *lineup, struct plan *plan, const char *dir
         sides[i].settings = found->settings;
         sides[i].filesystem = found->filesystem;
         sides[i].setup = found->setup;
-        sides[i].requires = found->requires;
+        sides[i].condition = found->condition;
         sides[i].needs_other_filesystem = found->needs_other_filesystem;
         sides[i].baselines[sides[i].baseline_count++] =
             found->scheme->is_on_image ? add_image(lineup, found->filesystem, pool) : NATIVE;

@@ -16,6 +16,24 @@ const struct side *side_named(const struct group *group, const char *name)
     return NULL;
 }
 
+static uint64_t file_bytes_of(const struct group *group)
+{
+    const struct job job = {.workload = group->workload, .parameters = group->parameters};
+
+    return job_blocks(&job) * group->parameters.block_size;
+}
+
+/* A hook is told its group's parameters, and may depend on them. */
+bool can_share_files(const struct plan *plan, const struct group *a, const struct group *b)
+{
+    const struct hooks *hooks = &plan->hooks;
+
+    return a->workload->has_one_file && b->workload->has_one_file && !*hooks->prepare &&
+           !*hooks->start && !*hooks->stop && strcmp(a->target.name, b->target.name) == 0 &&
+           a->parameters.cache == b->parameters.cache &&
+           a->parameters.threads == b->parameters.threads && file_bytes_of(a) == file_bytes_of(b);
+}
+
 static bool was_skipped(const struct plan *plan, const char *name)
 {
     for (size_t i = 0; i < plan->skipped_count; i++)
@@ -35,7 +53,7 @@ static void note_wishes_for_schemes(struct plan *plan, struct pool *pool)
 
         if (scheme && was_skipped(plan, is_tuned ? scheme->name : list.items[i]))
             plan->lacks_named_scheme = true;
-        if (is_tuned)
+        if (scheme && is_tuned)
             plan->tuned = scheme->name;
     }
 }

@@ -41,7 +41,7 @@ struct side {
     bool works_in_place;         /* so all its runs have the same files */
 
     /* What using a scheme in this directory would take, as a clause that begins with "if". */
-    const char *requires;
+    const char *condition;
     bool needs_other_filesystem; /* so it is not among the choices */
 };
 
@@ -113,3 +113,6 @@ void plan_complete(struct plan *plan, struct pool *pool);
 
 /* NULL if the group has no such side. */
 const struct side *side_named(const struct group *group, const char *name);
+
+/* Whether the two can be played one after the other on the same files. */
+bool can_share_files(const struct plan *plan, const struct group *a, const struct group *b);

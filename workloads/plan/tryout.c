@@ -93,7 +93,7 @@ static int try_out(const struct tryout *tryout, struct usable_scheme *found, str
     found->settings = site.settings;
     found->setup = pool_text(tryout->pool, "%s", site.setup);
     found->filesystem = deployment.filesystem;
-    found->requires = deployment.requires;
+    found->condition = deployment.condition;
     found->needs_other_filesystem = deployment.needs_other_filesystem;
     return err;
 }

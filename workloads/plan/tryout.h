@@ -10,7 +10,7 @@ struct usable_schemes {
     struct usable_scheme {
         const char *name;
         const struct scheme *scheme; /* which may be the fallback of the one that was named */
-        const char *settings, *filesystem, *setup, *requires;
+        const char *settings, *filesystem, *setup, *condition;
         bool needs_other_filesystem;
     } items[MAX_SCHEMES];
 };

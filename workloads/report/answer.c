@@ -20,7 +20,7 @@ static const char *blind_spot_words(const struct analysis *analysis, struct pool
     static const char *const clauses[BLIND_SPOTS] = {
         [BLIND_SPOT_OWN_PACE] =
             "the load set its own pace, so its throughput cannot show the cost: "
-            "go by latency and CPU time.",
+            "go by the CPU time and any latency.",
         [BLIND_SPOT_OWN_WORK] = "the load's own computing was the limit, so this test cannot show "
                                 "what a busier disk would cost.",
         [BLIND_SPOT_MEMORY] =
@@ -102,12 +102,15 @@ static struct words verdict_words(const struct verdicts *verdicts)
     const struct words hidden = names_words(&verdicts->hidden);
 
     return words_of(
-        "On %s%s, the cost of %s %s: it takes %s%s of the throughput of plain files in measfs, for "
-        "%s%s.%s",
+        "On %s%s, the cost of %s %s: it takes %s%s of the throughput of plain files in "
+        "measfs%s%s.%s",
         target->is_modelled ? "the modelled " : "", shortened(target->name, 60).text,
         *row->side->cipher ? row->side->cipher : "encryption", exposure_words(exposure_of(dearest)),
         verdicts->count > 1 && dearest->paired.cost >= verdicts->highest_cost ? "up to " : "",
-        loss_words(dearest).text, is_hidden ? hidden.text : label_words(row->group).text,
+        loss_words(dearest).text,
+        row->group->workload->is_command && verdicts->count == 1
+            ? ""
+            : words_of(", for %s", is_hidden ? hidden.text : label_words(row->group).text).text,
         reason_of(dearest).text,
         !is_hidden && verdicts->hidden.count ? words_of(" It is hidden for %s.", hidden.text).text
                                              : "");
@@ -130,26 +133,34 @@ static const char *encryption_answer(const struct analysis *analysis, struct poo
                      targets > MAX_ANSWERED_TARGETS ? " The table has the other targets." : "");
 }
 
-/* Where nothing is about encryption, the side that loses most is the answer. */
+/* A loss that has been shown counts for more than a larger one that has not. */
+static bool is_worse(const struct comparison *a, const struct comparison *b)
+{
+    const bool is_shown = a->paired.ci95.low > 0;
+
+    if (b->doubt)
+        return true;
+    return is_shown != (b->paired.ci95.low > 0) ? is_shown : a->paired.cost > b->paired.cost;
+}
+
+/* Where no verdict or choice is to be given, the side that loses most is the answer. */
 static struct words largest_loss_words(const struct analysis *analysis)
 {
     const struct comparison *largest = NULL;
     const size_t count = analysis->cost_count ? analysis->cost_count : analysis->comparison_count;
     struct words scope, side, baseline;
-    const char *worst;
 
     for (size_t i = 0; i < count; i++)
-        if (!largest || largest->doubt ||
-            analysis->comparisons[i]->paired.cost > largest->paired.cost)
+        if (!largest || is_worse(analysis->comparisons[i], largest))
             largest = analysis->comparisons[i];
     if (!largest)
-        return (struct words){""};
+        return words_of("Nothing was compared, since no side and its baseline had two runs each.");
     if (largest->doubt)
         return words_of("There is no verdict. The note below says why.");
     scope = analysis->table_count > 1
                 ? words_of(" for %s", group_words(analysis, largest->row->group).text)
                 : (struct words){""};
-    worst = count > 1 ? " That is the largest loss." : "";
+
     side = side_words(largest->row);
     baseline = side_words(largest->baseline);
     if (largest->paired.ci95.high < 0)
@@ -158,16 +169,26 @@ static struct words largest_loss_words(const struct analysis *analysis)
                         count > 1 ? " That is the smallest gain." : "");
     if (largest->paired.ci95.low > 0)
         return words_of("%s is slower than %s%s: it loses %s of the throughput.%s", side.text,
-                        baseline.text, scope.text, loss_words(largest).text, worst);
+                        baseline.text, scope.text, loss_words(largest).text,
+                        count > 1 ? " That is the largest clear loss." : "");
     return words_of(
         "There is no clear difference between %s and %s%s: %s loses %s of the throughput.%s",
-        baseline.text, side.text, scope.text, side.text, loss_words(largest).text, worst);
+        baseline.text, side.text, scope.text, side.text, loss_words(largest).text,
+        count > 1 ? " No other loss is clear either." : "");
+}
+
+/* A load that sets its own pace loses nothing under any scheme that keeps up with it. */
+static const char *finding_of(const struct analysis *analysis, struct pool *pool)
+{
+    if (groups_where(analysis, has_blind_spot, BLIND_SPOT_OWN_PACE).count == analysis->table_count)
+        return "";
+    return has_side(analysis, SIDE_SCHEME) ? choice_answer(analysis, pool)
+                                           : encryption_answer(analysis, pool);
 }
 
 const char *answer_to(const struct analysis *analysis, struct pool *pool)
 {
-    const char *found = has_side(analysis, SIDE_SCHEME) ? choice_answer(analysis, pool)
-                                                        : encryption_answer(analysis, pool);
+    const char *found = finding_of(analysis, pool);
 
     return pool_text(pool, "%s%s", blind_spot_words(analysis, pool),
                      *found ? found : largest_loss_words(analysis).text);

@@ -3,7 +3,7 @@
 
 #include "workloads/report/words.h"
 
-/* What kept the test from showing a cost, if anything did, and then what it found. May be empty. */
+/* What kept the test from showing a cost, if anything did, and then what it found. */
 const char *answer_to(const struct analysis *analysis, struct pool *pool);
 
 const char *title_of(const struct analysis *analysis);

@@ -32,9 +32,9 @@ static struct names as_cheap_as(const struct ranking *ranking, size_t index)
 
 static struct words condition_words(const struct standing *standing)
 {
-    const char *requires = standing->row->side->requires;
+    const char *condition = standing->row->side->condition;
 
-    return words_of("%s%s", *requires ? ", " : "", requires);
+    return words_of("%s%s", *condition ? ", " : "", condition);
 }
 
 static struct words place_words(const struct analysis *analysis)
@@ -46,9 +46,12 @@ static struct words place_words(const struct analysis *analysis)
 
 static struct words scope_words(const struct analysis *analysis)
 {
-    return analysis->table_count > 1
-               ? words_of("on average over %zu workloads", analysis->table_count)
-               : words_of("for %s", label_words(analysis->tables->group).text);
+    const struct group *group = analysis->tables->group;
+
+    if (analysis->table_count > 1)
+        return words_of("on average over %zu workloads", analysis->table_count);
+    return words_of("for %s",
+                    group->workload->is_command ? "this command" : label_words(group).text);
 }
 
 static struct words runner_up_words(const struct analysis *analysis, const struct ranking *ranking)
@@ -60,8 +63,8 @@ static struct words runner_up_words(const struct analysis *analysis, const struc
         return (struct words){""};
     if (next.count == 1)
         return words_of(" Next is %s, which loses %s.", names_words(&next).text, loss.text);
-    return words_of(" Next are %s, which are too close to rank and lose %s or more.",
-                    names_words(&next).text, loss.text);
+    return words_of(" Next are %s, which are too close to rank. %s loses %s.",
+                    names_words(&next).text, name_of(&ranking->places[1]).text, loss.text);
 }
 
 static struct words order_words(const struct analysis *analysis, const struct ranking *ranking)
@@ -112,8 +115,9 @@ static struct words exception_words(const struct analysis *analysis, const struc
                                      : words_of("%s loses", names_words(&rivals).text).text);
 }
 
-/* Whether a scheme that loses more had the higher throughput, since its baseline was faster. */
-static bool is_outrun_in(const struct table *table, const struct row *winner)
+/* A scheme that loses more but had the higher throughput, since its baseline was faster, or NULL.
+ */
+static const struct row *faster_loser_in(const struct table *table, const struct row *winner)
 {
     const struct ranking ranking = ranking_in(table);
     const struct standing *own = standing_of(&ranking, winner);
@@ -122,24 +126,36 @@ static bool is_outrun_in(const struct table *table, const struct row *winner)
          other++)
         if (other->row->comparisons->baseline != own->row->comparisons->baseline &&
             other->row->throughput > own->row->throughput)
-            return true;
-    return false;
+            return other->row;
+    return NULL;
 }
 
 static struct words outrun_words(const struct analysis *analysis, const struct row *winner)
 {
     const bool is_on_image = winner->comparisons->baseline->side->role == SIDE_IMAGE;
-    struct names groups = {0};
+    struct names groups = {0}, losers = {0};
 
-    for (size_t i = 0; i < analysis->table_count; i++)
-        if (is_outrun_in(&analysis->tables[i], winner))
-            names_add(&groups, label_words(analysis->tables[i].group).text);
+    for (size_t i = 0; i < analysis->table_count; i++) {
+        const struct row *loser = faster_loser_in(&analysis->tables[i], winner);
+
+        if (loser) {
+            names_add(&groups, label_words(loser->group).text);
+            names_add(&losers, side_words(loser).text);
+        }
+    }
     if (groups.count == 0)
         return (struct words){""};
-    return words_of(" For %s, %s had less throughput than another, %s.", names_words(&groups).text,
-                    side_words(winner).text,
-                    is_on_image ? "but on a slower loop device"
-                                : "which ran on a faster loop device");
+    return words_of(" %s was slower than %s for %s, because %s.", side_words(winner).text,
+                    names_words(&losers).text, names_words(&groups).text,
+                    is_on_image ? "of its loop device" : "a loop device is faster here");
+}
+
+static bool has_usable_scheme(const struct ranking *ranking)
+{
+    for (size_t i = 0; i < ranking->count; i++)
+        if (!ranking->places[i].row->side->needs_other_filesystem)
+            return true;
+    return false;
 }
 
 /* The schemes that are not among the choices. */
@@ -153,7 +169,7 @@ static const char *others_words(const struct ranking *ranking, struct pool *pool
         if (isnan(at->cost))
             names_add(&unranked, name_of(at).text);
         else if (at == ranking->places + ranking->choices ||
-                 strcmp(at->row->side->requires, at[-1].row->side->requires) != 0)
+                 strcmp(at->row->side->condition, at[-1].row->side->condition) != 0)
             text = pool_text(pool, "%s %s would lose %s%s.", text, name_of(at).text,
                              standing_words(at).text, condition_words(at).text);
     }
@@ -170,7 +186,9 @@ const char *choice_answer(const struct analysis *analysis, struct pool *pool)
     if (ranking.count == 0 || isnan(ranking.places->cost))
         return "There is no verdict on these schemes. The notes say why.";
     if (ranking.choices == 0)
-        return pool_text(pool, "No scheme that was measured can be used in %s as it is.%s",
+        return pool_text(pool, "%s %s as it is.%s",
+                         has_usable_scheme(&ranking) ? "No scheme with a verdict can be used in"
+                                                     : "No scheme that was measured can be used in",
                          place_words(analysis).text, others_words(&ranking, pool));
     return pool_text(pool, "%s%s%s%s", order_words(analysis, &ranking).text,
                      exception_words(analysis, winner).text, outrun_words(analysis, winner).text,

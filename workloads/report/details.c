@@ -21,7 +21,8 @@ static const char *const definitions[] = {
     "below "
     "5%, \"exposed\" if all of it is at 10% or more, and \"partial\" if all of it is at 5% or "
     "more. "
-    "The reason for a cost is estimated from the encrypted mount's timings.",
+    "Otherwise it is \"unclear\". The reason for a cost is estimated from the encrypted mount's "
+    "timings.",
     "For each run, the sides got new files and fresh mounts, unless they are commands that work in "
     "place. They then took turns in a seeded random order, so that they shared the machine's "
     "drift. "

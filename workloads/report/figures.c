@@ -20,6 +20,15 @@ struct sheet {
     bool is_nested; /* some side's baseline has a baseline itself */
 };
 
+/* NULL if it has none. */
+static const struct comparison *verdict_of(const struct row *row)
+{
+    for (size_t i = 0; i < row->comparison_count; i++)
+        if (row->comparisons[i].prices_encryption)
+            return &row->comparisons[i];
+    return NULL;
+}
+
 static struct columns columns_of(const struct analysis *analysis)
 {
     struct columns columns = {0};
@@ -27,7 +36,7 @@ static struct columns columns_of(const struct analysis *analysis)
     for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count;
          row++) {
         columns.has_loss |= row->comparison_count > 0;
-        columns.has_verdict |= row->comparison_count && row->comparisons->prices_encryption;
+        columns.has_verdict |= verdict_of(row) != NULL;
         columns.has_latency |= !isnan(row->measures[MEASURE_P50]);
         columns.has_cpu |= !isnan(row->measures[MEASURE_CPU]);
         if (row->comparison_count > 1)
@@ -90,8 +99,7 @@ static void add_head(const struct sheet *sheet, const struct table *table)
     document_add_line(document, 0);
     document_add_cell(document, group_words(sheet->analysis, table->group).text);
     document_add_cell(document, table->group->unit);
-    if (columns->has_loss)
-        document_add_cell(document, "loses (95% interval)");
+    document_add_cell(document, columns->has_loss ? "loses (95% interval)" : "mean of the runs");
     if (columns->has_verdict)
         document_add_cell(document, "verdict");
     if (columns->second_baseline)
@@ -117,8 +125,10 @@ static void add_row(const struct sheet *sheet, const struct table *table, const 
     document_add_cell(document, row->cell->run_count ? grouped_words(row->throughput).text : "-");
     if (columns->has_loss)
         document_add_cell(document, first ? loss_words(first).text : "");
+    else
+        document_add_cell(document, mean_words(row).text);
     if (columns->has_verdict)
-        document_add_cell(document, first && first->prices_encryption ? verdict_word(first) : "");
+        document_add_cell(document, verdict_of(row) ? verdict_word(verdict_of(row)) : "");
     if (columns->second_baseline)
         document_add_cell(document,
                           row->comparison_count > 1 ? loss_words(&row->comparisons[1]).text : "");

@@ -36,14 +36,18 @@ static void note_where(const struct notes *notes, comparison_test *test, int arg
 /* One reason is enough for a table, since it is nearly always the same for all of its rows. */
 static void note_doubts(const struct notes *notes, const struct table *table)
 {
-    const struct words group = group_words(notes->analysis, table->group);
+    const struct words scope =
+        notes->analysis->table_count > 1
+            ? words_of(" for %s", group_words(notes->analysis, table->group).text)
+            : (struct words){""};
     enum doubt said = DOUBT_NONE;
 
     for (const struct row *row = table->rows; row < table->rows + table->count; row++) {
         for (const struct comparison *at = row->comparisons;
              at < row->comparisons + row->comparison_count; at++) {
             if (at->doubt && at->doubt != said)
-                note(notes, words_of("%s has no verdict. %s", group.text, doubt_words(at).text));
+                note(notes,
+                     words_of("There is no verdict%s. %s", scope.text, doubt_words(at).text));
             said = at->doubt ? at->doubt : said;
         }
     }
@@ -54,19 +58,22 @@ static bool scores_without_work(const struct comparison *comparison, int unused)
     return !comparison->doubt && cell_was_idle(comparison->row->cell);
 }
 
+static bool are_both_watched(const struct comparison *comparison)
+{
+    return effort_of(comparison->row).disk.is_known &&
+           effort_of(comparison->baseline).disk.is_known;
+}
+
 static bool has_one_side_in_memory(const struct comparison *comparison, int unused)
 {
-    return !comparison->doubt && !*comparison->row->side->command &&
+    return !comparison->doubt && !*comparison->row->side->command && are_both_watched(comparison) &&
            stayed_in_memory(comparison->row) != stayed_in_memory(comparison->baseline);
 }
 
 static bool has_unwatched_storage(const struct comparison *comparison, int unused)
 {
-    const struct effort own = effort_of(comparison->row);
-
-    return own.seconds > 0 && !*comparison->row->side->command &&
-           comparison->row->group->parameters.cache != CACHING_WARM &&
-           !(own.disk.is_known && effort_of(comparison->baseline).disk.is_known);
+    return effort_of(comparison->row).seconds > 0 && !*comparison->row->side->command &&
+           !are_both_watched(comparison);
 }
 
 static bool only_wrote_to_disk(const struct comparison *comparison, int unused)
@@ -194,20 +201,38 @@ static void note_models_warnings(const struct notes *notes)
     }
 }
 
+/* By the built-in writers, in the directory that got least. 0 if there were none. */
+static double least_written_bytes(const struct analysis *analysis)
+{
+    const struct row *const end = analysis->rows + analysis->row_count;
+    double least = 0;
+
+    for (const struct row *row = analysis->rows; row < end; row++) {
+        const struct row *first = analysis->rows;
+        double bytes = 0;
+
+        while (strcmp(first->side->directory, row->side->directory) != 0)
+            first++;
+        for (const struct row *other = row; first == row && other < end; other++)
+            if (other->group->workload->flushing == FLUSH_OWN &&
+                !other->group->target.is_modelled &&
+                strcmp(other->side->directory, row->side->directory) == 0)
+                bytes += effort_of(other).disk.written_bytes;
+        if (bytes > 0 && (least <= 0 || bytes < least))
+            least = bytes;
+    }
+    return least;
+}
+
 static void note_limits_of_size(const struct notes *notes)
 {
     const struct analysis *analysis = notes->analysis;
+    const double written_bytes = least_written_bytes(analysis);
     const struct group *cut = NULL;
-    double written_bytes = 0;
 
-    for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count;
-         row++) {
-        const struct group *group = row->group;
-
-        cut = group->parameters.size < group->wanted_size ? group : cut;
-        if (group->workload->flushing == FLUSH_OWN && !group->target.is_modelled)
-            written_bytes += effort_of(row).disk.written_bytes;
-    }
+    for (size_t i = 0; i < analysis->table_count; i++)
+        if (analysis->tables[i].group->parameters.size < analysis->tables[i].group->wanted_size)
+            cut = analysis->tables[i].group;
     if (cut)
         note(notes,
              words_of("There was time or room for only %s of data, where this disk needs %s. "
@@ -222,11 +247,22 @@ static void note_limits_of_size(const struct notes *notes)
                 .text);
 }
 
-/* A reader needs to know the disk, and above all whether that was encrypted already. */
-static void name_stacks(struct document *document, const struct experiment *experiment)
+static void note_facts(const struct notes *notes)
 {
-    for (const struct fact *fact = experiment->environment; fact->name; fact++)
-        if (fact->text && strncmp(fact->name, STACK_FACT, strlen(STACK_FACT)) == 0)
+    for (const struct fact *fact = notes->analysis->experiment->environment; fact->name; fact++) {
+        if (fact->text && strcmp(fact->name, CPU_FACT) == 0)
+            note(notes, words_of("%s", fact->text));
+        if (fact->text && strcmp(fact->name, CACHE_FACT) == 0 && strstr(fact->text, CACHED_JOB))
+            note(notes, words_of(CACHED_JOB));
+    }
+}
+
+/* The answer to a choice names its directory, so its storage matters only if that is encrypted. */
+static void name_stacks(struct document *document, const struct analysis *analysis)
+{
+    for (const struct fact *fact = analysis->experiment->environment; fact->name; fact++)
+        if (fact->text && strncmp(fact->name, STACK_FACT, strlen(STACK_FACT)) == 0 &&
+            (!has_side(analysis, SIDE_SCHEME) || strstr(fact->text, "crypt)")))
             document_add(
                 document, BLOCK_PARAGRAPH,
                 words_of("Storage of %s: %s.", fact->name + strlen(STACK_FACT), fact->text).text);
@@ -234,8 +270,7 @@ static void name_stacks(struct document *document, const struct experiment *expe
 
 static bool has_unseen_work(const struct comparison *comparison, int has_score)
 {
-    return !has_score && !comparison->doubt && comparison->row->side->works_in_place &&
-           !*comparison->row->side->command;
+    return !has_score && !comparison->doubt && comparison->row->side->works_in_place;
 }
 
 void add_notes(struct document *document, const struct analysis *analysis)
@@ -248,6 +283,7 @@ void add_notes(struct document *document, const struct analysis *analysis)
     note_what_was_measured(&notes);
     note_where(&notes, has_unseen_work, analysis->plan->has_score,
                "the clock judged the command. If it runs for a fixed time, give --score.");
+    note_facts(&notes);
     note_models_warnings(&notes);
     note_intervals(&notes);
     note_capped_runs(&notes);
@@ -258,5 +294,5 @@ void add_notes(struct document *document, const struct analysis *analysis)
                               experiment->stalled_s));
     note_limits_of_size(&notes);
     if (!*analysis->rows->side->command)
-        name_stacks(document, experiment);
+        name_stacks(document, analysis);
 }

@@ -116,7 +116,7 @@ const char *verdict_word(const struct comparison *comparison)
 {
     const enum exposure crypto = exposure_of(comparison);
 
-    if (comparison->doubt)
+    if (comparison->doubt || comparison->blind_spot == BLIND_SPOT_OWN_PACE)
         return "";
     return crypto == CRYPTO_INCONCLUSIVE ? "unclear" : exposure_name(crypto);
 }

@@ -166,7 +166,7 @@ static json_t *place_json(const struct ranking *ranking, const struct standing *
                        json_pack("{so sb ss?}",
                                  "level_with", rivals_json(ranking, standing),
                                  "usable", !side->needs_other_filesystem,
-                                 "requires", *side->requires ? side->requires : NULL));
+                                 "requires", *side->condition ? side->condition : NULL));
 }
 
 static json_t *choice_json(const struct analysis *analysis)

@@ -162,8 +162,12 @@ static struct side side_from(const json_t *cell, size_t number)
     side.filesystem = text_at(cell, "filesystem");
     side.setup = text_at(cell, "setup");
     side.works_in_place = flag_at(cell, "in_place");
-    side.requires = text_at(cell, "requires");
+    side.condition = text_at(cell, "requires");
     side.needs_other_filesystem = flag_at(cell, "needs_other_filesystem");
+    side.directory = text_at(cell, "directory");
+    /* An earlier measfs did not look at that. */
+    if (!json_object_get(cell, "needs_other_filesystem") && strcmp(side.baselines[0], "image") == 0)
+        side.condition = "if its filesystem allows that";
     return side;
 }
 

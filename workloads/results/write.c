@@ -179,7 +179,7 @@ static json_t *cell_json(const struct experiment *experiment, const struct group
                   "baseline", names_baseline ? side->baselines[0] : NULL,
                   "setup", unless_empty(side->setup),
                   "filesystem", unless_empty(side->filesystem),
-                  "requires", unless_empty(side->requires),
+                  "requires", unless_empty(side->condition),
                   "needs_other_filesystem", side->needs_other_filesystem,
                   "in_place", side->works_in_place,
                   "runs", figures,

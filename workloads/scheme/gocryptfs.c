@@ -30,7 +30,7 @@ static int make(struct site *site, struct error *error)
         return err;
     return child_mount_launch(&site->mount,
                               (struct process_setup){.argv = serve, .directory = site->folder.text},
-                              MOUNT_NAME, "Filesystem mounted and ready", error);
+                              MOUNT_NAME, "Filesystem mounted and ready", true, error);
 }
 
 const struct scheme gocryptfs_scheme = {

@@ -193,8 +193,8 @@ static struct deployment deployment(const char *place)
     stack_discover(&stack, "", place);
     has_device = stack_top_device(&stack) < stack.count;
     return (struct deployment){.filesystem = image_filesystem_like(place),
-                               .requires = has_device ? "if you encrypt its whole device"
-                                                      : "if you move the data to a block device",
+                               .condition = has_device ? "if you encrypt its whole device"
+                                                       : "if you move the data to a block device",
                                .needs_other_filesystem = !has_device};
 }
 

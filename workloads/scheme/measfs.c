@@ -19,10 +19,10 @@ static int mount_with(struct site *site, const char *options, struct error *erro
     snprintf(all, sizeof(all), "%s,%s%s%s%s", options, site->options,
              site->is_shared && geteuid() == 0 ? ",allow_other" : "",
              *site->cipher ? ",encrypt,cipher=" : "", site->cipher);
-    return child_mount_start(
-        &site->mount,
-        &(struct mount_order){site->folder.text, SOURCE_NAME, MOUNT_NAME, "keyfile=" KEY_NAME, all},
-        error);
+    return child_mount_start(&site->mount,
+                             &(struct mount_order){site->folder.text, SOURCE_NAME, MOUNT_NAME,
+                                                   "keyfile=" KEY_NAME, all, .is_scratch = true},
+                             error);
 }
 
 /* The files get a mount of their own, so that the one that is measured has nothing cached. */

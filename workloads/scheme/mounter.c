@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-/* A daemon that takes longer to say something as it starts, or to end, is taken to hang. */
+/* A scratch daemon that takes longer to say something as it starts, or to end, is taken to hang. */
 #define PATIENCE_MS 60000
 
 /* A signal cuts a wait short, so the wait for its end is made of several. */
@@ -38,12 +38,12 @@ static uint64_t device_at(const char *path)
 }
 
 /* Returns false if the daemon ends or falls silent first, and then `last` has its last line. */
-static bool await_mounted(int fd, const char *ready, char *last, size_t size)
+static bool await_mounted(int fd, int patience_ms, const char *ready, char *last, size_t size)
 {
     size_t used = 0;
     char byte;
 
-    while (TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PATIENCE_MS)) >
+    while (TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, patience_ms)) >
                0 &&
            read(fd, &byte, 1) == 1) {
         if (byte == '\n' && strncmp(last, ready, strlen(ready)) == 0)
@@ -59,7 +59,8 @@ static bool await_mounted(int fd, const char *ready, char *last, size_t size)
 }
 
 int child_mount_launch(struct child_mount *mount, struct process_setup setup,
-                       const char *mountpoint, const char *ready, struct error *error)
+                       const char *mountpoint, const char *ready, bool is_scratch,
+                       struct error *error)
 {
     char log[2048] = "the daemon did not mount, and gave no reason";
     pid_t daemon;
@@ -73,10 +74,10 @@ int child_mount_launch(struct child_mount *mount, struct process_setup setup,
     close(ends[1]);
     if (daemon < 0)
         return close_after(ends[0], fail_errno(error, daemon, "cannot run %s", setup.argv[0]));
-    *mount = (struct child_mount){.daemon = daemon, .log_fd = ends[0]};
+    *mount = (struct child_mount){.daemon = daemon, .log_fd = ends[0], .is_scratch = is_scratch};
     snprintf(mount->mountpoint.text, sizeof(mount->mountpoint.text), "%s%s%s",
              setup.directory ? setup.directory : "", setup.directory ? "/" : "", mountpoint);
-    if (!await_mounted(mount->log_fd, ready, log, sizeof(log)))
+    if (!await_mounted(mount->log_fd, is_scratch ? PATIENCE_MS : -1, ready, log, sizeof(log)))
         return fail(error, -EINVAL, "%s", log);
     mount->device = device_at(mount->mountpoint.text);
     return 0;
@@ -89,9 +90,9 @@ int child_mount_start(struct child_mount *mount, const struct mount_order *order
     const char *const argv[] = {program.text,        "-f", "-o",          order->options,    "-o",
                                 order->more_options, "--", order->source, order->mountpoint, NULL};
 
-    return child_mount_launch(mount,
-                              (struct process_setup){.argv = argv, .directory = order->directory},
-                              order->mountpoint, DAEMON_NAME ": mounted ", error);
+    return child_mount_launch(
+        mount, (struct process_setup){.argv = argv, .directory = order->directory},
+        order->mountpoint, DAEMON_NAME ": mounted ", order->is_scratch, error);
 }
 
 static bool unmount(const char *mountpoint, bool is_lazy)
@@ -137,9 +138,8 @@ static void uncover(const struct child_mount *mount)
         continue;
 }
 
-static void end_daemon(pid_t daemon)
+static void kill_if_it_hangs(pid_t daemon)
 {
-    kill(daemon, SIGTERM);
     for (int ms = 0; ms < PATIENCE_MS; ms += LOOK_EVERY_MS)
         if (process_ends_within(daemon, LOOK_EVERY_MS))
             return;
@@ -152,10 +152,13 @@ int child_mount_stop(struct child_mount *mount, FILE *log)
 
     if (!mount->daemon)
         return 0;
-    uncover(mount);
+    if (mount->is_scratch)
+        uncover(mount);
     /* One that died may have been collected with the orphans, and its number given to another. */
     if (!process_has_ended(mount->daemon))
-        end_daemon(mount->daemon);
+        kill(mount->daemon, SIGTERM);
+    if (mount->is_scratch && !process_has_ended(mount->daemon))
+        kill_if_it_hangs(mount->daemon);
     status = process_wait(mount->daemon, NULL);
     /* A daemon that was killed has left its mount behind. */
     if (status < 0 || status > PROCESS_SIGNALLED)

@@ -12,6 +12,7 @@ struct child_mount {
     pid_t daemon;
     int log_fd;
     struct path mountpoint;
+    bool is_scratch; /* as in struct mount_order */
     uint64_t device; /* of the mount, by which another one on top of it is told from it */
 };
 
@@ -21,6 +22,12 @@ struct mount_order {
     const char *mountpoint;
     const char *options;
     const char *more_options;
+
+    /*
+     * The mount point and the data are ours. So a daemon that hangs may be given up on, and
+     * whatever else is mounted there may be taken off. Neither is ever done to a user's directory.
+     */
+    bool is_scratch;
 };
 
 #define DAEMON_NAME "mount.measfs"
@@ -37,7 +44,8 @@ int child_mount_start(struct child_mount *mount, const struct mount_order *order
  * once it serves the mount point. That may be relative to the directory in `setup`.
  */
 int child_mount_launch(struct child_mount *mount, struct process_setup setup,
-                       const char *mountpoint, const char *ready, struct error *error);
+                       const char *mountpoint, const char *ready, bool is_scratch,
+                       struct error *error);
 
 /* Copies what the daemon has logged since it mounted to `log`, unless NULL. Returns 0 or -EIO. */
 int child_mount_stop(struct child_mount *mount, FILE *log);

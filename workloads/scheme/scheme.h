@@ -66,7 +66,7 @@ struct protection {
 /* How a scheme on an image relates to the user's directory. A text may be empty. */
 struct deployment {
     const char *filesystem; /* that its image gets */
-    const char *requires;   /* for using it there, as a clause that begins with "if" */
+    const char *condition;  /* for using it there, as a clause that begins with "if" */
     bool needs_other_filesystem;
 };
 
