@@ -80,9 +80,8 @@ static const struct {
                     "bypass the page cache (direct), empty it (cold) or fill it (warm)"},
     [FLAG_BLOCK_SIZE] = {"block-size", 0, "LIST",
                          "use requests of this size, such as 4k,1m; for servers, the file size"},
-    [FLAG_THREADS] =
-        {"threads", 0, "LIST",
-         "run so many threads, each on its own files; auto is 1, and 32 for small requests"},
+    [FLAG_THREADS] = {"threads", 0, "LIST",
+                      "run so many threads; auto is 1, and also 32 for small random requests"},
     [FLAG_QUEUE_DEPTH] = {"queue-depth", 0, "LIST",
                           "keep so many requests under way in each thread (default: 1)"},
     [FLAG_SYNC] = {"sync", 0, "LIST",

@@ -18,7 +18,7 @@ DAILY_USE = """set -e
     fusermount3 -u mnt
     measfs bench --workload seq-read --target nvme --size 4m --runs 2 --duration 0.05 --out results
     test -s results/report.html
-    measfs cost data --workload rand-read --size 1m --seconds 0.1 | grep -q 'cost against plain'
+    measfs cost data --workload rand-read --size 1m --seconds 0.1 | grep -q 'encrypted, gcm'
     measfs --version"""
 
 # The system's folders get a layer of their own, which goes away with the namespace.

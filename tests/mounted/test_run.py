@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -34,6 +35,8 @@ def test_run_reports_its_command_alone_and_resets_nothing(lab):
 def test_a_window_from_the_reset_has_the_mounts_own_evidence(lab):
     mount = lab.mount("encrypt,cache=none,backing_direct,device=sata-ssd")
     (mount / "f").write_bytes(data(1 << 20))
+    # A gap of under 20 ms after that write would count as time spent on the next one.
+    time.sleep(0.05)
     mount.control("reset")
     report = json.loads(measfs("run", "mnt", "--json", "--", *WRITE, "conv=notrunc",
                                "of=mnt/f").stdout)

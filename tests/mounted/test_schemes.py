@@ -241,3 +241,12 @@ def test_a_plan_file_can_have_schemes_and_a_comma_can_be_part_of_a_cipher(lab):
     found = json.loads(measfs("bench", "plan.json", "--dry-run", "--json").stdout)
     assert [cell["variant"] for cell in found["cells"]] == ["native", "xts", "gcm"]
     assert [each["side"] for each in found["skipped"]] == [odd]
+
+
+def test_the_room_of_a_removed_layout_counts_as_free_on_btrfs(lab):
+    """btrfs shows that room only after its next commit, and the disk holds one layout, not two."""
+    lab.filesystem("btrfs", megabytes=640)
+    found = json.loads(measfs("bench", "--with=fscrypt", "--target=here=source", "--json",
+                              "--workload=rand-read", "--size=96m", "--runs=3", "--duration=0.01",
+                              "--out=out").stdout)
+    assert found["complete"] and os.listdir(lab.source) == []

@@ -215,7 +215,7 @@ static struct pass_outcome outcome_of(const struct load *load)
         outcome.lead_in_bytes += shift->lead_in_bytes;
         outcome.report.rate += i ? shift->report.rate : 0;
         outcome.is_done &= load->workers[i].is_done;
-        outcome.is_used_up |= worker_is_used_up(&load->workers[i]);
+        outcome.is_used_up |= shift->is_used_up;
         from = shift->is_counting ? MIN(from, shift->counted_from_ns) : from;
         flushed_from =
             MAX(flushed_from, shift->flushed_from_ns ? shift->flushed_from_ns : shift->ended_ns);

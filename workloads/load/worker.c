@@ -96,6 +96,16 @@ static bool is_lead_in_over(const struct worker *worker)
             ns >= worker->pass.lead_in_ns + worker->pass.length_ns);
 }
 
+static bool has_used_up_file(const struct worker *worker)
+{
+    const uint64_t rest = worker->file_operations - worker->start_up_operations;
+    const uint64_t most = worker->start_up_operations +
+                          (worker->pass.is_brief ? MAX(rest / BRIEF_TURNS_IN_ONE, 1U) : rest);
+
+    return worker->file_operations &&
+           worker->shift.lead_in_operations + worker->shift.operations >= most;
+}
+
 void worker_count(struct worker *worker, uint64_t began_ns, uint64_t bytes)
 {
     struct shift_record *shift = &worker->shift;
@@ -107,24 +117,15 @@ void worker_count(struct worker *worker, uint64_t began_ns, uint64_t bytes)
         meter_count(&worker->meter, began_ns, bytes);
         shift->operations++;
         shift->bytes += bytes;
-        return;
+    } else {
+        shift->lead_in_operations++;
+        shift->lead_in_bytes += bytes;
     }
-    shift->lead_in_operations++;
-    shift->lead_in_bytes += bytes;
-    if (is_lead_in_over(worker)) {
+    shift->is_used_up = has_used_up_file(worker);
+    if (!shift->is_counting && is_lead_in_over(worker)) {
         worker_begin_counting(worker);
         *worker->is_load_counting = true;
     }
-}
-
-bool worker_is_used_up(const struct worker *worker)
-{
-    const uint64_t rest = worker->file_operations - worker->start_up_operations;
-    const uint64_t most = worker->start_up_operations +
-                          (worker->pass.is_brief ? MAX(rest / BRIEF_TURNS_IN_ONE, 1U) : rest);
-
-    return worker->file_operations &&
-           worker->shift.lead_in_operations + worker->shift.operations >= most;
 }
 
 bool worker_goes_on(const struct worker *worker)
@@ -132,7 +133,7 @@ bool worker_goes_on(const struct worker *worker)
     const struct shift_record *shift = &worker->shift;
     const struct pass *pass = &worker->pass;
 
-    if (job_is_interrupted || worker_is_used_up(worker))
+    if (job_is_interrupted || shift->is_used_up)
         return false;
     if (worker->job->workload->has_fixed_work || !shift->operations)
         return true;

@@ -12,6 +12,7 @@
 /* What one thread has done in the present pass. */
 struct shift_record {
     bool is_counting; /* the lead-in is over */
+    bool is_used_up;  /* it has done all that its file allows in one pass */
     uint64_t began_ns;
     uint64_t counted_from_ns;
     uint64_t flushed_from_ns; /* 0 unless worker_next_pass() ended the pass */
@@ -86,9 +87,6 @@ static inline void worker_begin_counting(struct worker *worker)
 
 /* Counts an operation that began at `began_ns` and has just ended, unless this is the lead-in. */
 void worker_count(struct worker *worker, uint64_t began_ns, uint64_t bytes);
-
-/* Whether it has done all that its file allows in one pass. */
-bool worker_is_used_up(const struct worker *worker);
 
 /* Checks data that it has read from one of its files. */
 bool worker_read_right(const struct worker *worker, const uint8_t *bytes, unsigned file,

@@ -165,8 +165,11 @@ double folder_room(const char *folder)
 
 int folder_check_room(const char *folder, const char *side, double bytes, struct error *error)
 {
-    const double room = folder_room(folder);
+    double room = folder_room(folder);
 
+    /* btrfs counts the last layout's files as stored until it has committed their removal. */
+    if (bytes > room && folder_flush(folder) == 0)
+        room = folder_room(folder);
     if (bytes <= room)
         return 0;
     return fail_errno(error, -ENOSPC,
