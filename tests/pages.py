@@ -16,8 +16,9 @@ FAILED = "<failed>"
 VARYING = [
     r"[\w-]+(, [\w-]+)*( and [\w-]+)? (is|are too close to rank as) the (?=cheapest way)",
     r"(?<=cheapest way to encrypt ).*?(?= loses)",
-    r"(?<=workloads)\. Next .*?loses \S+ \(.*?\)",
-    r"(?<![-\w])(gcm|xts|fscrypt|luks|gocryptfs)(?= -?\d)",
+    r"You can use \w+ if you .*?\.",
+    r"\bNext (is|are) .*?loses \S+ \(.*?\)",
+    r"(?<![-\w])(gcm|xts|fscrypt|luks|gocryptfs)( in measfs)?(?= -?\d)",
     r"(There is no clear difference between \w+ and \w+|\w+ is (faster|slower) than \w+)[^:]*: "
     r"\w+ (has \S+ \S+ times|loses \S+ \(.*?\) of)(?= the throughput)",
     r"(That is the (largest clear loss|smallest gain)|No other loss is clear either)\.",

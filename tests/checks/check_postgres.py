@@ -1,4 +1,4 @@
-"""The manual's recipe for PostgreSQL, against long runs on a database that is larger than memory."""
+"""The manual's recipe for PostgreSQL, against long runs on a database larger than memory."""
 import contextlib
 import json
 import os
@@ -88,5 +88,5 @@ def postgres(rig: Rig, directory: Path) -> None:
         set_ups = [{name: speeds_by_hand(rig, disk, name)
                     for name in ["native", *SCHEMES][::1 if number % 2 else -1]}
                    for number in range(SET_UPS)]
-    print_table(["clients", "scheme", "the recipe", "limited by", "by hand: median (range)", "held"],
-                map(row, answers))
+    print_table(["clients", "scheme", "the recipe", "limited by", "by hand: median (range)",
+                 "held"], map(row, answers))

@@ -72,7 +72,8 @@ def costs_by_hand(rig: Rig, disk: Path, number: int) -> dict[tuple[str, str], fl
 
 
 def spread_in_percent(costs: list[float]) -> str:
-    return f"{100 * statistics.median(costs):.0f} ({100 * min(costs):.0f} to {100 * max(costs):.0f})"
+    low, middle, high = (100 * pick(costs) for pick in (min, statistics.median, max))
+    return f"{middle:.0f} ({low:.0f} to {high:.0f})"
 
 
 def held(answer: Json, cost: float) -> str:

@@ -23,7 +23,8 @@ def limits_in(found):
 @pytest.mark.root
 @pytest.mark.parametrize("kind, cache, limits", [
     ("tmpfs", "cold", ["memory", "memory"]), ("ext4", "warm", ["memory", None]),
-    ("ext4", "cold", [None, None]), ("ext4", "direct", [None, None]), ("btrfs", "cold", [None, None])])
+    ("ext4", "cold", [None, None]), ("ext4", "direct", [None, None]),
+    ("btrfs", "cold", [None, None])])
 def test_data_that_stays_in_memory_shows_in_the_disks_counters(lab, kind, cache, limits):
     lab.filesystem(kind)
     found = compare(lab, "--workload=seq-read,seq-write", f"--cache={cache}")
@@ -76,7 +77,8 @@ def test_the_time_outside_the_kernel_is_that_of_a_command_that_computes(lab):
     ("command", {"cpu_s": 0.2, "disk": IDLE_DISK}, "pace", "The load set its own pace"),
     ("command", {"cpu_s": 0.2, "disk": {**IDLE_DISK, "busy_s": 0.7}}, None, "There is no clear"),
     ("command", {"cpu_s": 0.2, "disk": None}, None, "There is no clear"),
-    ("rand-read", {"cpu_s": 0.2, "disk": {**IDLE_DISK, "read_bytes": 1e8}}, None, "There is no clear"),
+    ("rand-read", {"cpu_s": 0.2, "disk": {**IDLE_DISK, "read_bytes": 1e8}}, None,
+     "There is no clear"),
     ("rand-read", {"disk": {**IDLE_DISK, "written_bytes": 1e9}}, "memory", "The data never left")])
 def test_the_limit_follows_from_what_the_cpus_and_the_disk_did(lab, workload, effort, limit, words):
     save(lab, [made_up_cell("w", side, [100, 101, 99], effort=effort, workload=workload)

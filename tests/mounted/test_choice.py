@@ -37,8 +37,8 @@ def test_a_side_stands_under_its_baseline_with_its_absolute_figures(lab):
     assert report().split("\n\n")[1].splitlines() == [
         "a                           ops/s  loses (95% interval)  p99     CPU per op",
         "  unencrypted              20,000                        129 us  50.0 us",
-        "    xts                     7,940  60% (60 to 61)        129 us  126 us",
-        "    gcm                     4,940  75% (75 to 76)        129 us  202 us",
+        "    xts in measfs           7,940  60% (60 to 61)        129 us  126 us",
+        "    gcm in measfs           4,940  75% (75 to 76)        129 us  202 us",
         "    ext4 on a loop device   9,940  50% (50 to 51)        129 us  101 us",
         "      luks                  8,900  10% (10 to 11)        129 us  112 us"]
     gcm = report_json()["comparisons"][0]
@@ -81,7 +81,23 @@ def test_the_answer_names_a_workload_that_another_scheme_wins(lab):
 def test_a_winner_with_less_throughput_than_a_loser_is_explained(lab, image, is_outrun):
     save_schemes(lab, {"a": {"native": 100, "image": image, "gcm": 60, "luks": 0.9 * image}})
     assert lead_of(report()).startswith("luks is the cheapest")
-    assert ("slower than gcm for a, because of its loop device" in lead_of(report())) == is_outrun
+    assert lead_of(report()).endswith(
+        "For a, another scheme was faster, but luks ran on a loop device.") == is_outrun
+
+
+@pytest.mark.parametrize("fscrypt, is_said", [(90, True), (79, True), (30, False)])
+def test_the_answer_says_what_each_of_the_cheapest_needs_first(lab, fscrypt, is_said):
+    save_schemes(lab, {"a": {"native": 100, "image": 100, "fscrypt": fscrypt, "gcm": 80}},
+                 noise=0.03, traits={"fscrypt": {"baseline": "image", "requires": "if you ask"}})
+    assert ("You can use fscrypt if you ask." in lead_of(report())) == is_said
+
+
+def test_a_choice_by_reads_alone_says_that_writing_was_not_measured(lab):
+    speeds = {"native": 100, "gcm": 60}
+    save_schemes(lab, {"a": speeds})
+    assert "\nNot measured: writing, which" in report()
+    save_schemes(lab, {"a": speeds}, traits=dict.fromkeys(speeds, {"workload": "seq-write"}))
+    assert "Not measured: writing, which" not in report()
 
 
 def test_a_scheme_that_needs_another_filesystem_is_not_chosen(lab):
@@ -154,8 +170,8 @@ def test_the_page_has_one_chart_and_what_each_scheme_protects(lab):
                  skipped=[{"side": "gocryptfs", "why": odd}])
     markdown = report("--markdown")
     assert odd not in markdown and "Not measured: gocryptfs" in markdown
-    assert "Unlike luks and fscrypt, xts leaves file names readable" in markdown
-    assert "Unlike gcm, xts does not detect changed contents" in markdown
+    assert "xts and gcm leave file names readable" in markdown
+    assert "xts, luks and fscrypt do not detect changed contents" in markdown
     page = Path("report.html").read_text()
     assert page.count("<svg") == 1 and odd not in page
     assert re.findall(r"(\w+) (encrypted|readable) \w+ (detected|not detected)",

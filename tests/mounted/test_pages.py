@@ -95,8 +95,8 @@ def test_choosing_a_scheme_with_a_real_postgresql(lab, monkeypatch):
         [] if has_device_mapper() else ["sudo measfs cost /data --with luks:tune --cache direct\n"],
         [("all --threads", "gcm,fscrypt --threads"), ("-T 1", "-t 20"), ("-s 10", "-s 1")])
     run("umount", "usr")
-    assert len(re.findall(r"(?m)^command threads=[18] .*\n.*\n +gcm +[\d,.]+ +-?[\d.]+% .*\n.*\n"
-                          r" +fscrypt +[\d,.]+ +-?[\d.]+% ", printed)) == 2
+    assert len(re.findall(r"(?m)^command threads=[18] .*\n.*\n +gcm in measfs +[\d,.]+ +-?[\d.]+% "
+                          r".*\n.*\n +fscrypt +[\d,.]+ +-?[\d.]+% ", printed)) == 2
     assert os.listdir("data") == left_in_kernel(lab, lab.path / "data") == []
 
 

@@ -56,8 +56,8 @@ def gate_on(old, new, pattern=SCORE[1]):
         ("1,9", "1,1"), ("1,200.5", "900.5"), ("12.0k", "9000"), ("1'200", "900"), ("1 200", "900"),
         ("1.2e3", "900"), ("1.2 GB/s", "900 MB/s"), ("1.2M", "1.1M"), ("12 k", "9000"),
         ("1\u202f200.5", "900.5"), ("1\u2019200", "900")]),
-    *((f"{old} tps", "900 tps", r"([\d.]+) tps") for old in ["1,200", "1 200", "-100", "1e3",
-                                                          "1\u00a0200"]),
+    *((f"{old} tps", "900 tps", r"([\d.]+) tps")
+      for old in ["1,200", "1 200", "-100", "1e3", "1\u00a0200"]),
     ("tps 1200", "tps 900", r".*(\d\d\d)"), ("tps = 1200.5", "tps = 900.5", r"= (\d+)")])
 def test_a_match_that_may_not_be_the_whole_figure_is_an_error(lab, old, new, pattern):
     result = gate_on(old, new, pattern)

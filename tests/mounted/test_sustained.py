@@ -95,7 +95,8 @@ def test_small_requests_get_one_caller_and_many(lab, flags, labels):
 
 def test_workloads_share_their_files_and_the_readers_come_first(lab):
     compare(lab, "--workload=rand-write,seq-write,seq-read,webserver", "--threads=1", "--size=1m",
-            "--seconds=0.05", f"--before=echo $PWD $MEASFS_SYNC:$MEASFS_BLOCK_SIZE >> {lab.path}/log")
+            "--seconds=0.05",
+            f"--before=echo $PWD $MEASFS_SYNC:$MEASFS_BLOCK_SIZE >> {lab.path}/log")
     visits = {}
     for folder, load in map(str.split, Path("log").read_text().splitlines()):
         visits.setdefault(folder, {})[load] = None

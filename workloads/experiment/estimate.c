@@ -106,10 +106,11 @@ void print_estimate(const struct experiment *experiment, FILE *out)
 
 void announce_length(struct campaign *campaign)
 {
-    const double seconds = work_left(campaign->experiment, campaign->headways, false).seconds;
+    const struct estimate left = work_left(campaign->experiment, campaign->headways, false);
 
-    if (seconds < LONG_WAIT_S || seconds < MUCH_LONGER * campaign->announced_s)
+    if (left.seconds < LONG_WAIT_S || left.seconds < MUCH_LONGER * campaign->announced_s)
         return;
-    log_line(LOG_NOTICE, "this will take an estimated %s", format_roughly(seconds).text);
-    campaign->announced_s = seconds;
+    log_line(LOG_NOTICE, "this will take an estimated %s%s", format_roughly(left.seconds).text,
+             left.lacks_turns ? ", or longer if the command or job is slow" : "");
+    campaign->announced_s = left.seconds;
 }

@@ -18,15 +18,14 @@ static bool has_blind_spot(const struct comparison *comparison, int spot)
 static const char *blind_spot_words(const struct analysis *analysis, struct pool *pool)
 {
     static const char *const clauses[BLIND_SPOTS] = {
-        [BLIND_SPOT_OWN_PACE] =
-            "the load set its own pace, so its throughput cannot show the cost: "
-            "go by the CPU time and any latency.",
+        [BLIND_SPOT_OWN_PACE] = "the load set its own pace, by pauses or a rate limit, so "
+                                "its throughput understates the cost: go by CPU time and latency.",
         [BLIND_SPOT_OWN_WORK] = "the load's own computing was the limit, so this test cannot show "
                                 "what a busier disk would cost.",
         [BLIND_SPOT_MEMORY] =
             "the data never left memory, so this test cannot show the cost on a disk.",
-        [BLIND_SPOT_LOOP] = "the loop device was the limit, so this test cannot show the cost of "
-                            "the schemes on it."};
+        [BLIND_SPOT_LOOP] = "the loop device was the limit, so a scheme that ran on it may cost "
+                            "more than this test could show."};
     const char *text = "";
 
     for (int spot = BLIND_SPOT_NONE + 1; spot < BLIND_SPOTS; spot++) {

@@ -30,11 +30,16 @@ static struct names as_cheap_as(const struct ranking *ranking, size_t index)
     return names;
 }
 
-static struct words condition_words(const struct standing *standing)
+/* What has to be done before the cheapest scheme, or one that is as cheap, can be used. */
+static struct words conditions_words(const struct ranking *ranking)
 {
-    const char *condition = standing->row->side->condition;
+    struct words all = {""};
 
-    return words_of("%s%s", *condition ? ", " : "", condition);
+    for (const struct standing *at = ranking->places; at < ranking->places + ranking->choices; at++)
+        if (*at->row->side->condition && are_too_close(ranking->places, at))
+            all = words_of("%s You can use %s %s.", all.text, name_of(at).text,
+                           at->row->side->condition);
+    return all;
 }
 
 static struct words place_words(const struct analysis *analysis)
@@ -71,19 +76,21 @@ static struct words order_words(const struct analysis *analysis, const struct ra
 {
     const struct standing *first = ranking->places;
     const struct names leaders = as_cheap_as(ranking, 0);
-    const struct words place = place_words(analysis), condition = condition_words(first);
+    const struct words place = place_words(analysis), conditions = conditions_words(ranking);
     const struct words loss =
         words_of("%s of throughput %s", standing_words(first).text, scope_words(analysis).text);
 
     if (ranking->choices == 1)
-        return words_of("In %s, %s loses %s%s.", place.text, name_of(first).text, loss.text,
-                        condition.text);
+        return words_of("In %s, %s loses %s.%s", place.text, name_of(first).text, loss.text,
+                        conditions.text);
     if (leaders.count > 1)
         return words_of(
-            "%s are too close to rank as the cheapest way to encrypt %s. %s loses %s%s.",
-            names_words(&leaders).text, place.text, name_of(first).text, loss.text, condition.text);
-    return words_of("%s is the cheapest way to encrypt %s%s. It loses %s.%s", name_of(first).text,
-                    place.text, condition.text, loss.text, runner_up_words(analysis, ranking).text);
+            "%s are too close to rank as the cheapest way to encrypt %s. %s loses %s.%s",
+            names_words(&leaders).text, place.text, name_of(first).text, loss.text,
+            conditions.text);
+    return words_of("%s is the cheapest way to encrypt %s. It loses %s.%s%s", name_of(first).text,
+                    place.text, loss.text, conditions.text,
+                    runner_up_words(analysis, ranking).text);
 }
 
 static const struct standing *standing_of(const struct ranking *ranking, const struct row *row)
@@ -115,9 +122,8 @@ static struct words exception_words(const struct analysis *analysis, const struc
                                      : words_of("%s loses", names_words(&rivals).text).text);
 }
 
-/* A scheme that loses more but had the higher throughput, since its baseline was faster, or NULL.
- */
-static const struct row *faster_loser_in(const struct table *table, const struct row *winner)
+/* Whether a scheme that loses more had the higher throughput, since its baseline was faster. */
+static bool is_outrun_in(const struct table *table, const struct row *winner)
 {
     const struct ranking ranking = ranking_in(table);
     const struct standing *own = standing_of(&ranking, winner);
@@ -126,28 +132,22 @@ static const struct row *faster_loser_in(const struct table *table, const struct
          other++)
         if (other->row->comparisons->baseline != own->row->comparisons->baseline &&
             other->row->throughput > own->row->throughput)
-            return other->row;
-    return NULL;
+            return true;
+    return false;
 }
 
 static struct words outrun_words(const struct analysis *analysis, const struct row *winner)
 {
     const bool is_on_image = winner->comparisons->baseline->side->role == SIDE_IMAGE;
-    struct names groups = {0}, losers = {0};
+    struct names groups = {0};
 
-    for (size_t i = 0; i < analysis->table_count; i++) {
-        const struct row *loser = faster_loser_in(&analysis->tables[i], winner);
-
-        if (loser) {
-            names_add(&groups, label_words(loser->group).text);
-            names_add(&losers, side_words(loser).text);
-        }
-    }
+    for (size_t i = 0; i < analysis->table_count; i++)
+        if (is_outrun_in(&analysis->tables[i], winner))
+            names_add(&groups, label_words(analysis->tables[i].group).text);
     if (groups.count == 0)
         return (struct words){""};
-    return words_of(" %s was slower than %s for %s, because %s.", side_words(winner).text,
-                    names_words(&losers).text, names_words(&groups).text,
-                    is_on_image ? "of its loop device" : "a loop device is faster here");
+    return words_of(" For %s, another scheme was faster, but %s ran on a loop device.",
+                    names_words(&groups).text, is_on_image ? side_words(winner).text : "that one");
 }
 
 static bool has_usable_scheme(const struct ranking *ranking)
@@ -170,8 +170,8 @@ static const char *others_words(const struct ranking *ranking, struct pool *pool
             names_add(&unranked, name_of(at).text);
         else if (at == ranking->places + ranking->choices ||
                  strcmp(at->row->side->condition, at[-1].row->side->condition) != 0)
-            text = pool_text(pool, "%s %s would lose %s%s.", text, name_of(at).text,
-                             standing_words(at).text, condition_words(at).text);
+            text = pool_text(pool, "%s %s would lose %s, %s.", text, name_of(at).text,
+                             standing_words(at).text, at->row->side->condition);
     }
     return unranked.count
                ? pool_text(pool, "%s There is no verdict on %s.", text, names_words(&unranked).text)
@@ -212,30 +212,35 @@ static struct protection protection_of(const struct standing *standing)
     return scheme ? scheme->protection : (struct protection){0};
 }
 
-void add_winners_weaknesses(struct document *document, const struct analysis *analysis)
+/* Nothing if all of the choices, or none, have that weakness. */
+static struct words weakness_words(const struct names *weak, size_t choices, const char *of_one,
+                                   const char *of_several)
+{
+    if (weak->count == 0 || weak->count == choices)
+        return (struct words){""};
+    return words_of("%s %s.", names_words(weak).text, weak->count == 1 ? of_one : of_several);
+}
+
+void add_weaknesses(struct document *document, const struct analysis *analysis)
 {
     const struct ranking ranking = ranking_overall(analysis);
-    struct names with_names = {0}, with_checks = {0};
+    struct names with_plain_names = {0}, without_checks = {0};
 
-    for (size_t i = 1; i < ranking.choices; i++) {
-        const struct protection own = protection_of(ranking.places);
-        const struct protection other = protection_of(&ranking.places[i]);
-
-        if (other.hides_names && !own.hides_names)
-            names_add(&with_names, name_of(&ranking.places[i]).text);
-        if (other.detects_changes && !own.detects_changes)
-            names_add(&with_checks, name_of(&ranking.places[i]).text);
+    for (const struct standing *at = ranking.places; at < ranking.places + ranking.choices; at++) {
+        if (!protection_of(at).hides_names)
+            names_add(&with_plain_names, name_of(at).text);
+        if (!protection_of(at).detects_changes)
+            names_add(&without_checks, name_of(at).text);
     }
-    if (with_names.count)
-        document_add(document, BLOCK_NOTE,
-                     words_of("Unlike %s, %s leaves file names readable.",
-                              names_words(&with_names).text, name_of(ranking.places).text)
-                         .text);
-    if (with_checks.count)
-        document_add(document, BLOCK_NOTE,
-                     words_of("Unlike %s, %s does not detect changed contents.",
-                              names_words(&with_checks).text, name_of(ranking.places).text)
-                         .text);
+    document_add(document, BLOCK_NOTE,
+                 weakness_words(&with_plain_names, ranking.choices, "leaves file names readable",
+                                "leave file names readable")
+                     .text);
+    document_add(document, BLOCK_NOTE,
+                 weakness_words(&without_checks, ranking.choices,
+                                "does not detect changed contents",
+                                "do not detect changed contents")
+                     .text);
 }
 
 static struct words tuning_words(const struct tuning *tuning)

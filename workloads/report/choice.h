@@ -9,8 +9,8 @@ const char *choice_answer(const struct analysis *analysis, struct pool *pool);
 
 void add_skipped_schemes(struct document *document, const struct plan *plan);
 
-/* What the cheapest scheme does not protect, although another one does. */
-void add_winners_weaknesses(struct document *document, const struct analysis *analysis);
+/* What some of the schemes that can be chosen do not protect, although others do. */
+void add_weaknesses(struct document *document, const struct analysis *analysis);
 
 void add_tuning(struct document *document, const struct analysis *analysis);
 

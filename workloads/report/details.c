@@ -11,15 +11,14 @@ static const char *const definitions[] = {
     "A side's loss, or cost, is the share of its baseline's throughput that it lacks. The baseline "
     "is the row that it is indented under. Brackets hold the 95% confidence interval. Two schemes "
     "are too close to rank if their intervals overlap. A loss over several workloads is that of "
-    "the "
-    "geometric mean.",
+    "the geometric mean.",
     "p99 is the time within which 99% of the operations were done. The CPU time is that of the "
     "load, of any daemon and of the kernel's threads. For a command with a score, the amount of "
     "work is estimated as its score times its run time. A modelled device stays awake for the end "
     "of each delay, which is in the CPU time of all its sides.",
     "The verdict on measfs's own encryption is \"hidden\" if the whole interval of its cost is "
-    "below "
-    "5%, \"exposed\" if all of it is at 10% or more, and \"partial\" if all of it is at 5% or "
+    "below 5%, \"exposed\" if all of it is at 10% or more, and \"partial\" if all of it is at 5% "
+    "or "
     "more. "
     "Otherwise it is \"unclear\". The reason for a cost is estimated from the encrypted mount's "
     "timings.",

@@ -1,6 +1,7 @@
 #include "workloads/report/figures.h"
 
 #include "base/units.h"
+#include "workloads/scheme/catalog.h"
 
 #include <math.h>
 #include <string.h>
@@ -113,6 +114,15 @@ static void add_head(const struct sheet *sheet, const struct table *table)
         document_add_cell(document, figures.items[i]);
 }
 
+/* A name such as gcm does not say whose scheme it is. */
+static struct words row_head(const struct row *row)
+{
+    const struct scheme *scheme =
+        row->side->role == SIDE_SCHEME ? scheme_named(row->side->name) : NULL;
+
+    return words_of("%s%s", side_words(row).text, scheme && scheme->is_measfs ? " in measfs" : "");
+}
+
 static void add_row(const struct sheet *sheet, const struct table *table, const struct row *row,
                     unsigned indent)
 {
@@ -121,7 +131,7 @@ static void add_row(const struct sheet *sheet, const struct table *table, const 
     struct document *document = sheet->document;
 
     document_add_line(document, indent);
-    document_add_cell(document, side_words(row).text);
+    document_add_cell(document, row_head(row).text);
     document_add_cell(document, row->cell->run_count ? grouped_words(row->throughput).text : "-");
     if (columns->has_loss)
         document_add_cell(document, first ? loss_words(first).text : "");
@@ -192,5 +202,7 @@ void add_figures(struct document *document, const struct analysis *analysis)
     }
     if (sheet.is_nested)
         document_add(document, BLOCK_NOTE,
-                     "Each loss is against the row that it is indented under.");
+                     has_side(analysis, SIDE_IMAGE)
+                         ? "A scheme that ran on a loop device is compared with that device's row."
+                         : "Each loss is against the row that it is indented under.");
 }

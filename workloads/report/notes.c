@@ -235,8 +235,8 @@ static void note_limits_of_size(const struct notes *notes)
             cut = analysis->tables[i].group;
     if (cut)
         note(notes,
-             words_of("There was time or room for only %s of data, where this disk needs %s. "
-                      "So the figures are those of a burst, which can cost less.",
+             words_of("There was time or room for only %s of data, and a sustained load on this "
+                      "disk takes %s. So the figures are those of a burst, which can cost less.",
                       format_bytes(cut->parameters.size).text,
                       format_bytes(cut->wanted_size).text));
     if (written_bytes > 0)
@@ -245,6 +245,18 @@ static void note_limits_of_size(const struct notes *notes)
             words_of("Not measured: writing far more than %s, which can fill a drive's cache.",
                      format_bytes((uint64_t)fmin(written_bytes, 1e18)).text)
                 .text);
+}
+
+static void note_lack_of_writes(const struct notes *notes)
+{
+    const struct analysis *analysis = notes->analysis;
+
+    for (size_t i = 0; i < analysis->table_count; i++)
+        if (analysis->tables[i].group->workload->flushing != FLUSH_NOTHING)
+            return;
+    if (has_side(analysis, SIDE_SCHEME))
+        document_add(notes->document, BLOCK_PARAGRAPH,
+                     "Not measured: writing, which can cost much more than reading.");
 }
 
 static void note_facts(const struct notes *notes)
@@ -293,6 +305,7 @@ void add_notes(struct document *document, const struct analysis *analysis)
                               "paused machine. The rounds that this touched were repeated.",
                               experiment->stalled_s));
     note_limits_of_size(&notes);
+    note_lack_of_writes(&notes);
     if (!*analysis->rows->side->command)
         name_stacks(document, analysis);
 }

@@ -24,7 +24,7 @@ static void compose(struct document *document, const struct analysis *analysis)
     document_add_chart(document, &cost_chart, whole);
     add_figures(document, analysis);
     add_tuning(document, analysis);
-    add_winners_weaknesses(document, analysis);
+    add_weaknesses(document, analysis);
     add_notes(document, analysis);
     document->is_in_details = true;
     add_details(document, analysis);

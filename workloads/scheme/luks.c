@@ -150,8 +150,8 @@ static int check_kernel(struct error *error)
             folder_path(folder_path("/lib/modules", system.release).text, "modules.devname").text,
             " mapper/control "))
         return 0;
-    return fail(error, -ENODEV, "the kernel has no device-mapper; use one with CONFIG_DM_CRYPT%s",
-                geteuid() == 0 ? "" : ", and run measfs under sudo");
+    return fail(error, -ENODEV, "the kernel has no device-mapper (CONFIG_DM_CRYPT)%s",
+                geteuid() == 0 ? "" : "; luks also needs sudo");
 }
 
 static int make(struct site *site, struct error *error)

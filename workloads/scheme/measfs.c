@@ -168,8 +168,9 @@ static int observe(const struct site *site, struct mount_view *view, struct pool
 }
 
 #define MEASFS_OPERATIONS                                                                          \
-    .is_scratch = true, .ignores_o_direct = true, .reopen = reopen, .flush = flush,                \
-    .evict = stacked_evict, .remove = stacked_remove, .notify = notify, .observe = observe
+    .is_scratch = true, .is_measfs = true, .ignores_o_direct = true, .reopen = reopen,             \
+    .flush = flush, .evict = stacked_evict, .remove = stacked_remove, .notify = notify,            \
+    .observe = observe
 
 const struct scheme measfs_scheme = {MEASFS_OPERATIONS, .make = make};
 

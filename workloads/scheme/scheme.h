@@ -74,6 +74,7 @@ struct canary;
 
 struct scheme {
     bool is_scratch;       /* the top is new for each layout, and nothing in it is the user's */
+    bool is_measfs;        /* one of its own ways to encrypt */
     bool is_on_image;      /* so its fair baseline is the same loop device, unencrypted */
     bool ignores_o_direct; /* a file that is opened with it may be cached all the same */
 
