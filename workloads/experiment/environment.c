@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/units.h"
 #include "prof/below/stack.h"
+#include "workloads/experiment/room.h"
 #include "workloads/layout/machine.h"
 #include "workloads/load/cores.h"
 #include "workloads/results/results.h"
@@ -39,12 +40,12 @@ static void add_stack(struct fact *facts, const struct group *group, const struc
             name, .text = pool_text(pool, "%s", stack_words_under(side->directory).text)};
 }
 
-bool has_side_on_fuse(const struct group *group)
+bool has_side_on_fuse(const struct plan *plan, const struct group *group)
 {
     struct statfs filesystem;
 
     for (size_t i = 0; i < group->side_count; i++)
-        if (statfs(group->sides[i].directory, &filesystem) == 0 &&
+        if (statfs(place_of(plan, group, &group->sides[i]), &filesystem) == 0 &&
             filesystem.f_type == FUSE_SUPER_MAGIC)
             return true;
     return false;
@@ -82,7 +83,7 @@ static const char *cpu_words(const struct plan *plan)
     if (!usage_sees_kernel_threads())
         return "The kernel's threads cannot be seen from here, so the CPU time lacks theirs.";
     for (size_t i = 0; i < plan->group_count; i++)
-        if (has_side_on_fuse(&plan->groups[i]))
+        if (has_side_on_fuse(plan, &plan->groups[i]))
             return "The CPU time is that of all processes here, since one of them serves a side by "
                    "FUSE.";
     return "";

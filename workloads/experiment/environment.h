@@ -7,7 +7,7 @@
 int environment_note(struct experiment *experiment, struct error *error);
 
 /* Anything may lie behind FUSE. */
-bool has_side_on_fuse(const struct group *group);
+bool has_side_on_fuse(const struct plan *plan, const struct group *group);
 
 struct machine_use {
     double others_cpu_s; /* all but this process and what it started; with stolen time */

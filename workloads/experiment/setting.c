@@ -83,7 +83,7 @@ struct instance instance_of(const struct campaign *campaign, const struct group 
                                           : side->name,
         .site = site_of(campaign, group, side),
         .hooks = plan->hooks,
-        .is_beside_fuse = has_side_on_fuse(group),
+        .is_beside_fuse = has_side_on_fuse(plan, group),
         .job = {.workload = group->workload,
                 .argument = *side->command ? side->command : group->argument,
                 .argv = plan->argv,

@@ -123,6 +123,16 @@ static uint64_t wanted_size_of(const struct group *group, double bytes_per_s)
     return in_steps(fmin(files * LEAST_WANTED_BYTES + written, MOST_BYTES));
 }
 
+/* The room is checked for twice the data, since a database also has its log. */
+static uint64_t cut_to_room(const struct plan *plan, const struct group *group, uint64_t size)
+{
+    struct error ignored;
+
+    while (size > STEP_BYTES && room_check(plan, group, 2.0 * (double)size, &ignored) != 0)
+        size -= STEP_BYTES;
+    return size;
+}
+
 /* All groups on a target have the same limit, so that they can share their files. */
 static int size_target(struct plan *plan, struct group *first, struct error *error)
 {
@@ -134,13 +144,10 @@ static int size_target(struct plan *plan, struct group *first, struct error *err
         return err;
     most = in_steps(
         fmin(layout_s_of(plan, first) * fmin(bytes_per_s, MOST_LAYOUT_BYTES_PER_S), MOST_BYTES));
-    /* The room is checked for twice the data, since a database also has its log. */
-    while (most > STEP_BYTES && room_check(plan, first, 2.0 * (double)most, error) != 0)
-        most -= STEP_BYTES;
     for (struct group *group = first; group < plan->groups + plan->group_count; group++) {
         if (lacks_size(group) && strcmp(group->target.name, first->target.name) == 0) {
             group->wanted_size = wanted_size_of(group, bytes_per_s);
-            group->parameters.size = MIN(group->wanted_size, most);
+            group->parameters.size = cut_to_room(plan, group, MIN(group->wanted_size, most));
         }
     }
     return 0;

@@ -122,8 +122,9 @@ static struct words exception_words(const struct analysis *analysis, const struc
                                      : words_of("%s loses", names_words(&rivals).text).text);
 }
 
-/* Whether a scheme that loses more had the higher throughput, since its baseline was faster. */
-static bool is_outrun_in(const struct table *table, const struct row *winner)
+/* Whether a scheme that loses more was shown to be faster, since its baseline was. */
+static bool is_outrun_in(const struct table *table, const struct plan *plan,
+                         const struct row *winner)
 {
     const struct ranking ranking = ranking_in(table);
     const struct standing *own = standing_of(&ranking, winner);
@@ -131,7 +132,7 @@ static bool is_outrun_in(const struct table *table, const struct row *winner)
     for (const struct standing *other = own; own && other < ranking.places + ranking.choices;
          other++)
         if (other->row->comparisons->baseline != own->row->comparisons->baseline &&
-            other->row->throughput > own->row->throughput)
+            cost_between(own->row, other->row, plan, plan->budget.significance).ci95.low > 0)
             return true;
     return false;
 }
@@ -142,7 +143,7 @@ static struct words outrun_words(const struct analysis *analysis, const struct r
     struct names groups = {0};
 
     for (size_t i = 0; i < analysis->table_count; i++)
-        if (is_outrun_in(&analysis->tables[i], winner))
+        if (is_outrun_in(&analysis->tables[i], analysis->plan, winner))
             names_add(&groups, label_words(analysis->tables[i].group).text);
     if (groups.count == 0)
         return (struct words){""};

@@ -37,7 +37,7 @@ static bool draw_choice(const struct canvas *canvas, struct subject subject)
         longest = MAX(longest, strlen(analysis->comparisons[i]->row->side->name));
     }
     canvas_begin_rows(canvas, "What each scheme costs",
-                      analysis->cost_count + analysis->table_count, longest > 16 ? 330 : 140, 230);
+                      analysis->cost_count + analysis->table_count, longest > 16 ? 330 : 190, 230);
     fprintf(canvas->script, "set xrange [%e:100]\nset format x '%%g%%%%'\n",
             fmax(low, LOWEST_DRAWN));
     canvas_x_title(canvas,

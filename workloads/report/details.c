@@ -18,26 +18,22 @@ static const char *const definitions[] = {
     "of each delay, which is in the CPU time of all its sides.",
     "The verdict on measfs's own encryption is \"hidden\" if the whole interval of its cost is "
     "below 5%, \"exposed\" if all of it is at 10% or more, and \"partial\" if all of it is at 5% "
-    "or "
-    "more. "
-    "Otherwise it is \"unclear\". The reason for a cost is estimated from the encrypted mount's "
-    "timings.",
+    "or more. Otherwise it is \"unclear\". The reason for a cost is estimated from the encrypted "
+    "mount's timings.",
     "For each run, the sides got new files and fresh mounts, unless they are commands that work in "
     "place. They then took turns in a seeded random order, so that they shared the machine's "
-    "drift. "
-    "An interval is taken between the runs, and is not corrected for the number of comparisons. A "
-    "modelled target is a queueing model in front of a faster store, and no real device. The "
-    "figures hold for this machine, these parameters and these cache states."};
+    "drift. An interval is taken between the runs, and is not corrected for the number of "
+    "comparisons. A modelled target is a queueing model in front of a faster store, and no real "
+    "device. The figures hold for this machine, these parameters and these cache states."};
 
 static const char about_images[] =
     "A scheme that needs a device or a filesystem of its own ran on a loop device, and is compared "
     "with the same loop device without it. A real partition has no loop, and a slow loop can mask "
-    "a "
-    "part of a scheme's cost.";
+    "a part of a scheme's cost.";
 
-static const char about_unpaired_runs[] = "Some of these results have no pairs of turns, as those "
-                                          "of an earlier measfs do not. Their runs "
-                                          "are compared as independent samples, by Welch's method.";
+static const char about_unpaired_runs[] =
+    "Some of these results have no pairs of turns, as those of an earlier measfs do not. Their "
+    "runs are compared as independent samples, by Welch's method.";
 
 static void add_cells(struct document *document, const char *const *cells)
 {

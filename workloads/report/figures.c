@@ -76,7 +76,7 @@ static struct words cpu_words(const struct row *row)
 {
     const double seconds = row->measures[MEASURE_CPU];
 
-    return counts_bytes(row->group) && !isnan(seconds) ? ratio_words(MB_PER_GB * seconds)
+    return counts_bytes(row->group) && !isnan(seconds) ? words_of("%.2f", MB_PER_GB * seconds)
                                                        : time_words(1e9 * seconds);
 }
 

@@ -201,23 +201,32 @@ static void note_models_warnings(const struct notes *notes)
     }
 }
 
-/* By the built-in writers, in the directory that got least. 0 if there were none. */
+/* By the built-in writers, on a real disk. */
+static double bytes_written_in(const struct analysis *analysis, const char *directory)
+{
+    double bytes = 0;
+
+    for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count; row++)
+        if (row->group->workload->flushing == FLUSH_OWN && !row->group->target.is_modelled &&
+            strcmp(row->side->directory, directory) == 0)
+            bytes += effort_of(row).disk.written_bytes;
+    return bytes;
+}
+
+/* In the directory that got least, of those that got any. Else 0. */
 static double least_written_bytes(const struct analysis *analysis)
 {
-    const struct row *const end = analysis->rows + analysis->row_count;
+    const char *counted = NULL;
     double least = 0;
 
-    for (const struct row *row = analysis->rows; row < end; row++) {
-        const struct row *first = analysis->rows;
-        double bytes = 0;
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const char *directory = analysis->rows[i].side->directory;
+        double bytes;
 
-        while (strcmp(first->side->directory, row->side->directory) != 0)
-            first++;
-        for (const struct row *other = row; first == row && other < end; other++)
-            if (other->group->workload->flushing == FLUSH_OWN &&
-                !other->group->target.is_modelled &&
-                strcmp(other->side->directory, row->side->directory) == 0)
-                bytes += effort_of(other).disk.written_bytes;
+        if (counted && strcmp(directory, counted) == 0)
+            continue;
+        counted = directory;
+        bytes = bytes_written_in(analysis, directory);
         if (bytes > 0 && (least <= 0 || bytes < least))
             least = bytes;
     }

@@ -18,6 +18,7 @@ static int make(struct site *site, struct error *error)
                                  SOURCE_NAME,
                                  MOUNT_NAME,
                                  NULL};
+    const bool is_scratch = true;
     int err;
 
     if (site->is_direct)
@@ -30,7 +31,7 @@ static int make(struct site *site, struct error *error)
         return err;
     return child_mount_launch(&site->mount,
                               (struct process_setup){.argv = serve, .directory = site->folder.text},
-                              MOUNT_NAME, "Filesystem mounted and ready", true, error);
+                              MOUNT_NAME, "Filesystem mounted and ready", is_scratch, error);
 }
 
 const struct scheme gocryptfs_scheme = {
