@@ -352,6 +352,25 @@ def test_a_filesystem_that_is_mounted_meanwhile_is_not_detached(lab):
     assert process.returncode == 0 and mounts_under(lab.path) == []
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("is_covered", [False, True])
+def test_after_a_killed_daemon_only_its_own_mount_is_taken_off(lab, is_covered):
+    with running() as process:
+        if is_covered:
+            run("mount", "-t", "tmpfs", "mine", lab.source)
+            (lab.source / "f").write_text("text")
+        (daemon,) = (pid for pid in family_of(process.pid)
+                     if Path(f"/proc/{pid}/comm").read_text() == "mount.measfs\n")
+        os.kill(daemon, signal.SIGKILL)
+        end_command(process)
+        process.communicate(timeout=60)
+    if is_covered:
+        assert (lab.source / "f").read_text() == "text"
+        for _ in ("the user's", "the dead one"):
+            run("umount", "-c", lab.source)
+    assert mounts_under(lab.path) == []
+
+
 @pytest.mark.parametrize("journal", JOURNALS)
 @pytest.mark.parametrize("source, at", [
     ("source", "source"), ("source", "source/d"), ("source/d", "source")])

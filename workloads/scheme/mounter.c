@@ -63,20 +63,22 @@ int child_mount_launch(struct child_mount *mount, struct process_setup setup,
                        struct error *error)
 {
     char log[2048] = "the daemon did not mount, and gave no reason";
-    pid_t daemon;
+    struct child_mount made = {.is_scratch = is_scratch};
     int ends[2];
 
+    snprintf(made.mountpoint.text, sizeof(made.mountpoint.text), "%s%s%s",
+             setup.directory ? setup.directory : "", setup.directory ? "/" : "", mountpoint);
+    made.covered_device = device_at(made.mountpoint.text);
     /* A log that nobody reads must not stop the daemon. */
     if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) != 0)
         return fail_errno(error, -errno, "cannot make a pipe");
     setup.output_fd = setup.error_fd = ends[1];
-    daemon = process_start(&setup);
+    made.daemon = process_start(&setup);
+    made.log_fd = ends[0];
     close(ends[1]);
-    if (daemon < 0)
-        return close_after(ends[0], fail_errno(error, daemon, "cannot run %s", setup.argv[0]));
-    *mount = (struct child_mount){.daemon = daemon, .log_fd = ends[0], .is_scratch = is_scratch};
-    snprintf(mount->mountpoint.text, sizeof(mount->mountpoint.text), "%s%s%s",
-             setup.directory ? setup.directory : "", setup.directory ? "/" : "", mountpoint);
+    if (made.daemon < 0)
+        return close_after(ends[0], fail_errno(error, made.daemon, "cannot run %s", setup.argv[0]));
+    *mount = made;
     if (!await_mounted(mount->log_fd, is_scratch ? PATIENCE_MS : -1, ready, log, sizeof(log)))
         return fail(error, -EINVAL, "%s", log);
     mount->device = device_at(mount->mountpoint.text);
@@ -138,6 +140,14 @@ static void uncover(const struct child_mount *mount)
         continue;
 }
 
+/* A daemon can die after it has mounted and before it says so. */
+static bool is_topmost(const struct child_mount *mount)
+{
+    const uint64_t device = device_at(mount->mountpoint.text);
+
+    return mount->device ? device == mount->device : device != mount->covered_device;
+}
+
 static void kill_if_it_hangs(pid_t daemon)
 {
     for (int ms = 0; ms < PATIENCE_MS; ms += LOOK_EVERY_MS)
@@ -161,7 +171,7 @@ int child_mount_stop(struct child_mount *mount, FILE *log)
         kill_if_it_hangs(mount->daemon);
     status = process_wait(mount->daemon, NULL);
     /* A daemon that was killed has left its mount behind. */
-    if (status < 0 || status > PROCESS_SIGNALLED)
+    if ((status < 0 || status > PROCESS_SIGNALLED) && (mount->is_scratch || is_topmost(mount)))
         unmount_lazily(mount->mountpoint.text);
     if (log)
         copy_log(mount->log_fd, log);

@@ -12,8 +12,9 @@ struct child_mount {
     pid_t daemon;
     int log_fd;
     struct path mountpoint;
-    bool is_scratch; /* as in struct mount_order */
-    uint64_t device; /* of the mount, by which another one on top of it is told from it */
+    bool is_scratch;         /* as in struct mount_order */
+    uint64_t device;         /* of the mount, by which another one on top of it is told from it */
+    uint64_t covered_device; /* of what was at the mount point before */
 };
 
 struct mount_order {
