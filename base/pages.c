@@ -1,5 +1,6 @@
 #include "base/pages.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -19,22 +20,46 @@ void *contiguous_alloc(size_t size)
     return memory;
 }
 
-void warm_free_memory(size_t size)
+/* A hypervisor takes back only whole free blocks of a huge page's size, so one page keeps each. */
+static void warm(size_t size, bool keeps_blocks, const atomic_bool *stop)
 {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    const size_t steps = MIN(size, (size_t)sysconf(_SC_AVPHYS_PAGES) / 2 * page) / HUGE_PAGE_BYTES;
-    const size_t mapped = (steps + 1) * HUGE_PAGE_BYTES;
-    char *start = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    char *at = start + -(uintptr_t)start % HUGE_PAGE_BYTES;
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE), kept = keeps_blocks ? page : 0;
+    const size_t blocks = MIN(size, (size_t)sysconf(_SC_AVPHYS_PAGES) / 2 * page) / HUGE_PAGE_BYTES;
+    const size_t mapped = (blocks + 1) * HUGE_PAGE_BYTES;
+    char *const start = mmap(NULL, mapped, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *const first = start + -(uintptr_t)start % HUGE_PAGE_BYTES;
 
     if (start == MAP_FAILED)
         return;
+    /* Copying its page tables would slow the start of every command. */
+    madvise(start, mapped, MADV_DONTFORK);
     madvise(start, mapped, MADV_HUGEPAGE);
-    for (size_t i = 0; i < steps; i++, at += HUGE_PAGE_BYTES) {
+    for (size_t i = 0; i < blocks && !*stop; i++) {
+        char *const block = first + i * HUGE_PAGE_BYTES;
+
         for (size_t offset = 0; offset < HUGE_PAGE_BYTES; offset += page)
-            at[offset] = 1;
-        /* The pages stay ours, so the next step gets others, unless the kernel needs them. */
-        madvise(at, HUGE_PAGE_BYTES, MADV_FREE);
+            block[offset] = 1;
+        /* Else the kernel would make a huge page of the kept one again. */
+        madvise(block, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
+        /* The pages stay ours, so the next block gets others, unless the kernel needs them. */
+        if (madvise(block + kept, HUGE_PAGE_BYTES - kept, MADV_FREE) != 0)
+            break;
     }
-    munmap(start, mapped);
+    if (!keeps_blocks) {
+        munmap(start, mapped);
+        return;
+    }
+    for (size_t i = 0; i < blocks; i++)
+        madvise(first + i * HUGE_PAGE_BYTES + kept, HUGE_PAGE_BYTES - kept, MADV_DONTNEED);
+}
+
+void keep_small_pages_warm(size_t size, const atomic_bool *stop)
+{
+    warm(size, true, stop);
+}
+
+void warm_huge_pages(size_t size, const atomic_bool *stop)
+{
+    warm(size, false, stop);
 }

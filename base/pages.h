@@ -1,6 +1,7 @@
 /* Memory whose physical pages do not leave the speed of a transfer to luck. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stddef.h>
 
 /*
@@ -11,8 +12,13 @@
 void *contiguous_alloc(size_t size);
 
 /*
- * Touches about so much free memory and frees it again, so that the kernel hands those pages out
- * next. A hypervisor takes back memory that stays free for a few seconds, and its first use then
- * costs more than reading it from a fast disk. The pages never count against a limit on memory.
+ * A hypervisor takes back memory that stays free for a few seconds, and its next use then costs
+ * more than reading it from a fast disk. These two touch about so much free memory and free it
+ * again, so that the kernel hands those pages out next. They do not run into a limit on memory.
  */
-void warm_free_memory(size_t size);
+
+/* Lasts until the process ends, but only for pages that are handed out in under 2 MiB at a time. */
+void keep_small_pages_warm(size_t size, const atomic_bool *stop);
+
+/* Lasts until the hypervisor next looks. */
+void warm_huge_pages(size_t size, const atomic_bool *stop);

@@ -1,5 +1,6 @@
 """Schemes as a user would set them up, with nothing of measfs's engine, and fio on them."""
 import contextlib
+import mmap
 import os
 import subprocess
 import time
@@ -77,6 +78,25 @@ def new_folder(rig: Rig, place: Path, name: str) -> Iterator[Folder]:
             run(*gocryptfs, "-init", "-scryptn", 10, stored)
             undo.enter_context(serving([*gocryptfs, "-fg", "-allow_other", stored, top], top))
         yield Folder(top, stored)
+
+
+@contextlib.contextmanager
+def warm_memory(size: int) -> Iterator[None]:
+    """Keeps so much free memory from a hypervisor, which takes back whole free blocks of 2 MiB.
+
+    A load that has filled the page cache reuses its pages. One that begins with an empty cache
+    would otherwise measure how fast the hypervisor hands memory back.
+    """
+    block = 2 * MIB
+    size = min(size, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2) // block * block
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_DONTFORK)
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+        for offset in range(0, size, mmap.PAGESIZE):
+            memory[offset] = 1
+        for offset in range(0, size, block):
+            memory.madvise(mmap.MADV_DONTNEED, offset + mmap.PAGESIZE, block - mmap.PAGESIZE)
+        yield
 
 
 def cold_run(folder: Folder, workload: str, size: int) -> Outcome:

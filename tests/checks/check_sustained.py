@@ -3,17 +3,20 @@ import contextlib
 import os
 import statistics
 import tempfile
+import time
 from pathlib import Path
 from typing import Callable, ContextManager, Iterator
 
-from by_hand import LOADS, MIB, Folder, cold_run, new_disk, new_folder
+from by_hand import LOADS, MIB, Folder, cold_run, new_disk, new_folder, warm_memory
 from check_paired import answer_in_percent
 from rig import Json, Rig, fio, print_table, throttled
 
 SCHEMES = ["gcm", "gocryptfs", "fscrypt"]
 FILE_BYTES = 768 * MIB
 DISK_BYTES = 6144 * MIB
+WARM_BYTES = 6144 * MIB
 SET_UPS = 5
+QUICK_ROUND_S = 10
 
 # An interval is widened by this much before it has to hold the sustained cost.
 MARGIN = 0.03
@@ -44,15 +47,17 @@ DISKS: dict[str, Disk] = {"virtual disk": virtual_disk, "loop in memory": in_mem
                           "throttled": throttled_disk}
 
 
-def sustained_speed(folder: Folder, workload: str) -> float:
-    """A pass that takes under two seconds is repeated, and the first then only warms up.
+def sustained_speeds(folders: dict[str, Folder], workload: str) -> dict[str, float]:
+    """The folders take turns, with a whole pass each. Quick passes are repeated, for a median."""
+    def one_round() -> dict[str, float]:
+        return {name: cold_run(folder, workload, FILE_BYTES).bytes_per_s
+                for name, folder in folders.items()}
 
-    That one pays for memory which a hypervisor has taken back while it was free.
-    """
-    first = cold_run(folder, workload, FILE_BYTES)
-    if first.bytes / first.bytes_per_s >= 2:
-        return first.bytes_per_s
-    return statistics.median(cold_run(folder, workload, FILE_BYTES).bytes_per_s for _ in range(3))
+    began = time.monotonic()
+    rounds = [one_round()]
+    if time.monotonic() - began < QUICK_ROUND_S:
+        rounds += [one_round(), one_round()]
+    return {name: statistics.median(each[name] for each in rounds) for name in folders}
 
 
 def costs_by_hand(rig: Rig, disk: Path, number: int) -> dict[tuple[str, str], float]:
@@ -64,10 +69,9 @@ def costs_by_hand(rig: Rig, disk: Path, number: int) -> dict[tuple[str, str], fl
         folders = {name: undo.enter_context(new_folder(rig, place, name)) for name in order}
         for folder in folders.values():
             fio(folder.top, "write", "1m", size=FILE_BYTES, end_fsync=1)
-        speeds = {(name, workload): sustained_speed(folders[name], workload)
-                  for workload in LOADS for name in order}
+        speeds = {workload: sustained_speeds(folders, workload) for workload in LOADS}
     os.sync()
-    return {(name, workload): 1 - speeds[name, workload] / speeds["native", workload]
+    return {(name, workload): 1 - speeds[workload][name] / speeds[workload]["native"]
             for name in SCHEMES for workload in LOADS}
 
 
@@ -84,7 +88,8 @@ def held(answer: Json, cost: float) -> str:
 def rows_on(rig: Rig, name: str, directory: Path) -> Iterator[list[object]]:
     with DISKS[name](rig, directory) as disk:
         answers = rig.measfs("cost", disk, "--with", ",".join(SCHEMES), "--json")["comparisons"]
-        set_ups = [costs_by_hand(rig, disk, number) for number in range(SET_UPS)]
+        with warm_memory(WARM_BYTES):
+            set_ups = [costs_by_hand(rig, disk, number) for number in range(SET_UPS)]
     for answer in (each for each in answers if each["label"] in LOADS):
         costs = [each[answer["side"], answer["label"]] for each in set_ups]
         yield [name, answer["label"], answer["side"], answer_in_percent(answer),

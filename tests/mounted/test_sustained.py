@@ -34,6 +34,26 @@ def test_with_too_little_time_or_room_the_answer_says_what_is_left_out(lab, mega
     assert "room for only 16.0 MiB of data" in text and "those of a burst" in text
 
 
+def test_only_the_workloads_that_lacked_data_are_called_a_burst(lab):
+    save(lab, [made_up_cell(label, side, [100, 101, 99], wanted_size=wanted * MIB,
+                            parameters={"size": 256 * MIB})
+               for label, wanted in (("many", 512), ("one", 256)) for side in "ab"],
+         plan=TWO_SIDES)
+    assert ("For many, there was time or room for only 256 MiB of data, and a sustained load on "
+            "this disk takes 512 MiB or more.") in unwrapped(report())
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("cache, is_touched", [("cold", True), ("warm", False)])
+def test_memory_for_a_cold_load_is_touched_first_and_left_free(lab, cache, is_touched):
+    status = lab.path / "status"
+    compare(lab, "--workload=rand-read", "--threads=1", "--size=64m", "--seconds=0.1",
+            f"--cache={cache}", f"--before=cat /proc/$PPID/status > {status}")
+    peak, held = (1024 * int(re.search(rf"{key}:\s+(\d+)", status.read_text())[1])
+                  for key in ("VmHWM", "RssAnon"))
+    assert (peak >= 4 * 64 * MIB) == is_touched and held < 64 * MIB
+
+
 def test_a_size_that_measfs_chose_is_kept_when_the_experiment_resumes(lab):
     flags = ["--workload=rand-read", "--target=here=source", "--variant=native", "--runs=2",
              "--duration=0.01", "--out=out"]

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/pages.h"
 #include "base/status.h"
 #include "workloads/experiment/environment.h"
 #include "workloads/experiment/estimate.h"
@@ -199,8 +200,12 @@ static int run_all(struct runner *runner, struct error *error)
 {
     struct campaign *campaign = &runner->campaign;
     struct children older = {1, {getpid()}};
-    int err = stall_watch_begin(&campaign->watch);
+    int err;
 
+    /* A sustained load reuses the pages of its own cache, and so never meets idle memory. */
+    if (next_sharers(campaign).count > 0)
+        keep_small_pages_warm(page_cache_bytes_of(campaign->plan), &job_is_interrupted);
+    err = stall_watch_begin(&campaign->watch);
     if (err)
         return fail_errno(error, err, "cannot start a thread");
     children_add_descendants(&older);

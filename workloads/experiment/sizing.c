@@ -12,9 +12,12 @@
 /*
  * However slow the device, a pass has to outlast its read-ahead and any credit of a throttle. A
  * file also has what the device writes in this time, beside which one flush's fixed cost is small.
+ * That was up to 40 ms on a virtual disk. Only so much is added, since the schemes have to write
+ * it too, and they do not get faster with the device.
  */
 #define LEAST_WANTED_BYTES (64 * MIB)
-#define PASS_S             0.04
+#define PASS_S             0.2
+#define MOST_ADDED_BYTES   (192 * MIB)
 #define MOST_BYTES         (2048 * MIB)
 
 /* Every size is a multiple of the largest block. This is also the least that measfs makes do with.
@@ -25,6 +28,9 @@
 #define SETS_OF_FILES  2
 #define SHARE_FOR_DATA 0.5
 
+/* Each refusal for lack of room syncs the filesystem, so a size shrinks in large steps. */
+#define CUT_SHARE 0.75
+
 /* The probe grows fourfold until a pass takes this long. */
 #define FIRST_PROBE_BYTES (4 * MIB)
 #define LAST_PROBE_BYTES  (256 * MIB)
@@ -32,6 +38,12 @@
 
 /* However fast the device, a scheme in user space makes new files no faster than about this. */
 #define MOST_LAYOUT_BYTES_PER_S 400e6
+
+/* A stacked filesystem has its data in the page cache above it, and in that below. */
+#define CACHED_COPIES 2
+
+/* Touching this much can take ten seconds, and the sides' turns seldom reach more. */
+#define MOST_CACHED_BYTES (4096 * MIB)
 
 /* Overwrites a new file and flushes it, as the workload seq-write does. */
 static int time_one_pass(const struct site *site, uint64_t bytes, struct pass_outcome *outcome)
@@ -102,13 +114,14 @@ static uint64_t in_steps(double bytes)
 static double layout_s_of(const struct plan *plan, const struct group *first)
 {
     const struct budget *budget = &plan->budget;
-    double seconds = 0;
+    double groups = 0;
 
+    if (budget->has_long_runs)
+        return HUGE_VAL;
     for (const struct group *group = first; group < plan->groups + plan->group_count; group++)
-        if (strcmp(group->target.name, first->target.name) == 0)
-            seconds += budget->has_long_runs ? HUGE_VAL : budget->limit_s;
-    return SHARE_FOR_DATA * seconds / SETS_OF_FILES / (double)budget->least_runs /
-           (double)first->side_count;
+        groups += strcmp(group->target.name, first->target.name) == 0;
+    return SHARE_FOR_DATA * groups * budget->limit_s / fmin(groups, SETS_OF_FILES) /
+           (double)budget->least_runs / (double)first->side_count;
 }
 
 /* Each thread that works in order has a file, and a start-up, of its own. */
@@ -118,7 +131,8 @@ static uint64_t wanted_size_of(const struct group *group, double bytes_per_s)
     const double files =
         workload->pass_of && !workload->is_random ? (double)group->parameters.threads : 1;
     /* A model has no cost of starting up that would grow with its speed. */
-    const double written = group->target.is_modelled ? 0 : PASS_S * bytes_per_s;
+    const double written =
+        group->target.is_modelled ? 0 : fmin(PASS_S * bytes_per_s, MOST_ADDED_BYTES);
 
     return in_steps(fmin(files * LEAST_WANTED_BYTES + written, MOST_BYTES));
 }
@@ -129,7 +143,7 @@ static uint64_t cut_to_room(const struct plan *plan, const struct group *group, 
     struct error ignored;
 
     while (size > STEP_BYTES && room_check(plan, group, 2.0 * (double)size, &ignored) != 0)
-        size -= STEP_BYTES;
+        size = MIN(size - STEP_BYTES, in_steps(CUT_SHARE * (double)size));
     return size;
 }
 
@@ -151,6 +165,17 @@ static int size_target(struct plan *plan, struct group *first, struct error *err
         }
     }
     return 0;
+}
+
+uint64_t page_cache_bytes_of(const struct plan *plan)
+{
+    uint64_t bytes = 0;
+
+    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
+         group++)
+        if (group->workload->pass_of && group->parameters.cache == CACHING_COLD)
+            bytes = MAX(bytes, CACHED_COPIES * group->side_count * group->parameters.size);
+    return MIN(bytes, MOST_CACHED_BYTES);
 }
 
 int size_data(struct plan *plan, struct error *error)

@@ -17,9 +17,6 @@
 /* A daemon that polls begins to do so after a few requests in a row. */
 #define ROUSING_REQUESTS 4
 
-/* A stacked filesystem has its data in the page cache above it, and in that below. */
-#define CACHED_COPIES 2
-
 static const char *cause_of(const struct instance *instance, int err)
 {
     if (err == -EINTR)
@@ -265,17 +262,19 @@ static int run_pass(struct instance *instance, struct pass pass, struct pass_out
     return err || flushing != FLUSH_UNTIMED ? err : flush(instance);
 }
 
-/* A sustained load reuses the pages of its own cache, and so never meets memory that was idle. */
+/* Only long read-ahead takes huge pages. The others have been kept warm since the start. */
 static void warm_memory_for(const struct instance *instance, struct pass turn)
 {
     const struct job *job = &instance->job;
+    const struct workload *workload = job->workload;
     const struct parameters *set = &job->parameters;
     const double seconds = (double)(turn.lead_in_ns + turn.length_ns) / NS_PER_S;
 
-    if (job->workload->pass_of && set->cache == CACHING_COLD)
-        warm_free_memory(CACHED_COPIES * set->block_size *
-                         MIN(set->threads * job->workload->pass_of(job),
-                             most_operations_in(instance->pace, seconds)));
+    if (workload->pass_of && !workload->is_random && workload->flushing == FLUSH_NOTHING &&
+        set->cache == CACHING_COLD)
+        warm_huge_pages(set->block_size * MIN(set->threads * workload->pass_of(job),
+                                              most_operations_in(instance->pace, seconds)),
+                        &job_is_interrupted);
 }
 
 /* Ends with the pass that comes closest to the turn's time. A cold job begins each one cold. */

@@ -153,7 +153,8 @@ static struct words largest_loss_words(const struct analysis *analysis)
         if (!largest || is_worse(analysis->comparisons[i], largest))
             largest = analysis->comparisons[i];
     if (!largest)
-        return words_of("Nothing was compared, since no side and its baseline had two runs each.");
+        return words_of(
+            "Nothing was compared. That takes a side and its baseline, with two runs each.");
     if (largest->doubt)
         return words_of("There is no verdict. The note below says why.");
     scope = analysis->table_count > 1

@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Fewer disturbed runs than this share are mentioned among the details only. */
 #define MANY_DISTURBED 0.1
@@ -233,21 +234,37 @@ static double least_written_bytes(const struct analysis *analysis)
     return least;
 }
 
+static void note_cut_data(const struct notes *notes)
+{
+    const struct analysis *analysis = notes->analysis;
+    uint64_t most_had = 0, least_wanted = UINT64_MAX;
+    struct names groups = {0};
+
+    for (size_t i = 0; i < analysis->table_count; i++) {
+        const struct group *group = analysis->tables[i].group;
+
+        if (group->parameters.size < group->wanted_size) {
+            names_add(&groups, group_words(analysis, group).text);
+            most_had = MAX(most_had, group->parameters.size);
+            least_wanted = MIN(least_wanted, group->wanted_size);
+        }
+    }
+    note(notes,
+         sentence_about(
+             analysis, &groups,
+             words_of("there was time or room for only %s of data, and a sustained load on "
+                      "this disk takes %s or more. So the figures are those of a burst, which "
+                      "can cost less.",
+                      format_bytes(most_had).text, format_bytes(least_wanted).text)
+                 .text));
+}
+
 static void note_limits_of_size(const struct notes *notes)
 {
     const struct analysis *analysis = notes->analysis;
     const double written_bytes = least_written_bytes(analysis);
-    const struct group *cut = NULL;
 
-    for (size_t i = 0; i < analysis->table_count; i++)
-        if (analysis->tables[i].group->parameters.size < analysis->tables[i].group->wanted_size)
-            cut = analysis->tables[i].group;
-    if (cut)
-        note(notes,
-             words_of("There was time or room for only %s of data, and a sustained load on this "
-                      "disk takes %s. So the figures are those of a burst, which can cost less.",
-                      format_bytes(cut->parameters.size).text,
-                      format_bytes(cut->wanted_size).text));
+    note_cut_data(notes);
     if (written_bytes > 0)
         document_add(
             notes->document, BLOCK_PARAGRAPH,
