@@ -217,16 +217,14 @@ static double bytes_written_in(const struct analysis *analysis, const char *dire
 /* In the directory that got least, of those that got any. Else 0. */
 static double least_written_bytes(const struct analysis *analysis)
 {
-    const char *counted = NULL;
     double least = 0;
 
     for (size_t i = 0; i < analysis->row_count; i++) {
         const char *directory = analysis->rows[i].side->directory;
         double bytes;
 
-        if (counted && strcmp(directory, counted) == 0)
+        if (i > 0 && strcmp(directory, analysis->rows[i - 1].side->directory) == 0)
             continue;
-        counted = directory;
         bytes = bytes_written_in(analysis, directory);
         if (bytes > 0 && (least <= 0 || bytes < least))
             least = bytes;
