@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import run
-from made_up import lead_of, report, report_json, save_schemes, unwrapped
+from made_up import lead_of, made_up_cell, report, report_json, save, save_schemes, unwrapped
 
 pytestmark = pytest.mark.unmounted
 
@@ -69,6 +69,15 @@ def test_the_three_forms_say_the_same(lab):
 def test_schemes_whose_intervals_overlap_are_not_ranked(lab):
     save_schemes(lab, {"a": {"native": 100, "gcm": 80, "xts": 81, "gocryptfs": 20}}, noise=0.05)
     assert re.match(r"(gcm and xts|xts and gcm) are too close to rank", lead_of(report()))
+
+
+def test_a_scheme_that_is_clearly_beaten_is_not_among_the_cheapest(lab):
+    """The interval of xts is so wide that it overlaps both others."""
+    speeds = {"native": [100] * 8, "xts": [25, 100] * 4, "gcm": [45, 46] * 4,
+              "gocryptfs": [40, 41] * 4}
+    save(lab, [made_up_cell("a", side, runs, baseline="" if side == "native" else "native")
+               for side, runs in speeds.items()], plan={"with": ["all"], "runs": ["8"]})
+    assert lead_of(report()).startswith("xts and gcm are too close to rank")
 
 
 def test_the_answer_names_a_workload_that_another_scheme_wins(lab):

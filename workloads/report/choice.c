@@ -19,13 +19,22 @@ static struct words standing_words(const struct standing *standing)
     return cost_words(standing->cost, standing->ci95);
 }
 
-/* The choice at `index`, and those after it that are too close to it to be ranked. */
+/* Whether none of the choices from `first` on has been shown to cost less than that at `index`. */
+static bool may_be_cheapest(const struct ranking *ranking, size_t first, size_t index)
+{
+    for (size_t i = first; i < index; i++)
+        if (!are_too_close(&ranking->places[i], &ranking->places[index]))
+            return false;
+    return true;
+}
+
+/* The choice at `index`, and those after it that could have its place. */
 static struct names as_cheap_as(const struct ranking *ranking, size_t index)
 {
     struct names names = {0};
 
     for (size_t i = index; i < ranking->choices; i++)
-        if (are_too_close(&ranking->places[index], &ranking->places[i]))
+        if (may_be_cheapest(ranking, index, i))
             names_add(&names, name_of(&ranking->places[i]).text);
     return names;
 }
@@ -35,10 +44,13 @@ static struct words conditions_words(const struct ranking *ranking)
 {
     struct words all = {""};
 
-    for (const struct standing *at = ranking->places; at < ranking->places + ranking->choices; at++)
-        if (*at->row->side->condition && are_too_close(ranking->places, at))
+    for (size_t i = 0; i < ranking->choices; i++) {
+        const struct standing *at = &ranking->places[i];
+
+        if (*at->row->side->condition && may_be_cheapest(ranking, 0, i))
             all = words_of("%s You can use %s %s.", all.text, name_of(at).text,
                            at->row->side->condition);
+    }
     return all;
 }
 
