@@ -167,10 +167,12 @@ int environment_note(struct experiment *experiment, struct error *error)
     return pool_check(pool, error);
 }
 
-struct machine_use machine_use(const struct children *daemons)
+struct machine_use machine_use(void)
 {
     const struct cpu_times cpu = machine_cpu_times();
+    /* Those are a part of what usage_since() counts as ours. */
+    const double interrupts_s = machine_times_interrupts_apart() ? cpu.interrupts_s : 0;
 
-    return (struct machine_use){cpu.working_s + cpu.stolen_s - usage_own_cpu_s(daemons),
+    return (struct machine_use){cpu.working_s + cpu.stolen_s + interrupts_s,
                                 KIB * (machine_counter("pgpgin") + machine_counter("pgpgout"))};
 }

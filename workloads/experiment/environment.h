@@ -10,9 +10,9 @@ int environment_note(struct experiment *experiment, struct error *error);
 bool has_side_on_fuse(const struct plan *plan, const struct group *group);
 
 struct machine_use {
-    double others_cpu_s; /* all but this process and what it started; with stolen time */
-    double disk_bytes;   /* by everyone */
+    double cpu_s; /* with stolen time */
+    double disk_bytes;
 };
 
-/* Since some time in the past. */
-struct machine_use machine_use(const struct children *daemons);
+/* By everyone, since some time in the past. */
+struct machine_use machine_use(void);

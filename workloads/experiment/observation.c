@@ -24,10 +24,10 @@ struct texts disturbances_of(struct machine_use others, double seconds, double o
 
     if (!found.items)
         return found;
-    if (others.others_cpu_s > fmax(OTHERS_CORES * seconds, OTHERS_MIN_S))
+    if (others.cpu_s > fmax(OTHERS_CORES * seconds, OTHERS_MIN_S))
         found.items[found.count++] =
             pool_text(pool, "other processes or the hypervisor took %.0f%% of a core",
-                      100 * others.others_cpu_s / seconds);
+                      100 * others.cpu_s / seconds);
     if (others.disk_bytes > OWN_DISK_FACTOR * own_bytes + OTHERS_BYTES_PER_S * fmax(seconds, 1))
         found.items[found.count++] = pool_text(pool, "the disks moved %.0f MB, and the run %.0f",
                                                others.disk_bytes / 1e6, own_bytes / 1e6);

@@ -130,18 +130,23 @@ static void note_disturbances(const struct stage *stage, struct run **runs,
 static int play_and_observe(struct stage *stage, struct play *play, struct run **runs,
                             struct error *error)
 {
-    const struct machine_use before = machine_use(&stage->layout.daemons);
+    const struct machine_use before = machine_use();
     const uint64_t began_ns = monotonic_ns();
-    int err = layout_play(&stage->layout, play, error);
-    const double seconds = seconds_since(began_ns);
-    struct machine_use others = machine_use(&stage->layout.daemons);
+    struct usage_mark mark;
+    struct machine_use others;
+    double seconds;
+    int err;
 
+    usage_begin(&mark, &stage->layout.daemons, false);
+    err = layout_play(&stage->layout, play, error);
+    seconds = seconds_since(began_ns);
+    others = machine_use();
+    others.cpu_s -= before.cpu_s + usage_since(&mark, &stage->layout.daemons).cpu_s;
+    others.disk_bytes -= before.disk_bytes;
     if (!err)
         err = observe(stage, play, runs, error);
     if (err)
         return err;
-    others.others_cpu_s -= before.others_cpu_s;
-    others.disk_bytes -= before.disk_bytes;
     note_disturbances(stage, runs, others, seconds);
     return pool_check(stage->campaign->experiment->pool, error);
 }

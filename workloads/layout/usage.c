@@ -227,17 +227,6 @@ static double interrupts_s(void)
     return machine_times_interrupts_apart() ? machine_cpu_times().interrupts_s : 0;
 }
 
-double usage_own_cpu_s(const struct children *daemons)
-{
-    double seconds = usage_so_far(daemons).cpu_s + own_times().cpu_s;
-    struct children threads;
-
-    list_others(&threads, false);
-    for (size_t i = 0; i < threads.count; i++)
-        seconds += cpu_s_of(threads.pids[i]);
-    return seconds;
-}
-
 void usage_begin(struct usage_mark *mark, const struct children *daemons, bool counts_strangers)
 {
     mark->counts_strangers = counts_strangers;

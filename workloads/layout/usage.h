@@ -32,8 +32,5 @@ struct usage_mark {
 void usage_begin(struct usage_mark *mark, const struct children *daemons, bool counts_strangers);
 struct usage usage_since(const struct usage_mark *mark, const struct children *daemons);
 
-/* All CPU time so far of this process, of what it started, and of the kernel's threads. */
-double usage_own_cpu_s(const struct children *daemons);
-
 /* A container does not show them. */
 bool usage_sees_kernel_threads(void);
