@@ -144,10 +144,18 @@ static bool is_new_for_each_layout(const struct instance *side)
     return side->site.scheme->is_scratch || *side->hooks.start;
 }
 
-static double turn_s_of(const struct instance *side, const struct play *play)
+/*
+ * A throttle that stalls the first side also saves up credit for a slower one. In short turns, that
+ * one would live on the credit and never meet a stall of its own.
+ */
+static double turn_s_of(const struct layout *layout, const struct instance *side,
+                        const struct play *play)
 {
-    return has_fixed_work(side) ? 0
-                                : fmin(needed_turn_s(&side->job, side->pace), play->longest_turn_s);
+    const double first_s = (double)turn_for_latency(&layout->sides->pace->latency) / NS_PER_S;
+
+    if (has_fixed_work(side))
+        return 0;
+    return fmin(fmax(needed_turn_s(&side->job, side->pace), first_s), play->longest_turn_s);
 }
 
 static int take_turn(struct instance *side, const struct play *play, struct pass turn,
@@ -162,7 +170,8 @@ static int take_turn(struct instance *side, const struct play *play, struct pass
 }
 
 /* The first work on new files is slower than all that follows. */
-static int warm_up(struct instance *side, const struct play *play, struct error *error)
+static int warm_up(const struct layout *layout, struct instance *side, const struct play *play,
+                   struct error *error)
 {
     const bool was_known = side->pace->is_known;
     struct turn_record ignored;
@@ -176,9 +185,9 @@ static int warm_up(struct instance *side, const struct play *play, struct error 
         err = find_pace(side, fmin(WARM_UP_S, play->longest_turn_s / 2), error);
     if (err)
         return err;
-    side->turn_s = turn_s_of(side, play);
     return take_turn(side, play,
-                     next_turn(&side->job, side->pace, side->turn_s / BRIEF_TURNS_IN_ONE, false),
+                     next_turn(&side->job, side->pace,
+                               turn_s_of(layout, side, play) / BRIEF_TURNS_IN_ONE, false),
                      &ignored, error);
 }
 
@@ -239,7 +248,9 @@ static int get_ready(struct layout *layout, const struct play *play, uint64_t *r
     int err = begin_jobs(layout, play, error);
 
     for (size_t i = 0; !err && i < layout->count; i++)
-        err = warm_up(&layout->sides[layout->order[i]], play, error);
+        err = warm_up(layout, &layout->sides[layout->order[i]], play, error);
+    for (struct instance *side = layout->sides; side < layout->sides + layout->count; side++)
+        side->turn_s = turn_s_of(layout, side, play);
     /* Among new files or servers, the last turn so far is the last that warmed up. */
     if (is_new_for_each_layout(layout->sides))
         note_last_turn(layout, layout->sides->turns_taken
@@ -265,7 +276,7 @@ int layout_play(struct layout *layout, struct play *play, struct error *error)
          side++) {
         note_latency(side);
         /* A throttle's stalls begin when its credit is used up, which can outlast warming up. */
-        play->had_short_turns |= turn_s_of(side, play) > MUCH_LONGER * side->turn_s;
+        play->had_short_turns |= turn_s_of(layout, side, play) > MUCH_LONGER * side->turn_s;
     }
     return err;
 }
