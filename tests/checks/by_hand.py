@@ -105,5 +105,6 @@ def cold_run(folder: Folder, workload: str, size: int) -> Outcome:
     run("sync")
     run("find", folder.top, folder.stored, "-type", "f", "-exec", "dd", "if={}", "iflag=nocache",
         "count=0", "status=none", ";")
+    # fio's buffer can begin 16 bytes into a page, and AMD's Zen 3 fills that a quarter as fast.
     return fio(folder.top, pattern, block, size=size, io_size=size // (8 if block == "4k" else 1),
-               end_fsync=int("write" in pattern))
+               end_fsync=int("write" in pattern), iomem_align=mmap.PAGESIZE)
