@@ -39,8 +39,16 @@ def test_only_the_workloads_that_lacked_data_are_called_a_burst(lab):
                             parameters={"size": 256 * MIB})
                for label, wanted in (("many", 512), ("one", 256)) for side in "ab"],
          plan=TWO_SIDES)
-    assert ("For many, there was time or room for only 256 MiB of data, and a sustained load on "
-            "this disk takes 512 MiB or more.") in unwrapped(report())
+    assert ("For many, there was time or room for only 256 MiB of data at once, and a sustained "
+            "load on this disk takes 512 MiB or more.") in unwrapped(report())
+
+
+@pytest.mark.parametrize("in_memory", "ab")
+def test_the_note_names_the_side_whose_data_stayed_in_memory(lab, in_memory):
+    idle = {"disk": {"read_bytes": 0, "written_bytes": 0, "busy_s": 0}}
+    save(lab, [made_up_cell("one", side, [100, 101, 99], effort=idle if side == in_memory else {})
+               for side in "ab"], plan=TWO_SIDES)
+    assert f"The data of {in_memory} never left memory, while" in unwrapped(report())
 
 
 @pytest.mark.heavy

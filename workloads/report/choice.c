@@ -225,11 +225,11 @@ static struct protection protection_of(const struct standing *standing)
     return scheme ? scheme->protection : (struct protection){0};
 }
 
-/* Nothing if all of the choices, or none, have that weakness. */
-static struct words weakness_words(const struct names *weak, size_t choices, const char *of_one,
+/* Nothing if all of the schemes, or none, have that weakness. */
+static struct words weakness_words(const struct names *weak, size_t schemes, const char *of_one,
                                    const char *of_several)
 {
-    if (weak->count == 0 || weak->count == choices)
+    if (weak->count == 0 || weak->count == schemes)
         return (struct words){""};
     return words_of("%s %s.", names_words(weak).text, weak->count == 1 ? of_one : of_several);
 }
@@ -239,19 +239,18 @@ void add_weaknesses(struct document *document, const struct analysis *analysis)
     const struct ranking ranking = ranking_overall(analysis);
     struct names with_plain_names = {0}, without_checks = {0};
 
-    for (const struct standing *at = ranking.places; at < ranking.places + ranking.choices; at++) {
+    for (const struct standing *at = ranking.places; at < ranking.places + ranking.count; at++) {
         if (!protection_of(at).hides_names)
             names_add(&with_plain_names, name_of(at).text);
         if (!protection_of(at).detects_changes)
             names_add(&without_checks, name_of(at).text);
     }
     document_add(document, BLOCK_NOTE,
-                 weakness_words(&with_plain_names, ranking.choices, "leaves file names readable",
+                 weakness_words(&with_plain_names, ranking.count, "leaves file names readable",
                                 "leave file names readable")
                      .text);
     document_add(document, BLOCK_NOTE,
-                 weakness_words(&without_checks, ranking.choices,
-                                "does not detect changed contents",
+                 weakness_words(&without_checks, ranking.count, "does not detect changed contents",
                                 "do not detect changed contents")
                      .text);
 }

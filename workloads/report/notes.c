@@ -103,14 +103,30 @@ static bool has_open_verdict(const struct comparison *comparison, int unused)
            exposure_of(comparison) == CRYPTO_INCONCLUSIVE;
 }
 
+static void note_side_in_memory(const struct notes *notes)
+{
+    const struct analysis *analysis = notes->analysis;
+    struct names sides = {0};
+
+    for (size_t i = 0; i < analysis->comparison_count; i++) {
+        const struct comparison *at = analysis->comparisons[i];
+
+        if (has_one_side_in_memory(at, 0))
+            names_add(&sides, side_words(stayed_in_memory(at->row) ? at->row : at->baseline).text);
+    }
+    note_where(notes, has_one_side_in_memory, 0,
+               words_of("the data of %s never left memory, while another side's went to a disk.",
+                        names_words(&sides).text)
+                   .text);
+}
+
 static void note_what_was_measured(const struct notes *notes)
 {
     for (size_t i = 0; i < notes->analysis->table_count; i++)
         note_doubts(notes, &notes->analysis->tables[i]);
     note_where(notes, scores_without_work, 0,
                "the command did no work in its folder, so its score is not about the disk.");
-    note_where(notes, has_one_side_in_memory, 0,
-               "one side's data never left memory, while another's went to a disk.");
+    note_side_in_memory(notes);
     note_where(notes, has_unwatched_storage, 0,
                "a side's storage is behind FUSE or a network. Its cache can be neither emptied nor "
                "watched from here, so the data may not have reached a disk.");
@@ -124,7 +140,7 @@ static void note_intervals(const struct notes *notes)
 
     note_where(notes, moves, MOVEMENT_WITH_LENGTH,
                "a cost still changed with the length of the test, and its interval allows for "
-               "that. A larger --size shows more.");
+               "that. A larger --size shows where it settles.");
     note_where(notes, moves, MOVEMENT_WITH_TIME,
                "a cost changed as the test went on, as it does when a drive's cache fills. Its "
                "interval also covers the later value.");
@@ -132,9 +148,10 @@ static void note_intervals(const struct notes *notes)
                "a side's speed depended on which side ran before it, which is called carry-over. "
                "The interval allows for that.");
     note_where(notes, has_open_verdict, 0,
-               has_long_runs
-                   ? "the interval is too wide for a verdict."
-                   : "the interval is too wide for a verdict. A larger --seconds narrows it.");
+               words_of("the interval is too wide to say whether the cost is under %.0f%%, which "
+                        "counts as hidden.%s",
+                        100 * HIDDEN_BELOW, has_long_runs ? "" : " A larger --seconds narrows it.")
+                   .text);
 }
 
 static void note_capped_runs(const struct notes *notes)
@@ -250,7 +267,7 @@ static void note_cut_data(const struct notes *notes)
     note(notes,
          sentence_about(
              analysis, &groups,
-             words_of("there was time or room for only %s of data, and a sustained load on "
+             words_of("there was time or room for only %s of data at once, and a sustained load on "
                       "this disk takes %s or more. So the figures are those of a burst, which "
                       "can cost less.",
                       format_bytes(most_had).text, format_bytes(least_wanted).text)
@@ -278,7 +295,7 @@ static void note_lack_of_writes(const struct notes *notes)
     for (size_t i = 0; i < analysis->table_count; i++)
         if (analysis->tables[i].group->workload->flushing != FLUSH_NOTHING)
             return;
-    if (has_side(analysis, SIDE_SCHEME))
+    if (has_side(analysis, SIDE_SCHEME) || has_side(analysis, SIDE_ENCRYPTED))
         document_add(notes->document, BLOCK_PARAGRAPH,
                      "Not measured: writing, which can cost much more than reading.");
 }
