@@ -135,7 +135,7 @@ def test_a_directory_that_a_hook_bound_into_the_folder_keeps_its_files(lab, at, 
 def test_a_hook_that_mounts_over_a_schemes_folder_keeps_nothing_waiting(lab, scheme):
     with started("source", scheme, "--workload=metadata", "--seconds=600", "--start",
                  "test $MEASFS_SIDE = native || mount -t tmpfs none $PWD", "--before",
-                 f"touch {lab.path}/ready") as process:
+                 f"touch {lab.path}/ready; sleep 600") as process:
         wait_until(lambda: os.path.exists("ready"), "the turns")
         process.send_signal(signal.SIGINT)
         assert "interrupted" in process.communicate(timeout=45)[1]
