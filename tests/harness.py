@@ -262,6 +262,11 @@ class Mount:
         run("fusermount3", "-u", "-z", self.path)
         self.reap(0)
 
+    def pause(self):
+        """A signal alone leaves the daemon's other threads running for a moment."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+
     def kill(self):
         self.process.kill()
         self.reap(-signal.SIGKILL)

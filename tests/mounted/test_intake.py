@@ -79,7 +79,7 @@ def test_slow_requests_do_not_hold_up_their_core(lab, on_one_core, slow_ones):
     on_one_core()
     with opened(mount / "f") as fd, ThreadPoolExecutor(slow_ones + 1) as pool:
         with faults.holding("pread64"):
-            mount.process.send_signal(signal.SIGSTOP)
+            mount.pause()
             try:
                 slow = [start(os.pread, fd, 7, 0) for _ in range(slow_ones)]
                 quick = start(os.statvfs, mount.path)
