@@ -190,6 +190,10 @@ def test_a_device_with_no_request_queue_never_shows_no_time(lab, devices):
     devices.undo.callback(Path("/sys/class/zram-control/hot_remove").write_text, zram.name[4:])
     Path("/sys/block", zram.name, "disksize").write_text("64M")
     devices.make_source(zram)
+    # Random bytes are merely copied, and all those reads could fall between two ticks.
+    two_letters = bytes.maketrans(bytes(range(256)), b"ab" * 128)
+    (lab.source / "f").write_bytes(data(REQUESTS * REQUEST_BYTES).translate(two_letters))
+    run("sync", "-f", lab.source)
     stats, counted_ns = transfer(lab.mount(DIRECT), "read", zram)
     assert stats["below"]["block"] is None and stats["below"]["split"]["queue_ns"] is None
     assert counted_ns > 0
