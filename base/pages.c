@@ -1,13 +1,18 @@
 #include "base/pages.h"
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
+
+/* The default of fs.pipe-max-size. A smaller pipe will do too. */
+#define USUAL_MOST_PIPE_BYTES (1 << 20)
 
 void *contiguous_alloc(size_t size)
 {
@@ -20,6 +25,31 @@ void *contiguous_alloc(size_t size)
     return memory;
 }
 
+/*
+ * Holds the first page of each block where it is, until the process ends. The kernel moves mapped
+ * pages together when it compacts memory, even locked ones, but leaves alone what is in a pipe.
+ */
+static void pin_first_pages(char *first, size_t blocks, size_t page)
+{
+    for (size_t pinned = 0; pinned < blocks;) {
+        const size_t before = pinned;
+        int ends[2];
+
+        if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+            return;
+        fcntl(ends[1], F_SETPIPE_SZ, USUAL_MOST_PIPE_BYTES);
+        while (pinned < blocks &&
+               vmsplice(ends[1], &(struct iovec){first + pinned * HUGE_PAGE_BYTES, page}, 1,
+                        SPLICE_F_NONBLOCK) > 0)
+            pinned++;
+        close(ends[1]);
+        if (pinned == before) {
+            close(ends[0]);
+            return;
+        }
+    }
+}
+
 /* A hypervisor takes back only whole free blocks of a huge page's size, so one page keeps each. */
 static void warm(size_t size, bool keeps_blocks, const atomic_bool *stop)
 {
@@ -29,14 +59,13 @@ static void warm(size_t size, bool keeps_blocks, const atomic_bool *stop)
     char *const start = mmap(NULL, mapped, PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     char *const first = start + -(uintptr_t)start % HUGE_PAGE_BYTES;
+    size_t touched = 0;
 
     if (start == MAP_FAILED)
         return;
-    /* Copying its page tables would slow the start of every command. */
-    madvise(start, mapped, MADV_DONTFORK);
     madvise(start, mapped, MADV_HUGEPAGE);
-    for (size_t i = 0; i < blocks && !*stop; i++) {
-        char *const block = first + i * HUGE_PAGE_BYTES;
+    for (; touched < blocks && !*stop; touched++) {
+        char *const block = first + touched * HUGE_PAGE_BYTES;
 
         for (size_t offset = 0; offset < HUGE_PAGE_BYTES; offset += page)
             block[offset] = 1;
@@ -46,17 +75,15 @@ static void warm(size_t size, bool keeps_blocks, const atomic_bool *stop)
         if (madvise(block + kept, HUGE_PAGE_BYTES - kept, MADV_FREE) != 0)
             break;
     }
-    if (!keeps_blocks) {
-        munmap(start, mapped);
-        return;
-    }
-    for (size_t i = 0; i < blocks; i++)
-        madvise(first + i * HUGE_PAGE_BYTES + kept, HUGE_PAGE_BYTES - kept, MADV_DONTNEED);
+    if (keeps_blocks)
+        pin_first_pages(first, touched, page);
+    munmap(start, mapped);
 }
 
 void keep_small_pages_warm(size_t size, const atomic_bool *stop)
 {
-    warm(size, true, stop);
+    /* The page cache asks for up to 1 MiB in one piece, and a kept block has only one of those. */
+    warm(2 * size, true, stop);
 }
 
 void warm_huge_pages(size_t size, const atomic_bool *stop)

@@ -1,5 +1,6 @@
 """Schemes as a user would set them up, with nothing of measfs's engine, and fio on them."""
 import contextlib
+import ctypes
 import mmap
 import os
 import subprocess
@@ -11,6 +12,7 @@ from typing import Iterator
 from rig import Outcome, Rig, encrypt_in_kernel, fio, run
 
 MIB = 1 << 20
+PAGES_IN_A_PIPE = 16
 LOADS = {"seq-read": ("read", "1m"), "seq-write": ("write", "1m"),
          "rand-read": ("randread", "4k"), "rand-write": ("randwrite", "4k")}
 
@@ -80,6 +82,16 @@ def new_folder(rig: Rig, place: Path, name: str) -> Iterator[Folder]:
         yield Folder(top, stored)
 
 
+def pipe_with(addresses: range) -> int:
+    """A page in a pipe stays where it is, even when the kernel compacts memory."""
+    outlet, inlet = os.pipe()
+    for address in addresses:
+        iovec = (ctypes.c_size_t * 2)(address, mmap.PAGESIZE)
+        assert ctypes.CDLL(None).vmsplice(inlet, iovec, 1, 0) == mmap.PAGESIZE
+    os.close(inlet)
+    return outlet
+
+
 @contextlib.contextmanager
 def warm_memory(size: int) -> Iterator[None]:
     """Keeps so much free memory from a hypervisor, which takes back whole free blocks of 2 MiB.
@@ -89,13 +101,15 @@ def warm_memory(size: int) -> Iterator[None]:
     """
     block = 2 * MIB
     size = min(size, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2) // block * block
-    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
-        memory.madvise(mmap.MADV_DONTFORK)
-        memory.madvise(mmap.MADV_NOHUGEPAGE)
-        for offset in range(0, size, mmap.PAGESIZE):
-            memory[offset] = 1
-        for offset in range(0, size, block):
-            memory.madvise(mmap.MADV_DONTNEED, offset + mmap.PAGESIZE, block - mmap.PAGESIZE)
+    with contextlib.ExitStack() as pins:
+        with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+            for offset in range(0, size, mmap.PAGESIZE):
+                memory[offset] = 1
+            start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+            addresses = range(start, start + size, block)
+            for first in range(0, len(addresses), PAGES_IN_A_PIPE):
+                pins.callback(os.close, pipe_with(addresses[first:first + PAGES_IN_A_PIPE]))
         yield
 
 

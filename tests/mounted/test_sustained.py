@@ -2,7 +2,7 @@
 import json
 import os
 import re
-import sys
+import statistics
 from pathlib import Path
 
 import pytest
@@ -91,17 +91,24 @@ def test_a_cold_reader_counts_neither_the_start_nor_the_end_of_its_file(lab):
 
 @pytest.mark.root
 def test_a_cold_reader_never_reaches_the_end_of_its_file(lab):
-    """Before each turn, the page cache still has what the last pass read and read ahead."""
+    """The last eighth is spoilt here, and a reader that met wrong data would fail."""
     lab.filesystem("ext4", megabytes=480)
-    lab.file("look.py", b"""import ctypes, mmap, os
-pages = (ctypes.c_char * 256)()
-kept = mmap.mmap(os.open("0.0", os.O_RDWR), 0)
-last = ctypes.addressof(ctypes.c_char.from_buffer(kept, len(kept) - 4096 * 16))
-assert ctypes.CDLL(None).mincore(ctypes.c_void_p(last), 4096 * 16, pages) == 0
-assert not any(page & 1 for page in pages.raw)""")
     measfs("bench", "--target=a=source", "--variant=native", "--workload=seq-read", "--cache=cold",
-           "--size=256m", "--runs=2", "--duration=0.5", "--out=out",
-           f"--before={sys.executable} -IS {lab.path}/look.py")
+           "--size=64m", "--runs=2", "--duration=0.5", "--out=out",
+           "--prepare=dd if=/dev/zero of=0.0 bs=1M seek=56 count=8 conv=notrunc")
+    (cell,) = saved_cells()
+    assert sum(trial["effort"]["bytes"] for trial in cell["trials"]) > 64 * MIB
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("workload", ["seq-read", "seq-write"])
+def test_a_cold_load_leaves_its_memory_to_the_next_side(lab, workload):
+    lab.filesystem("ext4")
+    compare(lab, f"--workload={workload}", "--size=16m", "--seconds=0.1",
+            f"--before=fincore -nbo RES 0.0 >> {lab.path}/cached")
+    cached = list(map(int, (lab.path / "cached").read_text().split()))
+    # What was still being read ahead at the end of a turn may stay.
+    assert len(cached) > 4 and statistics.median(cached) < 8 * MIB
 
 
 def test_each_sequential_thread_wants_a_whole_file(lab):

@@ -42,8 +42,8 @@
 /* A stacked filesystem has its data in the page cache above it, and in that below. */
 #define CACHED_COPIES 2
 
-/* Touching this much can take ten seconds, and the sides' turns seldom reach more. */
-#define MOST_CACHED_BYTES (4096 * MIB)
+/* A turn seldom reaches more, even on a very fast disk. */
+#define MOST_CACHED_BYTES (2048 * MIB)
 
 /* Overwrites a new file and flushes it, as the workload seq-write does. */
 static int time_one_pass(const struct site *site, uint64_t bytes, struct pass_outcome *outcome)
@@ -174,7 +174,7 @@ uint64_t page_cache_bytes_of(const struct plan *plan)
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
          group++)
         if (group->workload->pass_of && group->parameters.cache == CACHING_COLD)
-            bytes = MAX(bytes, CACHED_COPIES * group->side_count * group->parameters.size);
+            bytes = MAX(bytes, CACHED_COPIES * group->parameters.size);
     return MIN(bytes, MOST_CACHED_BYTES);
 }
 

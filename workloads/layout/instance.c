@@ -304,6 +304,14 @@ static int run_passes(struct instance *instance, struct pass turn, struct turn_r
     }
 }
 
+/* Every side then works in the same pages of memory, however many sides there are. */
+static int give_back_cache(const struct instance *instance)
+{
+    return instance->job.workload->pass_of && instance->job.parameters.cache == CACHING_COLD
+               ? instance->site.scheme->evict(&instance->site)
+               : 0;
+}
+
 int instance_take_turn(struct instance *instance, struct pass turn, struct turn_record *record,
                        struct error *error)
 {
@@ -321,6 +329,8 @@ int instance_take_turn(struct instance *instance, struct pass turn, struct turn_
     }
     if (!err)
         err = run_passes(instance, turn, record);
+    if (!err)
+        err = give_back_cache(instance);
     instance->turns_taken++;
     instance->moved_bytes += record->effort.bytes;
     return explain(instance, err, "running", error);
