@@ -9,10 +9,11 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
-
 /* The default of fs.pipe-max-size. A smaller pipe will do too. */
 #define USUAL_MOST_PIPE_BYTES (1 << 20)
+
+/* So many of those pin 8 GiB. Smaller pipes pin less, and leave the process its descriptors. */
+#define MOST_PIPES 16
 
 void *contiguous_alloc(size_t size)
 {
@@ -31,7 +32,7 @@ void *contiguous_alloc(size_t size)
  */
 static void pin_first_pages(char *first, size_t blocks, size_t page)
 {
-    for (size_t pinned = 0; pinned < blocks;) {
+    for (size_t pinned = 0, pipes = 0; pinned < blocks && pipes < MOST_PIPES; pipes++) {
         const size_t before = pinned;
         int ends[2];
 

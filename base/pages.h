@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
+
 /*
  * Like aligned_alloc() for O_DIRECT, but on huge pages where the kernel has some, and so in whole
  * multiples of 2 MiB. A device gets one segment for each run of adjacent pages, and a megabyte in

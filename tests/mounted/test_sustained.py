@@ -1,8 +1,10 @@
 """What makes a figure that of a sustained load. "./dev validate sustained" checks the figures."""
 import json
+import mmap
 import os
 import re
 import statistics
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,7 +33,7 @@ def test_with_too_little_time_or_room_the_answer_says_what_is_left_out(lab, mega
     text = unwrapped(compare(lab, "--workload=seq-read", f"--seconds={seconds}").stdout)
     cell, _ = saved_cells()
     assert cell["parameters"]["size"] == 16 * MIB and cell["wanted_size"] >= 64 * MIB
-    assert "room for only 16.0 MiB of data" in text and "those of a burst" in text
+    assert "room for as little as 16.0 MiB of data" in text and "those of a burst" in text
 
 
 def test_only_the_workloads_that_lacked_data_are_called_a_burst(lab):
@@ -39,8 +41,8 @@ def test_only_the_workloads_that_lacked_data_are_called_a_burst(lab):
                             parameters={"size": 256 * MIB})
                for label, wanted in (("many", 512), ("one", 256)) for side in "ab"],
          plan=TWO_SIDES)
-    assert ("For many, there was time or room for only 256 MiB of data at once, and a sustained "
-            "load on this disk takes 512 MiB or more.") in unwrapped(report())
+    assert ("For many, there was time or room for as little as 256 MiB of data at once, where a "
+            "sustained load on this disk takes 512 MiB.") in unwrapped(report())
 
 
 @pytest.mark.parametrize("in_memory", "ab")
@@ -49,6 +51,15 @@ def test_the_note_names_the_side_whose_data_stayed_in_memory(lab, in_memory):
     save(lab, [made_up_cell("one", side, [100, 101, 99], effort=idle if side == in_memory else {})
                for side in "ab"], plan=TWO_SIDES)
     assert f"The data of {in_memory} never left memory, while" in unwrapped(report())
+
+
+def test_each_side_in_memory_is_named_with_its_own_workloads(lab):
+    idle = {"disk": {"read_bytes": 0, "written_bytes": 0, "busy_s": 0}}
+    save(lab, [made_up_cell(label, side, [100, 101, 99], effort=idle if side == in_memory else {})
+               for label, in_memory in (("one", "a"), ("many", "b")) for side in "ab"],
+         plan=TWO_SIDES)
+    text = unwrapped(report())
+    assert "For one, the data of a never" in text and "For many, the data of b never" in text
 
 
 @pytest.mark.heavy
@@ -60,6 +71,23 @@ def test_memory_for_a_cold_load_is_touched_first_and_left_free(lab, cache, is_to
     peak, held = (1024 * int(re.search(rf"{key}:\s+(\d+)", status.read_text())[1])
                   for key in ("VmHWM", "RssAnon"))
     assert (peak >= 4 * 64 * MIB) == is_touched and held < 64 * MIB
+
+
+@pytest.mark.heavy
+def test_a_page_of_each_warm_block_is_pinned_in_a_pipe(lab):
+    lab.file("look.py", b"""import fcntl, glob, os, struct, sys, termios
+for link in glob.glob(f"/proc/{sys.argv[1]}/fd/*"):
+    try:
+        if os.readlink(link).startswith("pipe:"):
+            pipe = os.open(link, os.O_RDONLY | os.O_NONBLOCK)
+            print(*struct.unpack("i", fcntl.ioctl(pipe, termios.FIONREAD, bytes(4))))
+    except FileNotFoundError:
+        pass""")
+    compare(lab, "--workload=rand-read", "--threads=1", "--size=64m", "--seconds=0.1",
+            "--cache=cold",
+            f"--before={sys.executable} -IS {lab.path}/look.py $PPID > {lab.path}/in-pipes")
+    pages = sum(map(int, (lab.path / "in-pipes").read_text().split())) // mmap.PAGESIZE
+    assert pages >= 4 * 64 * MIB // (2 * MIB)
 
 
 def test_a_size_that_measfs_chose_is_kept_when_the_experiment_resumes(lab):

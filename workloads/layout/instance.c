@@ -262,16 +262,17 @@ static int run_pass(struct instance *instance, struct pass pass, struct pass_out
     return err || flushing != FLUSH_UNTIMED ? err : flush(instance);
 }
 
-/* Only long read-ahead takes huge pages. The others have been kept warm since the start. */
+/* Only long read-ahead and large requests take huge pages. The others have been kept warm. */
 static void warm_memory_for(const struct instance *instance, struct pass turn)
 {
     const struct job *job = &instance->job;
     const struct workload *workload = job->workload;
     const struct parameters *set = &job->parameters;
     const double seconds = (double)(turn.lead_in_ns + turn.length_ns) / NS_PER_S;
+    const bool reads_ahead = !workload->is_random && workload->flushing == FLUSH_NOTHING;
 
-    if (workload->pass_of && !workload->is_random && workload->flushing == FLUSH_NOTHING &&
-        set->cache == CACHING_COLD)
+    if (workload->pass_of && set->cache == CACHING_COLD &&
+        (reads_ahead || set->block_size >= HUGE_PAGE_BYTES))
         warm_huge_pages(set->block_size * MIN(set->threads * workload->pass_of(job),
                                               most_operations_in(instance->pace, seconds)),
                         &job_is_interrupted);

@@ -65,7 +65,7 @@ static bool are_both_watched(const struct comparison *comparison)
            effort_of(comparison->baseline).disk.is_known;
 }
 
-static bool has_one_side_in_memory(const struct comparison *comparison, int unused)
+static bool has_one_side_in_memory(const struct comparison *comparison)
 {
     return !comparison->doubt && !*comparison->row->side->command && are_both_watched(comparison) &&
            stayed_in_memory(comparison->row) != stayed_in_memory(comparison->baseline);
@@ -103,21 +103,43 @@ static bool has_open_verdict(const struct comparison *comparison, int unused)
            exposure_of(comparison) == CRYPTO_INCONCLUSIVE;
 }
 
-static void note_side_in_memory(const struct notes *notes)
+static struct words side_in_memory(const struct comparison *comparison)
 {
-    const struct analysis *analysis = notes->analysis;
-    struct names sides = {0};
+    return side_words(stayed_in_memory(comparison->row) ? comparison->row : comparison->baseline);
+}
+
+/* The groups in which the data of this side, and not that of another, stayed in memory. */
+static struct names groups_in_memory(const struct analysis *analysis, const char *side)
+{
+    struct names groups = {0};
 
     for (size_t i = 0; i < analysis->comparison_count; i++) {
         const struct comparison *at = analysis->comparisons[i];
 
-        if (has_one_side_in_memory(at, 0))
-            names_add(&sides, side_words(stayed_in_memory(at->row) ? at->row : at->baseline).text);
+        if (has_one_side_in_memory(at) && strcmp(side_in_memory(at).text, side) == 0)
+            names_add(&groups, group_words(analysis, at->row->group).text);
     }
-    note_where(notes, has_one_side_in_memory, 0,
-               words_of("the data of %s never left memory, while another side's went to a disk.",
-                        names_words(&sides).text)
-                   .text);
+    return groups;
+}
+
+static void note_sides_in_memory(const struct notes *notes)
+{
+    const struct analysis *analysis = notes->analysis;
+    struct names said = {0};
+
+    for (size_t i = 0; i < analysis->comparison_count; i++) {
+        const struct words side = side_in_memory(analysis->comparisons[i]);
+        struct names groups;
+
+        if (!has_one_side_in_memory(analysis->comparisons[i]) || !names_add(&said, side.text))
+            continue;
+        groups = groups_in_memory(analysis, side.text);
+        note(notes, sentence_about(analysis, &groups,
+                                   words_of("the data of %s never left memory, while another "
+                                            "side's went to a disk.",
+                                            side.text)
+                                       .text));
+    }
 }
 
 static void note_what_was_measured(const struct notes *notes)
@@ -126,7 +148,7 @@ static void note_what_was_measured(const struct notes *notes)
         note_doubts(notes, &notes->analysis->tables[i]);
     note_where(notes, scores_without_work, 0,
                "the command did no work in its folder, so its score is not about the disk.");
-    note_side_in_memory(notes);
+    note_sides_in_memory(notes);
     note_where(notes, has_unwatched_storage, 0,
                "a side's storage is behind FUSE or a network. Its cache can be neither emptied nor "
                "watched from here, so the data may not have reached a disk.");
@@ -249,28 +271,36 @@ static double least_written_bytes(const struct analysis *analysis)
     return least;
 }
 
+static double share_of_wanted_data(const struct group *group)
+{
+    return (double)group->parameters.size / (double)group->wanted_size;
+}
+
 static void note_cut_data(const struct notes *notes)
 {
     const struct analysis *analysis = notes->analysis;
-    uint64_t most_had = 0, least_wanted = UINT64_MAX;
+    const struct group *shortest = NULL;
     struct names groups = {0};
 
     for (size_t i = 0; i < analysis->table_count; i++) {
         const struct group *group = analysis->tables[i].group;
 
-        if (group->parameters.size < group->wanted_size) {
-            names_add(&groups, group_words(analysis, group).text);
-            most_had = MAX(most_had, group->parameters.size);
-            least_wanted = MIN(least_wanted, group->wanted_size);
-        }
+        if (group->parameters.size >= group->wanted_size)
+            continue;
+        names_add(&groups, group_words(analysis, group).text);
+        if (!shortest || share_of_wanted_data(group) < share_of_wanted_data(shortest))
+            shortest = group;
     }
+    if (!shortest)
+        return;
     note(notes,
          sentence_about(
              analysis, &groups,
-             words_of("there was time or room for only %s of data at once, and a sustained load on "
-                      "this disk takes %s or more. So the figures are those of a burst, which "
-                      "can cost less.",
-                      format_bytes(most_had).text, format_bytes(least_wanted).text)
+             words_of("there was time or room for as little as %s of data at once, where a "
+                      "sustained load on this disk takes %s. So the figures are those of a burst, "
+                      "which can cost less.",
+                      format_bytes(shortest->parameters.size).text,
+                      format_bytes(shortest->wanted_size).text)
                  .text));
 }
 
