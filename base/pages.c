@@ -1,7 +1,6 @@
 #include "base/pages.h"
 
 #include <fcntl.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -14,6 +13,13 @@
 
 /* So many of those pin 8 GiB. Smaller pipes pin less, and leave the process its descriptors. */
 #define MOST_PIPES 16
+
+/*
+ * A read of this file does at once what the kernel otherwise does every second. It changes no
+ * setting, and takes an eighth off the length that each CPU's list of free pages may have.
+ */
+#define REFRESH_FILE         "/proc/sys/vm/stat_refresh"
+#define SHORTENING_REFRESHES 32
 
 void *contiguous_alloc(size_t size)
 {
@@ -90,4 +96,22 @@ void keep_small_pages_warm(size_t size, const atomic_bool *stop)
 void warm_huge_pages(size_t size, const atomic_bool *stop)
 {
     warm(size, false, stop);
+}
+
+void shorten_free_lists(void)
+{
+    const int fd = open(REFRESH_FILE, O_RDONLY | O_CLOEXEC);
+    char nothing;
+
+    if (fd < 0)
+        return;
+    for (int i = 0; i < SHORTENING_REFRESHES; i++)
+        if (pread(fd, &nothing, 1, 0) < 0)
+            break;
+    close(fd);
+}
+
+bool can_shorten_free_lists(void)
+{
+    return access(REFRESH_FILE, R_OK) == 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
@@ -24,3 +25,13 @@ void keep_small_pages_warm(size_t size, const atomic_bool *stop);
 
 /* Lasts until the hypervisor next looks. */
 void warm_huge_pages(size_t size, const atomic_bool *stop);
+
+/*
+ * Call this before freeing many small pages. Since Linux 6.7, each CPU keeps up to gigabytes of
+ * those in a list, and hands them out backwards, so that a transfer gets a segment for each page.
+ * Once the lists are short, freed pages merge again, as they do when memory is full.
+ */
+void shorten_free_lists(void);
+
+/* Without root, that function does nothing. */
+bool can_shorten_free_lists(void);

@@ -113,6 +113,19 @@ def warm_memory(size: int) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def adjacent_pages() -> Iterator[None]:
+    """Has the kernel merge freed pages at once, as it does when memory is full.
+
+    Otherwise a pass gets the pages of the one before it backwards, and small requests with them.
+    """
+    setting = Path("/proc/sys/vm/percpu_pagelist_high_fraction")
+    with contextlib.ExitStack() as undo:
+        undo.callback(setting.write_text, setting.read_text())
+        setting.write_text("2000")
+        yield
+
+
 def cold_run(folder: Folder, workload: str, size: int) -> Outcome:
     """Random loads touch an eighth of the file, so that little of it comes from a cache."""
     pattern, block = LOADS[workload]

@@ -1,5 +1,6 @@
 """The default measfs cost --with, against long runs of fio on set-ups that are made by hand."""
 import contextlib
+import mmap
 import os
 import statistics
 import tempfile
@@ -7,7 +8,8 @@ import time
 from pathlib import Path
 from typing import Callable, ContextManager, Iterator
 
-from by_hand import LOADS, MIB, Folder, cold_run, new_disk, new_folder, warm_memory
+from by_hand import (LOADS, MIB, Folder, adjacent_pages, cold_run, new_disk, new_folder,
+                     warm_memory)
 from check_paired import answer_in_percent
 from rig import Json, Rig, fio, print_table, throttled
 
@@ -17,6 +19,9 @@ DISK_BYTES = 6144 * MIB
 WARM_BYTES = 6144 * MIB
 SET_UPS = 5
 QUICK_ROUND_S = 10
+
+# A file that does not fit into the memory that is left.
+LARGE_FILE_BYTES, LEFT_BYTES = 1280 * MIB, 1024 * MIB
 
 # An interval is widened by this much before it has to hold the sustained cost.
 MARGIN = 0.03
@@ -88,7 +93,7 @@ def held(answer: Json, cost: float) -> str:
 def rows_on(rig: Rig, name: str, directory: Path) -> Iterator[list[object]]:
     with DISKS[name](rig, directory) as disk:
         answers = rig.measfs("cost", disk, "--with", ",".join(SCHEMES), "--json")["comparisons"]
-        with warm_memory(WARM_BYTES):
+        with warm_memory(WARM_BYTES), adjacent_pages():
             set_ups = [costs_by_hand(rig, disk, number) for number in range(SET_UPS)]
     for answer in (each for each in answers if each["label"] in LOADS):
         costs = [each[answer["side"], answer["label"]] for each in set_ups]
@@ -99,6 +104,43 @@ def rows_on(rig: Rig, name: str, directory: Path) -> Iterator[list[object]]:
 def sustained(rig: Rig, directory: Path) -> None:
     print_table(["disk", "workload", "scheme", "`cost`", "fio: median (range)", "held"],
                 (row for name in DISKS for row in rows_on(rig, name, directory)))
+
+
+@contextlib.contextmanager
+def memory_filled() -> Iterator[None]:
+    available_kib = Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0]
+    with mmap.mmap(-1, 1024 * int(available_kib) - LEFT_BYTES, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory.madvise(mmap.MADV_DONTFORK)
+        for offset in range(0, len(memory), mmap.PAGESIZE):
+            memory[offset] = 1
+        yield
+
+
+def full_memory(rig: Rig, directory: Path) -> None:
+    """Against reads that reuse the page cache by themselves, with no memory prepared for them."""
+    def one_round() -> dict[str, float]:
+        return {name: fio(folder.top, "read", "1m", size=LARGE_FILE_BYTES, invalidate=0,
+                          iomem_align=mmap.PAGESIZE).bytes_per_s
+                for name, folder in folders.items()}
+
+    def row(answer: Json) -> list[object]:
+        costs = [1 - speeds[answer["side"]] / speeds["native"] for speeds in rounds]
+        return [answer["side"], answer_in_percent(answer), spread_in_percent(costs),
+                held(answer, statistics.median(costs))]
+
+    with contextlib.ExitStack() as undo:
+        disk = undo.enter_context(virtual_disk(rig, directory))
+        answers = rig.measfs("cost", disk, "--with", ",".join(SCHEMES), "--json")["comparisons"]
+        folders = {name: undo.enter_context(new_folder(rig, disk, name))
+                   for name in ["native", *SCHEMES]}
+        for folder in folders.values():
+            fio(folder.top, "write", "1m", size=LARGE_FILE_BYTES, end_fsync=1)
+        with memory_filled():
+            one_round()
+            rounds = [one_round() for _ in range(SET_UPS)]
+    print_table(["scheme", "`cost`", "fio: median (range)", "held"],
+                (row(answer) for answer in answers if answer["label"] == "seq-read"))
 
 
 def neighbours(rig: Rig, directory: Path) -> None:

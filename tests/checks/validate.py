@@ -20,7 +20,7 @@ from check_paired import agreement, coverage, luck, precision
 from check_postgres import postgres
 from check_repeats import accounts, choices, gate, repeats
 from check_replay import replays
-from check_sustained import neighbours, sustained
+from check_sustained import full_memory, neighbours, sustained
 from check_trial import trials
 from estimate_cases import MODELS, SETS
 from rig import Rig, fio, print_table, run
@@ -91,7 +91,7 @@ def main() -> None:
               "known": known}
     on_disk = {"engines": engines, "repeats": repeats, "gate": gate, "accounts": accounts,
                "postgres": postgres, "choices": choices, "sustained": sustained, "luks": luks,
-               "neighbours": neighbours}
+               "neighbours": neighbours, "full-memory": full_memory}
     parser.add_argument("check", choices=["verdict", *checks, *on_disk])
     parser.add_argument("--directory", type=Path, default=Path(os.getenv("TMPDIR", "/var/tmp")),
                         help=f"for verdict, {', '.join(on_disk)}: a directory on a real disk "

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import measfs, run
+from harness import NOBODY, measfs, run
 from made_up import made_up_cell, report, report_json, save, unwrapped
+from schemes import as_uid
 
 MIB = 1 << 20
 TWO_SIDES = {"sides": ["a=x", "b=y"], "seconds": ["auto"]}
@@ -88,6 +89,29 @@ for link in glob.glob(f"/proc/{sys.argv[1]}/fd/*"):
             f"--before={sys.executable} -IS {lab.path}/look.py $PPID > {lab.path}/in-pipes")
     pages = sum(map(int, (lab.path / "in-pipes").read_text().split())) // mmap.PAGESIZE
     assert pages >= 4 * 64 * MIB // (2 * MIB)
+
+
+@pytest.mark.root
+@pytest.mark.heavy
+def test_the_pages_of_a_cold_turn_do_not_stay_in_a_cpus_free_list(lab):
+    """With the feature encrypt, ext4 caches files in single pages."""
+    lab.filesystem("ext4", megabytes=640, mkfs=["-Oencrypt", "-b4096"])
+    compare(lab, "--workload=seq-read", "--size=192m", "--seconds=0.1",
+            f"--before=cat /proc/zoneinfo > {lab.path}/zones")
+    # Before Linux 6.7, a list has no high_min, and does not grow past its high.
+    lists = re.findall(r"count: +(\d+)\s+high: +(\d+)\s+batch: +\d+(?:\s+high_min: +(\d+))?",
+                       (lab.path / "zones").read_text())
+    excess = max(int(count) - int(least or high) for count, high, least in lists)
+    assert excess * mmap.PAGESIZE < 32 * MIB
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("uid", [0, NOBODY])
+def test_without_root_a_cold_stream_is_said_to_need_it(lab, uid):
+    os.chown(lab.filesystem("ext4"), uid, uid)
+    printed = measfs("cost", "source", "--with=gcm", "--workload=seq-read,rand-read", "--threads=1",
+                     "--size=4m", "--seconds=0.05", **as_uid(uid)).stdout
+    assert ("For seq-read, a fast disk can look slower" in unwrapped(printed)) == (uid != 0)
 
 
 def test_a_size_that_measfs_chose_is_kept_when_the_experiment_resumes(lab):

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/pages.h"
 #include "base/units.h"
 #include "prof/below/stack.h"
 #include "workloads/experiment/room.h"
@@ -110,6 +111,8 @@ static const struct fact *facts_of(const struct utsname *system,
          .text = pool_text(pool, "%s", kernel_line_after("/proc/loadavg", "").text)},
         {CACHE_FACT, .text = cache_words(plan, pool)},
         {CPU_FACT, .text = cpu_words(plan)},
+        {PAGE_ORDER_FACT,
+         .text = can_shorten_free_lists() ? "" : "It was left to luck, for lack of root."},
     };
     struct fact *all = pool_alloc(pool, sizeof(facts) + (plan->cell_count + 1) * sizeof(*all));
 

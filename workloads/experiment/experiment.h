@@ -115,6 +115,9 @@ static inline const char *measure_name(const struct plan *plan, enum measure mea
 #define CACHE_FACT "page cache"
 #define CPU_FACT   "cpu time"
 
+/* This fact has a text only if the order of the page cache's pages in memory was left to luck. */
+#define PAGE_ORDER_FACT "page order"
+
 /* With the name of a target or a side after it, the fact that says what that lies on. */
 #define STACK_FACT "under "
 

@@ -330,11 +330,24 @@ static void note_lack_of_writes(const struct notes *notes)
                      "Not measured: writing, which can cost much more than reading.");
 }
 
+static bool streams_from_cold_disk(const struct comparison *comparison, int unused)
+{
+    const struct group *group = comparison->row->group;
+
+    return group->workload->pass_of && !group->workload->is_random &&
+           group->parameters.cache == CACHING_COLD && !group->target.is_modelled &&
+           !stayed_in_memory(comparison->baseline);
+}
+
 static void note_facts(const struct notes *notes)
 {
     for (const struct fact *fact = notes->analysis->experiment->environment; fact->name; fact++) {
         if (fact->text && strcmp(fact->name, CPU_FACT) == 0)
             note(notes, words_of("%s", fact->text));
+        if (fact->text && *fact->text && strcmp(fact->name, PAGE_ORDER_FACT) == 0)
+            note_where(notes, streams_from_cold_disk, 0,
+                       "a fast disk can look slower than it is without root, and so hide a part "
+                       "of the cost. Repeat this with sudo.");
         if (fact->text && strcmp(fact->name, CACHE_FACT) == 0 && strstr(fact->text, CACHED_JOB))
             note(notes, words_of(CACHED_JOB));
     }

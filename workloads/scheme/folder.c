@@ -1,5 +1,6 @@
 #include "workloads/scheme/folder.h"
 
+#include "base/pages.h"
 #include "base/units.h"
 
 #include <fts.h>
@@ -110,7 +111,10 @@ int folder_evict(const char *folder)
     /* One sync for all is much faster than one for each. */
     const int err = folder_flush(folder);
 
-    return err ? err : walk(folder, evict_entry);
+    if (err)
+        return err;
+    shorten_free_lists();
+    return walk(folder, evict_entry);
 }
 
 static int warm_entry(const char *path, const struct stat *attr, int type, struct FTW *place)
