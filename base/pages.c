@@ -16,7 +16,8 @@
 
 /*
  * A read of this file does at once what the kernel otherwise does every second. It changes no
- * setting, and takes an eighth off the length that each CPU's list of free pages may have.
+ * setting, and takes an eighth off the length that each CPU's list of free pages may have. A list
+ * that the load has not emptied loses only 8 MiB each time, and so may take several turns.
  */
 #define REFRESH_FILE         "/proc/sys/vm/stat_refresh"
 #define SHORTENING_REFRESHES 32

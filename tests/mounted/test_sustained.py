@@ -111,7 +111,7 @@ def test_without_root_a_cold_stream_is_said_to_need_it(lab, uid):
     os.chown(lab.filesystem("ext4"), uid, uid)
     printed = measfs("cost", "source", "--with=gcm", "--workload=seq-read,rand-read", "--threads=1",
                      "--size=4m", "--seconds=0.05", **as_uid(uid)).stdout
-    assert ("For seq-read, a fast disk can look slower" in unwrapped(printed)) == (uid != 0)
+    assert ("For seq-read, this ran without root" in unwrapped(printed)) == (uid != 0)
 
 
 def test_a_size_that_measfs_chose_is_kept_when_the_experiment_resumes(lab):

@@ -108,38 +108,31 @@ static struct words side_in_memory(const struct comparison *comparison)
     return side_words(stayed_in_memory(comparison->row) ? comparison->row : comparison->baseline);
 }
 
-/* The groups in which the data of this side, and not that of another, stayed in memory. */
-static struct names groups_in_memory(const struct analysis *analysis, const char *side)
+/* Whether the data of this side stayed in memory, and that of the other did not. */
+static bool has_in_memory(const struct comparison *comparison, const char *side)
 {
+    return has_one_side_in_memory(comparison) && strcmp(side_in_memory(comparison).text, side) == 0;
+}
+
+/* Says nothing if an earlier comparison has the same side in memory. */
+static void note_side_in_memory(const struct notes *notes, size_t comparison)
+{
+    const struct analysis *analysis = notes->analysis;
+    const struct words side = side_in_memory(analysis->comparisons[comparison]);
     struct names groups = {0};
 
     for (size_t i = 0; i < analysis->comparison_count; i++) {
-        const struct comparison *at = analysis->comparisons[i];
-
-        if (has_one_side_in_memory(at) && strcmp(side_in_memory(at).text, side) == 0)
-            names_add(&groups, group_words(analysis, at->row->group).text);
-    }
-    return groups;
-}
-
-static void note_sides_in_memory(const struct notes *notes)
-{
-    const struct analysis *analysis = notes->analysis;
-    struct names said = {0};
-
-    for (size_t i = 0; i < analysis->comparison_count; i++) {
-        const struct words side = side_in_memory(analysis->comparisons[i]);
-        struct names groups;
-
-        if (!has_one_side_in_memory(analysis->comparisons[i]) || !names_add(&said, side.text))
+        if (!has_in_memory(analysis->comparisons[i], side.text))
             continue;
-        groups = groups_in_memory(analysis, side.text);
-        note(notes, sentence_about(analysis, &groups,
-                                   words_of("the data of %s never left memory, while another "
-                                            "side's went to a disk.",
-                                            side.text)
-                                       .text));
+        if (i < comparison)
+            return;
+        names_add(&groups, group_words(analysis, analysis->comparisons[i]->row->group).text);
     }
+    note(notes, sentence_about(analysis, &groups,
+                               words_of("the data of %s never left memory, while another "
+                                        "side's went to a disk.",
+                                        side.text)
+                                   .text));
 }
 
 static void note_what_was_measured(const struct notes *notes)
@@ -148,7 +141,9 @@ static void note_what_was_measured(const struct notes *notes)
         note_doubts(notes, &notes->analysis->tables[i]);
     note_where(notes, scores_without_work, 0,
                "the command did no work in its folder, so its score is not about the disk.");
-    note_sides_in_memory(notes);
+    for (size_t i = 0; i < notes->analysis->comparison_count; i++)
+        if (has_one_side_in_memory(notes->analysis->comparisons[i]))
+            note_side_in_memory(notes, i);
     note_where(notes, has_unwatched_storage, 0,
                "a side's storage is behind FUSE or a network. Its cache can be neither emptied nor "
                "watched from here, so the data may not have reached a disk.");
@@ -346,8 +341,8 @@ static void note_facts(const struct notes *notes)
             note(notes, words_of("%s", fact->text));
         if (fact->text && *fact->text && strcmp(fact->name, PAGE_ORDER_FACT) == 0)
             note_where(notes, streams_from_cold_disk, 0,
-                       "a fast disk can look slower than it is without root, and so hide a part "
-                       "of the cost. Repeat this with sudo.");
+                       "this ran without root on the host. A fast disk can then look slower than "
+                       "it is, which hides a part of the cost.");
         if (fact->text && strcmp(fact->name, CACHE_FACT) == 0 && strstr(fact->text, CACHED_JOB))
             note(notes, words_of(CACHED_JOB));
     }
