@@ -109,7 +109,7 @@ def test_finding_why_a_program_is_slow(lab):
 
 
 def test_recovering(lab):
-    follow(lab, "docs/recover.md", ["ls /mnt", "measfs fsck /data",
+    follow(lab, "docs/recover.md", ["cat /mnt/table", "measfs fsck /data",
                                     "measfs cat /data table --salvage > ~/rescued",
                                     "measfs fsck /data --repair"])
 
