@@ -19,7 +19,10 @@
 /* A read counts as this long at least, so that the clock's own time is small beside it. */
 #define LEAST_READ_NS UINT64_C(20000)
 
-/* A shorter pause between two reads is the caller's own work, which must not dilute the cost. */
+/*
+ * A read that is called sooner than this after the last one was due counts as having begun then.
+ * Otherwise the caller's own work, and the time by which a wait overshoots, would change the cost.
+ */
 #define MOST_OWN_NS UINT64_C(10000)
 
 static double setting(const char *name, double fallback)
@@ -46,15 +49,15 @@ static double factor_for(int fd)
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved. */
 ssize_t pread64(int fd, void *into, size_t size, off64_t offset)
 {
-    static _Thread_local uint64_t ended_ns;
+    static _Thread_local uint64_t due_ns;
     const uint64_t called_ns = monotonic_ns();
-    const uint64_t began_ns = called_ns - ended_ns < MOST_OWN_NS ? ended_ns : called_ns;
+    const uint64_t began_ns = called_ns - due_ns < MOST_OWN_NS ? due_ns : called_ns;
     const double factor = factor_for(fd);
     const ssize_t result = syscall(SYS_pread64, fd, into, size, offset);
     const uint64_t took_ns = monotonic_ns() - began_ns;
-    const uint64_t due_ns = began_ns + (uint64_t)(factor * (double)MAX(took_ns, LEAST_READ_NS));
 
-    while ((ended_ns = monotonic_ns()) < due_ns)
+    due_ns = began_ns + (uint64_t)(factor * (double)MAX(took_ns, LEAST_READ_NS));
+    while (monotonic_ns() < due_ns)
         continue;
     return result;
 }
