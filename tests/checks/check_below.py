@@ -55,7 +55,8 @@ def below_row(rig: Rig, loop: Path, options: str, pattern: str, block: str) -> l
     requests = sum(owner["requests"] for owner in owners)
     traced_ms = sum(owner[stage]["sum_ns"] for owner in owners
                     for stage in ("queue", "device", "completion")) / 1e6
-    split = [ns for key, ns in below["split"].items() if key.endswith("_ns")]
+    split = [below["split"][f"{part}_ns"]
+             for part in ("filesystem", "queue", "device", "completion", "other_wait")]
     return [f"{pattern}, {block}" + ("" if options == DIRECT else ", cached below"),
             f"{below['block']['own']['requests']:,} of {requests:,}",
             f"{traced_ms:.0f} / {wide['read_ms'] + wide['write_ms']}",
