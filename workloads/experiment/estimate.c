@@ -92,8 +92,9 @@ void print_estimate(const struct experiment *experiment, FILE *out)
     const struct estimate least = work_left(experiment, NULL, false);
     const struct estimate most = work_left(experiment, NULL, true);
     const bool counts_runs = experiment->plan.budget.has_long_runs;
+    const size_t cells = experiment->plan.cell_count;
 
-    fprintf(out, "%zu cells: %s%zu runs, an estimated %s", experiment->plan.cell_count,
+    fprintf(out, "%zu cell%s: %s%zu runs, an estimated %s", cells, cells == 1 ? "" : "s",
             counts_runs ? "" : "at least ", least.runs, format_roughly(least.seconds).text);
     if (counts_runs && most.runs > least.runs)
         fprintf(out, "; if the intervals stay wide, up to %zu runs and %s", most.runs,
