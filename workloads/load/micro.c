@@ -63,9 +63,10 @@ static uint64_t pass_of_stream(const struct job *job)
 
 /*
  * A pass that ran out of time in the first half of its file is continued, so that more than the
- * start of a large file is read. It still ends where any other does.
+ * start of a large file is read. Any other goes back to the start now, so that the seek falls into
+ * the lead-in. A cold pass ends at the same place wherever it began.
  */
-static void begin_cold_pass(struct stream *stream)
+static void begin_reading_in_order(struct stream *stream)
 {
     struct worker *worker = stream->worker;
 
@@ -73,7 +74,8 @@ static void begin_cold_pass(struct stream *stream)
         stream->issued = 0;
     stream->was_brief = worker->pass.is_brief;
     stream->pass = worker->passes;
-    worker->file_operations = pass_of_stream(worker->job) - stream->issued;
+    if (reads_cold(worker->job))
+        worker->file_operations = pass_of_stream(worker->job) - stream->issued;
 }
 
 static uint64_t next_offset(struct stream *stream)
@@ -82,8 +84,8 @@ static uint64_t next_offset(struct stream *stream)
     const struct job *job = worker->job;
     uint64_t block;
 
-    if (reads_cold(job) && !job->workload->is_random && stream->pass != worker->passes)
-        begin_cold_pass(stream);
+    if (!stream->writes && !job->workload->is_random && stream->pass != worker->passes)
+        begin_reading_in_order(stream);
     block = stream->issued++;
     if (job->workload->is_random)
         block = reads_cold(job) ? block * SCATTERING_PRIME : random_next(&worker->random);
