@@ -155,7 +155,7 @@ def test_a_cold_reader_never_reaches_the_end_of_its_file(lab):
 def test_a_direct_reader_goes_back_to_the_start_between_turns(lab):
     """Within a turn, the seek would be counted. Reaching the spoilt last quarter would fail."""
     measfs("bench", "--target=hdd", "--variant=plain", "--workload=seq-read", "--cache=direct",
-           "--size=256m", "--runs=2", "--duration=2", "--out=out",
+           "--size=256m", "--runs=2", "--duration=4", "--out=out",
            "--prepare=dd if=/dev/zero of=0.0 bs=1M seek=192 count=64 conv=notrunc")
     (cell,) = saved_cells()
     assert max(trial["effort"]["bytes"] for trial in cell["trials"]) > 192 * MIB

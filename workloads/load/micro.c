@@ -33,7 +33,7 @@ struct stream {
     bool writes;
     uint64_t issued;
     uint64_t pass;  /* the worker's, in which the last of those was */
-    bool was_brief; /* that pass */
+    bool was_brief; /* that pass, if it was cold */
 };
 
 /* One place in the queue. */
@@ -64,7 +64,8 @@ static uint64_t pass_of_stream(const struct job *job)
 /*
  * A pass that ran out of time in the first half of its file is continued, so that more than the
  * start of a large file is read. Any other goes back to the start now, so that the seek falls into
- * the lead-in. A cold pass ends at the same place wherever it began.
+ * the lead-in. A cold pass ends at the same place wherever it began, so a brief one is not
+ * continued.
  */
 static void begin_reading_in_order(struct stream *stream)
 {
@@ -72,10 +73,11 @@ static void begin_reading_in_order(struct stream *stream)
 
     if (stream->was_brief || stream->issued >= worker->blocks / 2)
         stream->issued = 0;
-    stream->was_brief = worker->pass.is_brief;
     stream->pass = worker->passes;
-    if (reads_cold(worker->job))
+    if (reads_cold(worker->job)) {
+        stream->was_brief = worker->pass.is_brief;
         worker->file_operations = pass_of_stream(worker->job) - stream->issued;
+    }
 }
 
 static uint64_t next_offset(struct stream *stream)
