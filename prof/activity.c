@@ -75,6 +75,15 @@ static void note_file(struct activity *activity, struct prof_span *span, uint64_
     }
 }
 
+/*
+ * Many kernels send the release of a closed file in no process's name. The time between two of
+ * those must not pass for the work of one more caller.
+ */
+static bool has_no_caller(const struct prof_request *request)
+{
+    return request->pid == 0 && !request->is_awaited && prof_flow_of(request->op) == FLOW_OTHER;
+}
+
 struct pace activity_note(struct activity *activity, struct prof_span *span, uint64_t now)
 {
     const struct prof_request *request = &span->request;
@@ -84,7 +93,7 @@ struct pace activity_note(struct activity *activity, struct prof_span *span, uin
     const uint64_t previous = last_reply(caller, request->pid, now);
     struct pace pace = {.is_repeat = replace(&caller->detail, kind) == kind};
 
-    span->tallies[TALLY_CALLER_NS] = added_ns(span, previous, now);
+    span->tallies[TALLY_CALLER_NS] = has_no_caller(request) ? 0 : added_ns(span, previous, now);
     note_mount(activity, span, now);
     span->tallies[TALLY_FLOW_ACTIVE_NS] =
         added_ns(span, exchange(&activity->flow_replied_at[flow], now), now);

@@ -234,9 +234,9 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
 }
 
 /*
- * A small uncached write in a sequence costs GCM little if it appends. If it overwrites, it first
- * waits for a read, which cost 86% on a hard disk. Only a run with GCM shows which of the two it
- * is.
+ * A small write in a sequence costs GCM little if it appends. If it overwrites what no cache holds,
+ * it first waits for a read, which cost 86% on a hard disk. Only a run with GCM shows which of the
+ * two it is.
  */
 static void allow_for_overwrites(const struct evidence *as_run, enum cipher_choice cipher,
                                  struct verdict *verdict)
@@ -245,7 +245,7 @@ static void allow_for_overwrites(const struct evidence *as_run, enum cipher_choi
     struct finding *finding = &verdict->flows[FLOW_WRITE];
     const char **warning = verdict->warnings;
 
-    if (cipher != CIPHER_GCM || as_run->direct <= 0 || finding->bottleneck != PROF_BACKING ||
+    if (cipher != CIPHER_GCM || finding->bottleneck != PROF_BACKING ||
         writes->gcm_bytes > MOST * writes->bytes ||
         writes->sequential <= MOST * writes->transfers ||
         writes->bytes >= GCM_GROUP_BYTES * writes->transfers)

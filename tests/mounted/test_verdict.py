@@ -132,21 +132,33 @@ def test_whatif_encrypts_a_plain_run(lab):
     assert xts["verdict"]["read"]["cost"] < 0.005
 
 
-@pytest.mark.parametrize("options", ["", XTS])
+@pytest.mark.parametrize("options", ["", "backing_direct", f"backing_direct,{XTS}"])
 @pytest.mark.parametrize("device", [[], ["--device", "hdd"]])
 @pytest.mark.root
 def test_whatif_does_not_take_overwrites_for_appends(lab, options, device):
     """GCM has to read before each of these, which costs most of a hard disk's throughput."""
     lab.filesystem("ext4")
-    mount = lab.mount(f"cache=none,backing_direct,{options}")
+    mount = lab.mount(f"cache=none,{options}")
     (mount / "f").write_bytes(data(24 << 20))
     mount.control("device hdd")
-    run("dd", "if=/dev/zero", "of=mnt/f", "bs=64k", "count=384", "conv=notrunc")
+    run("dd", "if=/dev/zero", "of=mnt/f", "bs=64k", "count=384", "conv=notrunc,fsync")
     verdict = json.loads(measfs("whatif", "mnt", "--cipher", "aes-256-gcm", *device,
                                 "--json").stdout)["verdict"]
     assert verdict["crypto"] != "hidden"
     if verdict["bottleneck"] == "backing":
         assert verdict["cost_range"][1] > 0.86 and "overwrite" in verdict["warnings"][-1]
+
+
+def test_closing_files_does_not_pass_for_a_second_caller(lab):
+    mount = lab.mount(f"{GCM},cache=none")
+    (mount / "f").write_bytes(data(4096))
+    mount.control("reset")
+    for _ in range(100):
+        (mount / "f").read_bytes()
+        time.sleep(0.002)
+    evidence = mount.stats()["evidence"]
+    callers_s = sum(evidence[flow]["callers_s"] for flow in ("read", "write", "other"))
+    assert 0.5 < callers_s / evidence["active_s"] < 1.2
 
 
 def test_a_commands_own_time_counts_and_metadata_is_shown(lab):
