@@ -84,24 +84,30 @@ static bool has_no_caller(const struct prof_request *request)
     return request->pid == 0 && !request->is_awaited && prof_flow_of(request->op) == FLOW_OTHER;
 }
 
-struct pace activity_note(struct activity *activity, struct prof_span *span, uint64_t now)
+static struct pace note_caller(struct activity *activity, struct prof_span *span, uint64_t now)
 {
     const struct prof_request *request = &span->request;
-    const enum prof_flow flow = prof_flow_of(request->op);
     const uint64_t kind = request->op * HISTOGRAM_BUCKETS + histogram_bucket(request->size);
     struct activity_slot *caller = &activity->callers[request->pid % ACTIVITY_SLOTS];
     const uint64_t previous = last_reply(caller, request->pid, now);
     struct pace pace = {.is_repeat = replace(&caller->detail, kind) == kind};
 
-    span->tallies[TALLY_CALLER_NS] = has_no_caller(request) ? 0 : added_ns(span, previous, now);
+    span->tallies[TALLY_CALLER_NS] = added_ns(span, previous, now);
+    if (previous && span->received > previous)
+        pace.gap_ns = prof_ticks_to_ns(span->received - previous);
+    return pace;
+}
+
+struct pace activity_note(struct activity *activity, struct prof_span *span, uint64_t now)
+{
+    const enum prof_flow flow = prof_flow_of(span->request.op);
+
     note_mount(activity, span, now);
     span->tallies[TALLY_FLOW_ACTIVE_NS] =
         added_ns(span, exchange(&activity->flow_replied_at[flow], now), now);
     if (flow != FLOW_OTHER)
         note_file(activity, span, now);
-    if (previous && span->received > previous)
-        pace.gap_ns = prof_ticks_to_ns(span->received - previous);
-    return pace;
+    return has_no_caller(&span->request) ? (struct pace){0} : note_caller(activity, span, now);
 }
 
 /* 0 if the thread has ended or is hidden. The file takes no lock that the thread could hold. */

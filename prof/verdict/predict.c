@@ -245,7 +245,7 @@ static void allow_for_overwrites(const struct evidence *as_run, enum cipher_choi
     struct finding *finding = &verdict->flows[FLOW_WRITE];
     const char **warning = verdict->warnings;
 
-    if (cipher != CIPHER_GCM || finding->bottleneck != PROF_BACKING ||
+    if (cipher != CIPHER_GCM || finding->bottleneck != PROF_BACKING || !finding->waits_for_device ||
         writes->gcm_bytes > MOST * writes->bytes ||
         writes->sequential <= MOST * writes->transfers ||
         writes->bytes >= GCM_GROUP_BYTES * writes->transfers)
