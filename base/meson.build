@@ -1,3 +1,5 @@
+embed = [find_program('python3'), files('embed.py'), '@INPUT@', '@OUTPUT@']
+
 base_deps = [jansson, libm, libunistring, threads]
 base = declare_dependency(
   link_with: static_library(

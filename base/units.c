@@ -65,6 +65,23 @@ bool parse_bytes(const char *text, double *bytes)
     return !*rest || strcasecmp(rest, "b") == 0;
 }
 
+bool parse_latency(const char *text, double *ns)
+{
+    static const struct {
+        const char *name;
+        double ns;
+    } units[] = {{"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+    char *rest;
+    const double number = strtod(text, &rest);
+
+    for (size_t i = 0; rest != text && i < sizeof(units) / sizeof(*units); i++) {
+        *ns = number * units[i].ns;
+        if (strcasecmp(rest + strspn(rest, " "), units[i].name) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool parse_duration(const char *text, unsigned most, unsigned *seconds)
 {
     static const struct {

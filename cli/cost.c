@@ -4,9 +4,31 @@
 
 #include <string.h>
 
+static bool asks_for_own_disk(const struct arguments *arguments)
+{
+    for (size_t i = 0; i < arguments->given_count; i++)
+        if (arguments->given[i].flag == FLAG_DEVICE &&
+            draft_lists(arguments->given[i].value, DEVICE_HERE))
+            return true;
+    return false;
+}
+
+/* The directory is the disk that is measured or, for measfs's own cipher on a model, its store. */
+static void draft_place(struct draft *draft, const struct arguments *arguments, struct pool *pool)
+{
+    const char *directory = arguments->operands[0];
+
+    if (!arguments->flags[FLAG_DEVICE])
+        draft_set(draft, "targets", pool_text(pool, "this disk=%s", directory));
+    else if (asks_for_own_disk(arguments))
+        draft_set(draft, "targets", pool_text(pool, DEVICE_HERE "=%s", directory));
+    else if (!arguments->flags[FLAG_WITH])
+        draft_set(draft, "scratch", directory);
+}
+
 static int begin(struct draft *draft, const struct arguments *arguments, struct pool *pool)
 {
-    const char *directory = arguments->operands[0], *device = arguments->flags[FLAG_DEVICE];
+    const char *directory = arguments->operands[0];
     const char *cipher;
     size_t ciphers = 0;
 
@@ -16,21 +38,16 @@ static int begin(struct draft *draft, const struct arguments *arguments, struct 
         return wrong_call(arguments->command, "give --cipher once; measfs bench compares several");
     if (arguments->operand_count - arguments->command_word_count != 1)
         return wrong_call(arguments->command, "give one directory, and any command after --");
-    if (device && strpbrk(device, ",="))
-        return wrong_call(arguments->command,
-                          "--device takes one device, with no , or = in its path");
     if (arguments->flags[FLAG_WITH] && ciphers)
         return wrong_call(arguments->command,
                           "--with takes the place of --cipher; list gcm or xts there");
     if (read_cipher(arguments, &cipher) != STATUS_OK)
         return STATUS_WRONG_CALL;
-    draft_set(draft, "targets", device ? device : pool_text(pool, "this disk=%s", directory));
+    draft_place(draft, arguments, pool);
     /* Not "direct", which most schemes cannot give. */
     if (arguments->flags[FLAG_WITH])
         return draft_short_runs(draft, arguments, "cold", pool);
     draft_set(draft, "ciphers", cipher);
-    if (device)
-        draft_set(draft, "scratch", directory);
     draft_set(draft, "variants", "plain,encrypted,native");
     draft_override(draft, "baselines", (struct texts){2, (const char *[]){"plain", "native"}});
     return draft_short_runs(draft, arguments, takes_direct_io(directory) ? "direct" : "cold", pool);
@@ -60,7 +77,6 @@ const struct command cost_command = {
         "runs for a fixed time, give --score. With --device, DIRECTORY should be in "
         "memory.\n\n" TERMS_OF_A_REPORT,
     .example = "measfs cost /data --with all --out report",
-    .flags = TAKES_PLAN_FLAGS | TAKES(FLAG_DEVICE) | TAKES(FLAG_CIPHER) | TAKES(FLAG_CRYPTO) |
-             TAKES(FLAG_WITH),
+    .flags = TAKES_PLAN_FLAGS | TAKES(FLAG_CIPHER) | TAKES(FLAG_CRYPTO) | TAKES(FLAG_WITH),
     .run = run,
 };

@@ -12,7 +12,7 @@ install_symlink(
 manual = get_option('datadir') / 'doc/measfs'
 install_data('../README.md', '../CHANGELOG.md', install_dir: manual)
 install_subdir('../docs', install_dir: manual)
-install_data('prometheus/measfs.rules.yml', install_dir: manual)
+install_data('prometheus/measfs.rules.yml', '../workloads/plan/postgres.json', install_dir: manual)
 
 # The pages take their options from --help, so they need programs that run here, and plainly.
 if meson.can_run_host_binaries() and get_option('b_sanitize') == 'none'

@@ -1,5 +1,7 @@
 #include "prof/account.h"
 
+#include "base/clock.h"
+
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -50,14 +52,6 @@ void account_leave(struct prof_span *span, struct account_scope scope)
     span->in_extra = false;
     span->tallies[TALLY_EXTRA_NS] +=
         prof_ticks_to_ns(prof_ticks_since(scope.extra_from + span->ticks[PROF_CRYPTO]));
-}
-
-static uint64_t thread_cpu_ns(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)timespec_ns(time);
 }
 
 /* Being preempted also takes time without using the CPU, but is no sign of a device. */
@@ -123,6 +117,7 @@ void account_transfers(struct prof_span *span, const struct transfer_report *rep
     tallies[TALLY_MODEL_TRANSFERS] += report->took_device_time;
     tallies[TALLY_MODEL_LATE] += report->was_late;
     tallies[TALLY_MODEL_WAIT_NS] += report->waited_ns;
+    tallies[TALLY_MODEL_AWAKE_NS] += report->awake_ns;
     tallies[TALLY_MODEL_BUSY_NS] += report->busy_ns;
     if (span->in_extra) {
         tallies[TALLY_EXTRA_READS] += report->has_read;

@@ -38,6 +38,7 @@ struct transfer_report {
     bool took_device_time;
     bool was_late; /* the source took longer than the model */
     uint64_t waited_ns;
+    uint64_t awake_ns; /* the CPU time that this waiting took */
     uint64_t busy_ns;
 };
 

@@ -78,6 +78,21 @@ uint64_t histogram_percentile(const struct histogram *histogram, double fraction
     return histogram->max_ns;
 }
 
+double histogram_share_over(const struct histogram *histogram, uint64_t ns)
+{
+    const unsigned bucket = histogram_bucket(ns);
+    const uint64_t *division = histogram_division(histogram, bucket);
+    uint64_t over = 0;
+
+    for (unsigned i = bucket + 1; i < HISTOGRAM_BUCKETS; i++)
+        over += histogram->buckets[i];
+    for (unsigned i = 0; division && i < SUB_BUCKETS; i++)
+        if (histogram_sub_bucket_start(bucket, i) + histogram_sub_bucket_start(bucket, i + 1) >
+            2 * ns)
+            over += division[i];
+    return (double)over / (double)MAX(histogram->count, 1U);
+}
+
 uint64_t histogram_weighted_median(const struct histogram *histogram)
 {
     double below_ns = 0;

@@ -54,6 +54,9 @@ void histogram_merge(struct histogram *into, const struct histogram *from);
  */
 uint64_t histogram_percentile(const struct histogram *histogram, double fraction);
 
+/* The share of the samples that took longer than `ns`, as far as their sub-buckets tell. */
+double histogram_share_over(const struct histogram *histogram, uint64_t ns);
+
 /* Roughly, the time such that longer samples make up half of the sum of all. */
 uint64_t histogram_weighted_median(const struct histogram *histogram);
 

@@ -63,7 +63,7 @@ if libbpf.found() and clang.found()
     prof_sources += custom_target(
       input: compiled,
       output: name + '_object.c',
-      command: [find_program('python3'), files('kernel/embed.py'), '@INPUT@', '@OUTPUT@', name + '_object'],
+      command: [embed, name + '_object'],
     )
   endforeach
   prof_sources += files('kernel/program.c')

@@ -26,6 +26,7 @@ static const char *const tally_names[PROF_TALLIES] = {
     [TALLY_MODEL_TRANSFERS] = "model_transfers",
     [TALLY_MODEL_LATE] = "model_late",
     [TALLY_MODEL_WAIT_NS] = "model_wait_ns",
+    [TALLY_MODEL_AWAKE_NS] = "model_awake_ns",
     [TALLY_MODEL_EXTRA_WAIT_NS] = "model_extra_wait_ns",
     [TALLY_MODEL_BUSY_NS] = "model_busy_ns",
     [TALLY_MODEL_EXTRA_BUSY_NS] = "model_extra_busy_ns",

@@ -45,6 +45,7 @@ enum prof_tally {
     TALLY_MODEL_TRANSFERS,
     TALLY_MODEL_LATE, /* transfers for which the store below took longer than the model */
     TALLY_MODEL_WAIT_NS,
+    TALLY_MODEL_AWAKE_NS, /* CPU time that the end of those waits took */
     TALLY_MODEL_EXTRA_WAIT_NS,
     TALLY_MODEL_BUSY_NS,
     TALLY_MODEL_EXTRA_BUSY_NS,

@@ -6,6 +6,7 @@
 #include "workloads/experiment/estimate.h"
 #include "workloads/experiment/guard.h"
 #include "workloads/experiment/runner.h"
+#include "workloads/plan/shipped.h"
 #include "workloads/report/canvas.h"
 #include "workloads/report/escape.h"
 #include "workloads/report/report.h"
@@ -16,6 +17,9 @@
 #include <sys/file.h>
 
 #define DEFAULT_WORKLOADS "seq-read,seq-write,rand-read,rand-write,metadata,database"
+
+/* One rate, or one objective, would not suit all of those. */
+#define DEFAULT_PACED_WORKLOAD "database"
 
 static const char *const plan_keys[FLAG_COUNT] = {
     [FLAG_WORKLOAD] = "workloads",  [FLAG_TARGET] = "targets",
@@ -32,6 +36,9 @@ static const char *const plan_keys[FLAG_COUNT] = {
     [FLAG_STOP] = "stop",           [FLAG_COMMAND] = "commands",
     [FLAG_SCORE] = "score",         [FLAG_FIGURE] = "figures",
     [FLAG_FAIL_OVER] = "fail_over", [FLAG_WITH] = "with",
+    [FLAG_RATE] = "rate",           [FLAG_P99] = "p99",
+    [FLAG_NAME] = "name",           [FLAG_UNIT] = "unit",
+    [FLAG_DEVICE] = "device",
 };
 
 void draft_set(struct draft *draft, const char *key, const char *value)
@@ -41,16 +48,7 @@ void draft_set(struct draft *draft, const char *key, const char *value)
 
 static const char *with_word(const char *line, const char *word, struct pool *pool)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-
-    if (out) {
-        fprintf(out, "%s%s", line, *line ? " " : "");
-        put_text(out, TO_SHELL, word);
-        fclose(out);
-    }
-    return pool_own(pool, text, free) ? text : "";
+    return pool_text(pool, "%s%s%s", line, *line ? " " : "", shell_word(word, pool));
 }
 
 /* In a scratch folder, a path like ./build.sh would not be the one that was meant. */
@@ -76,15 +74,19 @@ int draft_short_runs(struct draft *draft, const struct arguments *arguments, con
                      struct pool *pool)
 {
     const bool has_command = arguments->command_word_count || arguments->flags[FLAG_COMMAND];
+    const bool has_arrivals = arguments->flags[FLAG_RATE] || arguments->flags[FLAG_P99];
+    const char *workload = arguments->flags[FLAG_WORKLOAD];
+    const bool brings_defaults = workload && is_shipped_workload(workload);
     double seconds;
 
     if (has_command && arguments->flags[FLAG_WORKLOAD])
         return wrong_call(arguments->command, "give --workload or a command, not both");
     draft_set(draft, "seconds", AUTOMATIC);
     /* A command cannot be made to bypass the page cache, so no side does by default. */
-    draft_set(draft, "cache", has_command ? "warm" : cache);
-    if (!has_command) {
-        draft_set(draft, "workloads", DEFAULT_WORKLOADS);
+    if (!brings_defaults)
+        draft_set(draft, "cache", has_command ? "warm" : cache);
+    if (!has_command && !brings_defaults) {
+        draft_set(draft, "workloads", has_arrivals ? DEFAULT_PACED_WORKLOAD : DEFAULT_WORKLOADS);
         draft_set(draft, "threads", AUTOMATIC);
     }
     if (arguments->command_word_count)
@@ -123,11 +125,14 @@ static int take_flags(struct draft *draft, const struct arguments *arguments, co
 /* Spells out the whole plan, so that it needs no file and no default. */
 static const char *command_for(const struct draft *draft, struct pool *pool)
 {
-    const char *line = "measfs bench";
+    const char *line = draft->shipped_workload
+                           ? pool_text(pool, "measfs bench --workload %s", draft->shipped_workload)
+                           : "measfs bench";
 
     for (enum flag flag = 0; flag < FLAG_COUNT; flag++) {
-        const struct texts values =
-            plan_keys[flag] ? draft_list(draft, plan_keys[flag], pool) : (struct texts){0};
+        const struct texts values = plan_keys[flag] && !draft_implies(draft, plan_keys[flag])
+                                        ? draft_list(draft, plan_keys[flag], pool)
+                                        : (struct texts){0};
 
         for (size_t i = 0; i < values.count; i++)
             line =
@@ -250,7 +255,7 @@ static int run_draft(const struct draft *draft, const struct arguments *argument
                      struct pool *pool)
 {
     const bool is_dry = arguments->flags[FLAG_DRY_RUN], as_json = arguments->flags[FLAG_JSON];
-    const char *place_of_schemes = draft_place_of_schemes(draft);
+    const struct texts places_of_schemes = draft_places_of_schemes(draft, pool);
     struct experiment experiment = {.pool = pool, .command = command_for(draft, pool)};
     struct error error;
     int err;
@@ -259,8 +264,8 @@ static int run_draft(const struct draft *draft, const struct arguments *argument
         return wrong_call(arguments->command, "give --json or --markdown, not both");
     if (!arguments->flags[FLAG_OUT] && !is_dry && asks_for_long_runs(draft))
         return wrong_call(arguments->command, "give --out DIRECTORY, or --dry-run");
-    if (place_of_schemes) {
-        const int status = guard_fork(place_of_schemes, draft_runs_commands(draft, pool), &error);
+    if (places_of_schemes.count) {
+        const int status = guard_fork(places_of_schemes, draft_runs_commands(draft), &error);
 
         if (status != IN_RUNNER)
             return status < 0 ? conclude(status, &error) : status;

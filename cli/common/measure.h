@@ -10,7 +10,8 @@
      TAKES(FLAG_CACHE) | TAKES(FLAG_BLOCK_SIZE) | TAKES(FLAG_THREADS) | TAKES(FLAG_QUEUE_DEPTH) |  \
      TAKES(FLAG_SYNC) | TAKES(FLAG_SIZE) | TAKES(FLAG_SEED) | TAKES(FLAG_JSON) |                   \
      TAKES(FLAG_START) | TAKES(FLAG_STOP) | TAKES(FLAG_SCORE) | TAKES(FLAG_FIGURE) |               \
-     TAKES(FLAG_FAIL_OVER) | TAKES(FLAG_MARKDOWN) | TAKES(FLAG_OUT))
+     TAKES(FLAG_FAIL_OVER) | TAKES(FLAG_MARKDOWN) | TAKES(FLAG_OUT) | TAKES(FLAG_RATE) |           \
+     TAKES(FLAG_P99) | TAKES(FLAG_NAME) | TAKES(FLAG_UNIT) | TAKES(FLAG_DEVICE))
 
 /* For the end of each one's help. */
 #define TERMS_OF_A_REPORT                                                                          \

@@ -29,14 +29,21 @@ bool delay_get_device(struct delay *delay, struct device_profile *profile)
     return found;
 }
 
-static void wait_until(uint64_t deadline_ns, uint64_t now_ns)
+/* Returns the CPU time that it spent awake. */
+static uint64_t wait_until(uint64_t deadline_ns, uint64_t now_ns)
 {
+    uint64_t cpu_ns;
+
     if (deadline_ns > now_ns + AWAKE_NS) {
         prctl(PR_SET_TIMERSLACK, 1);
         sleep_until(deadline_ns - AWAKE_NS);
     }
+    if (monotonic_ns() >= deadline_ns)
+        return 0;
+    cpu_ns = thread_cpu_ns();
     while (monotonic_ns() < deadline_ns)
         sched_yield();
+    return thread_cpu_ns() - cpu_ns;
 }
 
 static struct model_answer submit(struct delay *delay, const struct transfer *transfer,
@@ -79,7 +86,7 @@ void delay_hold(struct delay *delay, const struct transfer *batch, size_t count,
     }
     deadline_ns = entered_ns + (uint64_t)((done_at - entered) * 1e9);
     now_ns = monotonic_ns();
-    wait_until(deadline_ns, now_ns);
+    report->awake_ns = wait_until(deadline_ns, now_ns);
 
     /* What the model serves from a cache may take as long as copying it does. */
     report->took_device_time = deadline_ns > entered_ns;

@@ -122,6 +122,23 @@ void stack_mount_point(const char *system, const char *directory, char point[PAT
     memcpy(point, mount.point.text, strlen(mount.point.text) + 1);
 }
 
+void stack_volume_names(struct volume_names *names, const char *directory)
+{
+    struct mount_line mount = {0};
+    struct stack stack;
+    size_t top;
+
+    find_mount("", directory, &mount);
+    stack_discover(&stack, "", directory);
+    top = stack_top_device(&stack);
+    snprintf(names->mount_point, PATH_MAX, "%s", unescaped(mount.point.text).text);
+    snprintf(names->device, PATH_MAX, "%s",
+             top < stack.count ? unescaped(mount.source.text).text : "");
+    /* The kernel calls the device that it booted from /dev/root, which does not exist. */
+    if (top < stack.count && (names->device[0] != '/' || access(names->device, F_OK) != 0))
+        snprintf(names->device, PATH_MAX, "/dev/%s", stack.layers[top].name);
+}
+
 /* One of a block device's files in /sys, trimmed; empty if there is none. */
 static struct line attribute(const struct search *search, const char *device, const char *name)
 {

@@ -49,6 +49,14 @@ void stack_discover(struct stack *stack, const char *system, const char *directo
 /* Writes the mount point of the directory's filesystem as /proc spells it; "" if there is none. */
 void stack_mount_point(const char *system, const char *directory, char point[PATH_MAX]);
 
+/* What a command has to be told in order to unmount or change the directory's filesystem. */
+struct volume_names {
+    char mount_point[PATH_MAX];
+    char device[PATH_MAX]; /* empty unless it lies on a block device */
+};
+
+void stack_volume_names(struct volume_names *names, const char *directory);
+
 bool is_nfs(const char *type);
 
 const char *layer_kind_name(enum layer_kind kind);

@@ -21,10 +21,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } else if (draft_finish(&draft, &key, &pool, &error) != 0) {
         require(key && error.text[0]);
     } else {
-        const struct budget budget = budget_for(&draft, 1, 2);
+        const struct budget budget = budget_for(&draft, (struct extent){1, 1, 2, false});
 
         require(draft_workloads(&draft, &pool).count > 0);
-        require(draft_has(&draft, "targets") !=
+        require((draft_has(&draft, "targets") || draft_has(&draft, "device")) !=
                 (draft_has(&draft, "sides") || draft_has(&draft, "commands")));
         require((budget.run_s > 0) != (budget.group_s > 0));
         require(budget.least_runs <= budget.most_runs && budget.most_runs <= MAX_RUNS);

@@ -1,6 +1,8 @@
 #include "workloads/analysis/analysis.h"
 
+#include "workloads/analysis/basis.h"
 #include "workloads/analysis/blind_spots.h"
+#include "workloads/analysis/capacities.h"
 #include "workloads/analysis/doubts.h"
 #include "workloads/analysis/ratios.h"
 
@@ -52,6 +54,10 @@ static void sum_up_throughput(struct row *row, const struct plan *plan)
     gather_batches(cell, plan, batches);
     work = batches_sum(batches, cell->run_count).all;
     row->throughput = work.amount / work.seconds;
+    if (row->group->parameters.objective_ns) {
+        row->sample = capacity_of(row);
+        row->throughput = row->sample.mean;
+    }
     if (cell->run_count < 2)
         return;
     row->ci95 = mean_interval(row->sample);
@@ -80,7 +86,8 @@ static void add_estimates(struct comparison *comparison)
         comparison->shares[PART_CIPHER] = 1;
     for (size_t part = 0; all_shares > 0 && part < COST_PARTS; part++)
         comparison->shares[part] /= all_shares;
-    if (count)
+    /* It predicts a loss of throughput, which a load at a rate does not have. */
+    if (count && !has_arrivals(&comparison->row->group->parameters))
         comparison->predicted_cost = quantile(costs, count, 0.5);
 }
 
@@ -107,12 +114,14 @@ static double rounding_of(const struct cell *cell)
 }
 
 /* Runs that were not paired are taken as independent samples. */
-struct paired_cost cost_between(const struct row *row, const struct row *baseline,
-                                const struct plan *plan, double significance)
+static struct paired_cost cost_between(const struct row *row, const struct row *baseline,
+                                       const struct plan *plan, double significance)
 {
     const struct sample own = row->sample, base = baseline->sample;
     struct batch own_batches[MAX_RUNS], base_batches[MAX_RUNS];
 
+    if (row->group->parameters.objective_ns)
+        return capacity_lost(row, baseline, significance);
     if (!count_pairs(row->cell, baseline->cell)) {
         const struct interval ratio = ratio_interval(own, base);
 
@@ -127,6 +136,22 @@ struct paired_cost cost_between(const struct row *row, const struct row *baselin
         (struct allowance){significance, hypot(rounding_of(row->cell), rounding_of(baseline->cell)),
                            /* Results from before that check keep the intervals that they had. */
                            .looks_for_movement = row->cell->runs[0]->effort.seconds > 0});
+}
+
+struct paired_cost judged_between(const struct row *row, const struct row *baseline,
+                                  const struct plan *plan, double significance)
+{
+    const enum yardstick yardstick = row->table->yardstick;
+    struct ratio later;
+
+    if (!is_latency(yardstick))
+        return cost_between(row, baseline, plan, significance);
+    later = ratio_between(row, baseline, yardstick == BY_P99 ? MEASURE_P99 : MEASURE_P50, plan,
+                          significance);
+    if (later.value <= 0)
+        return (struct paired_cost){.cost = NAN, .ci95 = {NAN, NAN}};
+    return (struct paired_cost){.cost = 1 - 1 / later.value,
+                                .ci95 = {1 - 1 / later.ci95.low, 1 - 1 / later.ci95.high}};
 }
 
 static void compare(struct row *row, const struct row *baseline, const struct plan *plan)
@@ -153,14 +178,18 @@ static void compare(struct row *row, const struct row *baseline, const struct pl
 
 void table_renew(struct table *table, const struct plan *plan)
 {
-    for (size_t i = 0; i < table->count; i++)
+    for (size_t i = 0; i < table->count; i++) {
         sum_up_throughput(&table->rows[i], plan);
+        sum_up_measures(&table->rows[i], plan);
+    }
+    table->is_paced = sets_its_own_pace(table, plan);
     for (struct row *row = table->rows; row < table->rows + table->count; row++) {
         row->comparison_count = 0;
         for (size_t i = 0; i < row->side->baseline_count; i++)
             compare(row, row_named(table, row->side->baselines[i]), plan);
     }
     spread_doubts(table);
+    judge(table, plan);
 }
 
 static void list_comparisons(struct analysis *analysis, bool overheads)
@@ -176,8 +205,6 @@ void analysis_renew(struct analysis *analysis)
 
     for (size_t i = 0; i < analysis->table_count; i++)
         table_renew(&analysis->tables[i], analysis->plan);
-    for (size_t i = 0; i < analysis->row_count; i++)
-        sum_up_measures(&analysis->rows[i], analysis->plan);
     analysis->comparison_count = 0;
     list_comparisons(analysis, false);
     analysis->cost_count = analysis->comparison_count;
@@ -189,7 +216,7 @@ void analysis_renew(struct analysis *analysis)
 
         comparison->p_adjusted = holm_p(p, analysis->comparison_count, i);
         if (comparison->pairs && !comparison->doubt) {
-            compare_measures(comparison);
+            compare_measures(comparison, analysis->plan);
             comparison->blind_spot = blind_spot_of(comparison);
         }
     }
@@ -212,12 +239,14 @@ int analysis_make(struct analysis *analysis, const struct experiment *experiment
         return pool_check(pool, error);
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
          group++) {
-        analysis->tables[analysis->table_count++] =
-            (struct table){group, group->side_count, &analysis->rows[analysis->row_count]};
+        struct table *table = &analysis->tables[analysis->table_count++];
+
+        *table =
+            (struct table){group, group->side_count, .rows = &analysis->rows[analysis->row_count]};
         for (const struct side *side = group->sides; side < group->sides + group->side_count;
              side++)
-            analysis->rows[analysis->row_count++] =
-                (struct row){.group = group, .side = side, .cell = cell_of(experiment, side)};
+            analysis->rows[analysis->row_count++] = (struct row){
+                .table = table, .group = group, .side = side, .cell = cell_of(experiment, side)};
     }
     analysis_renew(analysis);
     return 0;

@@ -19,22 +19,45 @@ enum doubt {
     DOUBT_OTHER_WORK,
     DOUBT_OTHER_CACHE, /* the side used a cache where its baseline went to the disk */
     DOUBT_NO_WORK,
+    DOUBT_NO_CAPACITY, /* the baseline meets the objective at no rate */
 };
 
 /* Why a comparison, although it is fair, may not show a cost that a real load would have. */
 enum blind_spot {
     BLIND_SPOT_NONE,
-    BLIND_SPOT_OWN_PACE, /* the load waited for neither the CPUs nor the disk */
+    BLIND_SPOT_OWN_PACE, /* the load set its own pace, and has no latency to judge it by */
+    BLIND_SPOT_OVERLOAD, /* even the baseline could not keep up with the rate */
     BLIND_SPOT_OWN_WORK, /* it was busy computing */
     BLIND_SPOT_MEMORY,   /* the data did not reach the disk */
     BLIND_SPOT_LOOP,     /* the loop device under a scheme was slower than the scheme */
     BLIND_SPOTS,
 };
 
+/* What a table's sides are judged by. */
+enum yardstick {
+    BY_THROUGHPUT,
+    BY_CAPACITY, /* which then stands in the place of the throughput */
+    BY_P99,
+    BY_MEDIAN,  /* of too few latencies for the former */
+    BY_SEVERAL, /* only for tables that are taken together */
+};
+
+static inline bool is_latency(enum yardstick yardstick)
+{
+    return yardstick == BY_P99 || yardstick == BY_MEDIAN;
+}
+
 struct comparison {
     const struct row *row, *baseline;
     struct paired_cost paired; /* the cost and its interval are NAN if there is a doubt */
-    size_t pairs;              /* of turns; 0 if the runs were not paired */
+
+    /*
+     * What verdicts, ranks and the gate go by. It is the former, unless the yardstick is a latency.
+     * The reciprocal of that then counts as a speed, so that twice the p99 is a cost of a half.
+     */
+    struct paired_cost judged;
+
+    size_t pairs; /* of turns; 0 if the runs were not paired */
     enum doubt doubt;
     struct ratio work; /* that the doubt rests on */
     enum blind_spot blind_spot;
@@ -48,12 +71,13 @@ struct comparison {
 };
 
 struct row {
+    const struct table *table;
     const struct group *group;
     const struct side *side;
     const struct cell *cell;
 
     double throughput;         /* that is compared */
-    struct sample sample;      /* of the runs' figures */
+    struct sample sample;      /* of the runs' figures, or the capacity that they give together */
     struct interval ci95;      /* of their mean; 0 with fewer than two runs */
     bool is_precise;           /* that mean is known within 5% */
     double measures[MEASURES]; /* with latencies in nanoseconds; NAN where not known */
@@ -66,6 +90,8 @@ struct table {
     const struct group *group;
     size_t count;
     struct row *rows;
+    bool is_paced; /* by the load itself, and not by the disk or the CPUs */
+    enum yardstick yardstick;
 };
 
 struct analysis {
@@ -87,12 +113,19 @@ int analysis_make(struct analysis *analysis, const struct experiment *experiment
 /* Does that again, after further runs. */
 void analysis_renew(struct analysis *analysis);
 
-/* Renews only the throughputs and costs of one table, which is much quicker. */
+/* Renews only the rows and costs of one table, which is much quicker. */
 void table_renew(struct table *table, const struct plan *plan);
 
-/* What one row loses against another of its table, with that chance of a miss. */
-struct paired_cost cost_between(const struct row *row, const struct row *baseline,
-                                const struct plan *plan, double significance);
+/* What one row loses against another of its table by their yardstick, with that chance of a miss.
+ */
+struct paired_cost judged_between(const struct row *row, const struct row *baseline,
+                                  const struct plan *plan, double significance);
+
+static inline const struct table *first_table_on(const struct analysis *analysis,
+                                                 const struct target *target)
+{
+    return &analysis->tables[first_group_on(analysis->plan, target) - analysis->plan->groups];
+}
 
 /* NULL if the table has no such side. */
 const struct row *row_named(const struct table *table, const char *name);
@@ -105,7 +138,14 @@ static inline bool is_overhead(const struct row *row)
 
 static inline enum exposure exposure_of(const struct comparison *comparison)
 {
-    return exposure_between(comparison->paired.ci95.low, comparison->paired.ci95.high);
+    return exposure_between(comparison->judged.ci95.low, comparison->judged.ci95.high);
+}
+
+/* Whether its figures say nothing of what the side would cost a load that the disk can carry. */
+static inline bool misses_the_cost(const struct comparison *comparison)
+{
+    return comparison->blind_spot == BLIND_SPOT_OWN_PACE ||
+           comparison->blind_spot == BLIND_SPOT_OVERLOAD;
 }
 
 /* On how many separate sets of files the side has run. */

@@ -14,6 +14,9 @@
 /* Of the time on one core, and of the CPU time outside the kernel. */
 #define COMPUTING_SHARE 0.8
 
+/* A command whose p99 is this share of its run time has had a backlog. */
+#define BACKLOG_SHARE 0.1
+
 struct effort effort_of(const struct row *row)
 {
     struct effort sum = {0};
@@ -51,14 +54,14 @@ bool stayed_in_memory(const struct row *row)
 }
 
 /* The built-in loads never pause. */
-static bool set_its_own_pace(const struct row *row)
+bool was_mostly_idle(const struct row *row)
 {
     const struct effort effort = effort_of(row);
     /* fio sleeps for a while before and after its job. */
     const double seconds = fmin(effort.seconds, effort.work / row->throughput);
     double requests_s = 0;
 
-    if (!row->group->workload->is_external ||
+    if (!row->group->workload->is_external || effort.seconds <= 0 ||
         effort.usage.load_cpu_s + effort.disk.busy_s >= LEAST_BUSY_SHARE * seconds)
         return false;
     /* Storage that cannot be watched may have been busy, unless the load timed its requests. */
@@ -67,6 +70,26 @@ static bool set_its_own_pace(const struct row *row)
     for (size_t i = 0; i < row->cell->run_count; i++)
         requests_s += (double)row->cell->runs[i]->latency.sum_ns / 1e9;
     return requests_s < LEAST_BUSY_SHARE * seconds;
+}
+
+bool fell_behind(const struct row *row)
+{
+    const struct parameters *set = &row->group->parameters;
+    double seconds = 0, operations = 0, turns = 0;
+
+    if (!set->rate || set->objective_ns || !row->cell->run_count)
+        return false;
+    for (size_t i = 0; i < row->cell->run_count; i++) {
+        seconds += row->cell->runs[i]->seconds;
+        operations += (double)row->cell->runs[i]->latency.count;
+        turns += (double)row->cell->runs[i]->rounds;
+    }
+    /* A command's score need not be in operations, so it proves nothing by itself. */
+    if (row->group->workload->is_command)
+        return row->cell->runs[0]->latency.count == 0 &&
+               !keeps_up(row->throughput * seconds, seconds, (double)set->rate) &&
+               row->measures[MEASURE_P99] / 1e9 > BACKLOG_SHARE * seconds / turns;
+    return !keeps_up(operations, seconds, (double)set->rate);
 }
 
 static bool was_computing(const struct row *row)
@@ -84,22 +107,25 @@ static bool is_behind_slow_loop(const struct comparison *comparison)
     const struct row *image = comparison->baseline;
 
     return image->side->role == SIDE_IMAGE && image->comparison_count &&
-           image->comparisons->paired.ci95.low >= EXPOSED_FROM &&
-           comparison->paired.ci95.low <= 0 && comparison->paired.cost < HIDDEN_BELOW;
+           image->comparisons->judged.ci95.low >= EXPOSED_FROM &&
+           comparison->judged.ci95.low <= 0 && comparison->judged.cost < HIDDEN_BELOW;
 }
 
 enum blind_spot blind_spot_of(const struct comparison *comparison)
 {
     const struct row *baseline = comparison->baseline;
+    const struct table *table = baseline->table;
 
+    if (table->is_paced && !is_latency(table->yardstick))
+        return BLIND_SPOT_OWN_PACE;
+    if (fell_behind(baseline))
+        return BLIND_SPOT_OVERLOAD;
     /* Two commands are compared for whatever they do, which need not be I/O. */
     if (*comparison->row->side->command)
         return BLIND_SPOT_NONE;
-    if (set_its_own_pace(baseline))
-        return BLIND_SPOT_OWN_PACE;
     if (was_computing(baseline))
         return BLIND_SPOT_OWN_WORK;
-    if (stayed_in_memory(baseline) &&
+    if (!table->group->target.is_memory && stayed_in_memory(baseline) &&
         (stayed_in_memory(comparison->row) || !effort_of(comparison->row).disk.is_known))
         return BLIND_SPOT_MEMORY;
     return is_behind_slow_loop(comparison) ? BLIND_SPOT_LOOP : BLIND_SPOT_NONE;

@@ -5,24 +5,43 @@
 
 double halfwidth_of(const struct comparison *comparison)
 {
-    const struct paired_cost *paired = &comparison->paired;
+    const struct paired_cost *paired = &comparison->judged;
 
     return (paired->ci95.high - paired->ci95.low) / 2 / pow(fmax(1 - paired->cost, 1), 2);
 }
 
 static bool includes(const struct comparison *comparison, double cost)
 {
-    return comparison->paired.ci95.low < cost && cost <= comparison->paired.ci95.high;
+    return comparison->judged.ci95.low < cost && cost <= comparison->judged.ci95.high;
+}
+
+static enum gate gate_between(struct interval cost, double limit)
+{
+    if (cost.low > limit)
+        return GATE_OVER;
+    return cost.high < limit ? GATE_UNDER : GATE_UNDECIDED;
+}
+
+/* The limit is on how much longer the p99 gets. A median can show that it is over, but no more. */
+static enum gate gate_of_latency(const struct comparison *comparison, double limit)
+{
+    const enum yardstick yardstick = comparison->row->table->yardstick;
+    const enum gate gate = gate_between(comparison->judged.ci95, 1 - 1 / (1 + limit));
+
+    if (yardstick == BY_P99)
+        return gate;
+    return yardstick == BY_MEDIAN ? MAX(gate, GATE_UNDECIDED) : GATE_UNDECIDED;
 }
 
 static enum gate gate_of_one(const struct comparison *comparison, const struct budget *budget)
 {
+    const enum gate gate = gate_between(comparison->paired.ci95, budget->gate);
+
     /* The loop device is how a scheme is measured, and no part of what it costs. */
     if (comparison->row->side->role == SIDE_IMAGE)
         return GATE_UNDER;
-    if (comparison->paired.ci95.low > budget->gate)
-        return GATE_OVER;
-    return comparison->paired.ci95.high < budget->gate ? GATE_UNDER : GATE_UNDECIDED;
+    return comparison->row->table->is_paced ? MAX(gate, gate_of_latency(comparison, budget->gate))
+                                            : gate;
 }
 
 enum gate gate_of(const struct analysis *analysis)

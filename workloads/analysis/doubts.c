@@ -137,8 +137,12 @@ static void compare_caches(struct comparison *comparison)
 void find_doubt(struct comparison *comparison, const struct plan *plan)
 {
     const struct row *row = comparison->row;
+    const bool is_judged_by_own_p99 =
+        plan->has_p99_figure && (row->table->is_paced || row->group->parameters.objective_ns);
 
-    if (comparison->pairs && !plan->has_score)
+    if (row->group->parameters.objective_ns && isnan(comparison->paired.cost))
+        comparison->doubt = DOUBT_NO_CAPACITY;
+    else if (comparison->pairs && !plan->has_score && !is_judged_by_own_p99)
         compare_work(comparison);
     if (!comparison->doubt && row->side->role == SIDE_SCHEME && row->group->workload->is_external)
         compare_caches(comparison);

@@ -44,8 +44,8 @@ struct ranking ranking_in(const struct table *table)
 
     for (const struct row *row = table->rows; row < table->rows + table->count; row++)
         if (is_ranked(row))
-            ranking.places[ranking.count++] = (struct standing){row, row->comparisons->paired.cost,
-                                                                row->comparisons->paired.ci95};
+            ranking.places[ranking.count++] = (struct standing){row, row->comparisons->judged.cost,
+                                                                row->comparisons->judged.ci95};
     return sorted(ranking);
 }
 
@@ -80,19 +80,28 @@ static struct standing overall_standing(const struct analysis *analysis, const s
     for (size_t i = 0; i < analysis->table_count; i++) {
         const struct row *row = row_named(&analysis->tables[i], first->side->name);
 
-        add_cost(&sums,
-                 is_ranked(row) ? row->comparisons->paired : (struct paired_cost){.cost = NAN});
+        if (is_on(analysis->tables[i].group, &first->group->target))
+            add_cost(&sums,
+                     is_ranked(row) ? row->comparisons->judged : (struct paired_cost){.cost = NAN});
     }
     return mean_of(first, sums);
 }
 
-struct ranking ranking_overall(const struct analysis *analysis)
+struct ranking ranking_on(const struct analysis *analysis, const struct target *target)
 {
-    struct ranking ranking = ranking_in(analysis->tables);
+    struct ranking ranking = ranking_in(first_table_on(analysis, target));
 
     for (size_t i = 0; i < ranking.count; i++)
         ranking.places[i] = overall_standing(analysis, ranking.places[i].row);
     return sorted(ranking);
+}
+
+const struct standing *standing_of(const struct ranking *ranking, const struct row *row)
+{
+    for (size_t i = 0; i < ranking->count; i++)
+        if (strcmp(ranking->places[i].row->side->name, row->side->name) == 0)
+            return &ranking->places[i];
+    return NULL;
 }
 
 bool are_too_close(const struct standing *a, const struct standing *b)
@@ -121,8 +130,10 @@ static struct tuning tuned_by(const struct analysis *analysis, struct tuning tun
         const struct row *usual = row_named(table, tuning.usual->side->name);
         struct paired_cost paired = {.cost = NAN};
 
+        if (!is_on(table->group, plan->home))
+            continue;
         if (has_verdict(row) && has_verdict(usual))
-            paired = cost_between(row, usual, plan, corrected);
+            paired = judged_between(row, usual, plan, corrected);
         add_cost(&sums, paired);
         if (paired.ci95.low > 0 && tuning.losses++ == 0)
             tuning.loses_in = table->group;
@@ -139,7 +150,7 @@ static bool is_setting_of(const struct row *row, const struct row *usual)
 
 struct tuning tuning_of(const struct analysis *analysis)
 {
-    const struct table *first = analysis->tables;
+    const struct table *first = first_table_on(analysis, analysis->plan->home);
     struct tuning tuning = {
         .usual = *analysis->plan->tuned ? row_named(first, analysis->plan->tuned) : NULL};
 

@@ -23,10 +23,19 @@ struct ranking {
 struct ranking ranking_in(const struct table *table);
 
 /*
- * By the geometric mean of the throughput that a scheme keeps in each group, with equal weights. It
- * has the first table's rows. A scheme that lacks a verdict in any group has none here.
+ * By the geometric mean of the share that a scheme keeps in each group on the target, with equal
+ * weights. It has the first such table's rows. A scheme that lacks a verdict in any has none here.
  */
-struct ranking ranking_overall(const struct analysis *analysis);
+struct ranking ranking_on(const struct analysis *analysis, const struct target *target);
+
+/* The one from which a scheme is chosen. */
+static inline struct ranking ranking_overall(const struct analysis *analysis)
+{
+    return ranking_on(analysis, analysis->plan->home);
+}
+
+/* Of the side that has the row's name, or NULL. */
+const struct standing *standing_of(const struct ranking *ranking, const struct row *row);
 
 /* Whether the two intervals overlap, so that the runs do not say which scheme costs less. */
 bool are_too_close(const struct standing *a, const struct standing *b);
@@ -36,7 +45,8 @@ struct tuning {
     const struct row *usual; /* the scheme without settings; NULL if nothing was tuned */
     size_t tried;
 
-    /* Against the former, over all groups. The interval allows for its being the best of many. */
+    /* Against the former, over all groups at home. The interval allows for its being the best of
+     * many. */
     struct standing best;
     bool is_better;
     size_t losses;                /* the groups in which it is shown to be slower */

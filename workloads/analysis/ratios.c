@@ -15,7 +15,8 @@
  */
 #define PERCENTILE_ROUNDING (1.0 / SUB_BUCKETS / sqrt(6))
 
-struct ratio ratio_of(const double *side, const double *baseline, size_t count)
+static struct ratio ratio_of_means(const double *side, const double *baseline, size_t count,
+                                   double significance)
 {
     struct batch own[MAX_RUNS], base[MAX_RUNS];
     struct paired_cost paired;
@@ -24,24 +25,29 @@ struct ratio ratio_of(const double *side, const double *baseline, size_t count)
         own[i] = (struct batch){.all = {side[i], 1}};
         base[i] = (struct batch){.all = {baseline[i], 1}};
     }
-    paired = paired_cost_of(own, base, count, (struct allowance){.significance = SIGNIFICANCE});
+    paired = paired_cost_of(own, base, count, (struct allowance){.significance = significance});
     if (isnan(paired.cost))
         return (struct ratio){0};
     return (struct ratio){1 - paired.cost, {1 - paired.ci95.high, 1 - paired.ci95.low}};
 }
 
+struct ratio ratio_of(const double *side, const double *baseline, size_t count)
+{
+    return ratio_of_means(side, baseline, count, SIGNIFICANCE);
+}
+
 /* Pools the latencies of all runs, or of as many that are drawn with `random`. */
-static void pool_latencies(const struct comparison *comparison, uint64_t *random,
+static void pool_latencies(const struct cell *own, const struct cell *base, uint64_t *random,
                            struct histogram pooled[2])
 {
-    const size_t count = comparison->row->cell->run_count;
+    const size_t count = own->run_count;
 
     pooled[0] = pooled[1] = (struct histogram){0};
     for (size_t i = 0; i < count; i++) {
         const size_t drawn = random ? random_next(random) % count : i;
 
-        histogram_merge(&pooled[0], &comparison->row->cell->runs[drawn]->latency);
-        histogram_merge(&pooled[1], &comparison->baseline->cell->runs[drawn]->latency);
+        histogram_merge(&pooled[0], &own->runs[drawn]->latency);
+        histogram_merge(&pooled[1], &base->runs[drawn]->latency);
     }
 }
 
@@ -52,44 +58,63 @@ static double log_ratio_at(const struct histogram pooled[2], double fraction)
 }
 
 /* A percentile moves in steps, which the jackknife cannot follow. So whole runs are resampled. */
-static struct ratio percentile_ratio(const struct comparison *comparison, double fraction,
-                                     uint64_t min_operations)
+static struct ratio percentile_ratio(const struct cell *own, const struct cell *base,
+                                     double fraction, double significance)
 {
-    const double count = (double)comparison->row->cell->run_count;
+    const double count = (double)own->run_count;
     double resampled[RESAMPLINGS], value, spread, halfwidth;
     struct histogram pooled[2];
     uint64_t random = 1;
 
-    pool_latencies(comparison, NULL, pooled);
-    if (pooled[0].count < min_operations || pooled[1].count < min_operations)
-        return (struct ratio){0};
+    pool_latencies(own, base, NULL, pooled);
     value = log_ratio_at(pooled, fraction);
     for (size_t i = 0; i < RESAMPLINGS; i++) {
-        pool_latencies(comparison, &random, pooled);
+        pool_latencies(own, base, &random, pooled);
         resampled[i] = log_ratio_at(pooled, fraction);
     }
     spread = sample_of(resampled, RESAMPLINGS).standard_error * sqrt(RESAMPLINGS);
-    halfwidth = critical_t(count - 1, SIGNIFICANCE) *
+    halfwidth = critical_t(count - 1, significance) *
                 hypot(spread * sqrt(count / (count - 1)), PERCENTILE_ROUNDING);
     if (!isfinite(exp(value + halfwidth)))
         return (struct ratio){0};
     return (struct ratio){exp(value), {exp(value - halfwidth), exp(value + halfwidth)}};
 }
 
-void compare_measures(struct comparison *comparison)
+static bool reports_own_p99(const struct row *row, const struct plan *plan)
 {
-    const size_t count = comparison->row->cell->run_count;
+    return row->group->workload->is_command && plan->has_p99_figure;
+}
+
+struct ratio ratio_between(const struct row *row, const struct row *baseline, enum measure measure,
+                           const struct plan *plan, double significance)
+{
+    const size_t count = row->cell->run_count;
     double own[MAX_RUNS], base[MAX_RUNS];
 
-    comparison->ratios[MEASURE_P50] = percentile_ratio(comparison, 0.5, 1);
-    comparison->ratios[MEASURE_P99] = percentile_ratio(comparison, 0.99, MIN_OPERATIONS_FOR_P99);
-    for (enum measure measure = MEASURE_CPU; measure < MEASURES; measure++) {
-        for (size_t i = 0; i < count; i++) {
-            own[i] = comparison->row->cell->runs[i]->measures[measure];
-            base[i] = comparison->baseline->cell->runs[i]->measures[measure];
-        }
-        comparison->ratios[measure] = ratio_of(own, base, count);
+    if (count != baseline->cell->run_count || isnan(row->measures[measure]) ||
+        isnan(baseline->measures[measure]))
+        return (struct ratio){0};
+    if (measure == MEASURE_P99 && reports_own_p99(row, plan))
+        measure = MEASURE_FIRST_FIGURE + (enum measure)plan->p99_figure;
+    if (measure < MEASURE_CPU)
+        return percentile_ratio(row->cell, baseline->cell, measure == MEASURE_P50 ? 0.5 : 0.99,
+                                significance);
+    for (size_t i = 0; i < count; i++) {
+        own[i] = row->cell->runs[i]->measures[measure];
+        base[i] = baseline->cell->runs[i]->measures[measure];
     }
+    return ratio_of_means(own, base, count, significance);
+}
+
+void compare_measures(struct comparison *comparison, const struct plan *plan)
+{
+    /* A latency that is judged has the interval by which that is done. */
+    const bool is_judged = is_latency(comparison->row->table->yardstick);
+
+    for (enum measure measure = 0; measure < MEASURES; measure++)
+        comparison->ratios[measure] = ratio_between(
+            comparison->row, comparison->baseline, measure, plan,
+            is_judged && measure < MEASURE_CPU ? plan->budget.significance : SIGNIFICANCE);
 }
 
 static double percentile_of(const struct histogram *latency, double fraction, uint64_t least)
@@ -114,5 +139,9 @@ void sum_up_measures(struct row *row, const struct plan *plan)
         for (size_t i = 0; i < cell->run_count; i++)
             sum += cell->runs[i]->measures[measure];
         row->measures[measure] = sum > 0 || is_figure ? sum / (double)cell->run_count : (double)NAN;
+    }
+    if (reports_own_p99(row, plan)) {
+        row->measures[MEASURE_P50] = NAN;
+        row->measures[MEASURE_P99] = 1e6 * row->measures[MEASURE_FIRST_FIGURE + plan->p99_figure];
     }
 }

@@ -6,7 +6,11 @@
 void sum_up_measures(struct row *row, const struct plan *plan);
 
 /* Fills the ratios that the runs allow. The comparison's runs must be pairs. */
-void compare_measures(struct comparison *comparison);
+void compare_measures(struct comparison *comparison, const struct plan *plan);
+
+/* One of those, with that chance of a miss. */
+struct ratio ratio_between(const struct row *row, const struct row *baseline, enum measure measure,
+                           const struct plan *plan, double significance);
 
 /* Of the means of two lists, whose values with the same index are from the same layout. */
 struct ratio ratio_of(const double *side, const double *baseline, size_t count);

@@ -90,6 +90,15 @@ static const char *cpu_words(const struct plan *plan)
     return "";
 }
 
+static struct volume_names home_names(const struct plan *plan)
+{
+    struct volume_names names = {"", ""};
+
+    if (*plan->home->directory && !plan->home->is_memory)
+        stack_volume_names(&names, plan->home->directory);
+    return names;
+}
+
 static const struct fact *facts_of(const struct utsname *system,
                                    const struct experiment *experiment)
 {
@@ -97,18 +106,22 @@ static const struct fact *facts_of(const struct utsname *system,
     struct pool *pool = experiment->pool;
     const char *governor = "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor";
     const double memory_kib = strtod(kernel_line_after("/proc/meminfo", "MemTotal").text, NULL);
+    const struct volume_names home = home_names(plan);
     const struct fact facts[] = {
         {"measfs", .text = MEASFS_VERSION},
-        {"started", .text = pool_text(pool, "%s", date_now().text)},
-        {"kernel", .text = pool_text(pool, "%s", system->release)},
+        {DATE_FACT, .text = pool_text(pool, "%s", date_now().text)},
+        {HOST_FACT, .text = pool_text(pool, "%s", system->nodename)},
+        {KERNEL_FACT, .text = pool_text(pool, "%s", system->release)},
         {"architecture", .text = pool_text(pool, "%s", system->machine)},
         {"cpu",
          .text = pool_text(pool, "%s", kernel_line_after("/proc/cpuinfo", "model name").text)},
-        {"cores", .number = cores_allowed()},
+        {CORES_FACT, .number = cores_allowed()},
         {"memory_mib", .number = floor(memory_kib / 1024)},
         {"governor", .text = pool_text(pool, "%s", kernel_line_after(governor, "").text)},
         {"load_average",
          .text = pool_text(pool, "%s", kernel_line_after("/proc/loadavg", "").text)},
+        {MOUNT_POINT_FACT, .text = pool_text(pool, "%s", home.mount_point)},
+        {DEVICE_FACT, .text = pool_text(pool, "%s", home.device)},
         {CACHE_FACT, .text = cache_words(plan, pool)},
         {CPU_FACT, .text = cpu_words(plan)},
         {PAGE_ORDER_FACT,

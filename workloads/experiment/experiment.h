@@ -14,12 +14,13 @@ struct heat {
     uint64_t counts[METER_BINS][HISTOGRAM_BUCKETS]; /* from the first bucket on */
 };
 
-/* What is compared besides throughput. Less of each is better, but a figure may be anything. */
+/* What is compared besides throughput. */
 enum measure {
     MEASURE_P50,
     MEASURE_P99,
     MEASURE_CPU,   /* seconds for each unit of work */
     MEASURE_SPACE, /* bytes on the disk for each byte of content */
+    MEASURE_BULK,  /* the MB/s of a bulk writer beside the load */
     MEASURE_FIRST_FIGURE,
     MEASURES = MEASURE_FIRST_FIGURE + MAX_FIGURES,
 };
@@ -34,7 +35,7 @@ struct command_work {
 
 /* What one cell did in one layout. */
 struct run {
-    double figure;     /* in the cell's unit */
+    double figure;     /* in the cell's unit; under an objective, what its own probes give, or 0 */
     const char *phase; /* "steady" if the figure has no other phase in it; else "whole" */
     double seconds;
     struct effort effort; /* all zero in the results of an earlier measfs */
@@ -53,6 +54,8 @@ struct run {
     double timeline[METER_BINS];
     struct histogram latency;
     const struct heat *heat; /* NULL but in a cell's first run */
+    size_t probe_count;
+    const struct probe *probes;
     struct texts disturbances;
     struct mount_view mount;
     const char *directory;
@@ -100,16 +103,34 @@ static inline size_t runs_of(const struct experiment *experiment, const struct g
     return cell_of(experiment, group->sides)->run_count;
 }
 
+/* One that saved results lack has an empty text, and the number 0. */
+static inline struct fact fact_named(const struct experiment *experiment, const char *name)
+{
+    for (const struct fact *fact = experiment->environment; fact->name; fact++)
+        if (strcmp(fact->name, name) == 0)
+            return (struct fact){name, fact->text ? fact->text : "", fact->number};
+    return (struct fact){name, "", 0};
+}
+
 /* NULL for a figure that the plan does not have. */
 static inline const char *measure_name(const struct plan *plan, enum measure measure)
 {
-    static const char *const names[] = {"p50", "p99", "cpu", "space"};
+    static const char *const names[] = {"p50", "p99", "cpu", "space", "writer"};
     const size_t figure = measure - MEASURE_FIRST_FIGURE;
 
     if (measure < MEASURE_FIRST_FIGURE)
         return names[measure];
     return figure < plan->figure_names.count ? plan->figure_names.items[figure] : NULL;
 }
+
+#define HOST_FACT   "host"
+#define DATE_FACT   "started"
+#define KERNEL_FACT "kernel"
+#define CORES_FACT  "cores"
+
+/* Those of the plan's home. Each has a text only if there is one. */
+#define MOUNT_POINT_FACT "mount point"
+#define DEVICE_FACT      "block device"
 
 /* The facts that say what was asked of the page cache, and what is unusual about the CPU time. */
 #define CACHE_FACT "page cache"

@@ -52,18 +52,25 @@ static int await_runner(pid_t runner, const sigset_t *watched)
     return process_wait(runner, NULL);
 }
 
-int guard_fork(const char *directory, bool runs_users_commands, struct error *error)
+/* A place that does not exist is for the runner to report. */
+static void sweep_all(struct texts places)
+{
+    char place[PATH_MAX];
+
+    for (size_t i = 0; i < places.count; i++)
+        if (realpath(places.items[i], place))
+            schemes_sweep(place);
+}
+
+int guard_fork(struct texts places, bool runs_users_commands, struct error *error)
 {
     const pid_t guard = getpid();
     struct children older = {1, {guard}};
-    char place[PATH_MAX] = "";
     sigset_t watched, blocked;
     pid_t runner;
     int status;
 
-    /* A place that does not exist is for the runner to report. */
-    if (realpath(directory, place))
-        schemes_sweep(place);
+    sweep_all(places);
     /* It may have been inherited as ignored. */
     signal(SIGCHLD, SIG_DFL);
     sigemptyset(&watched);
@@ -80,7 +87,7 @@ int guard_fork(const char *directory, bool runs_users_commands, struct error *er
     if (status <= PROCESS_SIGNALLED)
         return status < 0 ? fail_errno(error, status, "cannot wait for the experiment") : status;
     children_end(&older);
-    schemes_sweep(place);
+    sweep_all(places);
     return fail(error, -EINTR, "the experiment was ended by the signal %s",
                 strsignal(status - PROCESS_SIGNALLED));
 }

@@ -6,15 +6,15 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "workloads/pool.h"
 
 #include <stdbool.h>
 
 #define IN_RUNNER 256
 
 /*
- * Takes a directory in which schemes are about to be set up, before there is a second thread. It
- * returns IN_RUNNER in the runner. In the guard it returns the runner's exit status once that has
- * ended, or else a negative errno.
+ * Takes the directories in which schemes are about to be set up, before there is a second thread.
+ * It returns IN_RUNNER in the runner. In the guard it returns the runner's exit status once that
+ * has ended, or else a negative errno.
  */
-int guard_fork(const char *directory, bool runs_users_commands, struct error *error);
+int guard_fork(struct texts places, bool runs_users_commands, struct error *error);

@@ -4,6 +4,7 @@
 #include "workloads/stats/phases.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Other activity beyond these disturbs a run. The kernel counts CPU time in ticks of 10 ms. */
 #define OTHERS_CORES       0.25
@@ -78,6 +79,54 @@ static void note_meter(struct run *run, const struct instance *side, bool keeps_
     note_phases(run, &side->job);
 }
 
+/* A model's time is no scheme's. Under an objective, the mount also saw turns that were left out.
+ */
+static void leave_out_model(struct run *run, const struct instance *side)
+{
+    struct usage *usage = &run->effort.usage;
+    const double share = side->probing.count ? run->effort.work / side->probing.work : 1;
+    const double awake_s = fmin(share * run->mount.device_cpu_s, usage->load_cpu_s);
+
+    *usage = usage_plus(*usage, (struct usage){awake_s, awake_s, .model_cpu_s = -awake_s}, -1);
+}
+
+/* The store under a model is not the disk that is meant. */
+static struct disk_use modelled_use(const struct mount_view *model)
+{
+    return (struct disk_use){true, .read_bytes = model->backing_bytes,
+                             .busy_s = model->device_busy_s};
+}
+
+static int note_model_below(struct run *run, const struct site *carrier, struct pool *pool,
+                            struct error *error)
+{
+    struct mount_view model = {0};
+    const int err = carrier->scheme->observe(carrier, &model, pool, error);
+
+    run->effort.disk = modelled_use(&model);
+    run->mount.warnings = (struct texts){0};
+    return err;
+}
+
+static void note_probes(struct run *run, const struct instance *side, struct pool *pool)
+{
+    const struct probing *probing = &side->probing;
+    struct probe *probes = pool_alloc(pool, probing->count * sizeof(*probes));
+    struct probe sorted[MAX_PROBES];
+    double capacity;
+
+    if (!probes)
+        return;
+    memcpy(sorted, probing->probes, sizeof(sorted));
+    capacity = capacity_from(sorted, probing->count);
+    run->figure =
+        job_amount(&side->job, capacity, capacity * (double)side->job.parameters.block_size);
+    run->probes = memcpy(probes, probing->probes, probing->count * sizeof(*probes));
+    run->probe_count = probing->count;
+    run->latency = probing->latency;
+    run->phase = "whole";
+}
+
 static void note_tally(struct run *run, const struct instance *side)
 {
     const struct tally *tally = &side->tally;
@@ -86,12 +135,13 @@ static void note_tally(struct run *run, const struct instance *side)
     const bool is_mounted = side->site.scheme->observe;
 
     run->effort = tally->effort;
-    /* The store under a model is not the disk that is meant. */
-    if (*side->site.device)
-        run->effort.disk = (struct disk_use){true, .read_bytes = run->mount.backing_bytes,
-                                             .busy_s = run->mount.device_busy_s};
+    if (*side->site.device) {
+        run->effort.disk = modelled_use(&run->mount);
+        leave_out_model(run, side);
+    }
     run->rounding = tally->rounding / turns;
-    run->measures[MEASURE_CPU] = usage.cpu_s / tally->effort.work;
+    run->measures[MEASURE_CPU] = run->effort.usage.cpu_s / tally->effort.work;
+    run->measures[MEASURE_BULK] = tally->bulk_mb_s / turns;
     /* Only root may see a measfs daemon's figures, but it has them in its statistics. */
     run->disk_read_bytes = fmax(usage.disk_read_bytes, run->mount.evidence.device_read_bytes);
     run->direct_write_bytes = usage.direct_write_bytes;
@@ -111,8 +161,8 @@ static void note_tally(struct run *run, const struct instance *side)
         run->work.served_bytes = usage.block_bytes / turns;
 }
 
-struct run *run_observed(const struct instance *side, size_t rounds, bool is_first,
-                         struct pool *pool, struct error *error)
+struct run *run_observed(const struct instance *side, bool is_first, struct pool *pool,
+                         struct error *error)
 {
     const struct site *site = &side->site;
     struct run *run = pool_alloc(pool, sizeof(*run));
@@ -123,17 +173,22 @@ struct run *run_observed(const struct instance *side, size_t rounds, bool is_fir
     *run = (struct run){
         .figure = side->tally.turns.all.amount / side->tally.turns.all.seconds,
         .seconds = side->tally.seconds,
-        .rounds = rounds,
+        .rounds = side->tally.count,
         .turn_s = side->turn_s,
         .turns = side->tally.turns,
         .mount = {.predicted_cost = NAN},
         .directory = site->place,
     };
-    note_meter(run, side, is_first, pool);
+    if (!(run->figure > 0 && isfinite(run->figure)))
+        err = fail(error, -EINVAL, "the run did nothing that could be counted");
+    if (side->probing.count)
+        note_probes(run, side, pool);
+    else
+        note_meter(run, side, is_first, pool);
     if (!err && site->scheme->observe)
         err = site->scheme->observe(site, &run->mount, pool, error);
     note_tally(run, side);
-    if (!err && !(run->figure > 0 && isfinite(run->figure)))
-        err = fail(error, -EINVAL, "the run did nothing that could be counted");
+    if (!err && *side->device_below)
+        err = note_model_below(run, &side->below.carrier, pool, error);
     return fail_in(error, err, "%s", side->name) ? NULL : run;
 }

@@ -11,5 +11,5 @@ struct texts disturbances_of(struct machine_use others, double seconds, double o
  * What a side that is still set up did in its rounds. A cell's first run gets more detail. Returns
  * NULL after an error.
  */
-struct run *run_observed(const struct instance *side, size_t rounds, bool is_first,
-                         struct pool *pool, struct error *error);
+struct run *run_observed(const struct instance *side, bool is_first, struct pool *pool,
+                         struct error *error);

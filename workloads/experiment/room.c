@@ -4,7 +4,7 @@
 #include "workloads/scheme/image.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 /* Each entry takes an inode of an image, and can take a header in an encrypted folder. */
@@ -19,22 +19,12 @@
 /* Formats with a tag for each block store a few percent more. */
 #define STORED_OVER_DATA 1.1
 
-/* Memory is used for a model only if it has this much to spare. */
-#define SPARE_MEMORY_BYTES (256 * MIB)
-
 const char *place_of(const struct plan *plan, const struct group *group, const struct side *side)
 {
-    const char *const memory = "/dev/shm", *temporary = getenv("TMPDIR");
-    const uint64_t needed = SPARE_MEMORY_BYTES + 2 * group->side_count * group->parameters.size;
-
     if (!group->target.is_modelled)
         return side->directory;
-    if (*plan->scratch)
-        return plan->scratch;
-    if (access(memory, W_OK) == 0 && takes_direct_io(memory) &&
-        folder_room(memory) > (double)needed)
-        return memory;
-    return temporary ? temporary : "/var/tmp";
+    return *plan->scratch ? plan->scratch
+                          : folder_for_model(2 * group->side_count * group->parameters.size);
 }
 
 double data_bytes_of(const struct plan *plan, const struct group *group, double seen_bytes)
@@ -43,6 +33,8 @@ double data_bytes_of(const struct plan *plan, const struct group *group, double 
     /* A fio job or a trace has no size of its own, so the plan's says how much room it needs. */
     const uint64_t given = group->workload->uses & USES_SIZE ? set->size : plan->room_bytes;
 
+    if (group->workload->has_bulk_writer)
+        return 2 * (double)MAX(given, MAX(set->threads * set->block_size, MIB));
     return fmax(fmax((double)given, seen_bytes), (double)(set->threads * set->block_size));
 }
 
@@ -61,18 +53,19 @@ static double log_bytes_of(const struct group *group)
 uint64_t image_bytes_of(const struct group *group, const struct side *side, double data_bytes)
 {
     const struct workload *workload = group->workload;
+    const bool keeps_its_files = workload->has_one_file || workload->has_bulk_writer;
 
-    if (!side->scheme->is_on_image)
+    if (!*side->filesystem)
         return 0;
     return image_bytes_for(side->filesystem,
-                           (workload->has_one_file ? 1 : IMAGE_OVER_CHANGING_DATA) * data_bytes +
+                           (keeps_its_files ? 1 : IMAGE_OVER_CHANGING_DATA) * data_bytes +
                                log_bytes_of(group) +
                                (workload->is_external ? (double)SPARE_BYTES_EXTERNAL : 0));
 }
 
 static double stored_bytes_of(const struct group *group, const struct side *side, double data_bytes)
 {
-    if (side->scheme->is_on_image)
+    if (*side->filesystem)
         return (double)image_bytes_of(group, side, data_bytes);
     return side->scheme->is_scratch ? STORED_OVER_DATA * data_bytes : 0;
 }

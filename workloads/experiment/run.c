@@ -98,14 +98,13 @@ static void note_turn(void *context, double seconds)
     }
 }
 
-static int observe(struct stage *stage, const struct play *play, struct run **runs,
-                   struct error *error)
+static int observe(struct stage *stage, struct run **runs, struct error *error)
 {
     const struct experiment *experiment = stage->campaign->experiment;
 
     for (size_t i = 0; i < stage->layout.count; i++) {
-        runs[i] = run_observed(&stage->sides[i], play->rounds,
-                               runs_of(experiment, stage->group) == 0, experiment->pool, error);
+        runs[i] = run_observed(&stage->sides[i], runs_of(experiment, stage->group) == 0,
+                               experiment->pool, error);
         if (!runs[i])
             return -EIO;
     }
@@ -137,14 +136,14 @@ static int play_and_observe(struct stage *stage, struct play *play, struct run *
     double seconds;
     int err;
 
-    usage_begin(&mark, &stage->layout.daemons, false);
+    usage_begin(&mark, &stage->layout.daemons, 0, false);
     err = layout_play(&stage->layout, play, error);
     seconds = seconds_since(began_ns);
     others = machine_use();
     others.cpu_s -= before.cpu_s + usage_since(&mark, &stage->layout.daemons).cpu_s;
     others.disk_bytes -= before.disk_bytes;
     if (!err)
-        err = observe(stage, play, runs, error);
+        err = observe(stage, runs, error);
     if (err)
         return err;
     note_disturbances(stage, runs, others, seconds);
@@ -206,17 +205,24 @@ static int check_room(const struct stage *stage, struct error *error)
     return room_check(plan, stage->group, data_bytes_of(plan, stage->group, seen_bytes), error);
 }
 
-/* One turn of the first side, which is the bare directory, shows how large an image has to be. */
+/* One turn of the first side in a bare directory, with no model, shows how large an image has to
+ * be. */
 static int find_room(struct stage *stage, struct error *error)
 {
     struct play play = {.min_rounds = 1, .note_turn = note_turn, .context = stage};
     struct turn_pace pace = {0};
+    struct parameters *set = &stage->sides->job.parameters;
     int err = check_room(stage, error);
 
     if (err)
         return err;
     cast(stage, 1);
     stage->sides->pace = &pace;
+    stage->sides->device_below = "";
+    stage->sides->site.image_bytes = 0;
+    if (set->objective_ns)
+        set->rate = set->rate ? set->rate : BLIND_START_RATE;
+    set->objective_ns = 0;
     err = layout_set_up(&stage->layout, error);
     if (!err)
         err = layout_play(&stage->layout, &play, error);
@@ -230,7 +236,7 @@ static int begin_group(struct stage *stage, struct error *error)
     bool has_image = false;
 
     for (const struct side *side = group->sides; side < group->sides + group->side_count; side++) {
-        has_image |= side->scheme->is_on_image;
+        has_image |= *side->filesystem != '\0';
         if (side->scheme->is_scratch &&
             (side == group->sides || strcmp(side->directory, side[-1].directory) != 0))
             schemes_sweep(place_of(stage->campaign->plan, group, side));

@@ -121,10 +121,11 @@ struct group_name {
     char text[512];
 };
 
-static struct group_name name_of(const struct group *group, const struct budget *budget)
+static struct group_name name_of(const struct group *group, const struct plan *plan)
 {
     const struct target *target = &group->target;
-    const bool names_target = *target->name && budget->has_long_runs;
+    const bool names_target =
+        *target->name && (plan->budget.has_long_runs || plan->target_count > 1);
     struct group_name name;
 
     snprintf(name.text, sizeof(name.text), "%s%s%s%s", group->label, names_target ? " on " : "",
@@ -173,7 +174,7 @@ static int run_and_save(struct runner *runner, const struct sharers *sharers, st
 {
     struct campaign *campaign = &runner->campaign;
     const struct budget *budget = &campaign->plan->budget;
-    const struct group_name name = name_of(sharers->groups[0], budget);
+    const struct group_name name = name_of(sharers->groups[0], campaign->plan);
     const size_t earlier = count_runs(campaign->experiment), stalls = campaign->experiment->stalls;
     const struct group *failed;
     int err;
@@ -181,7 +182,7 @@ static int run_and_save(struct runner *runner, const struct sharers *sharers, st
     show_progress(runner, name.text);
     err = run_layout(campaign, sharers, &failed, error);
     if (err)
-        return fail_in(error, err, "%s", name_of(failed, budget).text);
+        return fail_in(error, err, "%s", name_of(failed, campaign->plan).text);
     for (size_t i = 0; i < sharers->count; i++)
         table_renew(table_of(campaign, sharers->groups[i]), campaign->plan);
     announce_length(campaign);

@@ -30,9 +30,11 @@ static const char *const *environment_of(const struct parameters *set, const str
                {"BLOCK_SIZE", "", set->block_size},
                {"THREADS", "", set->threads},
                {"QUEUE_DEPTH", "", set->queue_depth},
-               {"SIZE", "", set->size}};
+               {"SIZE", "", set->size},
+               {"RATE", "", set->objective_ns ? 0 : set->rate}};
     const char **settings = pool_alloc(pool, (COUNT_OF(all) + 1) * sizeof(*settings));
 
+    _Static_assert(COUNT_OF(all) <= MAX_JOB_SETTINGS, "a command must have room for all");
     for (size_t i = 0, count = 0; settings && i < COUNT_OF(all); i++) {
         if (all[i].number)
             settings[count++] =
@@ -55,7 +57,7 @@ static struct site site_of(const struct campaign *campaign, const struct group *
                          .place = place_of(plan, group, side),
                          .settings = side->settings,
                          .cipher = side->cipher,
-                         .device = group->target.device,
+                         .device = side->has_model_below ? "" : group->target.device,
                          .options = plan->mount_options,
                          .filesystem = side->filesystem,
                          .image_bytes = image_bytes_of(group, side, data_bytes),
@@ -82,6 +84,7 @@ struct instance instance_of(const struct campaign *campaign, const struct group 
         .name = has_namesake(group, side) ? pool_text(pool, "%s %s", side->name, side->cipher)
                                           : side->name,
         .site = site_of(campaign, group, side),
+        .device_below = side->has_model_below ? group->target.device : "",
         .hooks = plan->hooks,
         .is_beside_fuse = has_side_on_fuse(plan, group),
         .job = {.workload = group->workload,
@@ -89,6 +92,7 @@ struct instance instance_of(const struct campaign *campaign, const struct group 
                 .argv = plan->argv,
                 .environment = environment_of(&group->parameters, side, pool),
                 .patterns = &plan->patterns,
+                .p99_figure = plan->p99_figure,
                 .prints_much = &headway->prints_much[side - group->sides],
                 .parameters = group->parameters,
                 .shuns_o_direct = group->shuns_o_direct,

@@ -24,11 +24,9 @@ static void *keep_looking(void *argument)
 
     pthread_mutex_lock(&watch->lock);
     while (!watch->is_ending) {
-        const uint64_t due_ns = watch->seen_ns + LOOK_EVERY_NS;
+        const struct timespec due = ns_timespec(watch->seen_ns + LOOK_EVERY_NS);
 
-        pthread_cond_clockwait(
-            &watch->ending, &watch->lock, CLOCK_MONOTONIC,
-            &(struct timespec){(time_t)(due_ns / NS_PER_S), (long)(due_ns % NS_PER_S)});
+        pthread_cond_clockwait(&watch->ending, &watch->lock, CLOCK_MONOTONIC, &due);
         look(watch);
     }
     pthread_mutex_unlock(&watch->lock);

@@ -15,6 +15,11 @@
 /* A side's time in a run of one round, in turns: warming up, a brief turn and the whole one. */
 #define TURNS_IN_LEAST_RUN 1.7
 
+/* Of a side on one layout. The rest of its time goes into warming up and clearing away. */
+#define LEAST_PROBES     4
+#define WANTED_PROBES    12
+#define SHARE_FOR_PROBES 0.9
+
 /* An interval that leaves the verdict open counts as this many times as wide. */
 #define UNDECIDED_WEIGHT 2
 
@@ -142,10 +147,29 @@ static struct play short_play(double sides, const struct budget *budget, double 
     };
 }
 
+/* A search needs several probes on each layout, and the longer they are the better. */
+static struct play probing_play(const struct group *group, const struct budget *budget,
+                                double set_up_s)
+{
+    const double sides = (double)group->side_count;
+    const double run_s = budget->has_long_runs ? budget->run_s * sides
+                                               : budget->group_s / (double)budget->least_runs;
+    const double seconds =
+        budget->has_long_runs ? run_s : fmax(SHARE_FOR_PROBES * run_s - set_up_s, run_s / 2);
+
+    return (struct play){.seconds = seconds,
+                         .min_rounds = LEAST_PROBES,
+                         .max_rounds = MAX_PROBES,
+                         .longest_turn_s = seconds / sides / WANTED_PROBES,
+                         .warms_up_fixed_work = !budget->has_long_runs};
+}
+
 struct play play_for(const struct group *group, const struct budget *budget, double set_up_s)
 {
     const double sides = (double)group->side_count;
 
+    if (group->parameters.objective_ns)
+        return probing_play(group, budget, set_up_s);
     if (!budget->has_long_runs)
         return short_play(sides, budget, set_up_s);
     if (group->workload->has_fixed_work)

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "workloads/layout/pace.h"
 #include "workloads/load/cores.h"
+#include "workloads/load/pattern.h"
 #include "workloads/load/program.h"
 #include "workloads/scheme/folder.h"
 
@@ -81,10 +82,16 @@ int instance_prepare_place(const struct instance *instance, const char *command,
     return run_hook(instance, instance->site.place, "prepare", command, &job_is_interrupted, error);
 }
 
+static int notify_site(const struct site *site, enum site_event event)
+{
+    return site->scheme && site->scheme->notify ? site->scheme->notify(site, event) : 0;
+}
+
 static int notify(const struct instance *instance, enum site_event event)
 {
-    return instance->site.scheme->notify ? instance->site.scheme->notify(&instance->site, event)
-                                         : 0;
+    const int err = notify_site(&instance->below.carrier, event);
+
+    return err ? err : notify_site(&instance->site, event);
 }
 
 static int flush(const struct instance *instance)
@@ -96,8 +103,12 @@ static int flush(const struct instance *instance)
 
 int instance_begin_layout(struct instance *instance, struct job_memory *memory, struct error *error)
 {
-    const int err = instance->site.scheme->make(&instance->site, error);
+    int err = *instance->device_below ? modelled_disk_make(&instance->below, &instance->site,
+                                                           instance->device_below, error)
+                                      : 0;
 
+    if (!err)
+        err = instance->site.scheme->make(&instance->site, error);
     if (err)
         return fail_in(error, err, "%s", instance->name);
     return explain(
@@ -159,6 +170,7 @@ int instance_begin_job(struct instance *instance, struct job_memory *memory, str
     instance->turns_taken = 0;
     instance->moved_bytes = 0;
     instance->tally = (struct tally){0};
+    instance->probing = (struct probing){0};
     return explain(
         instance,
         load_start(&instance->load, &instance->job, instance->site.top.text, memory, false),
@@ -176,7 +188,7 @@ int instance_stop(struct instance *instance, struct error *error)
 
 void instance_tear_down(struct instance *instance)
 {
-    instance->site.scheme->remove(&instance->site);
+    modelled_disk_remove(&instance->below, &instance->site);
 }
 
 static enum flushing flushing_of(const struct job *job)
@@ -238,7 +250,8 @@ static int run_pass(struct instance *instance, struct pass pass, struct pass_out
     int err;
 
     disk_watch_take(&instance->disk);
-    usage_begin(&mark, instance->daemons, instance->is_beside_fuse);
+    usage_begin(&mark, instance->daemons, instance->below.carrier.mount.daemon,
+                instance->is_beside_fuse);
     rouse(instance, pass.core + 1);
     err = notify(instance, SITE_TURN_BEGINS);
     if (!err)
@@ -299,8 +312,11 @@ static int run_passes(struct instance *instance, struct pass turn, struct turn_r
         if (err || !done.is_used_up)
             return err;
         if (record->operations &&
-            monotonic_ns() - began_ns + done.ns / 2 >= turn.lead_in_ns + turn.length_ns)
+            monotonic_ns() - began_ns + done.ns / 2 >=
+                turn.lead_in_ns + (done.backlog_ns ? LONGEST_PACED_PASS : 1) * turn.length_ns)
             return 0;
+        pass.backlog_ns = done.backlog_ns;
+        pass.seed = random_next(&pass.seed);
         pass.lead_in_ns = turn.lead_in_ns - MIN(monotonic_ns() - began_ns, turn.lead_in_ns);
     }
 }

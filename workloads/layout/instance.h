@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "workloads/layout/turn.h"
-#include "workloads/scheme/scheme.h"
+#include "workloads/layout/search.h"
+#include "workloads/scheme/modelled_disk.h"
 
 /* Shell commands of the user's, which are not timed. One that was not given is empty. */
 struct hooks {
@@ -19,6 +19,7 @@ struct instance {
     /* The caller sets these, and the rest to zero. */
     const char *name; /* for errors */
     struct site site;
+    const char *device_below; /* a model that is put under the site; else empty */
     struct hooks hooks;
     bool is_beside_fuse; /* some side's place is on FUSE, which an unknown process serves */
 
@@ -27,6 +28,7 @@ struct instance {
     struct turn_pace *pace; /* of that job on this side, which outlasts the layout */
 
     const struct children *daemons; /* of all sides; set by the layout */
+    struct modelled_disk below;
     struct disk_watch disk;
     bool needs_stop;
     bool has_worked; /* since its files were prepared or last dropped from the caches */
@@ -38,6 +40,7 @@ struct instance {
     double moved_bytes;   /* in all of them, also those that did not count */
     double turn_s;        /* as planned; 0 for fixed work */
     struct tally tally;
+    struct probing probing;
 };
 
 /* The errors of these functions begin with the side's name. */

@@ -59,6 +59,8 @@ int layout_set_up(struct layout *layout, struct error *error)
         side->daemons = &layout->daemons;
         if (side->site.mount.daemon)
             layout->daemons.pids[layout->daemons.count++] = side->site.mount.daemon;
+        if (side->below.carrier.mount.daemon)
+            layout->daemons.pids[layout->daemons.count++] = side->below.carrier.mount.daemon;
     }
     return err;
 }
@@ -155,6 +157,8 @@ static double turn_s_of(const struct layout *layout, const struct instance *side
 
     if (has_fixed_work(side))
         return 0;
+    if (has_arrivals(&side->job.parameters))
+        return fmin(needed_turn_s(&side->job, side->pace), play->longest_turn_s);
     return fmin(fmax(needed_turn_s(&side->job, side->pace), first_s), play->longest_turn_s);
 }
 
@@ -169,6 +173,45 @@ static int take_turn(struct instance *side, const struct play *play, struct pass
     return err;
 }
 
+static bool seeks_capacity(const struct instance *side)
+{
+    return side->job.parameters.objective_ns;
+}
+
+/* A turn at the rate that the search asks for. It leaves the meter with that turn alone. */
+static int take_probe(struct instance *side, const struct play *play, struct pass turn,
+                      struct probe_record *record, struct error *error)
+{
+    struct meter meter;
+    int err;
+
+    load_restart_meter(side->load);
+    err = take_turn(side, play, turn, &record->turn, error);
+    if (err)
+        return err;
+    load_meter(side->load, &meter);
+    record->latency = meter.latency;
+    return fail_in(error, search_note(&side->pace->search, &side->job, record, error), "%s",
+                   side->name);
+}
+
+/* A built-in load first runs without arrivals, since its capacity cannot be above that. */
+static int bracket_capacity(struct instance *side, const struct play *play, struct error *error)
+{
+    const double turn_s = play->longest_turn_s / BRIEF_TURNS_IN_ONE;
+    const struct pass flat_out = {.length_ns = (uint64_t)(turn_s * NS_PER_S)};
+    const bool runs_flat_out = !has_fixed_work(side) && !side->job.parameters.rate;
+    struct probe_record record = {0};
+    int err = runs_flat_out ? take_turn(side, play, flat_out, &record.turn, error) : 0;
+
+    search_begin(&side->pace->search, &side->job,
+                 runs_flat_out ? (double)record.turn.operations / record.turn.work.seconds : 0);
+    while (!err && side->pace->search.stride)
+        err = take_probe(side, play, next_turn(&side->job, side->pace, turn_s, false), &record,
+                         error);
+    return err;
+}
+
 /* The first work on new files is slower than all that follows. */
 static int warm_up(const struct layout *layout, struct instance *side, const struct play *play,
                    struct error *error)
@@ -178,10 +221,12 @@ static int warm_up(const struct layout *layout, struct instance *side, const str
     int err = 0;
 
     side->pace->is_known = true;
+    if (seeks_capacity(side) && !was_known)
+        return bracket_capacity(side, play, error);
     if (has_fixed_work(side) &&
         (!play->warms_up_fixed_work || (was_known && !is_new_for_each_layout(side))))
         return 0;
-    if (!has_fixed_work(side) && !was_known)
+    if (!has_fixed_work(side) && !was_known && !has_arrivals(&side->job.parameters))
         err = find_pace(side, fmin(WARM_UP_S, play->longest_turn_s / 2), error);
     if (err)
         return err;
@@ -191,38 +236,63 @@ static int warm_up(const struct layout *layout, struct instance *side, const str
                      &ignored, error);
 }
 
-/* A round of brief turns does not count. It shows whether longer turns give another result. */
+static int play_probe(struct instance *side, const struct play *play, struct pass turn,
+                      struct error *error)
+{
+    struct probe_record record;
+    const int err = take_probe(side, play, turn, &record, error);
+
+    if (!err)
+        probing_add(&side->probing, &side->tally, &record);
+    return err;
+}
+
+static int play_turn(struct instance *side, const struct play *play, struct pass turn,
+                     struct error *error)
+{
+    struct turn_record record;
+    const int err = take_turn(side, play, turn, &record, error);
+
+    if (err)
+        return err;
+    if (turn.is_brief) {
+        side->tally.turns.brief = record.work;
+    } else {
+        pace_note(side->pace, &record);
+        tally_add(&side->tally, &record, side->pace->had_last_turn);
+    }
+    return 0;
+}
+
+/*
+ * A round of brief turns does not count. It shows whether longer turns give another result. The
+ * sides of a round begin on the same core, and get the same arrivals.
+ */
 static int play_round(struct layout *layout, const struct play *play, bool is_brief,
                       uint64_t *random, struct error *error)
 {
-    const unsigned core = (unsigned)random_next(random);
+    const uint64_t lot = random_next(random);
     size_t order[MAX_SIDES];
+    int err = 0;
 
     shuffle(order, layout->count, random);
-    for (size_t i = 0; i < layout->count; i++) {
+    for (size_t i = 0; !err && i < layout->count; i++) {
         struct instance *side = &layout->sides[order[i]];
         struct pass turn = next_turn(&side->job, side->pace, side->turn_s, is_brief);
-        struct turn_record record;
-        int err;
 
-        turn.core = core;
-        err = take_turn(side, play, turn, &record, error);
-        if (err)
-            return err;
-        if (is_brief) {
-            side->tally.turns.brief = record.work;
-        } else {
-            pace_note(side->pace, &record);
-            tally_add(&side->tally, &record, side->pace->had_last_turn);
-        }
+        turn.core = (unsigned)lot;
+        turn.seed = lot;
+        err = (seeks_capacity(side) ? play_probe : play_turn)(side, play, turn, error);
         note_last_turn(layout, side);
     }
-    return 0;
+    return err;
 }
 
 /* It ends with the round that comes closest to its time. */
 static bool is_over(const struct play *play)
 {
+    if (play->max_rounds && play->rounds == play->max_rounds)
+        return true;
     return play->rounds >= play->min_rounds &&
            play->played_s * (1 + 0.5 / (double)play->rounds) >= play->seconds;
 }
@@ -256,7 +326,7 @@ static int get_ready(struct layout *layout, const struct play *play, uint64_t *r
         note_last_turn(layout, layout->sides->turns_taken
                                    ? &layout->sides[layout->order[layout->count - 1]]
                                    : NULL);
-    if (!err && !has_fixed_work(layout->sides))
+    if (!err && !has_fixed_work(layout->sides) && !has_arrivals(&layout->sides->job.parameters))
         err = play_round(layout, play, true, random, error);
     for (size_t i = 0; !err && i < layout->count; i++)
         err = instance_count_afresh(&layout->sides[layout->order[i]], error);

@@ -27,6 +27,7 @@ struct play {
     /* The caller sets these, and the rest to zero. */
     double seconds; /* of all turns together, unless the fewest rounds take longer */
     size_t min_rounds;
+    size_t max_rounds; /* 0 for no limit, but at most MAX_PROBES under an objective */
     double longest_turn_s;
     bool warms_up_fixed_work; /* else the first run of a command or the like counts */
     uint64_t seed;            /* for the order of the turns */

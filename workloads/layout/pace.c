@@ -30,6 +30,10 @@
  */
 #define LEAD_IN_SHARE 0.25
 
+/* A load at a rate needs time for its queue to come and go, and some arrivals to form one. */
+#define PACED_TURN_S      1.0
+#define ARRIVALS_PER_TURN 100
+
 void pace_note(struct turn_pace *pace, const struct turn_record *turn)
 {
     /* Only the part of the flush that grows with the work says how the two relate. */
@@ -71,6 +75,10 @@ double needed_turn_s(const struct job *job, const struct turn_pace *pace)
         MAX(turn_for_latency(&pace->latency), FLUSHES_PER_TURN * pace->least_flush_ns);
     double seconds = fmax((double)ns / NS_PER_S, SUSTAINED_TURN_S);
 
+    if (job->parameters.objective_ns)
+        return HUGE_VAL;
+    if (job->parameters.rate)
+        return fmax(PACED_TURN_S, ARRIVALS_PER_TURN / (double)job->parameters.rate);
     if (is_flush_bound(pace))
         seconds = fmax(seconds, FLUSH_BOUND_TURN_S);
     /* A flush is the faster the more it has to write, so all sides are to write a whole pass. */
@@ -87,6 +95,10 @@ struct pass next_turn(const struct job *job, const struct turn_pace *pace, doubl
     const double length_s = is_brief ? seconds / BRIEF_TURNS_IN_ONE : seconds;
     const double threads = (double)MAX(job->parameters.threads, 1U);
 
+    if (has_arrivals(&job->parameters))
+        return (struct pass){.length_ns = (uint64_t)(length_s * NS_PER_S),
+                             .rate = job->parameters.objective_ns ? search_next_rate(&pace->search)
+                                                                  : job->parameters.rate};
     return (struct pass){
         .lead_in_ns = only_reads ? (uint64_t)(LEAD_IN_SHARE * seconds * NS_PER_S) : 0,
         .length_ns = (uint64_t)(length_s * NS_PER_S),

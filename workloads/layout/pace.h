@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "workloads/layout/turn.h"
+#include "workloads/layout/search.h"
 
 /* All zero before a side's first layout. */
 struct turn_pace {
@@ -15,11 +15,13 @@ struct turn_pace {
     double flushing_s; /* the part of those in flushes, beyond the least */
     double operations;
     struct histogram latency;
+    struct rate_search search;
 };
 
 void pace_note(struct turn_pace *pace, const struct turn_record *turn);
 
-/* The length of turn in which the job shows the speed that it would keep up. */
+/* The length of turn in which the job shows the speed that it would keep up. A probe for
+ * its capacity takes all that it can get. */
 double needed_turn_s(const struct job *job, const struct turn_pace *pace);
 
 /* The job's next turn of that length. A brief one is a part of it. */

@@ -29,11 +29,13 @@ struct turn_record {
 
 /* Sums over the turns that count. */
 struct tally {
+    size_t count;
     struct batch turns;
     double seconds; /* by the clock, also where the load gave its own throughput */
     struct effort effort;
     double rounding; /* as in struct own_report */
     double figures[MAX_FIGURES];
+    double bulk_mb_s;
 };
 
 /* Adds a pass, and what the machine did meanwhile, to its turn. */

@@ -31,7 +31,8 @@ struct usage usage_plus(struct usage a, struct usage b, double times)
                           a.calls + times * b.calls,
                           a.block_bytes + times * b.block_bytes,
                           a.disk_read_bytes + times * b.disk_read_bytes,
-                          a.direct_write_bytes + times * b.direct_write_bytes};
+                          a.direct_write_bytes + times * b.direct_write_bytes,
+                          a.model_cpu_s + times * b.model_cpu_s};
 }
 
 struct proc_file {
@@ -172,11 +173,13 @@ static struct usage family_usage(const struct children *daemons)
 }
 
 /* Everything but our own CPU time. */
-static struct usage usage_so_far(const struct children *daemons)
+static struct usage usage_so_far(const struct children *daemons, pid_t model)
 {
     struct usage usage = family_usage(daemons);
     char main_thread_io[64];
 
+    usage.model_cpu_s = model ? cpu_s_of(model) : 0;
+    usage.cpu_s -= usage.model_cpu_s;
     /* What the main thread reads here is not the load's doing. */
     snprintf(main_thread_io, sizeof(main_thread_io), "task/%d/io", getpid());
     add_io(&usage, getpid(), "io", 1);
@@ -227,14 +230,16 @@ static double interrupts_s(void)
     return machine_times_interrupts_apart() ? machine_cpu_times().interrupts_s : 0;
 }
 
-void usage_begin(struct usage_mark *mark, const struct children *daemons, bool counts_strangers)
+void usage_begin(struct usage_mark *mark, const struct children *daemons, pid_t model,
+                 bool counts_strangers)
 {
+    mark->model = model;
     mark->counts_strangers = counts_strangers;
     list_others(&mark->others, counts_strangers);
     for (size_t i = 0; i < mark->others.count; i++)
         mark->others_s[i] = cpu_s_of_other(mark->others.pids[i]);
     mark->interrupts_s = interrupts_s();
-    mark->before = usage_so_far(daemons);
+    mark->before = usage_so_far(daemons, model);
     /* Last, and first at the end, so that the looking itself is left out. */
     mark->before = usage_plus(mark->before, own_times(), 1);
 }
@@ -263,7 +268,8 @@ struct usage usage_since(const struct usage_mark *mark, const struct children *d
 {
     const struct usage own = own_times();
     const double others_s = others_s_since(mark) + interrupts_s() - mark->interrupts_s;
-    struct usage used = usage_plus(usage_plus(usage_so_far(daemons), own, 1), mark->before, -1);
+    struct usage used =
+        usage_plus(usage_plus(usage_so_far(daemons, mark->model), own, 1), mark->before, -1);
 
     used.load_cpu_s = used.cpu_s;
     used.cpu_s += others_s;

@@ -12,6 +12,7 @@ struct usage {
     double block_bytes;  /* that the same processes had a block device move */
     double disk_read_bytes;    /* from a block device, also by a daemon if it lets us see that */
     double direct_write_bytes; /* past the page cache, at least; not by a daemon */
+    double model_cpu_s;        /* of a device model, which is in none of the other times */
 };
 
 struct usage usage_plus(struct usage a, struct usage b, double times);
@@ -19,6 +20,7 @@ struct usage usage_plus(struct usage a, struct usage b, double times);
 /* How things stood at the beginning. */
 struct usage_mark {
     bool counts_strangers;
+    pid_t model;
     struct usage before;
     double interrupts_s;
     struct children others; /* processes that we did not start, but whose CPU time counts */
@@ -27,9 +29,11 @@ struct usage_mark {
 
 /*
  * The main thread calls both, with the mounts' daemons. With `counts_strangers`, the CPU time is
- * that of every process on the machine, because one of those serves the work.
+ * that of every process on the machine, because one of those serves the work. `model` is the daemon
+ * that only plays a device, or 0.
  */
-void usage_begin(struct usage_mark *mark, const struct children *daemons, bool counts_strangers);
+void usage_begin(struct usage_mark *mark, const struct children *daemons, pid_t model,
+                 bool counts_strangers);
 struct usage usage_since(const struct usage_mark *mark, const struct children *daemons);
 
 /* A container does not show them. */

@@ -4,6 +4,7 @@
 #include "workloads/load/worker.h"
 #include "workloads/trace/replay.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -26,21 +27,45 @@ static int read_figures(const struct figure_patterns *patterns, struct text outp
     return err;
 }
 
+/* A job's environment and the rate of its pass, as in struct process_setup. */
+struct environment {
+    const char *settings[MAX_JOB_SETTINGS + 2];
+    char rate[64];
+};
+
+static void fill_environment(struct environment *environment, const struct worker *worker)
+{
+    size_t count = 0;
+
+    for (const char *const *given = worker->job->environment; given && *given; given++)
+        environment->settings[count++] = *given;
+    snprintf(environment->rate, sizeof(environment->rate), "MEASFS_RATE=%ju",
+             (uintmax_t)worker->pass.rate);
+    environment->settings[count++] = worker->pass.rate ? environment->rate : NULL;
+    environment->settings[count] = NULL;
+}
+
 static int run_command(struct worker *worker)
 {
     const struct job *job = worker->job;
     const char *const by_shell[] = {"sh", "-c", job->argument, NULL};
+    struct environment environment;
     const struct process_setup setup = {.argv = job->argv ? job->argv : by_shell,
                                         .directory = worker->directory,
-                                        .environment = job->environment};
+                                        .environment = environment.settings};
     const bool is_read = job->patterns->score.code || job->patterns->count;
     const uint64_t began_ns = monotonic_ns();
     struct transcript transcript;
-    int err = program_run(setup, *job->prints_much && !is_read, &job_is_interrupted, &transcript,
-                          worker->error);
+    int err;
 
-    /* A command with a score may run for a fixed time, which is then no latency. */
-    if (!job->patterns->score.code)
+    fill_environment(&environment, worker);
+    err = program_run(setup, *job->prints_much && !is_read, &job_is_interrupted, &transcript,
+                      worker->error);
+    /* A command with a score may run for a fixed time, which is then no latency. One that
+ is being probed is taken to have kept up, unless its score says otherwise. */
+    if (job->parameters.objective_ns)
+        worker->shift.report.rate = (double)worker->pass.rate;
+    else if (!job->patterns->score.code)
         worker_count(worker, began_ns, 0);
     if (!err)
         err = read_figures(job->patterns, transcript.end, &worker->shift.report, worker->error);
@@ -116,6 +141,11 @@ static double recorded_s(const void *script)
     return (double)(own->last_us - own->first_us) / 1e6;
 }
 
+static bool keeps_pauses(const void *script)
+{
+    return true;
+}
+
 /* The job's context is the script. */
 static int prepare_trace(struct worker *worker)
 {
@@ -140,15 +170,16 @@ static int run_trace(struct worker *worker)
 
 const struct workload external_workloads[] = {
     {"command", "runs/s",
-     USES_BLOCK | USES_THREADS | USES_QUEUE | USES_SYNC | USES_SIZE | USES_OUTPUT,
+     USES_BLOCK | USES_THREADS | USES_QUEUE | USES_SYNC | USES_SIZE | USES_OUTPUT | USES_RATE,
      .has_fixed_work = true, .is_external = true, .is_command = true, .run = run_command},
     {"fio", "MB/s", .flushing = FLUSH_UNTIMED, .has_fixed_work = true, .is_external = true,
-     .read_file = read_fio, fio_job_free, fio_stated_s, .prepare = prepare_fio, .run = run_fio},
+     .read_file = read_fio, fio_job_free, fio_stated_s, fio_states_its_pace, .prepare = prepare_fio,
+     .run = run_fio},
     {"trace", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,
      .read_file = read_trace, script_free, .prepare = prepare_trace, .run = run_trace,
      .style = SPEED_FULL},
     {"paced", "ops/s", .has_fixed_work = true, .uses_up_files = true, .is_external = true,
-     .read_file = read_trace, script_free, recorded_s, .prepare = prepare_trace, .run = run_trace,
-     .style = SPEED_PACED},
+     .read_file = read_trace, script_free, recorded_s, keeps_pauses, .prepare = prepare_trace,
+     .run = run_trace, .style = SPEED_PACED},
     {0},
 };

@@ -6,6 +6,9 @@
 
 #define MAX_FIGURES 8
 
+/* Under this name, a command reports its own 99th percentile of latency. */
+#define P99_FIGURE "p99_ms"
+
 /* A throughput has to be more than this. */
 #define MIN_FIGURE 1e-12
 

@@ -106,6 +106,8 @@ static int read_option(struct fio_section *section, const char *key, const char 
         section->reads = strstr(value, "read") || strstr(value, "rw");
     } else if (IS_ONE_OF(key, "stonewall", "wait_for_previous")) {
         section->waits_for_all = strcmp(value, "0") != 0;
+    } else if (IS_ONE_OF(key, "rate", "rate_iops", "thinktime")) {
+        section->has_rate = strpbrk(value, "123456789$");
     } else if (IS_ONE_OF(key, "name")) {
         snprintf(section->name, sizeof(section->name), "%s", value);
     } else if (IS_ONE_OF(key, "wait_for")) {
@@ -223,6 +225,16 @@ int fio_job_load(struct fio_job **out, const char *path, struct error *error)
         fio_job_free(job);
     *out = err ? NULL : job;
     return err;
+}
+
+bool fio_states_its_pace(const void *job)
+{
+    const struct fio_job *own = job;
+
+    for (size_t i = 0; i < own->section_count; i++)
+        if (!own->sections[i].has_rate)
+            return false;
+    return true;
 }
 
 void fio_job_free(void *job)

@@ -20,6 +20,7 @@ struct fio_section {
     double ramp_ms;
     double runtime_ms; /* after which it ends at the latest; 0 if that is not known */
     bool reads;
+    bool has_rate;        /* or a time to think */
     bool names_its_files; /* which other sections may then share */
 };
 
@@ -33,6 +34,9 @@ struct fio_job {
 
 /* The error names the file and the line. */
 int fio_job_load(struct fio_job **out, const char *path, struct error *error);
+
+/* Takes a struct fio_job. Whether each of its sections has a rate. */
+bool fio_states_its_pace(const void *job);
 
 /* Takes a struct fio_job, or NULL. */
 void fio_job_free(void *job);

@@ -6,16 +6,21 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 /* A first guess at how long fixed work takes, for the meter's bins. */
 #define SHORT_RUN_NS (NS_PER_S / 20)
+
+/* The arrivals begin so much later for each thread, which has then woken and is waiting for them.
+ */
+#define WAKING_NS UINT64_C(60000)
 
 atomic_bool job_is_interrupted, job_is_abandoned;
 
 struct job_memory {
     struct pattern *pattern;
     uint8_t *bytes; /* of all buffers */
-    struct pattern_buffer buffers[JOB_MAX_THREADS];
+    struct pattern_buffer buffers[JOB_MAX_THREADS + 1];
 };
 
 struct load {
@@ -24,6 +29,7 @@ struct load {
     unsigned count; /* of the workers that were started */
     struct error error;
     atomic_bool is_counting; /* some worker has ended the lead-in of this pass */
+    struct arrivals arrivals;
 
     pthread_mutex_t lock; /* guards the rest. A worker is its thread's own during a pass */
     pthread_cond_t pass_began;
@@ -38,9 +44,15 @@ struct load {
 };
 
 /* A command is only told its parameters, and starts its own threads. */
-static unsigned threads_of(const struct job *job)
+static unsigned callers_of(const struct job *job)
 {
     return job->workload->is_external ? 1 : (unsigned)MAX(job->parameters.threads, 1U);
+}
+
+/* A bulk writer comes last. */
+static unsigned threads_of(const struct job *job)
+{
+    return callers_of(job) + job->workload->has_bulk_writer;
 }
 
 static uint64_t block_of(const struct job *job)
@@ -50,7 +62,7 @@ static uint64_t block_of(const struct job *job)
 
 uint64_t job_blocks(const struct job *job)
 {
-    return MAX(job->parameters.size / threads_of(job) / block_of(job), 1U);
+    return MAX(job->parameters.size / callers_of(job) / block_of(job), 1U);
 }
 
 static size_t buffer_size_of(const struct job *job)
@@ -129,9 +141,13 @@ static void *work(void *argument)
 {
     struct worker *worker = argument;
 
+    if (has_arrivals(&worker->job->parameters) && !worker->job->workload->is_external)
+        prctl(PR_SET_TIMERSLACK, 1UL);
     while (await_pass(worker)) {
         const int err = worker->is_done || !worker->task ? 0 : worker->task(worker);
 
+        if (err)
+            arrivals_close(worker->arrivals);
         if (worker->is_in_pass) {
             worker->err = err;
             worker->is_done = worker->is_preparing;
@@ -149,6 +165,13 @@ void load_restart_meter(struct load *load)
     for (unsigned i = 0; i < load->count; i++)
         meter_start(&load->workers[i].meter,
                     job->workload->has_fixed_work ? SHORT_RUN_NS : job->duration_ns);
+}
+
+static worker_task *task_of(const struct job *job, unsigned thread, bool is_preparing)
+{
+    if (thread == callers_of(job))
+        return is_preparing ? bulk_prepare : bulk_write;
+    return is_preparing ? job->workload->prepare : job->workload->run;
 }
 
 static int start_workers(struct load *load, const char *directory, struct job_memory *memory,
@@ -175,8 +198,9 @@ static int start_workers(struct load *load, const char *directory, struct job_me
             .is_preparing = is_preparing,
             .error = &load->error,
             .is_load_counting = &load->is_counting,
+            .arrivals = &load->arrivals,
             .load = load,
-            .task = is_preparing ? job->workload->prepare : job->workload->run,
+            .task = task_of(job, load->count, is_preparing),
         };
         err = -pthread_create(&worker->thread, NULL, work, worker);
         if (err)
@@ -194,6 +218,7 @@ int load_start(struct load **out, const struct job *job, const char *directory,
     if (!load)
         return -ENOMEM;
     load->job = job;
+    load->arrivals = ARRIVALS_INITIALIZER;
     pthread_mutex_init(&load->lock, NULL);
     pthread_cond_init(&load->pass_began, NULL);
     pthread_cond_init(&load->pass_ended, NULL);
@@ -201,12 +226,18 @@ int load_start(struct load **out, const struct job *job, const char *directory,
     return load->dir_fd < 0 ? -errno : start_workers(load, directory, memory, is_preparing);
 }
 
+/* A command makes its own arrivals. */
+static bool is_waiting_for_arrivals(const struct load *load)
+{
+    return load->pass.rate && !load->job->workload->is_external;
+}
+
 static struct pass_outcome outcome_of(const struct load *load)
 {
     struct pass_outcome outcome = {.report = load->workers[0].shift.report, .is_done = true};
     uint64_t from = UINT64_MAX, flushed_from = 0, to = 0;
 
-    for (unsigned i = 0; i < load->count; i++) {
+    for (unsigned i = 0; i < callers_of(load->job); i++) {
         const struct shift_record *shift = &load->workers[i].shift;
 
         outcome.operations += shift->operations;
@@ -220,6 +251,14 @@ static struct pass_outcome outcome_of(const struct load *load)
         flushed_from =
             MAX(flushed_from, shift->flushed_from_ns ? shift->flushed_from_ns : shift->ended_ns);
         to = MAX(to, shift->ended_ns);
+    }
+    if (load->job->workload->has_bulk_writer) {
+        outcome.report.bulk_mb_s = load->workers[load->count - 1].shift.report.bulk_mb_s;
+        outcome.is_done &= load->workers[load->count - 1].is_done;
+    }
+    if (is_waiting_for_arrivals(load)) {
+        from = MAX(from, load->arrivals.opens_ns);
+        outcome.backlog_ns = arrivals_backlog_ns(&load->arrivals);
     }
     from = MIN(from, to);
     outcome.lead_in_ns = from - load->began_ns;
@@ -240,6 +279,9 @@ int load_pass(struct load *load, struct pass pass, struct pass_outcome *outcome)
     load->began_ns = monotonic_ns();
     load->is_counting = false;
     load->busy = load->count;
+    if (is_waiting_for_arrivals(load))
+        arrivals_open(&load->arrivals, pass.rate, pass.seed,
+                      load->began_ns + load->count * WAKING_NS, pass.backlog_ns);
     pthread_cond_broadcast(&load->pass_began);
     while (load->busy)
         pthread_cond_wait(&load->pass_ended, &load->lock);

@@ -11,6 +11,8 @@
 
 #define JOB_MAX_THREADS     256
 #define JOB_MAX_QUEUE_DEPTH 256
+#define MAX_JOB_SETTINGS    16 /* in its environment */
+#define JOB_MAX_RATE        10000000
 #define JOB_MAX_BLOCK_BYTES (UINT64_C(16) << 20)
 
 /* What a read that does not match the written data fails with. */
@@ -24,6 +26,7 @@ enum {
     USES_SYNC = 8,
     USES_SIZE = 16,
     USES_OUTPUT = 32, /* figures are read from it */
+    USES_RATE = 64,
 };
 
 /* Who writes out what a turn has left in caches, so that the next side does not pay for it. */
@@ -62,6 +65,9 @@ struct workload {
     /* How long the context says that one turn takes, or 0 if it does not say. May be NULL. */
     double (*stated_turn_s)(const void *context);
 
+    /* Whether the context makes it pause between its operations. May be NULL. */
+    bool (*states_its_pace)(const void *context);
+
     /* After so many operations a thread has used up its file, or never for 0. May be NULL. */
     uint64_t (*pass_of)(const struct job *job);
 
@@ -71,6 +77,9 @@ struct workload {
     unsigned style; /* tells apart the workloads that share those functions */
 
     uint64_t log_bytes; /* that each thread writes at most, besides its part of the size */
+
+    uint64_t default_rate; /* 0 if it has none unless it is given one */
+    bool has_bulk_writer;  /* one more thread, with a file of the whole size. It is not timed */
 };
 
 struct job {
@@ -79,6 +88,7 @@ struct job {
     const char *const *argv;        /* for "command": if not NULL, it runs instead, with no shell */
     const char *const *environment; /* for a user's program, as in struct process_setup */
     const struct figure_patterns *patterns;
+    size_t p99_figure; /* under an objective, the one of those in which a command reports that */
     bool *prints_much; /* set by a command, whose later runs then drop what nobody reads */
     struct parameters parameters;
     bool shuns_o_direct;  /* a fio job's request for that is overridden */
@@ -100,13 +110,22 @@ struct pass {
     uint64_t most_operations; /* or after so many in one thread, unless this is 0 */
     bool is_brief;            /* it takes only a part of its file for the whole */
     unsigned core; /* where its first thread begins, among those allowed; any number will do */
+
+    /* For a load at a rate, which ends as soon after its length as it is idle. */
+    uint64_t rate;       /* 0 for a load without arrivals */
+    uint64_t seed;       /* of the arrivals */
+    uint64_t backlog_ns; /* as the last pass left it, if this one continues that */
 };
+
+/* A load at a rate that is never idle is cut off after so many times its length. */
+#define LONGEST_PACED_PASS 2
 
 /* What a load says of its own turn. All zero if it says nothing. */
 struct own_report {
     double rate;     /* its throughput, which then counts in place of the clock's */
     double rounding; /* the standard error that the load's own clock adds to that, as a share */
     double figures[MAX_FIGURES];
+    double bulk_mb_s; /* of its bulk writer */
     size_t printed_bytes;
 };
 
@@ -116,8 +135,9 @@ struct pass_outcome {
     uint64_t lead_in_operations;
     uint64_t lead_in_bytes;
     uint64_t lead_in_ns;
-    uint64_t ns;       /* from the end of the lead-in */
-    uint64_t flush_ns; /* the part of that after the last operation */
+    uint64_t ns;         /* from the end of the lead-in */
+    uint64_t flush_ns;   /* the part of that after the last operation */
+    uint64_t backlog_ns; /* how far it was behind its arrivals at the end */
     struct own_report report;
     bool is_used_up; /* any more work would have met its own in the page cache */
     bool is_done;    /* a load that prepares has made all its files */

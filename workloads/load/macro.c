@@ -12,11 +12,18 @@ enum {
     LOG_FILE
 };
 
+/* Threads take arrivals in turn. If each began its cycle alike, all would commit at once. */
+static uint64_t place_in_cycle(const struct worker *worker, uint64_t number, uint64_t length)
+{
+    return (number + (has_arrivals(&worker->job->parameters) ? worker->index : 0)) % length;
+}
+
 /* `context` has the descriptors of the two files. */
 static int64_t database_step(struct worker *worker, void *context, uint64_t number)
 {
     const int *fds = context;
-    const uint64_t page = worker->block, turn = number % (READS_PER_COMMIT + 2);
+    const uint64_t page = worker->block,
+                   turn = place_in_cycle(worker, number, READS_PER_COMMIT + 2);
     const uint64_t offset = worker_pick(worker, worker->blocks) * page;
     const uint64_t log_offset = number / (READS_PER_COMMIT + 2) * PATTERN_PAGE % LOG_BYTES;
     int64_t result;
@@ -116,7 +123,8 @@ static int64_t replace_file(struct worker *worker, unsigned file, uint64_t size,
 static int64_t server_step(struct worker *worker, void *context, uint64_t number)
 {
     const struct server *server = &servers[worker->job->workload->style];
-    const enum server_operation operation = server->operations[number % server->count];
+    const enum server_operation operation =
+        server->operations[place_in_cycle(worker, number, server->count)];
     const unsigned file = (unsigned)worker_pick(worker, file_count(worker));
     const uint64_t size = any_size(worker);
     struct stat attr;
@@ -163,7 +171,7 @@ static int run_copy(struct worker *worker)
     return close_after(fd, err);
 }
 
-#define SERVING (USES_BLOCK | USES_THREADS | USES_SIZE)
+#define SERVING (USES_BLOCK | USES_THREADS | USES_SIZE | USES_RATE)
 #define COPYING (USES_BLOCK | USES_SIZE)
 
 const struct workload macro_workloads[] = {

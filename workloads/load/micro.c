@@ -236,7 +236,7 @@ static int churn_metadata(struct worker *worker)
     return worker_repeat(worker, metadata_step, NULL, UINT64_MAX);
 }
 
-#define READING (USES_BLOCK | USES_THREADS | USES_QUEUE | USES_SIZE)
+#define READING (USES_BLOCK | USES_THREADS | USES_QUEUE | USES_SIZE | USES_RATE)
 #define WRITING (READING | USES_SYNC)
 
 #define STREAM                                                                                     \
@@ -249,6 +249,9 @@ const struct workload micro_workloads[] = {
     {"rand-read", "ops/s", READING, 4096, .flushing = FLUSH_NOTHING, .is_random = true, STREAM},
     {"rand-write", "ops/s", WRITING, 4096, .flushing = FLUSH_OWN, .is_random = true, STREAM,
      .style = WRITES},
-    {"metadata", "ops/s", USES_THREADS, .run = churn_metadata},
+    {"bystander", "ops/s", READING & ~USES_QUEUE, 4096, 256 * MIB, FLUSH_OWN, .is_random = true,
+     .pass_of = pass_of_stream, .prepare = worker_make_one_file, .run = run_stream,
+     .default_rate = 100, .has_bulk_writer = true},
+    {"metadata", "ops/s", USES_THREADS | USES_RATE, .run = churn_metadata},
     {0},
 };

@@ -1,6 +1,7 @@
 /* What can be varied about a workload. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* When a writer syncs: at the end of a turn, never, or after each write. */
@@ -24,7 +25,15 @@ struct parameters {
     uint64_t block_size, threads, queue_depth, size;
     enum syncing sync;
     enum caching cache;
+    uint64_t rate;         /* of arrivals in a second; with an objective, where the search begins */
+    uint64_t objective_ns; /* for the 99th percentile, under which the capacity is to be found */
 };
+
+/* Whether operations arrive at a rate, and not as soon as the last one is done. */
+static inline bool has_arrivals(const struct parameters *set)
+{
+    return set->rate || set->objective_ns;
+}
 
 /* The names are those of a plan. The value 0 has an empty one, and stands for any unknown name. */
 const char *syncing_name(enum syncing sync);

@@ -141,16 +141,40 @@ bool worker_goes_on(const struct worker *worker)
            (!pass->most_operations || shift->operations < pass->most_operations);
 }
 
+/* Goes on to the next pass if need be. Returns false if there is none. */
+static bool await_operation(struct worker *worker, uint64_t *due_ns)
+{
+    while (worker->pass.rate ? !arrivals_await(worker->arrivals, due_ns) : !worker_goes_on(worker))
+        if (!worker_next_pass(worker))
+            return false;
+    if (!worker->pass.rate)
+        *due_ns = monotonic_ns();
+    return true;
+}
+
+static void end_arrival(const struct worker *worker)
+{
+    const struct shift_record *shift = &worker->shift;
+    const bool is_overdue = shift->operations && worker->meter.ended_ns - shift->counted_from_ns >=
+                                                     LONGEST_PACED_PASS * worker->pass.length_ns;
+
+    if (job_is_interrupted || shift->is_used_up || is_overdue)
+        arrivals_close(worker->arrivals);
+    arrivals_end_one(worker->arrivals, !worker_goes_on(worker));
+}
+
 int worker_repeat(struct worker *worker, worker_step *step, void *context, uint64_t limit)
 {
-    for (uint64_t number = 0;
-         number < limit && (worker_goes_on(worker) || worker_next_pass(worker)); number++) {
-        const uint64_t began_ns = monotonic_ns();
+    uint64_t due_ns;
+
+    for (uint64_t number = 0; number < limit && await_operation(worker, &due_ns); number++) {
         const int64_t bytes = step(worker, context, number);
 
         if (bytes < 0)
             return (int)bytes;
-        worker_count(worker, began_ns, (uint64_t)bytes);
+        worker_count(worker, due_ns, (uint64_t)bytes);
+        if (worker->pass.rate)
+            end_arrival(worker);
     }
     return 0;
 }

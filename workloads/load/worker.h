@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "workloads/load/arrivals.h"
 #include "workloads/load/job.h"
 #include "workloads/load/pattern.h"
 
@@ -40,6 +41,7 @@ struct worker {
     uint64_t file_operations;     /* in one pass, which use up its file; 0 for no limit */
     uint64_t start_up_operations; /* the first of those, which belong to the lead-in */
     atomic_bool *is_load_counting;
+    struct arrivals *arrivals; /* which all threads of a load at a rate share */
     struct pass pass;
     struct shift_record shift;
     uint64_t metered_ns; /* the load's earlier passes */
@@ -78,6 +80,10 @@ int worker_make_file(struct worker *worker, unsigned file, uint64_t size, bool s
 /* The preparation of a workload that has one file for each thread. It has the number 0. */
 int worker_make_one_file(struct worker *worker);
 
+/* The two tasks of a workload's bulk writer. */
+int bulk_prepare(struct worker *worker);
+int bulk_write(struct worker *worker);
+
 static inline void worker_begin_counting(struct worker *worker)
 {
     meter_resume(&worker->meter, worker->metered_ns);
@@ -101,7 +107,10 @@ bool worker_next_pass(struct worker *worker);
 /* Does the operation of that number. Returns the bytes that it moved, or a negative errno. */
 typedef int64_t worker_step(struct worker *worker, void *context, uint64_t number);
 
-/* Times and counts one step after another, in pass after pass, up to `limit` of them. */
+/*
+ * Times and counts one step after another, in pass after pass, up to `limit` of them. In a pass
+ * with a rate, each waits until it is due and is timed from then.
+ */
 int worker_repeat(struct worker *worker, worker_step *step, void *context, uint64_t limit);
 
 static inline uint64_t worker_pick(struct worker *worker, uint64_t count)

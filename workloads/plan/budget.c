@@ -13,6 +13,10 @@
 #define MOST_SIDE_S       10.0
 #define MOST_GATED_SIDE_S 14.0
 
+/* A 99th percentile takes many more operations than a mean. A search is to end within a minute. */
+#define LEAST_PACED_SIDE_S 10.0
+#define CAPACITY_SIDE_S    48.0
+
 /* With fewer short runs, Student's t would make the interval several times as wide. */
 #define LEAST_SHORT_RUNS 6
 
@@ -47,11 +51,25 @@ static struct budget budget_of_seconds(double seconds)
                            .significance = SIGNIFICANCE};
 }
 
-/* A slow disk needs long turns. It may have the time of six sides for them, also with fewer. */
-static struct budget automatic_budget(double groups, double sides, bool has_gate)
+static double automatic_side_s(const struct draft *draft, double groups, bool has_arrivals)
 {
-    const double side_s =
-        fmin(fmax(SIDE_S / groups, LEAST_SIDE_S), has_gate ? MOST_GATED_SIDE_S : MOST_SIDE_S);
+    if (draft_has(draft, "p99"))
+        return CAPACITY_SIDE_S;
+    if (has_arrivals)
+        return fmax(SIDE_S / groups, LEAST_PACED_SIDE_S);
+    return fmin(fmax(SIDE_S / groups, LEAST_SIDE_S),
+                draft_has(draft, "fail_over") ? MOST_GATED_SIDE_S : MOST_SIDE_S);
+}
+
+/*
+ * A slow disk needs long turns. It may have the time of six sides for them, also with fewer. Each
+ * target gets the time that it would have alone.
+ */
+static struct budget automatic_budget(const struct draft *draft, struct extent extent)
+{
+    const double groups = (double)extent.groups / (double)extent.targets;
+    const double sides = (double)extent.most_sides;
+    const double side_s = automatic_side_s(draft, groups, extent.has_arrivals);
 
     return (struct budget){.least_runs = LEAST_SHORT_RUNS,
                            .most_runs = MAX_RUNS,
@@ -63,7 +81,7 @@ static struct budget automatic_budget(double groups, double sides, bool has_gate
                            .significance = WATCHED_SIGNIFICANCE};
 }
 
-struct budget budget_for(const struct draft *draft, size_t groups, size_t sides)
+struct budget budget_for(const struct draft *draft, struct extent extent)
 {
     const bool has_gate = draft_has(draft, "fail_over");
     const double seconds = draft_number(draft, "seconds");
@@ -74,7 +92,7 @@ struct budget budget_for(const struct draft *draft, size_t groups, size_t sides)
     else if (seconds > 0)
         budget = budget_of_seconds(seconds);
     else
-        budget = automatic_budget((double)groups, (double)sides, has_gate);
+        budget = automatic_budget(draft, extent);
     budget.has_gate = has_gate;
     budget.gate = draft_number(draft, "fail_over") / 100;
     if (has_gate && !draft_has(draft, "runs"))

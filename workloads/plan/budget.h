@@ -31,8 +31,14 @@ struct budget {
     bool has_long_runs;
 };
 
-/* For so many groups, with so many sides in the largest. */
-struct budget budget_for(const struct draft *draft, size_t groups, size_t sides);
+/* How much a plan has to measure. */
+struct extent {
+    size_t groups, targets;
+    size_t most_sides; /* of one group */
+    bool has_arrivals; /* in some group */
+};
+
+struct budget budget_for(const struct draft *draft, struct extent extent);
 
 /* As in struct budget, for those who must know before there is a plan. */
 bool asks_for_long_runs(const struct draft *draft);

@@ -5,7 +5,10 @@
 #include "base/units.h"
 #include "workloads/json.h"
 #include "workloads/load/job.h"
+#include "workloads/plan/keys.h"
+#include "workloads/plan/shipped.h"
 #include "workloads/scheme/catalog.h"
+#include "workloads/scheme/folder.h"
 
 #include <math.h>
 #include <string.h>
@@ -14,46 +17,11 @@
 #define MAX_NAME_BYTES 64
 #define MAX_SEED       0x1p53
 
-static const struct {
-    const char *name;
-    const char *json;
-} built_in[] = {
-    {"hdd-vs-nvme", "{\"workloads\": \"seq-read,seq-write,rand-read,rand-write\", "
-                    "\"targets\": [\"hdd\", \"nvme\"]}"},
-    {"dd-vs-database", "{\"workloads\": [\"dd\", \"database\"], \"targets\": [\"hdd\"]}"},
-};
-
-enum kind {
-    WORKLOAD,
-    TARGET,
-    SCHEME,
-    CHOICE,
-    BYTES,
-    WHOLE,
-    SECONDS,
-    PERCENT,
-    TEXT,
-    NAMED,
-};
-
-/*
- * A default of "" leaves the choice to the workload or the runner; NULL means there is none. A key
- * cannot be given beside one of its rivals, and has no value then.
- */
-static const struct key {
-    const char *name;
-    enum kind kind;
-    size_t most_values;
-    const char *fallback;
-    const char *choices;
-    double min;
-    double max;
-    const char *rivals;
-    unsigned needs_use; /* by some workload, or it would do nothing */
-} keys[] = {
+static const struct key keys[] = {
     {"sides", NAMED, MAX_OWN_SIDES, "", .choices = "NAME=DIRECTORY"},
     {"commands", NAMED, MAX_OWN_SIDES, "", "NAME=COMMAND", .rivals = "sides"},
     {"workloads", WORKLOAD, DRAFT_MAX_VALUES, .rivals = "commands"},
+    {"device", TARGET, DRAFT_MAX_VALUES, "", .rivals = "sides, commands"},
     {"targets", TARGET, DRAFT_MAX_VALUES, .rivals = "sides, commands"},
     {"with", SCHEME, DRAFT_MAX_VALUES, "", .rivals = "sides, commands"},
     {"variants", CHOICE, DRAFT_MAX_VALUES, "plain,encrypted", "native, plain, encrypted, control",
@@ -62,6 +30,8 @@ static const struct key {
      .rivals = "sides, commands, with"},
     {"crypto", CHOICE, 1, "auto", "auto, libcrypto, ipsec-mb", .rivals = "sides, commands"},
     {"baselines", TEXT, MAX_BASELINES, "", .rivals = "with"},
+    {"rate", WHOLE, DRAFT_MAX_VALUES, "", .min = 1, JOB_MAX_RATE, .needs_use = USES_RATE},
+    {"p99", LATENCY, 1, "", .min = 1e3, 60e9, .needs_use = USES_RATE},
     {"cache", CHOICE, DRAFT_MAX_VALUES, "direct", .choices = "direct, cold, warm"},
     {"sync", CHOICE, DRAFT_MAX_VALUES, "end", "end, none, each", .needs_use = USES_SYNC},
     {"block_size", BYTES, DRAFT_MAX_VALUES, "", .min = 4096, JOB_MAX_BLOCK_BYTES,
@@ -77,12 +47,14 @@ static const struct key {
     {"duration", SECONDS, 1, "2", .min = 0.01, 86400, .rivals = "seconds"},
     {"seed", WHOLE, 1, "1", .max = MAX_SEED},
     {"scratch", TEXT, 1, .fallback = ""},
-    {"prepare", TEXT, 1, .fallback = ""},
-    {"before", TEXT, 1, .fallback = ""},
-    {"start", TEXT, 1, .fallback = ""},
-    {"stop", TEXT, 1, .fallback = ""},
+    {"prepare", SCRIPT, 1, .fallback = ""},
+    {"before", SCRIPT, 1, .fallback = ""},
+    {"start", SCRIPT, 1, .fallback = ""},
+    {"stop", SCRIPT, 1, .fallback = ""},
     {"score", TEXT, 1, "", .needs_use = USES_OUTPUT},
     {"figures", NAMED, MAX_FIGURES, "", "NAME=REGEX", .needs_use = USES_OUTPUT},
+    {"name", LABEL, 1, "", .needs_use = USES_OUTPUT},
+    {"unit", LABEL, 1, "", .needs_use = USES_OUTPUT},
     {"fail_over", PERCENT, 1, "", .max = 99},
 };
 
@@ -97,15 +69,9 @@ static const struct key *key_named(const char *name)
 
 int draft_read(struct draft *draft, const char *path, struct pool *pool, struct error *error)
 {
-    const char *json = path ? NULL : "{}";
-    json_t *document = NULL;
+    json_t *document = path ? shipped_plan(path) : json_object();
 
-    for (size_t i = 0; path && i < COUNT_OF(built_in); i++)
-        if (strcmp(path, built_in[i].name) == 0)
-            json = built_in[i].json;
-    if (json)
-        document = json_loads(json, 0, NULL);
-    else if (json_load_object(path, PLAN_MAX_BYTES, &document, error) != 0)
+    if (path && !document && json_load_object(path, PLAN_MAX_BYTES, &document, error) != 0)
         return -EINVAL;
     *draft = (struct draft){.document = pool_own(pool, document, release_json)};
     return pool_check(pool, error);
@@ -141,22 +107,28 @@ unsigned draft_line_of(const char *path, const char *key)
     return found ? number : 1;
 }
 
+static bool is_printable(const char *text, size_t length)
+{
+    for (const char *at = text; at < text + length; at += text_character(at).size)
+        if (!text_character(at).is_printable)
+            return false;
+    return true;
+}
+
 /* Whether what precedes the first "=" is fit to be shown as a name. */
 static bool has_name(const char *text, size_t most_bytes)
 {
     const size_t length = strcspn(text, "=");
 
-    for (const char *at = text; at < text + length; at += text_character(at).size)
-        if (!text_character(at).is_printable)
-            return false;
-    return length && length <= most_bytes && (!text[length] || text[length + 1]);
+    return is_printable(text, length) && length && length <= most_bytes &&
+           (!text[length] || text[length + 1]);
 }
 
-static bool is_among(const char *word, const char *choices)
+bool draft_lists(const char *list, const char *word)
 {
-    for (size_t length; *choices; choices += length + strspn(choices + length, ", ")) {
-        length = strcspn(choices, ",");
-        if (length == strlen(word) && strncmp(choices, word, length) == 0)
+    for (size_t length; *list; list += length + strspn(list + length, ", ")) {
+        length = strcspn(list, ",");
+        if (length == strlen(word) && strncmp(list, word, length) == 0)
             return true;
     }
     return false;
@@ -175,6 +147,8 @@ static bool is_in_range(const struct key *key, const char *text)
 {
     double number;
 
+    if (key->kind == LATENCY)
+        return parse_latency(text, &number) && number >= key->min && number <= key->max;
     if (key->kind == BYTES)
         return parse_bytes(text, &number) && number >= key->min && number <= key->max &&
                fmod(number, 4096) == 0;
@@ -191,14 +165,17 @@ static int check_value(const struct key *key, const char *text, struct error *er
 
     if (!*text)
         return fail(error, -EINVAL, "a value should be a number, or a text that is not empty");
-    if (key->kind != NAMED && key->choices && is_among(text, key->choices))
+    if (key->kind != NAMED && key->choices && draft_lists(key->choices, text))
         return 0;
+    if (key->kind == WORKLOAD && is_shipped_workload(text))
+        return fail(error, -EINVAL, "%s has its own server, and so cannot be listed with others",
+                    text);
     if (key->kind == WORKLOAD && !is_workload(text))
         return fail(
             error, -EINVAL,
             "'%.100s' should be seq-read, seq-write, rand-read, rand-write, metadata, database, "
-            "fileserver, mailserver, webserver, dd, fio=PATH, trace=PATH, paced=PATH or "
-            "command=TEXT",
+            "fileserver, mailserver, webserver, dd, bystander, postgres, fio=PATH, trace=PATH, "
+            "paced=PATH or command=TEXT",
             text);
     if (key->kind == SCHEME)
         return scheme_check(text, error);
@@ -208,6 +185,11 @@ static int check_value(const struct key *key, const char *text, struct error *er
         return fail(error, -EINVAL,
                     "'%.100s' should be %s, with a name of up to %d bytes of printable text", text,
                     key->choices, MAX_NAME_BYTES);
+    if (key->kind == LABEL && (strlen(text) > MAX_NAME_BYTES || !is_printable(text, strlen(text))))
+        return fail(error, -EINVAL, "give up to %d bytes of printable text", MAX_NAME_BYTES);
+    if (key->kind == LATENCY && !is_in_range(key, text))
+        return fail(error, -EINVAL,
+                    "'%.100s' should be a time from 1us to 60s with its unit, such as 10ms", text);
     if (key->kind == CHOICE)
         return fail(error, -EINVAL, "'%.100s' should be one of %s", text, key->choices);
     if (key->max > 0 && !is_in_range(key, text))
@@ -255,9 +237,53 @@ static const char *only_value(const json_t *document, const char *key)
 static const char *rival_of(const json_t *document, const struct key *key)
 {
     for (const struct key *other = keys; key->rivals && other < key; other++)
-        if (is_among(other->name, key->rivals) && *only_value(document, other->name))
+        if (draft_lists(key->rivals, other->name) && *only_value(document, other->name))
             return other->name;
     return NULL;
+}
+
+/* Of the workloads that exist, since they may not have been checked. */
+static unsigned uses_of(const json_t *workloads, bool are_commands)
+{
+    unsigned uses = 0;
+
+    for (size_t i = 0; i < json_array_size(workloads); i++) {
+        const struct workload *workload = workload_named(text_of(json_array_get(workloads, i)));
+
+        uses |= workload && workload->is_command == are_commands ? workload->uses : 0;
+    }
+    return uses;
+}
+
+/*
+ * A load at a rate stands for a service. That has many callers, and a write of theirs that has
+ * only reached the page cache would have no latency to speak of.
+ */
+static const char *fallback_of(const json_t *document, const struct key *key)
+{
+    const bool has_arrivals = *only_value(document, "rate") || *only_value(document, "p99");
+    const unsigned uses = uses_of(json_object_get(document, "workloads"), false);
+
+    if (has_arrivals && (uses & key->needs_use) == USES_THREADS)
+        return AUTOMATIC;
+    if (has_arrivals && (uses & key->needs_use) == USES_SYNC)
+        return "each";
+    return strcmp(key->name, "targets") == 0 && *only_value(document, "device") ? ""
+                                                                                : key->fallback;
+}
+
+static void add_script(json_t *list, const json_t *lines)
+{
+    json_t *script = json_string("");
+
+    for (size_t i = 0; script && i < json_array_size(lines); i++) {
+        const char *line = json_string_value(json_array_get(lines, i));
+        json_t *longer = line ? json_sprintf("%s%s%s", text_of(script), i ? "\n" : "", line) : NULL;
+
+        json_decref(script);
+        script = longer;
+    }
+    json_array_append_new(list, script);
 }
 
 /* Turns the key's value, or its default, into a list of strings. */
@@ -265,11 +291,13 @@ static int normalise_key(json_t *document, const struct key *key, struct error *
 {
     const char *rival = rival_of(document, key);
     json_t *given = json_object_get(document, key->name), *list = json_array();
-    json_t *fallback = json_string(rival ? "" : key->fallback);
+    json_t *fallback = json_string(rival ? "" : fallback_of(document, key));
     const bool is_given = given != NULL;
     int err = 0;
 
-    if (json_is_array(given))
+    if (key->kind == SCRIPT && json_array_size(given) > 1)
+        add_script(list, given);
+    else if (json_is_array(given))
         for (size_t i = 0; i < json_array_size(given); i++)
             add_values(list, json_array_get(given, i), key);
     else if (given || fallback)
@@ -327,110 +355,64 @@ struct texts draft_workloads(const struct draft *draft, struct pool *pool)
                                         : draft_list(draft, "workloads", pool);
 }
 
-const char *draft_place_of_schemes(const struct draft *draft)
+bool draft_implies(const struct draft *draft, const char *key)
 {
-    return draft_has(draft, "with") ? strchr(draft_text(draft, "targets"), '=') + 1 : NULL;
+    return json_object_get(draft->implied, key) != NULL;
 }
 
-bool draft_runs_commands(const struct draft *draft, struct pool *pool)
+struct texts draft_places_of_schemes(const struct draft *draft, struct pool *pool)
 {
-    const struct texts workloads = draft_workloads(draft, pool);
-    bool found = draft_has(draft, "prepare") || draft_has(draft, "start") ||
-                 draft_has(draft, "before") || draft_has(draft, "stop");
+    const struct texts targets = draft_list(draft, "targets", pool);
+    struct texts places = {0, pool_alloc(pool, (targets.count + 2) * sizeof(*places.items))};
+    bool has_others = draft_has(draft, "device");
 
-    for (size_t i = 0; i < workloads.count; i++)
-        found |= workload_named(workloads.items[i])->is_command;
-    return found;
+    if (!draft_has(draft, "with") || !places.items)
+        return places;
+    for (size_t i = 0; i < targets.count; i++) {
+        if (strchr(targets.items[i], '='))
+            places.items[places.count++] = strchr(targets.items[i], '=') + 1;
+        else
+            has_others = true;
+    }
+    if (has_others) {
+        places.items[places.count++] = MEMORY_FOLDER;
+        places.items[places.count++] = draft_has(draft, "scratch") ? draft_text(draft, "scratch")
+                                                                   : folder_for_model(UINT64_MAX);
+    }
+    return places;
 }
 
-static bool includes(struct texts list, size_t count, const char *text)
+bool draft_has_command(const struct draft *draft)
 {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(list.items[i], text) == 0)
-            return true;
-    return false;
+    return draft_has(draft, "commands") ||
+           uses_of(json_object_get(draft->document, "workloads"), true);
 }
 
-static int check_names(const struct key *key, struct texts names, struct error *error)
+bool draft_runs_commands(const struct draft *draft)
 {
-    const bool are_sides = !key->needs_use;
-
-    if (are_sides && names.count == 1)
-        return fail(error, -EINVAL, "give this at least twice");
-    for (size_t i = 0; i < names.count; i++)
-        if (includes(names, i, names.items[i]))
-            return fail(error, -EINVAL, "two %s have the name '%s'",
-                        are_sides ? "sides" : key->name, names.items[i]);
-    return 0;
+    return draft_has(draft, "prepare") || draft_has(draft, "start") || draft_has(draft, "before") ||
+           draft_has(draft, "stop") || draft_has_command(draft);
 }
 
-/* One size may stand beside any workload, since it also says how much room there is. */
-static int check_use(struct texts workloads, const struct key *key, struct texts values,
-                     struct error *error)
+/* A workload that is a plan fills in the keys that the user has left out, and its own command. */
+static void take_shipped_workload(struct draft *draft, struct pool *pool)
 {
-    unsigned uses = 0;
+    json_t *given = json_object_get(draft->document, "workloads"), *value;
+    void *spare;
+    const char *name = text_of(json_array_size(given) == 1 ? json_array_get(given, 0) : given),
+               *key;
 
-    for (size_t i = 0; i < workloads.count; i++)
-        uses |= workload_named(workloads.items[i])->uses;
-    if ((uses & key->needs_use) || values.count == 0 ||
-        (values.count == 1 &&
-         (key->needs_use == USES_SIZE || IS_ONE_OF(values.items[0], key->fallback, AUTOMATIC))))
-        return 0;
-    return fail(error, -EINVAL, "it would do nothing, because %s",
-                key->needs_use == USES_OUTPUT ? "no workload here is a command"
-                                              : "no workload here takes notice of it");
-}
-
-static int check_baselines(const struct draft *draft, struct texts baselines, struct pool *pool,
-                           struct error *error)
-{
-    const char *key = draft_has(draft, "sides")      ? "sides"
-                      : draft_has(draft, "commands") ? "commands"
-                                                     : "variants";
-    const struct texts sides = draft_names(draft, key, pool);
-
-    for (size_t i = 0; i < baselines.count; i++)
-        if (!includes(sides, sides.count, baselines.items[i]) ||
-            includes(baselines, i, baselines.items[i]))
-            return fail(error, -EINVAL, "'%.100s' should name one of the sides, and only once",
-                        baselines.items[i]);
-    return 0;
-}
-
-static int check_target_of_schemes(struct texts targets, struct error *error)
-{
-    if (targets.count > 1)
-        return fail(error, -EINVAL,
-                    "schemes are measured in one directory at a time, and this plan has %zu "
-                    "targets",
-                    targets.count);
-    if (targets.count && !strchr(targets.items[0], '='))
-        return fail(error, -EINVAL, "schemes are measured in a real directory, and not on a model");
-    return 0;
-}
-
-/* What has to hold between the values of a key, or between it and the others. */
-static int check_in_draft(struct draft *draft, const struct key *key, struct pool *pool,
-                          struct error *error)
-{
-    const struct texts values = draft_list(draft, key->name, pool);
-    struct figure_patterns *patterns = &draft->patterns;
-    int err = key->needs_use ? check_use(draft_workloads(draft, pool), key, values, error) : 0;
-
-    if (!err && key->kind == NAMED)
-        err = check_names(key, draft_names(draft, key->name, pool), error);
-    if (!err && strcmp(key->name, "baselines") == 0)
-        err = check_baselines(draft, values, pool, error);
-    if (!err && key->kind == SCHEME && values.count)
-        err = check_target_of_schemes(draft_list(draft, "targets", pool), error);
-    if (!err && key->kind == WHOLE && values.count > 1 && includes(values, values.count, AUTOMATIC))
-        err = fail(error, -EINVAL, "'" AUTOMATIC "' cannot be one of several values");
-    for (size_t i = 0; !err && key->needs_use == USES_OUTPUT && i < values.count; i++)
-        err = key->kind == NAMED
-                  ? figure_compile(&patterns->others[patterns->count++],
-                                   values.items[i] + strcspn(values.items[i], "=") + 1, pool, error)
-                  : figure_compile(&patterns->score, values.items[i], pool, error);
-    return err ? err : pool_check(pool, error);
+    if (!is_shipped_workload(name))
+        return;
+    draft->shipped_workload = pool_text(pool, "%s", name);
+    draft->implied = pool_own(pool, shipped_workload(name), release_json);
+    json_object_del(draft->document, "workloads");
+    json_object_foreach_safe(draft->implied, spare, key, value)
+    {
+        if (json_object_get(draft->document, key))
+            json_object_del(draft->implied, key);
+    }
+    json_object_update(draft->document, draft->implied);
 }
 
 int draft_finish(struct draft *draft, const char **key, struct pool *pool, struct error *error)
@@ -443,6 +425,7 @@ int draft_finish(struct draft *draft, const char **key, struct pool *pool, struc
         if (!key_named(*key) && strcmp(*key, "note") != 0)
             return fail(error, -EINVAL, "a plan has no such key");
     }
+    take_shipped_workload(draft, pool);
     /* Flushing the filesystem would add the same time to two commands, and so hide a difference. */
     if (json_object_get(document, "commands"))
         json_object_update_missing_new(document,
@@ -457,7 +440,7 @@ int draft_finish(struct draft *draft, const char **key, struct pool *pool, struc
     }
     for (size_t i = 0; !err && i < COUNT_OF(keys); i++) {
         *key = keys[i].name;
-        err = check_in_draft(draft, &keys[i], pool, error);
+        err = check_agreement(draft, &keys[i], pool, error);
     }
     return err;
 }

@@ -18,10 +18,18 @@
 /* As the value of "threads": one caller, and for small requests also enough to saturate a disk. */
 #define AUTOMATIC "auto"
 
+/* Among the devices, these two are no models: a directory's own disk, and memory. */
+#define DEVICE_HERE   "here"
+#define DEVICE_MEMORY "tmpfs"
+
 struct draft {
     void *document;          /* a JSON object, which results.json repeats; may be NULL there */
     const char *const *argv; /* if not NULL, the one workload is this command, with no shell */
     struct figure_patterns patterns; /* compiled by draft_finish() */
+
+    /* Both are NULL unless the workload is a plan of its own, such as "postgres". */
+    const char *shipped_workload;
+    void *implied; /* a JSON object with the keys that came from that */
 };
 
 /* Begins with a file, a built-in plan or, for NULL, nothing. */
@@ -29,6 +37,9 @@ int draft_read(struct draft *draft, const char *path, struct pool *pool, struct 
 
 /* Gives a key other values. If it takes only one, the last counts. */
 void draft_override(struct draft *draft, const char *key, struct texts values);
+
+/* Whether the word is one of those in a text such as "hdd,here". */
+bool draft_lists(const char *list, const char *word);
 
 /* Checks the values and adds the defaults, but opens no file. On failure, `*key` is at fault. */
 int draft_finish(struct draft *draft, const char **key, struct pool *pool, struct error *error);
@@ -48,8 +59,12 @@ struct texts draft_workloads(const struct draft *draft, struct pool *pool);
 /* The line of a plan file on which `key` first appears; 1 if it does not. */
 unsigned draft_line_of(const char *path, const char *key);
 
-/* The directory in which it has schemes set up, or NULL if it has none. */
-const char *draft_place_of_schemes(const struct draft *draft);
+/* Whether the key's values came with the workload, and not from the user. */
+bool draft_implies(const struct draft *draft, const char *key);
 
-/* Whether it has a hook, or a command as a workload. */
-bool draft_runs_commands(const struct draft *draft, struct pool *pool);
+/* The directories in which it may have schemes set up. */
+struct texts draft_places_of_schemes(const struct draft *draft, struct pool *pool);
+
+/* Whether a workload is a command, and whether there is that or a hook. */
+bool draft_has_command(const struct draft *draft);
+bool draft_runs_commands(const struct draft *draft);

@@ -79,7 +79,8 @@ static int add_own_sides(struct lineup *lineup, const struct draft *draft, struc
     return err;
 }
 
-static void add_variants(struct lineup *lineup, const struct draft *draft, struct pool *pool)
+static void add_variants(struct lineup *lineup, const struct draft *draft,
+                         const struct target *target, struct pool *pool)
 {
     const struct texts variants = draft_list(draft, "variants", pool);
     const struct texts ciphers = draft_list(draft, "ciphers", pool);
@@ -87,6 +88,9 @@ static void add_variants(struct lineup *lineup, const struct draft *draft, struc
     for (size_t i = 0; i < variants.count; i++) {
         struct side side = side_called(variants.items[i], &measfs_scheme);
 
+        /* The model is in each variant's own mount. */
+        if (is_called(&side, NATIVE) && target->is_modelled)
+            continue;
         if (is_called(&side, NATIVE))
             side.scheme = &directory_scheme;
         if (!is_called(&side, ENCRYPTED))
@@ -114,15 +118,24 @@ static const char *add_image(struct lineup *lineup, const char *filesystem, stru
     return image.name;
 }
 
+/* There every side lies on the same kind of disk, so the bare one is the baseline of all. */
+static void put_on_model(struct lineup *lineup, bool has_images)
+{
+    for (struct side *side = lineup->sides; side < lineup->sides + lineup->count; side++) {
+        side->has_model_below = true;
+        side->filesystem = has_images ? "ext4" : "";
+    }
+}
+
 /* A scheme on an image is compared with the same image without it. The baselines come first. */
-static int add_schemes(struct lineup *lineup, struct plan *plan, const char *directory,
+static int add_schemes(struct lineup *lineup, struct plan *plan, const struct target *target,
                        struct pool *pool, struct error *error)
 {
     struct usable_schemes usable;
-    const int err = schemes_try_out(&usable, plan, directory, pool, error);
+    const int err = schemes_try_out(&usable, plan, target, pool, error);
     struct side sides[MAX_SCHEMES];
 
-    if (err)
+    if (err || usable.count == 0)
         return err;
     add_side(lineup, side_called(NATIVE, &directory_scheme));
     for (size_t i = 0; i < usable.count; i++) {
@@ -135,35 +148,37 @@ static int add_schemes(struct lineup *lineup, struct plan *plan, const char *dir
         sides[i].condition = found->condition;
         sides[i].needs_other_filesystem = found->needs_other_filesystem;
         sides[i].baselines[sides[i].baseline_count++] =
-            found->scheme->is_on_image ? add_image(lineup, found->filesystem, pool) : NATIVE;
+            found->scheme->is_on_image && !target->is_modelled
+                ? add_image(lineup, found->filesystem, pool)
+                : NATIVE;
     }
     for (size_t i = 0; i < usable.count; i++)
         add_side(lineup, sides[i]);
+    if (target->is_modelled)
+        put_on_model(lineup, usable.has_images);
     return 0;
 }
 
-int lineup_choose(struct lineup *lineup, struct plan *plan, const char *directory,
+int lineup_choose(struct lineup *lineup, struct plan *plan, const struct target *target,
                   struct pool *pool, struct error *error)
 {
     lineup->count = 0;
     if (has_own_sides(&plan->draft))
         return add_own_sides(lineup, &plan->draft, pool, error);
     if (draft_has(&plan->draft, "with"))
-        return add_schemes(lineup, plan, directory, pool, error);
-    add_variants(lineup, &plan->draft, pool);
+        return add_schemes(lineup, plan, target, pool, error);
+    add_variants(lineup, &plan->draft, target, pool);
     return 0;
 }
 
-void lineup_place(const struct lineup *lineup, struct group *group)
+void lineup_place(const struct lineup *lineup, const struct draft *draft, struct group *group)
 {
     for (size_t i = 0; i < lineup->count; i++) {
         struct side side = lineup->sides[i];
 
-        /* Only a mount can have a model under it. */
-        if (group->target.is_modelled && side.scheme == &directory_scheme)
-            continue;
         /* A command runs in the user's directories themselves, since its files are there. */
-        side.works_in_place = *side.directory && group->workload->is_command;
+        side.works_in_place =
+            *side.directory && group->workload->is_command && !draft->shipped_workload;
         if (side.works_in_place)
             side.scheme = &in_place_scheme;
         if (!*side.directory)

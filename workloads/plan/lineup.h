@@ -7,7 +7,7 @@
 
 #include "workloads/plan/plan.h"
 
-/* The sides of a group on a real target, in their order. */
+/* The sides of a group on one target, in their order. */
 struct lineup {
     size_t count;
     struct side sides[MAX_SIDES];
@@ -18,12 +18,12 @@ struct side side_called(const char *name, const struct scheme *scheme);
 
 bool has_own_sides(const struct draft *draft);
 
-/* Schemes are tried out in `directory`, and those that fail there go to the plan's skipped ones. */
-int lineup_choose(struct lineup *lineup, struct plan *plan, const char *directory,
+/* Schemes that fail on the target go to the plan's skipped ones. The lineup is empty if all do. */
+int lineup_choose(struct lineup *lineup, struct plan *plan, const struct target *target,
                   struct pool *pool, struct error *error);
 
-/* Gives a group that has its workload and target those of the sides that suit it. */
-void lineup_place(const struct lineup *lineup, struct group *group);
+/* Gives the sides to a group that has its workload and target. */
+void lineup_place(const struct lineup *lineup, const struct draft *draft, struct group *group);
 
 /* Sets the title, role and baselines of each side. It goes by names, as saved results need. */
 void lineup_relate(struct group *group, const struct draft *draft, struct pool *pool);

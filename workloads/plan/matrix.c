@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "workloads/load/cores.h"
 #include "workloads/plan/lineup.h"
+#include "workloads/plan/targets.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,9 +19,8 @@
 struct matrix {
     struct plan *plan;
     struct pool *pool;
-    size_t target_count;
-    struct target targets[DRAFT_MAX_VALUES];
-    struct lineup lineup;
+    struct targets targets;
+    struct lineup *lineups; /* one for each target */
 };
 
 /* One combination of a workload's parameters, while they are being chosen. */
@@ -37,61 +37,17 @@ static int refuse_as_too_large(struct error *error)
     return fail(error, -EINVAL, "the plan: it has more than %d cells", MAX_CELLS);
 }
 
-static int find_real_target(struct target *target, const char *text, struct pool *pool,
-                            struct error *error)
-{
-    target->name = pool_text(pool, "%.*s", (int)strcspn(text, "="), text);
-    target->directory = strchr(text, '=') + 1;
-    return fail_in(error, resolve_directory(&target->directory, pool, error), "%s", target->name);
-}
-
-static int find_modelled_target(struct target *target, const char *text, struct pool *pool,
-                                struct error *error)
-{
-    const int err = device_profile_load(&target->profile, text, error);
-    char path[PATH_MAX];
-
-    if (err)
-        return err;
-    target->name = pool_text(pool, "%s", target->profile.name);
-    target->is_modelled = true;
-    target->device =
-        strpbrk(text, "./") && realpath(text, path) ? pool_text(pool, "%s", path) : text;
-    return 0;
-}
-
-/* Sides that bring their own directories have one target, which has no name. */
-static int find_targets(struct matrix *matrix, struct error *error)
-{
-    const struct texts list = draft_list(&matrix->plan->draft, "targets", matrix->pool);
-    int err = 0;
-
-    matrix->target_count = MAX(list.count, 1U);
-    for (size_t i = 0; i < matrix->target_count; i++)
-        matrix->targets[i] = (struct target){.name = "", .directory = "", .device = ""};
-    for (size_t i = 0; !err && i < list.count; i++) {
-        struct target *target = &matrix->targets[i];
-
-        err = strchr(list.items[i], '=')
-                  ? find_real_target(target, list.items[i], matrix->pool, error)
-                  : find_modelled_target(target, list.items[i], matrix->pool, error);
-        for (size_t earlier = 0; !err && earlier < i; earlier++)
-            if (strcmp(matrix->targets[earlier].name, target->name) == 0)
-                return fail(error, -EINVAL, "%s: two targets have this name", target->name);
-    }
-    return err;
-}
-
 /* A group that is there already, or that no side suits, is left out. */
-static int add_group(struct matrix *matrix, struct group group, struct error *error)
+static int add_group(struct matrix *matrix, struct group group, size_t target, struct error *error)
 {
     struct plan *plan = matrix->plan;
 
+    group.target = matrix->targets.items[target];
     for (size_t i = 0; i < plan->group_count; i++)
         if (strcmp(plan->groups[i].label, group.label) == 0 &&
-            strcmp(plan->groups[i].target.name, group.target.name) == 0)
+            is_on(&plan->groups[i], &group.target))
             return 0;
-    lineup_place(&matrix->lineup, &group);
+    lineup_place(&matrix->lineups[target], &plan->draft, &group);
     if (plan->cell_count + group.side_count > MAX_CELLS)
         return refuse_as_too_large(error);
     for (size_t i = 0; i < group.side_count; i++)
@@ -101,17 +57,28 @@ static int add_group(struct matrix *matrix, struct group group, struct error *er
     return 0;
 }
 
+static uint64_t saturating_callers(void)
+{
+    return MIN(MAX(SATURATING_CALLERS, 2 * cores_allowed()), (unsigned)JOB_MAX_THREADS);
+}
+
+static bool chooses_callers(const struct draft *draft)
+{
+    return strcmp(draft_text(draft, "threads"), AUTOMATIC) == 0;
+}
+
 /* One caller shows what a request's latency costs, and many what its CPU time does. */
-static int add_saturating_twin(struct matrix *matrix, struct group group, struct error *error)
+static int add_saturating_twin(struct matrix *matrix, struct group group, size_t target,
+                               struct error *error)
 {
     struct parameters *set = &group.parameters;
 
     if (!group.workload->is_random || set->block_size > SMALL_REQUEST_BYTES ||
-        set->queue_depth > 1 || strcmp(draft_text(&matrix->plan->draft, "threads"), AUTOMATIC) != 0)
+        set->queue_depth > 1 || has_arrivals(set) || !chooses_callers(&matrix->plan->draft))
         return 0;
-    set->threads = MIN(MAX(SATURATING_CALLERS, 2 * cores_allowed()), (unsigned)JOB_MAX_THREADS);
+    set->threads = saturating_callers();
     group.label = pool_text(matrix->pool, "%s threads=%ju", group.label, (uintmax_t)set->threads);
-    return add_group(matrix, group, error);
+    return add_group(matrix, group, target, error);
 }
 
 /* A parameter that varies is added to the label. */
@@ -151,6 +118,21 @@ static enum caching choose_caching(struct choice *choice, const struct workload 
     return caching_named(choose_among(choice, "cache", states));
 }
 
+/* Arrivals are not to wait for a thread, unless they are the pieces of one stream. */
+static void choose_arrivals(struct choice *choice, const struct workload *workload,
+                            struct parameters *chosen)
+{
+    const bool is_one_stream = workload->pass_of && !workload->is_random;
+    double objective_ns;
+
+    chosen->rate = choose_amount(choice, "rate", workload->default_rate);
+    if (parse_latency(draft_text(choice->draft, "p99"), &objective_ns))
+        chosen->objective_ns = (uint64_t)objective_ns;
+    if (has_arrivals(chosen) && chooses_callers(choice->draft) && !is_one_stream &&
+        !workload->is_command)
+        chosen->threads = saturating_callers();
+}
+
 static struct parameters choose_parameters(struct choice *choice, const struct workload *workload)
 {
     struct parameters chosen = {0};
@@ -166,13 +148,15 @@ static struct parameters choose_parameters(struct choice *choice, const struct w
     if (workload->uses & USES_SIZE)
         chosen.size = choose_amount(choice, "size", workload->default_size);
     chosen.cache = choose_caching(choice, workload);
+    if (workload->uses & USES_RATE)
+        choose_arrivals(choice, workload, &chosen);
     return chosen;
 }
 
 /* `group` has all that its combinations share. */
 static int add_combinations(struct matrix *matrix, struct group group, struct error *error)
 {
-    const size_t targets = matrix->target_count;
+    const size_t targets = matrix->targets.count;
     const char *label = group.label;
     int err = 0;
 
@@ -181,11 +165,14 @@ static int add_combinations(struct matrix *matrix, struct group group, struct er
 
         group.parameters = choose_parameters(&choice, group.workload);
         group.label = choice.label;
-        group.target = matrix->targets[i % targets];
+        group.sets_its_pace =
+            group.parameters.rate ||
+            (group.workload->states_its_pace && group.workload->states_its_pace(group.context));
         count = choice.combinations * targets;
-        err = count > MAX_CELLS ? refuse_as_too_large(error) : add_group(matrix, group, error);
+        err = count > MAX_CELLS ? refuse_as_too_large(error)
+                                : add_group(matrix, group, i % targets, error);
         if (!err)
-            err = add_saturating_twin(matrix, group, error);
+            err = add_saturating_twin(matrix, group, i % targets, error);
     }
     return err;
 }
@@ -208,22 +195,64 @@ static int read_workloads_file(struct group *group, struct pool *pool, struct er
     return err;
 }
 
+static const char *unit_of(const struct workload *workload, const struct draft *draft)
+{
+    if (!workload->is_command)
+        return workload->unit;
+    if (draft_has(draft, "unit"))
+        return draft_text(draft, "unit");
+    if (draft_has(draft, "p99"))
+        return "ops/s";
+    return draft_has(draft, "score") ? "score" : workload->unit;
+}
+
 static int add_workload(struct matrix *matrix, const char *text, struct error *error)
 {
     const struct workload *workload = workload_named(text);
     const struct draft *draft = &matrix->plan->draft;
     struct group group = {
-        .name = workload->name,
+        .name = draft->shipped_workload ? draft->shipped_workload : workload->name,
         .workload = workload,
         .argument = strchr(text, '=') ? strchr(text, '=') + 1 : "",
-        .label = draft->argv ? workload->name : text,
-        .unit = workload->is_command && draft_has(draft, "score") ? "score" : workload->unit,
+        .label = draft_has(draft, "name") ? draft_text(draft, "name")
+                 : draft->argv            ? workload->name
+                                          : text,
+        .unit = unit_of(workload, draft),
     };
     int err = workload->read_file ? read_workloads_file(&group, matrix->pool, error) : 0;
 
     if (!err)
         err = add_combinations(matrix, group, error);
     return err || !workload->companion ? err : add_workload(matrix, workload->companion, error);
+}
+
+static bool has_side_named(const struct lineup *lineup, const char *name)
+{
+    for (size_t i = 0; i < lineup->count; i++)
+        if (strcmp(lineup->sides[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+static int choose_lineups(struct matrix *matrix, struct error *error)
+{
+    const struct targets *targets = &matrix->targets;
+    struct plan *plan = matrix->plan;
+    int err;
+
+    matrix->lineups = pool_alloc(matrix->pool, targets->count * sizeof(*matrix->lineups));
+    err = pool_check(matrix->pool, error);
+    for (size_t i = 0; !err && i < targets->count; i++)
+        err = lineup_choose(&matrix->lineups[i], plan, &targets->items[i], matrix->pool, error);
+    for (struct skipped *at = plan->skipped; !err && at < plan->skipped + plan->skipped_count;
+         at++) {
+        bool is_measured = false;
+
+        for (size_t i = 0; i < targets->count; i++)
+            is_measured |= has_side_named(&matrix->lineups[i], at->side);
+        at->where = is_measured ? at->where : "";
+    }
+    return err;
 }
 
 int matrix_expand(struct plan *plan, struct pool *pool, struct error *error)
@@ -235,11 +264,13 @@ int matrix_expand(struct plan *plan, struct pool *pool, struct error *error)
     plan->groups = pool_alloc(pool, MAX_CELLS * sizeof(*plan->groups));
     err = pool_check(pool, error);
     if (!err)
-        err = find_targets(&matrix, error);
+        err = targets_find(&matrix.targets, &plan->draft, pool, error);
     if (!err)
-        err = lineup_choose(&matrix.lineup, plan, matrix.targets[0].directory, pool, error);
+        err = choose_lineups(&matrix, error);
     for (size_t i = 0; !err && i < workloads.count; i++)
         err = add_workload(&matrix, workloads.items[i], error);
+    if (!err && plan->group_count == 0 && plan->skipped_count)
+        return fail(error, -ENOPKG, "every scheme was skipped, so there is nothing to measure");
     if (!err && plan->group_count == 0)
         return fail(error, -EINVAL, "native: this variant needs a real target, as NAME=DIRECTORY");
     return err;

@@ -16,6 +16,15 @@ const struct side *side_named(const struct group *group, const char *name)
     return NULL;
 }
 
+const struct group *first_group_on(const struct plan *plan, const struct target *target)
+{
+    const struct group *group = plan->groups;
+
+    while (!is_on(group, target))
+        group++;
+    return group;
+}
+
 static uint64_t file_bytes_of(const struct group *group)
 {
     const struct job job = {.workload = group->workload, .parameters = group->parameters};
@@ -29,7 +38,7 @@ bool can_share_files(const struct plan *plan, const struct group *a, const struc
     const struct hooks *hooks = &plan->hooks;
 
     return a->workload->has_one_file && b->workload->has_one_file && !*hooks->prepare &&
-           !*hooks->start && !*hooks->stop && strcmp(a->target.name, b->target.name) == 0 &&
+           !*hooks->start && !*hooks->stop && is_on(a, &b->target) &&
            a->parameters.cache == b->parameters.cache &&
            a->parameters.threads == b->parameters.threads && file_bytes_of(a) == file_bytes_of(b);
 }
@@ -58,25 +67,51 @@ static void note_wishes_for_schemes(struct plan *plan, struct pool *pool)
     }
 }
 
+static bool is_real_disk(const struct target *target)
+{
+    return !target->is_modelled && !target->is_memory;
+}
+
+static void note_targets(struct plan *plan)
+{
+    plan->home = &plan->groups->target;
+    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
+         group++) {
+        plan->target_count += first_group_on(plan, &group->target) == group;
+        if (is_real_disk(&group->target) && !is_real_disk(plan->home))
+            plan->home = &group->target;
+    }
+}
+
 void plan_complete(struct plan *plan, struct pool *pool)
 {
     const struct draft *draft = &plan->draft;
-    size_t most_sides = 0;
+    struct extent extent = {.groups = plan->group_count};
 
+    note_targets(plan);
     for (size_t i = 0; i < plan->group_count; i++) {
         lineup_relate(&plan->groups[i], draft, pool);
-        most_sides = MAX(most_sides, plan->groups[i].side_count);
+        extent.most_sides = MAX(extent.most_sides, plan->groups[i].side_count);
+        extent.has_arrivals |= has_arrivals(&plan->groups[i].parameters);
     }
-    plan->budget = budget_for(draft, plan->group_count, most_sides);
+    extent.targets = plan->target_count;
+    plan->budget = budget_for(draft, extent);
+    plan->command_name = draft_text(draft, "name");
     plan->has_score = draft_has(draft, "score");
     plan->figure_names = draft_names(draft, "figures", pool);
+    for (size_t i = 0; i < MIN(plan->figure_names.count, (size_t)MAX_FIGURES); i++) {
+        if (strcmp(plan->figure_names.items[i], P99_FIGURE) == 0) {
+            plan->has_p99_figure = true;
+            plan->p99_figure = i;
+        }
+    }
     note_wishes_for_schemes(plan, pool);
 }
 
 static void take_hooks(struct plan *plan, const struct draft *draft)
 {
     const char *prepare = draft_text(draft, "prepare");
-    const bool prepares_once = has_own_sides(draft);
+    const bool prepares_once = has_own_sides(draft) && !draft->shipped_workload;
 
     plan->hooks = (struct hooks){.prepare = prepares_once ? "" : prepare,
                                  .before = draft_text(draft, "before"),

@@ -10,6 +10,8 @@
 #include "workloads/layout/layout.h"
 #include "workloads/plan/budget.h"
 
+#include <string.h>
+
 /* A cell is one side of one group. */
 #define MAX_CELLS 2000
 
@@ -38,6 +40,7 @@ struct side {
     const char *setup;           /* likewise */
     const char *directory;       /* that it works in or below; empty on a model */
     const char *command;         /* that it runs in place of its group's */
+    bool has_model_below;        /* as a disk under its scheme, and not in its own mount */
     bool works_in_place;         /* so all its runs have the same files */
 
     /* What using a scheme in this directory would take, as a clause that begins with "if". */
@@ -49,6 +52,7 @@ struct target {
     const char *name;      /* empty where each side has a directory of its own */
     const char *directory; /* of a real one */
     bool is_modelled;
+    bool is_memory;     /* it was asked for as the fastest device that there could be */
     const char *device; /* of a model, as a mount is told it */
     struct device_profile profile;
 };
@@ -61,6 +65,7 @@ struct group {
     void *context;     /* as in struct job */
     const char *label; /* the workload, with the parameters that vary in the plan */
     const char *unit;
+    bool sets_its_pace; /* by its plan or its file; measuring can show that of others too */
     struct parameters parameters;
     uint64_t wanted_size; /* that the device calls for, if measfs chose the size; else 0 */
     bool shuns_o_direct;  /* as in struct job */
@@ -73,12 +78,16 @@ struct group {
 struct skipped {
     const char *side;
     const char *why;
+    const char *where; /* the targets on which it is, unless those are all */
 };
 
 struct plan {
     struct draft draft; /* only to be saved and repeated */
     size_t group_count, cell_count;
     struct group *groups;
+    size_t target_count;
+    const struct target
+        *home; /* that a choice is made for: the first real disk, or else the first */
     struct budget budget;
 
     size_t skipped_count;
@@ -94,8 +103,11 @@ struct plan {
     const char *prepare_once; /* in place of the hook, where the directories are the user's */
     const char *const *argv;  /* as in struct job */
     struct figure_patterns patterns;
+    const char *command_name; /* what the user calls the command */
     bool has_score;
     struct texts figure_names;
+    bool has_p99_figure;
+    size_t p99_figure; /* which of those is P99_FIGURE */
 };
 
 /*
@@ -113,6 +125,14 @@ void plan_complete(struct plan *plan, struct pool *pool);
 
 /* NULL if the group has no such side. */
 const struct side *side_named(const struct group *group, const char *name);
+
+static inline bool is_on(const struct group *group, const struct target *target)
+{
+    return strcmp(group->target.name, target->name) == 0;
+}
+
+/* Each group has a copy of its target. This one's stands for them all. */
+const struct group *first_group_on(const struct plan *plan, const struct target *target);
 
 /* Whether the two can be played one after the other on the same files. */
 bool can_share_files(const struct plan *plan, const struct group *a, const struct group *b);

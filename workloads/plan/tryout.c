@@ -51,6 +51,7 @@ static void spell_out(struct wishes *wishes, const char *text, struct pool *pool
 struct tryout {
     struct usable_schemes *usable;
     struct plan *plan;
+    const struct target *target;
     const char *place;
     struct pool *pool;
 };
@@ -65,12 +66,19 @@ static bool asks_for_direct_io(const struct tryout *tryout)
     return false;
 }
 
+/* Nothing would be deployed on a model or in memory, so nothing stands in the way there. */
+static struct deployment deployment_of(const struct tryout *tryout, const struct scheme *scheme)
+{
+    if (scheme->deployment && !tryout->target->is_modelled && !tryout->target->is_memory)
+        return scheme->deployment(tryout->place);
+    return (struct deployment){scheme->is_on_image ? "ext4" : "", "", false};
+}
+
 /* Fills the rest of `found`, which has its name and scheme. */
 static int try_out(const struct tryout *tryout, struct usable_scheme *found, struct error *error)
 {
     const struct scheme *scheme = found->scheme;
-    const struct deployment deployment =
-        scheme->deployment ? scheme->deployment(tryout->place) : (struct deployment){"", "", false};
+    const struct deployment deployment = deployment_of(tryout, scheme);
     struct site site = {.scheme = scheme,
                         .place = tryout->place,
                         .settings = settings_in(found->name),
@@ -115,13 +123,32 @@ static bool has_twin(const struct usable_schemes *usable, const struct usable_sc
     return false;
 }
 
+/* A scheme is listed once, with its first reason. */
+static void skip(const struct tryout *tryout, const char *name, const char *why)
+{
+    struct plan *plan = tryout->plan;
+    struct skipped *entry = plan->skipped;
+
+    while (entry < plan->skipped + plan->skipped_count && strcmp(entry->side, name) != 0)
+        entry++;
+    if (entry < plan->skipped + plan->skipped_count) {
+        entry->where = pool_text(tryout->pool, "%s, %s", entry->where, tryout->target->name);
+        return;
+    }
+    plan->skipped[plan->skipped_count++] =
+        (struct skipped){name, pool_text(tryout->pool, "%s", why), tryout->target->name};
+    log_line(LOG_NOTICE, "%s is skipped: %s", name, why);
+}
+
 static int consider(const struct tryout *tryout, struct wish wish, struct error *error)
 {
     struct usable_scheme found = {.name = wish.name, .scheme = scheme_named(wish.name)};
     struct usable_schemes *usable = tryout->usable;
-    struct plan *plan = tryout->plan;
     int err;
 
+    /* A model has no filesystem of the user's, whose features a scheme could use. */
+    if (tryout->target->is_modelled && found.scheme->fallback)
+        found.scheme = found.scheme->fallback;
     if (wish.is_tuning && !is_usable(usable, found.scheme->name))
         return 0;
     /* Without this, a full disk could pass for a program that does not work here. */
@@ -133,20 +160,32 @@ static int consider(const struct tryout *tryout, struct wish wish, struct error 
         return fail(error, -EINTR, "interrupted");
     if (err == -ENOSPC || err == -EDQUOT)
         return fail_in(error, err, "%s", wish.name);
-    if (err) {
-        plan->skipped[plan->skipped_count++] =
-            (struct skipped){wish.name, pool_text(tryout->pool, "%s", error->text)};
-        log_line(LOG_NOTICE, "%s is skipped: %s", wish.name, error->text);
-    } else if (!wish.is_tuning || !has_twin(usable, &found)) {
+    if (err)
+        skip(tryout, wish.name, error->text);
+    else if (!wish.is_tuning || !has_twin(usable, &found))
         usable->items[usable->count++] = found;
-    }
     return 0;
 }
 
-int schemes_try_out(struct usable_schemes *usable, struct plan *plan, const char *place,
+static const char *place_for(const struct plan *plan, const struct target *target)
+{
+    if (!target->is_modelled)
+        return target->directory;
+    return *plan->scratch ? plan->scratch : folder_for_model(TRYOUT_BYTES);
+}
+
+static bool can_have_images(const struct tryout *tryout)
+{
+    struct usable_scheme image = {.name = "", .scheme = &image_scheme};
+
+    return try_out(tryout, &image, &(struct error){""}) == 0;
+}
+
+int schemes_try_out(struct usable_schemes *usable, struct plan *plan, const struct target *target,
                     struct pool *pool, struct error *error)
 {
-    const struct tryout tryout = {usable, plan, place, pool};
+    const char *place = place_for(plan, target);
+    const struct tryout tryout = {usable, plan, target, place, pool};
     const struct texts list = draft_list(&plan->draft, "with", pool);
     struct wishes wishes = {0};
     int err;
@@ -162,7 +201,6 @@ int schemes_try_out(struct usable_schemes *usable, struct plan *plan, const char
     err = pool_check(pool, error);
     for (size_t i = 0; !err && i < wishes.count; i++)
         err = consider(&tryout, wishes.items[i], error);
-    if (!err && usable->count == 0)
-        return fail(error, -ENOPKG, "every scheme was skipped, so there is nothing to measure");
+    usable->has_images = !err && target->is_modelled && can_have_images(&tryout);
     return err;
 }

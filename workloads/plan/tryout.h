@@ -5,6 +5,7 @@
 
 struct usable_schemes {
     size_t count;
+    bool has_images; /* on a model: it can be made a disk, and so all sides get a filesystem */
 
     /* The fields are those of struct side. */
     struct usable_scheme {
@@ -16,8 +17,8 @@ struct usable_schemes {
 };
 
 /*
- * Sets each scheme up once in `place`. One that fails is added to the plan's skipped ones. Fails
- * with -ENOPKG if none is left.
+ * Sets each scheme up once for the target. One that fails is added to the plan's skipped ones. None
+ * may be left.
  */
-int schemes_try_out(struct usable_schemes *usable, struct plan *plan, const char *place,
+int schemes_try_out(struct usable_schemes *usable, struct plan *plan, const struct target *target,
                     struct pool *pool, struct error *error);

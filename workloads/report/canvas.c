@@ -1,6 +1,7 @@
 #include "workloads/report/canvas.h"
 
 #include "base/process.h"
+#include "base/text.h"
 #include "workloads/report/escape.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 #define WIDTH           880.0
 #define TOP_MARGIN      36.0
 #define BOTTOM_MARGIN   56.0
+#define KEY_STEP        20.0
 #define ROW_HEIGHT      30
 #define PIXELS_PER_INCH 96.0
 
@@ -114,6 +116,34 @@ void canvas_box(const struct canvas *canvas, double x1, double y1, double x2, do
         canvas->script,
         "set object rectangle from %e,%e to %e,%e back fc rgb %s fs solid border lc '#555555'\n",
         x1, y1, x2, y2, ink);
+}
+
+struct series_style series_style(size_t number)
+{
+    static const struct series_style styles[] = {
+        {"lw 2 lc 'black' dt 1", "pt 7 ps 0.7 lc 'black'"},
+        {"lw 2 lc rgb " INK_MIDDLE " dt 2", "pt 5 ps 0.7 lc rgb " INK_MIDDLE},
+        {"lw 2 lc '#2f7fc1' dt 3", "pt 9 ps 0.9 lc '#2f7fc1'"},
+        {"lw 2 lc '#777777' dt 4", "pt 12 ps 1 lw 2 lc '#777777'"},
+        {"lw 2 lc rgb " INK_DARK " dt 5", "pt 2 ps 0.9 lw 2 lc rgb " INK_DARK},
+        {"lw 1 lc rgb " INK_MIDDLE " dt 1", "pt 6 ps 0.9 lw 2 lc rgb " INK_MIDDLE},
+        {"lw 1 lc '#2f7fc1' dt 1", "pt 10 ps 1 lw 2 lc '#2f7fc1'"},
+        {"lw 1 lc 'black' dt 2", "pt 1 ps 1 lw 2 lc 'black'"}};
+
+    return styles[number % COUNT_OF(styles)];
+}
+
+void canvas_key(const struct canvas *canvas, size_t height, size_t number, const char *text)
+{
+    const struct series_style style = series_style(number);
+    const double y = 1 - (TOP_MARGIN + KEY_STEP * ((double)number + 0.5)) /
+                             ((double)height + TOP_MARGIN + BOTTOM_MARGIN);
+
+    fprintf(canvas->script,
+            "set arrow from graph 1.02, screen %g to graph 1.08, screen %g nohead %s\n", y, y,
+            style.line);
+    canvas_label(canvas, "", "graph 1.05, screen %g point %s", y, style.point);
+    canvas_label(canvas, shortened(text, 24).text, "graph 1.09, screen %g", y);
 }
 
 void canvas_x_title(const struct canvas *canvas, const char *text)

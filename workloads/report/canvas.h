@@ -28,11 +28,12 @@ struct chart {
     bool (*draw)(const struct canvas *canvas, struct subject subject); /* false if it is empty */
 };
 
-/* Of a whole experiment. The first shows the costs of schemes, and the second all others. */
-extern const struct chart choice_chart, cost_chart, layers_chart;
+/* A line's dashes and its points, which tell it from the others without its colour. */
+struct series_style {
+    const char *line, *point;
+};
 
-/* Ends with a NULL name. */
-extern const struct chart group_charts[];
+struct series_style series_style(size_t number);
 
 bool can_draw_charts(void);
 
@@ -57,4 +58,7 @@ void canvas_line(const struct canvas *canvas, double x1, double y1, double x2, d
                  const char *style);
 void canvas_box(const struct canvas *canvas, double x1, double y1, double x2, double y2,
                 const char *ink);
+/* An entry of the key, which runs down the right margin of a plot of that height. */
+void canvas_key(const struct canvas *canvas, size_t height, size_t number, const char *text);
+
 void canvas_x_title(const struct canvas *canvas, const char *text);

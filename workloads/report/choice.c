@@ -1,5 +1,6 @@
 #include "workloads/report/choice.h"
 
+#include "workloads/analysis/basis.h"
 #include "workloads/scheme/catalog.h"
 
 #include <math.h>
@@ -14,9 +15,44 @@ static struct words name_of(const struct standing *standing)
     return side_words(standing->row);
 }
 
-static struct words standing_words(const struct standing *standing)
+static const struct target *target_of(const struct standing *standing)
 {
-    return cost_words(standing->cost, standing->ci95);
+    return &standing->row->group->target;
+}
+
+/* Such as "loses 15% (13 to 17)", for a standing over all workloads on its target. */
+static struct words standing_words(const struct analysis *analysis, const struct standing *standing)
+{
+    return effect_words(yardstick_on(analysis, target_of(standing)), standing->cost,
+                        standing->ci95);
+}
+
+static bool is_at_home(const struct analysis *analysis, const struct table *table)
+{
+    return is_on(table->group, analysis->plan->home);
+}
+
+static size_t count_home_tables(const struct analysis *analysis)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < analysis->table_count; i++)
+        count += is_at_home(analysis, &analysis->tables[i]);
+    return count;
+}
+
+bool can_choose(const struct analysis *analysis)
+{
+    size_t missed = 0;
+
+    for (size_t i = 0; i < analysis->cost_count; i++) {
+        const struct comparison *at = analysis->comparisons[i];
+
+        if (is_at_home(analysis, at->row->table) && !misses_the_cost(at))
+            return true;
+        missed += misses_the_cost(at);
+    }
+    return missed == 0;
 }
 
 /* Whether none of the choices from `first` on has been shown to cost less than that at `index`. */
@@ -56,32 +92,35 @@ static struct words conditions_words(const struct ranking *ranking)
 
 static struct words place_words(const struct analysis *analysis)
 {
-    const char *directory = analysis->tables->group->target.directory;
+    const struct target *home = analysis->plan->home;
 
-    return *directory ? shortened(directory, 60) : words_of("this disk");
+    if (home->is_modelled || home->is_memory)
+        return words_of("data %s", on_target_words(home).text);
+    return *home->directory ? shortened(home->directory, 60) : words_of("this disk");
 }
 
 static struct words scope_words(const struct analysis *analysis)
 {
-    const struct group *group = analysis->tables->group;
+    const struct group *group = first_group_on(analysis->plan, analysis->plan->home);
 
-    if (analysis->table_count > 1)
-        return words_of("on average over %zu workloads", analysis->table_count);
-    return words_of("for %s",
-                    group->workload->is_command ? "this command" : label_words(group).text);
+    if (count_home_tables(analysis) > 1)
+        return words_of("on average over %zu workloads", count_home_tables(analysis));
+    return words_of("for %s", group->workload->is_command && !*analysis->plan->command_name
+                                  ? "this command"
+                                  : label_words(group).text);
 }
 
 static struct words runner_up_words(const struct analysis *analysis, const struct ranking *ranking)
 {
     const struct names next = as_cheap_as(ranking, 1);
-    const struct words loss = standing_words(&ranking->places[1]);
+    const struct words effect = standing_words(analysis, &ranking->places[1]);
 
-    if (analysis->table_count <= TABLES_AT_A_GLANCE)
+    if (count_home_tables(analysis) <= TABLES_AT_A_GLANCE)
         return (struct words){""};
     if (next.count == 1)
-        return words_of(" Next is %s, which loses %s.", names_words(&next).text, loss.text);
-    return words_of(" Next are %s, which are too close to rank. %s loses %s.",
-                    names_words(&next).text, name_of(&ranking->places[1]).text, loss.text);
+        return words_of(" Next is %s, which %s.", names_words(&next).text, effect.text);
+    return words_of(" Next are %s, which are too close to rank. %s %s.", names_words(&next).text,
+                    name_of(&ranking->places[1]).text, effect.text);
 }
 
 static struct words order_words(const struct analysis *analysis, const struct ranking *ranking)
@@ -89,28 +128,23 @@ static struct words order_words(const struct analysis *analysis, const struct ra
     const struct standing *first = ranking->places;
     const struct names leaders = as_cheap_as(ranking, 0);
     const struct words place = place_words(analysis), conditions = conditions_words(ranking);
-    const struct words loss =
-        words_of("%s of throughput %s", standing_words(first).text, scope_words(analysis).text);
+    const enum yardstick yardstick = yardstick_on(analysis, analysis->plan->home);
+    const struct words effect = words_of("%s %s%s %s", standing_words(analysis, first).text,
+                                         is_latency(yardstick) ? "of unencrypted files" : "of ",
+                                         is_latency(yardstick) ? "" : yardstick_name(yardstick),
+                                         scope_words(analysis).text);
 
     if (ranking->choices == 1)
-        return words_of("In %s, %s loses %s.%s", place.text, name_of(first).text, loss.text,
-                        conditions.text);
+        return words_of("%s %s, %s %s.%s",
+                        *target_of(first)->directory && !target_of(first)->is_memory ? "In" : "For",
+                        place.text, name_of(first).text, effect.text, conditions.text);
     if (leaders.count > 1)
-        return words_of(
-            "%s are too close to rank as the cheapest way to encrypt %s. %s loses %s.%s",
-            names_words(&leaders).text, place.text, name_of(first).text, loss.text,
-            conditions.text);
-    return words_of("%s is the cheapest way to encrypt %s. It loses %s.%s%s", name_of(first).text,
-                    place.text, loss.text, conditions.text,
+        return words_of("%s are too close to rank as the cheapest way to encrypt %s. %s %s.%s",
+                        names_words(&leaders).text, place.text, name_of(first).text, effect.text,
+                        conditions.text);
+    return words_of("%s is the cheapest way to encrypt %s. It %s.%s%s", name_of(first).text,
+                    place.text, effect.text, conditions.text,
                     runner_up_words(analysis, ranking).text);
-}
-
-static const struct standing *standing_of(const struct ranking *ranking, const struct row *row)
-{
-    for (size_t i = 0; i < ranking->count; i++)
-        if (strcmp(ranking->places[i].row->side->name, row->side->name) == 0)
-            return &ranking->places[i];
-    return NULL;
 }
 
 /* The workloads in which another scheme is shown to cost less than the one that does over all. */
@@ -122,7 +156,8 @@ static struct words exception_words(const struct analysis *analysis, const struc
         const struct ranking ranking = ranking_in(&analysis->tables[i]);
         const struct standing *own = standing_of(&ranking, winner);
 
-        if (own && !are_too_close(own, ranking.places)) {
+        if (own && is_at_home(analysis, &analysis->tables[i]) &&
+            !are_too_close(own, ranking.places)) {
             names_add(&groups, label_words(analysis->tables[i].group).text);
             names_add(&rivals, name_of(ranking.places).text);
         }
@@ -144,7 +179,7 @@ static bool is_outrun_in(const struct table *table, const struct plan *plan,
     for (const struct standing *other = own; own && other < ranking.places + ranking.choices;
          other++)
         if (other->row->comparisons->baseline != own->row->comparisons->baseline &&
-            cost_between(own->row, other->row, plan, plan->budget.significance).ci95.low > 0)
+            judged_between(own->row, other->row, plan, plan->budget.significance).ci95.low > 0)
             return true;
     return false;
 }
@@ -155,7 +190,8 @@ static struct words outrun_words(const struct analysis *analysis, const struct r
     struct names groups = {0};
 
     for (size_t i = 0; i < analysis->table_count; i++)
-        if (is_outrun_in(&analysis->tables[i], analysis->plan, winner))
+        if (is_at_home(analysis, &analysis->tables[i]) &&
+            is_outrun_in(&analysis->tables[i], analysis->plan, winner))
             names_add(&groups, label_words(analysis->tables[i].group).text);
     if (groups.count == 0)
         return (struct words){""};
@@ -172,7 +208,8 @@ static bool has_usable_scheme(const struct ranking *ranking)
 }
 
 /* The schemes that are not among the choices. */
-static const char *others_words(const struct ranking *ranking, struct pool *pool)
+static const char *others_words(const struct ranking *ranking, enum yardstick yardstick,
+                                struct pool *pool)
 {
     struct names unranked = {0};
     const char *text = "";
@@ -183,18 +220,68 @@ static const char *others_words(const struct ranking *ranking, struct pool *pool
             names_add(&unranked, name_of(at).text);
         else if (at == ranking->places + ranking->choices ||
                  strcmp(at->row->side->condition, at[-1].row->side->condition) != 0)
-            text = pool_text(pool, "%s %s would lose %s, %s.", text, name_of(at).text,
-                             standing_words(at).text, at->row->side->condition);
+            text = pool_text(pool, "%s %s would %s %s%s, %s.", text, name_of(at).text,
+                             is_latency(yardstick) ? "have" : "lose",
+                             judged_words(yardstick, at->cost, at->ci95).text,
+                             is_latency(yardstick) ? " the latency" : "", at->row->side->condition);
     }
     return unranked.count
                ? pool_text(pool, "%s There is no verdict on %s.", text, names_words(&unranked).text)
                : text;
 }
 
+static bool is_hidden_on(const struct analysis *analysis, const struct target *target,
+                         const char *side)
+{
+    for (const struct table *table = analysis->tables;
+         table < analysis->tables + analysis->table_count; table++) {
+        const struct row *row = row_named(table, side);
+
+        if (is_on(table->group, target) && (!row || !row->comparison_count ||
+                                            strcmp(verdict_word(row->comparisons), "hidden") != 0))
+            return false;
+    }
+    return true;
+}
+
+/* Whether the winner gets worse on another device, and where its cost does not show at all. */
+static struct words devices_words(const struct analysis *analysis, const struct row *winner)
+{
+    const struct plan *plan = analysis->plan;
+    struct names effects = {0}, hiding = {0};
+
+    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
+         group++) {
+        const struct target *target = &group->target;
+        const struct ranking ranking = ranking_on(analysis, target);
+        const struct standing *own = standing_of(&ranking, winner);
+
+        if (first_group_on(plan, target) != group || !own || isnan(own->cost))
+            continue;
+        if (!is_on(group, plan->home))
+            names_add(
+                &effects,
+                words_of("%s %s",
+                         judged_words(yardstick_on(analysis, target), own->cost, own->ci95).text,
+                         on_target_words(target).text)
+                    .text);
+        if (is_hidden_on(analysis, target, winner->side->name))
+            names_add(&hiding, on_target_words(target).text);
+    }
+    if (effects.count == 0)
+        return (struct words){""};
+    return words_of(
+        " %s %s %s.%s", side_words(winner).text,
+        is_latency(yardstick_on(analysis, plan->home)) ? "multiplies the latency by" : "loses",
+        names_words(&effects).text,
+        hiding.count ? words_of(" Its cost is hidden %s.", names_words(&hiding).text).text : "");
+}
+
 const char *choice_answer(const struct analysis *analysis, struct pool *pool)
 {
     const struct ranking ranking = ranking_overall(analysis);
     const struct row *winner = ranking.places->row;
+    const enum yardstick yardstick = yardstick_on(analysis, analysis->plan->home);
 
     if (ranking.count == 0 || isnan(ranking.places->cost))
         return "There is no verdict on these schemes. The notes say why.";
@@ -202,19 +289,10 @@ const char *choice_answer(const struct analysis *analysis, struct pool *pool)
         return pool_text(pool, "%s %s as it is.%s",
                          has_usable_scheme(&ranking) ? "No scheme with a verdict can be used in"
                                                      : "No scheme that was measured can be used in",
-                         place_words(analysis).text, others_words(&ranking, pool));
-    return pool_text(pool, "%s%s%s%s", order_words(analysis, &ranking).text,
+                         place_words(analysis).text, others_words(&ranking, yardstick, pool));
+    return pool_text(pool, "%s%s%s%s%s", order_words(analysis, &ranking).text,
                      exception_words(analysis, winner).text, outrun_words(analysis, winner).text,
-                     others_words(&ranking, pool));
-}
-
-void add_skipped_schemes(struct document *document, const struct plan *plan)
-{
-    for (size_t i = 0; i < plan->skipped_count; i++)
-        document_add(
-            document, BLOCK_PARAGRAPH,
-            words_of("Not measured: %s, because %s.", plan->skipped[i].side, plan->skipped[i].why)
-                .text);
+                     others_words(&ranking, yardstick, pool), devices_words(analysis, winner).text);
 }
 
 /* Saved results can name a scheme that this measfs does not know. */
@@ -260,21 +338,22 @@ static struct words tuning_words(const struct tuning *tuning)
     const struct standing *best = &tuning->best;
     const struct words ratio =
         measure_words(kept_of((struct paired_cost){.cost = best->cost, .ci95 = best->ci95}));
+    const enum yardstick yardstick = best->row->table->yardstick;
+    const char *speed = yardstick_name(is_latency(yardstick) ? BY_SEVERAL : yardstick);
     struct words losses = {""};
 
     if (!tuning->is_better)
         return words_of(
             "None of %zu other settings is shown to be better than the default of %s, so "
-            "keep that. The closest, %s, had %s times its throughput.",
-            tuning->tried, tuning->usual->side->name, best->row->side->name, ratio.text);
+            "keep that. The closest, %s, had %s times its %s.",
+            tuning->tried, tuning->usual->side->name, best->row->side->name, ratio.text, speed);
     if (tuning->losses)
         losses =
             words_of(", although it is slower for %s%s", label_words(tuning->loses_in).text,
                      tuning->losses > 1 ? words_of(" and %zu more", tuning->losses - 1).text : "");
-    return words_of(
-        "The best of %zu other settings is %s, with %s times the throughput of the default%s. "
-        "These options give it:",
-        tuning->tried, best->row->side->name, ratio.text, losses.text);
+    return words_of("The best of %zu other settings is %s, with %s times the %s of the default%s. "
+                    "These options give it:",
+                    tuning->tried, best->row->side->name, ratio.text, speed, losses.text);
 }
 
 char *advice_for(const struct tuning *tuning)

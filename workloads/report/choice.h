@@ -4,10 +4,11 @@
 #include "workloads/analysis/ranking.h"
 #include "workloads/report/document.h"
 
+/* Whether some workload at the plan's home could show what a scheme costs. */
+bool can_choose(const struct analysis *analysis);
+
 /* Which scheme to use and what it costs, in a few sentences. */
 const char *choice_answer(const struct analysis *analysis, struct pool *pool);
-
-void add_skipped_schemes(struct document *document, const struct plan *plan);
 
 /* What some of the schemes that can be chosen do not protect, although others do. */
 void add_weaknesses(struct document *document, const struct analysis *analysis);

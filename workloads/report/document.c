@@ -59,3 +59,10 @@ void document_add_cell(struct document *document, const char *text)
     if (line && line->count < GRID_COLUMNS)
         line->cells[line->count++] = copy;
 }
+
+void document_add_row(struct document *document, const char *const *cells)
+{
+    document_add_line(document, 0);
+    for (; *cells; cells++)
+        document_add_cell(document, *cells);
+}

@@ -11,6 +11,7 @@ enum block_kind {
     BLOCK_ANSWER,
     BLOCK_PARAGRAPH,
     BLOCK_NOTE,
+    BLOCK_WARNING, /* of something that cannot be undone */
     BLOCK_CODE,
     BLOCK_GRID,
     BLOCK_HEADING,
@@ -58,6 +59,11 @@ void document_add_chart(struct document *document, const struct chart *chart,
 void document_add_grid(struct document *document, unsigned figure_columns);
 void document_add_line(struct document *document, unsigned indent);
 void document_add_cell(struct document *document, const char *text);
+
+/* A whole line at once, of cells up to a NULL. */
+#define DOCUMENT_ADD_ROW(document, ...)                                                            \
+    document_add_row(document, (const char *const[]){__VA_ARGS__, NULL})
+void document_add_row(struct document *document, const char *const *cells);
 
 void print_text(const struct document *document, FILE *out);
 void print_markdown(const struct document *document, FILE *out);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool looks_like_formula(const char *text)
@@ -36,14 +37,23 @@ static void put_shell_word(FILE *out, const char *word)
     fputs(quote, out);
 }
 
+const char *shell_word(const char *text, struct pool *pool)
+{
+    char *word = NULL;
+    size_t size;
+    FILE *out = open_memstream(&word, &size);
+
+    if (out) {
+        put_shell_word(out, text);
+        fclose(out);
+    }
+    return pool_own(pool, word, free) ? word : "";
+}
+
 void put_text(FILE *out, enum medium medium, const char *text)
 {
     const char *quote = medium == TO_CSV ? "\"" : medium == TO_GNUPLOT ? "'" : "";
 
-    if (medium == TO_SHELL) {
-        put_shell_word(out, text);
-        return;
-    }
     fputs(quote, out);
     if (medium == TO_CSV && looks_like_formula(text))
         fputc('\'', out);

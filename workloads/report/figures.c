@@ -1,16 +1,14 @@
 #include "workloads/report/figures.h"
 
-#include "base/units.h"
+#include "workloads/analysis/limits.h"
 #include "workloads/scheme/catalog.h"
 
 #include <math.h>
 #include <string.h>
 
-#define MB_PER_GB 1000
-
 /* The columns that all grids of a report have, besides the name and the throughput. */
 struct columns {
-    bool has_loss, has_verdict, has_latency, has_cpu;
+    bool has_loss, has_verdict, has_latency, has_cpu, has_cpu_limit, has_writer;
     const struct row *second_baseline; /* in some table; NULL if no side has two */
 };
 
@@ -21,9 +19,11 @@ struct sheet {
     bool is_nested; /* some side's baseline has a baseline itself */
 };
 
-/* NULL if it has none. */
-static const struct comparison *verdict_of(const struct row *row)
+/* NULL if it has none. A scheme gets one where it is to be seen on which devices it is hidden. */
+static const struct comparison *verdict_of(const struct analysis *analysis, const struct row *row)
 {
+    if (row->side->role == SIDE_SCHEME && row->comparison_count && analysis->plan->target_count > 1)
+        return row->comparisons;
     for (size_t i = 0; i < row->comparison_count; i++)
         if (row->comparisons[i].prices_encryption)
             return &row->comparisons[i];
@@ -37,9 +37,12 @@ static struct columns columns_of(const struct analysis *analysis)
     for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count;
          row++) {
         columns.has_loss |= row->comparison_count > 0;
-        columns.has_verdict |= verdict_of(row) != NULL;
-        columns.has_latency |= !isnan(row->measures[MEASURE_P50]);
+        columns.has_verdict |= verdict_of(analysis, row) != NULL;
+        columns.has_latency |=
+            !isnan(row->measures[MEASURE_P50]) || !isnan(row->measures[MEASURE_P99]);
         columns.has_cpu |= !isnan(row->measures[MEASURE_CPU]);
+        columns.has_cpu_limit |= !isnan(cpu_limit_of(row, analysis->experiment));
+        columns.has_writer |= !isnan(row->measures[MEASURE_BULK]);
         if (row->comparison_count > 1)
             columns.second_baseline = row->comparisons[1].baseline;
     }
@@ -55,29 +58,35 @@ static enum measure latency_of(const struct table *table)
     return MEASURE_P99;
 }
 
-static bool counts_bytes(const struct group *group)
+static const char *loss_head(const struct table *table)
 {
-    return strcmp(group->unit, "MB/s") == 0;
+    if (table->yardstick == BY_P99)
+        return "p99 ratio (95% CI)";
+    return table->yardstick == BY_MEDIAN ? "median ratio (95% CI)" : "loses (95% CI)";
 }
 
-static const char *cpu_head(const struct group *group)
+static struct words throughput_words(const struct row *row)
 {
-    if (counts_bytes(group))
-        return "cores per GB/s";
-    return strcmp(group->unit, "runs/s") == 0 ? "CPU per run" : "CPU per op";
+    if (!row->cell->run_count)
+        return words_of("-");
+    if (row->table->yardstick != BY_CAPACITY || row->cell->run_count < 2)
+        return grouped_words(row->throughput);
+    if (!(row->throughput > 0))
+        return words_of("none");
+    return words_of("%s ±%.0f%%", grouped_words(row->throughput).text,
+                    ceil(100 * (row->ci95.high / row->throughput - 1)));
 }
 
-static struct words time_words(double ns)
+static struct words amount_words(double amount)
 {
-    return words_of("%s", isnan(ns) ? "-" : format_ns((uint64_t)fmin(fmax(ns, 0), 1e18)).text);
+    return isnan(amount) ? words_of("-") : grouped_words(amount);
 }
 
-static struct words cpu_words(const struct row *row)
+/* A command's p99 has the column of the latency. */
+static bool has_own_column(const struct plan *plan, enum measure figure)
 {
-    const double seconds = row->measures[MEASURE_CPU];
-
-    return counts_bytes(row->group) && !isnan(seconds) ? words_of("%.2f", MB_PER_GB * seconds)
-                                                       : time_words(1e9 * seconds);
+    return measure_name(plan, figure) &&
+           !(plan->has_p99_figure && figure == MEASURE_FIRST_FIGURE + plan->p99_figure);
 }
 
 /* The value, and its ratio to the baseline's where that is not 0. */
@@ -94,13 +103,15 @@ static struct words own_figure_words(const struct row *row, enum measure measure
 static void add_head(const struct sheet *sheet, const struct table *table)
 {
     const struct columns *columns = &sheet->columns;
-    const struct texts figures = sheet->analysis->plan->figure_names;
+    const struct plan *plan = sheet->analysis->plan;
     struct document *document = sheet->document;
 
     document_add_line(document, 0);
     document_add_cell(document, group_words(sheet->analysis, table->group).text);
-    document_add_cell(document, table->group->unit);
-    document_add_cell(document, columns->has_loss ? "loses (95% interval)" : "mean of the runs");
+    document_add_cell(
+        document,
+        words_of("%s%s", table->yardstick == BY_CAPACITY ? "most " : "", table->group->unit).text);
+    document_add_cell(document, columns->has_loss ? loss_head(table) : "mean of the runs");
     if (columns->has_verdict)
         document_add_cell(document, "verdict");
     if (columns->second_baseline)
@@ -109,9 +120,14 @@ static void add_head(const struct sheet *sheet, const struct table *table)
     if (columns->has_latency)
         document_add_cell(document, latency_of(table) == MEASURE_P99 ? "p99" : "median");
     if (columns->has_cpu)
-        document_add_cell(document, cpu_head(table->group));
-    for (size_t i = 0; i < figures.count && i < MAX_FIGURES; i++)
-        document_add_cell(document, figures.items[i]);
+        document_add_cell(document, "cores");
+    if (columns->has_cpu_limit)
+        document_add_cell(document, "est. CPU limit");
+    if (columns->has_writer)
+        document_add_cell(document, "writer's MB/s");
+    for (enum measure figure = MEASURE_FIRST_FIGURE; figure < MEASURES; figure++)
+        if (has_own_column(plan, figure))
+            document_add_cell(document, measure_name(plan, figure));
 }
 
 /* A name such as gcm does not say whose scheme it is. */
@@ -128,27 +144,33 @@ static void add_row(const struct sheet *sheet, const struct table *table, const 
 {
     const struct columns *columns = &sheet->columns;
     const struct comparison *first = row->comparison_count ? row->comparisons : NULL;
+    const struct comparison *verdict = verdict_of(sheet->analysis, row);
     struct document *document = sheet->document;
 
     document_add_line(document, indent);
     document_add_cell(document, row_head(row).text);
-    document_add_cell(document, row->cell->run_count ? grouped_words(row->throughput).text : "-");
+    document_add_cell(document, throughput_words(row).text);
     if (columns->has_loss)
         document_add_cell(document, first ? loss_words(first).text : "");
     else
         document_add_cell(document, mean_words(row).text);
     if (columns->has_verdict)
-        document_add_cell(document, verdict_of(row) ? verdict_word(verdict_of(row)) : "");
+        document_add_cell(document, verdict ? verdict_word(verdict) : "");
     if (columns->second_baseline)
         document_add_cell(document,
                           row->comparison_count > 1 ? loss_words(&row->comparisons[1]).text : "");
     if (columns->has_latency)
         document_add_cell(document, time_words(row->measures[latency_of(table)]).text);
     if (columns->has_cpu)
-        document_add_cell(document, cpu_words(row).text);
-    for (enum measure measure = MEASURE_FIRST_FIGURE;
-         measure < MEASURES && measure_name(sheet->analysis->plan, measure); measure++)
-        document_add_cell(document, own_figure_words(row, measure).text);
+        document_add_cell(document, cores_words(cores_at(row, row->throughput)).text);
+    if (columns->has_cpu_limit)
+        document_add_cell(document,
+                          amount_words(cpu_limit_of(row, sheet->analysis->experiment)).text);
+    if (columns->has_writer)
+        document_add_cell(document, amount_words(row->measures[MEASURE_BULK]).text);
+    for (enum measure figure = MEASURE_FIRST_FIGURE; figure < MEASURES; figure++)
+        if (has_own_column(sheet->analysis->plan, figure))
+            document_add_cell(document, own_figure_words(row, figure).text);
 }
 
 static const struct row *baseline_of(const struct row *row)
@@ -164,7 +186,7 @@ static bool precedes(const struct row *a, const struct row *b)
     if (is_overhead(a) != is_overhead(b))
         return is_overhead(b);
     return a->side->role == SIDE_SCHEME &&
-           a->comparisons->paired.cost < b->comparisons->paired.cost;
+           a->comparisons->judged.cost < b->comparisons->judged.cost;
 }
 
 /* Adds the rows that have this baseline, which may be NULL, each with the rows under it. */

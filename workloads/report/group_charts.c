@@ -1,7 +1,7 @@
 /* The charts of one workload on one target. */
 #include "base/units.h"
 #include "prof/peaks.h"
-#include "workloads/report/canvas.h"
+#include "workloads/report/charts.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -65,7 +65,7 @@ static bool draw_throughput(const struct canvas *canvas, struct subject subject)
     const struct members members = members_of(subject.table);
     double high = 0;
 
-    if (members.count == 0)
+    if (members.count == 0 || subject.table->yardstick != BY_THROUGHPUT)
         return false;
     canvas_begin_rows(canvas, title_words("Throughput", subject).text, members.count, 150, 330);
     canvas_x_title(canvas, words_of("%s (higher is better)", subject.table->group->unit).text);
@@ -74,7 +74,9 @@ static bool draw_throughput(const struct canvas *canvas, struct subject subject)
         struct words result = mean_words(side);
 
         if (side->comparison_count && !side->comparisons->doubt)
-            result = words_of("%s; loses %s", result.text, loss_words(side->comparisons).text);
+            result = words_of(
+                "%s; loses %s", result.text,
+                cost_words(side->comparisons->paired.cost, side->comparisons->paired.ci95).text);
         high = fmax(high, draw_box(canvas, side, (double)row - 0.1));
         canvas_row_labels(canvas, row, side->side->title, result.text);
     }

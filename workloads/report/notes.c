@@ -4,6 +4,8 @@
 #include "workloads/analysis/blind_spots.h"
 #include "workloads/analysis/decision.h"
 #include "workloads/analysis/doubts.h"
+#include "workloads/report/headroom.h"
+#include "workloads/report/models.h"
 
 #include <math.h>
 #include <string.h>
@@ -67,7 +69,8 @@ static bool are_both_watched(const struct comparison *comparison)
 
 static bool has_one_side_in_memory(const struct comparison *comparison)
 {
-    return !comparison->doubt && !*comparison->row->side->command && are_both_watched(comparison) &&
+    return !comparison->doubt && !*comparison->row->side->command &&
+           !comparison->row->group->target.is_memory && are_both_watched(comparison) &&
            stayed_in_memory(comparison->row) != stayed_in_memory(comparison->baseline);
 }
 
@@ -84,22 +87,23 @@ static bool only_wrote_to_disk(const struct comparison *comparison, int unused)
     return comparison->row->group->workload->is_command && !*comparison->row->side->command &&
            !comparison->doubt && !comparison->blind_spot &&
            !comparison->row->group->target.is_modelled &&
+           !comparison->row->group->target.is_memory &&
            disk.read_bytes < NEGLIGIBLE_READS * disk.written_bytes;
 }
 
 static bool has_carry_over(const struct comparison *comparison, int unused)
 {
-    return comparison->paired.has_carry_over;
+    return comparison->judged.has_carry_over;
 }
 
 static bool moves(const struct comparison *comparison, int movement)
 {
-    return !is_overhead(comparison->row) && (int)comparison->paired.movement == movement;
+    return !is_overhead(comparison->row) && (int)comparison->judged.movement == movement;
 }
 
 static bool has_open_verdict(const struct comparison *comparison, int unused)
 {
-    return comparison->prices_encryption && !comparison->doubt &&
+    return comparison->prices_encryption && !comparison->doubt && !misses_the_cost(comparison) &&
            exposure_of(comparison) == CRYPTO_INCONCLUSIVE;
 }
 
@@ -209,63 +213,6 @@ static void note_disturbances(const struct notes *notes)
     notes->document->is_in_details = false;
 }
 
-/* The warning that most of the cell's runs had, or NULL. */
-static const char *usual_warning(const struct cell *cell)
-{
-    const char *warning = NULL;
-    size_t warned = 0;
-
-    for (size_t i = 0; i < cell->run_count; i++)
-        if (cell->runs[i]->mount.warnings.count && warned++ == 0)
-            warning = cell->runs[i]->mount.warnings.items[0];
-    return 2 * warned > cell->run_count ? warning : NULL;
-}
-
-/* On a model, a mount warns if that was not what got measured. Elsewhere the disk shows that. */
-static void note_models_warnings(const struct notes *notes)
-{
-    const struct analysis *analysis = notes->analysis;
-    struct names said = {0};
-
-    for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count;
-         row++) {
-        const char *warning = row->group->target.is_modelled ? usual_warning(row->cell) : NULL;
-
-        if (warning && names_add(&said, words_of("%s %s", row->group->target.name, warning).text))
-            note(notes, words_of("%s: %s", group_words(analysis, row->group).text, warning));
-    }
-}
-
-/* By the built-in writers, on a real disk. */
-static double bytes_written_in(const struct analysis *analysis, const char *directory)
-{
-    double bytes = 0;
-
-    for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count; row++)
-        if (row->group->workload->flushing == FLUSH_OWN && !row->group->target.is_modelled &&
-            strcmp(row->side->directory, directory) == 0)
-            bytes += effort_of(row).disk.written_bytes;
-    return bytes;
-}
-
-/* In the directory that got least, of those that got any. Else 0. */
-static double least_written_bytes(const struct analysis *analysis)
-{
-    double least = 0;
-
-    for (size_t i = 0; i < analysis->row_count; i++) {
-        const char *directory = analysis->rows[i].side->directory;
-        double bytes;
-
-        if (i > 0 && strcmp(directory, analysis->rows[i - 1].side->directory) == 0)
-            continue;
-        bytes = bytes_written_in(analysis, directory);
-        if (bytes > 0 && (least <= 0 || bytes < least))
-            least = bytes;
-    }
-    return least;
-}
-
 static double share_of_wanted_data(const struct group *group)
 {
     return (double)group->parameters.size / (double)group->wanted_size;
@@ -297,32 +244,6 @@ static void note_cut_data(const struct notes *notes)
                       format_bytes(shortest->parameters.size).text,
                       format_bytes(shortest->wanted_size).text)
                  .text));
-}
-
-static void note_limits_of_size(const struct notes *notes)
-{
-    const struct analysis *analysis = notes->analysis;
-    const double written_bytes = least_written_bytes(analysis);
-
-    note_cut_data(notes);
-    if (written_bytes > 0)
-        document_add(
-            notes->document, BLOCK_PARAGRAPH,
-            words_of("Not measured: writing far more than %s, which can fill a drive's cache.",
-                     format_bytes((uint64_t)fmin(written_bytes, 1e18)).text)
-                .text);
-}
-
-static void note_lack_of_writes(const struct notes *notes)
-{
-    const struct analysis *analysis = notes->analysis;
-
-    for (size_t i = 0; i < analysis->table_count; i++)
-        if (analysis->tables[i].group->workload->flushing != FLUSH_NOTHING)
-            return;
-    if (has_side(analysis, SIDE_SCHEME) || has_side(analysis, SIDE_ENCRYPTED))
-        document_add(notes->document, BLOCK_PARAGRAPH,
-                     "Not measured: writing, which can cost much more than reading.");
 }
 
 static bool streams_from_cold_disk(const struct comparison *comparison, int unused)
@@ -361,7 +282,8 @@ static void name_stacks(struct document *document, const struct analysis *analys
 
 static bool has_unseen_work(const struct comparison *comparison, int has_score)
 {
-    return !has_score && !comparison->doubt && comparison->row->side->works_in_place;
+    return !has_score && comparison->row->table->yardstick == BY_THROUGHPUT && !comparison->doubt &&
+           comparison->row->side->works_in_place;
 }
 
 void add_notes(struct document *document, const struct analysis *analysis)
@@ -375,7 +297,8 @@ void add_notes(struct document *document, const struct analysis *analysis)
     note_where(&notes, has_unseen_work, analysis->plan->has_score,
                "the clock judged the command. If it runs for a fixed time, give --score.");
     note_facts(&notes);
-    note_models_warnings(&notes);
+    add_latency_notes(document, analysis);
+    add_model_notes(document, analysis);
     note_intervals(&notes);
     note_capped_runs(&notes);
     note_disturbances(&notes);
@@ -383,8 +306,7 @@ void add_notes(struct document *document, const struct analysis *analysis)
         note(&notes, words_of("The measurement was stalled for %.1f s in all, as by SIGSTOP or a "
                               "paused machine. The rounds that this touched were repeated.",
                               experiment->stalled_s));
-    note_limits_of_size(&notes);
-    note_lack_of_writes(&notes);
+    note_cut_data(&notes);
     if (!*analysis->rows->side->command)
         name_stacks(document, analysis);
 }

@@ -1,6 +1,6 @@
 /* The charts of a whole experiment. */
 #include "base/units.h"
-#include "workloads/report/canvas.h"
+#include "workloads/report/charts.h"
 
 #include <math.h>
 
@@ -24,7 +24,7 @@ static size_t list_costs(const struct analysis *analysis, const struct compariso
 
     for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count; row++)
         if (row->comparison_count && !is_overhead(row) && row->side->role != SIDE_SCHEME &&
-            !row->comparisons->doubt)
+            !row->comparisons->doubt && !is_latency(row->table->yardstick))
             costs[count++] = row->comparisons;
     return count;
 }
@@ -51,7 +51,8 @@ static bool draw_costs(const struct canvas *canvas, struct subject subject)
                                     : "What each side costs",
                       count + 1, 280, 190);
     fprintf(canvas->script, "set xrange [%e:%e]\nset format x '%%g%%%%'\n", low - 2, high + 2);
-    canvas_x_title(canvas, words_of("throughput lost against %s (lower is better)",
+    canvas_x_title(canvas, words_of("%s lost against %s (lower is better)",
+                                    yardstick_name(comparisons[0]->row->table->yardstick),
                                     is_encryption ? "plain files in measfs"
                                                   : comparisons[0]->baseline->side->title)
                                .text);

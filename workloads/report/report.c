@@ -4,29 +4,50 @@
  */
 #include "workloads/report/report.h"
 
-#include "base/text.h"
 #include "workloads/report/answer.h"
+#include "workloads/report/charts.h"
 #include "workloads/report/choice.h"
+#include "workloads/report/deployment.h"
 #include "workloads/report/details.h"
 #include "workloads/report/figures.h"
 #include "workloads/report/notes.h"
+#include "workloads/report/scope.h"
 #include "workloads/results/saving.h"
 
-static void compose(struct document *document, const struct analysis *analysis)
+/* A page has all of this on its first screen. */
+static void add_summary(struct document *document, const struct analysis *analysis)
 {
-    const struct subject whole = {analysis, NULL};
+    const struct chart *chart = lead_chart_of(analysis);
 
     document->title = title_of(analysis);
     document_add(document, BLOCK_HEADLINE, gate_words(analysis).text);
     document_add(document, BLOCK_ANSWER, answer_to(analysis, document->pool));
-    add_skipped_schemes(document, analysis->plan);
-    document_add_chart(document, &choice_chart, whole);
-    document_add_chart(document, &cost_chart, whole);
+    add_not_measured(document, analysis);
+    document->is_in_details = true;
+    add_origin(document, analysis);
+    document_add_chart(
+        document, chart,
+        (struct subject){analysis, chart == &rate_chart
+                                       ? first_table_on(analysis, analysis->plan->home)
+                                       : NULL});
+    document->is_in_details = false;
+}
+
+static void compose(struct document *document, const struct analysis *analysis)
+{
+    add_summary(document, analysis);
+    document->is_in_details = true;
+    add_deployment(document, analysis);
+    document_add(document, BLOCK_HEADING, "The figures");
+    document->is_in_details = false;
     add_figures(document, analysis);
     add_tuning(document, analysis);
     add_weaknesses(document, analysis);
     add_notes(document, analysis);
     document->is_in_details = true;
+    for (const struct chart *const *chart = overview_charts; *chart; chart++)
+        if (*chart != lead_chart_of(analysis))
+            document_add_chart(document, *chart, (struct subject){analysis, NULL});
     add_details(document, analysis);
 }
 
@@ -81,14 +102,16 @@ static int export_chart(const struct chart *chart, struct subject subject, int d
 
 int report_export_charts(const struct analysis *analysis, int dir_fd)
 {
-    const struct chart *const overviews[] = {&choice_chart, &cost_chart, &layers_chart};
     int count = 0, drawn = 0;
 
-    for (size_t i = 0; drawn >= 0 && i < COUNT_OF(overviews); i++)
-        count += drawn = export_chart(overviews[i], (struct subject){analysis, NULL}, dir_fd);
-    for (size_t i = 0; i < analysis->table_count; i++)
+    for (const struct chart *const *chart = overview_charts; drawn >= 0 && *chart; chart++)
+        count += drawn = export_chart(*chart, (struct subject){analysis, NULL}, dir_fd);
+    for (size_t i = 0; drawn >= 0 && i < analysis->table_count; i++) {
+        const struct subject subject = {analysis, &analysis->tables[i]};
+
+        count += drawn = export_chart(&rate_chart, subject, dir_fd);
         for (const struct chart *chart = group_charts; drawn >= 0 && chart->name; chart++)
-            count += drawn =
-                export_chart(chart, (struct subject){analysis, &analysis->tables[i]}, dir_fd);
+            count += drawn = export_chart(chart, subject, dir_fd);
+    }
     return drawn < 0 ? drawn : count;
 }

@@ -1,6 +1,7 @@
 #include "workloads/report/words.h"
 
 #include "base/text.h"
+#include "base/units.h"
 #include "prof/report/report.h"
 
 #include <ctype.h>
@@ -60,10 +61,53 @@ struct words cost_words(double cost, struct interval ci95)
     return words_of("%s", isnan(cost) ? "-" : measured_phrase(cost, ci95.low, ci95.high).text);
 }
 
+static struct ratio later_of(double cost, struct interval ci95)
+{
+    return (struct ratio){1 / (1 - cost), {1 / (1 - ci95.low), 1 / (1 - ci95.high)}};
+}
+
+static struct words ratio_with_sign(struct ratio ratio, const char *sign)
+{
+    const int decimals = ratio.value < 0.1 ? 3 : ratio.value < 10 ? 2 : 1;
+    const double steps = pow(10, decimals);
+
+    if (!(ratio.value > 0))
+        return words_of("-");
+    return words_of("%.*f%s (%.*f-%.*f)", decimals, ratio.value, sign, decimals,
+                    floor(steps * ratio.ci95.low + 1e-6) / steps, decimals,
+                    ceil(steps * ratio.ci95.high - 1e-6) / steps);
+}
+
+struct words judged_words(enum yardstick yardstick, double cost, struct interval ci95)
+{
+    return is_latency(yardstick) ? ratio_with_sign(later_of(cost, ci95), "x")
+                                 : cost_words(cost, ci95);
+}
+
+const char *yardstick_name(enum yardstick yardstick)
+{
+    static const char *const names[] = {[BY_THROUGHPUT] = "throughput",
+                                        [BY_CAPACITY] = "capacity",
+                                        [BY_P99] = "p99",
+                                        [BY_MEDIAN] = "median latency",
+                                        [BY_SEVERAL] = "speed"};
+
+    return names[yardstick];
+}
+
+struct words effect_words(enum yardstick yardstick, double cost, struct interval ci95)
+{
+    if (is_latency(yardstick))
+        return words_of("has %s times the %s", measure_words(later_of(cost, ci95)).text,
+                        yardstick_name(yardstick));
+    return words_of("loses %s", cost_words(cost, ci95).text);
+}
+
 struct words loss_words(const struct comparison *comparison)
 {
     return comparison->doubt ? words_of("no verdict")
-                             : cost_words(comparison->paired.cost, comparison->paired.ci95);
+                             : judged_words(comparison->row->table->yardstick,
+                                            comparison->judged.cost, comparison->judged.ci95);
 }
 
 struct ratio kept_of(struct paired_cost paired)
@@ -73,14 +117,7 @@ struct ratio kept_of(struct paired_cost paired)
 
 struct words measure_words(struct ratio ratio)
 {
-    const int decimals = ratio.value < 0.1 ? 3 : ratio.value < 10 ? 2 : 1;
-    const double steps = pow(10, decimals);
-
-    if (ratio.value <= 0)
-        return words_of("-");
-    return words_of("%.*f (%.*f-%.*f)", decimals, ratio.value, decimals,
-                    floor(steps * ratio.ci95.low + 1e-6) / steps, decimals,
-                    ceil(steps * ratio.ci95.high - 1e-6) / steps);
+    return ratio_with_sign(ratio, "");
 }
 
 struct words doubt_words(const struct comparison *comparison)
@@ -90,6 +127,11 @@ struct words doubt_words(const struct comparison *comparison)
                         "different cache states. That happens to a program that asks for O_DIRECT, "
                         "which most schemes ignore. Let it use the page cache on all sides.",
                         side_words(comparison->row).text, side_words(comparison->baseline).text);
+    if (comparison->doubt == DOUBT_NO_CAPACITY)
+        return words_of(
+            "Even %s missed a p99 of %s at every rate that was tried. Give a larger --p99.",
+            side_words(comparison->baseline).text,
+            format_ns(comparison->row->group->parameters.objective_ns).text);
     if (comparison->doubt == DOUBT_NO_WORK)
         return words_of("The command did no work that was seen in its folder, so its run time says "
                         "nothing about "
@@ -107,7 +149,7 @@ struct words doubt_words(const struct comparison *comparison)
 
 struct words reason_of(const struct comparison *comparison)
 {
-    return exposure_of(comparison) == CRYPTO_HIDDEN || !(comparison->paired.ci95.low > 0)
+    return exposure_of(comparison) == CRYPTO_HIDDEN || !(comparison->judged.ci95.low > 0)
                ? (struct words){""}
                : words_of("%s", reason_phrase(comparison->shares).text);
 }
@@ -116,7 +158,7 @@ const char *verdict_word(const struct comparison *comparison)
 {
     const enum exposure crypto = exposure_of(comparison);
 
-    if (comparison->doubt || comparison->blind_spot == BLIND_SPOT_OWN_PACE)
+    if (comparison->doubt || misses_the_cost(comparison))
         return "";
     return crypto == CRYPTO_INCONCLUSIVE ? "unclear" : exposure_name(crypto);
 }
@@ -140,17 +182,44 @@ struct words label_words(const struct group *group)
     return shortened(group->label, 76);
 }
 
+static bool is_here(const struct target *target)
+{
+    return !target->is_modelled && strcmp(target->name, DEVICE_HERE) == 0;
+}
+
 struct words group_words(const struct analysis *analysis, const struct group *group)
 {
     const struct target *target = &group->target;
-    bool names_target = target->is_modelled;
 
-    for (size_t i = 0; i < analysis->table_count; i++)
-        names_target |= strcmp(analysis->tables[i].group->target.name, target->name) != 0;
-    if (!names_target)
+    if (!target->is_modelled && analysis->plan->target_count == 1)
         return label_words(group);
-    return words_of("%s on %s%s", label_words(group).text, shortened(target->name, 100).text,
-                    target->is_modelled ? " (modelled)" : "");
+    return words_of("%s %s%s%s", label_words(group).text, is_here(target) ? "" : "on ",
+                    shortened(target->name, 100).text, target->is_modelled ? " (modelled)" : "");
+}
+
+struct words target_words(const struct target *target)
+{
+    if (target->is_memory || is_here(target))
+        return words_of("%s", target->is_memory ? "memory" : "this disk");
+    return words_of("%s%s", target->is_modelled ? "the modelled " : "",
+                    shortened(target->name, 60).text);
+}
+
+struct words on_target_words(const struct target *target)
+{
+    return words_of("%s %s", target->is_memory ? "in" : "on", target_words(target).text);
+}
+
+struct words time_words(double ns)
+{
+    return words_of("%s", isnan(ns) ? "-" : format_ns((uint64_t)fmin(fmax(ns, 0), 1e18)).text);
+}
+
+struct words cores_words(double cores)
+{
+    if (isnan(cores))
+        return words_of("-");
+    return words_of("%.*f", cores < 0.0995 ? 3 : cores < 0.995 ? 2 : cores < 9.95, cores);
 }
 
 struct words mean_words(const struct row *row)
@@ -159,8 +228,18 @@ struct words mean_words(const struct row *row)
 
     if (row->cell->run_count < 2)
         return words_of("too few runs");
+    if (!(mean > 0))
+        return words_of("none");
     return words_of("%s %s ±%.1f%%", grouped_words(mean).text, row->group->unit,
                     100 * (row->ci95.high / mean - 1));
+}
+
+bool has_yardstick(const struct analysis *analysis, enum yardstick yardstick)
+{
+    for (size_t i = 0; i < analysis->table_count; i++)
+        if (analysis->tables[i].yardstick == yardstick)
+            return true;
+    return false;
 }
 
 bool has_side(const struct analysis *analysis, enum side_role role)

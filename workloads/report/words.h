@@ -26,7 +26,16 @@ struct words ratio_words(double ratio);
  * "-" for NAN. */
 struct words cost_words(double cost, struct interval ci95);
 
-/* The same for a comparison, or "no verdict". */
+/* The same, but for a latency its ratio, such as "1.40x (1.31-1.50)". */
+struct words judged_words(enum yardstick yardstick, double cost, struct interval ci95);
+
+/* What follows a side's name: "loses 15% (13 to 17)", or "has 1.40 (1.31-1.50) times the p99". */
+struct words effect_words(enum yardstick yardstick, double cost, struct interval ci95);
+
+/* "throughput", "capacity", "p99" and so on. */
+const char *yardstick_name(enum yardstick yardstick);
+
+/* As judged_words() gives it, or "no verdict". */
 struct words loss_words(const struct comparison *comparison);
 
 /* The share of the throughput that is kept. */
@@ -53,9 +62,22 @@ struct words label_words(const struct group *group);
 /* The label, and also the target if that is a model or one of several. */
 struct words group_words(const struct analysis *analysis, const struct group *group);
 
+/* "the modelled hdd", "memory", or the name of a real target. */
+struct words target_words(const struct target *target);
+
+/* "on the modelled hdd", or "in memory". */
+struct words on_target_words(const struct target *target);
+
+/* Such as "1.20 ms", or "-" for NAN. */
+struct words time_words(double ns);
+
+/* Two significant digits, as in "0.035" or "2.1". "-" for NAN. */
+struct words cores_words(double cores);
+
 /* "312 MB/s ±2.1%". */
 struct words mean_words(const struct row *row);
 
+bool has_yardstick(const struct analysis *analysis, enum yardstick yardstick);
 bool has_side(const struct analysis *analysis, enum side_role role);
 
 /* A sentence that names more is hard to read. */

@@ -2,9 +2,13 @@
 #include "workloads/results/analysis_json.h"
 
 #include "prof/report/report.h"
+#include "workloads/analysis/blind_spots.h"
+#include "workloads/analysis/capacities.h"
 #include "workloads/analysis/decision.h"
+#include "workloads/analysis/limits.h"
 #include "workloads/report/answer.h"
 #include "workloads/report/choice.h"
+#include "workloads/report/deployment.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -86,17 +90,69 @@ static json_t *rivals_json(const struct ranking *ranking, const struct standing 
 static json_t *limits_json(const struct comparison *comparison)
 {
     static const char *const blind_spots[BLIND_SPOTS] = {
-        [BLIND_SPOT_OWN_PACE] = "pace", [BLIND_SPOT_OWN_WORK] = "computing",
+        [BLIND_SPOT_OWN_PACE] = "pace", [BLIND_SPOT_OVERLOAD] = "overload",
+        [BLIND_SPOT_OWN_WORK] = "computing",
         [BLIND_SPOT_MEMORY] = "memory", [BLIND_SPOT_LOOP] = "loop"};
     static const char *const movements[] = {
         [MOVEMENT_WITH_LENGTH] = "length", [MOVEMENT_WITH_TIME] = "time"};
     const struct paired_cost *paired = &comparison->paired;
+    const bool is_paced = !comparison->blind_spot && comparison->row->table->is_paced;
 
     return json_pack("{ss* ss? ss? so?}",
                      "no_verdict", comparison->doubt ? doubt_words(comparison).text : NULL,
-                     "limited_by", blind_spots[comparison->blind_spot],
+                     "limited_by", blind_spots[is_paced ? BLIND_SPOT_OWN_PACE : comparison->blind_spot],
                      "moves_with", movements[paired->movement],
                      "cost_ahead", paired->movement ? json_real(paired->cost_ahead) : NULL);
+}
+
+static const char *basis_of(const struct table *table)
+{
+    if (table->yardstick == BY_CAPACITY)
+        return "capacity";
+    return table->is_paced ? "latency" : "throughput";
+}
+
+static json_t *interval_json(struct interval interval)
+{
+    return json_pack("[ff]", interval.low, interval.high);
+}
+
+/* How much load the two sides were given or can take, and what they need for it. */
+static json_t *load_json(const struct comparison *comparison, const struct experiment *experiment)
+{
+    const struct row *row = comparison->row, *baseline = comparison->baseline;
+    const struct parameters *set = &row->group->parameters;
+    const double rated = rated_throughput_of(row->group);
+    const double samples = fmin(operations_behind_p99(row), operations_behind_p99(baseline));
+    const bool has_rate = set->rate && !set->objective_ns;
+
+    return json_pack("{ss so* so* so* so* so* so* so* s{so? so? so? so?}}",
+                     "basis", basis_of(row->table),
+                     "baseline_throughput_ci95", interval_json(baseline->ci95),
+                     "throughput_ci95", interval_json(row->ci95),
+                     "rate", has_rate ? json_integer((json_int_t)set->rate) : NULL,
+                     "kept_up", has_rate ? json_boolean(!fell_behind(row)) : NULL,
+                     "objective_ns",
+                         set->objective_ns ? json_integer((json_int_t)set->objective_ns) : NULL,
+                     "latency_samples", samples > 0 ? json_integer((json_int_t)samples) : NULL,
+                     "model_throughput", rated > 0 ? json_real(rated) : NULL,
+                     "cores",
+                         "baseline", json_real(cores_at(baseline, baseline->throughput)),
+                         "side", json_real(cores_at(row, row->throughput)),
+                         "baseline_limit", json_real(cpu_limit_of(baseline, experiment)),
+                         "side_limit", json_real(cpu_limit_of(row, experiment)));
+}
+
+/* It takes the place of the one that follows from the throughput alone. */
+static json_t *exposure_json(const struct comparison *comparison)
+{
+    const bool has_verdict =
+        comparison->prices_encryption || comparison->row->side->role == SIDE_SCHEME;
+
+    return json_pack("{ss*}", "crypto",
+                     !has_verdict ? NULL
+                     : exposure_name(misses_the_cost(comparison) ? CRYPTO_INCONCLUSIVE
+                                                                 : exposure_of(comparison)));
 }
 
 static json_t *comparison_json(const struct comparison *comparison, const struct analysis *analysis)
@@ -130,10 +186,12 @@ static json_t *comparison_json(const struct comparison *comparison, const struct
     if (row->side->role == SIDE_SCHEME) {
         const struct ranking ranking =
             ranking_in(&analysis->tables[group - analysis->plan->groups]);
-        const struct standing own = {row, comparison->paired.cost, comparison->paired.ci95};
+        const struct standing own = {row, comparison->judged.cost, comparison->judged.ci95};
 
         object = json_with(object, "level_with", rivals_json(&ranking, &own));
     }
+    object = json_joined(json_joined(object, exposure_json(comparison)),
+                         load_json(comparison, analysis->experiment));
     return json_joined(json_joined(object, limits_json(comparison)),
                        measures_json(comparison, analysis->plan));
 }
@@ -173,13 +231,17 @@ static json_t *choice_json(const struct analysis *analysis)
 {
     const struct ranking ranking = ranking_overall(analysis);
     const struct tuning tuning = tuning_of(analysis);
-    json_t *places = json_array();
+    json_t *places = json_array(), *choice;
+    char *commands = deployment_commands(analysis);
 
     for (size_t i = 0; i < ranking.count && !isnan(ranking.places[i].cost); i++)
         places = json_with_item(places, place_json(&ranking, &ranking.places[i]));
-    return json_pack("{so so*}",
-                     "ranking", places,
-                     "tuning", tuning.best.row ? tuning_json(&tuning) : NULL);
+    choice = json_pack("{so so* ss*}",
+                       "ranking", places,
+                       "tuning", tuning.best.row ? tuning_json(&tuning) : NULL,
+                       "deploy", commands);
+    free(commands);
+    return choice;
 }
 
 /* clang-format on */

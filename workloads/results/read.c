@@ -79,10 +79,26 @@ static struct effort effort_from(const json_t *object)
         .work = number_at(object, "work"),
         .bytes = number_at(object, "bytes"),
         .usage = {.load_cpu_s = number_at(object, "cpu_s"),
-                  .own_code_s = number_at(object, "own_code_s")},
+                  .own_code_s = number_at(object, "own_code_s"),
+                  .model_cpu_s = number_at(object, "model_cpu_s")},
         .disk = {json_is_object(disk), number_at(disk, "read_bytes"),
                  number_at(disk, "written_bytes"), number_at(disk, "busy_s")},
     };
+}
+
+static void read_probes(struct run *run, const json_t *list, struct pool *pool)
+{
+    const size_t count = MIN(json_array_size(list), (size_t)MAX_PROBES);
+    struct probe *probes = count ? pool_alloc(pool, count * sizeof(*probes)) : NULL;
+
+    for (size_t i = 0; probes && i < count; i++) {
+        const json_t *probe = json_array_get(list, i);
+
+        probes[run->probe_count++] = (struct probe){
+            fmin(fmax(number_at(probe, "rate"), 1), JOB_MAX_RATE), number_at(probe, "operations"),
+            number_at(probe, "p99_ns"), number_at(probe, "excess")};
+    }
+    run->probes = probes;
 }
 
 static struct run run_from(double figure, const json_t *record, const struct plan *plan,
@@ -119,6 +135,7 @@ static struct run run_from(double figure, const json_t *record, const struct pla
     read_buckets(run.latency.buckets, json_object_get(latency, "buckets"));
     sub_buckets_from_json(&run.latency, json_object_get(latency, "sub_buckets"));
     read_measures(&run, record, plan);
+    read_probes(&run, json_object_get(record, "probes"), pool);
     read_turns(&run, json_object_get(record, "slices"));
     for (enum cost_part part = 0; part < COST_PARTS; part++)
         run.mount.shares[part] = number_at(json_object_get(record, "shares"), cost_part_name(part));
@@ -132,23 +149,32 @@ static struct run run_from(double figure, const json_t *record, const struct pla
 static struct group group_from(const json_t *cell)
 {
     static const struct workload unknown = {.name = ""};
-    const struct workload *workload = workload_named(text_at(cell, "workload"));
+    const struct workload *workload =
+        workload_named(flag_at(cell, "is_command") ? "command" : text_at(cell, "workload"));
     const json_t *set = json_object_get(cell, "parameters");
     const char *target = text_at(cell, "target");
-
-    return (struct group){
+    struct group group = {
         .name = text_at(cell, "workload"),
         .workload = workload ? workload : &unknown,
         .label = text_at(cell, *text_at(cell, "label") ? "label" : "workload"),
         .unit = text_at(cell, "unit"),
         .parameters = {count_at(set, "block_size"), count_at(set, "threads"),
                        count_at(set, "queue_depth"), count_at(set, "size"),
-                       syncing_named(text_at(set, "sync")), caching_named(text_at(set, "cache"))},
+                       syncing_named(text_at(set, "sync")), caching_named(text_at(set, "cache")),
+                       count_at(set, "rate"), count_at(set, "p99_ns")},
+        .sets_its_pace = flag_at(cell, "sets_its_pace"),
         .wanted_size = count_at(cell, "wanted_size"),
         .target = {.name = target,
                    .directory = *target ? text_at(cell, "directory") : "",
-                   .is_modelled = flag_at(cell, "modelled")},
+                   .is_modelled = flag_at(cell, "modelled"),
+                   .is_memory = flag_at(cell, "in_memory")},
     };
+
+    /* Without a profile that can be read, only the comparison with the model is left out. */
+    if (device_profile_from_json(&group.target.profile, json_object_get(cell, "profile"),
+                                 &(struct error){""}) != 0)
+        group.target.profile = (struct device_profile){0};
+    return group;
 }
 
 static struct side side_from(const json_t *cell, size_t number)
@@ -162,6 +188,7 @@ static struct side side_from(const json_t *cell, size_t number)
     side.filesystem = text_at(cell, "filesystem");
     side.setup = text_at(cell, "setup");
     side.works_in_place = flag_at(cell, "in_place");
+    side.has_model_below = flag_at(cell, "model_below");
     side.condition = text_at(cell, "requires");
     side.needs_other_filesystem = flag_at(cell, "needs_other_filesystem");
     side.directory = text_at(cell, "directory");
@@ -204,15 +231,16 @@ static int add_runs(struct experiment *experiment, size_t index, const json_t *o
                     MAX_RUNS);
     for (size_t i = 0; i < json_array_size(figures); i++) {
         const double figure = json_number_value(json_array_get(figures, i));
+        const json_t *record = json_array_get(json_object_get(object, "trials"), i);
         struct run *run = pool_alloc(experiment->pool, sizeof(*run));
 
-        if (!(figure >= MIN_FIGURE && figure < 1e15))
+        /* A side may have no capacity at all. */
+        if (!(figure >= (json_object_get(record, "probes") ? 0 : MIN_FIGURE) && figure < 1e15))
             return fail(error, -EINVAL, "\"cells[%zu].runs[%zu]\" must be a positive number", index,
                         i);
         if (!run)
             break;
-        *run = run_from(figure, json_array_get(json_object_get(object, "trials"), i),
-                        &experiment->plan, experiment->pool);
+        *run = run_from(figure, record, &experiment->plan, experiment->pool);
         cell->runs[cell->run_count++] = run;
     }
     return 0;
@@ -237,7 +265,8 @@ static void read_skipped(struct plan *plan, const json_t *list)
     plan->skipped_count = MIN(json_array_size(list), COUNT_OF(plan->skipped));
     for (size_t i = 0; i < plan->skipped_count; i++)
         plan->skipped[i] = (struct skipped){text_at(json_array_get(list, i), "side"),
-                                            text_at(json_array_get(list, i), "why")};
+                                            text_at(json_array_get(list, i), "why"),
+                                            text_at(json_array_get(list, i), "where")};
 }
 
 static int read_experiment(struct experiment *experiment, json_t *root, struct error *error)

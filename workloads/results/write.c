@@ -63,12 +63,13 @@ static json_t *effort_json(const struct effort *effort)
 {
     const struct disk_use *disk = &effort->disk;
 
-    return json_pack("{sf sf sf sf sf so?}",
+    return json_pack("{sf sf sf sf sf sf so?}",
                      "seconds", effort->seconds,
                      "work", effort->work,
                      "bytes", effort->bytes,
                      "cpu_s", effort->usage.load_cpu_s,
                      "own_code_s", effort->usage.own_code_s,
+                     "model_cpu_s", effort->usage.model_cpu_s,
                      "disk", disk->is_known ? json_pack("{sf sf sf}",
                                                         "read_bytes", disk->read_bytes,
                                                         "written_bytes", disk->written_bytes,
@@ -93,6 +94,17 @@ static json_t *measures_json(const struct run *run, const struct plan *plan)
                          "served_bytes", run->work.served_bytes,
                          "all_served", run->work.is_all_served,
                          "untouched", run->work.is_untouched);
+}
+
+static json_t *probes_json(const struct run *run)
+{
+    json_t *list = json_array();
+
+    for (const struct probe *at = run->probes; at < run->probes + run->probe_count; at++)
+        list = json_with_item(list, json_pack("{sf sf sf sf}",
+                                              "rate", at->rate, "operations", at->operations,
+                                              "p99_ns", at->p99_ns, "excess", at->excess));
+    return list;
 }
 
 static json_t *run_json(const struct run *run, const struct plan *plan, bool is_mounted)
@@ -121,6 +133,8 @@ static json_t *run_json(const struct run *run, const struct plan *plan, bool is_
                        "heat", run->heat ? heat_json(run->heat) : NULL);
     record = json_joined(record, measures_json(run, plan));
     record = json_with(record, "effort", effort_json(&run->effort));
+    if (run->probe_count)
+        record = json_with(record, "probes", probes_json(run));
     if (is_mounted)
         record = json_joined(record, mount_view_json(&run->mount));
     return json_with(record, "directory", json_printable(run->directory));
@@ -142,10 +156,12 @@ static json_t *group_json(const struct group *group)
     const struct parameters *set = &group->parameters;
     const struct target *target = &group->target;
 
-    return json_pack("{ss so ss s{so* so* so* ss* so* ss} so* ss sb so*}",
+    return json_pack("{ss sb sb so so s{so* so* so* ss* so* ss so* so*} so* ss sb sb so*}",
                      "workload", group->name,
+                     "is_command", group->workload->is_command,
+                     "sets_its_pace", group->sets_its_pace,
                      "label", json_printable(group->label),
-                     "unit", group->unit,
+                     "unit", json_string(group->unit),
                      "parameters",
                          "block_size", unless_zero(set->block_size),
                          "threads", unless_zero(set->threads),
@@ -153,9 +169,12 @@ static json_t *group_json(const struct group *group)
                          "sync", unless_empty(syncing_name(set->sync)),
                          "size", unless_zero(set->size),
                          "cache", caching_name(set->cache),
+                         "rate", unless_zero(set->rate),
+                         "p99_ns", unless_zero(set->objective_ns),
                      "wanted_size", unless_zero(group->wanted_size),
                      "target", target->name,
                      "modelled", target->is_modelled,
+                     "in_memory", target->is_memory,
                      "profile", target->is_modelled ? device_profile_json(&target->profile) : NULL);
 }
 
@@ -173,7 +192,7 @@ static json_t *cell_json(const struct experiment *experiment, const struct group
                                  run_json(cell->runs[i], &experiment->plan, side->scheme->observe));
     }
     return json_joined(
-        json_pack("{ss ss ss* ss* ss* ss* sb sb so so so so}",
+        json_pack("{ss ss ss* ss* ss* ss* sb sb sb so so so so}",
                   "variant", side->name,
                   "cipher", side->cipher,
                   "baseline", names_baseline ? side->baselines[0] : NULL,
@@ -182,6 +201,7 @@ static json_t *cell_json(const struct experiment *experiment, const struct group
                   "requires", unless_empty(side->condition),
                   "needs_other_filesystem", side->needs_other_filesystem,
                   "in_place", side->works_in_place,
+                  "model_below", side->has_model_below,
                   "runs", figures,
                   "trials", records,
                   "argument", json_printable(*side->command ? side->command : group->argument),
@@ -227,9 +247,10 @@ static json_t *side_json(const struct row *row)
     }
     evidence.command_s = seconds;
     stack_discover(&stack, "", cell->runs[0]->directory);
-    return json_pack("{ss so ss ss ss sf sf so so*}",
+    return json_pack("{ss so ss ss ss ss sf sf so so*}",
                      "workload", row->group->name,
                      "label", json_printable(row->group->label),
+                     "target", row->group->target.name,
                      "side", row->side->name,
                      "cache", caching_name(row->group->parameters.cache),
                      "unit", row->group->unit,
@@ -272,7 +293,8 @@ static json_t *skipped_json(const struct plan *plan)
     json_t *list = json_array();
 
     for (size_t i = 0; i < plan->skipped_count; i++)
-        list = json_with_item(list, json_pack("{ss so}", "side", plan->skipped[i].side,
+        list = json_with_item(list, json_pack("{ss ss* so}", "side", plan->skipped[i].side,
+                                              "where", unless_empty(plan->skipped[i].where),
                                               "why", json_printable(plan->skipped[i].why)));
     return list;
 }
@@ -283,7 +305,7 @@ static json_t *experiment_json(const struct analysis *analysis)
     json_t *environment = json_object(), *root;
 
     for (const struct fact *fact = experiment->environment; fact->name; fact++)
-        environment = json_with(environment, fact->name, fact->text ? json_string(fact->text)
+        environment = json_with(environment, fact->name, fact->text ? json_printable(fact->text)
                                                          : json_integer((json_int_t)fact->number));
     root = json_pack("{si sb s{sI sf} so s{ss ss ss} so so so so}",
                      "schema", 1,

@@ -8,7 +8,7 @@ int directory_make(struct site *site, struct error *error)
 {
     const int err = scratch_make(site, (const char *[]){"top", NULL}, error);
 
-    site->top = folder_path(site->folder.text, "top");
+    site->top = *site->store.text ? site->store : folder_path(site->folder.text, "top");
     return err;
 }
 

@@ -7,6 +7,7 @@
 #include <ftw.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -15,6 +16,9 @@
 
 /* Of the free space. */
 #define USABLE_SHARE 0.9
+
+/* Memory is used for a model only if it has this much to spare. */
+#define SPARE_MEMORY_BYTES (256 * MIB)
 
 typedef int entry_visitor(const char *path, const struct stat *attr, int type, struct FTW *place);
 
@@ -165,6 +169,16 @@ double folder_room(const char *folder)
     if (statvfs(folder, &filesystem) != 0 || filesystem.f_blocks == 0)
         return HUGE_VAL;
     return USABLE_SHARE * (double)filesystem.f_bavail * (double)filesystem.f_frsize;
+}
+
+const char *folder_for_model(uint64_t bytes)
+{
+    const char *temporary = getenv("TMPDIR");
+
+    if (access(MEMORY_FOLDER, W_OK) == 0 && takes_direct_io(MEMORY_FOLDER) &&
+        folder_room(MEMORY_FOLDER) > (double)SPARE_MEMORY_BYTES + (double)bytes)
+        return MEMORY_FOLDER;
+    return temporary ? temporary : "/var/tmp";
 }
 
 int folder_check_room(const char *folder, const char *side, double bytes, struct error *error)

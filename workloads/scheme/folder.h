@@ -41,6 +41,12 @@ struct folder_size folder_size_of(const char *folder);
 /* Whether files in the folder can be opened with O_DIRECT. */
 bool takes_direct_io(const char *folder);
 
+/* Where every Linux system has a filesystem in memory. */
+#define MEMORY_FOLDER "/dev/shm"
+
+/* For so much data of a device model: in memory if that has room and O_DIRECT, else temporary. */
+const char *folder_for_model(uint64_t bytes);
+
 /* How many bytes a run may put there, which leaves some for other programs. May be infinite. */
 double folder_room(const char *folder);
 

@@ -19,6 +19,10 @@
 /* The key is on file before the kernel has it, so that a later run can always take it out. */
 #define KEY_NAME "fscrypt.key"
 
+/* The conditions for using it on a filesystem that lacks the feature. */
+#define FOR_EXT4 "if you run tune2fs -O encrypt"
+#define FOR_F2FS "if you run fsck.f2fs -O encrypt"
+
 /* Gives the folder's key to the filesystem of `fd`, which is harmless if that has it already. */
 static int add_key(int fd, const char *folder, struct fscrypt_key_specifier *added)
 {
@@ -137,9 +141,9 @@ static struct deployment deployment_of_image(const char *place)
     if (stack_has_role(&stack, ROLE_FSCRYPT))
         return (struct deployment){"ext4", "", false};
     if (strcmp(type, "ext4") == 0)
-        return (struct deployment){"ext4", "if you run tune2fs -O encrypt", false};
+        return (struct deployment){"ext4", FOR_EXT4, false};
     if (strcmp(type, "f2fs") == 0)
-        return (struct deployment){"ext4", "if you run fsck.f2fs -O encrypt", false};
+        return (struct deployment){"ext4", FOR_F2FS, false};
     return (struct deployment){"ext4",
                                stack_top_device(&stack) < stack.count
                                    ? "if you reformat as ext4"
@@ -179,9 +183,25 @@ static int stores_plainly(const struct site *site, const struct canary *canary)
     return !(attr.stx_attributes & STATX_ATTR_ENCRYPTED);
 }
 
+/* The program fscrypt makes the same policy. Setting it up a second time is an error. */
+static void deploy(const struct destination *to, FILE *out)
+{
+    if (strcmp(to->condition, FOR_EXT4) == 0)
+        fprintf(out, "tune2fs -O encrypt %s &&\n", to->device);
+    if (strcmp(to->condition, FOR_F2FS) == 0)
+        fprintf(out, "umount %s && fsck.f2fs -O encrypt %s && mount %s %s &&\n", to->mount_point,
+                to->device, to->device, to->mount_point);
+    fprintf(out,
+            "{ test -e /etc/fscrypt.conf || fscrypt setup; } &&\n"
+            "{ test -e %s%s.fscrypt || fscrypt setup %s; } &&\n"
+            "mkdir %s &&\nfscrypt encrypt --source=custom_passphrase --user=root %s\n",
+            to->mount_point, to->is_root ? "" : "/", to->mount_point, to->folder, to->folder);
+}
+
 #define FSCRYPT_TRAITS                                                                             \
     .is_scratch = true, .ignores_o_direct = true, .flush = directory_flush, .name = "fscrypt",     \
-    .summary = "the filesystem's own encryption, with AES-256-XTS", .protection.hides_names = true
+    .deploy = deploy, .summary = "the filesystem's own encryption, with AES-256-XTS",              \
+    .protection.hides_names = true
 
 /* The key goes with the image's filesystem. */
 static const struct scheme on_image = {

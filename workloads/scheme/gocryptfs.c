@@ -34,10 +34,17 @@ static int make(struct site *site, struct error *error)
                               MOUNT_NAME, "Filesystem mounted and ready", is_scratch, error);
 }
 
+static void deploy(const struct destination *to, FILE *out)
+{
+    fprintf(out, "mkdir %s %s &&\n" PROGRAM " -init %s &&\n" PROGRAM " -allow_other %s %s\n",
+            to->stored, to->folder, to->stored, to->stored, to->folder);
+}
+
 const struct scheme gocryptfs_scheme = {
     .is_scratch = true,
     .ignores_o_direct = true,
     .make = make,
+    .deploy = deploy,
     .flush = stacked_flush,
     .evict = stacked_evict,
     .remove = stacked_remove,

@@ -80,9 +80,11 @@ uint64_t image_bytes_for(const char *filesystem, double data_bytes)
                known->least_bytes);
 }
 
+/* The path has the name of the scratch folder in it, by which its loop device can be told. */
 static struct path file_of(const struct site *site)
 {
-    return folder_path(site->folder.text, IMAGE_NAME);
+    return *site->store.text ? folder_path(site->store.text, basename(site->folder.text))
+                             : folder_path(site->folder.text, IMAGE_NAME);
 }
 
 /* A partition is overwritten in place. A filesystem that never copies on write ignores this. */

@@ -236,4 +236,6 @@ const struct scheme luks_scheme = {
     .tunings = tunings,
     .check_settings = luks_check_settings,
     .advise = luks_advise,
+    .deploy = luks_deploy,
+    .erases_device = true,
 };

@@ -7,6 +7,9 @@
 
 #define SMALLEST_SECTOR 512
 
+/* Of a volume that is deployed. */
+#define MAPPING_NAME "encrypted"
+
 #define CIPHER_SETTING    "cipher="
 #define CIPHER_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-,:()"
 
@@ -118,28 +121,44 @@ static void put_option(FILE *out, const char *option)
         fprintf(out, strchr(option, '(') || strchr(option, ')') ? " '%s'" : " %s", option);
 }
 
-/* luksFormat refuses a device whose size is no multiple of the sector's. */
-static void advise_formatting(struct luks_settings settings, FILE *out)
+/* luksFormat refuses a device whose size is no multiple of the sector's. It leaves the line open.
+ */
+static void put_formatting(struct luks_settings settings, const char *device, FILE *out)
 {
     const unsigned sector_bytes = settings.sector_bytes;
     const bool has_large_sectors = sector_bytes > SMALLEST_SECTOR;
     struct luks_options options;
 
-    fputs("# luksFormat erases DEVICE. Leave it out for a volume that exists, which then\n"
-          "# keeps its sector size and its cipher.\n",
-          out);
     if (has_large_sectors)
         fprintf(out,
                 "# Sectors of %u bytes need a device whose size is a multiple of that, and a\n"
                 "# power cut can tear them if the disk's own sectors are smaller.\n"
-                "sector=$(($(blockdev --getsize64 DEVICE) %% %u ? %d : %u))\n",
-                sector_bytes, sector_bytes, SMALLEST_SECTOR, sector_bytes);
+                "sector=$(($(blockdev --getsize64 %s) %% %u ? %d : %u)) &&\n",
+                sector_bytes, device, sector_bytes, SMALLEST_SECTOR, sector_bytes);
     fputs("cryptsetup luksFormat --type=luks2", out);
     settings.sector_bytes = has_large_sectors ? 0 : sector_bytes;
     options = luks_options_for(&settings);
     for (size_t i = 0; i < COUNT_OF(options.format); i++)
         put_option(out, options.format[i]);
-    fputs(has_large_sectors ? " --sector-size=$sector DEVICE\n" : " DEVICE\n", out);
+    fprintf(out, "%s %s", has_large_sectors ? " --sector-size=$sector" : "", device);
+}
+
+static void put_opening(const struct luks_settings *settings, const char *device, const char *name,
+                        FILE *out)
+{
+    fputs("cryptsetup open", out);
+    for (enum luks_flag flag = 0; flag < LUKS_FLAGS; flag++)
+        put_option(out, settings->flags[flag] ? flags[flag].option : "");
+    fprintf(out, " %s %s", device, name);
+}
+
+static void put_crypttab_options(const struct luks_settings *settings, FILE *out)
+{
+    fputs(" none luks", out);
+    for (enum luks_flag flag = 0; flag < LUKS_FLAGS; flag++)
+        if (settings->flags[flag])
+            fprintf(out, ",%s", flags[flag].name);
+    fputc('\n', out);
 }
 
 void luks_advise(const char *text, FILE *out)
@@ -148,13 +167,34 @@ void luks_advise(const char *text, FILE *out)
 
     if (luks_settings_read(&settings, text, &(struct error){""}) != 0)
         return;
-    advise_formatting(settings, out);
-    fputs("cryptsetup open", out);
-    for (enum luks_flag flag = 0; flag < LUKS_FLAGS; flag++)
-        put_option(out, settings.flags[flag] ? flags[flag].option : "");
-    fputs(" DEVICE NAME\n# In /etc/crypttab:\nNAME DEVICE none luks", out);
-    for (enum luks_flag flag = 0; flag < LUKS_FLAGS; flag++)
-        if (settings.flags[flag])
-            fprintf(out, ",%s", flags[flag].name);
+    fputs("# luksFormat erases DEVICE. Leave it out for a volume that exists, which then\n"
+          "# keeps its sector size and its cipher.\n",
+          out);
+    put_formatting(settings, "DEVICE", out);
     fputc('\n', out);
+    put_opening(&settings, "DEVICE", "NAME", out);
+    fputs("\n# In /etc/crypttab:\nNAME DEVICE", out);
+    put_crypttab_options(&settings, out);
+}
+
+/* Each step waits for the one before, so that a device that cannot be unmounted is left alone. */
+void luks_deploy(const struct destination *to, FILE *out)
+{
+    const char *device = to->is_root ? SPARE_DEVICE : to->device;
+    const char *mount_point = to->is_root ? to->folder : to->mount_point;
+    struct luks_settings settings;
+
+    if (luks_settings_read(&settings, to->settings, &(struct error){""}) != 0)
+        return;
+    fprintf(out, "%s %s &&\n# WARNING: this erases all data on %s.\n",
+            to->is_root ? "mkdir" : "umount", mount_point, device);
+    put_formatting(settings, device, out);
+    fputs(" &&\n", out);
+    put_opening(&settings, device, MAPPING_NAME, out);
+    fprintf(out,
+            " &&\nmkfs.%s /dev/mapper/" MAPPING_NAME " &&\nmount /dev/mapper/" MAPPING_NAME " %s\n"
+            "# To keep it, change /etc/fstab, and add to /etc/crypttab: " MAPPING_NAME " %s",
+            IS_ONE_OF(to->filesystem, "xfs", "btrfs") ? to->filesystem : "ext4", mount_point,
+            device);
+    put_crypttab_options(&settings, out);
 }

@@ -1,10 +1,7 @@
 /* The settings of the scheme luks, as in "sector=4096:no-workqueues", and cryptsetup's for them. */
 #pragma once
 
-#include "base/error.h"
-
-#include <stdbool.h>
-#include <stdio.h>
+#include "workloads/scheme/scheme.h"
 
 /* Where dm-crypt does its work. Unlike the other settings, these are chosen at each opening. */
 enum luks_flag {
@@ -36,3 +33,4 @@ struct luks_options luks_options_for(const struct luks_settings *settings);
 /* The scheme's operations of these names. */
 int luks_check_settings(const char *text, struct error *error);
 void luks_advise(const char *text, FILE *out);
+void luks_deploy(const struct destination *destination, FILE *out);

@@ -97,8 +97,9 @@ static int control(const struct site *site, const char *verb, const char *argume
 /* The statistics run during a turn alone, or they would take other sides' turns for pauses. */
 static int notify(const struct site *site, enum site_event event)
 {
-    if (event == SITE_READY)
-        return *site->device ? control(site, "device", site->device) : 0;
+    if (event == SITE_READY || event == SITE_DONE)
+        return *site->device ? control(site, "device", event == SITE_READY ? site->device : "none")
+                             : 0;
     if (event == SITE_COUNT_AFRESH) {
         const int err = control(site, "profile", "off");
 
@@ -161,10 +162,34 @@ static int observe(const struct site *site, struct mount_view *view, struct pool
     library = saved->snapshot.setup.gcm_library;
     read_evidence(view, &saved->evidence, pool);
     view->served_bytes = served_bytes(&saved->snapshot);
+    for (unsigned op = 0; op < PROF_OPS; op++)
+        view->device_cpu_s += (double)saved->snapshot.ops[op].tallies[TALLY_MODEL_AWAKE_NS] / 1e9;
     view->transport = transport_name(&saved->snapshot);
     view->gcm_library = pool_text(pool, "%s", library ? library : "");
     saved_snapshot_free(saved);
     return pool_check(pool, error);
+}
+
+static void deploy_with(const struct destination *to, const char *init_flags, const char *options,
+                        FILE *out)
+{
+    fprintf(out, "mkdir %s %s &&\nmeasfs init%s %s &&\nmount.measfs %s %s -o allow_other%s\n",
+            to->stored, to->folder, init_flags, to->stored, to->stored, to->folder, options);
+}
+
+static void deploy_gcm(const struct destination *to, FILE *out)
+{
+    deploy_with(to, "", "", out);
+}
+
+static void deploy_xts(const struct destination *to, FILE *out)
+{
+    deploy_with(to, "", ",cipher=aes-256-xts", out);
+}
+
+static void deploy_hidden(const struct destination *to, FILE *out)
+{
+    deploy_with(to, " --hide-names", "", out);
 }
 
 #define MEASFS_OPERATIONS                                                                          \
@@ -177,6 +202,7 @@ const struct scheme measfs_scheme = {MEASFS_OPERATIONS, .make = make};
 const struct scheme gcm_scheme = {
     MEASFS_OPERATIONS,
     .make = make_gcm,
+    .deploy = deploy_gcm,
     .name = "gcm",
     .summary = "measfs with AES-256-GCM, through FUSE",
     .protection.detects_changes = true,
@@ -186,6 +212,7 @@ const struct scheme gcm_scheme = {
 const struct scheme xts_scheme = {
     MEASFS_OPERATIONS,
     .make = make_xts,
+    .deploy = deploy_xts,
     .name = "xts",
     .summary = "measfs with AES-256-XTS, through FUSE",
     .stores_plainly = stacked_stores_plainly,
@@ -194,6 +221,7 @@ const struct scheme xts_scheme = {
 const struct scheme hide_names_scheme = {
     MEASFS_OPERATIONS,
     .make = make_hidden,
+    .deploy = deploy_hidden,
     .name = "hide-names",
     .summary = "measfs with AES-256-GCM and encrypted names, through FUSE",
     .protection = {.hides_names = true, .detects_changes = true},

@@ -17,10 +17,13 @@ struct site {
     const char *cipher;
     const char *device;
     const char *options;    /* more of them, for a measfs mount */
-    const char *filesystem; /* for a scheme that is on an image: its type, such as "xfs" */
+    const char *filesystem; /* for a site that is on an image: its type, such as "xfs" */
     uint64_t image_bytes;   /* and its size */
     bool is_direct;         /* the work is to bypass the page cache */
     bool is_shared;         /* other users may enter, as far as they may enter the place */
+
+    /* An empty folder for what the scheme stores. If there is none, that goes into its own. */
+    struct path store;
 
     struct path folder; /* the scratch folder in `place`; empty unless it was made */
     struct path top;    /* where the work is done */
@@ -42,6 +45,7 @@ struct mount_view {
     double requests;
     double backing_bytes; /* the most that one kind of request moved below the mount */
     double device_busy_s; /* of a model */
+    double device_cpu_s;  /* that the model took to end its delays on time */
     double served_bytes;  /* read and written, with a page for each request that no cache spares */
     const char *transport;
     const char *gcm_library;
@@ -54,6 +58,7 @@ enum site_event {
     SITE_COUNT_AFRESH, /* the turns so far only warmed up */
     SITE_TURN_BEGINS,
     SITE_TURN_ENDS,
+    SITE_DONE, /* all that follows only clears it away */
 };
 
 /* What a scheme keeps from someone who has the disk, besides the contents of files. */
@@ -68,6 +73,21 @@ struct deployment {
     const char *filesystem; /* that its image gets */
     const char *condition;  /* for using it there, as a clause that begins with "if" */
     bool needs_other_filesystem;
+};
+
+/* Stands in a command for a device that the user has to name. */
+#define SPARE_DEVICE "DEVICE"
+
+/* Where a scheme is to be put into service. The paths are quoted for a shell. */
+struct destination {
+    const char *folder;      /* that does not exist yet, and is to show the plaintext */
+    const char *stored;      /* another, for a scheme that needs one for the ciphertext */
+    const char *mount_point; /* of the filesystem that those are on */
+    const char *device;      /* of that filesystem */
+    bool is_root;            /* it is the system's root, which cannot be unmounted */
+
+    /* As the side had them. */
+    const char *settings, *filesystem, *condition;
 };
 
 struct canary;
@@ -103,6 +123,10 @@ struct scheme {
     struct protection protection;
     const struct scheme *fallback; /* is tried where this one fails with -EOPNOTSUPP */
     struct deployment (*deployment)(const char *place);
+
+    /* Writes the commands for root that set it up there as it was measured. */
+    void (*deploy)(const struct destination *destination, FILE *out);
+    bool erases_device; /* those do */
 
     /* Returns 1 if the canary is stored as it was written, and 0 if it is stored otherwise. */
     int (*stores_plainly)(const struct site *site, const struct canary *canary);

@@ -9,15 +9,22 @@
 
 static struct path source_of(const struct site *site)
 {
-    return folder_path(site->folder.text, SOURCE_NAME);
+    return *site->store.text ? site->store : folder_path(site->folder.text, SOURCE_NAME);
 }
 
 int stacked_make(struct site *site, struct error *error)
 {
-    const int err = scratch_make(site, (const char *[]){SOURCE_NAME, MOUNT_NAME, NULL}, error);
+    const bool has_store = *site->store.text;
+    const int err = scratch_make(
+        site, (const char *[]){MOUNT_NAME, has_store ? NULL : SOURCE_NAME, NULL}, error);
 
     site->top = folder_path(site->folder.text, MOUNT_NAME);
-    return err ? err : scratch_make_key(site, KEY_NAME, error);
+    if (err)
+        return err;
+    if (has_store &&
+        symlink(site->store.text, folder_path(site->folder.text, SOURCE_NAME).text) != 0)
+        return fail_errno(error, -errno, "cannot make a link in %s", site->folder.text);
+    return scratch_make_key(site, KEY_NAME, error);
 }
 
 static int sync_filesystem(const char *folder)
@@ -32,7 +39,9 @@ int stacked_flush(const struct site *site)
 {
     const int err = sync_filesystem(site->top.text);
 
-    return err ? err : sync_filesystem(site->folder.text);
+    if (err)
+        return err;
+    return *site->store.text ? folder_flush(site->store.text) : sync_filesystem(site->folder.text);
 }
 
 int stacked_evict(const struct site *site)

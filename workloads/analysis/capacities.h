@@ -1,0 +1,20 @@
+/* The capacities that follow from the probes of all runs, and what one loses against another. */
+#pragma once
+
+#include "workloads/analysis/analysis.h"
+
+/* A p99 from fewer operations rests on under ten of them. */
+#define AMPLE_FOR_P99 1000
+
+/* In the row's unit. One run has too few probes, so this is no mean of the runs' own figures. */
+struct sample capacity_of(const struct row *row);
+
+/* Of rows whose samples are capacities. The cost is NAN if the baseline has none. */
+struct paired_cost capacity_lost(const struct row *row, const struct row *baseline,
+                                 double significance);
+
+/* How many timed operations the row's p99, or its capacity, rests on. 0 for a command. */
+double operations_behind_p99(const struct row *row);
+
+/* What a rate of operations comes to in the group's unit. */
+double throughput_at(const struct group *group, double rate);
