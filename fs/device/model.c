@@ -105,9 +105,12 @@ static void model_read(struct model *model, struct model_stream *stream, uint64_
     uint64_t window, wanted;
 
     if (was_overtaken(stream, from, to, now)) {
+        const double moving = device_transfer_s(&model->profile, false, (double)(to - from));
+
         stream->run_start = from;
-        stream->ahead.ready_at += device_transfer_s(&model->profile, false, (double)(to - from));
-        answer->busy += device_transfer_s(&model->profile, false, (double)(to - from));
+        model->bus_free_at += moving;
+        stream->ahead.ready_at = fmax(stream->ahead.ready_at + moving, model->bus_free_at);
+        answer->busy += moving;
         answer->done_at = stream->ahead.ready_at;
         return;
     }

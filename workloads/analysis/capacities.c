@@ -4,8 +4,7 @@
 
 #include <math.h>
 #include <stdlib.h>
-
-#define RESAMPLINGS 200
+#include <sys/param.h>
 
 /* Probes lie on steps. Where the capacity is between two of them is an even guess. */
 #define RATE_ROUNDING (M_LN2 / RATE_STEPS_PER_DOUBLING / sqrt(12))
@@ -36,44 +35,60 @@ static double pooled_capacity(const struct cell *cell, uint64_t *random, struct 
     return capacity_from(room, count);
 }
 
-struct sample capacity_of(const struct row *row)
+/* A capacity, and what it would be with other draws of the same runs. Every cell has the same
+ * draws. */
+struct resampled {
+    double rate;
+    double others[RESAMPLINGS];
+};
+
+/* The rate is NAN without runs, or without memory. */
+static struct resampled resample(const struct cell *cell)
 {
-    const struct cell *cell = row->cell;
-    const double count = (double)cell->run_count;
     struct probe *room =
         cell->run_count ? calloc(cell->run_count * MAX_PROBES, sizeof(*room)) : NULL;
-    double resampled[RESAMPLINGS], rate, spread;
+    struct resampled found = {.rate = NAN};
     uint64_t random = 1;
 
     if (!room)
-        return (struct sample){cell->run_count, NAN, 0};
-    rate = pooled_capacity(cell, NULL, room);
+        return found;
+    found.rate = pooled_capacity(cell, NULL, room);
     for (size_t i = 0; i < RESAMPLINGS; i++)
-        resampled[i] = pooled_capacity(cell, &random, room);
+        found.others[i] = pooled_capacity(cell, &random, room);
     free(room);
-    spread = sample_of(resampled, RESAMPLINGS).standard_error *
-             sqrt(RESAMPLINGS * count / fmax(count - 1, 1));
-    return (struct sample){cell->run_count, throughput_at(row->group, rate),
-                           throughput_at(row->group, hypot(spread, RATE_ROUNDING * rate))};
+    return found;
 }
 
-/* Each side is probed at rates of its own, so their turns are no pairs. */
+struct sample capacity_of(const struct row *row)
+{
+    const size_t runs = row->cell->run_count;
+    const struct resampled own = resample(row->cell);
+
+    return (struct sample){runs, throughput_at(row->group, own.rate),
+                           throughput_at(row->group, hypot(resampled_error(own.others, runs),
+                                                           RATE_ROUNDING * own.rate))};
+}
+
+/* The sides of a run shared its minute and its bursts of arrivals, so the runs are drawn in pairs.
+ */
 struct paired_cost capacity_lost(const struct row *row, const struct row *baseline,
                                  double significance)
 {
-    const struct sample own = row->sample, base = baseline->sample;
-    const double t = critical_t((double)own.count - 1, significance), kept = own.mean / base.mean;
-    double factor;
+    const size_t runs = MIN(row->cell->run_count, baseline->cell->run_count);
+    const struct resampled own = resample(row->cell), base = resample(baseline->cell);
+    const double t = critical_t((double)runs - 1, significance), kept = own.rate / base.rate;
+    double shifts[RESAMPLINGS], error;
 
-    if (!(base.mean > 0))
+    if (!(base.rate > 0))
         return (struct paired_cost){.cost = NAN, .ci95 = {NAN, NAN}, .p = 1};
-    if (!(own.mean > 0))
-        return (struct paired_cost){.cost = 1,
-                                    .ci95 = {1 - t * own.standard_error / base.mean, 1},
-                                    .p = welch_p(own, base)};
-    factor = exp(t * hypot(own.standard_error / own.mean, base.standard_error / base.mean));
-    return (struct paired_cost){
-        .cost = 1 - kept, .ci95 = {1 - kept * factor, 1 - kept / factor}, .p = welch_p(own, base)};
+    /* Unlike the ratio itself, this is known for a draw in which the baseline has no capacity. */
+    for (size_t i = 0; i < RESAMPLINGS; i++)
+        shifts[i] = (own.others[i] - kept * base.others[i]) / base.rate;
+    error = hypot(resampled_error(shifts, runs), M_SQRT2 * RATE_ROUNDING * kept);
+    return (struct paired_cost){.cost = 1 - kept,
+                                .ci95 = {1 - kept - t * error, fmin(1 - kept + t * error, 1)},
+                                .p = error > 0 ? student_p((1 - kept) / error, (double)runs - 1)
+                                               : 0};
 }
 
 double operations_behind_p99(const struct row *row)

@@ -9,7 +9,7 @@
 /* In the row's unit. One run has too few probes, so this is no mean of the runs' own figures. */
 struct sample capacity_of(const struct row *row);
 
-/* Of rows whose samples are capacities. The cost is NAN if the baseline has none. */
+/* The cost is NAN if the baseline has none. */
 struct paired_cost capacity_lost(const struct row *row, const struct row *baseline,
                                  double significance);
 

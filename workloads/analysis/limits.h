@@ -3,8 +3,8 @@
 
 #include "workloads/analysis/analysis.h"
 
-/* A side on a model reached it if it has this share of what the model is rated at. */
-#define FAITHFUL_SHARE 0.85
+/* A side on a model is true to that if it is within this share of what the model is rated at. */
+#define MODEL_TOLERANCE 0.15
 
 /*
  * These two take the CPU time for a unit of work to stay as it was measured. The second is the

@@ -7,7 +7,8 @@
 /* With fewer operations, the 99th percentile would only be the slowest one. */
 #define MIN_OPERATIONS_FOR_P99 100
 
-#define RESAMPLINGS 200
+/* With fewer, the truth could well lie beyond them all. */
+#define RUNS_FOR_EXTREMES 6
 
 /*
  * A histogram gives the middle of a sub-bucket. That is an error which is even over the width of
@@ -57,13 +58,43 @@ static double log_ratio_at(const struct histogram pooled[2], double fraction)
                (double)histogram_percentile(&pooled[1], fraction));
 }
 
+/* The logarithms of the lowest and the highest that the percentile was in a single run. */
+static struct interval extremes_of(const struct cell *cell, double fraction)
+{
+    struct interval extremes = {HUGE_VAL, -HUGE_VAL};
+
+    for (size_t i = 0; i < cell->run_count; i++) {
+        const double value = log((double)histogram_percentile(&cell->runs[i]->latency, fraction));
+
+        extremes = (struct interval){fmin(extremes.low, value), fmax(extremes.high, value)};
+    }
+    return extremes;
+}
+
+/*
+ * A rare stall makes a percentile jump between two values, and its spread then reaches far beyond
+ * both. No mixture of the runs could give a ratio outside that of their extremes.
+ */
+static struct interval within_extremes(struct interval logs, const struct cell *own,
+                                       const struct cell *base, double fraction, double rounding)
+{
+    const struct interval of_own = extremes_of(own, fraction),
+                          of_base = extremes_of(base, fraction);
+
+    if (own->run_count < RUNS_FOR_EXTREMES)
+        return logs;
+    return (struct interval){fmax(logs.low, of_own.low - of_base.high - rounding),
+                             fmin(logs.high, of_own.high - of_base.low + rounding)};
+}
+
 /* A percentile moves in steps, which the jackknife cannot follow. So whole runs are resampled. */
 static struct ratio percentile_ratio(const struct cell *own, const struct cell *base,
                                      double fraction, double significance)
 {
-    const double count = (double)own->run_count;
-    double resampled[RESAMPLINGS], value, spread, halfwidth;
+    const double t = critical_t((double)own->run_count - 1, significance);
+    double resampled[RESAMPLINGS], value, halfwidth;
     struct histogram pooled[2];
+    struct interval logs;
     uint64_t random = 1;
 
     pool_latencies(own, base, NULL, pooled);
@@ -72,12 +103,12 @@ static struct ratio percentile_ratio(const struct cell *own, const struct cell *
         pool_latencies(own, base, &random, pooled);
         resampled[i] = log_ratio_at(pooled, fraction);
     }
-    spread = sample_of(resampled, RESAMPLINGS).standard_error * sqrt(RESAMPLINGS);
-    halfwidth = critical_t(count - 1, significance) *
-                hypot(spread * sqrt(count / (count - 1)), PERCENTILE_ROUNDING);
-    if (!isfinite(exp(value + halfwidth)))
+    halfwidth = t * hypot(resampled_error(resampled, own->run_count), PERCENTILE_ROUNDING);
+    logs = within_extremes((struct interval){value - halfwidth, value + halfwidth}, own, base,
+                           fraction, t * PERCENTILE_ROUNDING);
+    if (!isfinite(value) || !isfinite(exp(logs.high)))
         return (struct ratio){0};
-    return (struct ratio){exp(value), {exp(value - halfwidth), exp(value + halfwidth)}};
+    return (struct ratio){exp(value), {exp(logs.low), exp(logs.high)}};
 }
 
 static bool reports_own_p99(const struct row *row, const struct plan *plan)

@@ -167,14 +167,25 @@ static int size_target(struct plan *plan, struct group *first, struct error *err
     return 0;
 }
 
+/*
+ * While a hypervisor takes back what a layout has freed, its disk can stall for 20 ms and more.
+ * That is nothing to a throughput, but it would be the p99 of whichever side had its turn.
+ */
+static uint64_t page_cache_bytes_in(const struct group *group)
+{
+    const uint64_t bytes = CACHED_COPIES * group->parameters.size;
+
+    if (has_arrivals(&group->parameters))
+        return group->side_count * bytes;
+    return group->workload->pass_of && group->parameters.cache == CACHING_COLD ? bytes : 0;
+}
+
 uint64_t page_cache_bytes_of(const struct plan *plan)
 {
     uint64_t bytes = 0;
 
-    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
-         group++)
-        if (group->workload->pass_of && group->parameters.cache == CACHING_COLD)
-            bytes = MAX(bytes, CACHED_COPIES * group->parameters.size);
+    for (size_t i = 0; i < plan->group_count; i++)
+        bytes = MAX(bytes, page_cache_bytes_in(&plan->groups[i]));
     return MIN(bytes, MOST_CACHED_BYTES);
 }
 

@@ -15,6 +15,8 @@
 /* A side's time in a run of one round, in turns: warming up, a brief turn and the whole one. */
 #define TURNS_IN_LEAST_RUN 1.7
 
+#define PACED_RUNS 9
+
 /* Of a side on one layout. The rest of its time goes into warming up and clearing away. */
 #define LEAST_PROBES     4
 #define WANTED_PROBES    12
@@ -147,6 +149,15 @@ static struct play short_play(double sides, const struct budget *budget, double 
     };
 }
 
+/* A percentile gains more from further operations than from further layouts. */
+static struct play paced_play(double sides, const struct budget *budget, double set_up_s)
+{
+    struct play play = short_play(sides, budget, set_up_s);
+
+    play.seconds = fmax(play.seconds, budget->group_s / PACED_RUNS - set_up_s);
+    return play;
+}
+
 /* A search needs several probes on each layout, and the longer they are the better. */
 static struct play probing_play(const struct group *group, const struct budget *budget,
                                 double set_up_s)
@@ -170,6 +181,8 @@ struct play play_for(const struct group *group, const struct budget *budget, dou
 
     if (group->parameters.objective_ns)
         return probing_play(group, budget, set_up_s);
+    if (!budget->has_long_runs && group->parameters.rate)
+        return paced_play(sides, budget, set_up_s);
     if (!budget->has_long_runs)
         return short_play(sides, budget, set_up_s);
     if (group->workload->has_fixed_work)

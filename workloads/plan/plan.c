@@ -67,11 +67,6 @@ static void note_wishes_for_schemes(struct plan *plan, struct pool *pool)
     }
 }
 
-static bool is_real_disk(const struct target *target)
-{
-    return !target->is_modelled && !target->is_memory;
-}
-
 static void note_targets(struct plan *plan)
 {
     plan->home = &plan->groups->target;

@@ -126,6 +126,11 @@ void plan_complete(struct plan *plan, struct pool *pool);
 /* NULL if the group has no such side. */
 const struct side *side_named(const struct group *group, const char *name);
 
+static inline bool is_real_disk(const struct target *target)
+{
+    return !target->is_modelled && !target->is_memory;
+}
+
 static inline bool is_on(const struct group *group, const struct target *target)
 {
     return strcmp(group->target.name, target->name) == 0;

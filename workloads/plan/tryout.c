@@ -69,7 +69,7 @@ static bool asks_for_direct_io(const struct tryout *tryout)
 /* Nothing would be deployed on a model or in memory, so nothing stands in the way there. */
 static struct deployment deployment_of(const struct tryout *tryout, const struct scheme *scheme)
 {
-    if (scheme->deployment && !tryout->target->is_modelled && !tryout->target->is_memory)
+    if (scheme->deployment && is_real_disk(tryout->target))
         return scheme->deployment(tryout->place);
     return (struct deployment){scheme->is_on_image ? "ext4" : "", "", false};
 }

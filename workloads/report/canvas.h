@@ -11,10 +11,11 @@
 #define INK_LIGHT  "'#b9dcf5'"
 #define INK_PALE   "'#f1f1f1'"
 
-/* A chart shows a whole experiment, or one of its groups. */
+/* A chart shows a whole experiment, one of its groups, or else several experiments. */
 struct subject {
     const struct analysis *analysis;
     const struct table *table; /* NULL for the whole */
+    const struct collection *collection;
 };
 
 struct canvas {

@@ -64,8 +64,7 @@ static bool may_be_cheapest(const struct ranking *ranking, size_t first, size_t 
     return true;
 }
 
-/* The choice at `index`, and those after it that could have its place. */
-static struct names as_cheap_as(const struct ranking *ranking, size_t index)
+struct names as_cheap_as(const struct ranking *ranking, size_t index)
 {
     struct names names = {0};
 
@@ -94,7 +93,7 @@ static struct words place_words(const struct analysis *analysis)
 {
     const struct target *home = analysis->plan->home;
 
-    if (home->is_modelled || home->is_memory)
+    if (!is_real_disk(home))
         return words_of("data %s", on_target_words(home).text);
     return *home->directory ? shortened(home->directory, 60) : words_of("this disk");
 }
@@ -135,8 +134,7 @@ static struct words order_words(const struct analysis *analysis, const struct ra
                                          scope_words(analysis).text);
 
     if (ranking->choices == 1)
-        return words_of("%s %s, %s %s.%s",
-                        *target_of(first)->directory && !target_of(first)->is_memory ? "In" : "For",
+        return words_of("%s %s, %s %s.%s", is_real_disk(target_of(first)) ? "In" : "For",
                         place.text, name_of(first).text, effect.text, conditions.text);
     if (leaders.count > 1)
         return words_of("%s are too close to rank as the cheapest way to encrypt %s. %s %s.%s",

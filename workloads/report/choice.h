@@ -7,6 +7,9 @@
 /* Whether some workload at the plan's home could show what a scheme costs. */
 bool can_choose(const struct analysis *analysis);
 
+/* The choice at `index`, and those after it that could have its place. */
+struct names as_cheap_as(const struct ranking *ranking, size_t index);
+
 /* Which scheme to use and what it costs, in a few sentences. */
 const char *choice_answer(const struct analysis *analysis, struct pool *pool);
 

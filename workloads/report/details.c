@@ -23,7 +23,8 @@ static const char *const definitions[] = {
     "The cores are the CPU time of the load, of any daemon and of the kernel's threads, for each "
     "second at the throughput shown. The CPU limit is the throughput that would keep all of this "
     "machine's cores busy. It is an estimate, which takes the CPU time of an operation to stay the "
-    "same. Waking up makes that time longer at a low rate, so the true limit is then higher.",
+    "same. Waking up makes that time longer at a low rate, so a limit with a + can be several "
+    "times too low.",
     "The verdict on encryption is \"hidden\" if the whole interval of its cost is "
     "below 5%, \"exposed\" if all of it is at 10% or more, and \"partial\" if all of it is at 5% "
     "or more. Otherwise it is \"unclear\". The reason for a cost is estimated from the encrypted "
@@ -179,9 +180,9 @@ void add_details(struct document *document, const struct analysis *analysis)
         add_group(document, analysis, table);
         if (table != first_table_on(analysis, analysis->plan->home) ||
             lead_chart_of(analysis) != &rate_chart)
-            document_add_chart(document, &rate_chart, (struct subject){analysis, table});
+            document_add_chart(document, &rate_chart, (struct subject){analysis, .table = table});
         for (const struct chart *chart = group_charts; !is_choice && chart->name; chart++)
-            document_add_chart(document, chart, (struct subject){analysis, table});
+            document_add_chart(document, chart, (struct subject){analysis, .table = table});
     }
     add_method(document, analysis);
 }

@@ -65,8 +65,7 @@ void document_add_cell(struct document *document, const char *text);
     document_add_row(document, (const char *const[]){__VA_ARGS__, NULL})
 void document_add_row(struct document *document, const char *const *cells);
 
-void print_text(const struct document *document, FILE *out);
-void print_markdown(const struct document *document, FILE *out);
+typedef void document_printer(const struct document *document, FILE *out);
 
-/* One page that needs nothing else. Without gnuplot, it says so in the place of each chart. */
-void print_html(const struct document *document, FILE *out);
+/* The last makes a page that needs nothing else. Without gnuplot, that says so for each chart. */
+document_printer print_text, print_markdown, print_html;

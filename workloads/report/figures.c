@@ -58,13 +58,6 @@ static enum measure latency_of(const struct table *table)
     return MEASURE_P99;
 }
 
-static const char *loss_head(const struct table *table)
-{
-    if (table->yardstick == BY_P99)
-        return "p99 ratio (95% CI)";
-    return table->yardstick == BY_MEDIAN ? "median ratio (95% CI)" : "loses (95% CI)";
-}
-
 static struct words throughput_words(const struct row *row)
 {
     if (!row->cell->run_count)
@@ -80,6 +73,15 @@ static struct words throughput_words(const struct row *row)
 static struct words amount_words(double amount)
 {
     return isnan(amount) ? words_of("-") : grouped_words(amount);
+}
+
+static struct words limit_words(const struct row *row, const struct experiment *experiment)
+{
+    const double limit = cpu_limit_of(row, experiment);
+
+    return isnan(limit)
+               ? words_of("-")
+               : words_of("~%s%s", estimate_words(limit).text, row->table->is_paced ? "+" : "");
 }
 
 /* A command's p99 has the column of the latency. */
@@ -111,7 +113,8 @@ static void add_head(const struct sheet *sheet, const struct table *table)
     document_add_cell(
         document,
         words_of("%s%s", table->yardstick == BY_CAPACITY ? "most " : "", table->group->unit).text);
-    document_add_cell(document, columns->has_loss ? loss_head(table) : "mean of the runs");
+    document_add_cell(document,
+                      columns->has_loss ? loss_head(table->yardstick) : "mean of the runs");
     if (columns->has_verdict)
         document_add_cell(document, "verdict");
     if (columns->second_baseline)
@@ -122,7 +125,7 @@ static void add_head(const struct sheet *sheet, const struct table *table)
     if (columns->has_cpu)
         document_add_cell(document, "cores");
     if (columns->has_cpu_limit)
-        document_add_cell(document, "est. CPU limit");
+        document_add_cell(document, "CPU limit");
     if (columns->has_writer)
         document_add_cell(document, "writer's MB/s");
     for (enum measure figure = MEASURE_FIRST_FIGURE; figure < MEASURES; figure++)
@@ -164,8 +167,7 @@ static void add_row(const struct sheet *sheet, const struct table *table, const 
     if (columns->has_cpu)
         document_add_cell(document, cores_words(cores_at(row, row->throughput)).text);
     if (columns->has_cpu_limit)
-        document_add_cell(document,
-                          amount_words(cpu_limit_of(row, sheet->analysis->experiment)).text);
+        document_add_cell(document, limit_words(row, sheet->analysis->experiment).text);
     if (columns->has_writer)
         document_add_cell(document, amount_words(row->measures[MEASURE_BULK]).text);
     for (enum measure figure = MEASURE_FIRST_FIGURE; figure < MEASURES; figure++)

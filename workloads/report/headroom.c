@@ -21,13 +21,22 @@ static struct costed costed_in(const struct table *table)
     const struct ranking ranking = ranking_in(table);
     struct costed costed = {0};
 
-    for (size_t i = 0; i < (ranking.count ? ranking.count : table->count) && costed.count < MOST_LISTED; i++) {
+    for (size_t i = 0;
+         i < (ranking.count ? ranking.count : table->count) && costed.count < MOST_LISTED; i++) {
         const struct row *row = ranking.count ? ranking.places[i].row : &table->rows[i];
 
         if (row->comparison_count && !row->comparisons->doubt && !is_overhead(row))
             costed.rows[costed.count++] = row;
     }
     return costed;
+}
+
+/* A title with a comma in it would be two names in a list. */
+static struct words name_of(const struct row *row)
+{
+    return row->side->role == SIDE_ENCRYPTED && *row->side->cipher
+               ? shortened(row->side->cipher, 32)
+               : side_words(row);
 }
 
 /* What comes before the item with that index in a list such as "a, b and c". */
@@ -41,7 +50,9 @@ static const struct row *reference_of(const struct row *row)
 {
     const struct row *baseline = row->comparisons->baseline;
 
-    return baseline->side->role == SIDE_IMAGE && baseline->comparison_count ? baseline->comparisons->baseline : baseline;
+    return baseline->side->role == SIDE_IMAGE && baseline->comparison_count
+               ? baseline->comparisons->baseline
+               : baseline;
 }
 
 static struct words carried_words(const struct row *row)
@@ -57,11 +68,16 @@ struct words capacity_words(const struct analysis *analysis)
 
     if (table->yardstick != BY_CAPACITY || costed.count == 0)
         return (struct words){""};
-    text = words_of(" Within a p99 of %s%s, %s carries %s %s", time_words((double)table->group->parameters.objective_ns).text,
-        analysis->table_count > 1 ? words_of(" for %s", group_words(analysis, table->group).text).text : "",
-        side_words(reference_of(costed.rows[0])).text, carried_words(reference_of(costed.rows[0])).text, table->group->unit);
+    text = words_of(" Within a p99 of %s%s, %s carries %s %s",
+                    time_words((double)table->group->parameters.objective_ns).text,
+                    analysis->table_count > 1
+                        ? words_of(" for %s", group_words(analysis, table->group).text).text
+                        : "",
+                    side_words(reference_of(costed.rows[0])).text,
+                    carried_words(reference_of(costed.rows[0])).text, table->group->unit);
     for (size_t i = 0; i < costed.count; i++)
-        text = words_of("%s%s%s %s", text.text, separator(i + 1, costed.count + 1), side_words(costed.rows[i]).text, carried_words(costed.rows[i]).text);
+        text = words_of("%s%s%s %s", text.text, separator(i + 1, costed.count + 1),
+                        name_of(costed.rows[i]).text, carried_words(costed.rows[i]).text);
     return words_of("%s.", text.text);
 }
 
@@ -79,7 +95,8 @@ static struct costed hungriest(const struct analysis *analysis)
     struct costed found = {0};
     double most = -HUGE_VAL;
 
-    for (const struct table *table = analysis->tables; table < analysis->tables + analysis->table_count; table++) {
+    for (const struct table *table = analysis->tables;
+         table < analysis->tables + analysis->table_count; table++) {
         const struct costed costed = costed_in(table);
         double sum = 0;
 
@@ -96,11 +113,16 @@ static struct costed hungriest(const struct analysis *analysis)
 static struct words load_words(const struct analysis *analysis, const struct row *reference)
 {
     const struct group *group = reference->group;
-    const bool is_unnamed = group->workload->is_command && !*analysis->plan->command_name && analysis->table_count == 1;
+    const bool is_unnamed =
+        group->workload->is_command && !*analysis->plan->command_name && analysis->table_count == 1;
 
     if (is_unnamed)
-        return words_of("this command at %s %s", grouped_words(reference->throughput).text, group->unit);
-    return words_of("%s at %s %s", group_words(analysis, group).text, grouped_words(reference->throughput).text, group->unit);
+        return words_of("this command at %s %s", grouped_words(reference->throughput).text,
+                        group->unit);
+    return words_of(
+        "%s at %s %s",
+        (analysis->plan->target_count > 1 ? group_words(analysis, group) : label_words(group)).text,
+        grouped_words(reference->throughput).text, group->unit);
 }
 
 static struct words cpu_limit_words(const struct analysis *analysis, const struct row *row)
@@ -110,8 +132,10 @@ static struct words cpu_limit_words(const struct analysis *analysis, const struc
 
     if (isnan(limit))
         return (struct words){""};
-    return words_of(" With %s, this machine's %s would be the limit at an estimated %s %s.", side_words(row).text,
-                    cores > 1 ? words_of("%.0f cores", cores).text : "one core", grouped_words(limit).text, row->group->unit);
+    return words_of(" With %s, this machine's %s would be the limit at an estimated %s %s%s.",
+                    name_of(row).text, cores > 1 ? words_of("%.0f cores", cores).text : "one core",
+                    estimate_words(limit).text, row->group->unit,
+                    row->table->is_paced ? " or more" : "");
 }
 
 struct words cpu_need_words(const struct analysis *analysis)
@@ -126,13 +150,16 @@ struct words cpu_need_words(const struct analysis *analysis)
     for (size_t i = 0; i < costed.count; i++) {
         const double added = added_cores(costed.rows[i]);
 
-        text = words_of("%s%s%s %s%s%s%s", text.text, separator(i, costed.count), side_words(costed.rows[i]).text, i ? "" : "needs ",
-                        cores_words(fabs(added)).text, added < 0 ? " fewer" : " more", i ? "" : " cores");
+        text =
+            words_of("%s%s%s %s%s%s%s", text.text, separator(i, costed.count),
+                     name_of(costed.rows[i]).text, i ? "" : "needs ", cores_words(fabs(added)).text,
+                     added < 0 ? " fewer" : " more", i ? "" : " cores");
     }
     return words_of("%s.%s", text.text, cpu_limit_words(analysis, costed.rows[0]).text);
 }
 
-static void add_those_behind(struct document *document, const struct analysis *analysis, const struct table *table)
+static void add_those_behind(struct document *document, const struct analysis *analysis,
+                             const struct table *table)
 {
     struct names behind = {0};
 
@@ -141,17 +168,22 @@ static void add_those_behind(struct document *document, const struct analysis *a
             names_add(&behind, side_words(row).text);
     if (behind.count)
         document_add(document, BLOCK_NOTE,
-            words_of("For %s, %s could not keep up with %s operations a second. In a longer test, the latency would go on growing.",
-                     group_words(analysis, table->group).text, names_words(&behind).text,
-                     grouped_words((double)table->group->parameters.rate).text).text);
+                     words_of("For %s, %s could not keep up with %s operations a second. In a "
+                              "longer test, the latency would go on growing.",
+                              group_words(analysis, table->group).text, names_words(&behind).text,
+                              grouped_words((double)table->group->parameters.rate).text)
+                         .text);
 }
 
-/* Of the side that has fewest, or HUGE_VAL if the table is not judged by a p99 that measfs timed. */
+/* Of the side that has fewest, or HUGE_VAL if the table is not judged by a p99 that measfs timed.
+ */
 static double fewest_operations_in(const struct table *table)
 {
     double fewest = HUGE_VAL;
 
-    for (size_t i = 0; table->yardstick != BY_THROUGHPUT && !table->group->workload->is_command && i < table->count; i++)
+    for (size_t i = 0; table->yardstick != BY_THROUGHPUT && !table->group->workload->is_command &&
+                       i < table->count;
+         i++)
         fewest = fmin(fewest, operations_behind_p99(&table->rows[i]));
     return fewest;
 }
@@ -161,13 +193,19 @@ void add_latency_notes(struct document *document, const struct analysis *analysi
     struct names groups = {0};
     double fewest = HUGE_VAL;
 
-    for (const struct table *table = analysis->tables; table < analysis->tables + analysis->table_count; table++) {
+    for (const struct table *table = analysis->tables;
+         table < analysis->tables + analysis->table_count; table++) {
         add_those_behind(document, analysis, table);
         fewest = fmin(fewest, fewest_operations_in(table));
         if (fewest_operations_in(table) < AMPLE_FOR_P99)
             names_add(&groups, group_words(analysis, table->group).text);
     }
-    document_add(document, BLOCK_NOTE, sentence_about(analysis, &groups,
-        words_of("there were too few samples for a p99 that can be trusted: %.0f operations, where it takes %d. Measure for longer.",
-                 fewest, AMPLE_FOR_P99).text).text);
+    document_add(
+        document, BLOCK_NOTE,
+        sentence_about(analysis, &groups,
+                       words_of("there were too few samples for a p99 that can be trusted: %.0f "
+                                "operations, where it takes %d. Measure for longer.",
+                                fewest, AMPLE_FOR_P99)
+                           .text)
+            .text);
 }

@@ -86,8 +86,7 @@ static bool only_wrote_to_disk(const struct comparison *comparison, int unused)
 
     return comparison->row->group->workload->is_command && !*comparison->row->side->command &&
            !comparison->doubt && !comparison->blind_spot &&
-           !comparison->row->group->target.is_modelled &&
-           !comparison->row->group->target.is_memory &&
+           is_real_disk(&comparison->row->group->target) &&
            disk.read_bytes < NEGLIGIBLE_READS * disk.written_bytes;
 }
 

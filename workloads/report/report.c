@@ -7,6 +7,7 @@
 #include "workloads/report/answer.h"
 #include "workloads/report/charts.h"
 #include "workloads/report/choice.h"
+#include "workloads/report/collection_report.h"
 #include "workloads/report/deployment.h"
 #include "workloads/report/details.h"
 #include "workloads/report/figures.h"
@@ -27,9 +28,9 @@ static void add_summary(struct document *document, const struct analysis *analys
     add_origin(document, analysis);
     document_add_chart(
         document, chart,
-        (struct subject){analysis, chart == &rate_chart
-                                       ? first_table_on(analysis, analysis->plan->home)
-                                       : NULL});
+        (struct subject){analysis, .table = chart == &rate_chart
+                                                ? first_table_on(analysis, analysis->plan->home)
+                                                : NULL});
     document->is_in_details = false;
 }
 
@@ -47,23 +48,27 @@ static void compose(struct document *document, const struct analysis *analysis)
     document->is_in_details = true;
     for (const struct chart *const *chart = overview_charts; *chart; chart++)
         if (*chart != lead_chart_of(analysis))
-            document_add_chart(document, *chart, (struct subject){analysis, NULL});
+            document_add_chart(document, *chart, (struct subject){.analysis = analysis});
     add_details(document, analysis);
 }
 
-static int write_as(void (*print)(const struct document *document, FILE *out),
-                    const struct analysis *analysis, FILE *out)
+/* Releases the document's pool. */
+static int print_and_release(document_printer *print, const struct document *document, FILE *out)
 {
-    struct pool pool = {0};
-    struct document document = {.pool = &pool};
-    bool is_whole;
+    const bool is_whole = !document->pool->has_failed;
+
+    if (is_whole)
+        print(document, out);
+    pool_release(document->pool);
+    return !is_whole ? -ENOMEM : ferror(out) ? -EIO : 0;
+}
+
+static int write_as(document_printer *print, const struct analysis *analysis, FILE *out)
+{
+    struct document document = {.pool = &(struct pool){0}};
 
     compose(&document, analysis);
-    is_whole = !pool.has_failed;
-    if (is_whole)
-        print(&document, out);
-    pool_release(&pool);
-    return !is_whole ? -ENOMEM : ferror(out) ? -EIO : 0;
+    return print_and_release(print, &document, out);
 }
 
 int report_write_text(const struct analysis *analysis, FILE *out)
@@ -79,6 +84,14 @@ int report_write_markdown(const struct analysis *analysis, FILE *out)
 int report_write_html(const struct analysis *analysis, FILE *out)
 {
     return write_as(print_html, analysis, out);
+}
+
+int report_write_collection(document_printer *print, const struct collection *collection, FILE *out)
+{
+    struct document document = {.pool = &(struct pool){0}};
+
+    compose_collection(&document, collection);
+    return print_and_release(print, &document, out);
 }
 
 /* Files are named by number, never by a user's text. Returns 1, 0 if it is empty, or a failure. */
@@ -105,13 +118,18 @@ int report_export_charts(const struct analysis *analysis, int dir_fd)
     int count = 0, drawn = 0;
 
     for (const struct chart *const *chart = overview_charts; drawn >= 0 && *chart; chart++)
-        count += drawn = export_chart(*chart, (struct subject){analysis, NULL}, dir_fd);
+        count += drawn = export_chart(*chart, (struct subject){.analysis = analysis}, dir_fd);
     for (size_t i = 0; drawn >= 0 && i < analysis->table_count; i++) {
-        const struct subject subject = {analysis, &analysis->tables[i]};
+        const struct subject subject = {analysis, .table = &analysis->tables[i]};
 
         count += drawn = export_chart(&rate_chart, subject, dir_fd);
         for (const struct chart *chart = group_charts; drawn >= 0 && chart->name; chart++)
             count += drawn = export_chart(chart, subject, dir_fd);
     }
     return drawn < 0 ? drawn : count;
+}
+
+int report_export_collection(const struct collection *collection, int dir_fd)
+{
+    return export_chart(&collection_chart, (struct subject){.collection = collection}, dir_fd);
 }

@@ -11,7 +11,7 @@ static double bytes_written_in(const struct analysis *analysis, const char *dire
     double bytes = 0;
 
     for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count; row++)
-        if (row->group->workload->flushing == FLUSH_OWN && !row->group->target.is_modelled && !row->group->target.is_memory &&
+        if (row->group->workload->flushing == FLUSH_OWN && is_real_disk(&row->group->target) &&
             strcmp(row->side->directory, directory) == 0)
             bytes += effort_of(row).disk.written_bytes;
     return bytes;
@@ -52,7 +52,8 @@ static struct names models_of(const struct plan *plan)
 {
     struct names models = {0};
 
-    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++)
+    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
+         group++)
         if (group->sides->has_model_below && first_group_on(plan, &group->target) == group)
             names_add(&models, shortened(group->target.name, 60).text);
     return models;
@@ -65,9 +66,11 @@ void add_not_measured(struct document *document, const struct analysis *analysis
     const struct names models = models_of(plan);
 
     for (const struct skipped *at = plan->skipped; at < plan->skipped + plan->skipped_count; at++)
-        add_gap(document, words_of("%s%s%s, because %s", at->side, *at->where ? " on " : "", at->where, at->why));
+        add_gap(document, words_of("%s%s%s, because %s", at->side, *at->where ? " on " : "",
+                                   at->where, at->why));
     if (models.count)
-        add_gap(document, words_of("a real %s; %s", names_words(&models).text, models.count > 1 ? "those are models" : "that is a model"));
+        add_gap(document, words_of("a real %s; %s", names_words(&models).text,
+                                   models.count > 1 ? "those are models" : "that is a model"));
     if (written_bytes > 0)
         add_gap(document, words_of("writing far more than %s, which can fill a drive's cache",
                                    format_bytes((uint64_t)fmin(written_bytes, 1e18)).text));
@@ -77,13 +80,17 @@ void add_not_measured(struct document *document, const struct analysis *analysis
 
 struct words host_words(const struct experiment *experiment)
 {
-    const char *host = fact_named(experiment, HOST_FACT).text, *date = fact_named(experiment, DATE_FACT).text;
+    const char *host = fact_named(experiment, HOST_FACT).text,
+               *date = fact_named(experiment, DATE_FACT).text;
     const char *kernel = fact_named(experiment, KERNEL_FACT).text;
     const double cores = fact_named(experiment, CORES_FACT).number;
 
-    return words_of("%s%s%s%s", *host ? shortened(host, 64).text : "an unnamed host",
-                    *kernel && cores > 0 ? words_of(" (Linux %s, %.0f core%s)", kernel, cores, cores > 1 ? "s" : "").text : "",
-                    *date ? ", " : "", date);
+    return words_of(
+        "%s%s%s%s", *host ? shortened(host, 64).text : "an unnamed host",
+        *kernel && cores > 0
+            ? words_of(" (Linux %s, %.0f core%s)", kernel, cores, cores > 1 ? "s" : "").text
+            : "",
+        *date ? ", " : "", date);
 }
 
 struct words disk_words(const struct experiment *experiment)
@@ -91,8 +98,9 @@ struct words disk_words(const struct experiment *experiment)
     const struct target *home = experiment->plan.home;
     const char *name = *home->name ? home->name : experiment->plan.groups->sides->name;
 
-    return home->is_modelled ? target_words(home)
-        : words_of("%s", fact_named(experiment, words_of(STACK_FACT "%s", name).text).text);
+    return home->is_modelled
+               ? target_words(home)
+               : words_of("%s", fact_named(experiment, words_of(STACK_FACT "%s", name).text).text);
 }
 
 void add_origin(struct document *document, const struct analysis *analysis)
@@ -103,5 +111,9 @@ void add_origin(struct document *document, const struct analysis *analysis)
 
     document_add(document, BLOCK_PARAGRAPH,
                  words_of("Measured on %s.%s", host_words(experiment).text,
-                          *disk.text ? words_of(" The disk%s%s is %s.", *directory ? " of " : "", directory, disk.text).text : "").text);
+                          *disk.text ? words_of(" The disk%s%s is %s.", *directory ? " of " : "",
+                                                directory, disk.text)
+                                           .text
+                                     : "")
+                     .text);
 }

@@ -51,6 +51,13 @@ struct words grouped_words(double value)
                     fmod(whole, 1000));
 }
 
+struct words estimate_words(double value)
+{
+    const double step = pow(10, floor(log10(value)) - 1);
+
+    return value < 99.5 ? cores_words(value) : grouped_words(step * round(value / step));
+}
+
 struct words ratio_words(double ratio)
 {
     return ratio < 0.1 || ratio >= 10 ? figure_words(ratio) : words_of("%.2f", ratio);
@@ -93,6 +100,13 @@ const char *yardstick_name(enum yardstick yardstick)
                                         [BY_SEVERAL] = "speed"};
 
     return names[yardstick];
+}
+
+const char *loss_head(enum yardstick yardstick)
+{
+    if (yardstick == BY_P99)
+        return "p99 ratio (95% CI)";
+    return yardstick == BY_MEDIAN ? "median ratio (95% CI)" : "loses (95% CI)";
 }
 
 struct words effect_words(enum yardstick yardstick, double cost, struct interval ci95)

@@ -19,6 +19,9 @@ struct words figure_words(double value);
 /* The same with commas between the thousands, such as "12,300". */
 struct words grouped_words(double value);
 
+/* The same with only two significant digits, such as "12,000". */
+struct words estimate_words(double value);
+
 /* A ratio of throughputs, such as "0.76" or "0.0031". */
 struct words ratio_words(double ratio);
 
@@ -34,6 +37,9 @@ struct words effect_words(enum yardstick yardstick, double cost, struct interval
 
 /* "throughput", "capacity", "p99" and so on. */
 const char *yardstick_name(enum yardstick yardstick);
+
+/* The heading of a column of those. */
+const char *loss_head(enum yardstick yardstick);
 
 /* As judged_words() gives it, or "no verdict". */
 struct words loss_words(const struct comparison *comparison);

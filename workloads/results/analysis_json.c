@@ -14,6 +14,16 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+int results_dump(json_t *root, bool is_indented, FILE *out)
+{
+    const size_t flags =
+        (is_indented ? JSON_INDENT(2) : JSON_COMPACT) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12);
+    const int err = json_dumpf(root, out, flags) != 0 || fputc('\n', out) < 0 ? -EIO : 0;
+
+    json_decref(root);
+    return err;
+}
+
 /* The formatter would part each key from its value. */
 /* clang-format off */
 

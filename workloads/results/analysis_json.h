@@ -4,6 +4,11 @@
 #include "base/json.h"
 #include "workloads/analysis/analysis.h"
 
+#include <stdio.h>
+
+/* Takes over `root`, which may be NULL for want of memory. */
+int results_dump(json_t *root, bool is_indented, FILE *out);
+
 /* The keys that every comparison has. `shares` is NULL unless the cost is that of encryption. */
 json_t *paired_cost_json(const struct paired_cost *paired, const double *shares);
 

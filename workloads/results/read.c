@@ -157,6 +157,7 @@ static struct group group_from(const json_t *cell)
         .name = text_at(cell, "workload"),
         .workload = workload ? workload : &unknown,
         .label = text_at(cell, *text_at(cell, "label") ? "label" : "workload"),
+        .argument = text_at(cell, "argument"),
         .unit = text_at(cell, "unit"),
         .parameters = {count_at(set, "block_size"), count_at(set, "threads"),
                        count_at(set, "queue_depth"), count_at(set, "size"),

@@ -1,7 +1,7 @@
 /* An experiment as results.json and results.csv, whose keys and columns docs/files.md lists. */
 #pragma once
 
-#include "workloads/analysis/analysis.h"
+#include "workloads/analysis/collection.h"
 
 #include <stdio.h>
 
@@ -15,6 +15,8 @@ typedef int results_writer(const struct analysis *analysis, FILE *out);
 
 /* The second leaves out the plan and the cells. */
 results_writer results_write, results_write_briefly, results_write_csv;
+
+int results_write_collection(const struct collection *collection, FILE *out);
 
 /* For a plan that has no groups, since all its schemes were skipped. */
 int results_write_skipped(const struct plan *plan, FILE *out);

@@ -38,8 +38,8 @@ int saving_create(int dir_fd, const char *name)
     return fd < 0 ? -errno : give_to_caller(fd);
 }
 
-int results_save(const struct analysis *analysis, int dir_fd, const char *name,
-                 results_writer *write)
+int saving_replace(int dir_fd, const char *name, int (*write)(const void *content, FILE *out),
+                   const void *content)
 {
     char partial[NAME_MAX];
     FILE *out;
@@ -50,7 +50,7 @@ int results_save(const struct analysis *analysis, int dir_fd, const char *name,
     if (fd < 0)
         return fd;
     out = fdopen(fd, "w");
-    err = out ? write(analysis, out) : close_after(fd, -ENOMEM);
+    err = out ? write(content, out) : close_after(fd, -ENOMEM);
     if (!err && (fflush(out) != 0 || ferror(out) || fsync(fd) != 0 ||
                  renameat(dir_fd, partial, dir_fd, name) != 0))
         err = errno ? -errno : -EIO;
@@ -59,6 +59,24 @@ int results_save(const struct analysis *analysis, int dir_fd, const char *name,
     if (err)
         unlinkat(dir_fd, partial, 0);
     return err;
+}
+
+struct results_form {
+    const struct analysis *analysis;
+    results_writer *write;
+};
+
+static int write_form(const void *content, FILE *out)
+{
+    const struct results_form *form = content;
+
+    return form->write(form->analysis, out);
+}
+
+int results_save(const struct analysis *analysis, int dir_fd, const char *name,
+                 results_writer *write)
+{
+    return saving_replace(dir_fd, name, write_form, &(struct results_form){analysis, write});
 }
 
 int saving_set_aside(int dir_fd)

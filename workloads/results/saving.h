@@ -13,6 +13,8 @@ int saving_open_folder(int dir_fd, const char *path);
 int saving_create(int dir_fd, const char *name);
 
 /* Atomically replaces a file with what `write` produces. */
+int saving_replace(int dir_fd, const char *name, int (*write)(const void *content, FILE *out),
+                   const void *content);
 int results_save(const struct analysis *analysis, int dir_fd, const char *name,
                  results_writer *write);
 

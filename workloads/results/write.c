@@ -326,17 +326,6 @@ static json_t *experiment_json(const struct analysis *analysis)
 
 /* clang-format on */
 
-/* Takes over `root`. */
-static int dump_root(json_t *root, bool is_brief, FILE *out)
-{
-    const size_t flags =
-        (is_brief ? JSON_INDENT(2) : JSON_COMPACT) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12);
-    const int err = json_dumpf(root, out, flags) != 0 || fputc('\n', out) < 0 ? -EIO : 0;
-
-    json_decref(root);
-    return err;
-}
-
 static int dump(const struct analysis *analysis, bool is_brief, FILE *out)
 {
     /* What was loaded keeps the keys that this program does not read. */
@@ -349,7 +338,7 @@ static int dump(const struct analysis *analysis, bool is_brief, FILE *out)
         json_object_del(root, "plan");
         json_object_del(root, "fingerprint");
     }
-    return dump_root(root, is_brief, out);
+    return results_dump(root, is_brief, out);
 }
 
 int results_write(const struct analysis *analysis, FILE *out)
@@ -364,7 +353,7 @@ int results_write_briefly(const struct analysis *analysis, FILE *out)
 
 int results_write_skipped(const struct plan *plan, FILE *out)
 {
-    return dump_root(
+    return results_dump(
         json_pack("{si s[] so}", "schema", 1, "comparisons", "skipped", skipped_json(plan)), true,
         out);
 }

@@ -1,12 +1,44 @@
 #include "workloads/scheme/modelled_disk.h"
 
+#include "prof/verdict/device.h"
 #include "workloads/scheme/folder.h"
 
-/* Enough for the queue of an NVMe drive. Sampling in the kernel would only take CPU time. */
-#define CARRIER_OPTIONS "threads=64,transport=calibrated"
+/*
+ * Several threads would hand a stream's requests to the model out of order, and a hard disk would
+ * then seek for half of its time. Flash needs threads enough for its queue. Sampling in the kernel
+ * would only take CPU time.
+ */
+#define OPTIONS_WITH_SEEKS "threads=1,transport=calibrated"
+#define OPTIONS_FOR_FLASH  "threads=64,transport=calibrated"
 
 /* A measfs source cannot be the root of another measfs mount. */
 #define STORE_NAME "disk"
+
+#define PROFILE_NAME "profile.json"
+
+/*
+ * The kernel reads ahead on a loop device, and those requests come out of order. If flash read
+ * ahead too, it would fetch a fifth of the data twice.
+ */
+static int stop_reading_ahead(struct modelled_disk *disk, struct device_profile profile,
+                              struct error *error)
+{
+    json_t *json;
+    int failed;
+
+    profile.read_ahead_bytes = 0;
+    json = device_profile_json(&profile);
+    disk->profile = folder_path(disk->carrier.folder.text, PROFILE_NAME);
+    disk->carrier.device = disk->profile.text;
+    failed = json_dump_file(json, disk->profile.text, 0);
+    json_decref(json);
+    return failed ? fail(error, -EIO, "cannot write %s", disk->profile.text) : 0;
+}
+
+static bool seeks(const struct device_profile *profile)
+{
+    return profile->rpm > 0 || profile->seek_max_us > 0;
+}
 
 static int make_carrier(struct site *carrier, struct error *error)
 {
@@ -24,16 +56,22 @@ int modelled_disk_make(struct modelled_disk *disk, struct site *site, const char
                        struct error *error)
 {
     const bool has_image = *site->filesystem;
-    int err;
+    struct device_profile profile;
+    int err = device_profile_load(&profile, device, error);
 
-    disk->carrier = (struct site){.scheme = &measfs_scheme,
-                                  .place = site->place,
-                                  .cipher = "",
-                                  .device = device,
-                                  .options = CARRIER_OPTIONS,
-                                  .is_direct = has_image || site->is_direct,
-                                  .is_shared = site->is_shared};
+    if (err)
+        return err;
+    disk->carrier =
+        (struct site){.scheme = &measfs_scheme,
+                      .place = site->place,
+                      .cipher = "",
+                      .device = device,
+                      .options = seeks(&profile) ? OPTIONS_WITH_SEEKS : OPTIONS_FOR_FLASH,
+                      .is_direct = has_image || site->is_direct,
+                      .is_shared = site->is_shared};
     err = make_carrier(&disk->carrier, error);
+    if (!err && has_image && !seeks(&profile))
+        err = stop_reading_ahead(disk, profile, error);
     site->store = folder_path(disk->carrier.top.text, STORE_NAME);
     if (err || !has_image || site->scheme->is_on_image)
         return err;

@@ -11,7 +11,8 @@
 /* All zero while there is none. */
 struct modelled_disk {
     struct site carrier;
-    struct site volume; /* unused for a scheme that brings its own image, and without root */
+    struct site volume;  /* unused for a scheme that brings its own image, and without root */
+    struct path profile; /* the carrier's, if that is not the device's own */
 };
 
 /*

@@ -17,6 +17,12 @@ struct sample sample_of(const double *values, size_t count)
     return sample;
 }
 
+double resampled_error(const double values[RESAMPLINGS], size_t runs)
+{
+    return sample_of(values, RESAMPLINGS).standard_error *
+           sqrt(RESAMPLINGS * (double)runs / fmax((double)runs - 1, 1));
+}
+
 /* The regularised incomplete beta function, by its continued fraction, for x below its mean. */
 static double beta_below_mean(double a, double b, double x)
 {

@@ -19,6 +19,12 @@ struct interval {
 
 struct sample sample_of(const double *values, size_t count);
 
+#define RESAMPLINGS 200
+
+/* The bootstrap's standard error, from a statistic of so many runs that were drawn again each time.
+ */
+double resampled_error(const double values[RESAMPLINGS], size_t runs);
+
 /* The chance that Student's t with these degrees of freedom is further from 0 than `t`. */
 double student_p(double t, double freedom);
 
