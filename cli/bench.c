@@ -16,8 +16,9 @@ const struct command bench_command = {
         "A LIST has commas, or its flag repeated. Flags override the plan. The same command\n"
         "resumes an interrupted experiment.\n\n"
         "Workloads: seq-read, seq-write, rand-read, rand-write, metadata, database,\n"
-        "fileserver, mailserver, webserver, dd, fio=JOBFILE, command=TEXT, trace=TRACE, and\n"
-        "paced=TRACE, which keeps the pauses between a trace's operations.\n\n" TERMS_OF_A_REPORT,
+        "fileserver, mailserver, webserver, dd, postgres, bystander (a small reader beside a\n"
+        "bulk writer), fio=JOBFILE, command=TEXT, trace=TRACE, and paced=TRACE, which keeps\n"
+        "the pauses between a trace's operations.\n\n" TERMS_OF_A_REPORT,
     .example =
         "measfs bench hdd-vs-nvme --target slow=/srv/hdd --target fast=/srv/nvme --out results",
     .flags = TAKES_PLAN_FLAGS | TAKES(FLAG_TARGET) | TAKES(FLAG_VARIANT) | TAKES(FLAG_CIPHER) |

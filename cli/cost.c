@@ -74,7 +74,9 @@ const struct command cost_command = {
         "Without it, the sides are the directory itself, plain files in measfs and encrypted\n"
         "ones. That needs no root, takes a minute and a half and bypasses the page cache.\n\n"
         "COMMAND runs again and again in new, empty folders, which --prepare can fill. If it\n"
-        "runs for a fixed time, give --score. With --device, DIRECTORY should be in "
+        "runs for a fixed time, give --score.\n\n"
+        "--device takes a list, in which 'here' is the disk of DIRECTORY. Without that and\n"
+        "without --with, DIRECTORY holds the models' data and should be in "
         "memory.\n\n" TERMS_OF_A_REPORT,
     .example = "measfs cost /data --with all --out report",
     .flags = TAKES_PLAN_FLAGS | TAKES(FLAG_CIPHER) | TAKES(FLAG_CRYPTO) | TAKES(FLAG_WITH),

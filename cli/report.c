@@ -15,7 +15,8 @@ static int conclude_export(int count, const char *directory)
     if (count < 0)
         log_line(LOG_ERR, "cannot export the charts with gnuplot: %s", strerror(-count));
     else
-        log_line(LOG_INFO, "%d charts are in %s/charts, as SVG and PDF", count, directory);
+        log_line(LOG_INFO, "%d %s in %s/charts, as SVG and PDF", count,
+                 count == 1 ? "chart is" : "charts are", directory);
     return count < 0 ? STATUS_FAILED : STATUS_OK;
 }
 

@@ -20,7 +20,8 @@ _measfs() {
         _measfs_offer "$("$1" "${command[@]}" --help 2>/dev/null | grep -oP '^ +(-., )?\K--[a-z-]+')" "$word"
     else
         case $3 in
-        --device | --target) _measfs_offer "hdd sata-ssd nvme" "$word" ;;
+        --device) _measfs_offer "hdd sata-ssd nvme here tmpfs" "$word" ;;
+        --target) _measfs_offer "hdd sata-ssd nvme" "$word" ;;
         --with) _measfs_offer "all gcm xts fscrypt luks luks:tune gocryptfs" "$word" ;;
         --cipher) _measfs_offer "aes-256-gcm aes-256-xts" "$word" ;;
         --crypto) _measfs_offer "auto libcrypto ipsec-mb" "$word" ;;

@@ -76,6 +76,7 @@ workloads = declare_dependency(
       'report/collection_report.c',
       'report/deployment.c',
       'report/details.c',
+      'report/devices.c',
       'report/devices_chart.c',
       'report/document.c',
       'report/escape.c',

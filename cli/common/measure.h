@@ -16,11 +16,13 @@
 /* For the end of each one's help. */
 #define TERMS_OF_A_REPORT                                                                          \
     "A side's loss, or cost, is the share of throughput that it lacks against the row\n"           \
-    "that it is indented under. Brackets hold the 95% confidence interval, and schemes\n"          \
-    "whose intervals overlap are too close to rank. p99 is the time within which 99% of\n"         \
-    "the operations were done. CPU time includes daemons and the kernel's threads. The\n"          \
-    "cost of measfs's encryption is hidden if all of its interval is under 5%, exposed\n"          \
-    "if all of it is at 10% or more, partial if at 5% or more, and otherwise unclear."
+    "that it is indented under. Brackets hold the 95% confidence interval (CI), and\n"             \
+    "schemes whose intervals overlap are too close to rank. p99 is the time within which\n"        \
+    "99% of the operations were done. A load that sets its own pace, as under --rate, is\n"        \
+    "judged by that. The cores include daemons and the kernel's threads, and the CPU limit\n"      \
+    "estimates the throughput that would keep all cores busy. The cost of encryption is\n"         \
+    "hidden if all of its interval is under 5%, exposed if all of it is at 10% or more,\n"         \
+    "partial if at 5% or more, and otherwise unclear."
 
 /* Gives a draft its first keys, which the flags then override. Returns an exit status. */
 typedef int plan_drafter(struct draft *draft, const struct arguments *arguments, struct pool *pool);

@@ -35,7 +35,7 @@ def test_a_side_stands_under_its_baseline_with_its_absolute_figures(lab):
     save_schemes(lab, {"a": {"native": 20000, "image": 9940, "gcm": 4940, "xts": 7940,
                              "luks": 8900}}, noise=0)
     assert report().split("\n\n")[1].splitlines() == [
-        "a                           ops/s  loses (95% interval)  p99     CPU per op",
+        "a                           ops/s  loses (95% CI)  p99     CPU per op",
         "  unencrypted              20,000                        129 us  50.0 us",
         "    xts in measfs           7,940  60% (60 to 61)        129 us  126 us",
         "    gcm in measfs           4,940  75% (75 to 76)        129 us  202 us",

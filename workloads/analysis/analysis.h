@@ -148,6 +148,12 @@ static inline bool misses_the_cost(const struct comparison *comparison)
            comparison->blind_spot == BLIND_SPOT_OVERLOAD;
 }
 
+static inline bool is_hidden(const struct comparison *comparison)
+{
+    return !comparison->doubt && !misses_the_cost(comparison) &&
+           exposure_of(comparison) == CRYPTO_HIDDEN;
+}
+
 /* On how many separate sets of files the side has run. */
 static inline size_t layouts_of(const struct row *row)
 {

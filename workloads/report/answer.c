@@ -3,6 +3,7 @@
 #include "prof/report/report.h"
 #include "workloads/analysis/decision.h"
 #include "workloads/report/choice.h"
+#include "workloads/report/devices.h"
 #include "workloads/report/headroom.h"
 
 #include <math.h>
@@ -76,18 +77,17 @@ struct verdicts {
 
 static bool is_hidden_in(const struct table *table)
 {
-    bool is_hidden = false;
+    bool has_verdict = false;
 
     for (const struct row *row = table->rows; row < table->rows + table->count; row++) {
         for (const struct comparison *at = row->comparisons;
              at < row->comparisons + row->comparison_count; at++) {
-            if (at->prices_encryption &&
-                (at->doubt || misses_the_cost(at) || exposure_of(at) != CRYPTO_HIDDEN))
+            if (at->prices_encryption && !is_hidden(at))
                 return false;
-            is_hidden |= at->prices_encryption;
+            has_verdict |= at->prices_encryption;
         }
     }
-    return is_hidden;
+    return has_verdict;
 }
 
 static struct verdicts verdicts_on(const struct analysis *analysis, const char *target)
@@ -132,7 +132,6 @@ static struct words verdict_words(const struct verdicts *verdicts)
     const struct comparison *dearest = verdicts->dearest;
     const struct row *row = dearest->row;
     const struct target *target = &row->group->target;
-    const bool is_hidden = exposure_of(dearest) == CRYPTO_HIDDEN;
     const struct words hidden = names_words(&verdicts->hidden);
 
     return words_of(
@@ -142,10 +141,12 @@ static struct words verdict_words(const struct verdicts *verdicts)
         toll_words(verdicts).text,
         row->group->workload->is_command && verdicts->count == 1 && !verdicts->has_name
             ? ""
-            : words_of(", for %s", is_hidden ? hidden.text : label_words(row->group).text).text,
+            : words_of(", for %s", is_hidden(dearest) ? hidden.text : label_words(row->group).text)
+                  .text,
         reason_of(dearest).text,
-        !is_hidden && verdicts->hidden.count ? words_of(" It is hidden for %s.", hidden.text).text
-                                             : "");
+        !is_hidden(dearest) && verdicts->hidden.count
+            ? words_of(" It is hidden for %s.", hidden.text).text
+            : "");
 }
 
 static const char *encryption_answer(const struct analysis *analysis, struct pool *pool)
@@ -233,13 +234,27 @@ static const char *finding_of(const struct analysis *analysis, struct pool *pool
     return can_choose(analysis) ? choice_answer(analysis, pool) : "";
 }
 
-const char *answer_to(const struct analysis *analysis, struct pool *pool)
+struct answer answer_of(const struct analysis *analysis, struct pool *pool)
 {
     const char *found = finding_of(analysis, pool);
+    const struct words capacity = capacity_words(analysis), cpu_need = cpu_need_words(analysis);
 
-    return pool_text(pool, "%s%s%s%s", blind_spot_words(analysis, pool),
-                     *found ? found : largest_loss_words(analysis).text,
-                     capacity_words(analysis).text, cpu_need_words(analysis).text);
+    return (struct answer){{pool_text(pool, "%s%s", blind_spot_words(analysis, pool),
+                                      *found ? found : largest_loss_words(analysis).text),
+                            pool_text(pool, "%s", devices_words(analysis).text),
+                            pool_text(pool, "%s%s%s", capacity.text,
+                                      *capacity.text && *cpu_need.text ? " " : "", cpu_need.text)}};
+}
+
+const char *answer_to(const struct analysis *analysis, struct pool *pool)
+{
+    const struct answer answer = answer_of(analysis, pool);
+    const char *text = answer.paragraphs[0];
+
+    for (size_t i = 1; i < ANSWER_PARAGRAPHS; i++)
+        if (*answer.paragraphs[i])
+            text = pool_text(pool, "%s %s", text, answer.paragraphs[i]);
+    return text;
 }
 
 const char *title_of(const struct analysis *analysis)

@@ -41,16 +41,18 @@ static size_t count_home_tables(const struct analysis *analysis)
     return count;
 }
 
-bool can_choose(const struct analysis *analysis)
+bool can_choose_on(const struct analysis *analysis, const struct target *target)
 {
     size_t missed = 0;
 
     for (size_t i = 0; i < analysis->cost_count; i++) {
         const struct comparison *at = analysis->comparisons[i];
 
-        if (is_at_home(analysis, at->row->table) && !misses_the_cost(at))
+        if (!is_on(at->row->group, target))
+            continue;
+        if (!misses_the_cost(at))
             return true;
-        missed += misses_the_cost(at);
+        missed++;
     }
     return missed == 0;
 }
@@ -228,53 +230,6 @@ static const char *others_words(const struct ranking *ranking, enum yardstick ya
                : text;
 }
 
-static bool is_hidden_on(const struct analysis *analysis, const struct target *target,
-                         const char *side)
-{
-    for (const struct table *table = analysis->tables;
-         table < analysis->tables + analysis->table_count; table++) {
-        const struct row *row = row_named(table, side);
-
-        if (is_on(table->group, target) && (!row || !row->comparison_count ||
-                                            strcmp(verdict_word(row->comparisons), "hidden") != 0))
-            return false;
-    }
-    return true;
-}
-
-/* Whether the winner gets worse on another device, and where its cost does not show at all. */
-static struct words devices_words(const struct analysis *analysis, const struct row *winner)
-{
-    const struct plan *plan = analysis->plan;
-    struct names effects = {0}, hiding = {0};
-
-    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count;
-         group++) {
-        const struct target *target = &group->target;
-        const struct ranking ranking = ranking_on(analysis, target);
-        const struct standing *own = standing_of(&ranking, winner);
-
-        if (first_group_on(plan, target) != group || !own || isnan(own->cost))
-            continue;
-        if (!is_on(group, plan->home))
-            names_add(
-                &effects,
-                words_of("%s %s",
-                         judged_words(yardstick_on(analysis, target), own->cost, own->ci95).text,
-                         on_target_words(target).text)
-                    .text);
-        if (is_hidden_on(analysis, target, winner->side->name))
-            names_add(&hiding, on_target_words(target).text);
-    }
-    if (effects.count == 0)
-        return (struct words){""};
-    return words_of(
-        " %s %s %s.%s", side_words(winner).text,
-        is_latency(yardstick_on(analysis, plan->home)) ? "multiplies the latency by" : "loses",
-        names_words(&effects).text,
-        hiding.count ? words_of(" Its cost is hidden %s.", names_words(&hiding).text).text : "");
-}
-
 const char *choice_answer(const struct analysis *analysis, struct pool *pool)
 {
     const struct ranking ranking = ranking_overall(analysis);
@@ -288,9 +243,9 @@ const char *choice_answer(const struct analysis *analysis, struct pool *pool)
                          has_usable_scheme(&ranking) ? "No scheme with a verdict can be used in"
                                                      : "No scheme that was measured can be used in",
                          place_words(analysis).text, others_words(&ranking, yardstick, pool));
-    return pool_text(pool, "%s%s%s%s%s", order_words(analysis, &ranking).text,
+    return pool_text(pool, "%s%s%s%s", order_words(analysis, &ranking).text,
                      exception_words(analysis, winner).text, outrun_words(analysis, winner).text,
-                     others_words(&ranking, yardstick, pool), devices_words(analysis, winner).text);
+                     others_words(&ranking, yardstick, pool));
 }
 
 /* Saved results can name a scheme that this measfs does not know. */

@@ -4,8 +4,13 @@
 #include "workloads/analysis/ranking.h"
 #include "workloads/report/document.h"
 
-/* Whether some workload at the plan's home could show what a scheme costs. */
-bool can_choose(const struct analysis *analysis);
+/* Whether some workload on the target could show what a scheme costs. */
+bool can_choose_on(const struct analysis *analysis, const struct target *target);
+
+static inline bool can_choose(const struct analysis *analysis)
+{
+    return can_choose_on(analysis, analysis->plan->home);
+}
 
 /* The choice at `index`, and those after it that could have its place. */
 struct names as_cheap_as(const struct ranking *ranking, size_t index);

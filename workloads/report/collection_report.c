@@ -90,7 +90,7 @@ static struct words cheapest_words(const struct analysis *analysis)
     const struct ranking ranking = ranking_overall(analysis);
     const struct names cheapest = as_cheap_as(&ranking, 0);
 
-    if (cheapest.count == 0 || !can_choose(analysis))
+    if (ranking.choices < 2 || !can_choose(analysis))
         return (struct words){""};
     return words_of(" The cheapest %s %s.", cheapest.count > 1 ? "are" : "is",
                     names_words(&cheapest).text);
@@ -148,30 +148,47 @@ static void add_match(struct document *document, const struct collection *collec
     }
 }
 
+/* Takes the first side of a workload. */
+static bool is_shared_load(const struct collection *collection, const struct match *first)
+{
+    const struct match *match = first;
+
+    do {
+        if (count_results_of(match) > 1 || first_result_of(match) != first_result_of(first))
+            return true;
+    } while (++match < collection->matches + collection->match_count && !match->begins_load);
+    return false;
+}
+
 static void add_matches(struct document *document, const struct collection *collection)
 {
     struct names alone = {0};
+    bool is_alone = false;
 
     for (const struct match *match = collection->matches;
          match < collection->matches + collection->match_count; match++) {
-        if (match->begins_load) {
+        if (match->begins_load)
+            is_alone = !is_shared_load(collection, match);
+        if (match->begins_load && is_alone)
+            names_add(&alone, words_of("%s in %s", load_words(collection, match).text,
+                                       letter_of(first_result_of(match)).text)
+                                  .text);
+        if (match->begins_load && !is_alone) {
             /* The throughput is the second column. */
             document_add_grid(document, 1U << 1);
             DOCUMENT_ADD_ROW(document, load_words(collection, match).text,
                              match->first->group->unit, "differs from",
                              loss_head(match->first->table->yardstick), "differs from");
         }
-        add_match(document, collection, match);
-        if (match->begins_load && count_results_of(match) == 1)
-            names_add(&alone, words_of("%s in %s", load_words(collection, match).text,
-                                       letter_of(first_result_of(match)).text)
-                                  .text);
+        if (!is_alone)
+            add_match(document, collection, match);
     }
     if (alone.count)
-        document_add(document, BLOCK_NOTE,
-                     words_of("No other result has the same workload and parameters as %s.",
-                              names_words(&alone).text)
-                         .text);
+        document_add(
+            document, BLOCK_NOTE,
+            words_of("Left out, since no other result has the same workload and parameters: %s.",
+                     names_words(&alone).text)
+                .text);
 }
 
 void compose_collection(struct document *document, const struct collection *collection)

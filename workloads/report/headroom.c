@@ -68,7 +68,7 @@ struct words capacity_words(const struct analysis *analysis)
 
     if (table->yardstick != BY_CAPACITY || costed.count == 0)
         return (struct words){""};
-    text = words_of(" Within a p99 of %s%s, %s carries %s %s",
+    text = words_of("Within a p99 of %s%s, %s carries %s %s",
                     time_words((double)table->group->parameters.objective_ns).text,
                     analysis->table_count > 1
                         ? words_of(" for %s", group_words(analysis, table->group).text).text
@@ -146,7 +146,7 @@ struct words cpu_need_words(const struct analysis *analysis)
     /* Two commands are no ways to carry one load. */
     if (costed.count == 0 || *costed.rows[0]->side->command)
         return (struct words){""};
-    text = words_of(" For %s, ", load_words(analysis, reference_of(costed.rows[0])).text);
+    text = words_of("For %s, ", load_words(analysis, reference_of(costed.rows[0])).text);
     for (size_t i = 0; i < costed.count; i++) {
         const double added = added_cores(costed.rows[i]);
 

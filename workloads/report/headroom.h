@@ -3,7 +3,7 @@
 
 #include "workloads/report/document.h"
 
-/* Sentences for the end of the answer, each after a blank. Empty where there is nothing to say. */
+/* Sentences for the end of the answer. Empty where there is nothing to say. */
 struct words capacity_words(const struct analysis *analysis);
 struct words cpu_need_words(const struct analysis *analysis);
 

@@ -195,6 +195,7 @@ static void note_disturbances(const struct notes *notes)
 {
     const struct analysis *analysis = notes->analysis;
     const char *example = "";
+    const bool was_in_details = notes->document->is_in_details;
     size_t runs = 0, disturbed = 0;
 
     for (size_t i = 0; i < analysis->table_count; i++) {
@@ -205,11 +206,11 @@ static void note_disturbances(const struct notes *notes)
             if (cell->runs[run]->disturbances.count && disturbed++ == 0)
                 example = cell->runs[run]->disturbances.items[0];
     }
-    notes->document->is_in_details = (double)disturbed < MANY_DISTURBED * (double)runs;
+    notes->document->is_in_details |= (double)disturbed < MANY_DISTURBED * (double)runs;
     if (disturbed)
         note(notes, words_of("Other work disturbed %zu of %zu runs, which are kept. In one, %s.",
                              disturbed, runs, example));
-    notes->document->is_in_details = false;
+    notes->document->is_in_details = was_in_details;
 }
 
 static double share_of_wanted_data(const struct group *group)

@@ -34,7 +34,7 @@ static bool draw_costs(const struct canvas *canvas, struct subject subject)
     const struct comparison *comparisons[MAX_CELLS];
     const size_t count = list_costs(subject.analysis, comparisons);
     double low = 0, high = 12;
-    bool is_encryption = false;
+    bool is_encryption = false, has_estimate = false;
 
     if (count == 0)
         return false;
@@ -44,11 +44,13 @@ static bool draw_costs(const struct canvas *canvas, struct subject subject)
         low = fmin(low, 100 * comparison->paired.ci95.low);
         high = fmax(high, 100 * fmax(comparison->paired.ci95.high, comparison->predicted_cost));
         is_encryption |= comparison->prices_encryption;
+        has_estimate |= !isnan(comparison->predicted_cost);
     }
     low = is_encryption ? fmax(low, -100) : low;
     canvas_begin_rows(canvas,
-                      is_encryption ? "What encryption costs: measured and estimated"
-                                    : "What each side costs",
+                      has_estimate    ? "What encryption costs: measured and estimated"
+                      : is_encryption ? "What encryption costs"
+                                      : "What each side costs",
                       count + 1, 280, 190);
     fprintf(canvas->script, "set xrange [%e:%e]\nset format x '%%g%%%%'\n", low - 2, high + 2);
     canvas_x_title(canvas, words_of("%s lost against %s (lower is better)",
@@ -59,7 +61,7 @@ static bool draw_costs(const struct canvas *canvas, struct subject subject)
     canvas_line(canvas, 0, 0.5, 0, (double)count + 0.5, "lc '#555555' dt 2");
     canvas_label(canvas, "measured, with 95% interval",
                  "graph 0.03, first 0 left point pt 7 lc rgb " INK_DARK " offset 1,-0.25");
-    if (is_encryption)
+    if (has_estimate)
         canvas_label(canvas, "estimated by the mount",
                      "graph 0.58, first 0 left point pt 12 ps 1.3 lw 2 lc rgb " INK_MIDDLE
                      " offset 1,-0.25");

@@ -19,10 +19,12 @@
 static void add_summary(struct document *document, const struct analysis *analysis)
 {
     const struct chart *chart = lead_chart_of(analysis);
+    const struct answer answer = answer_of(analysis, document->pool);
 
     document->title = title_of(analysis);
     document_add(document, BLOCK_HEADLINE, gate_words(analysis).text);
-    document_add(document, BLOCK_ANSWER, answer_to(analysis, document->pool));
+    for (size_t i = 0; i < ANSWER_PARAGRAPHS; i++)
+        document_add(document, BLOCK_ANSWER, answer.paragraphs[i]);
     add_not_measured(document, analysis);
     document->is_in_details = true;
     add_origin(document, analysis);
