@@ -120,7 +120,10 @@ static int report(const struct live_result *result, const char *cipher,
                   "latency", "baseline_ns", latency.plain, "side_ns", latency.encrypted,
                       "added_ns", latency.encrypted - latency.plain,
                       "added_ci95_ns", latency.added.low, latency.added.high),
-        paired_cost_json(&answer.paired, shares));
+        paired_cost_json(&answer.paired,
+                         exposure_name(exposure_between(answer.paired.ci95.low,
+                                                        answer.paired.ci95.high)),
+                         shares));
     /* clang-format on */
     return print_json(json_pack("{si ss so s[o]}", "schema", 1, "cipher", cipher, "device",
                                 device_json(setup), "comparisons", comparison));

@@ -21,8 +21,8 @@ if not cmocka.found()
 endif
 
 foreach name : [
-  'account', 'attribution', 'below', 'block', 'experiment', 'header', 'keystore', 'model', 'options',
-  'pairs', 'prof', 'range_lock', 'schedule', 'screen', 'secret', 'slicer', 'text', 'verdict',
+  'account', 'attribution', 'below', 'block', 'capacity', 'experiment', 'header', 'keystore', 'model',
+  'options', 'pairs', 'prof', 'range_lock', 'schedule', 'screen', 'secret', 'slicer', 'text', 'verdict',
 ]
   executable('unit_' + name, 'unit' / name + '.c', dependencies: [filesystem, workloads, cmocka])
 endforeach

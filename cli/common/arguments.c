@@ -71,7 +71,7 @@ static const struct {
     [FLAG_RATE] = {"rate", 0, "LIST",
                    "let so many operations a second arrive, and judge by their latency"},
     [FLAG_P99] = {"p99", 0, "DURATION",
-                  "find the highest rate at which 99% take no longer than this, such as 10ms"},
+                  "find the highest rate with at most this p99, such as 10ms"},
     [FLAG_FAIL_OVER] = {"fail-over", 0, "PERCENT",
                         "exit 0 if all costs are under this, 3 if one is over, 4 if undecided"},
     [FLAG_MARKDOWN] = {"markdown", 0, NULL, "report in Markdown"},

@@ -265,7 +265,8 @@ static int run_draft(const struct draft *draft, const struct arguments *argument
     if (!arguments->flags[FLAG_OUT] && !is_dry && asks_for_long_runs(draft))
         return wrong_call(arguments->command, "give --out DIRECTORY, or --dry-run");
     if (places_of_schemes.count) {
-        const int status = guard_fork(places_of_schemes, draft_runs_commands(draft), &error);
+        const bool isolates_mounts = !draft_runs_commands(draft) && !draft_has_model(draft, pool);
+        const int status = guard_fork(places_of_schemes, isolates_mounts, &error);
 
         if (status != IN_RUNNER)
             return status < 0 ? conclude(status, &error) : status;

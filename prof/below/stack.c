@@ -122,6 +122,26 @@ void stack_mount_point(const char *system, const char *directory, char point[PAT
     memcpy(point, mount.point.text, strlen(mount.point.text) + 1);
 }
 
+/* A subvolume or a bind mount shows only a part of its filesystem. */
+static bool is_only_mount_of_all(const struct mount_line *mount)
+{
+    FILE *in = fopen("/proc/self/mountinfo", "re");
+    size_t room = 0, mounts = 0, whole_mounts = 0;
+    char *text = NULL, device[32], root[3];
+
+    while (in && getline(&text, &room, in) > 0) {
+        if (sscanf(text, "%*s %*s %31s %2s", device, root) == 2 &&
+            strcmp(device, mount->device.text) == 0) {
+            mounts++;
+            whole_mounts += strcmp(root, "/") == 0;
+        }
+    }
+    free(text);
+    if (in)
+        fclose(in);
+    return mounts == 1 && whole_mounts == 1;
+}
+
 void stack_volume_names(struct volume_names *names, const char *directory)
 {
     struct mount_line mount = {0};
@@ -131,6 +151,7 @@ void stack_volume_names(struct volume_names *names, const char *directory)
     find_mount("", directory, &mount);
     stack_discover(&stack, "", directory);
     top = stack_top_device(&stack);
+    names->holds_more = strcmp(mount.point.text, "/") == 0 || !is_only_mount_of_all(&mount);
     snprintf(names->mount_point, PATH_MAX, "%s", unescaped(mount.point.text).text);
     snprintf(names->device, PATH_MAX, "%s",
              top < stack.count ? unescaped(mount.source.text).text : "");

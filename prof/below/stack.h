@@ -53,6 +53,7 @@ void stack_mount_point(const char *system, const char *directory, char point[PAT
 struct volume_names {
     char mount_point[PATH_MAX];
     char device[PATH_MAX]; /* empty unless it lies on a block device */
+    bool holds_more; /* the system's root, or other mounts, or files that this one does not show */
 };
 
 void stack_volume_names(struct volume_names *names, const char *directory);

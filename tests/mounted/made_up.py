@@ -2,6 +2,7 @@
 import json
 import math
 import random
+import re
 
 from harness import measfs
 
@@ -56,3 +57,8 @@ def unwrapped(text):
 
 def lead_of(text):
     return unwrapped(text.split("\n\n")[0])
+
+
+def finding_of(text):
+    """The lead, up to what it says of cores and of what was not measured."""
+    return re.split(r" For [^.]* at [\d,.]+ \S+, the extra CPU| Not measured: ", lead_of(text))[0]

@@ -73,7 +73,7 @@ def test_a_matrix_on_a_model_gives_every_form_of_result(lab):
     results = saved()
     assert result.stderr.startswith("6 cells: 12 runs") and result.stderr.count("/12]") == 1
     assert result.stdout.startswith("On the modelled nvme, the cost of aes-256-")
-    assert "nvme (modelled)" in result.stdout and "95% interval" in result.stdout
+    assert "nvme (modelled)" in result.stdout and "95% CI" in result.stdout
     assert [cell["parameters"]["block_size"]
             for cell in results["cells"]] == [4096] * 3 + [8192] * 3
     assert len(results["comparisons"]) == 4

@@ -147,3 +147,23 @@ def test_a_scratch_folder_that_has_to_stay_is_named(lab):
                     "test $MEASFS_SIDE != native || { mkdir m && mount -t tmpfs none m; }")
     assert os.listdir(lab.source) and all(
         f"{lab.source / name} is left" in result.stderr for name in os.listdir(lab.source))
+
+
+@pytest.mark.parametrize("last", range(3))
+def test_killing_a_models_daemon_last_hangs_nothing(lab, last):
+    """It must not be the one that unmounts the image that it serves."""
+    with subprocess.Popen(
+            [harness.programs / "measfs", "bench", "--with=fscrypt,xts", "--device=nvme",
+             "--scratch=source", "--workload=rand-write", "--size=1m", "--seconds=600"],
+            stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: sum(map(open_data_files, family_of(process.pid)[1:2])) > 2, "the turns",
+                   120)
+        victims = family_of(process.pid)
+        models = [pid for pid in victims if b"threads=64" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+        for pid in victims:
+            os.kill(pid, signal.SIGSTOP)
+        kill(pid for pid in victims if pid != models[last])
+    kill([models[last]])
+    run_again(lab.source)
+    assert_gone(lab, lab.source)
+    assert os.listdir(lab.source) == []

@@ -221,7 +221,6 @@ def test_a_full_disk_gives_an_error_that_names_the_side_and_no_figure(lab, megab
     (["luks:tune:sector=512"], "tune by itself"),
     (["luks:cipher=a b"], "'cipher=a b' should be"),
     ([""], "not empty"),
-    (["gcm", "--device", "hdd"], "not on a model"),
     (["gcm", "--cipher", "aes-256-xts"], "--with takes the place of --cipher")])
 def test_a_wrong_list_is_refused_before_anything_is_made(lab, arguments, cause):
     result = measfs("cost", "source", "--with", *arguments, check=False)

@@ -2,6 +2,7 @@
 #include "fs/device/model.h"
 #include "tests/unit/unit.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 #define MIB (UINT64_C(1) << 20)
@@ -121,12 +122,32 @@ static void the_host_keeps_headers_until_a_direct_write(void **state)
     assert_true(takes_time(MODEL_READ, 2, true, 8));
 }
 
+/* Threads hand a stream's requests over in any order. Here each pair is swapped, with a gap after
+ * it. */
+static void reads_that_overtake_each_other_share_the_bandwidth(void **state)
+{
+    enum {
+        PAIRS = 100
+    };
+    double done_at = 0;
+
+    use("sata-ssd");
+    for (uint64_t i = 0; i < 2 * (uint64_t)PAIRS; i++) {
+        const struct model_transfer read = {MODEL_READ, 1, (i / 2 * 16 + 1 - i % 2) * MIB, MIB,
+                                            .is_direct = true};
+
+        done_at = fmax(done_at, model_submit(&model, &read, 0).done_at);
+    }
+    assert_true(2.0 * PAIRS * MIB / done_at <= 560e6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_disk_streams_and_seeks),
         cmocka_unit_test(flash_serves_side_by_side),
         cmocka_unit_test(caches_overlap_the_callers_work_with_the_disks),
+        cmocka_unit_test(reads_that_overtake_each_other_share_the_bandwidth),
         cmocka_unit_test(a_flush_waits_for_what_the_cache_took),
         cmocka_unit_test(the_host_keeps_headers_until_a_direct_write),
     };

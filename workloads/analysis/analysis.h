@@ -19,7 +19,8 @@ enum doubt {
     DOUBT_OTHER_WORK,
     DOUBT_OTHER_CACHE, /* the side used a cache where its baseline went to the disk */
     DOUBT_NO_WORK,
-    DOUBT_NO_CAPACITY, /* the baseline meets the objective at no rate */
+    DOUBT_NO_CAPACITY,   /* the baseline meets the objective at no rate */
+    DOUBT_UNTIMED_QUEUE, /* the side fell behind the pace, and its latency does not show that */
 };
 
 /* Why a comparison, although it is fair, may not show a cost that a real load would have. */
@@ -49,7 +50,7 @@ static inline bool is_latency(enum yardstick yardstick)
 
 struct comparison {
     const struct row *row, *baseline;
-    struct paired_cost paired; /* the cost and its interval are NAN if there is a doubt */
+    struct paired_cost paired; /* NAN if there is a doubt, other than the last */
 
     /*
      * What verdicts, ranks and the gate go by. It is the former, unless the yardstick is a latency.
@@ -146,6 +147,12 @@ static inline bool misses_the_cost(const struct comparison *comparison)
 {
     return comparison->blind_spot == BLIND_SPOT_OWN_PACE ||
            comparison->blind_spot == BLIND_SPOT_OVERLOAD;
+}
+
+/* In nanoseconds, for a row whose yardstick is a latency. */
+static inline double judged_latency_of(const struct row *row)
+{
+    return row->measures[row->table->yardstick == BY_P99 ? MEASURE_P99 : MEASURE_P50];
 }
 
 static inline bool is_hidden(const struct comparison *comparison)

@@ -40,7 +40,7 @@ static bool keeps_pace_while_late(const struct comparison *comparison, const str
 static bool all_have(const struct table *table, enum measure measure)
 {
     for (size_t i = 0; i < table->count; i++)
-        if (!(table->rows[i].measures[measure] > 0))
+        if (table->rows[i].cell->run_count && !(table->rows[i].measures[measure] > 0))
             return false;
     return true;
 }
@@ -59,6 +59,21 @@ static enum yardstick yardstick_of(const struct table *table, const struct plan 
     return !group->workload->is_command && all_have(table, MEASURE_P50) ? BY_MEDIAN : BY_THROUGHPUT;
 }
 
+static void judge_one(struct comparison *comparison, const struct plan *plan)
+{
+    const double least_loss = comparison->paired.ci95.low;
+
+    comparison->judged = comparison->paired;
+    if (comparison->doubt || !is_latency(comparison->row->table->yardstick))
+        return;
+    comparison->judged =
+        judged_between(comparison->row, comparison->baseline, plan, plan->budget.significance);
+    if (least_loss >= HIDDEN_BELOW && least_loss > comparison->judged.ci95.high) {
+        comparison->doubt = DOUBT_UNTIMED_QUEUE;
+        comparison->judged = (struct paired_cost){.cost = NAN, .ci95 = {NAN, NAN}};
+    }
+}
+
 void judge(struct table *table, const struct plan *plan)
 {
     struct row *const end = table->rows + table->count;
@@ -70,9 +85,7 @@ void judge(struct table *table, const struct plan *plan)
     for (struct row *row = table->rows; row < end; row++)
         for (struct comparison *at = row->comparisons;
              at < row->comparisons + row->comparison_count; at++)
-            at->judged = at->doubt || !is_latency(table->yardstick)
-                             ? at->paired
-                             : judged_between(row, at->baseline, plan, plan->budget.significance);
+            judge_one(at, plan);
 }
 
 enum yardstick yardstick_on(const struct analysis *analysis, const struct target *target)

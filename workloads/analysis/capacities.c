@@ -84,7 +84,8 @@ struct paired_cost capacity_lost(const struct row *row, const struct row *baseli
     /* Unlike the ratio itself, this is known for a draw in which the baseline has no capacity. */
     for (size_t i = 0; i < RESAMPLINGS; i++)
         shifts[i] = (own.others[i] - kept * base.others[i]) / base.rate;
-    error = hypot(resampled_error(shifts, runs), M_SQRT2 * RATE_ROUNDING * kept);
+    error =
+        hypot(resampled_error(shifts, runs), ROUNDING_COVER / t * M_SQRT2 * RATE_ROUNDING * kept);
     return (struct paired_cost){.cost = 1 - kept,
                                 .ci95 = {1 - kept - t * error, fmin(1 - kept + t * error, 1)},
                                 .p = error > 0 ? student_p((1 - kept) / error, (double)runs - 1)

@@ -3,8 +3,8 @@
 
 #include "workloads/analysis/analysis.h"
 
-/* A p99 from fewer operations rests on under ten of them. */
-#define AMPLE_FOR_P99 1000
+/* With fewer operations, even the slowest is below the true p99 in over 2% of all tests. */
+#define AMPLE_FOR_P99 400
 
 /* In the row's unit. One run has too few probes, so this is no mean of the runs' own figures. */
 struct sample capacity_of(const struct row *row);

@@ -1,5 +1,7 @@
 #include "workloads/analysis/collection.h"
 
+#include "workloads/analysis/ratios.h"
+
 #include <math.h>
 
 static size_t count_real_disks(const struct plan *plan)
@@ -22,12 +24,16 @@ static bool are_same_device(const struct target *a, const struct target *b, cons
     return strcmp(a->name, b->name) == 0 && a->is_modelled == b->is_modelled;
 }
 
-/* A size that measfs chose follows the disk, and makes no other load. */
+/* A size that measfs chose follows the disk, and the threads that wait for arrivals follow the
+ * cores. Neither makes another load. */
 static bool are_same_parameters(const struct group *one, const struct group *other)
 {
     const struct parameters *a = &one->parameters, *b = &other->parameters;
+    const bool have_spare_threads = has_arrivals(a) && !one->workload->is_command &&
+                                    a->threads >= SATURATING_CALLERS &&
+                                    b->threads >= SATURATING_CALLERS;
 
-    return a->block_size == b->block_size && a->threads == b->threads &&
+    return a->block_size == b->block_size && (a->threads == b->threads || have_spare_threads) &&
            a->queue_depth == b->queue_depth && a->sync == b->sync && a->cache == b->cache &&
            a->rate == b->rate && a->objective_ns == b->objective_ns &&
            (a->size == b->size || (one->wanted_size && other->wanted_size));
@@ -92,28 +98,34 @@ static void add_row(struct collection *collection, size_t result, const struct r
     collection->match_count++;
 }
 
-/* Of the logarithm of the share that is kept, as wide as the interval that was printed. */
+/* As wide as the interval that was printed, and on the scale on which that is symmetric. */
 static struct sample cost_sample_of(const struct row *row, const struct plan *plan)
 {
     const struct paired_cost *judged = &row->comparisons->judged;
     const size_t runs = row->cell->run_count;
+    const double t = critical_t((double)runs - 1, plan->budget.significance);
 
-    if (!row->comparison_count || misses_the_cost(row->comparisons))
-        return (struct sample){runs, NAN, NAN};
+    if (row->table->yardstick == BY_CAPACITY)
+        return (struct sample){runs, judged->cost, (judged->cost - judged->ci95.low) / t};
     return (struct sample){runs, log1p(-judged->cost),
-                           (log1p(-judged->ci95.low) - log1p(-judged->ci95.high)) / 2 /
-                               critical_t((double)runs - 1, plan->budget.significance)};
+                           (log1p(-judged->ci95.low) - log1p(-judged->ci95.high)) / 2 / t};
 }
 
 static struct sample sample_in(const struct collection *collection, const struct match *match,
                                size_t result, enum aspect aspect)
 {
+    const struct plan *plan = collection->analyses[result].plan;
     const struct row *row = match->rows[result];
+    const struct sample unknown = {0, NAN, NAN};
 
-    if (!row || row->cell->run_count < 2 || (aspect == ASPECT_THROUGHPUT && row->table->is_paced))
-        return (struct sample){0, NAN, NAN};
-    return aspect == ASPECT_COST ? cost_sample_of(row, collection->analyses[result].plan)
-                                 : row->sample;
+    if (!row || row->cell->run_count < 2)
+        return unknown;
+    if (aspect == ASPECT_THROUGHPUT)
+        return row->table->is_paced ? unknown : row->sample;
+    if (aspect == ASPECT_LATENCY)
+        return is_latency(row->table->yardstick) ? log_latency_of(row, plan) : unknown;
+    return row->comparison_count && !misses_the_cost(row->comparisons) ? cost_sample_of(row, plan)
+                                                                       : unknown;
 }
 
 static double uncorrected_p(const struct collection *collection, const struct match *match,

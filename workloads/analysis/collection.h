@@ -11,8 +11,16 @@
 enum aspect {
     ASPECT_COST,       /* by the table's yardstick */
     ASPECT_THROUGHPUT, /* or capacity; not for a load that sets its own pace */
+    ASPECT_LATENCY,    /* for such a load */
     ASPECTS,
 };
+
+static inline const char *aspect_name(enum aspect aspect)
+{
+    static const char *const names[ASPECTS] = {"cost", "throughput", "latency"};
+
+    return names[aspect];
+}
 
 /* One side of one workload, in each of the results that have it with the same parameters. */
 struct match {

@@ -1,5 +1,7 @@
 #include "workloads/analysis/decision.h"
 
+#include "workloads/analysis/capacities.h"
+
 #include <math.h>
 #include <sys/param.h>
 
@@ -22,15 +24,22 @@ static enum gate gate_between(struct interval cost, double limit)
     return cost.high < limit ? GATE_UNDER : GATE_UNDECIDED;
 }
 
-/* The limit is on how much longer the p99 gets. A median can show that it is over, but no more. */
+static bool has_ample_samples(const struct row *row)
+{
+    return row->group->workload->is_command || operations_behind_p99(row) >= AMPLE_FOR_P99;
+}
+
+/* The limit is on how much longer the p99 gets. Few samples can show that it is over, but no more.
+ */
 static enum gate gate_of_latency(const struct comparison *comparison, double limit)
 {
-    const enum yardstick yardstick = comparison->row->table->yardstick;
     const enum gate gate = gate_between(comparison->judged.ci95, 1 - 1 / (1 + limit));
 
-    if (yardstick == BY_P99)
-        return gate;
-    return yardstick == BY_MEDIAN ? MAX(gate, GATE_UNDECIDED) : GATE_UNDECIDED;
+    if (!is_latency(comparison->row->table->yardstick))
+        return GATE_UNDECIDED;
+    return has_ample_samples(comparison->row) && has_ample_samples(comparison->baseline)
+               ? gate
+               : MAX(gate, GATE_UNDECIDED);
 }
 
 static enum gate gate_of_one(const struct comparison *comparison, const struct budget *budget)
@@ -53,6 +62,8 @@ enum gate gate_of(const struct analysis *analysis)
     for (const struct row *row = analysis->rows; row < analysis->rows + analysis->row_count;
          row++) {
         has_costs |= row->comparison_count > 0;
+        if (row->cell->run_count < 2)
+            worst = MAX(worst, GATE_UNDECIDED);
         for (size_t i = 0; i < row->comparison_count; i++)
             worst = MAX(worst, gate_of_one(&row->comparisons[i], &plan->budget));
     }
@@ -70,10 +81,15 @@ bool is_undecided(const struct comparison *comparison, const struct budget *budg
 
 static bool is_cost_settled(const struct comparison *comparison, const struct budget *budget)
 {
+    const struct table *table = comparison->row->table;
+
     if (comparison->doubt)
         return comparison->doubt != DOUBT_VARYING_WORK;
+    /* Further runs will not bring the latency that it lacks. */
     if (budget->has_gate)
-        return !is_undecided(comparison, budget);
+        return !is_undecided(comparison, budget) ||
+               (table->is_paced && !is_latency(table->yardstick) &&
+                comparison->row->cell->run_count >= budget->settled_runs);
     return halfwidth_of(comparison) < budget->precision &&
            comparison->row->cell->run_count >= budget->settled_runs;
 }

@@ -76,10 +76,11 @@ static struct interval extremes_of(const struct cell *cell, double fraction)
  * both. No mixture of the runs could give a ratio outside that of their extremes.
  */
 static struct interval within_extremes(struct interval logs, const struct cell *own,
-                                       const struct cell *base, double fraction, double rounding)
+                                       const struct cell *base, double fraction)
 {
     const struct interval of_own = extremes_of(own, fraction),
                           of_base = extremes_of(base, fraction);
+    const double rounding = ROUNDING_COVER * PERCENTILE_ROUNDING;
 
     if (own->run_count < RUNS_FOR_EXTREMES)
         return logs;
@@ -103,9 +104,10 @@ static struct ratio percentile_ratio(const struct cell *own, const struct cell *
         pool_latencies(own, base, &random, pooled);
         resampled[i] = log_ratio_at(pooled, fraction);
     }
-    halfwidth = t * hypot(resampled_error(resampled, own->run_count), PERCENTILE_ROUNDING);
+    halfwidth =
+        hypot(t * resampled_error(resampled, own->run_count), ROUNDING_COVER * PERCENTILE_ROUNDING);
     logs = within_extremes((struct interval){value - halfwidth, value + halfwidth}, own, base,
-                           fraction, t * PERCENTILE_ROUNDING);
+                           fraction);
     if (!isfinite(value) || !isfinite(exp(logs.high)))
         return (struct ratio){0};
     return (struct ratio){exp(value), {exp(logs.low), exp(logs.high)}};
@@ -146,6 +148,25 @@ void compare_measures(struct comparison *comparison, const struct plan *plan)
         comparison->ratios[measure] = ratio_between(
             comparison->row, comparison->baseline, measure, plan,
             is_judged && measure < MEASURE_CPU ? plan->budget.significance : SIGNIFICANCE);
+}
+
+struct sample log_latency_of(const struct row *row, const struct plan *plan)
+{
+    const size_t count = row->cell->run_count;
+    double logs[MAX_RUNS];
+    struct sample sample;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct run *run = row->cell->runs[i];
+
+        logs[i] = log(reports_own_p99(row, plan)
+                          ? run->measures[MEASURE_FIRST_FIGURE + plan->p99_figure]
+                          : (double)histogram_percentile(
+                                &run->latency, row->table->yardstick == BY_P99 ? 0.99 : 0.5));
+    }
+    sample = sample_of(logs, count);
+    return (struct sample){count, log(judged_latency_of(row)),
+                           hypot(sample.standard_error, PERCENTILE_ROUNDING)};
 }
 
 static double percentile_of(const struct histogram *latency, double fraction, uint64_t least)

@@ -12,5 +12,8 @@ void compare_measures(struct comparison *comparison, const struct plan *plan);
 struct ratio ratio_between(const struct row *row, const struct row *baseline, enum measure measure,
                            const struct plan *plan, double significance);
 
+/* The logarithm of judged_latency_of(), with the error that its scatter between the runs gives. */
+struct sample log_latency_of(const struct row *row, const struct plan *plan);
+
 /* Of the means of two lists, whose values with the same index are from the same layout. */
 struct ratio ratio_of(const double *side, const double *baseline, size_t count);

@@ -92,7 +92,7 @@ static const char *cpu_words(const struct plan *plan)
 
 static struct volume_names home_names(const struct plan *plan)
 {
-    struct volume_names names = {"", ""};
+    struct volume_names names = {"", "", true};
 
     if (*plan->home->directory && !plan->home->is_memory)
         stack_volume_names(&names, plan->home->directory);
@@ -122,6 +122,8 @@ static const struct fact *facts_of(const struct utsname *system,
          .text = pool_text(pool, "%s", kernel_line_after("/proc/loadavg", "").text)},
         {MOUNT_POINT_FACT, .text = pool_text(pool, "%s", home.mount_point)},
         {DEVICE_FACT, .text = pool_text(pool, "%s", home.device)},
+        {SOLE_USE_FACT,
+         .text = *home.device && !home.holds_more ? "It holds only that mount." : ""},
         {CACHE_FACT, .text = cache_words(plan, pool)},
         {CPU_FACT, .text = cpu_words(plan)},
         {PAGE_ORDER_FACT,

@@ -131,6 +131,7 @@ static inline const char *measure_name(const struct plan *plan, enum measure mea
 /* Those of the plan's home. Each has a text only if there is one. */
 #define MOUNT_POINT_FACT "mount point"
 #define DEVICE_FACT      "block device"
+#define SOLE_USE_FACT    "use of the device" /* that it holds nothing but that mount */
 
 /* The facts that say what was asked of the page cache, and what is unusual about the CPU time. */
 #define CACHE_FACT "page cache"

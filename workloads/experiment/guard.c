@@ -16,12 +16,7 @@
 
 static const int watched_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGTSTP, SIGCHLD};
 
-/*
- * In a mount namespace of its own, the kernel unmounts everything even if both processes die at
- * once. A user's command must not have one: if it hands its folder to a service, such as a
- * container engine, that would work in the empty folder under the mount.
- */
-static int become_runner(bool runs_users_commands, pid_t guard, const sigset_t *blocked)
+static int become_runner(bool isolates_mounts, pid_t guard, const sigset_t *blocked)
 {
     setpgid(0, 0);
     prctl(PR_SET_NAME, RUNNER_NAME);
@@ -31,7 +26,7 @@ static int become_runner(bool runs_users_commands, pid_t guard, const sigset_t *
     /* Outside the terminal's foreground, it still has to print there. */
     signal(SIGTTOU, SIG_IGN);
     sigprocmask(SIG_SETMASK, blocked, NULL);
-    if (!runs_users_commands && unshare(CLONE_NEWNS) == 0)
+    if (isolates_mounts && unshare(CLONE_NEWNS) == 0)
         mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL);
     return IN_RUNNER;
 }
@@ -62,7 +57,7 @@ static void sweep_all(struct texts places)
             schemes_sweep(place);
 }
 
-int guard_fork(struct texts places, bool runs_users_commands, struct error *error)
+int guard_fork(struct texts places, bool isolates_mounts, struct error *error)
 {
     const pid_t guard = getpid();
     struct children older = {1, {guard}};
@@ -82,7 +77,7 @@ int guard_fork(struct texts places, bool runs_users_commands, struct error *erro
     runner = fork();
     if (runner <= 0)
         return runner ? fail_errno(error, -errno, "cannot start a process")
-                      : become_runner(runs_users_commands, guard, &blocked);
+                      : become_runner(isolates_mounts, guard, &blocked);
     status = await_runner(runner, &watched);
     if (status <= PROCESS_SIGNALLED)
         return status < 0 ? fail_errno(error, status, "cannot wait for the experiment") : status;

@@ -288,11 +288,14 @@ static int play_round(struct layout *layout, const struct play *play, bool is_br
     return err;
 }
 
-/* It ends with the round that comes closest to its time. */
-static bool is_over(const struct play *play)
+/* It ends with the round that comes closest to its time, once each search has met its limit. */
+static bool is_over(const struct layout *layout, const struct play *play)
 {
     if (play->max_rounds && play->rounds == play->max_rounds)
         return true;
+    for (size_t i = 0; i < layout->count; i++)
+        if (seeks_capacity(&layout->sides[i]) && !layout->sides[i].pace->search.has_upper_bound)
+            return false;
     return play->rounds >= play->min_rounds &&
            play->played_s * (1 + 0.5 / (double)play->rounds) >= play->seconds;
 }
@@ -338,7 +341,7 @@ int layout_play(struct layout *layout, struct play *play, struct error *error)
     uint64_t random = play->seed;
     int err = get_ready(layout, play, &random, error);
 
-    for (const uint64_t began_ns = monotonic_ns(); !err && !is_over(play); play->rounds++) {
+    for (const uint64_t began_ns = monotonic_ns(); !err && !is_over(layout, play); play->rounds++) {
         err = play_round(layout, play, false, &random, error);
         play->played_s = (double)(monotonic_ns() - began_ns) / NS_PER_S;
     }

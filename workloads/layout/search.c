@@ -113,6 +113,7 @@ static void bracket(struct rate_search *search, bool is_met)
 /* Going down by the excess keeps it where the mean excess is about 1. */
 static void follow(struct rate_search *search, double excess)
 {
+    search->has_upper_bound |= excess > 1;
     search->met_in_a_row = excess <= 1 ? search->met_in_a_row + 1 : 0;
     if (excess <= 1)
         search->step += search->met_in_a_row >= SUSPICIOUS_RUN ? HURRIED_STEPS : 1;

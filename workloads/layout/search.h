@@ -17,8 +17,9 @@
 /* All zero before a side's first layout. Rates are counted in the steps of stats/capacity.h. */
 struct rate_search {
     int step, lowest_step;
-    int stride; /* while bracketing; 0 once that is over */
-    bool has_met, has_missed;
+    int stride;               /* while bracketing; 0 once that is over */
+    bool has_met, has_missed; /* while bracketing */
+    bool has_upper_bound;     /* a probe has missed since then */
     unsigned met_in_a_row;
     unsigned probes;      /* since the bracketing */
     bool scores_its_rate; /* a command's score has been seen to follow the rate */

@@ -360,21 +360,30 @@ bool draft_implies(const struct draft *draft, const char *key)
     return json_object_get(draft->implied, key) != NULL;
 }
 
+bool draft_has_model(const struct draft *draft, struct pool *pool)
+{
+    const struct texts devices = draft_list(draft, "device", pool),
+                       targets = draft_list(draft, "targets", pool);
+    bool found = false;
+
+    for (size_t i = 0; i < devices.count; i++)
+        found |= !draft_lists(DEVICE_HERE ", " DEVICE_MEMORY, devices.items[i]);
+    for (size_t i = 0; i < targets.count; i++)
+        found |= !strchr(targets.items[i], '=');
+    return found;
+}
+
 struct texts draft_places_of_schemes(const struct draft *draft, struct pool *pool)
 {
     const struct texts targets = draft_list(draft, "targets", pool);
     struct texts places = {0, pool_alloc(pool, (targets.count + 2) * sizeof(*places.items))};
-    bool has_others = draft_has(draft, "device");
 
     if (!draft_has(draft, "with") || !places.items)
         return places;
-    for (size_t i = 0; i < targets.count; i++) {
+    for (size_t i = 0; i < targets.count; i++)
         if (strchr(targets.items[i], '='))
             places.items[places.count++] = strchr(targets.items[i], '=') + 1;
-        else
-            has_others = true;
-    }
-    if (has_others) {
+    if (draft_has(draft, "device") || draft_has_model(draft, pool)) {
         places.items[places.count++] = MEMORY_FOLDER;
         places.items[places.count++] = draft_has(draft, "scratch") ? draft_text(draft, "scratch")
                                                                    : folder_for_model(UINT64_MAX);

@@ -62,6 +62,8 @@ unsigned draft_line_of(const char *path, const char *key);
 /* Whether the key's values came with the workload, and not from the user. */
 bool draft_implies(const struct draft *draft, const char *key);
 
+bool draft_has_model(const struct draft *draft, struct pool *pool);
+
 /* The directories in which it may have schemes set up. */
 struct texts draft_places_of_schemes(const struct draft *draft, struct pool *pool);
 

@@ -13,9 +13,6 @@
 /* Larger requests keep a disk busy with few callers. */
 #define SMALL_REQUEST_BYTES (16 * KIB)
 
-/* The depth of queue at which drives are rated. A machine with many cores gets two for each. */
-#define SATURATING_CALLERS 32U
-
 struct matrix {
     struct plan *plan;
     struct pool *pool;

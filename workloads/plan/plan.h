@@ -15,6 +15,9 @@
 /* A cell is one side of one group. */
 #define MAX_CELLS 2000
 
+/* The depth of queue at which drives are rated. A machine with many cores gets two for each. */
+#define SATURATING_CALLERS 32U
+
 /* What a side's loss against its first baseline means. */
 enum side_role {
     SIDE_PLAIN,     /* just that it is slower or faster, if it has a baseline at all */

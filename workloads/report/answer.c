@@ -17,9 +17,11 @@ static bool has_blind_spot(const struct comparison *comparison, int spot)
     return !is_overhead(comparison->row) && (int)comparison->blind_spot == spot;
 }
 
-static bool is_judged_by_latency(const struct comparison *comparison, int unused)
+/* Whoever gave the rate need not be told that first. */
+static bool is_judged_by_latency(const struct comparison *comparison, int has_rate)
 {
-    return is_latency(comparison->row->table->yardstick) && !comparison->doubt &&
+    return (comparison->row->group->parameters.rate > 0) == has_rate &&
+           is_latency(comparison->row->table->yardstick) && !comparison->doubt &&
            !misses_the_cost(comparison);
 }
 
@@ -39,22 +41,21 @@ static const char *blind_spot_words(const struct analysis *analysis, struct pool
             "the data never left memory, so this test cannot show the cost on a disk.",
         [BLIND_SPOT_LOOP] = "the loop device was the limit, so a scheme that ran on it may cost "
                             "more than this test could show."};
-    const struct names paced = groups_where(analysis, is_judged_by_latency, 0);
-    const char *text = "";
+    const struct names paced = groups_where(analysis, is_judged_by_latency, false);
+    const char *text =
+        pool_text(pool, "%s",
+                  sentence_about(analysis, &paced,
+                                 "the load set its own pace, so it is judged by its latency.")
+                      .text);
 
     for (int spot = BLIND_SPOT_NONE + 1; spot < BLIND_SPOTS; spot++) {
         const struct names groups = groups_where(analysis, has_blind_spot, spot);
 
         if (groups.count)
-            text = pool_text(pool, "%s%s ", text,
+            text = pool_text(pool, "%s%s%s", text, *text ? " " : "",
                              sentence_about(analysis, &groups, clauses[spot]).text);
     }
-    if (!paced.count)
-        return text;
-    return pool_text(pool, "%s%s ", text,
-                     sentence_about(analysis, &paced,
-                                    "the load set its own pace, so it is judged by its latency.")
-                         .text);
+    return text;
 }
 
 /* A cost that is sure counts for more than one that is not, and that for more than a hidden one. */
@@ -204,8 +205,11 @@ static struct words largest_loss_words(const struct analysis *analysis)
     struct words scope = {""}, side, baseline;
 
     for (size_t i = 0; i < count; i++)
-        if (!largest || is_worse(analysis->comparisons[i], largest))
+        if (analysis->comparisons[i]->blind_spot != BLIND_SPOT_OVERLOAD &&
+            (!largest || is_worse(analysis->comparisons[i], largest)))
             largest = analysis->comparisons[i];
+    if (!largest && count)
+        return (struct words){""};
     if (!largest)
         return words_of(
             "Nothing was compared. That takes a side and its baseline, with two runs each.");
@@ -236,14 +240,18 @@ static const char *finding_of(const struct analysis *analysis, struct pool *pool
 
 struct answer answer_of(const struct analysis *analysis, struct pool *pool)
 {
-    const char *found = finding_of(analysis, pool);
+    const char *caveats = blind_spot_words(analysis, pool), *found = finding_of(analysis, pool);
+    const char *finding = *found ? found : pool_text(pool, "%s", largest_loss_words(analysis).text);
     const struct words capacity = capacity_words(analysis), cpu_need = cpu_need_words(analysis);
 
-    return (struct answer){{pool_text(pool, "%s%s", blind_spot_words(analysis, pool),
-                                      *found ? found : largest_loss_words(analysis).text),
-                            pool_text(pool, "%s", devices_words(analysis).text),
-                            pool_text(pool, "%s%s%s", capacity.text,
-                                      *capacity.text && *cpu_need.text ? " " : "", cpu_need.text)}};
+    return (struct answer){
+        {pool_text(pool, "%s%s%s%s", caveats, *caveats && *finding ? " " : "", finding,
+                   groups_where(analysis, is_judged_by_latency, true).count
+                       ? " A load at a rate is judged by its latency."
+                       : ""),
+         pool_text(pool, "%s", devices_words(analysis).text),
+         pool_text(pool, "%s%s%s", capacity.text, *capacity.text && *cpu_need.text ? " " : "",
+                   cpu_need.text)}};
 }
 
 const char *answer_to(const struct analysis *analysis, struct pool *pool)

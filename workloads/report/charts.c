@@ -2,7 +2,8 @@
 
 #include "workloads/analysis/basis.h"
 
-const struct chart *const overview_charts[] = {&devices_chart, &choice_chart, &workloads_chart, &tail_chart, &cost_chart, &layers_chart, NULL};
+const struct chart *const overview_charts[] = {
+    &devices_chart, &choice_chart, &workloads_chart, &tail_chart, &cost_chart, &layers_chart, NULL};
 
 const struct chart *lead_chart_of(const struct analysis *analysis)
 {

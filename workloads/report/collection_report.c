@@ -10,7 +10,8 @@
 
 static const char about_differences[] =
     "A difference is called real if it is beyond the noise within the two measurements, at 5% for "
-    "all costs together, and likewise for all throughputs. That does not say what caused it: one "
+    "all costs together, and likewise for all throughputs and all latencies. That does not say "
+    "what caused it: one "
     "machine can differ from itself on another day.";
 
 static const struct analysis *analysis_of(const struct collection *collection,
@@ -48,14 +49,14 @@ static void look_at(struct findings *found, const struct collection *collection,
 static struct words figure_in(const struct row *row, enum aspect aspect)
 {
     if (aspect == ASPECT_THROUGHPUT)
-        return words_of("has %s %s", grouped_words(row->throughput).text, row->group->unit);
-    return effect_words(row->table->yardstick, row->comparisons->judged.cost,
-                        row->comparisons->judged.ci95);
+        return words_of("%s %s", grouped_words(row->throughput).text, row->group->unit);
+    return aspect == ASPECT_LATENCY ? time_words(judged_latency_of(row))
+                                    : loss_words(row->comparisons);
 }
 
+/* With a blank after it. Empty if nothing could be compared in that aspect. */
 static struct words findings_words(const struct collection *collection, enum aspect aspect)
 {
-    const char *what = aspect == ASPECT_COST ? "cost" : "throughput";
     const size_t tests = collection->tests[aspect];
     struct findings found = {0};
 
@@ -64,20 +65,22 @@ static struct words findings_words(const struct collection *collection, enum asp
     if (tests == 0)
         return (struct words){""};
     if (found.count == 0)
-        return words_of("No difference in %s is shown to be real. ", what);
-    return words_of("%zu of %zu differences in %s %s real%s for %s, %s %s in %s, and %s in %s. ",
-                    found.count, tests, what, found.count == 1 ? "is" : "are",
-                    found.count == 1 ? ":" : ". The clearest is that",
-                    load_words(collection, found.match).text, side_words(found.match->first).text,
-                    figure_in(found.match->rows[found.a], aspect).text, letter_of(found.a).text,
-                    figure_in(found.match->rows[found.b], aspect).text, letter_of(found.b).text);
+        return words_of("No difference in %s is shown to be real. ", aspect_name(aspect));
+    return words_of(
+        "%zu of %zu differences in %s %s that of %s for %s, with %s in %s and %s in %s. ",
+        found.count, tests, aspect_name(aspect),
+        found.count == 1 ? "is real:" : "are real. The clearest is",
+        side_words(found.match->first).text, load_words(collection, found.match).text,
+        figure_in(found.match->rows[found.a], aspect).text, letter_of(found.a).text,
+        figure_in(found.match->rows[found.b], aspect).text, letter_of(found.b).text);
 }
 
 struct words collection_answer(const struct collection *collection)
 {
-    struct words text = words_of("%s%s", findings_words(collection, ASPECT_COST).text,
-                                 findings_words(collection, ASPECT_THROUGHPUT).text);
+    struct words text = {""};
 
+    for (enum aspect aspect = 0; aspect < ASPECTS; aspect++)
+        text = words_of("%s%s", text.text, findings_words(collection, aspect).text);
     if (!*text.text)
         return words_of("These results cannot be compared, since no two have the same side of the "
                         "same workload with the same parameters.");
@@ -133,6 +136,8 @@ static struct words differing_words(const struct collection *collection, const s
 static void add_match(struct document *document, const struct collection *collection,
                       const struct match *match)
 {
+    const bool is_timed = is_latency(match->first->table->yardstick);
+
     for (size_t i = 0; i < collection->count; i++) {
         const struct row *row = match->rows[i];
 
@@ -141,11 +146,27 @@ static void add_match(struct document *document, const struct collection *collec
         document_add_line(document, 1);
         document_add_cell(document,
                           words_of("%s, %s", side_words(row).text, letter_of(i).text).text);
-        document_add_cell(document, grouped_words(row->throughput).text);
-        document_add_cell(document, differing_words(collection, match, i, ASPECT_THROUGHPUT).text);
+        document_add_cell(
+            document,
+            (is_timed ? time_words(judged_latency_of(row)) : grouped_words(row->throughput)).text);
+        document_add_cell(document, differing_words(collection, match, i,
+                                                    is_timed ? ASPECT_LATENCY : ASPECT_THROUGHPUT)
+                                        .text);
         document_add_cell(document, row->comparison_count ? loss_words(row->comparisons).text : "");
         document_add_cell(document, differing_words(collection, match, i, ASPECT_COST).text);
     }
+}
+
+static void add_head(struct document *document, const struct collection *collection,
+                     const struct match *match)
+{
+    const enum yardstick yardstick = match->first->table->yardstick;
+
+    /* The throughput or the latency is the second column. */
+    document_add_grid(document, 1U << 1);
+    DOCUMENT_ADD_ROW(document, load_words(collection, match).text,
+                     is_latency(yardstick) ? yardstick_name(yardstick) : match->first->group->unit,
+                     "differs from", loss_head(yardstick), "differs from");
 }
 
 /* Takes the first side of a workload. */
@@ -173,13 +194,8 @@ static void add_matches(struct document *document, const struct collection *coll
             names_add(&alone, words_of("%s in %s", load_words(collection, match).text,
                                        letter_of(first_result_of(match)).text)
                                   .text);
-        if (match->begins_load && !is_alone) {
-            /* The throughput is the second column. */
-            document_add_grid(document, 1U << 1);
-            DOCUMENT_ADD_ROW(document, load_words(collection, match).text,
-                             match->first->group->unit, "differs from",
-                             loss_head(match->first->table->yardstick), "differs from");
-        }
+        if (match->begins_load && !is_alone)
+            add_head(document, collection, match);
         if (!is_alone)
             add_match(document, collection, match);
     }

@@ -46,7 +46,7 @@ static struct destination destination_of(const struct analysis *analysis, const 
         .stored = pool_text(pool, "%s/" STORED_NAME, parent),
         .mount_point = quoted(mount_point, "MOUNT_POINT", pool),
         .device = quoted(fact_named(analysis->experiment, DEVICE_FACT).text, SPARE_DEVICE, pool),
-        .is_root = strcmp(mount_point, "/") == 0,
+        .is_device_shared = !*fact_named(analysis->experiment, SOLE_USE_FACT).text,
         .settings = settings_in(side->name),
         .filesystem = side->filesystem,
         .condition = side->condition};
@@ -73,10 +73,10 @@ char *deployment_commands(const struct analysis *analysis)
 
 static struct words warning_words(const struct destination *to)
 {
-    if (to->is_root)
-        return words_of(
-            "Warning: these commands erase all data on " SPARE_DEVICE ". The directory is on "
-            "the system's own filesystem, so put the name of an empty device in its place.");
+    if (to->is_device_shared)
+        return words_of("Warning: these commands erase all data on " SPARE_DEVICE
+                        ". Put the name of an empty device in its place, "
+                        "since the one that was measured may hold the system or other mounts too.");
     return words_of(
         "Warning: these commands erase all data on %s, which is everything under %s. Copy "
         "that elsewhere first.",

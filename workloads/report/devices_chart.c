@@ -42,10 +42,8 @@ static double speed_of(const struct analysis *analysis, const struct target *tar
         const struct row *bare = table->rows;
 
         if (is_on(table->group, target))
-            sum +=
-                is_latency(table->yardstick)
-                    ? -log(bare->measures[table->yardstick == BY_P99 ? MEASURE_P99 : MEASURE_P50])
-                    : log(bare->throughput);
+            sum += is_latency(table->yardstick) ? -log(judged_latency_of(bare))
+                                                : log(bare->throughput);
     }
     return sum;
 }

@@ -39,12 +39,6 @@ static struct words name_of(const struct row *row)
                : side_words(row);
 }
 
-/* What comes before the item with that index in a list such as "a, b and c". */
-static const char *separator(size_t index, size_t count)
-{
-    return index == 0 ? "" : index + 1 == count ? " and " : ", ";
-}
-
 /* The side that all others of its table are compared with in the end. */
 static const struct row *reference_of(const struct row *row)
 {
@@ -76,7 +70,7 @@ struct words capacity_words(const struct analysis *analysis)
                     side_words(reference_of(costed.rows[0])).text,
                     carried_words(reference_of(costed.rows[0])).text, table->group->unit);
     for (size_t i = 0; i < costed.count; i++)
-        text = words_of("%s%s%s %s", text.text, separator(i + 1, costed.count + 1),
+        text = words_of("%s%s%s %s", text.text, list_separator(i + 1, costed.count + 1),
                         name_of(costed.rows[i]).text, carried_words(costed.rows[i]).text);
     return words_of("%s.", text.text);
 }
@@ -97,11 +91,16 @@ static struct costed hungriest(const struct analysis *analysis)
 
     for (const struct table *table = analysis->tables;
          table < analysis->tables + analysis->table_count; table++) {
-        const struct costed costed = costed_in(table);
+        const struct costed all = costed_in(table);
+        struct costed costed = {0};
         double sum = 0;
 
-        for (size_t i = 0; i < costed.count; i++)
-            sum += added_cores(costed.rows[i]);
+        for (size_t i = 0; i < all.count; i++) {
+            if (all.rows[i]->throughput > 0) {
+                costed.rows[costed.count++] = all.rows[i];
+                sum += added_cores(all.rows[i]);
+            }
+        }
         if (costed.count && is_on(table->group, analysis->plan->home) && sum > most) {
             found = costed;
             most = sum;
@@ -146,15 +145,14 @@ struct words cpu_need_words(const struct analysis *analysis)
     /* Two commands are no ways to carry one load. */
     if (costed.count == 0 || *costed.rows[0]->side->command)
         return (struct words){""};
-    text = words_of("For %s, ", load_words(analysis, reference_of(costed.rows[0])).text);
-    for (size_t i = 0; i < costed.count; i++) {
-        const double added = added_cores(costed.rows[i]);
-
-        text =
-            words_of("%s%s%s %s%s%s%s", text.text, separator(i, costed.count),
-                     name_of(costed.rows[i]).text, i ? "" : "needs ", cores_words(fabs(added)).text,
-                     added < 0 ? " fewer" : " more", i ? "" : " cores");
-    }
+    /* Unless the load set the pace, the sides never ran at that throughput. */
+    text = words_of("For %s, the extra CPU %s ",
+                    load_words(analysis, reference_of(costed.rows[0])).text,
+                    costed.rows[0]->table->is_paced ? "is" : "would be about");
+    for (size_t i = 0; i < costed.count; i++)
+        text = words_of("%s%s%s%s for %s", text.text, list_separator(i, costed.count),
+                        cores_words(added_cores(costed.rows[i])).text, i ? "" : " cores",
+                        name_of(costed.rows[i]).text);
     return words_of("%s.%s", text.text, cpu_limit_words(analysis, costed.rows[0]).text);
 }
 

@@ -199,11 +199,6 @@ static bool draw_rates(const struct canvas *canvas, struct subject subject)
     return true;
 }
 
-static double latency_of(const struct row *row)
-{
-    return row->measures[row->table->yardstick == BY_P99 ? MEASURE_P99 : MEASURE_P50];
-}
-
 /* Each table has its own scale, on which its slowest side is 1. Returns the next row. */
 static size_t draw_latencies(const struct canvas *canvas, const struct analysis *analysis,
                              const struct table *table, size_t line)
@@ -211,17 +206,17 @@ static size_t draw_latencies(const struct canvas *canvas, const struct analysis 
     double longest = 0;
 
     for (size_t i = 0; i < table->count; i++)
-        longest = fmax(longest, latency_of(&table->rows[i]));
+        longest = fmax(longest, judged_latency_of(&table->rows[i]));
     canvas_label(canvas,
                  words_of("%s of %s", yardstick_name(table->yardstick),
                           group_words(analysis, table->group).text)
                      .text,
                  "screen 0.01, first %zu left font 'sans bold,12'", line++);
     for (const struct row *row = table->rows; row < table->rows + table->count; row++, line++) {
-        canvas_box(canvas, 0, (double)line - 0.32, latency_of(row) / longest, (double)line + 0.32,
-                   INK_LIGHT);
+        canvas_box(canvas, 0, (double)line - 0.32, judged_latency_of(row) / longest,
+                   (double)line + 0.32, INK_LIGHT);
         canvas_row_labels(canvas, line, row->side->title,
-                          words_of("%s%s%s", time_words(latency_of(row)).text,
+                          words_of("%s%s%s", time_words(judged_latency_of(row)).text,
                                    row->comparison_count ? ", " : "",
                                    row->comparison_count ? loss_words(row->comparisons).text : "")
                               .text);

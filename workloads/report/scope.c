@@ -69,8 +69,9 @@ void add_not_measured(struct document *document, const struct analysis *analysis
         add_gap(document, words_of("%s%s%s, because %s", at->side, *at->where ? " on " : "",
                                    at->where, at->why));
     if (models.count)
-        add_gap(document, words_of("a real %s; %s", names_words(&models).text,
-                                   models.count > 1 ? "those are models" : "that is a model"));
+        add_gap(document,
+                words_of("the real device%s behind the model%s %s", models.count > 1 ? "s" : "",
+                         models.count > 1 ? "s" : "", names_words(&models).text));
     if (written_bytes > 0)
         add_gap(document, words_of("writing far more than %s, which can fill a drive's cache",
                                    format_bytes((uint64_t)fmin(written_bytes, 1e18)).text));

@@ -146,6 +146,12 @@ struct words doubt_words(const struct comparison *comparison)
             "Even %s missed a p99 of %s at every rate that was tried. Give a larger --p99.",
             side_words(comparison->baseline).text,
             format_ns(comparison->row->group->parameters.objective_ns).text);
+    if (comparison->doubt == DOUBT_UNTIMED_QUEUE)
+        return words_of(
+            "%s did not keep the pace, and lost %s of the throughput. Its latency does not show "
+            "that, so the load probably waits for each answer before it starts its clock.",
+            side_words(comparison->row).text,
+            cost_words(comparison->paired.cost, comparison->paired.ci95).text);
     if (comparison->doubt == DOUBT_NO_WORK)
         return words_of("The command did no work that was seen in its folder, so its run time says "
                         "nothing about "
@@ -207,8 +213,9 @@ struct words group_words(const struct analysis *analysis, const struct group *gr
 
     if (!target->is_modelled && analysis->plan->target_count == 1)
         return label_words(group);
-    return words_of("%s %s%s%s", label_words(group).text, is_here(target) ? "" : "on ",
-                    shortened(target->name, 100).text, target->is_modelled ? " (modelled)" : "");
+    return words_of("%s on %s%s", label_words(group).text,
+                    is_here(target) ? "this disk" : shortened(target->name, 100).text,
+                    target->is_modelled ? " (modelled)" : "");
 }
 
 struct words target_words(const struct target *target)
@@ -233,7 +240,11 @@ struct words cores_words(double cores)
 {
     if (isnan(cores))
         return words_of("-");
-    return words_of("%.*f", cores < 0.0995 ? 3 : cores < 0.995 ? 2 : cores < 9.95, cores);
+    return words_of("%.*f",
+                    fabs(cores) < 0.0995  ? 3
+                    : fabs(cores) < 0.995 ? 2
+                                          : fabs(cores) < 9.95,
+                    cores);
 }
 
 struct words mean_words(const struct row *row)
@@ -274,17 +285,20 @@ bool names_add(struct names *names, const char *name)
     return true;
 }
 
+const char *list_separator(size_t index, size_t count)
+{
+    if (index == 0)
+        return "";
+    return index + 1 == count ? " and " : ", ";
+}
+
 struct words names_words(const struct names *names)
 {
     const size_t named = names->count > MOST_NAMED ? MOST_NAMED - 1 : names->count;
     struct words all = {""};
 
     for (size_t i = 0; i < named; i++)
-        all = words_of("%s%s%s", all.text,
-                       i == 0                  ? ""
-                       : i + 1 == names->count ? " and "
-                                               : ", ",
-                       names->items[i].text);
+        all = words_of("%s%s%s", all.text, list_separator(i, names->count), names->items[i].text);
     return named < names->count ? words_of("%s and %zu more", all.text, names->count - named) : all;
 }
 

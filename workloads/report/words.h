@@ -98,6 +98,9 @@ struct names {
 /* Returns false, and adds nothing, for a name that is among the first ones already. */
 bool names_add(struct names *names, const char *name);
 
+/* What comes before the item with that index in a list such as "a, b and c". */
+const char *list_separator(size_t index, size_t count);
+
 /* "a, b and c", or "a, b, c and 4 more". */
 struct words names_words(const struct names *names);
 

@@ -2,6 +2,7 @@
 #include "workloads/results/analysis_json.h"
 
 #include "prof/report/report.h"
+#include "workloads/analysis/basis.h"
 #include "workloads/analysis/blind_spots.h"
 #include "workloads/analysis/capacities.h"
 #include "workloads/analysis/decision.h"
@@ -38,7 +39,8 @@ static json_t *mean_json(const struct row *row)
                      "precise", row->is_precise);
 }
 
-json_t *paired_cost_json(const struct paired_cost *paired, const double *shares)
+json_t *paired_cost_json(const struct paired_cost *paired, const char *verdict,
+                         const double *shares)
 {
     const struct interval ci95 = paired->ci95;
 
@@ -48,7 +50,7 @@ json_t *paired_cost_json(const struct paired_cost *paired, const double *shares)
                      "carry_over", paired->has_carry_over,
                      "cost_without_carry_over",
                          paired->has_carry_over ? json_real(paired->cost_alone) : NULL,
-                     "crypto", shares ? exposure_name(exposure_between(ci95.low, ci95.high)) : NULL,
+                     "crypto", verdict,
                      "parts", shares ? parts_json(shares, paired->cost) : NULL);
 }
 
@@ -153,16 +155,13 @@ static json_t *load_json(const struct comparison *comparison, const struct exper
                          "side_limit", json_real(cpu_limit_of(row, experiment)));
 }
 
-/* It takes the place of the one that follows from the throughput alone. */
-static json_t *exposure_json(const struct comparison *comparison)
+/* NULL for a side that encrypts nothing, or against another baseline than its plain one. */
+static const char *verdict_name(const struct comparison *comparison)
 {
-    const bool has_verdict =
-        comparison->prices_encryption || comparison->row->side->role == SIDE_SCHEME;
-
-    return json_pack("{ss*}", "crypto",
-                     !has_verdict ? NULL
-                     : exposure_name(misses_the_cost(comparison) ? CRYPTO_INCONCLUSIVE
-                                                                 : exposure_of(comparison)));
+    if (!comparison->prices_encryption && comparison->row->side->role != SIDE_SCHEME)
+        return NULL;
+    return exposure_name(misses_the_cost(comparison) ? CRYPTO_INCONCLUSIVE
+                                                     : exposure_of(comparison));
 }
 
 static json_t *comparison_json(const struct comparison *comparison, const struct analysis *analysis)
@@ -190,7 +189,7 @@ static json_t *comparison_json(const struct comparison *comparison, const struct
                   "predicted_cost", json_real(comparison->predicted_cost),
                   "p_adjusted", comparison->p_adjusted,
                   "significant", comparison->p_adjusted < SIGNIFICANCE),
-        paired_cost_json(&comparison->paired,
+        paired_cost_json(&comparison->paired, verdict_name(comparison),
                          comparison->prices_encryption ? comparison->shares : NULL));
 
     if (row->side->role == SIDE_SCHEME) {
@@ -200,8 +199,7 @@ static json_t *comparison_json(const struct comparison *comparison, const struct
 
         object = json_with(object, "level_with", rivals_json(&ranking, &own));
     }
-    object = json_joined(json_joined(object, exposure_json(comparison)),
-                         load_json(comparison, analysis->experiment));
+    object = json_joined(object, load_json(comparison, analysis->experiment));
     return json_joined(json_joined(object, limits_json(comparison)),
                        measures_json(comparison, analysis->plan));
 }
@@ -226,13 +224,15 @@ static json_t *tuning_json(const struct tuning *tuning)
     return json_joined(standing_json(&tuning->best), rest);
 }
 
-static json_t *place_json(const struct ranking *ranking, const struct standing *standing)
+static json_t *place_json(const struct ranking *ranking, const struct standing *standing,
+                          enum yardstick yardstick)
 {
     const struct side *side = standing->row->side;
 
     return json_joined(standing_json(standing),
-                       json_pack("{so sb ss?}",
+                       json_pack("{so ss sb ss?}",
                                  "level_with", rivals_json(ranking, standing),
+                                 "by", yardstick_name(yardstick),
                                  "usable", !side->needs_other_filesystem,
                                  "requires", *side->condition ? side->condition : NULL));
 }
@@ -241,11 +241,12 @@ static json_t *choice_json(const struct analysis *analysis)
 {
     const struct ranking ranking = ranking_overall(analysis);
     const struct tuning tuning = tuning_of(analysis);
+    const enum yardstick yardstick = yardstick_on(analysis, analysis->plan->home);
     json_t *places = json_array(), *choice;
     char *commands = deployment_commands(analysis);
 
     for (size_t i = 0; i < ranking.count && !isnan(ranking.places[i].cost); i++)
-        places = json_with_item(places, place_json(&ranking, &ranking.places[i]));
+        places = json_with_item(places, place_json(&ranking, &ranking.places[i], yardstick));
     choice = json_pack("{so so* ss*}",
                        "ranking", places,
                        "tuning", tuning.best.row ? tuning_json(&tuning) : NULL,

@@ -24,6 +24,8 @@ static json_t *result_json(const struct collection *collection, size_t result, s
 
 static json_t *figure_json(const struct row *row, enum aspect aspect)
 {
+    if (aspect == ASPECT_LATENCY)
+        return json_real(judged_latency_of(row));
     return json_real(aspect == ASPECT_COST ? row->comparisons->judged.cost : row->throughput);
 }
 
@@ -42,7 +44,7 @@ static json_t *with_differences(json_t *list, const struct collection *collectio
                 "target", match->first->group->target.name,
                 "side", match->first->side->name,
                 "cipher", match->first->side->cipher,
-                "of", aspect == ASPECT_COST ? "cost" : "throughput",
+                "of", aspect_name(aspect),
                 "results", (int)a, (int)b,
                 "values", figure_json(match->rows[a], aspect), figure_json(match->rows[b], aspect),
                 "p_adjusted", p,

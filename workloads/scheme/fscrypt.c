@@ -193,9 +193,10 @@ static void deploy(const struct destination *to, FILE *out)
                 to->device, to->device, to->mount_point);
     fprintf(out,
             "{ test -e /etc/fscrypt.conf || fscrypt setup; } &&\n"
-            "{ test -e %s%s.fscrypt || fscrypt setup %s; } &&\n"
+            "{ test -e %s/.fscrypt || fscrypt setup %s; } &&\n"
             "mkdir %s &&\nfscrypt encrypt --source=custom_passphrase --user=root %s\n",
-            to->mount_point, to->is_root ? "" : "/", to->mount_point, to->folder, to->folder);
+            strcmp(to->mount_point, "/") == 0 ? "" : to->mount_point, to->mount_point, to->folder,
+            to->folder);
 }
 
 #define FSCRYPT_TRAITS                                                                             \

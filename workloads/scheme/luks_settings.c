@@ -180,14 +180,14 @@ void luks_advise(const char *text, FILE *out)
 /* Each step waits for the one before, so that a device that cannot be unmounted is left alone. */
 void luks_deploy(const struct destination *to, FILE *out)
 {
-    const char *device = to->is_root ? SPARE_DEVICE : to->device;
-    const char *mount_point = to->is_root ? to->folder : to->mount_point;
+    const char *device = to->is_device_shared ? SPARE_DEVICE : to->device;
+    const char *mount_point = to->is_device_shared ? to->folder : to->mount_point;
     struct luks_settings settings;
 
     if (luks_settings_read(&settings, to->settings, &(struct error){""}) != 0)
         return;
     fprintf(out, "%s %s &&\n# WARNING: this erases all data on %s.\n",
-            to->is_root ? "mkdir" : "umount", mount_point, device);
+            to->is_device_shared ? "mkdir" : "umount", mount_point, device);
     put_formatting(settings, device, out);
     fputs(" &&\n", out);
     put_opening(&settings, device, MAPPING_NAME, out);

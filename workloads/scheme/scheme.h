@@ -84,7 +84,8 @@ struct destination {
     const char *stored;      /* another, for a scheme that needs one for the ciphertext */
     const char *mount_point; /* of the filesystem that those are on */
     const char *device;      /* of that filesystem */
-    bool is_root;            /* it is the system's root, which cannot be unmounted */
+    bool is_device_shared; /* it may hold more than is under that mount point, or the system itself
+                            */
 
     /* As the side had them. */
     const char *settings, *filesystem, *condition;

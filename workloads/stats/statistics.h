@@ -19,6 +19,10 @@ struct interval {
 
 struct sample sample_of(const double *values, size_t count);
 
+/* An error from rounding is bounded, so an interval takes it so many times, however few the runs.
+ */
+#define ROUNDING_COVER 2
+
 #define RESAMPLINGS 200
 
 /* The bootstrap's standard error, from a statistic of so many runs that were drawn again each time.

@@ -1,0 +1,105 @@
+"""The highest rate that meets an objective. A formula or a model fixes the right answer."""
+import json
+import math
+import os
+import shutil
+
+import pytest
+
+from harness import PROJECT, measfs, run
+from made_up import unwrapped
+from schemes import as_uid, left_in_kernel
+
+P99 = ["--figure", "p99_ms=p99 (\\S+)"]
+
+# The p99 of an M/M/1 queue is ln(100) over what is left of the server's speed.
+QUEUE = """BEGIN { speed = ENVIRON["MEASFS_SIDE"] == "a" ? 2000 : 1000
+                   left = speed - ENVIRON["MEASFS_RATE"]
+                   print "p99", (left > 0 ? 1000 * log(100) / left : 9999) }"""
+
+
+def search(lab, objective, *arguments, **options):
+    sides = [f"--side={name}={lab.directory(f'source/{name}')}" for name in "ab"]
+    return measfs("compare", "--json", *sides, "--seconds=0.05", f"--p99={objective}", *P99,
+                  "--out=out", *arguments, **options)
+
+
+def test_a_commands_capacity_is_where_its_own_p99_meets_the_objective(lab):
+    found = json.loads(search(lab, "10ms", "--", "awk", QUEUE).stdout)
+    (row,) = found["comparisons"]
+    fast, slow = (speed - math.log(100) / 0.01 for speed in (2000, 1000))
+    assert (row["basis"], row["unit"], row["objective_ns"]) == ("capacity", "ops/s", 10 ** 7)
+    assert (row["baseline_throughput"], row["throughput"]) == pytest.approx((fast, slow), 0.01)
+    assert row["throughput_ci95"][0] < slow < row["throughput_ci95"][1]
+    assert row["ci95"][0] < 1 - slow / fast < row["ci95"][1] and row["p99"]["side_ns"] <= 10 ** 7
+    assert "of the capacity. Within a p99 of 10.0 ms, a carries 1,5" in found["answer"]
+    assert json.loads(measfs("report", "out", "--json").stdout)["comparisons"][0] == pytest.approx(row)
+    assert "objective" in (lab.path / "out/charts/1-rate.svg").read_text()
+
+
+def test_a_side_that_never_meets_it_has_no_capacity(lab):
+    (row,) = json.loads(search(lab, "3ms", "--", "awk", QUEUE).stdout)["comparisons"]
+    assert (row["throughput"], row["cost"]) == (0, 1)
+    assert "and b nothing" in unwrapped(measfs("report", "out").stdout)
+
+
+def test_there_is_no_verdict_if_the_baseline_never_meets_it(lab):
+    result = search(lab, "1ms", "--fail-over=5", "--", "awk", QUEUE, check=False)
+    (row,) = json.loads(result.stdout)["comparisons"]
+    assert result.returncode == 4 and row["cost"] is None and "at every rate" in row["no_verdict"]
+
+
+def test_a_command_that_ignores_its_rate_is_found_out(lab):
+    result = search(lab, "10ms", "--", "echo", "p99 1", check=False)
+    assert result.returncode == 1 and "take its rate from MEASFS_RATE" in result.stderr
+
+
+def test_a_client_that_hides_its_queue_is_limited_by_its_score(lab):
+    (row,) = json.loads(search(
+        lab, "10ms", "--score=did (\\d+)", "--", "sh", "-c",
+        "echo p99 1 did $((MEASFS_RATE < 5000000 ? MEASFS_RATE : 5000000))").stdout)["comparisons"]
+    assert 5e6 <= row["throughput"] <= 5.6e6
+
+
+def test_no_built_in_load_carries_more_than_its_device_can(lab):
+    """Even the whole of a turn's backlog would be within the objective."""
+    lab.file("slow.json", json.dumps({"read_mb_s": 1e5, "write_mb_s": 1e5, "read_latency_us": 1000,
+                                      "write_latency_us": 0}).encode())
+    found = json.loads(measfs("bench", "--workload=rand-read", "--target=./slow.json", "--p99=30s",
+                              "--size=4m", "--runs=2", "--duration=1", "--out=out", "--json").stdout)
+    (row,) = found["comparisons"]
+    assert 0 < row["baseline_throughput"] < 1600
+    assert all(len(trial["probes"]) >= 4 for cell in found["cells"] for trial in cell["trials"])
+
+
+@pytest.fixture
+def postgres(lab, monkeypatch):
+    """The server's user must be able to reach its programs, wherever the project lies."""
+    unpacked = PROJECT / "build-tools/usr"
+    run("mount", "--bind", "-o", "ro", unpacked if unpacked.exists() else "/usr",
+        lab.directory("usr"))
+    monkeypatch.setenv("PATH", f"{max(lab.path.glob('usr/lib/postgresql/*/bin'))}:"
+                               f"{os.environ['PATH']}")
+    assert shutil.which("initdb")
+
+
+@pytest.mark.root
+@pytest.mark.heavy
+@pytest.mark.parametrize("uid", [0, 54303])
+def test_postgres_leaves_the_users_directories_as_they_were(lab, postgres, uid):
+    """Their paths are too long for a socket, and closed to the server's user."""
+    places = [lab.directory(f"source/{name * 100} it's") for name in "ab"]
+    for path in (*places, lab.directory("out")):
+        os.chown(path, uid, uid)
+        path.chmod(0o700)
+    found = json.loads(measfs(
+        "bench", f"--side=a={places[0]}", f"--side=b={places[1]}", "--workload=postgres",
+        "--size=16m", "--runs=2", "--out=out", "--json", *["--rate=200"] * bool(uid),
+        **as_uid(uid)).stdout)
+    (row,) = found["comparisons"]
+    assert (row["workload"], row["label"], row["unit"]) == ("postgres", "PostgreSQL",
+                                                            "transactions/s")
+    assert row["p99"]["side_ns"] > 0 and (not uid or row["throughput"] < 300)
+    assert "--workload postgres" in found["command"] and "initdb" not in found["command"]
+    assert [(os.listdir(place), place.stat().st_uid) for place in places] == [([], uid)] * 2
+    assert left_in_kernel(lab, lab.source) == []
