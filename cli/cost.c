@@ -1,5 +1,7 @@
 /* measfs cost. */
 #include "cli/common/measure.h"
+#include "cli/common/output.h"
+#include "workloads/plan/lineup.h"
 #include "workloads/scheme/folder.h"
 
 #include <string.h>
@@ -31,6 +33,7 @@ static int begin(struct draft *draft, const struct arguments *arguments, struct 
     const char *directory = arguments->operands[0];
     const char *cipher;
     size_t ciphers = 0;
+    struct error error;
 
     for (size_t i = 0; i < arguments->given_count; i++)
         ciphers += arguments->given[i].flag == FLAG_CIPHER;
@@ -43,6 +46,8 @@ static int begin(struct draft *draft, const struct arguments *arguments, struct 
                           "--with takes the place of --cipher; list gcm or xts there");
     if (read_cipher(arguments, &cipher) != STATUS_OK)
         return STATUS_WRONG_CALL;
+    if (resolve_directory(&directory, pool, &error) != 0)
+        return conclude(-EINVAL, &error);
     draft_place(draft, arguments, pool);
     /* Not "direct", which most schemes cannot give. */
     if (arguments->flags[FLAG_WITH])

@@ -1,8 +1,7 @@
-"""The manual's recipe for PostgreSQL, against long runs on a database larger than memory."""
+"""The workload postgres, against long runs on a database larger than memory."""
 import contextlib
 import json
 import os
-import re
 import statistics
 import tempfile
 import time
@@ -14,7 +13,6 @@ from check_paired import answer_in_percent
 from check_sustained import SCHEMES, SET_UPS, held, spread_in_percent, virtual_disk
 from rig import Json, Rig, print_table, run
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs/choose.md"
 MEMORY = Path("/sys/fs/cgroup/memory")
 
 # A unit of pgbench's scale takes about 15 MiB. The memory also holds the server and any daemon.
@@ -22,13 +20,9 @@ SCALE, MEMORY_BYTES = 60, 256 * MIB
 CLIENTS, SECONDS = (1, 8), 20
 
 
-def by_recipe(rig: Rig, disk: Path) -> list[Json]:
-    found = re.search(r"(?m)^    measfs cost /data --with all --threads.*\n(?:    .*\n)+",
-                      MANUAL.read_text())
-    assert found
-    line = found[0].replace("measfs cost /data --with all",
-                            f"{rig.build}/measfs cost {disk} --json --with {','.join(SCHEMES)}")
-    return json.loads(run("sh", "-c", line, timeout=3600))["comparisons"]
+def by_measfs(rig: Rig, disk: Path, *flags: object) -> list[Json]:
+    return json.loads(run(rig.build / "measfs", "cost", disk, "--workload=postgres", "--json",
+                          *flags, timeout=3600))["comparisons"]
 
 
 def remove_when_empty(group: Path) -> None:
@@ -59,7 +53,8 @@ def in_folder(top: Path, script: str) -> str:
     return run("sh", "-ec", f"cd $0; exec 2>&1; {script}", top)
 
 
-def speeds_by_hand(rig: Rig, disk: Path, name: str) -> dict[int, float]:
+@contextlib.contextmanager
+def server_by_hand(rig: Rig, disk: Path, name: str) -> Iterator[Path]:
     with contextlib.ExitStack() as undo:
         place = Path(undo.enter_context(tempfile.TemporaryDirectory(dir=disk)))
         place.chmod(0o755)
@@ -70,9 +65,16 @@ def speeds_by_hand(rig: Rig, disk: Path, name: str) -> dict[int, float]:
                 -o "-k $PWD --listen-addresses= --shared-buffers=8MB" """)
         undo.callback(in_folder, top, "runuser -u nobody -- pg_ctl stop -D db -m immediate")
         in_folder(top, f"pgbench -h $PWD -U nobody -i -s {SCALE} postgres; sync")
-        printed = {clients: in_folder(
-            top, f"pgbench -h $PWD -U nobody -n -N -c {clients} -T {SECONDS} postgres")
-            for clients in CLIENTS}
+        yield top
+
+
+def pgbench(top: Path, flags: str) -> str:
+    return in_folder(top, f"pgbench -h $PWD -U nobody -n -N {flags} postgres")
+
+
+def speeds_by_hand(rig: Rig, disk: Path, name: str) -> dict[int, float]:
+    with server_by_hand(rig, disk, name) as top:
+        printed = {clients: pgbench(top, f"-c {clients} -T {SECONDS}") for clients in CLIENTS}
     return {clients: float(printed[clients].split("tps = ")[1].split()[0]) for clients in CLIENTS}
 
 
@@ -84,9 +86,9 @@ def postgres(rig: Rig, directory: Path) -> None:
                 spread_in_percent(costs), held(answer, statistics.median(costs))]
 
     with virtual_disk(rig, directory) as disk:
-        answers = by_recipe(rig, disk)
+        answers = by_measfs(rig, disk, "--with", ",".join(SCHEMES), "--threads=1,8")
         set_ups = [{name: speeds_by_hand(rig, disk, name)
                     for name in ["native", *SCHEMES][::1 if number % 2 else -1]}
                    for number in range(SET_UPS)]
-    print_table(["clients", "scheme", "the recipe", "limited by", "by hand: median (range)",
+    print_table(["clients", "scheme", "`cost`", "limited by", "by hand: median (range)",
                  "held"], map(row, answers))

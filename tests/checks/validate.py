@@ -10,14 +10,18 @@ from pathlib import Path
 
 from check_below import block_times, rankings
 from check_bench import experiments
+from check_capacity import capacity, postgres_capacity
+from check_cores import cores
 from check_engines import engines
 from check_estimates import estimates
 from check_format import formats
 from check_known import known
 from check_luks import luks
+from check_models import luks_on_models, models
 from check_overhead import probe, watching
 from check_paired import agreement, coverage, luck, precision
 from check_postgres import postgres
+from check_rates import rates
 from check_repeats import accounts, choices, gate, repeats
 from check_replay import replays
 from check_sustained import full_memory, neighbours, sustained
@@ -88,10 +92,12 @@ def main() -> None:
               "bench": experiments, "formats": formats, "intervals": coverage,
               "precision": precision, "agreement": agreement, "trial": trials,
               "rankings": rankings, "below": block_times, "replay": replays, "luck": luck,
-              "known": known}
+              "known": known, "rates": rates}
     on_disk = {"engines": engines, "repeats": repeats, "gate": gate, "accounts": accounts,
                "postgres": postgres, "choices": choices, "sustained": sustained, "luks": luks,
-               "neighbours": neighbours, "full-memory": full_memory}
+               "neighbours": neighbours, "full-memory": full_memory, "capacity": capacity,
+               "postgres-capacity": postgres_capacity, "cores": cores, "models": models,
+               "luks-on-models": luks_on_models}
     parser.add_argument("check", choices=["verdict", *checks, *on_disk])
     parser.add_argument("--directory", type=Path, default=Path(os.getenv("TMPDIR", "/var/tmp")),
                         help=f"for verdict, {', '.join(on_disk)}: a directory on a real disk "

@@ -52,7 +52,8 @@ def test_a_job_with_a_rate_sets_its_own_pace(lab):
     lab.file("job", b"[j]\nrw=read\nbs=4k\nsize=1m\nrate_iops=20\ntime_based\nruntime=1500ms\n")
     found = json.loads(measfs("bench", "--side=a=source", "--side=b=mnt", "--workload=fio=job",
                               "--runs=2", "--out=out", "--json").stdout)
-    assert found["answer"].startswith("The load set its own pace") and limits_in(found) == ["pace"]
+    assert found["answer"].startswith("The load set its own pace, so it is judged by its latency.")
+    assert [row["basis"] for row in found["comparisons"]] == ["latency"]
 
 
 @pytest.mark.root

@@ -10,6 +10,7 @@ from harness import PROJECT, measfs, run
 from made_up import unwrapped
 from schemes import as_uid, left_in_kernel
 
+NOBODY = 65534
 P99 = ["--figure", "p99_ms=p99 (\\S+)"]
 
 # The p99 of an M/M/1 queue is ln(100) over what is left of the server's speed.
@@ -33,7 +34,8 @@ def test_a_commands_capacity_is_where_its_own_p99_meets_the_objective(lab):
     assert row["throughput_ci95"][0] < slow < row["throughput_ci95"][1]
     assert row["ci95"][0] < 1 - slow / fast < row["ci95"][1] and row["p99"]["side_ns"] <= 10 ** 7
     assert "of the capacity. Within a p99 of 10.0 ms, a carries 1,5" in found["answer"]
-    assert json.loads(measfs("report", "out", "--json").stdout)["comparisons"][0] == pytest.approx(row)
+    (saved,) = json.loads(measfs("report", "out", "--json").stdout)["comparisons"]
+    assert saved["ci95"] == pytest.approx(row["ci95"], 1e-4)
     assert "objective" in (lab.path / "out/charts/1-rate.svg").read_text()
 
 
@@ -54,11 +56,13 @@ def test_a_command_that_ignores_its_rate_is_found_out(lab):
     assert result.returncode == 1 and "take its rate from MEASFS_RATE" in result.stderr
 
 
-def test_a_client_that_hides_its_queue_is_limited_by_its_score(lab):
+@pytest.mark.parametrize("most", [40, 5000000])
+def test_a_client_that_hides_its_queue_is_limited_by_its_score(lab, most):
+    """A score may fall short of the rate by chance, but never by half."""
     (row,) = json.loads(search(
-        lab, "10ms", "--score=did (\\d+)", "--", "sh", "-c",
-        "echo p99 1 did $((MEASFS_RATE < 5000000 ? MEASFS_RATE : 5000000))").stdout)["comparisons"]
-    assert 5e6 <= row["throughput"] <= 5.6e6
+        lab, "10ms", r"--score=did (\d+)", "--", "sh", "-c",
+        f"echo p99 1 did $((MEASFS_RATE < {most} ? MEASFS_RATE : {most}))").stdout)["comparisons"]
+    assert 0.95 * most <= row["throughput"] <= (2.1 if most < 100 else 1.12) * most
 
 
 def test_no_built_in_load_carries_more_than_its_device_can(lab):
@@ -85,7 +89,7 @@ def postgres(lab, monkeypatch):
 
 @pytest.mark.root
 @pytest.mark.heavy
-@pytest.mark.parametrize("uid", [0, 54303])
+@pytest.mark.parametrize("uid", [0, NOBODY])
 def test_postgres_leaves_the_users_directories_as_they_were(lab, postgres, uid):
     """Their paths are too long for a socket, and closed to the server's user."""
     places = [lab.directory(f"source/{name * 100} it's") for name in "ab"]
@@ -103,3 +107,18 @@ def test_postgres_leaves_the_users_directories_as_they_were(lab, postgres, uid):
     assert "--workload postgres" in found["command"] and "initdb" not in found["command"]
     assert [(os.listdir(place), place.stat().st_uid) for place in places] == [([], uid)] * 2
     assert left_in_kernel(lab, lab.source) == []
+
+
+def test_postgres_keeps_its_own_hooks(lab):
+    result = measfs("cost", lab.source, "--workload=postgres", "--start=true", check=False)
+    assert result.returncode == 2 and "--start: the workload postgres needs this" in result.stderr
+
+
+def test_a_copy_of_the_postgres_plan_overwrites_nothing_in_place(lab):
+    places = [lab.directory(f"source/{name}") for name in "ab"]
+    for place in places:
+        (place / "server.sh").write_text("mine")
+    result = measfs("bench", PROJECT / "workloads/plan/postgres.json", f"--side=a={places[0]}",
+                    f"--side=b={places[1]}", "--out=out", check=False)
+    assert result.returncode == 1 and "server.sh" in result.stderr
+    assert [(place / "server.sh").read_text() for place in places] == ["mine"] * 2

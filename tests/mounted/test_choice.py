@@ -35,7 +35,7 @@ def test_each_scheme_is_ranked_by_its_cost_against_its_own_baseline(lab):
 def test_a_side_stands_under_its_baseline_with_its_absolute_figures(lab):
     save_schemes(lab, {"a": {"native": 20000, "image": 9940, "gcm": 4940, "xts": 7940,
                              "luks": 8900}}, noise=0, environment={"cores": 2})
-    assert report().split("\n\n")[1].splitlines() == [
+    assert report().split("\n\n")[1].splitlines()[:6] == [
         "a                           ops/s  loses (95% CI)  p99     cores  CPU limit",
         "  unencrypted              20,000                  129 us  1.0    ~40,000",
         "    xts in measfs           7,940  60% (60 to 61)  129 us  1.0    ~16,000",

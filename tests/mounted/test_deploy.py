@@ -16,8 +16,10 @@ from made_up import report, report_json, save_schemes
 from schemes import needs
 
 SECRET, CONTROL = b"attack at dawn " * 300, b"nothing to hide " * 300
-ANSWERS = {r"\[y/N\]|\[Y/n\]": "y", r"in capital letters\):": "YES", r"name for the new protector:": "mine",
-           r"(?i)(passphrase|password|repeat|again)[^\n]*: ?": "correct horse"}
+ANSWERS = {r"\[y/N\]|\[Y/n\]": "y",
+           r"in capital letters\):": "YES",
+           r"name for the new protector:": "mine",
+           r"(?i:passphrase|password|repeat|again)[^\n]*: ?": "correct horse"}
 
 
 def commands_on(page):

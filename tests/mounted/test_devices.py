@@ -8,7 +8,7 @@ from harness import measfs
 from made_up import lead_of, made_up_cell, report, report_json, save, unwrapped
 from schemes import as_uid, cost_with, left_in_kernel, needs
 
-USER = 54304
+NOBODY = 65534
 SLOW = {"name": "slow", "read_mb_s": 1e4, "write_mb_s": 1e4, "read_latency_us": 4000,
         "write_latency_us": 0}
 
@@ -39,8 +39,8 @@ def test_every_scheme_waits_for_the_model(lab, schemes):
 @pytest.mark.root
 def test_without_root_the_schemes_in_fuse_get_a_model_all_the_same(lab):
     for path in (lab.source, lab.directory("out")):
-        os.chown(path, USER, USER)
-    found = bench_on_model(lab, "fscrypt,xts,gocryptfs", **as_uid(USER))
+        os.chown(path, NOBODY, NOBODY)
+    found = bench_on_model(lab, "fscrypt,xts,gocryptfs", **as_uid(NOBODY))
     assert [each["side"] for each in found["skipped"]] == ["fscrypt"]
     assert [row["p50"]["side_ns"] > 3.8e6 for row in found["comparisons"]] == [True] * 2
     assert os.listdir(lab.source) == left_in_kernel(lab, lab.source) == []
@@ -71,6 +71,11 @@ def test_the_time_that_a_model_stays_awake_is_no_sides_cpu_time(lab):
 def test_a_wrong_device_is_named(lab, arguments, cause):
     result = measfs("bench", "--workload=metadata", "--dry-run", *arguments, check=False)
     assert result.returncode and cause in result.stderr
+
+
+def test_a_missing_directory_is_named_even_if_only_models_are_measured(lab):
+    result = measfs("cost", "missing", "--with=xts", "--device=nvme", check=False)
+    assert result.returncode == 1 and "missing: No such file" in result.stderr
 
 
 def cells_on(target, speeds, **more):

@@ -58,7 +58,7 @@ def test_fscrypt_on_an_image_is_chosen_only_with_what_it_would_take(lab, kind, r
     found = cost_with("source", "fscrypt,xts", *READS)
     assert {each["side"]: (each["usable"], each["requires"]) for each in found["ranking"]} == {
         "fscrypt": (is_usable, requires), "xts": (True, None)}
-    assert is_usable or re.search(rf"xts loses .* fscrypt would lose .*, {requires}\.$",
+    assert is_usable or re.search(rf"xts loses .* fscrypt would lose .*, {requires}\. For ",
                                   found["answer"])
 
 

@@ -23,6 +23,9 @@
 #define SUSPICIOUS_RUN 6
 #define HURRIED_STEPS  4
 
+/* Chance could explain any score of a command that is over at once. */
+#define LEAST_SHARE_SCORED 0.5
+
 /* One probe in so many surveys, at each of these numbers of steps below the search in turn. */
 #define PROBES_PER_SURVEY 4
 static const int survey_steps[] = {16, 32, 8, 48};
@@ -87,7 +90,8 @@ static struct probe probe_of_command(struct rate_search *search, double rate, co
 {
     const double p99_ns = fmax((double)NS_PER_MS * turn->report.figures[job->p99_figure], 1);
     const double seconds = turn->work.seconds, scored = turn->report.rate * seconds;
-    const bool has_kept_up = keeps_up(scored, seconds, rate);
+    const bool has_kept_up =
+        keeps_up(scored, seconds, rate) && turn->report.rate >= LEAST_SHARE_SCORED * rate;
 
     search->scores_its_rate |=
         scored > 0 && has_kept_up && keeps_up(rate * seconds, seconds, turn->report.rate);
@@ -108,6 +112,19 @@ static void bracket(struct rate_search *search, bool is_met)
     else if (!is_met && search->step == search->lowest_step)
         search->stride = 0;
     search->step += is_met ? search->stride : -search->stride;
+}
+
+/*
+ * A first score below the rate is either in another unit, or all that the command can do. A probe
+ * at a rate below that score tells which.
+ */
+static bool tests_score(struct rate_search *search, double score, double rate)
+{
+    if (search->has_tested_score || search->scores_its_rate || score <= 0 || score >= rate)
+        return false;
+    search->has_tested_score = true;
+    search->step = step_of(score / 2);
+    return true;
 }
 
 /* Going down by the excess keeps it where the mean excess is about 1. */
@@ -137,10 +154,10 @@ int search_note(struct rate_search *search, const struct job *job, struct probe_
                     "a command has to take its rate from MEASFS_RATE",
                     JOB_MAX_RATE);
     search->probes += !search->stride;
-    if (search->stride)
-        bracket(search, probe->excess <= 1);
-    else if (!record->is_survey)
+    if (!search->stride && !record->is_survey)
         follow(search, probe->excess);
+    else if (search->stride && !tests_score(search, record->turn.report.rate, rate))
+        bracket(search, probe->excess <= 1);
     search->step = MAX(search->step, search->lowest_step);
     return 0;
 }

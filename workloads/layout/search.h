@@ -23,6 +23,7 @@ struct rate_search {
     unsigned met_in_a_row;
     unsigned probes;      /* since the bracketing */
     bool scores_its_rate; /* a command's score has been seen to follow the rate */
+    bool has_tested_score;
 };
 
 /* `most_rate` is what the load does when it does not wait for arrivals, or 0 if that is unknown. */

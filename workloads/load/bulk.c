@@ -15,7 +15,7 @@ int bulk_prepare(struct worker *worker)
 }
 
 /*
- * It fills the page cache with its whole file and then syncs that, as a copy or a backup does.
+ * It writes its whole file and then syncs that, as a copy or a backup does.
  * The readers suffer while that burst is being encrypted and written.
  */
 static int write_while_read(struct worker *worker, int fd)

@@ -82,8 +82,15 @@ static int check_devices(struct texts devices, struct texts targets, struct erro
 static int check_arrivals(const struct draft *draft, struct pool *pool, struct error *error)
 {
     const struct texts depths = draft_list(draft, "queue_depth", pool);
+    const struct texts workloads = draft_workloads(draft, pool);
+    bool has_own_queue = false;
 
-    if (!draft_has_command(draft) && (depths.count > 1 || draft_number(draft, "queue_depth") > 1))
+    for (size_t i = 0; i < workloads.count; i++) {
+        const struct workload *workload = workload_named(workloads.items[i]);
+
+        has_own_queue |= !workload->is_command && (workload->uses & USES_QUEUE);
+    }
+    if (has_own_queue && (depths.count > 1 || draft_number(draft, "queue_depth") > 1))
         return fail(error, -EINVAL,
                     "at a rate, each thread has one request under way, so give --threads and not "
                     "--queue-depth");

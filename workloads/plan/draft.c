@@ -404,24 +404,31 @@ bool draft_runs_commands(const struct draft *draft)
 }
 
 /* A workload that is a plan fills in the keys that the user has left out, and its own command. */
-static void take_shipped_workload(struct draft *draft, struct pool *pool)
+static int take_shipped_workload(struct draft *draft, const char **key, struct pool *pool,
+                                 struct error *error)
 {
     json_t *given = json_object_get(draft->document, "workloads"), *value;
+    const char *name = text_of(json_array_size(given) == 1 ? json_array_get(given, 0) : given);
     void *spare;
-    const char *name = text_of(json_array_size(given) == 1 ? json_array_get(given, 0) : given),
-               *key;
 
     if (!is_shipped_workload(name))
-        return;
+        return 0;
     draft->shipped_workload = pool_text(pool, "%s", name);
     draft->implied = pool_own(pool, shipped_workload(name), release_json);
     json_object_del(draft->document, "workloads");
-    json_object_foreach_safe(draft->implied, spare, key, value)
+    json_object_foreach_safe(draft->implied, spare, *key, value)
     {
-        if (json_object_get(draft->document, key))
-            json_object_del(draft->implied, key);
+        if (!json_object_get(draft->document, *key))
+            continue;
+        if (draft_lists("prepare, start, stop, score, figures", *key))
+            return fail(
+                error, -EINVAL,
+                "the workload %s needs this for itself; to change it, copy its plan, %s.json",
+                draft->shipped_workload, draft->shipped_workload);
+        json_object_del(draft->implied, *key);
     }
     json_object_update(draft->document, draft->implied);
+    return 0;
 }
 
 int draft_finish(struct draft *draft, const char **key, struct pool *pool, struct error *error)
@@ -434,7 +441,8 @@ int draft_finish(struct draft *draft, const char **key, struct pool *pool, struc
         if (!key_named(*key) && strcmp(*key, "note") != 0)
             return fail(error, -EINVAL, "a plan has no such key");
     }
-    take_shipped_workload(draft, pool);
+    if (take_shipped_workload(draft, key, pool, error) != 0)
+        return -EINVAL;
     /* Flushing the filesystem would add the same time to two commands, and so hide a difference. */
     if (json_object_get(document, "commands"))
         json_object_update_missing_new(document,

@@ -291,7 +291,7 @@ struct words gate_words(const struct analysis *analysis)
     return words_of(
         "The gate is %s: %s %g%%%s%s.", states[gate], outcomes[gate], 100 * budget->gate,
         has_yardstick(analysis, BY_P99) || has_yardstick(analysis, BY_MEDIAN)
-            ? ", counting added latency"
+            ? ", in lost throughput or added latency"
             : "",
         is_blind && gate == GATE_UNDER ? ", but this test could not show every cost" : "");
 }

@@ -199,6 +199,14 @@ static struct words outrun_words(const struct analysis *analysis, const struct r
                     names_words(&groups).text, is_on_image ? side_words(winner).text : "that one");
 }
 
+bool choice_names_loop_device(const struct analysis *analysis)
+{
+    const struct ranking ranking = ranking_overall(analysis);
+
+    return ranking.choices && can_choose(analysis) &&
+           *outrun_words(analysis, ranking.places->row).text;
+}
+
 static bool has_usable_scheme(const struct ranking *ranking)
 {
     for (size_t i = 0; i < ranking->count; i++)

@@ -18,6 +18,9 @@ struct names as_cheap_as(const struct ranking *ranking, size_t index);
 /* Which scheme to use and what it costs, in a few sentences. */
 const char *choice_answer(const struct analysis *analysis, struct pool *pool);
 
+/* Whether those sentences say that a scheme ran on a loop device. */
+bool choice_names_loop_device(const struct analysis *analysis);
+
 /* What some of the schemes that can be chosen do not protect, although others do. */
 void add_weaknesses(struct document *document, const struct analysis *analysis);
 

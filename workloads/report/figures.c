@@ -1,6 +1,7 @@
 #include "workloads/report/figures.h"
 
 #include "workloads/analysis/limits.h"
+#include "workloads/report/choice.h"
 #include "workloads/scheme/catalog.h"
 
 #include <math.h>
@@ -224,7 +225,7 @@ void add_figures(struct document *document, const struct analysis *analysis)
         add_head(&sheet, &analysis->tables[i]);
         add_rows_under(&sheet, &analysis->tables[i], NULL, 1);
     }
-    if (sheet.is_nested)
+    if (sheet.is_nested && !choice_names_loop_device(analysis))
         document_add(document, BLOCK_NOTE,
                      has_side(analysis, SIDE_IMAGE)
                          ? "A scheme that ran on a loop device is compared with that device's row."

@@ -121,7 +121,7 @@ void print_text(const struct document *document, FILE *out)
 
     for (const struct block *block = shown_from(document->first); block;
          block = shown_from(last->next)) {
-        if (last && (stands_apart(last) || stands_apart(block)))
+        if (last && block->kind != BLOCK_NOTE && (stands_apart(last) || stands_apart(block)))
             fputc('\n', out);
         if (block->kind == BLOCK_CODE)
             put_code(block->text, out);

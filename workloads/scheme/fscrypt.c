@@ -184,13 +184,32 @@ static int stores_plainly(const struct site *site, const struct canary *canary)
 }
 
 /* The program fscrypt makes the same policy. Setting it up a second time is an error. */
+static void put_while_unmounted(const char *program, const struct destination *to, FILE *out)
+{
+    fprintf(out,
+            "{ options=$(findmnt -no OPTIONS %s) && umount %s &&\n"
+            "  %s -O encrypt %s && mount -o \"$options\" %s %s; }",
+            to->mount_point, to->mount_point, program, to->device, to->device, to->mount_point);
+}
+
+/* tune2fs can change a mounted filesystem, unless the kernel refuses writes to its device. */
+static void put_adding_feature(const struct destination *to, FILE *out)
+{
+    if (strcmp(to->condition, FOR_F2FS) == 0) {
+        put_while_unmounted("fsck.f2fs", to, out);
+    } else if (to->is_device_shared) {
+        fprintf(out, "tune2fs -O encrypt %s", to->device);
+    } else {
+        fprintf(out, "tune2fs -O encrypt %s ||\n", to->device);
+        put_while_unmounted("tune2fs", to, out);
+    }
+    fputs(" &&\n", out);
+}
+
 static void deploy(const struct destination *to, FILE *out)
 {
-    if (strcmp(to->condition, FOR_EXT4) == 0)
-        fprintf(out, "tune2fs -O encrypt %s &&\n", to->device);
-    if (strcmp(to->condition, FOR_F2FS) == 0)
-        fprintf(out, "umount %s && fsck.f2fs -O encrypt %s && mount %s %s &&\n", to->mount_point,
-                to->device, to->device, to->mount_point);
+    if (IS_ONE_OF(to->condition, FOR_EXT4, FOR_F2FS))
+        put_adding_feature(to, out);
     fprintf(out,
             "{ test -e /etc/fscrypt.conf || fscrypt setup; } &&\n"
             "{ test -e %s/.fscrypt || fscrypt setup %s; } &&\n"

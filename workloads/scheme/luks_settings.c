@@ -121,8 +121,16 @@ static void put_option(FILE *out, const char *option)
         fprintf(out, strchr(option, '(') || strchr(option, ')') ? " '%s'" : " %s", option);
 }
 
-/* luksFormat refuses a device whose size is no multiple of the sector's. It leaves the line open.
- */
+static void put_sector_note(const struct luks_settings *settings, FILE *out)
+{
+    if (settings->sector_bytes > SMALLEST_SECTOR)
+        fprintf(out,
+                "# Sectors of %u bytes need a device whose size is a multiple of that, and a\n"
+                "# power cut can tear them if the disk's own sectors are smaller.\n",
+                settings->sector_bytes);
+}
+
+/* Leaves the last line open. */
 static void put_formatting(struct luks_settings settings, const char *device, FILE *out)
 {
     const unsigned sector_bytes = settings.sector_bytes;
@@ -130,11 +138,8 @@ static void put_formatting(struct luks_settings settings, const char *device, FI
     struct luks_options options;
 
     if (has_large_sectors)
-        fprintf(out,
-                "# Sectors of %u bytes need a device whose size is a multiple of that, and a\n"
-                "# power cut can tear them if the disk's own sectors are smaller.\n"
-                "sector=$(($(blockdev --getsize64 %s) %% %u ? %d : %u)) &&\n",
-                sector_bytes, device, sector_bytes, SMALLEST_SECTOR, sector_bytes);
+        fprintf(out, "sector=$(($(blockdev --getsize64 %s) %% %u ? %d : %u)) &&\n", device,
+                sector_bytes, SMALLEST_SECTOR, sector_bytes);
     fputs("cryptsetup luksFormat --type=luks2", out);
     settings.sector_bytes = has_large_sectors ? 0 : sector_bytes;
     options = luks_options_for(&settings);
@@ -170,6 +175,7 @@ void luks_advise(const char *text, FILE *out)
     fputs("# luksFormat erases DEVICE. Leave it out for a volume that exists, which then\n"
           "# keeps its sector size and its cipher.\n",
           out);
+    put_sector_note(&settings, out);
     put_formatting(settings, "DEVICE", out);
     fputc('\n', out);
     put_opening(&settings, "DEVICE", "NAME", out);
@@ -177,7 +183,11 @@ void luks_advise(const char *text, FILE *out)
     put_crypttab_options(&settings, out);
 }
 
-/* Each step waits for the one before, so that a device that cannot be unmounted is left alone. */
+/*
+ * Each step waits for the one before. So a device is left alone if it cannot be unmounted, or if
+ * its name has since gone to another disk. No comment may stand between the steps, because it would
+ * end that chain in an interactive zsh.
+ */
 void luks_deploy(const struct destination *to, FILE *out)
 {
     const char *device = to->is_device_shared ? SPARE_DEVICE : to->device;
@@ -186,8 +196,13 @@ void luks_deploy(const struct destination *to, FILE *out)
 
     if (luks_settings_read(&settings, to->settings, &(struct error){""}) != 0)
         return;
-    fprintf(out, "%s %s &&\n# WARNING: this erases all data on %s.\n",
-            to->is_device_shared ? "mkdir" : "umount", mount_point, device);
+    fprintf(out, "# WARNING: this erases all data on %s.\n", device);
+    put_sector_note(&settings, out);
+    if (to->is_device_shared)
+        fprintf(out, "mkdir %s &&\n", mount_point);
+    else
+        fprintf(out, "findmnt --source %s --mountpoint %s &&\numount %s &&\n", device, mount_point,
+                mount_point);
     put_formatting(settings, device, out);
     fputs(" &&\n", out);
     put_opening(&settings, device, MAPPING_NAME, out);
