@@ -56,3 +56,13 @@ def options(request):
 @pytest.fixture
 def mount(lab, options):
     return lab.mount(options)
+
+
+@pytest.fixture
+def postgres(lab, monkeypatch):
+    """The server's user must be able to reach its programs, wherever the project lies."""
+    unpacked = harness.PROJECT / "build-tools/usr"
+    harness.run("mount", "--bind", "-o", "ro", unpacked if unpacked.exists() else "/usr",
+                lab.directory("usr"))
+    monkeypatch.setenv("PATH", f"{max(lab.path.glob('usr/lib/postgresql/*/bin'))}:"
+                               f"{os.environ['PATH']}")

@@ -126,12 +126,19 @@ def adjacent_pages() -> Iterator[None]:
         yield
 
 
+def empty_caches(folder: Folder) -> None:
+    run("sync")
+    for path in (*folder.top.rglob("*"), folder.stored, *folder.stored.rglob("*")):
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file():
+                with path.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def cold_run(folder: Folder, workload: str, size: int) -> Outcome:
     """Random loads touch an eighth of the file, so that little of it comes from a cache."""
     pattern, block = LOADS[workload]
-    run("sync")
-    run("find", folder.top, folder.stored, "-type", "f", "-exec", "dd", "if={}", "iflag=nocache",
-        "count=0", "status=none", ";")
+    empty_caches(folder)
     # fio's buffer can begin 16 bytes into a page, and AMD's Zen 3 fills that a quarter as fast.
     return fio(folder.top, pattern, block, size=size, io_size=size // (8 if block == "4k" else 1),
                end_fsync=int("write" in pattern), iomem_align=mmap.PAGESIZE)

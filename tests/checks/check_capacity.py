@@ -1,4 +1,5 @@
 """The capacity that --p99 finds, against a bisection by hand with long runs at each rate."""
+import functools
 import math
 import statistics
 import tempfile
@@ -6,7 +7,8 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from check_postgres import by_measfs, pgbench, server_by_hand
+from by_hand import Folder, empty_caches
+from check_postgres import SCALE, by_measfs, pgbench, server_by_hand, with_little_memory
 from check_rates import FILE_BYTES, mounted_model, one_server, open_loop_percentiles
 from check_sustained import virtual_disk
 from rig import Json, Rig, print_table
@@ -15,6 +17,10 @@ OBJECTIVE_S = 0.010
 OBJECTIVE = f"--p99={1e3 * OBJECTIVE_S:g}ms"
 SERVICE_S = 0.001
 SECONDS_AT_EACH_RATE = 15
+
+# The shipped plan's database, and the length of its turns.
+PLAN_SCALE, PLAN_TURN_S = 10, 2
+
 HEAD = ["load", "side", "`--p99`", "by hand", "difference"]
 
 
@@ -68,20 +74,43 @@ def capacity(rig: Rig, directory: Path) -> None:
     print_table([*HEAD, "seconds for each side"], [on_a_model(rig), on_a_disk(rig, directory)])
 
 
-def p99_of_pgbench(rig: Rig, top: Path, rate: int) -> float:
+def latencies_of_pgbench(rig: Rig, folder: Folder, rate: int, seconds: int) -> list[float]:
     with tempfile.TemporaryDirectory(dir=rig.scratch) as logs:
-        pgbench(top, f"-c 8 -T {SECONDS_AT_EACH_RATE} -R {rate} -l --log-prefix={logs}/log")
-        return statistics.quantiles((int(line.split()[2]) / 1e6 for log in Path(logs).iterdir()
-                                     for line in log.read_text().splitlines()), n=100)[98]
+        pgbench(folder, f"-c 8 -T {seconds} -R {rate} -l --log-prefix={logs}/log")
+        return [int(line.split()[2]) / 1e6
+                for log in Path(logs).iterdir() for line in log.read_text().splitlines()]
+
+
+def p99_in_one_run(rig: Rig, folder: Folder, rate: int) -> float:
+    latencies = latencies_of_pgbench(rig, folder, rate, SECONDS_AT_EACH_RATE)
+    return statistics.quantiles(latencies, n=100)[98]
+
+
+def p99_in_cold_runs(rig: Rig, folder: Folder, rate: int) -> float:
+    """Like the plan, it leaves out the first quarter of each run."""
+    latencies = []
+    for _ in range(SECONDS_AT_EACH_RATE // PLAN_TURN_S):
+        empty_caches(folder)
+        latencies += latencies_of_pgbench(rig, folder, rate, PLAN_TURN_S)[rate * PLAN_TURN_S // 4:]
+    return statistics.quantiles(latencies, n=100)[98]
 
 
 def postgres_capacity(rig: Rig, directory: Path) -> None:
-    def row(name: str) -> list[object]:
-        with server_by_hand(rig, disk, name) as top:
-            most = float(pgbench(top, "-c 8 -T 10").split("tps = ")[1].split()[0])
-            by_hand = bisected(lambda rate: p99_of_pgbench(rig, top, rate), 1.25 * most)
-        return row_of("postgres", found, name == "native", by_hand)
+    def by_hand(name: str, scale: int, p99_at: Callable[[Rig, Folder, int], float]) -> float:
+        with server_by_hand(rig, disk, name, scale) as folder:
+            most = float(pgbench(folder, "-c 8 -T 5").split("tps = ")[1].split()[0])
+            return bisected(functools.partial(p99_at, rig, folder), 1.25 * most)
+
+    def with_the_same_load(name: str) -> list[object]:
+        return row_of("the same load", found, name == "native",
+                      by_hand(name, PLAN_SCALE, p99_in_cold_runs))
+
+    def with_full_memory(name: str) -> list[object]:
+        with with_little_memory():
+            return row_of("memory is full", found, name == "native",
+                          by_hand(name, SCALE, p99_in_one_run))
 
     with virtual_disk(rig, directory) as disk:
         (found,) = by_measfs(rig, disk, "--with=gcm", OBJECTIVE)
-        print_table(HEAD, map(row, ["native", "gcm"]))
+        print_table(HEAD, (row(name) for row in (with_the_same_load, with_full_memory)
+                           for name in ("native", "gcm")))

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Iterator
 
-from by_hand import MIB, new_folder
+from by_hand import MIB, Folder, new_folder
 from check_paired import answer_in_percent
 from check_sustained import SCHEMES, SET_UPS, held, spread_in_percent, virtual_disk
 from rig import Json, Rig, print_table, run
@@ -54,27 +54,27 @@ def in_folder(top: Path, script: str) -> str:
 
 
 @contextlib.contextmanager
-def server_by_hand(rig: Rig, disk: Path, name: str) -> Iterator[Path]:
+def server_by_hand(rig: Rig, disk: Path, name: str, scale: int) -> Iterator[Folder]:
     with contextlib.ExitStack() as undo:
         place = Path(undo.enter_context(tempfile.TemporaryDirectory(dir=disk)))
         place.chmod(0o755)
-        undo.enter_context(with_little_memory())
-        top = undo.enter_context(new_folder(rig, place, name)).top
+        folder = undo.enter_context(new_folder(rig, place, name))
+        top = folder.top
         in_folder(top, """chown nobody .; runuser -u nobody -- initdb -N db
             runuser -u nobody -- pg_ctl start -D db -l log \\
                 -o "-k $PWD --listen-addresses= --shared-buffers=8MB" """)
         undo.callback(in_folder, top, "runuser -u nobody -- pg_ctl stop -D db -m immediate")
-        in_folder(top, f"pgbench -h $PWD -U nobody -i -s {SCALE} postgres; sync")
-        yield top
+        in_folder(top, f"pgbench -h $PWD -U nobody -i -s {scale} postgres; sync")
+        yield folder
 
 
-def pgbench(top: Path, flags: str) -> str:
-    return in_folder(top, f"pgbench -h $PWD -U nobody -n -N {flags} postgres")
+def pgbench(folder: Folder, flags: str) -> str:
+    return in_folder(folder.top, f"pgbench -h $PWD -U nobody -n -N {flags} postgres")
 
 
 def speeds_by_hand(rig: Rig, disk: Path, name: str) -> dict[int, float]:
-    with server_by_hand(rig, disk, name) as top:
-        printed = {clients: pgbench(top, f"-c {clients} -T {SECONDS}") for clients in CLIENTS}
+    with with_little_memory(), server_by_hand(rig, disk, name, SCALE) as folder:
+        printed = {clients: pgbench(folder, f"-c {clients} -T {SECONDS}") for clients in CLIENTS}
     return {clients: float(printed[clients].split("tps = ")[1].split()[0]) for clients in CLIENTS}
 
 

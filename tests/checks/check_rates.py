@@ -88,12 +88,12 @@ def stall_once(mount: Mount, after_reads: int) -> None:
 
 def with_a_stall(rig: Rig, profile: Path) -> Json:
     with mounted_model(rig, profile, "a") as calm, mounted_model(rig, profile, "b") as stalled:
-        stall = threading.Thread(target=stall_once, args=(stalled, 600), daemon=True)
-        stall.start()
-        return rig.measfs("compare", f"--side=calm={calm.path}/plain",
+        # That is in the middle of the second turn that counts.
+        threading.Thread(target=stall_once, args=(stalled, 430), daemon=True).start()
+        return rig.measfs("bench", f"--side=calm={calm.path}/plain",
                           f"--side=stalled={stalled.path}/plain", "--workload=rand-read",
-                          "--size=4m", "--cache=direct", "--rate", STALL_RATE, "--seconds=20",
-                          "--json")["comparisons"][0]
+                          "--size=4m", "--rate", STALL_RATE, "--runs=2", "--duration=4", "--json",
+                          "--out", rig.scratch / "stall")["comparisons"][0]
 
 
 def rates(rig: Rig) -> None:

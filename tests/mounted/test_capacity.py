@@ -2,11 +2,10 @@
 import json
 import math
 import os
-import shutil
 
 import pytest
 
-from harness import PROJECT, measfs, run
+from harness import PROJECT, measfs
 from made_up import unwrapped
 from schemes import as_uid, left_in_kernel
 
@@ -74,17 +73,6 @@ def test_no_built_in_load_carries_more_than_its_device_can(lab):
     (row,) = found["comparisons"]
     assert 0 < row["baseline_throughput"] < 1600
     assert all(len(trial["probes"]) >= 4 for cell in found["cells"] for trial in cell["trials"])
-
-
-@pytest.fixture
-def postgres(lab, monkeypatch):
-    """The server's user must be able to reach its programs, wherever the project lies."""
-    unpacked = PROJECT / "build-tools/usr"
-    run("mount", "--bind", "-o", "ro", unpacked if unpacked.exists() else "/usr",
-        lab.directory("usr"))
-    monkeypatch.setenv("PATH", f"{max(lab.path.glob('usr/lib/postgresql/*/bin'))}:"
-                               f"{os.environ['PATH']}")
-    assert shutil.which("initdb")
 
 
 @pytest.mark.root

@@ -25,7 +25,8 @@ SHORTCUTS = """
         case $1 in
         bench) [[ $* == *--dry-run* ]] || set -- "$@" "${brief[@]}" ;;
         cost | compare)
-            [[ $* != *--with* || $* == *--score* ]] || set -- "$@" --workload seq-read,rand-write
+            [[ $* != *--with* || $* =~ --(workload|rate|p99) ]] ||
+                set -- "$@" --workload seq-read,rand-write
             set -- "$1" --seconds 0.05 --size 1m "${@:2}" ;;
         trial) set -- "$@" --seconds 0.5 ;;
         calibrate) set -- "$@" --step-ms 20 ;;
@@ -83,20 +84,18 @@ def test_a_task(lab, page):
 
 
 @pytest.mark.root
-def test_choosing_a_scheme_with_a_real_postgresql(lab, monkeypatch):
-    """The server's user must be able to reach its programs, wherever the project lies."""
-    unpacked = PROJECT / "build-tools/usr"
-    run("mount", "--bind", "-o", "ro", unpacked if unpacked.exists() else "/usr",
-        lab.directory("usr"))
-    monkeypatch.setenv("PATH", f"{max(lab.path.glob('usr/lib/postgresql/*/bin'))}:"
-                               f"{os.environ['PATH']}")
-    printed = follow(
-        lab, "docs/choose.md",
-        [] if has_device_mapper() else ["sudo measfs cost /data --with luks:tune --cache direct\n"],
-        [("all --threads", "gcm,fscrypt --threads"), ("-T 1", "-t 20"), ("-s 10", "-s 1")])
-    run("umount", "usr")
-    assert len(re.findall(r"(?m)^command threads=[18] .*\n.*\n +gcm in measfs +[\d,.]+ +-?[\d.]+% "
-                          r".*\n.*\n +fscrypt +[\d,.]+ +-?[\d.]+% ", printed)) == 2
+def test_choosing_a_scheme(lab):
+    tuning = "sudo measfs cost /data --with luks:tune --cache direct\n"
+    follow(lab, "docs/choose.md", [] if has_device_mapper() else [tuning])
+    assert os.listdir("data") == left_in_kernel(lab, lab.path / "data") == []
+
+
+@pytest.mark.root
+def test_finding_the_capacity_with_a_real_postgresql(lab, postgres):
+    printed = follow(lab, "docs/capacity.md", shortened=[
+        ("all --workload postgres", "gcm --workload postgres"), ("--p99 10ms", "--p99 1s")])
+    assert re.search(r"(?m)^PostgreSQL.* transactions/s .*\n.*\n +gcm in measfs +[\d,.]+ ", printed)
+    assert re.search(r"(?m)^Shop.* orders/s ", printed) and "writer's MB/s" in printed
     assert os.listdir("data") == left_in_kernel(lab, lab.path / "data") == []
 
 

@@ -178,23 +178,49 @@ def test_users_text_stays_text(lab, hostile):
     assert len(list(hostile.glob("charts/*.pdf"))) == len(list(hostile.glob("charts/*.svg"))) == 10
 
 
-@pytest.mark.heavy
-def test_a_browser_draws_every_chart_and_fetches_nothing(lab, hostile):
+def ask_browser(lab, path, expression):
+    """The value of some JavaScript on that page."""
     # The page's policy would hide a fetch by blocking it, and would stop the script that looks.
-    page = re.sub(r"<meta http-equiv[^>]*>", "", (hostile / "report.html").read_text())
-    lab.file("probe.html", (page + """<script>onload = () => { document.body.innerHTML =
-        JSON.stringify({
-            fetched: performance.getEntriesByType("resource").length,
-            linked: [...document.querySelectorAll("[src], [*|href]")].filter(
-                node => ![...node.attributes].some(a => /^(#|data:)/.test(a.value))).length,
-            charts: [...document.querySelectorAll("figure > svg")].map(svg => [
-                svg.getBoundingClientRect().height, svg.querySelectorAll("text").length])})}
-        </script>""").encode())
+    page = re.sub(r"<meta http-equiv[^>]*>", "", path.read_text())
+    lab.file("probe.html", f"""{page}<script>onload = () => {{
+        document.body.innerHTML = JSON.stringify({expression}) }}</script>""".encode())
     dom = run(shutil.which("chromium"), "--headless", "--disable-gpu", "--no-first-run",
               "--disable-background-networking", "--disable-component-update", "--disable-sync",
               f"--user-data-dir={lab.path}/browser",
               *(["--no-sandbox"] if os.geteuid() == 0 else []),
               "--dump-dom", (lab.path / "probe.html").as_uri()).stdout
-    seen = json.loads(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1])
+    return json.loads(re.search(r"<body[^>]*>(.*)</body>", dom, re.DOTALL)[1])
+
+
+@pytest.mark.heavy
+def test_a_browser_draws_every_chart_and_fetches_nothing(lab, hostile):
+    seen = ask_browser(lab, hostile / "report.html", """({
+        fetched: performance.getEntriesByType("resource").length,
+        linked: [...document.querySelectorAll("[src], [*|href]")].filter(
+            node => ![...node.attributes].some(a => /^(#|data:)/.test(a.value))).length,
+        charts: [...document.querySelectorAll("figure > svg")].map(svg => [
+            svg.getBoundingClientRect().height, svg.querySelectorAll("text").length])})""")
     assert (seen["fetched"], seen["linked"], len(seen["charts"])) == (0, 0, 10)
     assert all(height > 100 and texts > 5 for height, texts in seen["charts"])
+
+
+# Each word of a heading and each interval, with the number of lines that it takes.
+LINES_OF_PIECES = r"""[...document.querySelectorAll("body *:not(svg *, script)")].flatMap(element =>
+    [...element.childNodes].filter(node => node.nodeType == Node.TEXT_NODE).flatMap(node =>
+        [...node.data.matchAll(element.closest("th, h1, h2, h3") ? /[\w%]+/g :
+                               /\(-?[\d.]+( to |-)-?[\d.]+\)/g)].map(found => {
+            const range = new Range();
+            range.setStart(node, found.index);
+            range.setEnd(node, found.index + found[0].length);
+            return [found[0], new Set([...range.getClientRects()].map(box => box.top)).size];
+        })))"""
+
+
+@pytest.mark.heavy
+@pytest.mark.unmounted
+def test_no_heading_or_interval_is_split_across_lines(lab):
+    measfs("report", PROJECT / "tests/fixtures/results-2.json", "--out=out")
+    pieces = ask_browser(lab, lab.path / "out/report.html", f"""[280, 320, 360, 700, 1200].flatMap(
+        width => {{ document.body.style.width = width + "px"; return {LINES_OF_PIECES}; }})""")
+    assert sum(text.startswith("(") for text, _ in pieces) > 20
+    assert [text for text, lines in pieces if lines > 1] == []

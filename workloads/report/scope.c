@@ -1,6 +1,7 @@
 #include "workloads/report/scope.h"
 
 #include "base/units.h"
+#include "workloads/analysis/basis.h"
 #include "workloads/analysis/blind_spots.h"
 
 #include <math.h>
@@ -75,6 +76,8 @@ void add_not_measured(struct document *document, const struct analysis *analysis
     if (written_bytes > 0)
         add_gap(document, words_of("writing far more than %s, which can fill a drive's cache",
                                    format_bytes((uint64_t)fmin(written_bytes, 1e18)).text));
+    if (has_yardstick(analysis, BY_CAPACITY))
+        add_gap(document, words_of("a load that lasts until memory is full, which can lower every capacity"));
     if (lacks_writes(analysis))
         add_gap(document, words_of("writing, which can cost much more than reading"));
 }
