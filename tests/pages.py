@@ -16,6 +16,7 @@ FAILED = "<failed>"
 VARYING = [
     r"[\w-]+(, [\w-]+)*( and [\w-]+)? (is|are too close to rank as) the (?=cheapest way)",
     r"(?<=cheapest way to encrypt ).*?(?= loses)",
+    r"(?<=For )[\w-]+( threads=\d+)?(?= at \d)|\bfor (gcm|xts|fscrypt|luks|gocryptfs)\b",
     r"You can use \w+ if you .*?\.",
     r"\bNext (is|are) .*?loses \S+ \(.*?\)",
     r"(?<![-\w])(gcm|xts|fscrypt|luks|gocryptfs)( in measfs)?(?= -?\d)",

@@ -93,7 +93,7 @@ def test_choosing_a_scheme(lab):
 @pytest.mark.root
 def test_finding_the_capacity_with_a_real_postgresql(lab, postgres):
     printed = follow(lab, "docs/capacity.md", shortened=[
-        ("all --workload postgres", "gcm --workload postgres"), ("--p99 10ms", "--p99 1s")])
+        ("all --workload", "gcm --workload"), ("--p99 10ms", "--p99 1s")])
     assert re.search(r"(?m)^PostgreSQL.* transactions/s .*\n.*\n +gcm in measfs +[\d,.]+ ", printed)
     assert re.search(r"(?m)^Shop.* orders/s ", printed) and "writer's MB/s" in printed
     assert os.listdir("data") == left_in_kernel(lab, lab.path / "data") == []

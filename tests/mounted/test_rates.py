@@ -121,6 +121,7 @@ def test_a_bystander_reads_at_its_rate_beside_a_writer(lab):
     (row,) = found["comparisons"]
     assert (row["basis"], row["rate"], row["cores"]["side_limit"]) == ("latency", 100, None)
     assert row["writer"]["side"] > 0 and row["writer"]["baseline"] > 0
+    assert "With gcm, the bulk writer gets " in found["answer"]
     assert "writer's MB/s" in report_of("out") and os.listdir(lab.source) == []
 
 

@@ -117,8 +117,7 @@ void analysis_renew(struct analysis *analysis);
 /* Renews only the rows and costs of one table, which is much quicker. */
 void table_renew(struct table *table, const struct plan *plan);
 
-/* What one row loses against another of its table by their yardstick, with that chance of a miss.
- */
+/* What one row loses against another of its table, by that table's yardstick. */
 struct paired_cost judged_between(const struct row *row, const struct row *baseline,
                                   const struct plan *plan, double significance);
 

@@ -25,8 +25,7 @@ bool sets_its_own_pace(const struct table *table, const struct plan *plan)
     return false;
 }
 
-/* This finds a command's own rate where that keeps the machine too busy to be told from idleness.
- */
+/* This finds a command that has a rate of its own, even if that keeps the machine busy. */
 static bool keeps_pace_while_late(const struct comparison *comparison, const struct plan *plan)
 {
     const struct interval lost = comparison->paired.ci95;

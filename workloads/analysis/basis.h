@@ -6,8 +6,7 @@
 
 #include "workloads/analysis/analysis.h"
 
-/* From the plan, or from how little the CPUs and the disk did. The rows must have been summed up.
- */
+/* By the plan, or by how little the CPUs and the disk did. Sum the rows up first. */
 bool sets_its_own_pace(const struct table *table, const struct plan *plan);
 
 /* Sets the table's yardstick, and what each of its comparisons comes to by that. */

@@ -69,8 +69,7 @@ struct sample capacity_of(const struct row *row)
                                                            RATE_ROUNDING * own.rate))};
 }
 
-/* The sides of a run shared its minute and its bursts of arrivals, so the runs are drawn in pairs.
- */
+/* The sides of a run shared its noise and its arrivals, so the runs are drawn in pairs. */
 struct paired_cost capacity_lost(const struct row *row, const struct row *baseline,
                                  double significance)
 {

@@ -29,8 +29,7 @@ static bool has_ample_samples(const struct row *row)
     return row->group->workload->is_command || operations_behind_p99(row) >= AMPLE_FOR_P99;
 }
 
-/* The limit is on how much longer the p99 gets. Few samples can show that it is over, but no more.
- */
+/* The limit is on how much longer the p99 gets. Few samples can fail it, but not pass it. */
 static enum gate gate_of_latency(const struct comparison *comparison, double limit)
 {
     const enum gate gate = gate_between(comparison->judged.ci95, 1 - 1 / (1 + limit));

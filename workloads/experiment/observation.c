@@ -79,8 +79,7 @@ static void note_meter(struct run *run, const struct instance *side, bool keeps_
     note_phases(run, &side->job);
 }
 
-/* A model's time is no scheme's. Under an objective, the mount also saw turns that were left out.
- */
+/* A model's time is no scheme's. In a search, the mount also saw turns that do not count. */
 static void leave_out_model(struct run *run, const struct instance *side)
 {
     struct usage *usage = &run->effort.usage;

@@ -349,7 +349,8 @@ int instance_take_turn(struct instance *instance, struct pass turn, struct turn_
     if (!err)
         err = give_back_cache(instance);
     instance->turns_taken++;
-    instance->moved_bytes += record->effort.bytes;
+    instance->moved_bytes +=
+ record->effort.bytes + 1e6 * record->report.bulk_mb_s * record->effort.seconds;
     return explain(instance, err, "running", error);
 }
 

@@ -61,8 +61,8 @@ static int run_command(struct worker *worker)
     fill_environment(&environment, worker);
     err = program_run(setup, *job->prints_much && !is_read, &job_is_interrupted, &transcript,
                       worker->error);
-    /* A command with a score may run for a fixed time, which is then no latency. One that
- is being probed is taken to have kept up, unless its score says otherwise. */
+    /* A command with a score may run for a fixed time, which is then no latency. One that is
+     * being probed is taken to have kept up, unless its score says otherwise. */
     if (job->parameters.objective_ns)
         worker->shift.report.rate = (double)worker->pass.rate;
     else if (!job->patterns->score.code)

@@ -11,8 +11,7 @@
 /* A first guess at how long fixed work takes, for the meter's bins. */
 #define SHORT_RUN_NS (NS_PER_S / 20)
 
-/* The arrivals begin so much later for each thread, which has then woken and is waiting for them.
- */
+/* For each thread, the arrivals begin so much later, so that all have woken by then. */
 #define WAKING_NS UINT64_C(60000)
 
 atomic_bool job_is_interrupted, job_is_abandoned;

@@ -11,8 +11,7 @@
 static const char about_differences[] =
     "A difference is called real if it is beyond the noise within the two measurements, at 5% for "
     "all costs together, and likewise for all throughputs and all latencies. That does not say "
-    "what caused it: one "
-    "machine can differ from itself on another day.";
+    "what caused it: one machine can differ from itself on another day.";
 
 static const struct analysis *analysis_of(const struct collection *collection,
                                           const struct match *match)

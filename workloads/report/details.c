@@ -15,11 +15,9 @@ static const char *const definitions[] = {
     "are too close to rank if their intervals overlap. A loss over several workloads is that of "
     "the geometric mean.",
     "p99 is the time within which 99% of the operations were done. For a command, it is the mean "
-    "of "
-    "what that reported. At a rate, operations arrive at random times, and each is timed from when "
-    "it was due. A side's capacity is the highest rate at which it meets the given p99. Its p99 "
-    "and "
-    "its cores are then those of the turns near that rate that met it.",
+    "of what that reported. At a rate, operations arrive at random times, and each is timed from "
+    "when it was due. A side's capacity is the highest rate at which it meets the given p99. Its "
+    "p99 and its cores are then those of the turns near that rate that met it.",
     "The cores are the CPU time of the load, of any daemon and of the kernel's threads, for each "
     "second at the throughput shown. The CPU limit is the throughput that would keep all of this "
     "machine's cores busy. It is an estimate, which takes the CPU time of an operation to stay the "
@@ -29,8 +27,7 @@ static const char *const definitions[] = {
     "below 5%, \"exposed\" if all of it is at 10% or more, and \"partial\" if all of it is at 5% "
     "or more. Otherwise it is \"unclear\". The reason for a cost is estimated from the encrypted "
     "mount's timings. A load that sets its own pace is judged by its latency, and twice the "
-    "latency "
-    "counts as a cost of 50%.",
+    "latency counts as a cost of 50%.",
     "For each run, the sides got new files and fresh mounts, unless they are commands that work in "
     "place. They then took turns in a seeded random order, so that they shared the machine's "
     "drift. An interval is taken between the runs, and is not corrected for the number of "

@@ -54,6 +54,16 @@ static struct words carried_words(const struct row *row)
     return row->throughput > 0 ? grouped_words(row->throughput) : words_of("nothing");
 }
 
+/* Without this, a capacity and its loss would seem to contradict each other. */
+static struct words loop_words(const struct row *row)
+{
+    const struct row *baseline = row->comparisons->baseline;
+
+    if (baseline->side->role != SIDE_IMAGE)
+        return (struct words){""};
+    return words_of(" (on a loop device, which alone carries %s)", carried_words(baseline).text);
+}
+
 struct words capacity_words(const struct analysis *analysis)
 {
     const struct table *table = first_table_on(analysis, analysis->plan->home);
@@ -70,8 +80,8 @@ struct words capacity_words(const struct analysis *analysis)
                     side_words(reference_of(costed.rows[0])).text,
                     carried_words(reference_of(costed.rows[0])).text, table->group->unit);
     for (size_t i = 0; i < costed.count; i++)
-        text = words_of("%s%s%s %s", text.text, list_separator(i + 1, costed.count + 1),
-                        name_of(costed.rows[i]).text, carried_words(costed.rows[i]).text);
+        text = words_of("%s%s%s %s%s", text.text, list_separator(i + 1, costed.count + 1),
+                        name_of(costed.rows[i]).text, carried_words(costed.rows[i]).text, loop_words(costed.rows[i]).text);
     return words_of("%s.", text.text);
 }
 
@@ -137,6 +147,16 @@ static struct words cpu_limit_words(const struct analysis *analysis, const struc
                     row->table->is_paced ? " or more" : "");
 }
 
+/* A side can spare the readers by being slow to write. */
+static struct words writer_words(const struct row *row)
+{
+    if (isnan(row->measures[MEASURE_BULK]))
+        return (struct words){""};
+    return words_of(" With %s, the bulk writer gets %s MB/s, and its baseline's gets %s.",
+                    name_of(row).text, grouped_words(row->measures[MEASURE_BULK]).text,
+                    grouped_words(row->comparisons->baseline->measures[MEASURE_BULK]).text);
+}
+
 struct words cpu_need_words(const struct analysis *analysis)
 {
     const struct costed costed = hungriest(analysis);
@@ -153,7 +173,7 @@ struct words cpu_need_words(const struct analysis *analysis)
         text = words_of("%s%s%s%s for %s", text.text, list_separator(i, costed.count),
                         cores_words(added_cores(costed.rows[i])).text, i ? "" : " cores",
                         name_of(costed.rows[i]).text);
-    return words_of("%s.%s", text.text, cpu_limit_words(analysis, costed.rows[0]).text);
+    return words_of("%s.%s%s", text.text, cpu_limit_words(analysis, costed.rows[0]).text, writer_words(costed.rows[0]).text);
 }
 
 static void add_those_behind(struct document *document, const struct analysis *analysis,
@@ -173,8 +193,7 @@ static void add_those_behind(struct document *document, const struct analysis *a
                          .text);
 }
 
-/* Of the side that has fewest, or HUGE_VAL if the table is not judged by a p99 that measfs timed.
- */
+/* Of the side that has fewest, or HUGE_VAL unless the table goes by a p99 that measfs timed. */
 static double fewest_operations_in(const struct table *table)
 {
     double fewest = HUGE_VAL;

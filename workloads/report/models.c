@@ -9,8 +9,7 @@ static const char about_models[] =
     "A model is a program that delays each request as the device would. Its own CPU time is in no "
     "side's cores, but the sides had that much less of the machine. It also adds some tens of "
     "microseconds to each request, so it falls short of a fast device, where a scheme can then "
-    "cost "
-    "more than it did here.";
+    "cost more than it did here.";
 
 /* The warning that most of the cell's runs had, or NULL. */
 static const char *usual_warning(const struct cell *cell)

@@ -77,7 +77,8 @@ void add_not_measured(struct document *document, const struct analysis *analysis
         add_gap(document, words_of("writing far more than %s, which can fill a drive's cache",
                                    format_bytes((uint64_t)fmin(written_bytes, 1e18)).text));
     if (has_yardstick(analysis, BY_CAPACITY))
-        add_gap(document, words_of("a load that lasts until memory is full, which can lower every capacity"));
+        add_gap(document,
+                words_of("a load that lasts until memory is full, which can lower every capacity"));
     if (lacks_writes(analysis))
         add_gap(document, words_of("writing, which can cost much more than reading"));
 }
