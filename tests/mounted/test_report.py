@@ -131,6 +131,15 @@ def test_the_schemes_that_an_earlier_measfs_ranked_keep_their_costs_and_order(la
 
 
 @pytest.mark.unmounted
+def test_a_saved_search_keeps_its_capacities(lab):
+    path = PROJECT / "tests/fixtures/results-3.json"
+    found = json.loads(measfs("report", path, "--json", "--out", "out").stdout)["comparisons"]
+    for row, earlier in zip(found, json.loads(path.read_text())["comparisons"], strict=True):
+        for key in ("basis", "target", "baseline_throughput", "throughput", "ci95", "cores"):
+            assert row[key] == pytest.approx(earlier[key], 1e-4)
+
+
+@pytest.mark.unmounted
 def test_a_cost_that_is_hidden_is_said_to_be_so_for_the_workloads_that_were_run(lab):
     cheap, dear = ([100, 101, 99], [99, 100, 99]), ([100, 101, 99], [50, 51, 50])
     assert re.match(r"On t, the cost of encryption is hidden: .*, for a and b\. ",

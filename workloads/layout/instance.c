@@ -350,7 +350,7 @@ int instance_take_turn(struct instance *instance, struct pass turn, struct turn_
         err = give_back_cache(instance);
     instance->turns_taken++;
     instance->moved_bytes +=
- record->effort.bytes + 1e6 * record->report.bulk_mb_s * record->effort.seconds;
+        record->effort.bytes + 1e6 * record->report.bulk_mb_s * record->effort.seconds;
     return explain(instance, err, "running", error);
 }
 

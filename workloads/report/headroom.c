@@ -81,7 +81,8 @@ struct words capacity_words(const struct analysis *analysis)
                     carried_words(reference_of(costed.rows[0])).text, table->group->unit);
     for (size_t i = 0; i < costed.count; i++)
         text = words_of("%s%s%s %s%s", text.text, list_separator(i + 1, costed.count + 1),
-                        name_of(costed.rows[i]).text, carried_words(costed.rows[i]).text, loop_words(costed.rows[i]).text);
+                        name_of(costed.rows[i]).text, carried_words(costed.rows[i]).text,
+                        loop_words(costed.rows[i]).text);
     return words_of("%s.", text.text);
 }
 
@@ -173,7 +174,8 @@ struct words cpu_need_words(const struct analysis *analysis)
         text = words_of("%s%s%s%s for %s", text.text, list_separator(i, costed.count),
                         cores_words(added_cores(costed.rows[i])).text, i ? "" : " cores",
                         name_of(costed.rows[i]).text);
-    return words_of("%s.%s%s", text.text, cpu_limit_words(analysis, costed.rows[0]).text, writer_words(costed.rows[0]).text);
+    return words_of("%s.%s%s", text.text, cpu_limit_words(analysis, costed.rows[0]).text,
+                    writer_words(costed.rows[0]).text);
 }
 
 static void add_those_behind(struct document *document, const struct analysis *analysis,

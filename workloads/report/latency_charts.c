@@ -11,6 +11,9 @@
 
 #define MAX_POINTS 256
 
+/* One probe's p99 is mostly chance, so those at neighbouring rates share a point. */
+#define POINTS_PER_DOUBLING 4
+
 struct point {
     double rate, p99_ns;
 };
@@ -76,7 +79,9 @@ static void trace_curve(struct curve *curve, const struct analysis *analysis, co
         const struct run *run = row->cell->runs[i];
 
         for (const struct probe *at = run->probes; at < run->probes + run->probe_count; at++)
-            add_point(curve, at->rate, at->p99_ns);
+            add_point(curve,
+                      exp2(round(POINTS_PER_DOUBLING * log2(at->rate)) / POINTS_PER_DOUBLING),
+                      at->p99_ns);
     }
     for (const struct table *table = analysis->tables;
          !row->group->parameters.objective_ns && table < analysis->tables + analysis->table_count;
@@ -248,7 +253,7 @@ static bool draw_tails(const struct canvas *canvas, struct subject subject)
 
 const struct chart rate_chart = {"rate",
                                  "In a search for the capacity, a point is the median of the turns "
-                                 "at one rate, and one at the top may be higher still.",
+                                 "near that rate, and one at the top may be higher still.",
                                  draw_rates};
 
 const struct chart tail_chart = {
