@@ -135,7 +135,7 @@ const struct command report_command = {
                "report.html, results.csv and every chart as SVG and PDF beside it, or into\n"
                "--out.\n\n"
                "With up to eight results, as from several hosts or dates, it writes one page into\n"
-               "--out that says which of their costs and throughputs really differ.",
+               "--out that says which costs, throughputs and latencies really differ.",
     .example = "measfs report db1/ db2/ --out both",
     .flags = TAKES(FLAG_OUT) | TAKES(FLAG_JSON) | TAKES(FLAG_MARKDOWN),
     .run = run,

@@ -43,8 +43,8 @@ NAMING_RULES = [
      "only a format's own file knows which format it is"),
     (r"fs/format/(?!(plain|gcm|xts|verbatim|content)[._])", r"\b(gcm|xts)_\w+|\bAES_\w+",
      "the code that formats share goes by their tables"),
-    (r"(workloads/(?!json\.|plan/draft\.|results/(read|write|analysis_json)\.|load/fio_report)"
-     r"|cli/(bench|compare|cost|report|common/measure)\.)", r"\bjson_t\b",
+    (r"(workloads/(?!json\.|plan/(draft|shipped)\.|results/(read|write|\w+_json)\."
+     r"|load/fio_report)|cli/(bench|compare|cost|report|common/measure)\.)", r"\bjson_t\b",
      "experiments use JSON only where they read or write a file"),
     (r"workloads/(?!plan/)", r"\bdraft_(has|text|number|list|names|workloads)\(",
      "a plan is resolved once, and nothing else reads its draft"),

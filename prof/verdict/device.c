@@ -152,6 +152,15 @@ int device_profile_load(struct device_profile *profile, const char *name_or_path
     return fail_in(error, err ? err : check_together(profile, error), "%s", name_or_path);
 }
 
+int device_profile_save(const struct device_profile *profile, const char *path, struct error *error)
+{
+    json_t *json = device_profile_json(profile);
+    const int failed = json_dump_file(json, path, 0);
+
+    json_decref(json);
+    return failed ? fail(error, -EIO, "cannot write %s", path) : 0;
+}
+
 json_t *device_profile_json(const struct device_profile *profile)
 {
     return json_with(fields_to_json(fields, profile), "name", json_string(profile->name));

@@ -47,3 +47,6 @@ double device_seek_s(const struct device_profile *profile, double distance_bytes
 double device_revolution_s(const struct device_profile *profile);
 
 double device_transfer_s(const struct device_profile *profile, bool writing, double bytes);
+
+int device_profile_save(const struct device_profile *profile, const char *path,
+                        struct error *error);

@@ -57,11 +57,18 @@ def test_a_command_that_ignores_its_rate_is_found_out(lab):
 
 @pytest.mark.parametrize("most", [40, 5000000])
 def test_a_client_that_hides_its_queue_is_limited_by_its_score(lab, most):
-    """A score may fall short of the rate by chance, but never by half."""
     (row,) = json.loads(search(
         lab, "10ms", r"--score=did (\d+)", "--", "sh", "-c",
         f"echo p99 1 did $((MEASFS_RATE < {most} ? MEASFS_RATE : {most}))").stdout)["comparisons"]
-    assert 0.95 * most <= row["throughput"] <= (2.1 if most < 100 else 1.12) * most
+    assert row["throughput"] == pytest.approx(most, 0.05)
+
+
+def test_the_cores_of_a_search_do_not_depend_on_the_unit_of_the_score(lab):
+    (row,) = json.loads(search(
+        lab, "10ms", r"--score=did (\S+)", "--", "awk",
+        QUEUE + 'BEGIN { print "did", ENVIRON["MEASFS_RATE"] / 256 }').stdout)["comparisons"]
+    assert row["throughput"] == pytest.approx(540, 0.02)
+    assert 0 < row["cores"]["side"] < 2 * os.cpu_count()
 
 
 def test_no_built_in_load_carries_more_than_its_device_can(lab):
@@ -69,7 +76,8 @@ def test_no_built_in_load_carries_more_than_its_device_can(lab):
     lab.file("slow.json", json.dumps({"read_mb_s": 1e5, "write_mb_s": 1e5, "read_latency_us": 1000,
                                       "write_latency_us": 0}).encode())
     found = json.loads(measfs("bench", "--workload=rand-read", "--target=./slow.json", "--p99=30s",
-                              "--size=4m", "--runs=2", "--duration=1", "--out=out", "--json").stdout)
+                              "--size=4m", "--runs=2", "--duration=1", "--out=out",
+                              "--json").stdout)
     (row,) = found["comparisons"]
     assert 0 < row["baseline_throughput"] < 1600
     assert all(len(trial["probes"]) >= 4 for cell in found["cells"] for trial in cell["trials"])

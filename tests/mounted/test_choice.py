@@ -43,7 +43,8 @@ def test_a_side_stands_under_its_baseline_with_its_absolute_figures(lab):
         "    ext4 on a loop device   9,940  50% (50 to 51)  129 us  1.0    ~20,000",
         "      luks                  8,900  10% (10 to 11)  129 us  1.0    ~18,000"]
     # At 20,000 a second, luks takes 2.25 cores, and its loop device 2.01 of those.
-    assert "extra CPU would be about 0.24 cores for luks, 1.5 for xts and 3.0 for gcm" in lead_of(report())
+    assert "extra CPU would be about 0.24 cores for luks, 1.5 for xts and 3.0 for gcm" in lead_of(
+        report())
     gcm = report_json()["comparisons"][0]
     assert (gcm["cpu"]["baseline_s"], gcm["cpu"]["side_s"]) == pytest.approx((50e-6, 1 / 4940))
     assert (gcm["p99"]["baseline_ns"], gcm["p50"]["side_ns"]) == pytest.approx((129e3, 100e3), 0.01)

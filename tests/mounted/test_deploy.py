@@ -96,6 +96,17 @@ def test_the_printed_commands_give_encrypted_storage(lab, disk, scheme):
     assert stored.startswith(b"LUKS") if scheme == "luks" else CONTROL[:64] in stored
 
 
+@pytest.mark.root
+def test_a_device_whose_name_has_gone_to_another_disk_is_left_alone(lab, disk):
+    measfs("bench", "--with=fscrypt", f"--target=here={disk}", "--workload=metadata", "--runs=2",
+           "--duration=0.01", "--out=out")
+    run("umount", disk)
+    run("mount", "-t", "tmpfs", "tmpfs", disk)
+    status, _ = type_in(commands_on(Path("out/report.html").read_text()), os.environ)
+    assert status and os.listdir(disk) == [] and disk.is_mount()
+    assert "encrypt" not in run("dumpe2fs", "-h", "disk").stdout
+
+
 def commands_for(lab, scheme, directory="/data", **facts):
     save_schemes(lab, {"a": {"native": 100, "image": 100, scheme: 90}},
                  traits=dict.fromkeys(["native", "image", scheme], {"directory": directory}),
@@ -122,8 +133,9 @@ def test_a_path_that_cannot_be_quoted_safely_is_left_to_the_user(lab):
 @pytest.mark.root
 def test_a_second_mount_of_the_device_is_noticed(lab, disk):
     def is_alone(place):
-        return bool(json.loads(measfs("bench", f"--target=here={place}", "--workload=metadata",
-                                      "--dry-run", "--json").stdout)["environment"]["use of the device"])
+        planned = measfs("bench", f"--target=here={place}", "--workload=metadata", "--dry-run",
+                         "--json")
+        return bool(json.loads(planned.stdout)["environment"]["use of the device"])
 
     assert is_alone(disk) and not is_alone("/")
     (disk / "part").mkdir()

@@ -32,7 +32,8 @@ def test_every_scheme_waits_for_the_model(lab, schemes):
     for row in found["comparisons"]:
         assert min(row["p50"]["baseline_ns"], row["p50"]["side_ns"]) > 3.8e6
         assert row["model_throughput"] == pytest.approx(250, 0.01)
-    assert all(run["effort"]["model_cpu_s"] > 0 for cell in found["cells"] for run in cell["trials"])
+    assert all(run["effort"]["model_cpu_s"] > 0
+               for cell in found["cells"] for run in cell["trials"])
     assert os.listdir(lab.source) == left_in_kernel(lab, lab.source) == []
 
 
@@ -61,7 +62,8 @@ def test_the_time_that_a_model_stays_awake_is_no_sides_cpu_time(lab):
     lab.file("quick.json", json.dumps({**SLOW, "read_latency_us": 55}).encode())
     found = json.loads(measfs("bench", "--target=./quick.json", "--workload=rand-read", "--size=1m",
                               "--runs=2", "--duration=0.05", "--out=out", "--json").stdout)
-    assert sum(run["effort"]["model_cpu_s"] for cell in found["cells"] for run in cell["trials"]) > 0
+    assert sum(run["effort"]["model_cpu_s"]
+               for cell in found["cells"] for run in cell["trials"]) > 0
 
 
 @pytest.mark.parametrize("arguments, cause", [
@@ -100,7 +102,8 @@ def test_the_choice_is_for_the_real_disk_and_says_what_becomes_of_it_elsewhere(l
     assert lead.startswith("xts is the cheapest way to encrypt /data. It loses 20% ")
     assert "on the modelled hdd and 90% (" in lead
     assert "in memory. Its cost is hidden on the modelled hdd." in lead
-    assert [row["crypto"] for row in report_json()["comparisons"]] == ["hidden"] * 2 + ["exposed"] * 4
+    assert [row["crypto"] for row in report_json()["comparisons"]] == [
+        *["hidden"] * 2, *["exposed"] * 4]
     assert "did not come within" not in unwrapped(report())
 
 
@@ -108,6 +111,7 @@ def test_the_choice_is_for_the_real_disk_and_says_what_becomes_of_it_elsewhere(l
 @pytest.mark.parametrize("speed, share", [(200, "80%"), (300, "120%")])
 def test_a_model_whose_speed_was_missed_is_named(lab, speed, share):
     save(lab, modelled("ssd", {"native": speed, "gcm": 100}), plan={"with": ["all"]})
-    assert f"within 15% of the speed of the modelled ssd: they got {share} for w" in unwrapped(report())
+    assert f"within 15% of the speed of the modelled ssd: they got {share} for w" in unwrapped(
+        report())
     assert "How true the models are" in (lab.path / "report.html").read_text()
     assert "deploy" not in report_json()

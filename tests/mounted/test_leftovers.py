@@ -159,7 +159,8 @@ def test_killing_a_models_daemon_last_hangs_nothing(lab, last):
         wait_until(lambda: sum(map(open_data_files, family_of(process.pid)[1:2])) > 2, "the turns",
                    120)
         victims = family_of(process.pid)
-        models = [pid for pid in victims if b"threads=64" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+        models = [pid for pid in victims
+                  if b"threads=64" in Path(f"/proc/{pid}/cmdline").read_bytes()]
         for pid in victims:
             os.kill(pid, signal.SIGSTOP)
         kill(pid for pid in victims if pid != models[last])

@@ -88,7 +88,8 @@ def test_a_command_and_its_hooks_get_each_rate(lab):
         "echo did $MEASFS_RATE p99 $((MEASFS_RATE / 10))").stdout)
     assert [(row["label"], row["unit"], row["rate"], row["throughput"], row["p99"]["side_ns"])
             for row in found["comparisons"]] == [("My <server> rate=70", "queries/s", 70, 70, 7e6),
-                                                 ("My <server> rate=900", "queries/s", 900, 900, 9e7)]
+                                                 ("My <server> rate=900", "queries/s", 900, 900,
+                                                  9e7)]
     assert set((lab.path / "seen").read_text().split()) == {"70", "900"}
     page = (lab.path / "out/report.html").read_text()
     assert "Latency against rate" in page and "<server>" not in page
@@ -196,6 +197,14 @@ def test_a_side_that_falls_behind_is_named_and_fails_the_gate(lab, bucket, words
          plan={"sides": ["a=x", "b=y"], "fail_over": ["20"]})
     assert report_json()["gate"] == "over"
     assert words in unwrapped(report()) and "faster" not in report()
+
+
+@pytest.mark.unmounted
+def test_no_gate_is_passed_if_even_the_baseline_falls_behind(lab):
+    save(lab, [paced_cell(side, 26, speed=500) for side in "ab"],
+         plan={"sides": ["a=x", "b=y"], "fail_over": ["20"]})
+    found = report_json()
+    assert (found["gate"], found["comparisons"][0]["limited_by"]) == ("undecided", "overload")
 
 
 @pytest.mark.unmounted

@@ -12,13 +12,6 @@
 /* A mean is precise if its interval reaches no further than this from it. */
 #define PRECISE_MEAN 0.05
 
-const struct row *row_named(const struct table *table, const char *name)
-{
-    const struct side *side = side_named(table->group, name);
-
-    return side ? &table->rows[side - table->group->sides] : NULL;
-}
-
 /*
  * All runs weigh the same. A short one counts as its mean turn, because it can be a single run of a
  * command, and a mean of such rates would play down the slow ones. A long one is scaled to one
@@ -141,17 +134,8 @@ static struct paired_cost cost_between(const struct row *row, const struct row *
 struct paired_cost judged_between(const struct row *row, const struct row *baseline,
                                   const struct plan *plan, double significance)
 {
-    const enum yardstick yardstick = row->table->yardstick;
-    struct ratio later;
-
-    if (!is_latency(yardstick))
-        return cost_between(row, baseline, plan, significance);
-    later = ratio_between(row, baseline, yardstick == BY_P99 ? MEASURE_P99 : MEASURE_P50, plan,
-                          significance);
-    if (later.value <= 0)
-        return (struct paired_cost){.cost = NAN, .ci95 = {NAN, NAN}};
-    return (struct paired_cost){.cost = 1 - 1 / later.value,
-                                .ci95 = {1 - 1 / later.ci95.low, 1 - 1 / later.ci95.high}};
+    return (is_latency(row->table->yardstick) ? latency_cost_between
+                                              : cost_between)(row, baseline, plan, significance);
 }
 
 static void compare(struct row *row, const struct row *baseline, const struct plan *plan)

@@ -128,7 +128,12 @@ static inline const struct table *first_table_on(const struct analysis *analysis
 }
 
 /* NULL if the table has no such side. */
-const struct row *row_named(const struct table *table, const char *name);
+static inline const struct row *row_named(const struct table *table, const char *name)
+{
+    const struct side *side = side_named(table->group, name);
+
+    return side ? &table->rows[side - table->group->sides] : NULL;
+}
 
 /* Whether the row's cost is that of a mount or a loop device, with no encryption. */
 static inline bool is_overhead(const struct row *row)

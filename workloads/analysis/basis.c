@@ -58,6 +58,18 @@ static enum yardstick yardstick_of(const struct table *table, const struct plan 
     return !group->workload->is_command && all_have(table, MEASURE_P50) ? BY_MEDIAN : BY_THROUGHPUT;
 }
 
+struct paired_cost latency_cost_between(const struct row *row, const struct row *baseline,
+                                        const struct plan *plan, double significance)
+{
+    const enum measure measure = row->table->yardstick == BY_P99 ? MEASURE_P99 : MEASURE_P50;
+    const struct ratio later = ratio_between(row, baseline, measure, plan, significance);
+
+    if (later.value <= 0)
+        return (struct paired_cost){.cost = NAN, .ci95 = {NAN, NAN}};
+    return (struct paired_cost){.cost = 1 - 1 / later.value,
+                                .ci95 = {1 - 1 / later.ci95.low, 1 - 1 / later.ci95.high}};
+}
+
 static void judge_one(struct comparison *comparison, const struct plan *plan)
 {
     const double least_loss = comparison->paired.ci95.low;
@@ -65,8 +77,8 @@ static void judge_one(struct comparison *comparison, const struct plan *plan)
     comparison->judged = comparison->paired;
     if (comparison->doubt || !is_latency(comparison->row->table->yardstick))
         return;
-    comparison->judged =
-        judged_between(comparison->row, comparison->baseline, plan, plan->budget.significance);
+    comparison->judged = latency_cost_between(comparison->row, comparison->baseline, plan,
+                                              plan->budget.significance);
     if (least_loss >= HIDDEN_BELOW && least_loss > comparison->judged.ci95.high) {
         comparison->doubt = DOUBT_UNTIMED_QUEUE;
         comparison->judged = (struct paired_cost){.cost = NAN, .ci95 = {NAN, NAN}};

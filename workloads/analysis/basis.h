@@ -14,3 +14,7 @@ void judge(struct table *table, const struct plan *plan);
 
 /* That all tables on the target share, or BY_SEVERAL. */
 enum yardstick yardstick_on(const struct analysis *analysis, const struct target *target);
+
+/* For a table that goes by latency. Twice the baseline's is a cost of one half. */
+struct paired_cost latency_cost_between(const struct row *row, const struct row *baseline,
+                                        const struct plan *plan, double significance);

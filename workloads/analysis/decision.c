@@ -1,5 +1,6 @@
 #include "workloads/analysis/decision.h"
 
+#include "workloads/analysis/blind_spots.h"
 #include "workloads/analysis/capacities.h"
 
 #include <math.h>
@@ -34,7 +35,7 @@ static enum gate gate_of_latency(const struct comparison *comparison, double lim
 {
     const enum gate gate = gate_between(comparison->judged.ci95, 1 - 1 / (1 + limit));
 
-    if (!is_latency(comparison->row->table->yardstick))
+    if (!is_latency(comparison->row->table->yardstick) || fell_behind(comparison->baseline))
         return GATE_UNDECIDED;
     return has_ample_samples(comparison->row) && has_ample_samples(comparison->baseline)
                ? gate

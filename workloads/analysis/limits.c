@@ -1,9 +1,14 @@
 #include "workloads/analysis/limits.h"
 
+#include "workloads/analysis/blind_spots.h"
+
 #include <math.h>
 
 double cores_at(const struct row *row, double throughput)
 {
+    /* Most of that CPU time does not grow with the readers' rate. */
+    if (row->group->workload->has_bulk_writer)
+        return effort_of(row).usage.cpu_s / effort_of(row).seconds;
     return throughput > 0 ? row->measures[MEASURE_CPU] * throughput : (double)NAN;
 }
 
@@ -11,7 +16,6 @@ double cpu_limit_of(const struct row *row, const struct experiment *experiment)
 {
     const double cores = fact_named(experiment, CORES_FACT).number;
 
-    /* Most of that CPU time does not grow with the readers' rate. */
     if (row->group->workload->has_bulk_writer || cores <= 0)
         return NAN;
     return cores / row->measures[MEASURE_CPU];

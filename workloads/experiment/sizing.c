@@ -50,7 +50,7 @@ static int time_one_pass(const struct site *site, uint64_t bytes, struct pass_ou
 {
     const struct job job = {
         .workload = workload_named("seq-write"),
-        .parameters = {MIB, 1, 1, bytes, SYNCING_END, CACHING_WARM},
+        .parameters = {MIB, 1, 1, bytes, SYNCING_END, .cache = CACHING_WARM},
         .duration_ns = NS_PER_S,
     };
     int err;

@@ -84,7 +84,10 @@ static struct probe probe_of_operations(double rate, const struct job *job,
                       : FULL_EXCESS};
 }
 
-/* A client that waits for each answer reports a low latency at any rate, but then a lower score. */
+/*
+ * A client that waits for each answer reports a low latency at any rate, but then a lower score.
+ * So a probe counts for no more than that.
+ */
 static struct probe probe_of_command(struct rate_search *search, double rate, const struct job *job,
                                      const struct turn_record *turn)
 {
@@ -95,6 +98,8 @@ static struct probe probe_of_command(struct rate_search *search, double rate, co
 
     search->scores_its_rate |=
         scored > 0 && has_kept_up && keeps_up(rate * seconds, seconds, turn->report.rate);
+    if (search->scores_its_rate && has_kept_up)
+        rate = fmin(rate, turn->report.rate);
     return (struct probe){.rate = rate,
                           .p99_ns = p99_ns,
                           .excess = has_kept_up || !search->scores_its_rate
@@ -148,6 +153,9 @@ int search_note(struct rate_search *search, const struct job *job, struct probe_
     *probe = job->workload->is_command
                  ? probe_of_command(search, rate, job, &record->turn)
                  : probe_of_operations(rate, job, &record->turn, &record->latency);
+    /* A capacity is in operations, whatever a command's score is in. */
+    if (job->workload->is_command)
+        record->turn.effort.work = probe->rate * record->turn.work.seconds;
     if (probe->excess <= 1 && rate >= JOB_MAX_RATE)
         return fail(error, -ERANGE,
                     "it met --p99 even at %d operations a second, so it has no capacity to find; "

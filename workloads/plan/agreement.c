@@ -156,7 +156,8 @@ static int compile_figures(struct figure_patterns *patterns, struct texts figure
     return err;
 }
 
-int check_agreement(struct draft *draft, const struct key *key, struct pool *pool,
+/* It also compiles the key's patterns. */
+static int check_agreement(struct draft *draft, const struct key *key, struct pool *pool,
                     struct error *error)
 {
     const struct texts values = draft_list(draft, key->name, pool);
@@ -173,4 +174,15 @@ int check_agreement(struct draft *draft, const struct key *key, struct pool *poo
     if (!err && strcmp(key->name, "figures") == 0)
         err = compile_figures(&draft->patterns, values, pool, error);
     return err ? err : pool_check(pool, error);
+}
+
+int draft_finish(struct draft *draft, const char **key, struct pool *pool, struct error *error)
+{
+    int err = draft_normalise(draft, key, pool, error);
+
+    for (size_t i = 0; !err && key_at(i); i++) {
+        *key = key_at(i)->name;
+        err = check_agreement(draft, key_at(i), pool, error);
+    }
+    return err;
 }

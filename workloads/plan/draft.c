@@ -58,6 +58,11 @@ static const struct key keys[] = {
     {"fail_over", PERCENT, 1, "", .max = 99},
 };
 
+const struct key *key_at(size_t index)
+{
+    return index < COUNT_OF(keys) ? &keys[index] : NULL;
+}
+
 /* NULL if there is none. */
 static const struct key *key_named(const char *name)
 {
@@ -192,7 +197,7 @@ static int check_value(const struct key *key, const char *text, struct error *er
                     "'%.100s' should be a time from 1us to 60s with its unit, such as 10ms", text);
     if (key->kind == CHOICE)
         return fail(error, -EINVAL, "'%.100s' should be one of %s", text, key->choices);
-    if (key->max > 0 && !is_in_range(key, text))
+    if (key->kind < COUNT_OF(units) && units[key->kind] && !is_in_range(key, text))
         return fail(error, -EINVAL, "'%.100s' should be %s from %.15g to %.15g", text,
                     units[key->kind], key->min, key->max);
     return 0;
@@ -431,10 +436,9 @@ static int take_shipped_workload(struct draft *draft, const char **key, struct p
     return 0;
 }
 
-int draft_finish(struct draft *draft, const char **key, struct pool *pool, struct error *error)
+int draft_normalise(struct draft *draft, const char **key, struct pool *pool, struct error *error)
 {
     json_t *document = draft->document;
-    int err = 0;
 
     for (void *at = json_object_iter(document); at; at = json_object_iter_next(document, at)) {
         *key = json_object_iter_key(at);
@@ -455,9 +459,5 @@ int draft_finish(struct draft *draft, const char **key, struct pool *pool, struc
         if (normalise_key(document, &keys[i], error) != 0)
             return -EINVAL;
     }
-    for (size_t i = 0; !err && i < COUNT_OF(keys); i++) {
-        *key = keys[i].name;
-        err = check_agreement(draft, &keys[i], pool, error);
-    }
-    return err;
+    return 0;
 }

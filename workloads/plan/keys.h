@@ -35,9 +35,8 @@ struct key {
     unsigned needs_use; /* by some workload, or it would do nothing */
 };
 
-/*
- * Checks what has to hold between the values of a key, or between it and the others, once all have
- * their defaults. It also compiles the key's patterns.
- */
-int check_agreement(struct draft *draft, const struct key *key, struct pool *pool,
-                    struct error *error);
+/* In the order in which they are checked. NULL after the last. */
+const struct key *key_at(size_t index);
+
+/* The first half of draft_finish(): it checks each value by itself, and adds the defaults. */
+int draft_normalise(struct draft *draft, const char **key, struct pool *pool, struct error *error);

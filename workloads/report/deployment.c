@@ -83,6 +83,14 @@ static struct words warning_words(const struct destination *to)
         to->device, to->mount_point);
 }
 
+static struct words harmless_words(const struct destination *to)
+{
+    const bool may_unmount = *to->condition && !to->is_device_shared;
+
+    return words_of(" It erases nothing%s. Only what you then put into %s is encrypted.",
+                    may_unmount ? ", but may unmount the disk for a moment" : "", to->folder);
+}
+
 void add_deployment(struct document *document, const struct analysis *analysis)
 {
     const struct row *winner = winner_of(analysis);
@@ -100,11 +108,7 @@ void add_deployment(struct document *document, const struct analysis *analysis)
         document, BLOCK_PARAGRAPH,
         words_of("Run this as root on the host that was measured. It asks for a new passphrase, "
                  "without which the data is lost.%s",
-                 erases
-                     ? ""
-                     : words_of(" It erases nothing. Only what you then put into %s is encrypted.",
-                                destination.folder)
-                           .text)
+                 erases ? "" : harmless_words(&destination).text)
             .text);
     commands = pool_own(document->pool, deployment_commands(analysis), free);
     document_add(document, BLOCK_CODE, commands ? commands : "");

@@ -120,19 +120,23 @@ static struct costed hungriest(const struct analysis *analysis)
     return found;
 }
 
+static struct words with_unit(struct words figure, const struct group *group)
+{
+    if (strcmp(group->unit, "score") == 0)
+        return words_of("a score of %s", figure.text);
+    return words_of("%s %s", figure.text, group->unit);
+}
+
 static struct words load_words(const struct analysis *analysis, const struct row *reference)
 {
     const struct group *group = reference->group;
+    const struct words name =
+        analysis->plan->target_count > 1 ? group_words(analysis, group) : label_words(group);
     const bool is_unnamed =
         group->workload->is_command && !*analysis->plan->command_name && analysis->table_count == 1;
 
-    if (is_unnamed)
-        return words_of("this command at %s %s", grouped_words(reference->throughput).text,
-                        group->unit);
-    return words_of(
-        "%s at %s %s",
-        (analysis->plan->target_count > 1 ? group_words(analysis, group) : label_words(group)).text,
-        grouped_words(reference->throughput).text, group->unit);
+    return words_of("%s at %s", is_unnamed ? "this command" : name.text,
+                    with_unit(grouped_words(reference->throughput), group).text);
 }
 
 static struct words cpu_limit_words(const struct analysis *analysis, const struct row *row)
@@ -142,10 +146,11 @@ static struct words cpu_limit_words(const struct analysis *analysis, const struc
 
     if (isnan(limit))
         return (struct words){""};
-    return words_of(" With %s, this machine's %s would be the limit at an estimated %s %s%s.",
-                    name_of(row).text, cores > 1 ? words_of("%.0f cores", cores).text : "one core",
-                    estimate_words(limit).text, row->group->unit,
-                    row->table->is_paced ? " or more" : "");
+    return words_of(
+        " With %s, this machine's %s would be the limit at %s%s.", name_of(row).text,
+        cores > 1 ? words_of("%.0f cores", cores).text : "one core",
+        with_unit(words_of("an estimated %s", estimate_words(limit).text), row->group).text,
+        row->table->is_paced ? " or more" : "");
 }
 
 /* A side can spare the readers by being slow to write. */

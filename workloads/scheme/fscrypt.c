@@ -184,24 +184,30 @@ static int stores_plainly(const struct site *site, const struct canary *canary)
 }
 
 /* The program fscrypt makes the same policy. Setting it up a second time is an error. */
+/* The filesystem is mounted again even if the program fails. A later step then fails too. */
 static void put_while_unmounted(const char *program, const struct destination *to, FILE *out)
 {
     fprintf(out,
             "{ options=$(findmnt -no OPTIONS %s) && umount %s &&\n"
-            "  %s -O encrypt %s && mount -o \"$options\" %s %s; }",
+            "  { %s -O encrypt %s; mount -o \"$options\" %s %s; }; }",
             to->mount_point, to->mount_point, program, to->device, to->device, to->mount_point);
 }
 
 /* tune2fs can change a mounted filesystem, unless the kernel refuses writes to its device. */
 static void put_adding_feature(const struct destination *to, FILE *out)
 {
-    if (strcmp(to->condition, FOR_F2FS) == 0) {
-        put_while_unmounted("fsck.f2fs", to, out);
-    } else if (to->is_device_shared) {
-        fprintf(out, "tune2fs -O encrypt %s", to->device);
+    const bool is_ext4 = strcmp(to->condition, FOR_EXT4) == 0;
+    const char *program = is_ext4 ? "tune2fs" : "fsck.f2fs";
+
+    put_device_check(to, out);
+    if (to->is_device_shared) {
+        fprintf(out, "%s -O encrypt %s", program, to->device);
+    } else if (is_ext4) {
+        fprintf(out, "{ %s -O encrypt %s ||\n", program, to->device);
+        put_while_unmounted(program, to, out);
+        fputs("; }", out);
     } else {
-        fprintf(out, "tune2fs -O encrypt %s ||\n", to->device);
-        put_while_unmounted("tune2fs", to, out);
+        put_while_unmounted(program, to, out);
     }
     fputs(" &&\n", out);
 }

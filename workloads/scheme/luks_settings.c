@@ -126,7 +126,7 @@ static void put_sector_note(const struct luks_settings *settings, FILE *out)
     if (settings->sector_bytes > SMALLEST_SECTOR)
         fprintf(out,
                 "# Sectors of %u bytes need a device whose size is a multiple of that, and a\n"
-                "# power cut can tear them if the disk's own sectors are smaller.\n",
+                "# power cut can tear them if those of the disk are smaller.\n",
                 settings->sector_bytes);
 }
 
@@ -184,9 +184,8 @@ void luks_advise(const char *text, FILE *out)
 }
 
 /*
- * Each step waits for the one before. So a device is left alone if it cannot be unmounted, or if
- * its name has since gone to another disk. No comment may stand between the steps, because it would
- * end that chain in an interactive zsh.
+ * Each step waits for the one before, so that a device that cannot be unmounted is left alone. No
+ * comment may stand between the steps, because it would end that chain in an interactive zsh.
  */
 void luks_deploy(const struct destination *to, FILE *out)
 {
@@ -198,11 +197,9 @@ void luks_deploy(const struct destination *to, FILE *out)
         return;
     fprintf(out, "# WARNING: this erases all data on %s.\n", device);
     put_sector_note(&settings, out);
-    if (to->is_device_shared)
-        fprintf(out, "mkdir %s &&\n", mount_point);
-    else
-        fprintf(out, "findmnt --source %s --mountpoint %s &&\numount %s &&\n", device, mount_point,
-                mount_point);
+    if (!to->is_device_shared)
+        put_device_check(to, out);
+    fprintf(out, "%s %s &&\n", to->is_device_shared ? "mkdir" : "umount", mount_point);
     put_formatting(settings, device, out);
     fputs(" &&\n", out);
     put_opening(&settings, device, MAPPING_NAME, out);

@@ -33,4 +33,4 @@ struct luks_options luks_options_for(const struct luks_settings *settings);
 /* The scheme's operations of these names. */
 int luks_check_settings(const char *text, struct error *error);
 void luks_advise(const char *text, FILE *out);
-void luks_deploy(const struct destination *destination, FILE *out);
+void luks_deploy(const struct destination *to, FILE *out);

@@ -23,16 +23,10 @@
 static int stop_reading_ahead(struct modelled_disk *disk, struct device_profile profile,
                               struct error *error)
 {
-    json_t *json;
-    int failed;
-
     profile.read_ahead_bytes = 0;
-    json = device_profile_json(&profile);
     disk->profile = folder_path(disk->carrier.folder.text, PROFILE_NAME);
     disk->carrier.device = disk->profile.text;
-    failed = json_dump_file(json, disk->profile.text, 0);
-    json_decref(json);
-    return failed ? fail(error, -EIO, "cannot write %s", disk->profile.text) : 0;
+    return device_profile_save(&profile, disk->profile.text, error);
 }
 
 static bool seeks(const struct device_profile *profile)

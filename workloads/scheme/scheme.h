@@ -91,6 +91,12 @@ struct destination {
     const char *settings, *filesystem, *condition;
 };
 
+/* Begins a chain of commands that stops if the device's name has since gone to another disk. */
+static inline void put_device_check(const struct destination *to, FILE *out)
+{
+    fprintf(out, "findmnt --source %s --mountpoint %s &&\n", to->device, to->mount_point);
+}
+
 struct canary;
 
 struct scheme {
