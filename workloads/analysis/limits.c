@@ -7,7 +7,7 @@
 double cores_at(const struct row *row, double throughput)
 {
     /* Most of that CPU time does not grow with the readers' rate. */
-    if (row->group->workload->has_bulk_writer)
+    if (has_bulk_writer(row->group->workload))
         return effort_of(row).usage.cpu_s / effort_of(row).seconds;
     return throughput > 0 ? row->measures[MEASURE_CPU] * throughput : (double)NAN;
 }
@@ -16,7 +16,7 @@ double cpu_limit_of(const struct row *row, const struct experiment *experiment)
 {
     const double cores = fact_named(experiment, CORES_FACT).number;
 
-    if (row->group->workload->has_bulk_writer || cores <= 0)
+    if (has_bulk_writer(row->group->workload) || cores <= 0)
         return NAN;
     return cores / row->measures[MEASURE_CPU];
 }

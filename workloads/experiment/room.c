@@ -33,7 +33,7 @@ double data_bytes_of(const struct plan *plan, const struct group *group, double 
     /* A fio job or a trace has no size of its own, so the plan's says how much room it needs. */
     const uint64_t given = group->workload->uses & USES_SIZE ? set->size : plan->room_bytes;
 
-    if (group->workload->has_bulk_writer)
+    if (has_bulk_writer(group->workload))
         return 2 * (double)MAX(given, MAX(set->threads * set->block_size, MIB));
     return fmax(fmax((double)given, seen_bytes), (double)(set->threads * set->block_size));
 }
@@ -53,7 +53,7 @@ static double log_bytes_of(const struct group *group)
 uint64_t image_bytes_of(const struct group *group, const struct side *side, double data_bytes)
 {
     const struct workload *workload = group->workload;
-    const bool keeps_its_files = workload->has_one_file || workload->has_bulk_writer;
+    const bool keeps_its_files = workload->has_one_file || has_bulk_writer(workload);
 
     if (!*side->filesystem)
         return 0;

@@ -51,7 +51,7 @@ static unsigned callers_of(const struct job *job)
 /* A bulk writer comes last. */
 static unsigned threads_of(const struct job *job)
 {
-    return callers_of(job) + job->workload->has_bulk_writer;
+    return callers_of(job) + has_bulk_writer(job->workload);
 }
 
 static uint64_t block_of(const struct job *job)
@@ -169,7 +169,7 @@ void load_restart_meter(struct load *load)
 static worker_task *task_of(const struct job *job, unsigned thread, bool is_preparing)
 {
     if (thread == callers_of(job))
-        return is_preparing ? bulk_prepare : bulk_write;
+        return is_preparing ? job->workload->prepare_bulk : job->workload->run_bulk;
     return is_preparing ? job->workload->prepare : job->workload->run;
 }
 
@@ -251,7 +251,7 @@ static struct pass_outcome outcome_of(const struct load *load)
             MAX(flushed_from, shift->flushed_from_ns ? shift->flushed_from_ns : shift->ended_ns);
         to = MAX(to, shift->ended_ns);
     }
-    if (load->job->workload->has_bulk_writer) {
+    if (has_bulk_writer(load->job->workload)) {
         outcome.report.bulk_mb_s = load->workers[load->count - 1].shift.report.bulk_mb_s;
         outcome.is_done &= load->workers[load->count - 1].is_done;
     }

@@ -79,8 +79,16 @@ struct workload {
     uint64_t log_bytes; /* that each thread writes at most, besides its part of the size */
 
     uint64_t default_rate; /* 0 if it has none unless it is given one */
-    bool has_bulk_writer;  /* one more thread, with a file of the whole size. It is not timed */
+
+    /* NULL, or the tasks of one more thread, with a file of the whole size. It is not timed. */
+    worker_task *prepare_bulk;
+    worker_task *run_bulk;
 };
+
+static inline bool has_bulk_writer(const struct workload *workload)
+{
+    return workload->run_bulk != NULL;
+}
 
 struct job {
     const struct workload *workload;

@@ -251,7 +251,7 @@ const struct workload micro_workloads[] = {
      .style = WRITES},
     {"bystander", "ops/s", READING & ~USES_QUEUE, 4096, 256 * MIB, FLUSH_OWN, .is_random = true,
      .pass_of = pass_of_stream, .prepare = worker_make_one_file, .run = run_stream,
-     .default_rate = 100, .has_bulk_writer = true},
+     .default_rate = 100, .prepare_bulk = bulk_prepare, .run_bulk = bulk_write},
     {"metadata", "ops/s", USES_THREADS | USES_RATE, .run = churn_metadata},
     {0},
 };

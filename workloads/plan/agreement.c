@@ -158,7 +158,7 @@ static int compile_figures(struct figure_patterns *patterns, struct texts figure
 
 /* It also compiles the key's patterns. */
 static int check_agreement(struct draft *draft, const struct key *key, struct pool *pool,
-                    struct error *error)
+                           struct error *error)
 {
     const struct texts values = draft_list(draft, key->name, pool);
     int err = key->needs_use ? check_use(draft_workloads(draft, pool), key, values, error) : 0;
