@@ -236,17 +236,17 @@ static struct finding predict_flow(const struct evidence *evidence, enum prof_fl
 /*
  * A small write in a sequence costs GCM little if it appends. If it overwrites what no cache holds,
  * it first waits for a read, which cost 86% on a hard disk. Only a run with GCM shows which of the
- * two it is.
+ * two it is. A model has to be waited for even if a slow source hid that during the run.
  */
-static void allow_for_overwrites(const struct evidence *as_run, enum cipher_choice cipher,
-                                 struct verdict *verdict)
+static void allow_for_overwrites(const struct evidence *as_run, bool is_modelled,
+                                 enum cipher_choice cipher, struct verdict *verdict)
 {
     const struct flow *writes = &as_run->flows[FLOW_WRITE];
     struct finding *finding = &verdict->flows[FLOW_WRITE];
     const char **warning = verdict->warnings;
 
-    if (cipher != CIPHER_GCM || finding->bottleneck != PROF_BACKING || !finding->waits_for_device ||
-        writes->gcm_bytes > MOST * writes->bytes ||
+    if (cipher != CIPHER_GCM || finding->bottleneck != PROF_BACKING ||
+        !(is_modelled || finding->waits_for_device) || writes->gcm_bytes > MOST * writes->bytes ||
         writes->sequential <= MOST * writes->transfers ||
         writes->bytes >= GCM_GROUP_BYTES * writes->transfers)
         return;
@@ -268,7 +268,7 @@ void verdict_predict(const struct evidence *evidence, const struct device_profil
         evidence_recipher(&changed, cipher == CIPHER_GCM);
     if (!device) {
         verdict_judge_flows(&changed, verdict);
-        allow_for_overwrites(evidence, cipher, verdict);
+        allow_for_overwrites(evidence, evidence_is_modelled(evidence), cipher, verdict);
         verdict_conclude(&changed, bands, verdict);
         return;
     }
@@ -278,7 +278,7 @@ void verdict_predict(const struct evidence *evidence, const struct device_profil
         if (changed.flows[flow].active_s > 0)
             verdict->flows[flow] = predict_flow(&changed, flow, device);
     }
-    allow_for_overwrites(evidence, cipher, verdict);
+    allow_for_overwrites(evidence, true, cipher, verdict);
     /* Here each flow's time is its own, with none of the others' in it. */
     evidence_set_active(&changed, active_s);
     verdict_conclude(&changed, bands, verdict);

@@ -154,7 +154,9 @@ static struct finding judge_flow(const struct evidence *evidence, enum prof_flow
         .regime = regime_of(evidence, which, load, bound.is_saturated),
         .bottleneck = bottleneck_of(flow, bound),
         .device_busy = evidence_is_modelled(evidence) ? fmin(load.busy, 1) : fmin(load.waiters, 1),
-        .waits_for_device = flow->wait_s > MOST * flow->backing_s,
+        /* The source's calls run during a model's time, and so shorten the wait for it. */
+        .waits_for_device = flow->wait_s > MOST * flow->backing_s ||
+                            (evidence_is_modelled(evidence) && bound.is_saturated),
         .seconds = flow->active_s,
     };
 

@@ -149,6 +149,23 @@ def test_whatif_does_not_take_overwrites_for_appends(lab, options, device):
         assert verdict["cost_range"][1] > 0.86 and "overwrite" in verdict["warnings"][-1]
 
 
+@pytest.mark.parametrize("device", [[], ["--device", "hdd"]])
+def test_a_source_as_slow_as_the_model_does_not_hide_overwrites(lab, device):
+    mount = lab.mount("cache=none")
+    (mount / "f").write_bytes(data(24 << 20))
+    mount.control("device hdd")
+    run("dd", "if=/dev/zero", "of=mnt/f", "bs=64k", "count=384", "conv=notrunc,fsync")
+    stats = mount.stats()
+    stats["evidence"]["active_s"] = 2
+    stats["evidence"]["write"].update(active_s=2, callers_s=2, inside_s=1.95, backing_s=1.9,
+                                      wait_s=0.01, sync_wait_s=0, stall_s=0)
+    lab.file("slow.json", json.dumps(stats).encode())
+    verdict = json.loads(measfs("whatif", "slow.json", "--cipher", "aes-256-gcm", *device,
+                                "--json").stdout)["verdict"]
+    assert verdict["bottleneck"] == "backing"
+    assert verdict["cost_range"][1] > 0.86 and "overwrite" in verdict["warnings"][-1]
+
+
 def test_closing_files_does_not_pass_for_a_second_caller(lab):
     mount = lab.mount(f"{GCM},cache=none")
     (mount / "f").write_bytes(data(4096))
