@@ -25,6 +25,11 @@ static inline uint64_t monotonic_ns(void)
     return (uint64_t)timespec_ns(now);
 }
 
+static inline double seconds_since(uint64_t began_ns)
+{
+    return (double)(monotonic_ns() - began_ns) / NS_PER_S;
+}
+
 /* The CPU time of the calling thread. Unlike the others, this takes a system call. */
 static inline uint64_t thread_cpu_ns(void)
 {

@@ -1,5 +1,7 @@
 """A report begins by saying so if the test could not show a cost."""
 import json
+import os
+import subprocess
 import sys
 
 import pytest
@@ -62,6 +64,21 @@ def test_a_command_that_sleeps_sets_its_own_pace(lab):
     assert limits_in(compare(lab, "--", "sh", "-c", "echo > f; sleep 0.1")) == ["pace"]
 
 
+@pytest.mark.root
+@pytest.mark.heavy
+def test_a_command_that_waits_for_a_core_does_not_set_its_own_pace(lab):
+    lab.filesystem("tmpfs")
+    rivals = [subprocess.Popen(["timeout", "60", "sha256sum", "/dev/zero"])
+              for _ in range(2 * os.cpu_count())]
+    try:
+        found = compare(lab, "--", "dd", "if=/dev/zero", "of=f", "bs=64", "count=50000")
+    finally:
+        for rival in rivals:
+            rival.terminate()
+            rival.wait()
+    assert limits_in(found) != ["pace"]
+
+
 def test_the_time_outside_the_kernel_is_that_of_a_command_that_computes(lab):
     compare(lab, "--out=out", "--", "awk", "BEGIN { for (i = 0; i < 2e6; i++); print > \"f\" }")
     (cell, _) = json.loads((lab.path / "out/results.json").read_text())["cells"]
@@ -77,6 +94,8 @@ def test_the_time_outside_the_kernel_is_that_of_a_command_that_computes(lab):
     ("command", {"own_code_s": 0.5, "disk": IDLE_DISK}, None, "There is no clear"),
     ("command", {"cpu_s": 0.2, "disk": IDLE_DISK}, "pace", "The load set its own pace"),
     ("command", {"cpu_s": 0.2, "disk": {**IDLE_DISK, "busy_s": 0.7}}, None, "There is no clear"),
+    ("command", {"cpu_s": 0.2, "crowded_s": 0.8, "disk": IDLE_DISK}, None, "There is no clear"),
+    ("command", {"cpu_s": 0.05, "crowded_s": 0.95, "disk": IDLE_DISK}, "pace", "The load set its"),
     ("command", {"cpu_s": 0.2, "disk": None}, None, "There is no clear"),
     ("rand-read", {"cpu_s": 0.2, "disk": {**IDLE_DISK, "read_bytes": 1e8}}, None,
      "There is no clear"),

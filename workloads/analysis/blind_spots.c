@@ -11,6 +11,9 @@
 /* A load that does not pause keeps a core or the disk busy all the time. */
 #define LEAST_BUSY_SHARE 0.5
 
+/* Even a machine with no idle time gives a load about this much of a core, if it asks for it. */
+#define LEAST_CORE_ON_OFFER 0.25
+
 /* Of the time on one core, and of the CPU time outside the kernel. */
 #define COMPUTING_SHARE 0.8
 
@@ -53,6 +56,14 @@ bool stayed_in_memory(const struct row *row)
     return on_disk <= LEAST_SHARE_ON_DISK * moved;
 }
 
+/* With an estimate of the time in which it waited for a core, since that is no pause. */
+static double runnable_s_of(const struct effort *effort)
+{
+    const double on_offer = 1 - effort->usage.crowded_s / effort->seconds;
+
+    return effort->usage.load_cpu_s / fmax(on_offer, LEAST_CORE_ON_OFFER);
+}
+
 /* The built-in loads never pause. */
 bool was_mostly_idle(const struct row *row)
 {
@@ -62,7 +73,7 @@ bool was_mostly_idle(const struct row *row)
     double requests_s = 0;
 
     if (!row->group->workload->is_external || effort.seconds <= 0 ||
-        effort.usage.load_cpu_s + effort.disk.busy_s >= LEAST_BUSY_SHARE * seconds)
+        runnable_s_of(&effort) + effort.disk.busy_s >= LEAST_BUSY_SHARE * seconds)
         return false;
     /* Storage that cannot be watched may have been busy, unless the load timed its requests. */
     if (row->group->workload->is_command)

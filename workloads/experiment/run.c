@@ -31,11 +31,6 @@ struct stage {
     struct run *runs[MAX_SHARERS][MAX_SIDES]; /* a group's are NULL unless they are to be kept */
 };
 
-static double seconds_since(uint64_t began_ns)
-{
-    return (double)(monotonic_ns() - began_ns) / NS_PER_S;
-}
-
 int run_preparations(const struct campaign *campaign, struct error *error)
 {
     const struct group *first = campaign->plan->groups;

@@ -137,7 +137,7 @@ static struct group_name name_of(const struct group *group, const struct plan *p
 static void show_progress(struct runner *runner, const char *name)
 {
     const struct campaign *campaign = &runner->campaign;
-    const double spent_s = (double)(monotonic_ns() - runner->started_ns) / NS_PER_S;
+    const double spent_s = seconds_since(runner->started_ns);
     const struct estimate left = work_left(campaign->experiment, campaign->headways, false);
     const double left_s =
         runner->done ? spent_s * (double)left.runs / (double)runner->done : left.seconds;
@@ -279,7 +279,7 @@ int experiment_run(struct experiment *experiment, int dir_fd, struct analysis *a
     experiment->is_complete = !err;
     if (plan->budget.has_long_runs && !err)
         fprintf(stderr, "[%zu/%zu] runs took %s.\n", runner.done, runner.done,
-                format_roughly((double)(monotonic_ns() - runner.started_ns) / NS_PER_S).text);
+                format_roughly(seconds_since(runner.started_ns)).text);
     if (plan->budget.has_long_runs && err && runner.saved < runner.done)
         save(&runner, &ignored);
     return err ? err : save(&runner, error);

@@ -169,7 +169,7 @@ static int take_turn(struct instance *side, const struct play *play, struct pass
     const int err = instance_take_turn(side, turn, record, error);
 
     if (!err && has_fixed_work(side) && play->note_turn)
-        play->note_turn(play->context, (double)(monotonic_ns() - began_ns) / NS_PER_S);
+        play->note_turn(play->context, seconds_since(began_ns));
     return err;
 }
 
@@ -343,7 +343,7 @@ int layout_play(struct layout *layout, struct play *play, struct error *error)
 
     for (const uint64_t began_ns = monotonic_ns(); !err && !is_over(layout, play); play->rounds++) {
         err = play_round(layout, play, false, &random, error);
-        play->played_s = (double)(monotonic_ns() - began_ns) / NS_PER_S;
+        play->played_s = seconds_since(began_ns);
     }
     for (const struct instance *side = layout->sides; !err && side < layout->sides + layout->count;
          side++) {

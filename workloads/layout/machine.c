@@ -47,6 +47,7 @@ struct cpu_times machine_cpu_times(void)
         seconds[i] = strtod(at, &at) / (double)sysconf(_SC_CLK_TCK);
     return (struct cpu_times){.working_s = seconds[USER] + seconds[NICE] + seconds[SYSTEM],
                               .stolen_s = seconds[STEAL],
+                              .idle_s = seconds[IDLE] + seconds[IO_WAIT],
                               .io_wait_s = seconds[IO_WAIT],
                               .interrupts_s = seconds[IRQ] + seconds[SOFTIRQ]};
 }

@@ -14,7 +14,8 @@ struct kernel_line kernel_line_after(const char *path, const char *label);
 struct cpu_times {
     double working_s; /* in processes and the kernel's threads */
     double stolen_s;  /* by a hypervisor */
-    double io_wait_s; /* idle, while something waited for I/O */
+    double idle_s;
+    double io_wait_s; /* the part of that in which something waited for I/O */
     double interrupts_s;
 };
 

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "workloads/layout/machine.h"
 
 #include <dirent.h>
 #include <math.h>
@@ -32,7 +31,8 @@ struct usage usage_plus(struct usage a, struct usage b, double times)
                           a.block_bytes + times * b.block_bytes,
                           a.disk_read_bytes + times * b.disk_read_bytes,
                           a.direct_write_bytes + times * b.direct_write_bytes,
-                          a.model_cpu_s + times * b.model_cpu_s};
+                          a.model_cpu_s + times * b.model_cpu_s,
+                          a.crowded_s + times * b.crowded_s};
 }
 
 struct proc_file {
@@ -224,10 +224,10 @@ static double cpu_s_of_other(pid_t pid)
                : cpu_s_of(pid);
 }
 
-/* Elsewhere they are a part of whatever they interrupted. */
-static double interrupts_s(void)
+/* Where interrupts are not timed apart, they are a part of whatever they interrupted. */
+static double interrupts_s_between(struct cpu_times before, struct cpu_times after)
 {
-    return machine_times_interrupts_apart() ? machine_cpu_times().interrupts_s : 0;
+    return machine_times_interrupts_apart() ? after.interrupts_s - before.interrupts_s : 0;
 }
 
 void usage_begin(struct usage_mark *mark, const struct children *daemons, pid_t model,
@@ -238,10 +238,11 @@ void usage_begin(struct usage_mark *mark, const struct children *daemons, pid_t 
     list_others(&mark->others, counts_strangers);
     for (size_t i = 0; i < mark->others.count; i++)
         mark->others_s[i] = cpu_s_of_other(mark->others.pids[i]);
-    mark->interrupts_s = interrupts_s();
+    mark->machine = machine_cpu_times();
     mark->before = usage_so_far(daemons, model);
     /* Last, and first at the end, so that the looking itself is left out. */
     mark->before = usage_plus(mark->before, own_times(), 1);
+    mark->began_ns = monotonic_ns();
 }
 
 /* Both lists are in the same order. A process that is new had no time yet. */
@@ -267,12 +268,16 @@ static double others_s_since(const struct usage_mark *mark)
 struct usage usage_since(const struct usage_mark *mark, const struct children *daemons)
 {
     const struct usage own = own_times();
-    const double others_s = others_s_since(mark) + interrupts_s() - mark->interrupts_s;
+    const double seconds = seconds_since(mark->began_ns);
+    const struct cpu_times machine = machine_cpu_times();
+    const double others_s = others_s_since(mark) + interrupts_s_between(mark->machine, machine);
+    const double idle_s = machine.idle_s - mark->machine.idle_s;
     struct usage used =
         usage_plus(usage_plus(usage_so_far(daemons, mark->model), own, 1), mark->before, -1);
 
     used.load_cpu_s = used.cpu_s;
     used.cpu_s += others_s;
+    used.crowded_s = fmax(seconds - used.cpu_s - used.model_cpu_s - idle_s, 0);
     used.direct_write_bytes = fmax(used.direct_write_bytes, 0);
     return used;
 }

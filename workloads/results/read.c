@@ -80,7 +80,8 @@ static struct effort effort_from(const json_t *object)
         .bytes = number_at(object, "bytes"),
         .usage = {.load_cpu_s = number_at(object, "cpu_s"),
                   .own_code_s = number_at(object, "own_code_s"),
-                  .model_cpu_s = number_at(object, "model_cpu_s")},
+                  .model_cpu_s = number_at(object, "model_cpu_s"),
+                  .crowded_s = number_at(object, "crowded_s")},
         .disk = {json_is_object(disk), number_at(disk, "read_bytes"),
                  number_at(disk, "written_bytes"), number_at(disk, "busy_s")},
     };

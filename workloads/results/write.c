@@ -63,13 +63,14 @@ static json_t *effort_json(const struct effort *effort)
 {
     const struct disk_use *disk = &effort->disk;
 
-    return json_pack("{sf sf sf sf sf sf so?}",
+    return json_pack("{sf sf sf sf sf sf sf so?}",
                      "seconds", effort->seconds,
                      "work", effort->work,
                      "bytes", effort->bytes,
                      "cpu_s", effort->usage.load_cpu_s,
                      "own_code_s", effort->usage.own_code_s,
                      "model_cpu_s", effort->usage.model_cpu_s,
+                     "crowded_s", effort->usage.crowded_s,
                      "disk", disk->is_known ? json_pack("{sf sf sf}",
                                                         "read_bytes", disk->read_bytes,
                                                         "written_bytes", disk->written_bytes,
