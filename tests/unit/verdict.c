@@ -99,6 +99,16 @@ static void some_waiting_for_read_ahead_does_not_show_a_saturated_disk(void **st
     judge(CRYPTO_INCONCLUSIVE, 0.2);
 }
 
+static void a_saturated_model_is_waited_for_though_the_source_took_longer(void **state)
+{
+    evidence.model_read_mb_s = evidence.model_write_mb_s = 150;
+    reads->busy_s = 1;
+    reads->wait_s = 0.3;
+    verdict_of_run(&evidence, &verdict);
+    assert_int_equal(verdict.mount.bottleneck, PROF_BACKING);
+    assert_true(verdict.mount.waits_for_device);
+}
+
 static void read_ahead_hides_crypto(void **state)
 {
     reads->wait_s = 0.6;
@@ -254,6 +264,8 @@ int main(void)
         cmocka_unit_test_setup(wake_ups_at_most_double_a_small_cost, set_up),
         cmocka_unit_test_setup(a_reader_that_computes_can_gain_only_the_time_that_it_waits, set_up),
         cmocka_unit_test_setup(some_waiting_for_read_ahead_does_not_show_a_saturated_disk, set_up),
+        cmocka_unit_test_setup(a_saturated_model_is_waited_for_though_the_source_took_longer,
+                               set_up),
         cmocka_unit_test_setup(read_ahead_hides_crypto, set_up),
         cmocka_unit_test_setup(waiting_without_read_ahead_does_not, set_up),
         cmocka_unit_test_setup(nor_does_a_flush_after_the_writes, set_up),
