@@ -68,11 +68,13 @@ def test_a_command_that_sleeps_sets_its_own_pace(lab):
 @pytest.mark.heavy
 def test_a_command_that_waits_for_a_core_does_not_set_its_own_pace(lab):
     lab.filesystem("tmpfs")
-    rivals = [subprocess.Popen(["timeout", "60", "sha256sum", "/dev/zero"])
-              for _ in range(2 * os.cpu_count())]
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    rivals = [subprocess.Popen(["timeout", "60", "sha256sum", "/dev/zero"]) for _ in range(2)]
     try:
         found = compare(lab, "--", "dd", "if=/dev/zero", "of=f", "bs=64", "count=50000")
     finally:
+        os.sched_setaffinity(0, cores)
         for rival in rivals:
             rival.terminate()
             rival.wait()

@@ -1,12 +1,15 @@
 #include "workloads/layout/machine.h"
 
+#include <ctype.h>
+#include <math.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* The columns of the first line of /proc/stat. */
+/* The columns of the lines about cores in /proc/stat. */
 enum {
     USER,
     NICE,
@@ -37,19 +40,43 @@ struct kernel_line kernel_line_after(const char *path, const char *label)
     return rest;
 }
 
+static void read_columns(char *at, double seconds[COLUMNS])
+{
+    for (size_t i = 0; i < COLUMNS; i++)
+        seconds[i] = strtod(at, &at) / (double)sysconf(_SC_CLK_TCK);
+}
+
 struct cpu_times machine_cpu_times(void)
 {
     struct kernel_line line = kernel_line_after("/proc/stat", "cpu ");
-    char *at = line.text;
     double seconds[COLUMNS];
 
-    for (size_t i = 0; i < COLUMNS; i++)
-        seconds[i] = strtod(at, &at) / (double)sysconf(_SC_CLK_TCK);
+    read_columns(line.text, seconds);
     return (struct cpu_times){.working_s = seconds[USER] + seconds[NICE] + seconds[SYSTEM],
                               .stolen_s = seconds[STEAL],
-                              .idle_s = seconds[IDLE] + seconds[IO_WAIT],
                               .io_wait_s = seconds[IO_WAIT],
                               .interrupts_s = seconds[IRQ] + seconds[SOFTIRQ]};
+}
+
+double machine_idle_s(void)
+{
+    struct kernel_line line;
+    double idle_s = 0, seconds[COLUMNS];
+    cpu_set_t allowed;
+    FILE *in;
+
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0 || !(in = fopen("/proc/stat", "re")))
+        return NAN;
+    while (fgets(line.text, sizeof(line.text), in) && strncmp(line.text, "cpu", 3) == 0) {
+        char *at = line.text + 3;
+
+        if (isdigit((unsigned char)*at) && CPU_ISSET(strtoul(at, &at, 10), &allowed)) {
+            read_columns(at, seconds);
+            idle_s += seconds[IDLE] + seconds[IO_WAIT];
+        }
+    }
+    fclose(in);
+    return idle_s;
 }
 
 double machine_counter(const char *name)

@@ -14,12 +14,14 @@ struct kernel_line kernel_line_after(const char *path, const char *label);
 struct cpu_times {
     double working_s; /* in processes and the kernel's threads */
     double stolen_s;  /* by a hypervisor */
-    double idle_s;
-    double io_wait_s; /* the part of that in which something waited for I/O */
+    double io_wait_s; /* idle, while something waited for I/O */
     double interrupts_s;
 };
 
 struct cpu_times machine_cpu_times(void);
+
+/* Summed over the cores that this thread may use. NAN if the kernel does not say. */
+double machine_idle_s(void);
 
 /* A line of /proc/vmstat, such as "pgpgin". */
 double machine_counter(const char *name);

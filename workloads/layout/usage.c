@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "workloads/layout/machine.h"
 
 #include <dirent.h>
 #include <math.h>
@@ -224,10 +225,10 @@ static double cpu_s_of_other(pid_t pid)
                : cpu_s_of(pid);
 }
 
-/* Where interrupts are not timed apart, they are a part of whatever they interrupted. */
-static double interrupts_s_between(struct cpu_times before, struct cpu_times after)
+/* Elsewhere they are a part of whatever they interrupted. */
+static double interrupts_s(void)
 {
-    return machine_times_interrupts_apart() ? after.interrupts_s - before.interrupts_s : 0;
+    return machine_times_interrupts_apart() ? machine_cpu_times().interrupts_s : 0;
 }
 
 void usage_begin(struct usage_mark *mark, const struct children *daemons, pid_t model,
@@ -238,7 +239,8 @@ void usage_begin(struct usage_mark *mark, const struct children *daemons, pid_t 
     list_others(&mark->others, counts_strangers);
     for (size_t i = 0; i < mark->others.count; i++)
         mark->others_s[i] = cpu_s_of_other(mark->others.pids[i]);
-    mark->machine = machine_cpu_times();
+    mark->interrupts_s = interrupts_s();
+    mark->idle_s = machine_idle_s();
     mark->before = usage_so_far(daemons, model);
     /* Last, and first at the end, so that the looking itself is left out. */
     mark->before = usage_plus(mark->before, own_times(), 1);
@@ -269,15 +271,14 @@ struct usage usage_since(const struct usage_mark *mark, const struct children *d
 {
     const struct usage own = own_times();
     const double seconds = seconds_since(mark->began_ns);
-    const struct cpu_times machine = machine_cpu_times();
-    const double others_s = others_s_since(mark) + interrupts_s_between(mark->machine, machine);
-    const double idle_s = machine.idle_s - mark->machine.idle_s;
+    const double idle_s = machine_idle_s() - mark->idle_s;
+    const double others_s = others_s_since(mark) + interrupts_s() - mark->interrupts_s;
     struct usage used =
         usage_plus(usage_plus(usage_so_far(daemons, mark->model), own, 1), mark->before, -1);
 
     used.load_cpu_s = used.cpu_s;
     used.cpu_s += others_s;
-    used.crowded_s = fmax(seconds - used.cpu_s - used.model_cpu_s - idle_s, 0);
+    used.crowded_s = fmax(seconds - used.load_cpu_s - used.model_cpu_s - idle_s, 0);
     used.direct_write_bytes = fmax(used.direct_write_bytes, 0);
     return used;
 }

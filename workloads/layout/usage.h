@@ -1,7 +1,6 @@
 /* What a turn takes of the machine: in this process, in all that it started, and in the kernel. */
 #pragma once
 
-#include "workloads/layout/machine.h"
 #include "workloads/load/children.h"
 
 #include <stdint.h>
@@ -16,7 +15,7 @@ struct usage {
     double disk_read_bytes;    /* from a block device, also by a daemon if it lets us see that */
     double direct_write_bytes; /* past the page cache, at least; not by a daemon */
     double model_cpu_s;        /* of a device model, which is in none of the other times */
-    double crowded_s;          /* in which others or a hypervisor had every core, at least */
+    double crowded_s;          /* in which others or a hypervisor had all its cores, at least */
 };
 
 struct usage usage_plus(struct usage a, struct usage b, double times);
@@ -27,7 +26,8 @@ struct usage_mark {
     pid_t model;
     struct usage before;
     uint64_t began_ns;
-    struct cpu_times machine;
+    double idle_s;
+    double interrupts_s;
     struct children others; /* processes that we did not start, but whose CPU time counts */
     double others_s[MAX_CHILDREN];
 };
