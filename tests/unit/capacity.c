@@ -120,12 +120,27 @@ static void one_bad_probe_counts_as_much_as_its_operations(void **state)
     assert_int_equal(capacity_from(probes, 0), 0);
 }
 
+static void a_p99_alone_tells_how_many_were_late(void **state)
+{
+    uint64_t random = 1;
+    const struct probe_record record = simulate(900, 600.0 * NS_PER_S, &random);
+    const uint64_t p99_ns = histogram_percentile(&record.latency, 0.99);
+
+    for (uint64_t quarters = 1; quarters <= 4; quarters++) {
+        const uint64_t objective_ns = quarters * p99_ns / 4;
+        const double late = FULL_EXCESS * histogram_share_over(&record.latency, objective_ns);
+
+        assert_true(fabs(excess_from_p99((double)p99_ns, (double)objective_ns) / late - 1) < 0.25);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(arrivals_form_a_poisson_process),
         cmocka_unit_test(short_probes_find_the_capacity_of_a_long_run),
         cmocka_unit_test(one_bad_probe_counts_as_much_as_its_operations),
+        cmocka_unit_test(a_p99_alone_tells_how_many_were_late),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

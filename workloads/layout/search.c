@@ -102,9 +102,10 @@ static struct probe probe_of_command(struct rate_search *search, double rate, co
         rate = fmin(rate, turn->report.rate);
     return (struct probe){.rate = rate,
                           .p99_ns = p99_ns,
-                          .excess = has_kept_up || !search->scores_its_rate
-                                        ? 1 + log(p99_ns / (double)job->parameters.objective_ns)
-                                        : FULL_EXCESS};
+                          .excess =
+                              has_kept_up || !search->scores_its_rate
+                                  ? excess_from_p99(p99_ns, (double)job->parameters.objective_ns)
+                                  : FULL_EXCESS};
 }
 
 /* It strides until it has been on both sides of the capacity, and then bisects. */

@@ -16,6 +16,11 @@ bool keeps_up(double operations, double seconds, double rate)
     return operations >= LEAST_SHARE_SERVED * expected - CHANCE_DEVIATIONS * sqrt(expected);
 }
 
+double excess_from_p99(double p99_ns, double objective_ns)
+{
+    return pow(FULL_EXCESS, 1 - objective_ns / p99_ns);
+}
+
 static int by_rate(const void *left, const void *right)
 {
     const struct probe *a = left, *b = right;

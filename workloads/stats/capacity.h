@@ -19,14 +19,20 @@ struct probe {
     double p99_ns;
 
     /*
-     * How far it was from the objective: 1 is just enough, and more is worse. For timed operations
-     * it is the percentage that were late, so that the mean over probes is what one long one gives.
+     * How far it was from the objective: 1 is just enough, and more is worse. It is the percentage
+     * of operations that were late, so that the mean over probes is what one long one gives.
      */
     double excess;
 };
 
 /* Whether so many operations in that time are all that arrived at the rate, but for chance. */
 bool keeps_up(double operations, double seconds, double rate);
+
+/*
+ * An estimate for a load that gives only its p99. It takes latencies to have an exponential tail,
+ * as they do in a queue. For example, a p99 of twice the objective means that 10% were late.
+ */
+double excess_from_p99(double p99_ns, double objective_ns);
 
 /* In operations a second, or 0 if even the lowest rate was too high. Sorts the probes. */
 double capacity_from(struct probe *probes, size_t count);
