@@ -50,7 +50,7 @@ def sampling() -> Iterator[list[Sample]]:
 
 def counted_cores(samples: list[Sample], turns: list[tuple[float, float]]) -> list[float]:
     """By each counter, in the middle of the turns, whose ends have the emptying of caches."""
-    usual_s = statistics.median(end - start for start, end in turns)
+    usual_s = statistics.median_low(end - start for start, end in turns)
     middles = [[at for at in samples if 0.15 < (at.time - start) / (end - start) < 0.8]
                for start, end in turns if 1 / LONGEST_TURN < (end - start) / usual_s < LONGEST_TURN]
     seconds, *counted = (sum(middle[-1][field] - middle[0][field] for middle in middles)
