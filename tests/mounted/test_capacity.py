@@ -118,3 +118,18 @@ def test_a_copy_of_the_postgres_plan_overwrites_nothing_in_place(lab):
                     f"--side=b={places[1]}", "--out=out", check=False)
     assert result.returncode == 1 and "server.sh" in result.stderr
     assert [(place / "server.sh").read_text() for place in places] == ["mine"] * 2
+
+
+def test_a_vague_capacity_has_no_negative_rate_in_its_interval(lab):
+    search(lab, "10ms", "--", "awk", QUEUE)
+    saved = json.loads((lab.path / "out/results.json").read_text())
+    for cell in saved["cells"]:
+        for number, trial in enumerate(cell["trials"]):
+            capacity = 1000 if number else 10
+            trial["probes"] = [{**trial["probes"][0], "rate": rate,
+                                "excess": 100 if rate > capacity else 0}
+                               for rate in (10, 20, 1000, 2000)]
+    lab.file("vague.json", json.dumps(saved).encode())
+    (row,) = json.loads(measfs("report", "vague.json", "--json").stdout)["comparisons"]
+    low, high = row["throughput_ci95"]
+    assert low == 0 and high > 2 * row["throughput"]

@@ -54,6 +54,9 @@ static void sum_up_throughput(struct row *row, const struct plan *plan)
     if (cell->run_count < 2)
         return;
     row->ci95 = mean_interval(row->sample);
+    /* A capacity's error can be larger than the capacity, but no rate is negative. */
+    if (row->group->parameters.objective_ns && row->ci95.low < 0)
+        row->ci95.low = 0;
     row->is_precise = row->ci95.high - row->sample.mean <= PRECISE_MEAN * row->sample.mean;
 }
 
